@@ -6,7 +6,8 @@ add_library(weir_objects OBJECT
   transport/channel.c transport/channel_setup.c transport/ipc.c transport/mailbox.c
   transport/network.c transport/process.c
   engine/allocation.c engine/berth.c engine/gpu.c engine/job.c engine/leg_cpu.c
-  engine/leg_network.c engine/program.c engine/progress.c engine/pump.c engine/segment.c engine/staging.c
+  engine/leg_network.c engine/program.c engine/progress.c engine/pump.c engine/room.c
+  engine/segment.c engine/staging.c
   collective/allgather.c collective/broadcast.c collective/calls.c collective/copier.c
   collective/direct.c collective/directory.c collective/executor.c collective/kit.c collective/launch.c
   collective/reduce.c collective/schedule.c collective/select.c collective/signature.c

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "collective/team.h"
 #include "engine/program.h"
+#include "engine/room.h"
 
 #include <stdlib.h>
 
@@ -212,14 +213,17 @@ static weir_status_t launch(const weir_slip_t *slip, weir_queue_t *queue, bool i
         weir_directory_consult(slip, queue, is_capturing, &wide);
     const bool is_wide = slip->spans || may_copy_once;
     const weir_kernel_t kernel = {is_wide ? WEIR_KERNEL_WIDE_COLLECTIVE : WEIR_KERNEL_COLLECTIVE,
-                                  blocks, count_threads(slip, manner), &wide,
-                                  is_wide ? sizeof wide : sizeof wide.launch};
-    WEIR_TRY(queue->ops->launch(queue, &kernel));
+                                  blocks,
+                                  count_threads(slip, manner),
+                                  &wide,
+                                  is_wide ? sizeof wide : sizeof wide.launch,
+                                  wide.launch.gathers_first};
+    WEIR_TRY(weir_room_launch(kit->gpu, queue, &kernel, blocks));
     if (manner != WEIR_SERVE_GATED)
         return WEIR_OK;
     WEIR_TRY(queue->ops->wait_word(queue, kit->pinned.address + offsetof(weir_desk_t, gate), 1));
     wide.launch.manner = WEIR_SERVE_ON;
-    return queue->ops->launch(queue, &kernel);
+    return weir_room_launch(kit->gpu, queue, &kernel, blocks);
 }
 
 /* At once ------------------------------------------------------------------------------------ */

@@ -265,9 +265,8 @@ void weir_team_equip(weir_team_t *team, weir_kit_t *kit)
     if (!weir_comm_is_open(comm))
         abort_team(&team->attachment);
     weir_kit_card_t *card = &team->cards[team->seat];
-    weir_gpu_spins(kit->gpu); /* counts the sharers anew */
     *card = (weir_kit_card_t){kit->id, (uint16_t)kit->gpu->device->processors,
-                              (uint16_t)kit->gpu->sharers, kit->board.key};
+                              (uint16_t)weir_gpu_count_sharers(kit->gpu), kit->board.key};
     weir_team_tell_neighbours(team, card, sizeof *card);
 }
 

@@ -18,7 +18,7 @@ typedef struct {
     CUcontext context;
     CUmodule module;
     CUfunction kernels[WEIR_MOST_KERNELS];
-    unsigned gather_first;
+    CUevent turns[WEIR_MOST_TURNS];
     bool starts_kernels_early; /* programmatic dependent launch */
 } cuda_device_t;
 
@@ -289,24 +289,21 @@ static weir_status_t load_kernels(cuda_device_t *device, const weir_program_t *p
                          device->kernels[i]));
     }
     device->starts_kernels_early = compiled_for >= 90;
+    for (int i = 0; i < WEIR_MOST_TURNS; i++)
+        if (!device->turns[i])
+            WEIR_TRY(WEIR_CU(EventCreate, &device->turns[i], CU_EVENT_DISABLE_TIMING));
     return WEIR_OK;
 }
 
 static weir_status_t cuda_load(weir_device_t *device, const weir_program_t *program)
 {
-    as_cuda(device)->gather_first = program->gather_first;
     RETURN_FROM_CONTEXT(device, load_kernels(as_cuda(device), program));
 }
 
-static weir_status_t cuda_launch(weir_queue_t *queue, const weir_kernel_t *kernel)
+static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bool may_start_early)
 {
     cuda_device_t *device = as_cuda(queue->device);
-    const bool is_small = kernel->blocks <= WEIR_MOST_BLOCKS_STARTED_EARLY;
-    const bool gathers_first = !is_small && device->gather_first >> kernel->index & 1;
-    const bool may_start_early =
-        is_small ||
-        (gathers_first && atomic_load_explicit(&queue->last_gathers_first, memory_order_relaxed));
-    atomic_store_explicit(&queue->last_gathers_first, gathers_first, memory_order_relaxed);
+    atomic_store_explicit(&queue->last_gathers_first, kernel->gathers_first, memory_order_relaxed);
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
     CUlaunchConfig config = {
@@ -324,6 +321,30 @@ static weir_status_t cuda_launch(weir_queue_t *queue, const weir_kernel_t *kerne
     visit_t visit = enter_plainly(device->context);
     return leave(
         &visit, WEIR_CU(LaunchKernelEx, &config, device->kernels[kernel->index], parameters, NULL));
+}
+
+static weir_status_t cuda_launch(weir_queue_t *queue, const weir_kernel_t *kernel)
+{
+    return launch(queue, kernel,
+                  kernel->blocks <= WEIR_MOST_BLOCKS_STARTED_EARLY ||
+                      (kernel->gathers_first &&
+                       atomic_load_explicit(&queue->last_gathers_first, memory_order_relaxed)));
+}
+
+static weir_status_t launch_after(CUevent turn, weir_queue_t *queue, const weir_kernel_t *kernel)
+{
+    WEIR_TRY(WEIR_CU(StreamWaitEvent, queue->handle, turn, 0));
+    WEIR_TRY(launch(queue, kernel, false));
+    /* The kernel is on its way, so the call cannot fail now. A fault shows in the next. */
+    weir_cu.EventRecord(turn, queue->handle);
+    return WEIR_OK;
+}
+
+static weir_status_t cuda_launch_in_turn(weir_queue_t *queue, const weir_kernel_t *kernel,
+                                         unsigned turn)
+{
+    RETURN_FROM_CONTEXT(queue->device,
+                        launch_after(as_cuda(queue->device)->turns[turn], queue, kernel));
 }
 
 /* Queues ------------------------------------------------------------------------------------- */
@@ -443,6 +464,7 @@ static const weir_queue_ops_t queue_ops = {
     .sync = cuda_sync,
     .destroy = cuda_destroy,
     .launch = cuda_launch,
+    .launch_in_turn = cuda_launch_in_turn,
     .wait_word = cuda_wait_word,
     .write_word = cuda_write_word,
     .copy = cuda_copy,

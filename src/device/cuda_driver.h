@@ -17,6 +17,8 @@
     X(DeviceGetAttribute, 2000)                                                                    \
     X(DeviceGetUuid, 11040)                                                                        \
     X(DevicePrimaryCtxRetain, 7000)                                                                \
+    X(EventCreate, 2000)                                                                           \
+    X(EventRecord, 2000)                                                                           \
     X(FuncGetAttribute, 2020)                                                                      \
     X(GetErrorString, 6000)                                                                        \
     X(GraphRetainUserObject, 11030)                                                                \
@@ -45,6 +47,7 @@
     X(StreamIsCapturing, 10000)                                                                    \
     X(StreamQuery, 2000)                                                                           \
     X(StreamSynchronize, 2000)                                                                     \
+    X(StreamWaitEvent, 3020)                                                                       \
     X(StreamWaitValue64, 11070)                                                                    \
     X(StreamWriteValue64, 11070)                                                                   \
     X(ThreadExchangeStreamCaptureMode, 10010)                                                      \

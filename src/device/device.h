@@ -45,18 +45,19 @@ typedef struct {
         const char *name; /* NULL after the last */
         void (*simulate)(const void *parameters, unsigned block, unsigned blocks);
     } kernels[WEIR_MOST_KERNELS];
-    /* A bit for each whose large grids let the next kernel start only once every rank has come. */
-    unsigned gather_first;
 } weir_program_t;
 
 /* A kernel that starts early holds its processors idle, which a rank that lags may need. So a large
  * grid starts early only behind one that gathers first. */
 enum { WEIR_MOST_BLOCKS_STARTED_EARLY = 16 };
 
+enum { WEIR_MOST_TURNS = 16 };
+
 typedef struct {
     unsigned index, blocks, threads;
     const void *parameters;
     size_t parameter_bytes;
+    bool gathers_first; /* a large grid that lets the next start only once every rank has come */
 } weir_kernel_t;
 
 typedef struct {
@@ -66,6 +67,9 @@ typedef struct {
 
     /* The rest is for GPUs. */
     weir_status_t (*launch)(weir_queue_t *queue, const weir_kernel_t *kernel);
+    /* The kernel starts once the last with that turn has ended, whichever queue that was on. */
+    weir_status_t (*launch_in_turn)(weir_queue_t *queue, const weir_kernel_t *kernel,
+                                    unsigned turn);
     /* Holds the queue, and no processor, until the pinned word at `address` reaches `value`. */
     weir_status_t (*wait_word)(weir_queue_t *queue, uint64_t address, uint64_t value);
     /* Stores to a pinned word, after a fence for all the queue's earlier work. */
@@ -85,6 +89,9 @@ struct weir_queue {
     bool is_per_thread; /* stands for another queue in each thread */
     atomic_bool last_gathers_first;
     bool is_own; /* made by create_queue */
+    /* These two are for engine/room.h. */
+    bool is_programs;
+    atomic_uint seat; /* from 1 */
 };
 
 typedef struct {

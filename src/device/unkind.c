@@ -156,6 +156,14 @@ static weir_status_t unkind_launch(weir_queue_t *queue, const weir_kernel_t *ker
                    kernel->parameter_bytes);
 }
 
+/* Its one queue keeps every turn. */
+static weir_status_t unkind_launch_in_turn(weir_queue_t *queue, const weir_kernel_t *kernel,
+                                           unsigned turn)
+{
+    (void)turn;
+    return unkind_launch(queue, kernel);
+}
+
 static weir_status_t unkind_wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
     (void)queue;
@@ -232,7 +240,9 @@ static weir_status_t unkind_load(weir_device_t *target, const weir_program_t *ke
 
 static weir_status_t unkind_create_queue(weir_device_t *owner, weir_queue_t *queue)
 {
-    *queue = (weir_queue_t){.ops = &queue_ops, .device = owner, .is_own = true};
+    static atomic_uintptr_t last_handle;
+    *queue = (weir_queue_t){
+        .ops = &queue_ops, .device = owner, .handle = (void *)++last_handle, .is_own = true};
     return WEIR_OK;
 }
 
@@ -294,6 +304,7 @@ static const weir_queue_ops_t queue_ops = {
     .sync = unkind_sync,
     .destroy = unkind_destroy,
     .launch = unkind_launch,
+    .launch_in_turn = unkind_launch_in_turn,
     .wait_word = unkind_wait_word,
     .write_word = unkind_write_word,
     .copy = unkind_copy,

@@ -83,7 +83,7 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
         return weir_fail(WEIR_ERR_LIMIT, "a process can use at most %d CUDA contexts with Weir",
                          WEIR_MOST_GPUS);
     weir_gpu_t *gpu = &gpus[index];
-    *gpu = (weir_gpu_t){.device = device, .index = index, .sharers = 1};
+    *gpu = (weir_gpu_t){.device = device, .index = index, .sharers = 1, .rivals = 1};
     WEIR_TRY(accelerator->load(device, &weir_program));
     WEIR_TRY(accelerator->pin(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
     WEIR_TRY(accelerator->create_queue(device, &gpu->queue));
@@ -201,18 +201,29 @@ bool weir_gpu_holds_arena_of(const weir_gpu_t *gpu, const weir_process_t *proces
 }
 
 /* Peers may begin to use the GPU at any time, so this looks again on every call. */
-static unsigned count_sharers(const weir_gpu_t *gpu)
+unsigned weir_gpu_count_sharers(weir_gpu_t *gpu)
 {
     unsigned sharers = 0;
-    for (const weir_process_t *process = weir_process_first(); process; process = process->next)
-        for (unsigned i = 0, count = gpu_count(process); i < count; i++)
+    unsigned undecided = 0;
+    for (const weir_process_t *process = weir_process_first(); process; process = process->next) {
+        const unsigned count = gpu_count(process);
+        undecided += count == 0;
+        for (unsigned i = 0; i < count; i++)
             sharers += is_gpu_of(gpu, process, i);
-    return sharers;
+    }
+    unsigned rivals = sharers + undecided;
+    if (weir_settings.ranks_per_node) /* the ranks of pretended nodes may be on this GPU too */
+        weir_list_for_each (link, weir_engine_channels())
+            rivals =
+                (unsigned)weir_max(rivals, weir_container_of(link, weir_channel_t, link)->size);
+    atomic_store_explicit(&gpu->rivals, gpu->device->runs_processes_together ? rivals : 1,
+                          memory_order_relaxed);
+    return gpu->sharers = sharers;
 }
 
 bool weir_gpu_spins(weir_gpu_t *gpu)
 {
-    gpu->sharers = count_sharers(gpu);
+    weir_gpu_count_sharers(gpu);
     if (weir_settings.gpu_wait != WEIR_GPU_WAIT_AUTO)
         return weir_settings.gpu_wait == WEIR_GPU_WAIT_KERNEL;
     return gpu->device->runs_processes_together || gpu->sharers == 1;
@@ -239,11 +250,15 @@ void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue)
     weir_engine_lock();
 }
 
+unsigned weir_gpu_share_of_blocks(const weir_gpu_t *gpu, unsigned processes)
+{
+    return WAITING_BLOCKS_A_PROCESSOR * gpu->device->processors / processes;
+}
+
 unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu)
 {
     unsigned together = gpu->device->runs_processes_together ? gpu->sharers : 1;
-    return (unsigned)weir_clamp(WAITING_BLOCKS_A_PROCESSOR * gpu->device->processors / together, 1,
-                                WEIR_MOST_LANES);
+    return (unsigned)weir_clamp(weir_gpu_share_of_blocks(gpu, together), 1, WEIR_MOST_LANES);
 }
 
 unsigned weir_blocks_that_may_wait(unsigned processors, unsigned sharers)

@@ -25,6 +25,7 @@ typedef struct {
     uint64_t segment, arena; /* its own process's, as its kernels see them */
     weir_queue_t queue;      /* for the pump */
     atomic_bool has_streams; /* of the program's, on which Weir may have left a wait */
+    atomic_uint rivals;      /* processes whose kernels may come to run side by side on it */
     uint64_t arena_id;
     atomic_uint_fast64_t newest_allocation; /* whose id has been seen while the arena was there */
 
@@ -63,6 +64,9 @@ void weir_gpu_sync_all(void);
 
 /* These want the lock. ----------------------------------------------------------------------- */
 
+/* Brings `sharers` and `rivals` up to date, and returns the first. */
+unsigned weir_gpu_count_sharers(weir_gpu_t *gpu);
+
 /* Whether kernels may wait by spinning. While processes take turns on a GPU, a kernel that spins
  * keeps the one that it waits for out for a whole time slice. */
 bool weir_gpu_spins(weir_gpu_t *gpu);
@@ -75,7 +79,10 @@ void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_process_t *owner,
  * enqueued or the caller's queue, if it has one, is busy. Drops the lock. */
 void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue);
 
-/* The widest grid: together, the waiting kernels of a GPU's processes fill half of it. */
+/* Together, the waiting kernels of a GPU's processes fill half of it. This needs no lock. */
+unsigned weir_gpu_share_of_blocks(const weir_gpu_t *gpu, unsigned processes);
+
+/* The widest grid for messages. */
 unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu);
 
 /* For kernels that keep all their blocks while they wait: however many processes wait for the last,

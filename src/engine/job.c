@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "engine/program.h"
 #include "engine/protocol.h"
+#include "engine/room.h"
 #include "engine/staging.h"
 
 enum { WARP_THREADS = 32 };
@@ -140,7 +141,7 @@ weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)
 {
     const weir_launch_t *launch = &batch->launch;
     weir_kernel_t kernel = {WEIR_KERNEL_MANY_STEPS, batch->blocks, threads_for(batch), launch,
-                            sizeof *launch};
+                            sizeof *launch,         false};
     weir_solo_launch_t solo;
     if (batch->is_solo) {
         solo = (weir_solo_launch_t){weir_gpu_lookout(batch->gpu, 0), launch->steps[0]};
@@ -151,7 +152,8 @@ weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)
         kernel.index = WEIR_KERNEL_ONE_STEP;
         kernel.parameter_bytes = sizeof(weir_small_launch_t);
     }
-    return queue->ops->launch(queue, &kernel);
+    return launch->header.blocks_stream ? weir_room_launch(batch->gpu, queue, &kernel, 1)
+                                        : queue->ops->launch(queue, &kernel);
 }
 
 weir_status_t weir_queue_wait_for_ticket(weir_queue_t *queue, const weir_gpu_t *gpu,

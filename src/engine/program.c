@@ -103,5 +103,4 @@ const weir_program_t weir_program = {
         [WEIR_KERNEL_PLAN] = {"weir_run_plan", simulate_plan},
         [WEIR_KERNEL_WINDOW] = {"weir_run_window", simulate_window},
     },
-    1U << WEIR_KERNEL_COLLECTIVE | 1U << WEIR_KERNEL_WIDE_COLLECTIVE,
 };

@@ -1,6 +1,7 @@
 #include "message/stream.h"
 
 #include "base/settings.h"
+#include "engine/room.h"
 #include "profile/profile.h"
 
 #include <stdlib.h>
@@ -60,6 +61,7 @@ static weir_status_t adopt_queue(weir_queue_t *queue, weir_stream_t **stream)
                                .id = queue->is_per_thread ? 0 : ++last_id,
                                .holders = 1,
                                .watch.poll = watch_markers};
+    (*stream)->queue.is_programs = true;
     if (gpu)
         gpu->has_streams = true;
     pthread_mutex_init(&(*stream)->calls, NULL);
@@ -157,6 +159,8 @@ weir_status_t weir_stream_destroy(weir_stream_t *stream)
     WEIR_REQUIRE_POINTER(stream);
     if (stream == WEIR_NOW)
         return WEIR_OK;
+    if (stream->gpu)
+        weir_room_leave(stream->gpu, &stream->queue);
     stream->queue.ops->destroy(&stream->queue);
     weir_engine_lock();
     weir_engine_poll();

@@ -1,5 +1,4 @@
 /* Creating and destroying plans. */
-#include "base/settings.h"
 #include "base/sizes.h"
 #include "message/buffer.h"
 #include "message/setup.h"
@@ -56,15 +55,9 @@ static void choose_way_to_wait(weir_plan_t *plan)
 {
     if (!plan->gpu)
         return;
-    const weir_device_t *device = plan->gpu->device;
     weir_engine_lock();
     plan->spins = weir_gpu_spins(plan->gpu);
-    unsigned sharers = plan->gpu->sharers;
-    if (weir_settings.ranks_per_node) /* the ranks of pretended nodes may be on this GPU too */
-        sharers =
-            (unsigned)weir_max(sharers, plan->attachment.comm->members[0].peer->channel->size);
-    plan->most_blocks = weir_blocks_that_may_wait(device->processors,
-                                                  device->runs_processes_together ? sharers : 1);
+    plan->most_blocks = weir_blocks_that_may_wait(plan->gpu->device->processors, plan->gpu->rivals);
     weir_engine_unlock();
 }
 

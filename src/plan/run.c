@@ -3,6 +3,7 @@
 #include "engine/block.h"
 #include "engine/launches.h"
 #include "engine/program.h"
+#include "engine/room.h"
 #include "message/buffer.h"
 #include "plan/plan.h"
 #include "profile/profile.h"
@@ -70,9 +71,10 @@ static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue
     uint64_t pieces = weir_max(parameters.counts[0], parameters.counts[1]);
     if (!pieces && !parameters.gate)
         return WEIR_OK;
-    weir_kernel_t kernel = {WEIR_KERNEL_PLAN, (unsigned)weir_clamp(pieces, 1, plan->most_blocks),
-                            WEIR_BLOCK_THREADS, &parameters, sizeof parameters};
-    return queue->ops->launch(queue, &kernel);
+    weir_kernel_t kernel = {WEIR_KERNEL_PLAN,   (unsigned)weir_clamp(pieces, 1, plan->most_blocks),
+                            WEIR_BLOCK_THREADS, &parameters,
+                            sizeof parameters,  false};
+    return weir_room_launch(plan->gpu, queue, &kernel, kernel.blocks);
 }
 
 static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, weir_queue_t *queue)

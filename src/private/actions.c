@@ -4,8 +4,7 @@
  * moved by the stream's own kernels, as any message of Weir's.
  */
 #include "engine/block.h"
-#include "engine/launches.h"
-#include "engine/program.h"
+#include "engine/room.h"
 #include "message/buffer.h"
 #include "message/wait.h"
 #include "private/dispatcher.h"
@@ -117,8 +116,7 @@ static weir_status_t flush(script_t *script)
     const weir_status_t status =
         launch->count == 1 && script->ends_with_cue
             ? queue->ops->write_word(queue, launch->touches[0].to, launch->touches[0].from)
-            : queue->ops->launch(queue, &(weir_kernel_t){WEIR_KERNEL_WINDOW, 1, WEIR_BLOCK_THREADS,
-                                                         launch, sizeof *launch});
+            : weir_room_launch_touches(script->stream->gpu, queue, launch, 1);
     launch->count = 0;
     return status;
 }

@@ -2,7 +2,7 @@
  */
 #include "base/sizes.h"
 #include "engine/block.h"
-#include "engine/program.h"
+#include "engine/room.h"
 #include "window/window.h"
 
 #include <stdlib.h>
@@ -108,8 +108,7 @@ static weir_status_t launch_on(const weir_window_t *window, const weir_window_la
     const uint64_t most = (uint64_t)BLOCKS_A_PROCESSOR * window->gpu->device->processors;
     const uint64_t blocks =
         bytes > WEIR_LONE_BLOCK_BYTES ? weir_min(weir_divide_up(bytes, WEIR_PAGE_BYTES), most) : 1;
-    return queue->ops->launch(queue, &(weir_kernel_t){WEIR_KERNEL_WINDOW, (unsigned)blocks,
-                                                      WEIR_BLOCK_THREADS, launch, sizeof *launch});
+    return weir_room_launch_touches(window->gpu, queue, launch, (unsigned)blocks);
 }
 
 /* Each thread that waits has a queue of its own, since another's access may be what it awaits. */

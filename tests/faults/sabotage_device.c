@@ -75,6 +75,11 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
     return UNLESS_STRUCK(DEVICE_CALLS, real_queue->launch(queue, kernel));
 }
 
+static weir_status_t launch_in_turn(weir_queue_t *queue, const weir_kernel_t *kernel, unsigned turn)
+{
+    return UNLESS_STRUCK(DEVICE_CALLS, real_queue->launch_in_turn(queue, kernel, turn));
+}
+
 static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
     return UNLESS_STRUCK(DEVICE_CALLS, real_queue->wait_word(queue, address, value));
@@ -111,6 +116,7 @@ static void stand_before_queues(const weir_queue_ops_t *ops)
     queue_ops.sync = sync_queue;
     queue_ops.destroy = destroy;
     queue_ops.launch = launch;
+    queue_ops.launch_in_turn = launch_in_turn;
     queue_ops.wait_word = wait_word;
     queue_ops.write_word = write_word;
     queue_ops.query = query;

@@ -194,6 +194,25 @@ void shift_right(buffer_t out, buffer_t in, int tag, weir_comm_t *comm, stream_t
     CHECK_OK(weir_wait(2, requests, stream.weir, NULL));
 }
 
+weir_transfer_t transfer_of(weir_direction_t direction, buffer_t buffer, int peer, int tag)
+{
+    return (weir_transfer_t){.size = sizeof(weir_transfer_t),
+                             .direction = direction,
+                             .peer = peer,
+                             .tag = tag,
+                             .buf = buffer.at,
+                             .element_bytes = buffer.bytes};
+}
+
+weir_plan_t *plan_shift(buffer_t out, buffer_t in)
+{
+    const weir_transfer_t transfers[] = {transfer_of(WEIR_SEND, out, RIGHT, 0),
+                                         transfer_of(WEIR_RECV, in, LEFT, 0)};
+    weir_plan_t *plan = NULL;
+    CHECK_OK(weir_plan_create(2, transfers, world, &plan));
+    return plan;
+}
+
 void check_envelope(const char *file, int line, const weir_envelope_t *envelope, int source,
                     int tag, size_t length)
 {

@@ -117,6 +117,10 @@ stream_t stream_create(stream_mode_t mode);
 /* irecv from the left, isend to the right, and a wait for both. */
 void shift_right(buffer_t out, buffer_t in, int tag, weir_comm_t *comm, stream_t stream);
 
+/* A transfer of a whole buffer, and the same exchange as a plan over `world`. */
+weir_transfer_t transfer_of(weir_direction_t direction, buffer_t buffer, int peer, int tag);
+weir_plan_t *plan_shift(buffer_t out, buffer_t in);
+
 void check_envelope(const char *file, int line, const weir_envelope_t *envelope, int source,
                     int tag, size_t length);
 #define CHECK_ENVELOPE(envelope, source, tag, length)                                              \

@@ -1,5 +1,5 @@
 add_executable(library-tests
-  collective_case.c collectives.c disagreements.c hangs.c
+  collective_case.c collectives.c crowding.c disagreements.c hangs.c
   errors.c halos.c memory.c messages.c model.c paths.c plans.c streams.c threads.c windows.c)
 target_link_libraries(library-tests PRIVATE harness)
 set_target_properties(library-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -38,6 +38,8 @@ library_test(core RANKS 2 SUITES ${core})
 library_test(core RANKS 4 SUITES ${core})
 library_test(split RANKS 2 SUITES ${core} nodes ENV WEIR_RANKS_PER_NODE=1)
 library_test(split RANKS 4 SUITES ${core} ENV WEIR_RANKS_PER_NODE=2)
+library_test(crowding RANKS 4 SUITES crowding ON unkind gpu)
+library_test(crowding-split RANKS 4 SUITES crowding ENV WEIR_RANKS_PER_NODE=2 ON gpu)
 library_test(stream-waits RANKS 2 SUITES ${core} ENV WEIR_GPU_WAIT=stream ON unkind)
 library_test(no-ipc RANKS 2 SUITES no_ipc memory ENV WEIR_IPC=0 ON unkind gpu)
 library_test(paths RANKS 2 SUITES paths ENV WEIR_IPC_CACHE=64M ON unkind gpu)

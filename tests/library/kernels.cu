@@ -27,13 +27,9 @@ static int origin_after(int rounds)
     return (rank + rounds * (ranks - 1)) % ranks;
 }
 
-static weir_plan_t *plan_shift(buffer_t buffer, weir_device_plan_t *device)
+static weir_plan_t *shift_for_device(buffer_t buffer, weir_device_plan_t *device)
 {
-    const weir_transfer_t transfers[] = {
-        {sizeof(weir_transfer_t), WEIR_SEND, RIGHT, 0, 0, buffer.at, buffer.bytes},
-        {sizeof(weir_transfer_t), WEIR_RECV, LEFT, 0, 0, buffer.at, buffer.bytes}};
-    weir_plan_t *plan = NULL;
-    CHECK_OK(weir_plan_create(2, transfers, world, &plan));
+    weir_plan_t *plan = plan_shift(buffer, buffer);
     CHECK_OK(weir_plan_for_device(plan, device));
     return plan;
 }
@@ -54,7 +50,7 @@ TEST(kernels, a_thread_or_a_block_runs_a_plan, 1, NEEDS_CUDA)
     for (bool is_block : {false, true}) {
         buffer_t buffer = buffer_filled(DEVICE, is_block ? 30 * KIB : 24, rank);
         weir_device_plan_t device;
-        weir_plan_t *plan = plan_shift(buffer, &device);
+        weir_plan_t *plan = shift_for_device(buffer, &device);
         shift_by_plan<<<1, threads_of(is_block), 0, stream.cuda>>>(device, buffer, is_block);
         CHECK_OK(weir_plan_run(plan, stream.weir));
         rig->drain(stream);
@@ -73,7 +69,7 @@ TEST(kernels, a_grid_starts_a_plan_that_the_stream_awaits, 1, NEEDS_CUDA)
     stream_t stream = stream_create(DEVICE_STREAM);
     buffer_t buffer = buffer_filled(DEVICE, MIB, rank);
     weir_device_plan_t device;
-    weir_plan_t *plan = plan_shift(buffer, &device);
+    weir_plan_t *plan = shift_for_device(buffer, &device);
     for (int round = 0; round < 3; round++) {
         start_in_parts<<<7, 128, 0, stream.cuda>>>(device);
         CHECK_OK(weir_plan_wait(plan, stream.weir));

@@ -6,25 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-static weir_transfer_t whole(weir_direction_t direction, buffer_t buffer, int peer, int tag)
-{
-    return (weir_transfer_t){.size = sizeof(weir_transfer_t),
-                             .direction = direction,
-                             .peer = peer,
-                             .tag = tag,
-                             .buf = buffer.at,
-                             .element_bytes = buffer.bytes};
-}
-
-static weir_plan_t *plan_shift(buffer_t out, buffer_t in)
-{
-    const weir_transfer_t transfers[] = {whole(WEIR_SEND, out, RIGHT, 0),
-                                         whole(WEIR_RECV, in, LEFT, 0)};
-    weir_plan_t *plan = NULL;
-    CHECK_OK(weir_plan_create(2, transfers, world, &plan));
-    return plan;
-}
-
 TEST(plans, any_size_moves_in_any_mode, 1, 0)
 {
     const size_t sizes[] = {0, 1, 8 * KIB + 1, 3 * MIB + 5};
@@ -60,8 +41,9 @@ TEST(plans, the_two_ends_may_have_different_shapes, 1, 0)
             expected[indices[i] * BYTES + byte] = (char)pattern_byte(LEFT, source * BYTES + byte);
     }
     weir_transfer_t transfers[] = {
-        whole(WEIR_SEND, slice(out, (size_t)(ROWS - 1) * COLUMNS * BYTES, BYTES), RIGHT, 7),
-        whole(WEIR_RECV, slice(in, 0, BYTES), LEFT, 7), whole(WEIR_RECV, in, WEIR_PROC_NULL, 7)};
+        transfer_of(WEIR_SEND, slice(out, (size_t)(ROWS - 1) * COLUMNS * BYTES, BYTES), RIGHT, 7),
+        transfer_of(WEIR_RECV, slice(in, 0, BYTES), LEFT, 7),
+        transfer_of(WEIR_RECV, in, WEIR_PROC_NULL, 7)};
     transfers[0].dimensions = 2;
     memcpy(transfers[0].counts, (size_t[]){COLUMNS, ROWS}, 2 * sizeof(size_t));
     memcpy(transfers[0].strides, (ptrdiff_t[]){BYTES, -(ptrdiff_t)COLUMNS * BYTES},
@@ -80,8 +62,8 @@ TEST(plans, the_two_ends_may_have_different_shapes, 1, 0)
 TEST(plans, an_empty_list_moves_nothing, 1, 0)
 {
     buffer_t in = buffer_filled(DEVICE, 8, 1);
-    weir_transfer_t transfers[] = {whole(WEIR_SEND, buffer_filled(DEVICE, 8, 2), RIGHT, 0),
-                                   whole(WEIR_RECV, in, LEFT, 0)};
+    weir_transfer_t transfers[] = {transfer_of(WEIR_SEND, buffer_filled(DEVICE, 8, 2), RIGHT, 0),
+                                   transfer_of(WEIR_RECV, in, LEFT, 0)};
     transfers[0].dimensions = transfers[1].dimensions = WEIR_LIST;
     weir_plan_t *plan = NULL;
     CHECK_OK(weir_plan_create(2, transfers, world, &plan));
@@ -96,8 +78,8 @@ TEST(plans, a_buffer_may_be_both_sent_and_received, 1, 0)
     buffer_t halves[] = {buffer_filled(DEVICE, 3 * MIB, rank),
                          buffer_filled(DEVICE, 3 * MIB, 100 + rank)};
     const weir_transfer_t transfers[] = {
-        whole(WEIR_SEND, halves[0], RIGHT, 0), whole(WEIR_SEND, halves[1], RIGHT, 1),
-        whole(WEIR_RECV, halves[1], LEFT, 0), whole(WEIR_RECV, halves[0], LEFT, 1)};
+        transfer_of(WEIR_SEND, halves[0], RIGHT, 0), transfer_of(WEIR_SEND, halves[1], RIGHT, 1),
+        transfer_of(WEIR_RECV, halves[1], LEFT, 0), transfer_of(WEIR_RECV, halves[0], LEFT, 1)};
     weir_plan_t *plan = NULL;
     CHECK_OK(weir_plan_create(COUNT_OF(transfers), transfers, world, &plan));
     CHECK_OK(weir_plan_run(plan, WEIR_NOW));
@@ -114,7 +96,7 @@ TEST(unfinished, finalising_passes_on_what_a_plan_has_sent, 2, 0)
     static weir_comm_t *comm;
     static weir_plan_t *plan;
     cpu_fill(buffer, rank);
-    weir_transfer_t transfer = whole(rank ? WEIR_RECV : WEIR_SEND, buffer, !rank, 0);
+    weir_transfer_t transfer = transfer_of(rank ? WEIR_RECV : WEIR_SEND, buffer, !rank, 0);
     CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
     CHECK_OK(weir_plan_create(1, &transfer, comm, &plan));
     CHECK_OK(weir_comm_destroy(world));
@@ -133,9 +115,9 @@ TEST(plans, messages_match_by_tag_and_then_in_order, 1, 0)
         in[i] = buffer_create(DEVICE, 100);
     }
     const weir_transfer_t transfers[] = {
-        whole(WEIR_SEND, out[0], RIGHT, 5), whole(WEIR_SEND, out[1], RIGHT, 2),
-        whole(WEIR_SEND, out[2], RIGHT, 5), whole(WEIR_RECV, in[1], LEFT, 2),
-        whole(WEIR_RECV, in[0], LEFT, 5),   whole(WEIR_RECV, in[2], LEFT, 5)};
+        transfer_of(WEIR_SEND, out[0], RIGHT, 5), transfer_of(WEIR_SEND, out[1], RIGHT, 2),
+        transfer_of(WEIR_SEND, out[2], RIGHT, 5), transfer_of(WEIR_RECV, in[1], LEFT, 2),
+        transfer_of(WEIR_RECV, in[0], LEFT, 5),   transfer_of(WEIR_RECV, in[2], LEFT, 5)};
     weir_plan_t *plan = NULL;
     CHECK_OK(weir_plan_create(COUNT_OF(transfers), transfers, world, &plan));
     CHECK_OK(weir_plan_run(plan, WEIR_NOW));
@@ -150,8 +132,8 @@ TEST(plans, a_sender_that_runs_ahead_is_held_back, 2, 0)
     enum { ROUNDS = 20 };
     stream_t stream = stream_create(DEVICE_STREAM);
     buffer_t buffer = buffer_filled(DEVICE, 20 * KIB, 0);
-    weir_transfer_t transfer =
-        rank == 0 ? whole(WEIR_SEND, buffer, ranks - 1, 0) : whole(WEIR_RECV, buffer, 0, 0);
+    weir_transfer_t transfer = rank == 0 ? transfer_of(WEIR_SEND, buffer, ranks - 1, 0)
+                                         : transfer_of(WEIR_RECV, buffer, 0, 0);
     weir_plan_t *plan = NULL;
     CHECK_OK(weir_plan_create(rank == 0 || rank == ranks - 1, &transfer, world, &plan));
     for (int round = 1; round <= ROUNDS; round++) {
@@ -258,8 +240,8 @@ TEST(plans, plans_that_disagree_fail_on_every_rank, 2, 0)
 {
     buffer_t buffer = buffer_create(DEVICE, 100);
     weir_plan_t *plan = NULL;
-    weir_transfer_t transfer =
-        rank == 0 ? whole(WEIR_SEND, buffer, 1, 3) : whole(WEIR_RECV, slice(buffer, 0, 60), 0, 3);
+    weir_transfer_t transfer = rank == 0 ? transfer_of(WEIR_SEND, buffer, 1, 3)
+                                         : transfer_of(WEIR_RECV, slice(buffer, 0, 60), 0, 3);
     CHECK_FAILS(weir_plan_create(rank < 2, &transfer, world, &plan), WEIR_ERR_ARGUMENT,
                 "rank 0 sends 100 bytes with tag 3, but rank 1 receives 60");
     CHECK_FAILS(weir_plan_create(rank == 0, &transfer, world, &plan), WEIR_ERR_ARGUMENT,
@@ -274,10 +256,10 @@ TEST(plans, misuse_is_named, 1, 0)
 {
     buffer_t buffer = buffer_create(DEVICE, 64);
     weir_plan_t *plan = NULL;
-    weir_transfer_t transfer = whole(WEIR_SEND, buffer, ranks, 0);
+    weir_transfer_t transfer = transfer_of(WEIR_SEND, buffer, ranks, 0);
     CHECK_FAILS(weir_plan_create(1, &transfer, world, &plan), WEIR_ERR_ARGUMENT,
                 "transfers[0]: peer is");
-    transfer = whole(WEIR_SEND, buffer, rank, 0);
+    transfer = transfer_of(WEIR_SEND, buffer, rank, 0);
     transfer.dimensions = 1;
     transfer.counts[0] = SIZE_MAX;
     CHECK_FAILS(weir_plan_create(1, &transfer, world, &plan), WEIR_ERR_LIMIT, "too large");
