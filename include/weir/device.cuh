@@ -84,10 +84,8 @@ WEIR_SHARED_CODE bool weir_device_signal(weir_crew_t crew, const weir_device_pee
         return weir_detail::refuse(crew, peer, offset, sizeof value);
     if (!peer.address)
         return weir_detail::post(crew, peer, WEIR_SIGNAL, offset, nullptr, sizeof value, value);
-    if (crew.index == 0) {
-        weir_fence(peer.same_gpu);
-        weir_store((uint64_t *)(peer.address + offset), value);
-    }
+    if (crew.index == 0)
+        weir_store_release((uint64_t *)(peer.address + offset), value, peer.same_gpu);
     return true;
 }
 

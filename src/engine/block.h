@@ -14,6 +14,7 @@
 
 #define WEIR_SHARED_CODE static inline
 #define WEIR_RARE_CODE static inline
+#define WEIR_UNROLL
 #define WEIR_FOR_THREADS(index, count) for (unsigned(index) = 0; (index) < (count); (index)++)
 
 #ifndef WEIR_POINTER_AT
@@ -116,6 +117,24 @@ static inline void weir_store_half(uint32_t *word, uint32_t value)
 static inline void weir_store(uint64_t *word, uint64_t value)
 {
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+
+static inline void weir_load_pair(const uint64_t *words, uint64_t *first, uint64_t *second)
+{
+    *first = weir_load(words);
+    *second = weir_load(words + 1);
+}
+
+static inline void weir_store_pair(uint64_t *words, uint64_t first, uint64_t second)
+{
+    weir_store(words, first);
+    weir_store(words + 1, second);
+}
+
+static inline void weir_store_release(uint64_t *word, uint64_t value, bool same_gpu)
+{
+    (void)same_gpu;
+    weir_store(word, value);
 }
 
 /* Orders what the block did before its last barrier ahead of this thread's later stores. */

@@ -8,12 +8,15 @@
 
 #include <stdlib.h>
 
-enum { ALIGNMENT = 128 };
+enum { ALIGNMENT = 128, PACKET_GROWTH = 2 };
+
+/* Packets save two fences and a read, and double the bytes. */
+#define MOST_BYTES_AS_PACKETS (256 * WEIR_KIB)
 
 typedef struct {
     weir_gpu_key_t offer;
     struct {
-        bool has_mapped, spins, same_gpu;
+        bool has_mapped, spins, same_gpu, suits_packets;
     } answer;
     weir_placement_t placement;
 } talk_t;
@@ -32,9 +35,17 @@ static uint64_t reserve(uint64_t *used, uint64_t bytes)
     return offset;
 }
 
-static uint64_t reserve_slots(uint64_t *used, const weir_plan_link_t *link)
+static bool suits_packets(const weir_plan_link_t *link)
 {
-    return reserve(used, WEIR_PLAN_SLOTS * link->bytes);
+    bool suits = link->payload <= MOST_BYTES_AS_PACKETS;
+    for (size_t i = 0; i < link->shape_count; i++)
+        suits &= weir_shape_suits_packets(&link->shapes[i]);
+    return suits;
+}
+
+static uint64_t reserve_slots(uint64_t *used, const weir_plan_link_t *link, bool for_packets)
+{
+    return reserve(used, WEIR_PLAN_SLOTS * link->bytes * (for_packets ? PACKET_GROWTH : 1));
 }
 
 static uint64_t reserve_flags(uint64_t *used, const weir_plan_link_t *link)
@@ -75,7 +86,7 @@ static weir_status_t offer(site_t *site)
         if (link->sends || !weir_plan_peer(plan, link)->process)
             continue;
         site->talks[i].placement.flags = reserve_flags(&used, link);
-        site->talks[i].placement.slots = reserve_slots(&used, link);
+        site->talks[i].placement.slots = reserve_slots(&used, link, suits_packets(link));
     }
     WEIR_TRY(plan->gpu->device->ops->create_queue(plan->gpu->device, &plan->queue));
     WEIR_TRY(weir_gpu_area_create(used, plan->gpu, &plan->queue, &plan->device));
@@ -94,6 +105,7 @@ static void answer(const site_t *site)
                                   (weir_plan_peer(plan, link)->process && link->pieces &&
                                    weir_gpu_area_map(&talk->offer, plan->gpu, &link->peers_gpu));
         talk->answer.spins = plan->spins;
+        talk->answer.suits_packets = suits_packets(link);
         talk->answer.same_gpu = weir_gpu_has_uuid(plan->gpu, talk->offer.uuid);
     }
 }
@@ -108,10 +120,12 @@ static weir_status_t decide_link(weir_plan_t *plan, weir_plan_link_t *link, talk
     placement->flags_on_gpu =
         placement->slots_on_gpu && (is_loop || (plan->spins && talk->answer.spins));
     placement->same_gpu = placement->flags_on_gpu && talk->answer.same_gpu;
+    placement->has_packets =
+        placement->flags_on_gpu && talk->answer.suits_packets && suits_packets(link);
     if (!placement->flags_on_gpu)
         placement->flags = reserve_flags(used, link);
     if (!placement->slots_on_gpu)
-        placement->slots = reserve_slots(used, link);
+        placement->slots = reserve_slots(used, link, false);
     plan->is_gated |= plan->gpu && !plan->spins && !link->sends && !is_loop && link->pieces;
     weir_status_t status = WEIR_OK;
     if (!link->sends && !weir_plan_peer(plan, link)->process) {
@@ -178,22 +192,23 @@ static void describe_link(const site_t *site, const weir_plan_link_t *link, uint
     weir_plan_piece_t *piece = &plan->pieces[link->first_piece];
     uint64_t slot = area_address(plan, link, placement->slots_on_gpu) + placement->slots;
     uint64_t flags = area_address(plan, link, placement->flags_on_gpu) + placement->flags;
+    const uint64_t growth = placement->has_packets ? PACKET_GROWTH : 1;
     for (size_t i = 0; i < link->shape_count; i++) {
         weir_shape_t shape = link->shapes[i];
         uint64_t offsets = shape.indices ? copy_list(site, &shape, listed) : 0;
         if (plan->gpu)
             shape.buffer = shape.memory.address;
         for (uint64_t first = 0; first < shape.bytes; first += weir_piece_bytes(shape.bytes)) {
-            *piece = weir_shape_piece(&shape, first);
+            *piece = weir_shape_piece(&shape, first, placement->has_packets);
             piece->offsets = offsets;
-            piece->slot = slot + first;
-            piece->slot_stride = link->bytes;
+            piece->slot = slot + growth * first;
+            piece->slot_stride = growth * link->bytes;
             piece->flags = flags;
             piece->same_gpu = placement->same_gpu;
             piece++;
             flags += sizeof(weir_piece_flags_t);
         }
-        slot += weir_slot_bytes(shape.bytes);
+        slot += growth * weir_slot_bytes(shape.bytes);
     }
 }
 

@@ -30,7 +30,7 @@ typedef struct {
 
 /* Where the receiver has put a link. It tells the sender. */
 typedef struct {
-    bool slots_on_gpu, flags_on_gpu, same_gpu;
+    bool slots_on_gpu, flags_on_gpu, same_gpu, has_packets;
     uint64_t slots, flags; /* offsets in those areas */
     weir_region_key_t host;
     int network_tag;
@@ -120,7 +120,10 @@ uint64_t weir_piece_bytes(uint64_t message_bytes);
 uint64_t weir_slot_bytes(uint64_t message_bytes);
 
 /* Describes the buffer's side of the piece that starts at byte `first` of the message. */
-weir_plan_piece_t weir_shape_piece(const weir_shape_t *shape, uint64_t first);
+weir_plan_piece_t weir_shape_piece(const weir_shape_t *shape, uint64_t first, bool has_packets);
+
+/* Whether it is made of aligned words of four bytes. */
+bool weir_shape_suits_packets(const weir_shape_t *shape);
 
 /* create.c ----------------------------------------------------------------------------------- */
 

@@ -7,7 +7,7 @@
 #include "plan/plan.h"
 
 #include <stdlib.h>
-#include <weir/detail/protocol.h>
+#include <weir/detail/pieces.h>
 
 /* Above those of messages, and within what every MPI allows. */
 enum { FIRST_TAG = 8192, TAGS = 32768 - FIRST_TAG, MOST_IN_FLIGHT = 16 };

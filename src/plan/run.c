@@ -8,7 +8,7 @@
 #include "plan/plan.h"
 #include "profile/profile.h"
 
-#include <weir/detail/protocol.h>
+#include <weir/detail/pieces.h>
 
 /* By the CPU --------------------------------------------------------------------------------- */
 
@@ -26,15 +26,15 @@ static bool is_ready(void *arg)
 {
     const awaited_t *awaited = arg;
     const weir_plan_piece_t *piece = awaited->piece;
-    const weir_piece_flags_t *flags = WEIR_POINTER_AT(piece->flags);
-    uint64_t round = weir_load(piece->sends ? &flags->filled : &flags->drained);
-    return weir_piece_allows(flags, piece->sends, round) || is_aborted(awaited->plan);
+    return weir_piece_allows(weir_piece_flags(piece), piece->sends,
+                             weir_load(weir_piece_count(piece))) ||
+           is_aborted(awaited->plan);
 }
 
 static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
 {
     for (const weir_plan_piece_t *piece = plan->pieces + first; count; count--, piece++) {
-        while (!weir_piece_try(piece, (weir_crew_t){0, 1})) {
+        while (!weir_piece_try(piece, (weir_crew_t){0, 1}, weir_load(weir_piece_count(piece)), 0)) {
             if (is_aborted(plan))
                 return;
             weir_engine_lock();

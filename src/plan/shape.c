@@ -223,15 +223,22 @@ static unsigned unit_of(const weir_shape_t *shape)
     return unit == 2 ? 1 : unit;
 }
 
-weir_plan_piece_t weir_shape_piece(const weir_shape_t *shape, uint64_t first)
+bool weir_shape_suits_packets(const weir_shape_t *shape)
 {
-    const unsigned unit = unit_of(shape);
+    return unit_of(shape) >= sizeof(uint32_t);
+}
+
+weir_plan_piece_t weir_shape_piece(const weir_shape_t *shape, uint64_t first, bool has_packets)
+{
+    const unsigned unit =
+        (unsigned)weir_min(unit_of(shape), has_packets ? sizeof(uint64_t) : WIDEST_UNIT);
     const uint64_t bytes = weir_min(weir_piece_bytes(shape->bytes), shape->bytes - first);
     weir_plan_piece_t piece = {.buffer = shape->buffer,
                                .units = (uint32_t)(bytes / unit),
                                .unit_bytes = (uint8_t)unit,
                                .dimensions = (uint8_t)shape->dimensions,
-                               .sends = shape->sends};
+                               .sends = shape->sends,
+                               .has_packets = has_packets};
     if (shape->dimensions == 0) {
         piece.buffer += first;
         piece.counts[0] = piece.units;

@@ -8,7 +8,7 @@
 #include "plan/plan.h"
 
 #include <stdio.h>
-#include <weir/detail/protocol.h>
+#include <weir/detail/pieces.h>
 
 static bool has_arrived(const weir_plan_t *plan, const weir_plan_link_t *link)
 {

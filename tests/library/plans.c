@@ -25,6 +25,35 @@ TEST(plans, any_size_moves_in_any_mode, 1, 0)
     }
 }
 
+/* Words of 4 and of 8 bytes travel as packets up to 256 KiB, and each end cuts its own. */
+TEST(plans, the_two_ends_may_be_aligned_differently, 1, 0)
+{
+    enum { MARGIN = 16, ROUNDS = 3 };
+    const size_t sizes[] = {4, 8, 8 * KIB + 4, 40 * KIB + 8, 256 * KIB, 256 * KIB + 8};
+    const size_t offsets[][2] = {{0, 0}, {4, 8}, {8, 4}, {2, 0}, {0, 2}};
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t source = buffer_create(DEVICE, MIB);
+    buffer_t target = buffer_create(DEVICE, MIB);
+    for (size_t i = 0; i < COUNT_OF(sizes) * COUNT_OF(offsets); i++) {
+        const size_t bytes = sizes[i / COUNT_OF(offsets)];
+        const size_t *at = offsets[i % COUNT_OF(offsets)];
+        test_context("%zu bytes from offset %zu to offset %zu", bytes, at[0], at[1]);
+        buffer_t out = slice(source, at[0], bytes);
+        buffer_t in = slice(target, at[1], bytes);
+        buffer_t margin = slice(target, at[1] + bytes, MARGIN);
+        weir_plan_t *plan = plan_shift(out, in);
+        buffer_fill(margin, 99);
+        for (int round = 0; round < ROUNDS; round++) {
+            buffer_fill(out, rank + 10 * round);
+            CHECK_OK(weir_plan_run(plan, stream.weir));
+            CHECK_OK(weir_stream_sync(stream.weir));
+            CHECK_PATTERN(in, LEFT + 10 * round);
+        }
+        CHECK_PATTERN(margin, 99);
+        CHECK_OK(weir_plan_destroy(plan));
+    }
+}
+
 /* A matrix is sent transposed and backwards, and received through a list. */
 TEST(plans, the_two_ends_may_have_different_shapes, 1, 0)
 {

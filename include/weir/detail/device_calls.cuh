@@ -3,7 +3,8 @@
 #define WEIR_DETAIL_DEVICE_CALLS_CUH
 
 #include <weir/detail/primitives.cuh>
-#include <weir/detail/protocol.h>
+
+#include <weir/detail/pieces.h>
 
 namespace weir_detail
 {
@@ -32,7 +33,9 @@ WEIR_SHARED_CODE bool move_pieces(weir_crew_t crew, const weir_device_plan_t &pl
     weir_crew_sync(crew);
     for (unsigned i = first; i < end; i += stride) {
         vigil watch = {(uint64_t *)plan.aborted, i, 0, 0};
-        while (!weir_piece_try((const weir_plan_piece_t *)plan.pieces + i, crew))
+        const weir_plan_piece_t *piece = (const weir_plan_piece_t *)plan.pieces + i;
+        const uint64_t round = weir_load(weir_piece_count(piece));
+        while (!weir_piece_try(piece, crew, round, watch.polls))
             if (watch.gives_up(crew))
                 return false;
     }

@@ -33,7 +33,8 @@ typedef struct {
     uint32_t counts[1 + WEIR_MOST_DIMENSIONS], start[1 + WEIR_MOST_DIMENSIONS];
     uint64_t slot, slot_stride, flags;
     uint32_t units;
-    uint8_t unit_bytes, dimensions, sends, same_gpu;
+    uint8_t unit_bytes, dimensions, sends;
+    uint8_t same_gpu : 1, has_packets : 1;
 } weir_plan_piece_t;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #define WEIR_SHARED_CODE static __device__ __forceinline__
+#define WEIR_UNROLL _Pragma("unroll")
 #define WEIR_POINTER_AT(address) ((void *)(address))
 
 WEIR_SHARED_CODE void weir_block_sync()
@@ -41,6 +42,31 @@ WEIR_SHARED_CODE uint64_t weir_load(const uint64_t *word)
 WEIR_SHARED_CODE void weir_store(uint64_t *word, uint64_t value)
 {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
+
+/* Each of the two words is indivisible, but not both together. They are aligned to 16 bytes. */
+WEIR_SHARED_CODE void weir_load_pair(const uint64_t *words, uint64_t *first, uint64_t *second)
+{
+    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(*first), "=l"(*second)
+                 : "l"(words)
+                 : "memory");
+}
+
+WEIR_SHARED_CODE void weir_store_pair(uint64_t *words, uint64_t first, uint64_t second)
+{
+    asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(words), "l"(first),
+                 "l"(second)
+                 : "memory");
+}
+
+/* Unlike a fence, it leaves the processor's cache as it is. */
+WEIR_SHARED_CODE void weir_store_release(uint64_t *word, uint64_t value, bool same_gpu)
+{
+    if (same_gpu)
+        asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+    else
+        asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
 }
 
 WEIR_SHARED_CODE void weir_store_half(uint32_t *word, uint32_t value)
