@@ -7,7 +7,6 @@
 #include <stdint.h>
 #include <weir/detail/primitives.cuh>
 
-#define WEIR_RARE_CODE static __device__ __noinline__
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares the index */
 #define WEIR_FOR_THREADS(index, count)                                                             \
     for (unsigned index = threadIdx.x; (index) < (count); (index) += blockDim.x)

@@ -15,6 +15,7 @@
 #define WEIR_SHARED_CODE static inline
 #define WEIR_RARE_CODE static inline
 #define WEIR_UNROLL
+#define WEIR_KEEP_ROLLED
 #define WEIR_FOR_THREADS(index, count) for (unsigned(index) = 0; (index) < (count); (index)++)
 
 #ifndef WEIR_POINTER_AT

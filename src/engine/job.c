@@ -58,6 +58,15 @@ bool weir_batch_is_full(const weir_batch_t *batch)
     return batch->launch.header.count == WEIR_MOST_STEPS;
 }
 
+static unsigned count_lanes(weir_job_t *job)
+{
+    if (weir_job_has_order(job))
+        return job->order.lanes;
+    return (unsigned)weir_min(weir_lanes_for(job->bytes), job->is_likely_to_lend
+                                                              ? WEIR_MOST_BLOCKS_STARTED_EARLY
+                                                              : WEIR_MOST_LANES);
+}
+
 void weir_batch_add(weir_batch_t *batch, weir_job_t *job, const weir_queue_t *queue, unsigned flags)
 {
     weir_step_t *step = &batch->launch.steps[batch->launch.header.count++];
@@ -74,7 +83,7 @@ void weir_batch_add(weir_batch_t *batch, weir_job_t *job, const weir_queue_t *qu
     step->flags = (uint16_t)(flags | (is_reached ? 0 : WEIR_STEP_GATED));
     unsigned most_blocks = weir_gpu_most_blocks(batch->gpu);
     step->first_block = batch->lanes % most_blocks;
-    batch->lanes += weir_job_has_order(job) ? job->order.lanes : weir_lanes_for(job->bytes);
+    batch->lanes += count_lanes(job);
     batch->blocks = (unsigned)weir_min(batch->lanes, most_blocks);
     if (is_reached && job->order.route != WEIR_ROUTE_NONE)
         step->flags |= WEIR_STEP_SCOUTED;

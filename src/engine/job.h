@@ -14,8 +14,9 @@ typedef struct {
     const weir_queue_t *queue; /* whose kernel starts it; NULL if only the pump drives it */
     bool is_started;           /* as far as the CPU knows */
     bool is_open, is_enqueued, is_attended, is_solo, is_awaited_by_host;
-    bool is_expected; /* its data are on their way, and a kernel may wait for them */
-    bool is_followed; /* by another job within the same call, so its kernel should stand by */
+    bool is_expected;       /* its data are on their way, and a kernel may wait for them */
+    bool is_followed;       /* by another job within the same call, so its kernel should stand by */
+    bool is_likely_to_lend; /* so until it has an order, it gets a grid that can start early */
     bool was_pumped, was_ferried;
     unsigned berth;
     weir_booking_t booking; /* its stamp is 0 unless a block at that berth may yet get to it */

@@ -51,12 +51,9 @@ WEIR_SHARED_CODE void weir_watch_begin(weir_watch_t *watch, uint32_t detail)
     watch->since = 0;
 }
 
-/* The whole block calls it after each vain poll. */
-WEIR_SHARED_CODE bool weir_watch_gives_up(weir_watch_t *watch)
+/* The whole block calls it after a period of vain polls. */
+WEIR_SHARED_CODE bool weir_watch_sees_abort(weir_watch_t *watch)
 {
-    if (++watch->polls < watch->period)
-        return false;
-    watch->polls = 0;
     weir_block_rest();
     uint64_t *aborted = (uint64_t *)WEIR_POINTER_AT(watch->lookout->aborted);
     if (weir_is_leader() && watch->detail != WEIR_NOBODY)
@@ -65,6 +62,15 @@ WEIR_SHARED_CODE bool weir_watch_gives_up(weir_watch_t *watch)
         return true;
     weir_advance_open_jobs(*watch->lookout, watch->helper);
     return false;
+}
+
+/* Or this after each. */
+WEIR_SHARED_CODE bool weir_watch_gives_up(weir_watch_t *watch)
+{
+    if (++watch->polls < watch->period)
+        return false;
+    watch->polls = 0;
+    return weir_watch_sees_abort(watch);
 }
 
 WEIR_SHARED_CODE weir_crew_t weir_whole_block(void)

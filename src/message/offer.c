@@ -77,6 +77,8 @@ void weir_offer_post(weir_request_t *receive)
         return;
     memcpy(weir_own_ticket(offer.stub)->offer, &offer, sizeof offer);
     offered[offer.stub.index] = receive;
+    receive->job.is_likely_to_lend =
+        receive->is_exported && !weir_partner(peer)->has_passed_over_offer;
     receive->offer = (number + 1) << TICKET_BITS | offer.stub.index;
     atomic_store_explicit(entry, receive->offer, memory_order_release);
     atomic_store_explicit(&peer->inbox->board_posted, number + 1, memory_order_release);
@@ -103,6 +105,7 @@ void weir_offer_claimed(const weir_wire_claim_t *claim)
     weir_request_take_path(receive, claim->route == WEIR_ROUTE_PACKETS ? WEIR_PATH_PACKETS
                                     : claim->route == WEIR_ROUTE_RING  ? WEIR_PATH_DEVICE_RING
                                                                        : WEIR_PATH_SINGLE_COPY);
+    weir_partner(peer_of(receive))->has_passed_over_offer = false;
     weir_counters.matched_by_sender++;
     receive->phase = weir_request_await_kernel;
     weir_request_advance(receive);

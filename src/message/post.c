@@ -199,8 +199,10 @@ weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
         weir_gpu_trim_mappings(request->job.gpu, on_gpu_stream ? &request->stream->queue : NULL);
         request->spins = weir_gpu_spins(request->job.gpu) && request->job.queue;
     }
-    if (request->spins && request->sends && weir_comm_is_open(request->comm))
+    if (request->spins && request->sends && weir_comm_is_open(request->comm)) {
+        request->job.is_likely_to_lend = request->is_exported; /* the second caller copies */
         weir_offer_prepare(request);
+    }
     weir_status_t status = weir_request_admit(request);
     if (status != WEIR_OK) {
         free(request);

@@ -321,6 +321,8 @@ static weir_turn_t await_match(weir_request_t *receive)
 
 void weir_receive_matched(weir_request_t *receive, weir_arrival_t *arrival)
 {
+    if (receive->offer)
+        weir_partner(arrival->peer)->has_passed_over_offer = true;
     weir_offer_withdraw(receive);
     weir_grant_release(&receive->grant); /* the offer's */
     receive->arrival = arrival;

@@ -73,9 +73,10 @@ typedef struct {
 /* The message layer's state for a peer, shared by the communicators of a channel. */
 typedef struct {
     uint64_t credit_used, credit_owed;
-    weir_link_t expecting;   /* its sends for which REACHED or PAYLOAD is still to come */
-    uint64_t last_unclaimed; /* the number of our last send that its CPU has to match */
-    uint64_t first_offer;    /* all before this on its board are closed */
+    weir_link_t expecting;      /* its sends for which REACHED or PAYLOAD is still to come */
+    uint64_t last_unclaimed;    /* the number of our last send that its CPU has to match */
+    uint64_t first_offer;       /* all before this on its board are closed */
+    bool has_passed_over_offer; /* its last send that met an offer of ours did not claim it */
 } weir_partner_t;
 
 static inline weir_partner_t *weir_partner(const weir_peer_t *peer)

@@ -55,11 +55,12 @@ TEST(crowding, messages_wait_on_many_streams, 2, NEEDS_GPU)
 
 static weir_window_t *window;
 
-static void enqueue_signal_and_wait(int index, uint64_t round)
+static void enqueue_signals_or_wait(int index, uint64_t round)
 {
     const size_t word = out.bytes + index * sizeof round;
-    CHECK_OK(weir_put_signal(part(out, index).at, bytes, RIGHT, index * bytes, word, round, window,
-                             streams[index].weir));
+    for (int peer = 0; rank == 0 && peer < ranks; peer++)
+        CHECK_OK(weir_put_signal(part(out, index).at, bytes, peer, index * bytes, word, round,
+                                 window, streams[index].weir));
     CHECK_OK(weir_wait_value(word, WEIR_GEQ, round, window, streams[index].weir));
 }
 
@@ -70,9 +71,9 @@ TEST(crowding, words_are_awaited_on_many_streams, 2, NEEDS_GPU)
     in = buffer_create(DEVICE, out.bytes + sizeof zeros);
     buffer_write(slice(in, out.bytes, sizeof zeros), zeros);
     CHECK_OK(weir_window_create(in.at, in.bytes, world, &window));
-    run_with_a_laggard(MOST_STREAMS, enqueue_signal_and_wait);
+    run_with_a_laggard(MOST_STREAMS, enqueue_signals_or_wait);
     CHECK_OK(weir_window_destroy(window));
-    CHECK_PATTERN(slice(in, 0, out.bytes), LEFT);
+    CHECK_PATTERN(slice(in, 0, out.bytes), 0);
 }
 
 /* These kernels keep all their blocks, so a few streams are enough to fill the GPU. */
@@ -112,7 +113,9 @@ TEST(crowding, large_collectives_wait_on_many_streams, 2, NEEDS_GPU)
     for (int i = 0; i < COMMS; i++)
         CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comms[i]));
     run_with_a_laggard(COMMS, enqueue_broadcast);
-    for (int i = 0; i < COMMS; i++)
+    for (int i = 0; i < COMMS; i++) {
+        CHECK_OK(weir_comm_error(comms[i]));
         CHECK_OK(weir_comm_destroy(comms[i]));
+    }
     CHECK_PATTERN(out, 0);
 }

@@ -91,9 +91,8 @@ WEIR_SHARED_CODE bool refuse(weir_crew_t crew, const weir_device_peer_t &peer, s
 }
 
 /* Leaves an access for the progress thread. Posts are taken in the order of their numbers. */
-static __device__ __noinline__ bool post(weir_crew_t crew, weir_device_peer_t peer,
-                                         weir_access_kind_t kind, size_t offset, const char *data,
-                                         size_t bytes, uint64_t value)
+WEIR_RARE_CODE bool post(weir_crew_t crew, weir_device_peer_t peer, weir_access_kind_t kind,
+                         size_t offset, const char *data, size_t bytes, uint64_t value)
 {
     __shared__ uint64_t number_of_block;
     weir_window_page_t *page = page_of(peer);

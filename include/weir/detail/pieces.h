@@ -8,16 +8,15 @@
 /* The loads that a thread has in flight before its first store. */
 enum { WEIR_PIECE_DEPTH = 4 };
 
-/* Where the piece's unit lies in its buffer. */
-WEIR_SHARED_CODE int64_t weir_piece_offset(const weir_plan_piece_t *piece, uint32_t unit)
+/* Where a unit lies in the buffer of an array or a list. */
+WEIR_RARE_CODE int64_t weir_piece_offset(const weir_plan_piece_t *piece, uint32_t unit)
 {
     uint32_t position = piece->start[0] + unit;
-    if (piece->dimensions == 0)
-        return (int64_t)position * piece->unit_bytes;
     uint32_t carry = position / piece->counts[0];
     int64_t offset = (int64_t)(position - carry * piece->counts[0]) * piece->unit_bytes;
     if (piece->offsets)
         return offset + ((const int64_t *)WEIR_POINTER_AT(piece->offsets))[piece->start[1] + carry];
+    WEIR_KEEP_ROLLED
     for (unsigned axis = 1; axis <= piece->dimensions; axis++) {
         position = piece->start[axis] + carry;
         carry = axis < piece->dimensions ? position / piece->counts[axis] : 0;
@@ -26,30 +25,47 @@ WEIR_SHARED_CODE int64_t weir_piece_offset(const weir_plan_piece_t *piece, uint3
     return offset;
 }
 
+/* Where a thread's units lie, from `first` on. Past the end of the piece, it repeats that one. The
+ * code is kept short, as a kernel begins with none of it in the cache. */
+WEIR_SHARED_CODE void weir_piece_locate(const weir_plan_piece_t *piece, uint32_t first,
+                                        weir_crew_t crew, char **own)
+{
+    char *const buffer = (char *)WEIR_POINTER_AT(piece->buffer);
+    uint32_t units[WEIR_PIECE_DEPTH];
+    WEIR_UNROLL
+    for (unsigned i = 0; i < WEIR_PIECE_DEPTH; i++) {
+        units[i] = first + i * crew.size < piece->units ? first + i * crew.size : first;
+        own[i] = buffer + (size_t)units[i] * piece->unit_bytes;
+    }
+    if (piece->dimensions == 0)
+        return;
+    WEIR_UNROLL
+    for (unsigned i = 0; i < WEIR_PIECE_DEPTH; i++)
+        own[i] = buffer + weir_piece_offset(piece, units[i]);
+}
+
+/* Copies ------------------------------------------------------------------------------------- */
+
 #ifdef __CUDACC__
 template <typename Unit>
-WEIR_SHARED_CODE void weir_piece_copy_units(const weir_plan_piece_t *piece, Unit *slot,
-                                            weir_crew_t crew)
+WEIR_RARE_CODE void weir_piece_copy_units(const weir_plan_piece_t *piece, Unit *slot,
+                                          weir_crew_t crew)
 {
-    enum { DEPTH = WEIR_PIECE_DEPTH };
-    char *const buffer = (char *)piece->buffer;
     const uint32_t units = piece->units;
     const bool sends = piece->sends;
-    for (uint32_t first = crew.index; first < units; first += DEPTH * crew.size) {
-        Unit *own[DEPTH];
-        Unit held[DEPTH];
-#pragma unroll
-        for (unsigned i = 0; i < DEPTH; i++) {
-            const uint32_t unit = first + i * crew.size;
-            if (unit < units) {
-                own[i] = (Unit *)(buffer + weir_piece_offset(piece, unit));
-                held[i] = *(sends ? own[i] : slot + unit);
-            }
-        }
-#pragma unroll
-        for (unsigned i = 0; i < DEPTH; i++)
+    WEIR_KEEP_ROLLED
+    for (uint32_t first = crew.index; first < units; first += WEIR_PIECE_DEPTH * crew.size) {
+        char *own[WEIR_PIECE_DEPTH];
+        Unit held[WEIR_PIECE_DEPTH];
+        weir_piece_locate(piece, first, crew, own);
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PIECE_DEPTH; i++)
             if (first + i * crew.size < units)
-                *(sends ? slot + first + i * crew.size : own[i]) = held[i];
+                held[i] = *(sends ? (Unit *)own[i] : slot + first + i * crew.size);
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PIECE_DEPTH; i++)
+            if (first + i * crew.size < units)
+                *(sends ? slot + first + i * crew.size : (Unit *)own[i]) = held[i];
     }
 }
 
@@ -93,29 +109,21 @@ WEIR_SHARED_CODE uint64_t weir_piece_stamp(uint64_t round)
     return (round + 1) << 32;
 }
 
-WEIR_SHARED_CODE bool weir_packet_is_of(uint64_t packet, uint64_t round)
-{
-    return (packet ^ weir_piece_stamp(round)) >> 32 == 0;
-}
-
 /* It reads the buffer while `is_allowed` is still on its way. Returns whether it has stored. */
 WEIR_SHARED_CODE bool weir_piece_write_packets(const weir_plan_piece_t *piece, uint64_t *slot,
                                                weir_crew_t crew, uint64_t round, bool is_allowed)
 {
-    const char *const buffer = (const char *)WEIR_POINTER_AT(piece->buffer);
     const uint32_t units = piece->units;
     const bool has_pairs = piece->unit_bytes == sizeof(uint64_t);
     const uint64_t stamp = weir_piece_stamp(round);
+    WEIR_KEEP_ROLLED
     for (uint32_t first = crew.index; first < units; first += WEIR_PIECE_DEPTH * crew.size) {
-        uint64_t held[WEIR_PIECE_DEPTH] = {0};
+        char *own[WEIR_PIECE_DEPTH];
+        uint64_t held[WEIR_PIECE_DEPTH];
+        weir_piece_locate(piece, first, crew, own);
         WEIR_UNROLL
-        for (unsigned i = 0; i < WEIR_PIECE_DEPTH; i++) {
-            const uint32_t unit = first + i * crew.size;
-            if (unit >= units)
-                break;
-            const void *own = buffer + weir_piece_offset(piece, unit);
-            held[i] = has_pairs ? *(const uint64_t *)own : *(const uint32_t *)own;
-        }
+        for (unsigned i = 0; i < WEIR_PIECE_DEPTH; i++)
+            held[i] = has_pairs ? *(const uint64_t *)own[i] : *(const uint32_t *)own[i];
         if (!is_allowed)
             break;
         WEIR_UNROLL
@@ -134,32 +142,37 @@ WEIR_SHARED_CODE bool weir_piece_write_packets(const weir_plan_piece_t *piece, u
 WEIR_SHARED_CODE bool weir_piece_read_packets(const weir_plan_piece_t *piece, const uint64_t *slot,
                                               weir_crew_t crew, uint64_t round)
 {
-    char *const buffer = (char *)WEIR_POINTER_AT(piece->buffer);
     const uint32_t units = piece->units;
     const bool has_pairs = piece->unit_bytes == sizeof(uint64_t);
+    const uint64_t stamp = weir_piece_stamp(round);
+    WEIR_KEEP_ROLLED
     for (uint32_t first = crew.index; first < units; first += WEIR_PIECE_DEPTH * crew.size) {
-        uint64_t held[WEIR_PIECE_DEPTH][2] = {{0}};
+        char *own[WEIR_PIECE_DEPTH];
+        uint64_t low[WEIR_PIECE_DEPTH];
+        uint64_t high[WEIR_PIECE_DEPTH];
+        weir_piece_locate(piece, first, crew, own);
         WEIR_UNROLL
         for (unsigned i = 0; i < WEIR_PIECE_DEPTH; i++) {
             const size_t unit = first + i * crew.size;
+            low[i] = high[i] = stamp;
             if (unit < units && has_pairs)
-                weir_load_pair(slot + 2 * unit, &held[i][0], &held[i][1]);
+                weir_load_pair(slot + 2 * unit, &low[i], &high[i]);
             else if (unit < units)
-                held[i][0] = weir_load(slot + unit);
+                low[i] = weir_load(slot + unit);
         }
+        uint64_t mismatch = 0;
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PIECE_DEPTH; i++)
+            mismatch |= (low[i] ^ stamp) | (high[i] ^ stamp);
+        if (mismatch >> 32)
+            return false;
         WEIR_UNROLL
         for (unsigned i = 0; i < WEIR_PIECE_DEPTH; i++) {
-            const uint32_t unit = first + i * crew.size;
-            if (unit >= units)
-                break;
-            void *own = buffer + weir_piece_offset(piece, unit);
-            if (!weir_packet_is_of(held[i][0], round) ||
-                (has_pairs && !weir_packet_is_of(held[i][1], round)))
-                return false;
-            if (has_pairs)
-                *(uint64_t *)own = held[i][1] << 32 | (uint32_t)held[i][0];
-            else
-                *(uint32_t *)own = (uint32_t)held[i][0];
+            const bool exists = first + i * crew.size < units;
+            if (exists && has_pairs)
+                *(uint64_t *)own[i] = high[i] << 32 | (uint32_t)low[i];
+            else if (exists)
+                *(uint32_t *)own[i] = (uint32_t)low[i];
         }
     }
     return true;
@@ -199,7 +212,7 @@ WEIR_SHARED_CODE bool weir_piece_try_packets(const weir_plan_piece_t *piece, uin
 /* Moves the round that weir_piece_count held, if the other end allows it. Returns whether it did.
  * `tries` have been in vain; after a few, one thread polls for all, and spares the GPU's cache. */
 WEIR_SHARED_CODE bool weir_piece_try(const weir_plan_piece_t *piece, weir_crew_t crew,
-                                     uint64_t round, uint64_t tries)
+                                     uint64_t round, unsigned tries)
 {
     enum { EAGER_TRIES = 8 };
     char *slot =

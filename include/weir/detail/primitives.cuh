@@ -5,7 +5,9 @@
 #include <stdint.h>
 
 #define WEIR_SHARED_CODE static __device__ __forceinline__
+#define WEIR_RARE_CODE static __device__ __noinline__
 #define WEIR_UNROLL _Pragma("unroll")
+#define WEIR_KEEP_ROLLED _Pragma("unroll 1")
 #define WEIR_POINTER_AT(address) ((void *)(address))
 
 WEIR_SHARED_CODE void weir_block_sync()
