@@ -20,7 +20,7 @@ add_library(weir_objects OBJECT
   private/actions.c private/dispatch_post.c private/dispatch_stalls.c private/dispatcher.c
   private/vector.c
   private/messages.c private/pack.c private/scratch.c private/finalize.c private/setup.c
-  message/bulk.c message/cancel.c message/path.c
+  message/abort.c message/bulk.c message/cancel.c message/path.c
   message/attachment.c message/buffer.c message/setup.c message/watchdog.c
   message/arrival.c message/comm.c message/comm_create.c message/match.c message/offer.c
   message/post.c message/probe.c message/receive.c message/request.c message/send.c

@@ -71,13 +71,15 @@ static void turn_on(void)
 /* The ranks' settings and GPUs may differ, but they must all match messages in the same place. */
 static int start(const char *call)
 {
-    enum { HAS_GPU = 1, ALWAYS = 2, NEVER = 4, HAS_FAILED = 8 };
+    enum { HAS_GPU = 1, ALWAYS = 2, NEVER = 4, HAS_FAILED = 8, HAS_TIMEOUT = 16 };
     const weir_settings_t *settings = NULL;
     weir_status_t status = weir_private_settings(&settings);
     int votes = status != WEIR_OK                  ? HAS_FAILED
                 : settings->mpi == WEIR_MPI_NEVER  ? NEVER
                 : settings->mpi == WEIR_MPI_ALWAYS ? ALWAYS
                                                    : HAS_GPU * weir_private_sees_gpu();
+    if (status == WEIR_OK && settings->timeout)
+        votes |= HAS_TIMEOUT;
     TRY(PMPI_Allreduce(MPI_IN_PLACE, &votes, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD));
     if (votes & HAS_FAILED)
         return error_raise(call, MPI_COMM_WORLD,
@@ -87,7 +89,8 @@ static int start(const char *call)
     weir_profile_covers_world();
     layer.is_profiled = weir_profile_clock() != 0;
     layer.takes_host_collectives = votes & ALWAYS;
-    layer.uses_weir = votes && !(votes & NEVER);
+    layer.uses_weir = (votes & (HAS_GPU | ALWAYS)) && !(votes & NEVER);
+    layer.has_timeout = votes & HAS_TIMEOUT;
     if (layer.uses_weir || layer.is_profiled)
         turn_on();
     return MPI_SUCCESS;

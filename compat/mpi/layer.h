@@ -9,6 +9,7 @@ typedef struct {
     bool is_on; /* otherwise every call goes straight to the MPI */
     bool uses_weir, is_profiled, is_threaded;
     bool takes_host_collectives;
+    bool has_timeout; /* on any rank */
     int tag_limit;
     MPI_Comm self; /* a copy of MPI_COMM_SELF that returns its errors */
     pthread_mutex_t mutex;

@@ -43,6 +43,7 @@ static void send_notes(weir_team_t *team, const weir_statement_t *statement)
     const int next = (comm->rank + 1) % comm->size;
     const int previous = (comm->rank + comm->size - 1) % comm->size;
     team->statements_missing = tells_node ? team->seats - (weir_seat_of(team, previous) >= 0) : 1;
+    team->seats_unheard = tells_node ? (1u << team->seats) - 1 - (1u << team->seat) : 0;
     if (!weir_comm_is_open(comm))
         return;
     if (tells_node)
@@ -71,8 +72,10 @@ static bool compare_notes(weir_team_t *team)
         if (heard->note.statement.serial != team->serial)
             continue;
         compare(team, &heard->note.statement, heard->source);
-        team->can_all_fold &=
-            heard->note.statement.can_fold || weir_seat_of(team, heard->source) < 0;
+        const int seat = weir_seat_of(team, heard->source);
+        team->can_all_fold &= heard->note.statement.can_fold || seat < 0;
+        if (team->seats_unheard && seat >= 0)
+            team->seats_unheard &= ~(1u << seat);
         if (heard->note.host_board.bytes && weir_comm_is_open(comm))
             weir_comm_check(
                 comm, weir_host_board_map(&heard->note.host_board, comm->size, &team->host_board));
@@ -148,6 +151,16 @@ bool weir_agreement_advance(weir_team_t *team)
     if (!is_over && team->may_rouse)
         rouse_peers(team);
     return is_over;
+}
+
+int weir_agreement_awaited_rank(const weir_team_t *team)
+{
+    const weir_comm_t *comm = team->attachment.comm;
+    if (weir_uses_host_board(team, team->serial))
+        return weir_host_board_missing_rank(&team->host_board);
+    if (team->seats_unheard)
+        return team->neighbours[__builtin_ctz(team->seats_unheard)];
+    return team->statements_missing ? (comm->rank + comm->size - 1) % comm->size : -1;
 }
 
 const weir_statement_t *weir_agreement_peek(const weir_team_t *team, uint64_t serial)

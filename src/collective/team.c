@@ -234,17 +234,17 @@ static void describe(weir_attachment_t *attachment, bool by_kernel, uint32_t det
                      size_t room)
 {
     const weir_team_t *team = team_at(attachment);
-    int rank = by_kernel ? (int)(detail / WEIR_COLLECTIVES) - 1
-                         : weir_host_board_missing_rank(&team->host_board);
+    int rank = by_kernel ? (int)(detail / WEIR_COLLECTIVES) - 1 : weir_agreement_awaited_rank(team);
     if (rank < 0 && !by_kernel)
         rank = weir_executor_awaited_rank(&team->executor);
     char who[24] = "another rank";
     if (rank >= 0)
         snprintf(who, sizeof who, "rank %d", rank);
-    snprintf(
-        text, room, "%s in %s (%s)", who,
-        weir_collective_names[by_kernel ? detail % WEIR_COLLECTIVES : team->call.signature.kind],
-        by_kernel ? "in a kernel" : "on the CPU");
+    const char *call = attachment->comm->barrier_stands_for;
+    if (!call)
+        call = weir_collective_names[by_kernel ? detail % WEIR_COLLECTIVES
+                                               : team->call.signature.kind];
+    snprintf(text, room, "%s in %s (%s)", who, call, by_kernel ? "in a kernel" : "on the CPU");
 }
 
 static void abort_team(weir_attachment_t *attachment)

@@ -75,8 +75,9 @@ typedef struct {
     bool is_running, has_schedule, is_served, is_gated, has_told_end;
     uint64_t serial; /* how many it has finished */
     int statements_missing;
-    bool can_all_fold; /* of the neighbours that have spoken */
-    bool may_rouse;    /* the peers, once it is `rouse_at` */
+    unsigned seats_unheard; /* a bit for each whose note is due */
+    bool can_all_fold;      /* of the neighbours that have spoken */
+    bool may_rouse;         /* the peers, once it is `rouse_at` */
     uint64_t rouse_at;
     weir_collective_t call;
     weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS];
@@ -139,6 +140,9 @@ void weir_agreement_hear(weir_team_t *team, int source, const weir_statement_not
 
 /* Returns whether all that this rank is to hear have been compared. A difference aborts. */
 bool weir_agreement_advance(weir_team_t *team);
+
+/* A rank that the call waits to hear from, or -1. */
+int weir_agreement_awaited_rank(const weir_team_t *team);
 
 /* What some peer has said of the next collective, whose serial that is, or NULL. */
 const weir_statement_t *weir_agreement_peek(const weir_team_t *team, uint64_t serial);

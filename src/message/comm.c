@@ -1,14 +1,11 @@
-/* Finding, aborting and destroying communicators. */
+/* Finding and destroying communicators. */
 #include "message/comm.h"
 
 #include "base/log.h"
 #include "message/attachment.h"
 #include "message/match.h"
 #include "message/request.h"
-#include "profile/profile.h"
-#include "transport/network.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* A context is a slot below a count of its uses, so a late message never finds a new owner. */
@@ -31,8 +28,6 @@ weir_status_t weir_comm_register(weir_comm_t *comm)
         }
     }
     bool is_registered = weir_link_is_listed(&comm->link);
-    if (!comm->name[0])
-        snprintf(comm->name, sizeof comm->name, "#%u", (comm->context + 1) / 2);
     weir_engine_unlock();
     return is_registered
                ? WEIR_OK
@@ -101,82 +96,6 @@ weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, 
     return WEIR_OK;
 }
 
-/* Aborting ----------------------------------------------------------------------------------- */
-
-static void fail_one(weir_comm_t *comm, weir_status_t status)
-{
-    weir_error_keep(&comm->failure, status);
-    weir_match_discard(comm);
-    weir_list_for_each (link, &comm->requests)
-        weir_request_abort(weir_container_of(link, weir_request_t, comm_link));
-    weir_attachments_abort(comm);
-}
-
-void weir_comm_fail_locally(weir_comm_t *comm, weir_status_t status)
-{
-    if (!weir_comm_is_open(comm))
-        return;
-    fail_one(comm, status);
-    weir_log(WEIR_LOG_INFO, "%s", comm->failure.text);
-    if (comm->sibling)
-        fail_one(comm->sibling, weir_error_raise(&comm->failure));
-    if (!is_winding_up) {
-        weir_profile_report_failure();
-        weir_error_raise(&comm->failure);
-    }
-}
-
-void weir_comm_fail(weir_comm_t *comm, weir_status_t status)
-{
-    if (!weir_comm_is_open(comm))
-        return;
-    weir_comm_fail_locally(comm, status);
-    weir_error_t news = comm->failure;
-    if (status != WEIR_ERR_ABORTED) {
-        news.status = WEIR_OK;
-        weir_error_keep(&news, weir_fail(WEIR_ERR_ABORTED, "rank %d failed: %s", comm->rank,
-                                         comm->failure.text));
-    }
-    for (int rank = 0; rank < comm->size; rank++) {
-        weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_ABORT, 0);
-        if (!comm->members[rank].peer->process)
-            weir_network_insist_on_room(comm->members[rank].peer->channel->network);
-        weir_comm_tell(comm, rank, &head, sizeof head, &news, sizeof news);
-        weir_rouse(comm, rank);
-    }
-    weir_error_raise(&comm->failure);
-}
-
-void weir_comm_fail_all(weir_status_t status)
-{
-    weir_error_t error = {0};
-    weir_error_keep(&error, status);
-    weir_list_for_each (link, &comms)
-        weir_comm_fail(weir_container_of(link, weir_comm_t, link), weir_error_raise(&error));
-    weir_error_raise(&error);
-}
-
-weir_status_t weir_comm_abort(weir_comm_t *comm)
-{
-    WEIR_REQUIRE_POINTER(comm);
-    weir_engine_lock();
-    weir_comm_fail(comm, weir_fail(WEIR_ERR_ABORTED, "rank %d aborted communicator %s", comm->rank,
-                                   comm->name));
-    weir_engine_unlock();
-    return WEIR_OK;
-}
-
-weir_status_t weir_comm_error(weir_comm_t *comm)
-{
-    WEIR_REQUIRE_POINTER(comm);
-    weir_engine_lock();
-    weir_engine_poll();
-    weir_status_t status = comm->failure.status != WEIR_OK ? weir_error_raise(&comm->failure)
-                                                           : weir_error_take(&comm->late_error);
-    weir_engine_unlock();
-    return status;
-}
-
 /* Destroying --------------------------------------------------------------------------------- */
 
 void weir_comm_collect(weir_comm_t *comm)
@@ -187,15 +106,18 @@ void weir_comm_collect(weir_comm_t *comm)
 
 static void retire(weir_comm_t *comm)
 {
-    weir_list_for_each (link, &comm->requests)
-        weir_request_end_quarantine(weir_container_of(link, weir_request_t, comm_link));
+    weir_comm_end_quarantine(comm);
     weir_attachments_retire(comm);
     leave_registry(comm);
     weir_comm_collect(comm);
 }
 
-void weir_comm_closed_by_peer(weir_comm_t *comm)
+void weir_comm_closed_by(weir_comm_t *comm, int rank)
 {
+    weir_member_t *member = &comm->members[rank];
+    if (member->has_closed)
+        return;
+    member->has_closed = member->has_stopped = true;
     if (--comm->open_local_ranks == 0)
         retire(comm);
 }
@@ -203,16 +125,6 @@ void weir_comm_closed_by_peer(weir_comm_t *comm)
 static bool is_idle(void *comm)
 {
     return ((weir_comm_t *)comm)->incomplete == 0;
-}
-
-static bool has_aborted_kernels(const weir_comm_t *comm)
-{
-    weir_list_for_each (link, &comm->requests) {
-        const weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
-        if (request->is_quarantined && request->job.gpu)
-            return true;
-    }
-    return false;
 }
 
 static void close_comm(weir_comm_t *comm)
@@ -260,7 +172,7 @@ static void drain_and_close(weir_comm_t *comm)
     weir_engine_wait(is_idle, inner);
     weir_engine_wait(is_idle, comm);
     /* Kernels that were enqueued before an abort still run, and may still move data. */
-    if (has_aborted_kernels(comm) || has_aborted_kernels(inner)) {
+    if (weir_comm_has_aborted_kernels(comm) || weir_comm_has_aborted_kernels(inner)) {
         weir_engine_unlock();
         weir_gpu_sync_all();
         weir_engine_lock();
@@ -307,6 +219,11 @@ static bool all_are_idle(void *unused)
         if (!is_idle(weir_container_of(link, weir_comm_t, link)))
             return false;
     return true;
+}
+
+bool weir_comms_are_winding_up(void)
+{
+    return is_winding_up;
 }
 
 void weir_comms_wind_up(void)

@@ -11,7 +11,9 @@ typedef struct {
     weir_peer_t *peer;
     uint32_t context;
     int world_rank; /* for the profile; MPI_UNDEFINED outside MPI_COMM_WORLD */
-    bool has_missed_message;
+    bool has_missed_message, has_missed_abort;
+    bool has_stopped; /* in this node: it touches nothing that the abort cut short */
+    bool has_closed;  /* in this node: it has destroyed the communicator */
 } weir_member_t;
 
 struct weir_comm {
@@ -23,7 +25,7 @@ struct weir_comm {
     weir_link_t link, requests;
     size_t unawaited, incomplete;
     weir_error_t failure, late_error;
-    bool is_destroyed;
+    bool is_destroyed, has_told_stopped;
     int open_local_ranks; /* until they close it, they may write to its rings and tickets */
 
     /* Plans, windows and collectives talk on an inner communicator, out of the program's sight. The
@@ -33,6 +35,10 @@ struct weir_comm {
     weir_link_t attachments, notes; /* of the inner one; the notes await their attachment */
     uint32_t last_topic;
     unsigned objects; /* plans and windows */
+
+    /* The MPI's blocking collective that libweir-mpi is in, for the watchdog. No lock. */
+    _Atomic(const char *) mpi_call, barrier_stands_for;
+    atomic_uint_fast64_t mpi_call_since;
 
     /* The matcher's. */
     size_t posted[WEIR_PATTERNS], unexpected;
@@ -70,8 +76,7 @@ static inline void weir_comm_tell(const weir_comm_t *comm, int to, const void *h
 weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, int peer, int tag,
                                  bool allows_wildcards);
 
-/* Like weir_comm_create, with a single collective. Fails on all ranks unless the channel has them.
- */
+/* A cheaper weir_comm_create. Fails on all ranks unless the channel has them. */
 weir_status_t weir_comm_derive(weir_channel_t *channel, MPI_Comm mpi, weir_comm_t **comm);
 
 weir_status_t weir_comm_register(weir_comm_t *comm);
@@ -91,7 +96,14 @@ static inline void weir_comm_check(weir_comm_t *comm, weir_status_t status)
         weir_comm_fail(comm, status);
 }
 
-void weir_comm_closed_by_peer(weir_comm_t *comm);
+bool weir_comm_has_aborted_kernels(const weir_comm_t *comm);
+void weir_comm_end_quarantine(weir_comm_t *comm);
+
+/* Now and then, once it has failed. */
+void weir_comm_follow_up_abort(weir_comm_t *comm);
+
+/* A rank of the node has destroyed it, or is gone. That may free it. */
+void weir_comm_closed_by(weir_comm_t *comm, int rank);
 
 /* Frees a destroyed communicator once nothing refers to it. */
 void weir_comm_collect(weir_comm_t *comm);
@@ -99,5 +111,6 @@ void weir_comm_collect(weir_comm_t *comm);
 /* At MPI_Finalize: before the channels go, and after. */
 void weir_comms_wind_up(void);
 void weir_comms_disconnect(void);
+bool weir_comms_are_winding_up(void);
 
 #endif

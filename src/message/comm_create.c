@@ -12,6 +12,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF first, while MPI still works. */
 static int finalize(MPI_Comm self, int key, void *value, void *extra)
@@ -126,6 +127,13 @@ static weir_status_t find_channel(weir_comm_t *comm, MPI_Comm mpi, int *ranks)
     return WEIR_OK;
 }
 
+/* By its first rank's count, so that all ranks call it the same. */
+static void name_by_default(weir_comm_t *comm)
+{
+    if (!comm->name[0])
+        snprintf(comm->name, sizeof comm->name, "#%u", (comm->members[0].context + 1) / 2);
+}
+
 /* `scratch` has two ints a rank. The last agreement keeps any rank from sending too early. */
 static weir_status_t connect_members(weir_comm_t *comm, MPI_Comm mpi, int *scratch)
 {
@@ -137,6 +145,7 @@ static weir_status_t connect_members(weir_comm_t *comm, MPI_Comm mpi, int *scrat
     weir_engine_lock();
     for (int i = 0; i < comm->size; i++)
         comm->members[i].context = (uint32_t)scratch[i];
+    name_by_default(comm);
     /* The peers cannot have been told of a failure before this. */
     weir_status_t status = weir_error_raise(&comm->failure);
     if (status == WEIR_OK && comm->sibling)
@@ -285,34 +294,43 @@ static weir_comm_t *register_on_channel(weir_channel_t *channel, MPI_Comm mpi, i
 /* What a peer sends before this rank has the contexts only waits in the matcher. */
 weir_status_t weir_comm_derive(weir_channel_t *channel, MPI_Comm mpi, weir_comm_t **comm)
 {
-    enum { OUTER, INNER, IS_READY, WORDS };
+    enum { OUTER, INNER, BOTH };
     int size = 0;
     PMPI_Comm_size(mpi, &size);
-    uint32_t(*cards)[WORDS] = calloc((size_t)size, sizeof *cards);
-    if (!cards)
-        return weir_fail_memory("a communicator");
-    weir_comm_t *made[] = {register_on_channel(channel, mpi, size, (int *)cards),
-                           register_on_channel(channel, mpi, size, (int *)cards)};
-    bool is_ready = made[OUTER] && made[INNER];
-    uint32_t own[WORDS] = {is_ready ? made[OUTER]->context : 0, is_ready ? made[INNER]->context : 0,
-                           is_ready};
+    uint32_t(*contexts)[BOTH] = calloc((size_t)size, sizeof *contexts);
+    weir_comm_t *made[BOTH] = {NULL};
+    for (int i = OUTER; contexts && i < BOTH; i++)
+        made[i] = register_on_channel(channel, mpi, size, (int *)contexts);
+    const bool is_ready = made[OUTER] && made[INNER];
     if (is_ready)
         pair(made[OUTER], made[INNER]);
-    is_ready &=
-        PMPI_Allgather(own, WORDS, MPI_UINT32_T, cards, WORDS, MPI_UINT32_T, mpi) == MPI_SUCCESS;
-    for (int i = 0; is_ready && i < size; i++) {
-        made[OUTER]->members[i].context = cards[i][OUTER];
-        made[INNER]->members[i].context = cards[i][INNER];
-        is_ready = cards[i][IS_READY];
+    weir_status_t status = weir_agree(
+        mpi,
+        is_ready
+            ? WEIR_OK
+            : weir_fail(
+                  WEIR_ERR_UNSUPPORTED,
+                  "a rank is of another job, has too many communicators, or is out of memory"));
+    if (is_ready && status == WEIR_OK)
+        status =
+            weir_check_mpi("MPI_Allgather",
+                           PMPI_Allgather((uint32_t[]){made[OUTER]->context, made[INNER]->context},
+                                          BOTH, MPI_UINT32_T, contexts, BOTH, MPI_UINT32_T, mpi));
+    if (is_ready && status == WEIR_OK) {
+        weir_engine_lock();
+        for (int rank = 0; rank < size; rank++)
+            for (int i = OUTER; i < BOTH; i++)
+                made[i]->members[rank].context = contexts[rank][i];
+        name_by_default(made[OUTER]);
+        memcpy(made[INNER]->name, made[OUTER]->name, sizeof made[INNER]->name);
+        weir_engine_unlock();
     }
-    free(cards);
-    *comm = is_ready ? made[OUTER] : NULL;
-    for (int i = OUTER; !is_ready && i <= INNER; i++) {
+    free(contexts);
+    *comm = status == WEIR_OK ? made[OUTER] : NULL;
+    for (int i = OUTER; status != WEIR_OK && i < BOTH; i++) {
         if (made[i])
             weir_comm_unregister(made[i]);
         free(made[i]);
     }
-    return is_ready ? WEIR_OK
-                    : weir_fail(WEIR_ERR_UNSUPPORTED,
-                                "a rank is of another job, or has too many communicators");
+    return status;
 }

@@ -102,6 +102,14 @@ static void update_urgency(weir_request_t *request)
     weir_engine_set_urgent(&request->is_urgent, keeps_gpu_waiting_for_cpu(request));
 }
 
+/* Only a request that the watchdog has begun to time reads the clock. */
+static void note_movement(weir_request_t *request)
+{
+    if (request->quiet_since && request->waiter_moved_at)
+        *request->waiter_moved_at = weir_now();
+    request->quiet_since = 0;
+}
+
 bool weir_request_advance(weir_request_t *request)
 {
     if (request->is_complete)
@@ -121,7 +129,7 @@ bool weir_request_advance(weir_request_t *request)
         weir_list_remove(&request->task.link);
     }
     if (moved || turn == WEIR_TURN_MOVED)
-        request->quiet_since = 0;
+        note_movement(request);
     update_urgency(request);
     weir_request_release(request);
     return moved || turn == WEIR_TURN_MOVED;
@@ -146,6 +154,7 @@ weir_turn_t weir_request_complete(weir_request_t *request)
     /* libweir-mpi looks at it without the lock. */
     __atomic_store_n(&request->is_complete, true, __ATOMIC_RELAXED);
     weir_list_remove(&request->task.link);
+    note_movement(request);
     if (request->job.gpu)
         weir_job_close(&request->job);
     if (request->job.stub.generation && !weir_ticket_is_done(request->job.stub))
@@ -276,6 +285,8 @@ void weir_request_mark_awaited(weir_request_t *request, weir_stream_t *stream)
     if (!stream)
         return;
     request->awaited_on = stream;
+    request->waiter_moved_at = &stream->moved_at;
+    request->starts_before_wait = stream->starts_enqueued;
     stream->holders++;
     weir_request_report_late(request);
     update_urgency(request);

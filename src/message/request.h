@@ -60,10 +60,11 @@ struct weir_request {
     weir_chore_t map_chore, bulk_chore;
     weir_network_leg_t *network_leg;
     uint64_t deadline;
-    uint64_t quiet_since; /* the watchdog's */
-    bool is_watched;      /* as if it were awaited: it is one of several, of which any will do */
-    bool is_errand;       /* its attachment answers to the watchdog for it */
-    int network_tag;      /* 0 but between its grant and the end of its network leg */
+    /* The watchdog's. A waiter, which is a stream or a thread, moves if any request does. */
+    uint64_t quiet_since, *waiter_moved_at, starts_before_wait;
+    bool is_watched; /* as if it were awaited: it is one of several, of which any will do */
+    bool is_errand;  /* its attachment answers to the watchdog for it */
+    int network_tag; /* 0 but between its grant and the end of its network leg */
 
     /* These are not zeroed at first, and are set by the phase that needs them. */
     weir_order_t order;

@@ -22,9 +22,7 @@ weir_status_t weir_setup_exchange(weir_comm_t *inner, size_t count, const weir_e
     for (size_t i = 0; i < count; i++) {
         weir_errand_t errand = errands[i];
         errand.tag = WEIR_TAG_SETUP;
-        weir_status_t status = weir_errand_post(inner, &errand, &requests[i]);
-        if (status != WEIR_OK)
-            weir_comm_fail(inner, status);
+        weir_comm_check(inner, weir_errand_post(inner, &errand, &requests[i]));
     }
     for (size_t i = 0; i < count; i++)
         weir_engine_wait(weir_errand_finish, &requests[i]);

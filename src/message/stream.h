@@ -27,6 +27,7 @@ struct weir_stream {
     weir_link_t markers;
     weir_task_t watch;
     weir_error_t late_error;
+    uint64_t starts_enqueued, starts_reached, moved_at; /* for the watchdog */
 };
 
 /* Checks the stream argument of `function`. Sets *actual to NULL for WEIR_NOW. */

@@ -27,6 +27,7 @@ static weir_status_t launch(weir_stream_t *stream, const weir_batch_t *batch)
 static void on_request_reached(weir_marker_t *marker)
 {
     weir_request_t *request = weir_container_of(marker, weir_request_t, marker);
+    request->stream->starts_reached++;
     weir_request_start(request);
     weir_request_release(request);
 }
@@ -34,6 +35,7 @@ static void on_request_reached(weir_marker_t *marker)
 static void add_start(weir_batch_t *batch, weir_request_t *request)
 {
     request->holders++;
+    request->stream->starts_enqueued++;
     request->marker = (weir_marker_t){.stub = request->job.stub, .on_reached = on_request_reached};
     weir_stream_mark(request->stream, &request->marker);
     weir_batch_add(batch, &request->job, &request->stream->queue,

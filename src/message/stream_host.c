@@ -11,6 +11,7 @@ static void start(weir_request_t *request)
 static void run_start(void *request)
 {
     weir_engine_lock();
+    ((weir_request_t *)request)->stream->starts_reached++;
     start(request);
     weir_engine_do_chores();
     weir_request_release(request);
@@ -39,7 +40,9 @@ static weir_status_t enqueue(weir_stream_t *stream, void (*fn)(void *), void *ar
 weir_status_t weir_host_stream_start(weir_request_t *request)
 {
     request->holders++;
-    return enqueue(request->stream, run_start, request);
+    WEIR_TRY(enqueue(request->stream, run_start, request));
+    request->stream->starts_enqueued++;
+    return WEIR_OK;
 }
 
 weir_status_t weir_host_stream_wait(weir_stream_t *stream, const weir_wait_t *wait)

@@ -62,6 +62,10 @@ void weir_wait_finish_copy(weir_wait_t *wait)
 static weir_status_t wait_now(const weir_wait_t *wait)
 {
     weir_wait_t progress = *wait;
+    uint64_t moved_at = 0;
+    for (size_t i = 0; i < wait->count; i++)
+        if (wait->requests[i] && !wait->requests[i]->is_complete)
+            wait->requests[i]->waiter_moved_at = &moved_at; /* they are complete before it goes */
     weir_engine_wait(are_complete, &progress);
     fill_envelopes(wait);
     for (size_t i = 0; i < wait->count; i++)

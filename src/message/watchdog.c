@@ -135,13 +135,23 @@ static void list_near_misses(const weir_comm_t *comm, int peer, int tag)
                                         &search);
 }
 
+/* A stream comes to a wait only after all the calls that were enqueued before it. */
+static bool is_waited_for(const weir_request_t *request)
+{
+    const weir_stream_t *stream = request->awaited_on;
+    return !request->is_complete && (!request->is_unawaited || request->is_watched) &&
+           request->job.is_started && !request->is_errand &&
+           (!stream || stream->starts_reached >= request->starts_before_wait);
+}
+
 static void look_at_requests(look_t *look, const weir_comm_t *comm, weir_error_t *verdict)
 {
     weir_list_for_each (link, &comm->requests) {
         weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
-        if (request->is_complete || (request->is_unawaited && !request->is_watched) ||
-            !request->job.is_started || request->is_errand)
+        if (!is_waited_for(request))
             continue;
+        if (request->quiet_since && request->waiter_moved_at)
+            request->quiet_since = weir_max(request->quiet_since, *request->waiter_moved_at);
         stall_t stall;
         if (!time_wait(look, &request->quiet_since, &stall))
             continue;
@@ -179,6 +189,20 @@ static void look_at_blocked_calls(look_t *look, const weir_comm_t *comm, weir_er
             weir_log(WEIR_LOG_WARN, "weir_comm_create has waited %" PRIu64 " s for its other ranks",
                      stall.quiet / WEIR_SECOND);
     }
+}
+
+/* The MPI cannot be made to return, so this is only reported. */
+static void look_at_mpi_call(const look_t *look, weir_comm_t *comm)
+{
+    const char *call = comm->mpi_call;
+    uint64_t since = 0;
+    stall_t stall;
+    if (!call || atomic_compare_exchange_strong(&comm->mpi_call_since, &since, look->now))
+        return;
+    if (time_wait(look, &since, &stall) && stall.is_new)
+        weir_log(WEIR_LOG_WARN,
+                 "on communicator %s, rank %d has waited %" PRIu64 " s for the other ranks in %s",
+                 comm->name, comm->rank, stall.quiet / WEIR_SECOND, call);
 }
 
 /* Plans, windows and collectives ------------------------------------------------------------- */
@@ -219,12 +243,25 @@ static void look_at(look_t *look, weir_comm_t *comm, bool has_deaths)
         look_at_ranks(comm, &verdict);
     look_at_requests(look, comm, &verdict);
     look_at_blocked_calls(look, comm, &verdict);
+    look_at_mpi_call(look, comm);
     weir_list_for_each (link, &comm->attachments)
         look_at_attachment(look, weir_container_of(link, weir_attachment_t, link), &verdict);
     if (verdict.status == WEIR_OK)
         return;
     weir_log(WEIR_LOG_WARN, "%s", verdict.text);
     weir_comm_fail(comm, weir_error_raise(&verdict));
+}
+
+/* One at a time, as the last frees the communicator. */
+static void close_for_the_dead(weir_comm_t *comm)
+{
+    for (int rank = 0; rank < comm->size; rank++) {
+        if (comm->members[rank].has_closed ||
+            !weir_process_is_gone(comm->members[rank].peer->process))
+            continue;
+        weir_comm_closed_by(comm, rank);
+        return;
+    }
 }
 
 void weir_watchdog_look(void)
@@ -234,9 +271,15 @@ void weir_watchdog_look(void)
     look_t look = {.now = now, .since_last = now - last_look};
     last_look = now;
     const bool has_deaths = weir_process_find_dead();
-    weir_list_for_each (link, weir_comms())
-        if (weir_comm_is_open(weir_container_of(link, weir_comm_t, link)))
-            look_at(&look, weir_container_of(link, weir_comm_t, link), has_deaths);
+    weir_list_for_each (link, weir_comms()) {
+        weir_comm_t *comm = weir_container_of(link, weir_comm_t, link);
+        if (weir_comm_is_open(comm))
+            look_at(&look, comm, has_deaths);
+        else if (comm->failure.status != WEIR_OK && !weir_comms_are_winding_up())
+            weir_comm_follow_up_abort(comm);
+        if (has_deaths && !weir_comm_is_open(comm))
+            close_for_the_dead(comm);
+    }
     look_at_blocked_calls(&look, NULL, NULL);
     if (look.reported > MOST_WAITS_LISTED)
         weir_log(WEIR_LOG_WARN, "and for %u more", look.reported - MOST_WAITS_LISTED);

@@ -89,7 +89,9 @@ void weir_wire_deliver(weir_peer_t *peer, const void *message, size_t bytes)
     }
     weir_comm_t *comm = weir_comm_of_context(head->context);
     if (comm && head->kind == WEIR_WIRE_CLOSED)
-        weir_comm_closed_by_peer(comm);
+        weir_comm_closed_by(comm, head->source);
+    else if (comm && head->kind == WEIR_WIRE_STOPPED)
+        comm->members[head->source].has_stopped = true;
     else if (comm && weir_comm_is_open(comm))
         deliver_to_comm(comm, peer, head, bytes);
     else

@@ -22,6 +22,7 @@ typedef enum {
     WEIR_WIRE_CANCELLED, /* the answer, if it was still unmatched */
     WEIR_WIRE_NOTE,      /* for the attachment whose topic is the tag; its text follows */
     WEIR_WIRE_ABORT,     /* a weir_error_t follows the head */
+    WEIR_WIRE_STOPPED,   /* since the abort, nothing of the rank's touches what messages held */
     WEIR_WIRE_CLOSED,    /* the rank has destroyed the communicator, and its kernels are done */
 } weir_wire_kind_t;
 

@@ -83,9 +83,12 @@ static weir_kernel_t shape_kernel(const weir_gpu_t *gpu, const weir_typemap_laun
     uint64_t blocks = weir_min(weir_divide_up(launch->bytes, share),
                                (uint64_t)BLOCKS_A_PROCESSOR * gpu->device->processors);
     uint64_t threads = weir_round_up(weir_divide_up(launch->bytes, launch->unit), 32);
-    return (weir_kernel_t){WEIR_KERNEL_TYPEMAP, (unsigned)blocks,
-                           (unsigned)weir_min(threads, WEIR_LONE_BLOCK_THREADS), launch,
-                           sizeof *launch, false};
+    return (weir_kernel_t){WEIR_KERNEL_TYPEMAP,
+                           (unsigned)blocks,
+                           (unsigned)weir_min(threads, WEIR_LONE_BLOCK_THREADS),
+                           launch,
+                           sizeof *launch,
+                           false};
 }
 
 static weir_status_t run(weir_gpu_t *gpu, weir_typemap_launch_t *launch)

@@ -21,7 +21,7 @@ weir_status_t weir_private_settings(const weir_settings_t **settings);
 bool weir_private_supports_gpus(void);
 bool weir_private_sees_gpu(void);
 
-/* Like weir_comm_create, with a single collective of the MPI's. Fails on all ranks, with
+/* Like weir_comm_create, with two small collectives of the MPI's. Fails on all ranks, with
  * WEIR_ERR_UNSUPPORTED, unless they are all in `parent`. */
 weir_status_t weir_private_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir_comm_t **comm);
 
@@ -29,6 +29,12 @@ bool weir_private_comm_spans_nodes(const weir_comm_t *comm);
 
 /* For error texts and reports of hangs. */
 void weir_private_comm_rename(weir_comm_t *comm, const char *name);
+
+/* The watchdog reports this blocking collective of the MPI's if it lasts. NULL ends it. */
+void weir_private_comm_waits_in_mpi(weir_comm_t *comm, const char *call);
+
+/* A barrier before that call, which unlike it can time out. Reports give it the call's name. */
+weir_status_t weir_private_meet_before(weir_comm_t *comm, const char *call);
 
 /* Threads call it now and then, without a lock, while they wait in Weir. */
 void weir_private_call_while_waiting(void (*fn)(void));

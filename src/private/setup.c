@@ -46,6 +46,22 @@ void weir_private_comm_rename(weir_comm_t *comm, const char *name)
     weir_engine_unlock();
 }
 
+void weir_private_comm_waits_in_mpi(weir_comm_t *comm, const char *call)
+{
+    atomic_store_explicit(&comm->mpi_call_since, 0, memory_order_relaxed);
+    atomic_store_explicit(&comm->mpi_call, call, memory_order_release);
+}
+
+weir_status_t weir_private_meet_before(weir_comm_t *comm, const char *call)
+{
+    comm->sibling->barrier_stands_for = call;
+    weir_profile_mute(true);
+    const weir_status_t status = weir_barrier(comm, WEIR_NOW);
+    weir_profile_mute(false);
+    comm->sibling->barrier_stands_for = NULL;
+    return status;
+}
+
 void weir_private_call_while_waiting(void (*fn)(void))
 {
     weir_engine_call_while_waiting(fn);

@@ -68,10 +68,7 @@ static void post(weir_vector_t *vector, weir_comm_t *comm, weir_errand_t errand)
 {
     errand.peer = comm->rank;
     errand.tag = WEIR_VECTOR_TAG;
-    const weir_status_t status =
-        weir_errand_post(comm, &errand, &vector->requests[vector->in_flight++]);
-    if (status != WEIR_OK)
-        weir_comm_fail(comm, status);
+    weir_comm_check(comm, weir_errand_post(comm, &errand, &vector->requests[vector->in_flight++]));
 }
 
 static void copy_block(weir_vector_t *vector, weir_comm_t *comm, char *block, size_t bytes,

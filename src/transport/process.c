@@ -3,7 +3,9 @@
 #include "base/thread.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/uio.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -96,4 +98,18 @@ bool weir_process_find_dead(void)
         found |= weir_process_has_died(process);
     }
     return found;
+}
+
+bool weir_process_is_gone(const weir_process_t *process)
+{
+    char text[4096];
+    if (!weir_process_has_died(process))
+        return false;
+    snprintf(text, sizeof text, "/proc/%d/status", process->key.pid);
+    FILE *status = fopen(text, "re");
+    if (!status)
+        return errno == ENOENT;
+    text[fread(text, 1, sizeof text - 1, status)] = '\0';
+    fclose(status);
+    return strstr(text, "\nState:\tZ") && strstr(text, "\nThreads:\t1\n");
 }

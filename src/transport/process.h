@@ -47,6 +47,9 @@ void weir_process_end_life(const weir_process_t *own);
 /* Brings each doorbell's `has_died` up to date, and returns whether any is set. */
 bool weir_process_find_dead(void);
 
+/* It has died, and all its threads have ended, which ends its kernels too. False for NULL. */
+bool weir_process_is_gone(const weir_process_t *process);
+
 void weir_process_wake(const weir_process_t *process);
 
 /* Copies from its memory. That needs the right to trace it, and fails on some pinned memory. */

@@ -32,10 +32,11 @@ library_test(failures-stream-waits RANKS 2 SUITES failures lasting ON unkind LAB
 library_test(crowd RANKS 64 SUITES crowd ON host LABELS large)
 library_test(crowd-split RANKS 64 SUITES crowd ENV WEIR_RANKS_PER_NODE=8 ON host LABELS large)
 
-set(death ${CMAKE_CURRENT_SOURCE_DIR}/death.sh 4 ${program})
-weir_add_test(NAME death-unkind LABELS host ENV WEIR_UNKIND=1 COMMAND ${death})
-weir_add_test(NAME death-split LABELS host ENV WEIR_RANKS_PER_NODE=2 COMMAND ${death})
-weir_add_test(NAME death-gpu LABELS gpu ENV TEST_GPU=1 COMMAND ${death})
+set(death ${CMAKE_CURRENT_SOURCE_DIR}/death.sh)
+weir_add_test(NAME death-unkind LABELS host ENV WEIR_UNKIND=1 COMMAND ${death} 5 ${program})
+weir_add_test(NAME death-split LABELS host ENV WEIR_RANKS_PER_NODE=2
+  COMMAND ${death} 4 ${program})
+weir_add_test(NAME death-gpu LABELS gpu ENV TEST_GPU=1 COMMAND ${death} 5 ${program})
 set(in_own_shm ${CMAKE_CURRENT_SOURCE_DIR}/shared_memory.sh)
 weir_add_test(NAME shm-small LABELS host many-ranks COMMAND ${in_own_shm} small 8 ${program})
 weir_add_test(NAME shm-full LABELS host many-ranks COMMAND ${in_own_shm} full 8 ${program})

@@ -74,6 +74,25 @@ static void lose_a_rank(traffic_t *traffic, weir_comm_t **comms, int size, pid_t
     pthread_join(killer, NULL);
 }
 
+/* The dead rank will never destroy the communicator whose rings it was to fill. */
+static void lose_a_rank_amid_messages(weir_comm_t **comms, int size, pid_t pid)
+{
+    buffer_t buffer = buffer_filled(PAGEABLE, 16 * MIB, rank);
+    strand_messages(buffer, size - 1, comms[size]);
+    if (rank == size - 1)
+        pause();
+    CHECK(rank != 0 || kill(pid, SIGKILL) == 0);
+    while (weir_comm_error(comms[size]) == WEIR_OK)
+        usleep(1000);
+    CHECK_OK(weir_comm_destroy(comms[size]));
+    if (rank == 1)
+        CHECK_OK(weir_send(buffer.at, MIB, 0, 0, comms[size - 1], WEIR_NOW));
+    if (rank != 0)
+        return;
+    CHECK_OK(weir_recv(buffer.at, MIB, 1, 0, comms[size - 1], WEIR_NOW, NULL));
+    CHECK_PATTERN(slice(buffer, 0, MIB), 1);
+}
+
 /* MPI_Finalize calls this after it has ended Weir, and would itself wait for the dead. */
 static int announce_survival(MPI_Comm self, int key, void *value, void *extra)
 {
@@ -84,7 +103,7 @@ static int announce_survival(MPI_Comm self, int key, void *value, void *extra)
     _exit(0);
 }
 
-TEST(death, dead_ranks_are_named_and_the_others_go_on, 2, NEEDS_NO_MPS | NEEDS_FIRST_USE)
+TEST(death, dead_ranks_are_named_and_the_others_go_on, 3, NEEDS_NO_MPS | NEEDS_FIRST_USE)
 {
     weir_comm_t *comms[MOST_RANKS + 1];
     int pids[MOST_RANKS];
@@ -107,7 +126,9 @@ TEST(death, dead_ranks_are_named_and_the_others_go_on, 2, NEEDS_NO_MPS | NEEDS_F
     const bool is_split = weir_settings.ranks_per_node;
     traffic_t traffic =
         traffic_create(DEVICE, is_split ? 100 : 4 * MIB, stream_create(DEVICE_STREAM));
-    for (int size = ranks; size > (is_split ? ranks - 1 : 1); size--)
+    if (!is_split)
+        lose_a_rank_amid_messages(comms, ranks, pids[ranks - 1]);
+    for (int size = ranks - !is_split; size > (is_split ? ranks - 1 : 1); size--)
         lose_a_rank(&traffic, comms, size, pids[size - 1]);
     MPI_Finalize();
 }

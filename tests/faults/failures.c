@@ -6,6 +6,7 @@
 #include "faults/sabotage.h"
 #include "faults/traffic.h"
 #include "library/collective_case.h"
+#include "message/comm.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -219,4 +220,25 @@ TEST(failures, no_message_takes_the_place_of_one_that_was_lost, 2, 0)
             has_struck = on_any_rank(sabotage_end());
         }
     }
+}
+
+TEST(failures, an_abort_arrives_though_the_mailbox_was_full_and_memory_out, 2, NEEDS_ONE_NODE)
+{
+    static char letter[SHORT_BYTES];
+    weir_request_t *request = NULL;
+    if (rank == 1)
+        weir_engine_lock();
+    barrier();
+    while (rank == 0 && !weir_channel_is_sending(world->members[1].peer->channel))
+        CHECK_OK(weir_isend(letter, sizeof letter, 1, 0, world, WEIR_NOW, &request));
+    if (rank == 0) {
+        sabotage_begin(SYSTEM_CALLS, 0, true);
+        CHECK_OK(weir_comm_abort(world));
+        CHECK(sabotage_end());
+    }
+    barrier();
+    if (rank == 1)
+        weir_engine_unlock();
+    CHECK_FAILS(weir_recv(NULL, 0, 0, 1, world, WEIR_NOW, NULL), WEIR_ERR_ABORTED,
+                "rank 0 aborted");
 }

@@ -1,6 +1,7 @@
 #include "harness/rig.h"
 
 #include "base/sizes.h"
+#include "engine/progress.h"
 #include "harness/pattern.h"
 
 #include <pthread.h>
@@ -211,6 +212,24 @@ weir_plan_t *plan_shift(buffer_t out, buffer_t in)
     weir_plan_t *plan = NULL;
     CHECK_OK(weir_plan_create(2, transfers, world, &plan));
     return plan;
+}
+
+void strand_messages(buffer_t buffer, int sender, weir_comm_t *comm)
+{
+    weir_request_t *request = NULL;
+    for (size_t at = 0; rank == sender && at < buffer.bytes; at += MIB)
+        CHECK_OK(weir_isend(buffer.at + at, MIB, 0, 0, comm, WEIR_NOW, &request));
+    if (rank == sender) {
+        CHECK_OK(weir_send(NULL, 0, 0, 1, comm, WEIR_NOW));
+        weir_engine_lock();
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+    }
+    if (rank != 0)
+        return;
+    MPI_Recv(NULL, 0, MPI_BYTE, sender, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CHECK_OK(weir_recv(NULL, 0, sender, 1, comm, WEIR_NOW, NULL));
+    for (size_t at = 0; at < buffer.bytes; at += MIB)
+        CHECK_OK(weir_irecv(buffer.at + at, MIB, sender, 0, comm, WEIR_NOW, &request));
 }
 
 void check_envelope(const char *file, int line, const weir_envelope_t *envelope, int source,

@@ -121,6 +121,10 @@ void shift_right(buffer_t out, buffer_t in, int tag, weir_comm_t *comm, stream_t
 weir_transfer_t transfer_of(weir_direction_t direction, buffer_t buffer, int peer, int tag);
 weir_plan_t *plan_shift(buffer_t out, buffer_t in);
 
+/* Leaves rank 0 amid a receive of each MiB from `sender`, which returns with the engine's lock held
+ * and so moves nothing. Only those two need call it. */
+void strand_messages(buffer_t buffer, int sender, weir_comm_t *comm);
+
 void check_envelope(const char *file, int line, const weir_envelope_t *envelope, int source,
                     int tag, size_t length);
 #define CHECK_ENVELOPE(envelope, source, tag, length)                                              \

@@ -1,4 +1,5 @@
 /* Collectives whose ranks disagree or fail. None may hang, or succeed with wrong data. */
+#include "base/status.h"
 #include "collective/team.h"
 #include "library/collective_case.h"
 
@@ -72,7 +73,13 @@ static weir_status_t differ_in_op(char *in, char *out, bool is_odd_one, weir_str
 /* Both roots only send, so nobody stalls. */
 static weir_status_t differ_in_root(char *in, char *out, bool is_odd_one, weir_stream_t *stream)
 {
-    return weir_broadcast(is_odd_one ? in : out, 8, is_odd_one ? ranks - 1 : 0, world, stream);
+    const int root = is_odd_one ? ranks - 1 : 0;
+    const buffer_t buffer = buffer_filled(DEVICE, 8, rank);
+    (void)in, (void)out;
+    WEIR_TRY(weir_broadcast(buffer.at, 8, root, world, stream));
+    WEIR_TRY(weir_stream_sync(stream));
+    CHECK_PATTERN(buffer, root);
+    return WEIR_OK;
 }
 
 static weir_status_t differ_in_kind(char *in, char *out, bool is_odd_one, weir_stream_t *stream)

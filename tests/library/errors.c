@@ -1,8 +1,10 @@
 /* Misuse, truncation and abort. */
+#include "engine/progress.h"
 #include "harness/rig.h"
 
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { BACKGROUND = 999 };
@@ -216,6 +218,46 @@ TEST(errors, abort_in_mid_transfer_spoils_nothing_else, 1, 0)
         CHECK_OK(weir_stream_sync(stream.weir));
         CHECK_PATTERN(in, LEFT + round);
     }
+}
+
+/* Their rings are all that two CPUs have, and the aborted communicator is still there. */
+TEST(errors, aborted_host_messages_give_their_staging_back, 2, NEEDS_ONE_NODE)
+{
+    buffer_t buffer = buffer_filled(PAGEABLE, 16 * MIB, rank);
+    weir_comm_t *comm = NULL;
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+    strand_messages(buffer, 1, comm);
+    if (rank == 0)
+        CHECK_OK(weir_comm_abort(comm));
+    barrier();
+    if (rank == 1) {
+        weir_engine_unlock();
+        CHECK_OK(weir_send(buffer.at, MIB, 0, 0, world, WEIR_NOW));
+    } else if (rank == 0) {
+        CHECK_OK(weir_recv(buffer.at, MIB, 1, 0, world, WEIR_NOW, NULL));
+        CHECK_PATTERN(slice(buffer, 0, MIB), 1);
+    }
+    while (weir_comm_error(comm) == WEIR_OK)
+        usleep(100);
+    barrier();
+    CHECK_OK(weir_comm_destroy(comm));
+}
+
+TEST(errors, default_names_are_the_same_on_all_ranks, 2, 0)
+{
+    char names[2][32] = {""};
+    weir_comm_t *own = NULL;
+    weir_comm_t *comm = NULL;
+    if (rank == 1) {
+        CHECK_OK(weir_comm_create(MPI_COMM_SELF, NULL, &own));
+        CHECK_OK(weir_comm_destroy(own));
+    }
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+    CHECK_FAILS(weir_send(NULL, 0, ranks, 0, comm, WEIR_NOW), WEIR_ERR_ARGUMENT, "communicator #");
+    CHECK_EQUAL(sscanf(strchr(weir_last_error(), '#'), "%31s", names[rank != 0]), 1);
+    MPI_Bcast(names[0], sizeof names[0], MPI_CHAR, 0, MPI_COMM_WORLD);
+    CHECK(rank == 0 || strcmp(names[0], names[1]) == 0);
+    CHECK_OK(weir_comm_destroy(comm));
 }
 
 TEST(errors, too_many_open_requests_fail_at_once, 1, NEEDS_GPU)

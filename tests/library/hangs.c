@@ -117,6 +117,44 @@ TEST(hangs, what_is_only_pending_does_not_time_out, 1, 0)
     CHECK_PATTERN(in, LEFT);
 }
 
+TEST(hangs, nor_does_a_receive_whose_wait_is_behind_other_work, 1, 0)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t out = buffer_filled(DEVICE, 8, rank);
+    buffer_t in = buffer_create(DEVICE, 8);
+    weir_request_t *requests[2];
+    CHECK_OK(weir_irecv(in.at, 8, LEFT, 0, world, stream.weir, &requests[0]));
+    hold_t *hold = stream_hold(stream);
+    CHECK_OK(weir_isend(out.at, 8, RIGHT, 0, world, stream.weir, &requests[1]));
+    CHECK_OK(weir_wait(2, requests, stream.weir, NULL));
+    usleep(2700 * 1000);
+    hold_release(hold);
+    CHECK_OK(weir_stream_sync(stream.weir));
+    CHECK_PATTERN(in, LEFT);
+}
+
+/* One wait of a thread, and a row of them on a stream. The last message comes after 2.8 s. */
+TEST(hangs, nor_does_a_wait_whose_messages_trickle_in, 2, 0)
+{
+    enum { MESSAGES = 7 };
+    stream_t stream = stream_create(DEVICE_STREAM);
+    weir_request_t *at_once[MESSAGES] = {0};
+    weir_request_t *in_stream[MESSAGES] = {0};
+    for (int i = 0; rank == 0 && i < MESSAGES; i++) {
+        CHECK_OK(weir_irecv(NULL, 0, 1, 0, world, WEIR_NOW, &at_once[i]));
+        CHECK_OK(weir_irecv(NULL, 0, 1, 1, world, stream.weir, &in_stream[i]));
+    }
+    for (int i = 0; i < MESSAGES; i++)
+        CHECK_OK(weir_wait(1, &in_stream[i], stream.weir, NULL));
+    for (int i = 0; rank == 1 && i < MESSAGES; i++) {
+        usleep(400 * 1000);
+        CHECK_OK(weir_send(NULL, 0, 0, 0, world, WEIR_NOW));
+        CHECK_OK(weir_send(NULL, 0, 0, 1, world, WEIR_NOW));
+    }
+    CHECK_OK(weir_wait(MESSAGES, at_once, WEIR_NOW, NULL));
+    CHECK_OK(weir_stream_sync(stream.weir));
+}
+
 /* Run with WEIR_STALL_SECONDS=1 and no timeout. Nothing here fails. ------------------------------
  */
 

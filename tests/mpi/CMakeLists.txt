@@ -22,6 +22,10 @@ layer_test(split-unkind 3 host ENV WEIR_UNKIND=2 WEIR_RANKS_PER_NODE=2 TEST_TYPE
   SUITES point_to_point errors datatypes all_agree_with_the_mpi)
 layer_test(threads-unkind 2 "host;threads" ENV WEIR_UNKIND=3 SUITES threads)
 layer_test(hangs 2 "host;threads" ENV WEIR_MPI=always WEIR_TIMEOUT=1 SUITES hangs)
+layer_test(stalls 2 host ENV WEIR_UNKIND=1 WEIR_STALL_SECONDS=1 SUITES stalls)
+layer_test(timeout-unkind 3 host ENV WEIR_UNKIND=4 WEIR_TIMEOUT=200 WEIR_RANKS_PER_NODE=2
+  SUITES all_agree_with_the_mpi)
+layer_test(hangs-gpu 2 gpu ENV TEST_GPU=1 WEIR_TIMEOUT=1 SUITES hangs)
 layer_test(gpu 4 gpu ENV TEST_GPU=1 SUITES ${all} threads)
 layer_test(split-gpu 4 gpu ENV TEST_GPU=1 WEIR_RANKS_PER_NODE=2 SUITES ${all})
 if(WEIR_HAVE_CUDA)

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { TAG = 7 };
 
@@ -52,6 +53,32 @@ static int gather(MPI_Comm comm)
                        comm);
 }
 
+static int receive(MPI_Comm comm)
+{
+    return MPI_Recv((int[1]){0}, 1, MPI_INT, 1, TAG, comm, MPI_STATUS_IGNORE);
+}
+
+static int wait_for_all(MPI_Comm comm)
+{
+    int data = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Status status;
+    MPI_Irecv(&data, 1, MPI_INT, 1, TAG, comm, &request);
+    return MPI_Waitall(1, &request, &status);
+}
+
+/* The first is the MPI's own. For the second, the ranks would vote in the MPI. */
+static int meet(MPI_Comm comm)
+{
+    return MPI_Barrier(comm);
+}
+
+static int reduce(MPI_Comm comm)
+{
+    static int data[100000];
+    return MPI_Allreduce(MPI_IN_PLACE, data, COUNT_OF(data), MPI_INT, MPI_SUM, comm);
+}
+
 typedef struct {
     int (*call)(MPI_Comm comm);
     const char *name, *words;
@@ -75,7 +102,11 @@ TEST(hangs, each_kind_of_wait_is_explained, 2, 0)
         {.call = wait_for_some, "second", "a receive of 4 bytes from rank 1 with tag 7"},
         {.call = probe, "third", "a message from rank 1 with tag 7 (a probe)"},
         {.call = take, "fourth", "a message from any rank with tag 7 (a probe)"},
-        {.call = gather, "fifth", "rank 1 to send a block of 12 bytes in an MPI collective"}};
+        {.call = gather, "fifth", "rank 1 to send a block of 12 bytes in an MPI collective"},
+        {.call = receive, "sixth", "a receive of 4 bytes from rank 1 with tag 7"},
+        {.call = wait_for_all, "seventh", "a receive of 4 bytes from rank 1 with tag 7"},
+        {.call = meet, "eighth", "rank 1 in MPI_Barrier"},
+        {.call = reduce, "ninth", "rank 1 in MPI_Allreduce"}};
     CHECK_EQUAL(ranks, 2);
     /* Nobody waits for this one, so it may stay quiet for ever. */
     MPI_Request idle = MPI_REQUEST_NULL;
@@ -93,4 +124,19 @@ TEST(hangs, each_kind_of_wait_is_explained, 2, 0)
     CHECK_MPI(MPI_Wait(&idle, MPI_STATUS_IGNORE));
     for (size_t i = 0; i < COUNT_OF(hangs); i++)
         MPI_Comm_free(&hangs[i].comm);
+}
+
+/* Run with WEIR_STALL_SECONDS=1 and no timeout. */
+TEST(stalls, a_collective_that_waits_in_the_mpi_is_reported, 2, 0)
+{
+    int sum = 1;
+    CHECK_MPI(MPI_Barrier(MPI_COMM_WORLD));
+    overhear_begin();
+    if (rank == 1)
+        usleep(2200 * 1000);
+    CHECK_MPI(MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+    const char *log = overhear_end();
+    test_context("%s", log);
+    CHECK_EQUAL(sum, ranks);
+    CHECK_EQUAL(strstr(log, "s for the other ranks in MPI_Allreduce") != NULL, rank != 1);
 }

@@ -6,14 +6,20 @@
 #include <mpi-ext.h>
 #endif
 
+#define IN_MPI(which, call)                                                                        \
+    ((which) != FORM_BLOCKING                        ? (call)                                      \
+     : (error = collective_enter_mpi(own, __func__)) ? error_raise(__func__, comm, error)          \
+                                                     : collective_leave_mpi(own, call))
+
 #define DEFINE_FORM(function, real, which, handle, parameters, arguments, is_plain, description)   \
     int function parameters                                                                        \
     {                                                                                              \
         comm_t *own = comm_of(comm);                                                               \
+        int error = MPI_SUCCESS;                                                                   \
         if (!own)                                                                                  \
             return real arguments;                                                                 \
         if (collective_may_pass() && (is_plain))                                                   \
-            return collective_passed(real arguments);                                              \
+            return collective_passed(IN_MPI(which, real arguments));                               \
         collective_t collective = {.call = __func__,                                               \
                                    .comm = own,                                                    \
                                    .form = (which),                                                \
@@ -21,8 +27,9 @@
                                    UNWRAP description};                                            \
         staged_t staged;                                                                           \
         TRY(collective_begin(&collective, &staged));                                               \
-        return collective.is_done ? MPI_SUCCESS                                                    \
-                                  : collective_end(&collective, &staged, real arguments);          \
+        return collective.is_done                                                                  \
+                   ? MPI_SUCCESS                                                                   \
+                   : collective_end(&collective, &staged, IN_MPI(which, real arguments));          \
     }
 
 /* Parameters and arguments are in parentheses, and each is followed by a comma. `is_plain` tells

@@ -60,6 +60,25 @@ static inline bool collective_may_pass(void)
     return !layer.is_profiled && !layer.takes_host_collectives;
 }
 
+/* These two surround a blocking collective of the MPI's, which Weir can report but not release. So
+ * with WEIR_TIMEOUT the ranks first meet in Weir. The first raises no error. */
+static inline int collective_enter_mpi(const comm_t *comm, const char *call)
+{
+    if (!comm->weir)
+        return MPI_SUCCESS;
+    if (layer.has_timeout)
+        TRY(error_class_of(weir_private_meet_before(comm->weir, call)));
+    weir_private_comm_waits_in_mpi(comm->weir, call);
+    return MPI_SUCCESS;
+}
+
+static inline int collective_leave_mpi(const comm_t *comm, int result)
+{
+    if (comm->weir)
+        weir_private_comm_waits_in_mpi(comm->weir, NULL);
+    return result;
+}
+
 static inline int collective_passed(int result)
 {
     requests_reap();

@@ -177,7 +177,11 @@ int collective_try_weir(collective_t *collective)
     const uint64_t began = layer_clock();
     view_t views[SIDES] = {{0}};
     int votes = open_views(collective, arithmetic.element_bytes, views);
-    int error = PMPI_Allreduce(MPI_IN_PLACE, &votes, 1, MPI_INT, MPI_BOR, collective->comm->mpi);
+    const comm_t *comm = collective->comm;
+    int error = collective_enter_mpi(comm, collective->call);
+    if (error == MPI_SUCCESS)
+        error = collective_leave_mpi(
+            comm, PMPI_Allreduce(MPI_IN_PLACE, &votes, 1, MPI_INT, MPI_BOR, comm->mpi));
     collective->is_done =
         error != MPI_SUCCESS || votes == HAS_GPU_MEMORY || (!votes && layer.takes_host_collectives);
     if (collective->is_done && error == MPI_SUCCESS)
