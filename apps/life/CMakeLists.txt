@@ -12,7 +12,7 @@ add_library(life_engine STATIC
   device/cpu.c device/cpu_kernel.c device/device.c device/host_memory.c
   engine/band.c engine/evolve.c engine/ghosts.c engine/rows.c
   start/course.c start/soup.c)
-target_link_libraries(life_engine PUBLIC life_formats weir::weir console m)
+target_link_libraries(life_engine PUBLIC life_formats tools_mpi m)
 
 function(life_add_cpu_kernel name)
   add_library(life_cpu_${name} OBJECT device/cpu_advance.c)

@@ -1,4 +1,5 @@
 /* weir-life: Life-like cellular automata on any number of ranks. docs/life.md is its manual. */
+#include "complain.h"
 #include "results.h"
 #include "start/start.h"
 
@@ -6,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { GO_ON = -1, EXIT_SIGNALLED = 128 };
+enum { GO_ON = -1 };
 
 static bool is_parsing;
 
@@ -46,8 +47,8 @@ static int run_to_the_end(band_t *band, const options_t *options)
     if (!outcome.signal)
         return results_write(band, options, &outcome) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (band->team->rank == 0)
-        fprintf(stderr, "weir-life: stopped at generation %" PRId64 "; resume with --input %s\n",
-                band->generation, options->checkpoint);
+        complain("stopped at generation %" PRId64 "; resume with --input %s", band->generation,
+                 options->checkpoint);
     return EXIT_SIGNALLED + outcome.signal;
 }
 

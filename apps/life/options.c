@@ -1,9 +1,9 @@
 #include "options.h"
 
+#include "arguments.h"
 #include "formats/rule.h"
 #include "start/course.h"
 
-#include <argp.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,12 +78,6 @@ static const char description[] =
     "Exit status: 0 when done, 1 after an error, 2 for bad usage, and 128 plus the signal when "
     "stopped with a checkpoint.";
 
-static void print_version(FILE *stream, struct argp_state *state)
-{
-    (void)state;
-    fprintf(stream, "weir-life %s\n", weir_version());
-}
-
 static int64_t parse_number(struct argp_state *state, const char *name, const char *argument,
                             int64_t min, int64_t max)
 {
@@ -93,18 +87,6 @@ static int64_t parse_number(struct argp_state *state, const char *name, const ch
         argp_error(state, "%s: '%s' is not a whole number from %" PRId64 " to %" PRId64, name,
                    argument, min, max);
     return number;
-}
-
-/* The place of the argument among the choices, which are separated by ", ". */
-static int parse_choice(struct argp_state *state, const char *name, const char *argument,
-                        const char *choices)
-{
-    char *rest = strdupa(choices);
-    for (int index = 0; rest; index++)
-        if (strcmp(argument, strsep(&rest, ",") + (index > 0)) == 0)
-            return index;
-    argp_error(state, "%s: '%s' is not one of %s", name, argument, choices);
-    return 0;
 }
 
 static double parse_density(struct argp_state *state, const char *argument)
@@ -224,13 +206,14 @@ static error_t parse_result_or_method(int key, const char *text, struct argp_sta
         break;
     case KEY_DEVICE:
         options->method.device =
-            (device_kind_t)parse_choice(state, "--device", text, "auto, cpu, gpu");
+            (device_kind_t)arguments_choose(state, "--device", text, "auto, cpu, gpu");
         break;
     case KEY_SIMD:
         options->method.simd = text;
         break;
     case KEY_EXCHANGE:
-        options->method.exchange = (exchange_t)parse_choice(state, "--exchange", text, "weir, mpi");
+        options->method.exchange =
+            (exchange_t)arguments_choose(state, "--exchange", text, "weir, mpi");
         break;
     case KEY_GHOST_ROWS:
         options->method.ghost_rows =
@@ -261,7 +244,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         parse_size(state, text, &options->world);
         break;
     case KEY_EDGES:
-        options->world.edges = (edges_t)parse_choice(state, "--edges", text, "torus, dead");
+        options->world.edges = (edges_t)arguments_choose(state, "--edges", text, "torus, dead");
         options->has_edges = true;
         break;
     case KEY_RULE:
@@ -291,8 +274,7 @@ options_t options_parse(int argc, char **argv)
         .options = option_table, .parser = parse_option, .args_doc = usage, .doc = description};
     options_t options = {
         .seed = 1, .world.rule = {HIGHLIFE_BIRTH, LIFE_SURVIVAL}, .generations = -1, .until = -1};
-    argp_program_version_hook = print_version;
-    argp_err_exit_status = EXIT_USAGE;
+    arguments_prepare("weir-life", weir_version());
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     return options;
 }

@@ -4,8 +4,6 @@
 
 #include "engine/band.h"
 
-enum { EXIT_USAGE = 2 };
-
 typedef struct {
     const char *input;
     bool is_random, has_seed;

@@ -1,5 +1,5 @@
 add_executable(weir-poisson cpu.c fail.c grid.c main.c mode_mpi.c mode_stream.c options.c solve.c)
-target_link_libraries(weir-poisson PRIVATE weir::weir console m ${CMAKE_DL_LIBS})
+target_link_libraries(weir-poisson PRIVATE tools_mpi m)
 
 if(WEIR_HAVE_CUDA)
   target_sources(weir-poisson PRIVATE gpu.c gpu_cycle.cu gpu_passes.cu mode_gpu.c)

@@ -1,6 +1,7 @@
 #include "fail.h"
 
-#include <err.h>
+#include "complain.h"
+
 #include <limits.h>
 #include <stdlib.h>
 
@@ -13,7 +14,7 @@ void stop_on_complaint(const char *complaint)
     if (first == INT_MAX)
         return;
     if (first == rank)
-        warnx("%s", complaint);
+        complain("%s", complaint);
     MPI_Finalize();
     exit(EXIT_FAILURE);
 }

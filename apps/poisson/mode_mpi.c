@@ -1,8 +1,7 @@
 /* The baseline, without Weir. One pass packs all faces and one unpacks them, with one
  * synchronisation between. Receives are posted while the device still works. */
 #include "mode.h"
-
-#include <dlfcn.h>
+#include "mpi_library.h"
 
 static struct {
     int neighbours[FACES];
@@ -13,18 +12,12 @@ static struct {
     unsigned exchanges;
 } halo;
 
-static bool is_cuda_aware(void)
-{
-    int (*query)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
-    return query && query();
-}
-
 static const char *mpi_open(const grid_t *grid)
 {
     for (int face = 0; face < FACES; face += 2)
         MPI_Cart_shift(grid->mpi, face / 2, 1, &halo.neighbours[face], &halo.neighbours[face + 1]);
     halo.has_neighbours = grid->ranks[0] > 1;
-    halo.is_on_host = grid->device == &cpu_device || !is_cuda_aware();
+    halo.is_on_host = grid->device == &cpu_device || !mpi_is_cuda_aware();
     const size_t cells = (size_t)FACES * grid->levels[0].size * grid->levels[0].size;
     halo.outgoing = grid->device->allocate(3 * cells, halo.is_on_host);
     halo.incoming[0] = halo.outgoing + cells;

@@ -1,13 +1,13 @@
 #include "options.h"
 
+#include "arguments.h"
+#include "complain.h"
 #include "grid.h"
 
-#include <argp.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { KEY_SIZE = 256, KEY_COMM, KEY_DEVICE, KEY_TOLERANCE, KEY_SOLVES };
-enum { EXIT_USAGE = 2, MOST_SOLVES = 100000 };
+enum { MOST_SOLVES = 100000 };
 
 static const struct argp_option option_table[] = {
     {"size", KEY_SIZE, "N", 0, "cells a side on each rank, 2 to 1024 (default: 64)", 0},
@@ -28,12 +28,6 @@ static const char description[] =
     "Example:\n"
     "  mpiexec -n 4 weir-poisson --size 64 --comm stream\n\n"
     "Exit status: 0 when converged, 1 after an error, 2 for bad usage.";
-
-static void print_version(FILE *stream, struct argp_state *state)
-{
-    (void)state;
-    fprintf(stream, "weir-poisson %s\n", weir_version());
-}
 
 /* A silent parse goes on after argp_error, and must be told. */
 #define REFUSE(state, ...) (argp_error(state, __VA_ARGS__), EINVAL)
@@ -59,15 +53,13 @@ static error_t parse_tolerance(struct argp_state *state, const char *argument, d
     return 0;
 }
 
-/* The choices stand in the order of their enum, with ", " between them. */
+/* The choices stand in the order of their enum. */
 static error_t parse_choice(struct argp_state *state, const char *name, const char *argument,
                             const char *choices, unsigned *choice)
 {
-    char *rest = strdupa(choices);
-    for (*choice = 0; rest; ++*choice)
-        if (strcmp(argument, strsep(&rest, ",") + (*choice > 0)) == 0)
-            return 0;
-    return REFUSE(state, "%s: '%s' is not one of %s", name, argument, choices);
+    const int index = arguments_choose(state, name, argument, choices);
+    *choice = (unsigned)index;
+    return index < 0 ? EINVAL : 0;
 }
 
 static error_t parse_option(int key, char *argument, struct argp_state *state)
@@ -107,8 +99,7 @@ bool options_parse(int argc, char **argv, options_t *options)
 
 void options_explain(int argc, char **argv)
 {
-    argp_err_exit_status = EXIT_USAGE;
-    argp_program_version_hook = print_version;
+    arguments_prepare("weir-poisson", weir_version());
     parse(argc, argv, 0, &(options_t){0});
     exit(EXIT_USAGE);
 }

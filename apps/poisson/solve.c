@@ -1,8 +1,8 @@
 #include "solve.h"
 
+#include "complain.h"
 #include "fail.h"
 
-#include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -76,8 +76,8 @@ bool solve(const grid_t *grid, const comm_mode_t *mode, const options_t *options
     if (rank == 0 && has_converged)
         printf("error %.6e\ntime a cycle %.1f us\n", error, seconds * 1e6);
     else if (rank == 0)
-        warnx("the residual stopped falling at %.1e times the first; --tolerance is %g", reached,
-              options->tolerance);
+        complain("the residual stopped falling at %.1e times the first; --tolerance is %g", reached,
+                 options->tolerance);
     free(times.seconds);
     return has_converged;
 }

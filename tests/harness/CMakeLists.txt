@@ -6,7 +6,7 @@ target_link_libraries(mpich_preload PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(harness STATIC check.c gauges.c pattern.c rig.c rig_host.c)
 set_source_files_properties(pattern.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
-target_include_directories(harness PUBLIC ..)
+target_include_directories(harness PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)
 target_link_libraries(harness PUBLIC weir_objects)
 if(WEIR_HAVE_CUDA)
   target_sources(harness PRIVATE rig_cuda.cu)

@@ -4,8 +4,8 @@
 #include "base/settings.h"
 #include "harness/gauges.h"
 #include "harness/rig.h"
+#include "mpi_library.h"
 
-#include <dlfcn.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -130,13 +130,6 @@ static bool is_large_machine(void)
     return is_large;
 }
 
-static bool is_mpi_cuda_aware(void)
-{
-    int (*query)(void) = NULL;
-    *(void **)&query = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
-    return query && query();
-}
-
 static bool run_case(const test_case_t *test, unsigned offered)
 {
     static bool has_run;
@@ -196,7 +189,7 @@ int main(int argc, char **argv)
         unsigned offered =
             rig->offers | (is_one_node() ? NEEDS_ONE_NODE : 0) |
             (is_large_machine() ? NEEDS_LARGE_MACHINE : 0) |
-            (rig->offers & NEEDS_CUDA && is_mpi_cuda_aware() ? NEEDS_CUDA_AWARE_MPI : 0);
+            (rig->offers & NEEDS_CUDA && mpi_is_cuda_aware() ? NEEDS_CUDA_AWARE_MPI : 0);
         for (int i = 1; i < argc; i++)
             passed += run_named(argv[i], offered);
     }

@@ -1,14 +1,12 @@
 # The tests link these objects to a faulty MPI.
 add_library(bench_objects OBJECT
-  benchmark.c buffer.c csv.c fail.c group.c job.c lineup.c main.c measure.c options.c output.c
+  benchmark.c buffer.c csv.c group.c job.c lineup.c main.c measure.c options.c output.c
   payload.c place.c schedule.c series.c table.c
   modes/memcpy.c modes/mode.c modes/mpi.c modes/mpi_calls.c modes/nccl.c modes/nvshmem.c
   modes/staged.c modes/weir.c modes/weir_collectives.c modes/weir_messages.c modes/weir_plans.c
   modes/weir_windows.c)
 target_include_directories(bench_objects PRIVATE .)
-target_include_directories(bench_objects SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
-target_link_libraries(bench_objects
-  PUBLIC weir::weir console ${HWLOC_LIBRARY} m ${CMAKE_DL_LIBS})
+target_link_libraries(bench_objects PUBLIC tools_mpi tools_machine m)
 if(WEIR_HAVE_CUDA)
   target_sources(bench_objects PRIVATE gpu/gpu.c gpu/kernels.cu)
   target_link_libraries(bench_objects PUBLIC CUDA::cudart_static)

@@ -1,7 +1,7 @@
 #include "buffer.h"
 
-#include "fail.h"
 #include "gpu/kernels.h"
+#include "require_memory.h"
 
 #include <stdlib.h>
 #include <string.h>

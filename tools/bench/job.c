@@ -1,6 +1,8 @@
 #include "job.h"
 
-#include "fail.h"
+#include "complain.h"
+#include "mpi_library.h"
+#include "require_memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,16 +27,6 @@ static const char *thread_level(void)
     if (level == MPI_THREAD_FUNNELED)
         return "funneled";
     return level == MPI_THREAD_SERIALIZED ? "serialized" : "multiple";
-}
-
-/* The name and the number come first, and then pages about the build. */
-static void read_mpi_version(char *version)
-{
-    int length = 0;
-    MPI_Get_library_version(version, &length);
-    version[strcspn(version, ",\n")] = '\0';
-    for (char *tab = version; (tab = strchr(tab, '\t'));)
-        *tab = ' ';
 }
 
 static void list_settings(char *list, size_t room)
@@ -63,7 +55,7 @@ bool job_open(gpu_use_t gpu_use, job_t *job)
     MPI_Comm_size(MPI_COMM_WORLD, &job->size);
     time_t now = time(NULL);
     strftime(job->started, sizeof job->started, "%FT%TZ", gmtime_r(&now, &(struct tm){0}));
-    read_mpi_version(job->mpi_version);
+    mpi_read_version(job->mpi_version);
     list_settings(job->settings, sizeof job->settings);
 
     bool uses_gpu = gpu_use != GPU_UNUSED && all_have_gpu(job, gpu_use);

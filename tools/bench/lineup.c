@@ -1,7 +1,7 @@
 #include "lineup.h"
 
+#include "complain.h"
 #include "csv.h"
-#include "fail.h"
 #include "output.h"
 #include "table.h"
 

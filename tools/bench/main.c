@@ -1,6 +1,6 @@
 /* weir-bench measures Weir beside MPI, NVSHMEM and NCCL. See docs/bench.md. */
+#include "complain.h"
 #include "csv.h"
-#include "fail.h"
 #include "output.h"
 #include "schedule.h"
 #include "table.h"

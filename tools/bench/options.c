@@ -1,8 +1,8 @@
 #include "options.h"
 
-#include "fail.h"
+#include "arguments.h"
+#include "text.h"
 
-#include <argp.h>
 #include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -75,12 +75,6 @@ static const bench_mode_t *const all_modes[MODE_COUNT] = {
     &mode_weir_packed, &mode_nvshmem,     &mode_nvshmem_graph, &mode_nvshmem_kernel,
     &mode_nccl,        &mode_nccl_graph};
 
-static void print_version(FILE *stream, struct argp_state *state)
-{
-    (void)state;
-    fprintf(stream, "weir-bench %s\n", weir_version());
-}
-
 static void add_size(struct argp_state *state, const char *text)
 {
     static const char units[] = "KMG";
@@ -141,17 +135,9 @@ static int parse_thread_level(struct argp_state *state, const char *text)
     return MPI_THREAD_MULTIPLE;
 }
 
-/* The value of a text of digits alone, or -1. */
-static int to_number(const char *text)
-{
-    char *rest = NULL;
-    long number = strtol(text, &rest, 10);
-    return isdigit((unsigned char)*text) && !*rest && number <= INT_MAX ? (int)number : -1;
-}
-
 static int parse_batches(struct argp_state *state, const char *text)
 {
-    int batches = to_number(text);
+    int batches = text_to_number(text);
     if (batches < BATCHES_MIN || batches > BATCHES_MAX)
         argp_error(state, "--batches: '%s' is not a number from %d to %d", text, BATCHES_MIN,
                    BATCHES_MAX);
@@ -162,8 +148,8 @@ static void parse_pair(struct argp_state *state, const char *text)
 {
     options_t *options = state->input;
     char *second = strdupa(text);
-    options->pair[0] = to_number(strsep(&second, ","));
-    options->pair[1] = second ? to_number(second) : -1;
+    options->pair[0] = text_to_number(strsep(&second, ","));
+    options->pair[1] = second ? text_to_number(second) : -1;
     options->has_chosen_pair = true;
     if (options->pair[0] < 0 || options->pair[1] < 0 || options->pair[0] == options->pair[1])
         argp_error(state, "--pair: '%s' is not two different ranks, such as 0,3", text);
@@ -318,8 +304,7 @@ options_t options_parse(int argc, char **argv)
                                        .args_doc = "BENCHMARK...",
                                        .doc = description};
     options_t options = {.pair = {0, 1}, .thread_level = MPI_THREAD_MULTIPLE, .label = ""};
-    argp_program_version_hook = print_version;
-    argp_err_exit_status = EXIT_USAGE;
+    arguments_prepare("weir-bench", weir_version());
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     return options;
 }

@@ -1,7 +1,8 @@
 #include "output.h"
 
+#include "complain.h"
 #include "console.h"
-#include "fail.h"
+#include "require_memory.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

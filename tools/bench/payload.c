@@ -1,6 +1,6 @@
 #include "payload.h"
 
-#include "fail.h"
+#include "complain.h"
 
 #include <string.h>
 #include <sys/param.h>

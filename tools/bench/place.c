@@ -1,6 +1,6 @@
 #include "place.h"
 
-#include "fail.h"
+#include "require_memory.h"
 
 #include <hwloc.h>
 #include <stdlib.h>

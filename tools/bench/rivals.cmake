@@ -16,7 +16,7 @@ if(NVSHMEM_INCLUDE_DIR AND NVSHMEM_HOST_LIBRARY AND NVSHMEM_DEVICE_LIBRARY)
   target_include_directories(bench_nvshmem SYSTEM PRIVATE ${NVSHMEM_INCLUDE_DIR})
   target_compile_definitions(bench_nvshmem PUBLIC BENCH_HAS_NVSHMEM)
   target_link_libraries(bench_nvshmem
-    PRIVATE console ${NVSHMEM_DEVICE_LIBRARY} ${NVSHMEM_HOST_LIBRARY})
+    PRIVATE tools_mpi ${NVSHMEM_DEVICE_LIBRARY} ${NVSHMEM_HOST_LIBRARY})
   target_link_libraries(bench_objects PUBLIC bench_nvshmem)
 elseif(NVSHMEM_HOME)
   message(FATAL_ERROR "NVSHMEM_HOME is ${NVSHMEM_HOME}, which lacks nvshmem.h or the libraries")

@@ -1,6 +1,6 @@
 #include "schedule.h"
 
-#include "fail.h"
+#include "complain.h"
 #include "output.h"
 
 gpu_use_t schedule_gpu_use(const options_t *options)

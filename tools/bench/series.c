@@ -1,6 +1,6 @@
 #include "series.h"
 
-#include "fail.h"
+#include "fatal.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,8 +1,12 @@
+# Three libraries, as weir-run links no MPI and the applications link no hwloc.
+add_library(tools_console STATIC arguments.c complain.c console.c)
+target_include_directories(tools_console PUBLIC .)
+
+add_library(tools_mpi STATIC fatal.c)
+target_link_libraries(tools_mpi PUBLIC tools_console weir::weir ${CMAKE_DL_LIBS})
+
 find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)
-
-# What weir-run and weir-info share.
-add_library(tools_common STATIC driver.c gpus.c machine.c rank.c table.c text.c)
-target_include_directories(tools_common PUBLIC .)
-target_include_directories(tools_common SYSTEM PUBLIC ${HWLOC_INCLUDE_DIR})
-target_link_libraries(tools_common PUBLIC ${HWLOC_LIBRARY} ${CMAKE_DL_LIBS})
+add_library(tools_machine STATIC driver.c gpus.c machine.c rank.c table.c text.c)
+target_include_directories(tools_machine SYSTEM PUBLIC ${HWLOC_INCLUDE_DIR})
+target_link_libraries(tools_machine PUBLIC tools_console ${HWLOC_LIBRARY} ${CMAKE_DL_LIBS})

@@ -1,5 +1,6 @@
 #include "gpus.h"
 
+#include "complain.h"
 #include "driver.h"
 
 #include <stdio.h>

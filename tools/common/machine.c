@@ -1,5 +1,7 @@
 #include "machine.h"
 
+#include "complain.h"
+
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>

@@ -1,7 +1,8 @@
 #include "text.h"
 
+#include "complain.h"
+
 #include <ctype.h>
-#include <errno.h>
 #include <limits.h>
 #include <obstack.h>
 #include <stdarg.h>
@@ -24,37 +25,6 @@ static char *finish_text(void)
 {
     obstack_1grow(memory(), '\0');
     return obstack_finish(memory());
-}
-
-/* One write, so that the lines of several ranks do not mix. */
-static void say(const char *format, va_list arguments)
-{
-    obstack_vprintf(memory(), format, arguments);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, finish_text());
-}
-
-void complain(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
-}
-
-void fail(int status, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    say(format, arguments);
-    va_end(arguments);
-    exit(status);
-}
-
-int finish_output(void)
-{
-    if (fflush(stdout) != 0 || ferror(stdout))
-        fail(EXIT_FAILURE, "cannot write to standard output: %m");
-    return EXIT_SUCCESS;
 }
 
 void *allocate_zeros(size_t count, size_t size)

@@ -1,4 +1,4 @@
-/* Memory, words and messages for short-lived programs. What is allocated lasts until the exit. */
+/* Memory and words for short-lived programs. What is allocated lasts until the exit. */
 #ifndef TOOLS_TEXT_H
 #define TOOLS_TEXT_H
 
@@ -6,20 +6,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-enum { EXIT_USAGE = 2 };
-
-/* One line on standard error, after the program's name. */
-void complain(const char *format, ...) PRINTF_LIKE(1);
-_Noreturn void fail(int status, const char *format, ...) PRINTF_LIKE(2);
-
-/* The status for a program that has printed all that it had to. */
-int finish_output(void);
-
 void *allocate_zeros(size_t count, size_t size) __attribute__((returns_nonnull));
-char *text_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
 /* Such as 0-3,8. */
 char *text_of_set(hwloc_const_bitmap_t set);

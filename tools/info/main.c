@@ -1,8 +1,9 @@
 /* weir-info shows the machine, the software and the paths in use. See docs/info.md. */
+#include "arguments.h"
+#include "complain.h"
 #include "rank.h"
 #include "sections.h"
 
-#include <argp.h>
 #include <stdio.h>
 #include <weir/info.h>
 
@@ -12,12 +13,6 @@ typedef struct {
     bool lists_settings;
     const char *topology;
 } options_t;
-
-static void print_version(FILE *stream, struct argp_state *state)
-{
-    (void)state;
-    fprintf(stream, "weir-info %s\n", weir_version());
-}
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
@@ -52,8 +47,7 @@ static options_t parse_options(int argc, char **argv)
                "Exit status: 0, with or without advice; 1 after a failure or a bad setting; 2 for "
                "bad usage."};
     options_t options = {0};
-    argp_program_version_hook = print_version;
-    argp_err_exit_status = EXIT_USAGE;
+    arguments_prepare("weir-info", weir_version());
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     return options;
 }

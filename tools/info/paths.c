@@ -1,4 +1,6 @@
+#include "complain.h"
 #include "driver.h"
+#include "fatal.h"
 #include "gpu_memory.h"
 #include "rank.h"
 #include "sections.h"
@@ -27,10 +29,8 @@ typedef struct {
 
 static void require(const char *problem)
 {
-    if (problem) {
-        complain("%s", problem);
-        MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-    }
+    if (problem)
+        die("%s", problem);
 }
 
 static void require_weir(weir_status_t status)
@@ -101,7 +101,7 @@ static void exchange(const trial_t *trial, int to, int from)
     if (trial->gpu)
         require(driver_error(driver.copy_out(received, trial->gpu + MESSAGE_BYTES, MESSAGE_BYTES)));
     if (received[0] != mark_of(from) || memcmp(received, received + 1, MESSAGE_BYTES - 1) != 0)
-        require(text_format("rank %d got wrong bytes from rank %d", trial->rank, from));
+        die("rank %d got wrong bytes from rank %d", trial->rank, from);
 }
 
 /* In each round a rank receives one message, so the count that rises names its path. */

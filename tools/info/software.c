@@ -1,5 +1,6 @@
 #include "driver.h"
 #include "gpu_memory.h"
+#include "mpi_library.h"
 #include "sections.h"
 #include "table.h"
 
@@ -35,10 +36,8 @@ static void survey_weir(survey_t *survey)
 static void survey_mpi(survey_t *survey)
 {
     static char version[MPI_MAX_LIBRARY_VERSION_STRING];
-    int length = 0;
-    MPI_Get_library_version(version, &length);
-    version[strcspn(version, ",\n")] = '\0';
-    words_t words = words_split(version, " \t");
+    mpi_read_version(version);
+    words_t words = words_split(version, " ");
     add_row(survey, "MPI", words_join(&words, " "));
 
     int level = 0;
@@ -47,11 +46,10 @@ static void survey_mpi(survey_t *survey)
     if (level != MPI_THREAD_MULTIPLE)
         words_add(survey->advice, "Jobs on several nodes need an MPI with MPI_THREAD_MULTIPLE.");
 
-    int (*query)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
-    bool is_aware = query && query();
+    bool is_aware = mpi_is_cuda_aware();
     Dl_info source = {0};
     bool is_layer =
-        is_aware && dladdr((void *)query, &source) && strstr(source.dli_fname, "libweir");
+        is_aware && dladdr(mpi_cuda_query(), &source) && strstr(source.dli_fname, "libweir");
     const char *answer = is_layer ? "yes, through libweir-mpi" : "yes";
     add_row(survey, "CUDA-aware MPI", is_aware ? answer : "no");
     if (!is_aware && survey->machine->gpus.count > 0)

@@ -15,7 +15,7 @@ endif()
 add_executable(weir-run
   command.c hosts.c launcher.c lines.c main.c map.c map_check.c mps.c options.c place.c placement.c
   preview.c quote.c sbatch.c srun_status.c supervise.c)
-target_link_libraries(weir-run PRIVATE tools_common)
+target_link_libraries(weir-run PRIVATE tools_machine)
 target_compile_definitions(weir-run PRIVATE
   RUN_VERSION="${PROJECT_VERSION}" RUN_MPIEXEC="${WEIR_MPIEXEC}" RUN_PMI="${pmi}"
   RUN_FOR_OPENMPI=$<BOOL:${WEIR_MPI_IS_OPENMPI}> RUN_LIBRARY_FOLDER="${CMAKE_INSTALL_LIBDIR}")

@@ -1,5 +1,7 @@
 #include "command.h"
 
+#include "complain.h"
+
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>

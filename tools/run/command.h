@@ -4,7 +4,7 @@
 
 #include "text.h"
 
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128 };
+enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 /* The path of weir-run, which is the same on every node. */
 const char *command_own_path(void);

@@ -1,5 +1,6 @@
 #include "hosts.h"
 
+#include "complain.h"
 #include "lines.h"
 
 #include <fnmatch.h>

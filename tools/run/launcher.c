@@ -1,6 +1,7 @@
 #include "launcher.h"
 
 #include "command.h"
+#include "complain.h"
 #include "quote.h"
 
 #include <fnmatch.h>

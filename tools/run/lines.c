@@ -1,5 +1,7 @@
 #include "lines.h"
 
+#include "complain.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>

@@ -1,5 +1,6 @@
 /* weir-run starts a job and places its ranks. See docs/run.md. */
 #include "command.h"
+#include "complain.h"
 #include "launcher.h"
 #include "machine.h"
 #include "map.h"

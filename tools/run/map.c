@@ -1,5 +1,6 @@
 #include "map.h"
 
+#include "complain.h"
 #include "lines.h"
 
 #include <fnmatch.h>

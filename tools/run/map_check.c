@@ -1,6 +1,7 @@
 #include "map_check.h"
 
 #include "command.h"
+#include "complain.h"
 #include "machine.h"
 #include "map.h"
 

@@ -6,6 +6,7 @@
 #include "mps.h"
 
 #include "command.h"
+#include "complain.h"
 #include "machine.h"
 
 #include <errno.h>

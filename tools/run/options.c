@@ -1,12 +1,10 @@
 #include "options.h"
 
+#include "arguments.h"
 #include "quote.h"
 
-#include <argp.h>
 #include <fnmatch.h>
 #include <string.h>
-
-const char *argp_program_version = "weir-run " RUN_VERSION;
 
 enum { RANKS_MAX = 1 << 20 };
 enum { GROUP_LAUNCH = 1, GROUP_RANK, GROUP_BATCH, GROUP_ACTION };
@@ -118,16 +116,6 @@ static int parse_count(struct argp_state *state, int key, const char *text, int 
     return count;
 }
 
-static int parse_choice(struct argp_state *state, int key, const char *text, const char *choices)
-{
-    words_t words = words_split(choices, ", ");
-    for (int i = 0; i < words.count; i++)
-        if (strcmp(words.items[i], text) == 0)
-            return i;
-    argp_error(state, "--%s: '%s' is not one of %s", find_option(key)->name, text, choices);
-    return 0;
-}
-
 static const char *parse_time(struct argp_state *state, const char *text)
 {
     if (fnmatch("?(+([0-9])-)+([0-9])?(:+([0-9]))?(:+([0-9]))", text, FNM_EXTMATCH) != 0)
@@ -178,10 +166,11 @@ static void parse_rank_option(struct argp_state *state, options_t *options, int 
         break;
     case KEY_PROFILE:
         options->profile = *text ? text : "summary";
-        parse_choice(state, key, options->profile, "summary, all");
+        arguments_choose(state, "--profile", options->profile, "summary, all");
         break;
     case KEY_LOG_MODE:
-        options->log_mode = parse_choice(state, key, text, "apart, merged, stdout, stderr");
+        options->log_mode =
+            arguments_choose(state, "--log-mode", text, "apart, merged, stdout, stderr");
         break;
     case KEY_ENV:
         words_add(&options->variables, parse_variable(state, text));
@@ -291,7 +280,7 @@ options_t options_parse(int argc, char **argv)
         for (int i = 2; i < argc; i++)
             argv[i] = quote_decode(argv[i]);
     }
-    argp_err_exit_status = EXIT_USAGE;
+    arguments_prepare("weir-run", RUN_VERSION);
     argp_parse(&argp, argc, argv, ARGP_IN_ORDER, NULL, &(parser_t){.options = &options});
     return options;
 }

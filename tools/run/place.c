@@ -1,6 +1,7 @@
 #include "place.h"
 
 #include "command.h"
+#include "complain.h"
 #include "map_check.h"
 #include "mps.h"
 #include "placement.h"

@@ -1,5 +1,7 @@
 #include "placement.h"
 
+#include "complain.h"
+
 #include <limits.h>
 #include <string.h>
 

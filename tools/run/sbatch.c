@@ -1,6 +1,7 @@
 #include "sbatch.h"
 
 #include "command.h"
+#include "complain.h"
 #include "quote.h"
 
 #include <ctype.h>

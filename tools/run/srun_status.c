@@ -1,6 +1,7 @@
 #include "srun_status.h"
 
 #include "command.h"
+#include "complain.h"
 
 #include <fcntl.h>
 #include <regex.h>

@@ -1,6 +1,7 @@
 #include "supervise.h"
 
 #include "command.h"
+#include "complain.h"
 #include "launcher.h"
 #include "srun_status.h"
 

@@ -4,10 +4,8 @@
 
 #include <stdbool.h>
 
-#define PRINTF_LIKE(n) __attribute__((format(printf, n, (n) + 1)))
-
 /* Records the text of an error. Its arguments may include error_text(). */
-void error_set(const char *format, ...) PRINTF_LIKE(1);
+void error_set(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *error_text(void);
 
 /* For `return FAIL(...)` in a function that returns whether it succeeded. */

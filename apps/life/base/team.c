@@ -1,6 +1,6 @@
 #include "team.h"
 
-#include <stdio.h>
+#include "complain.h"
 
 void team_open(team_t *team, MPI_Comm mpi)
 {
@@ -30,8 +30,8 @@ bool team_agrees(const team_t *team, bool succeeded)
 {
     int64_t first_failed = team_reduce(team, succeeded ? team->size : team->rank, MPI_MIN);
     if (first_failed == team->rank && team->rank == 0)
-        fprintf(stderr, "weir-life: %s\n", error_text());
+        complain("%s", error_text());
     else if (first_failed == team->rank)
-        fprintf(stderr, "weir-life: rank %d: %s\n", team->rank, error_text());
+        complain("rank %d: %s", team->rank, error_text());
     return succeeded && first_failed == team->size;
 }

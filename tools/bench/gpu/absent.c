@@ -1,5 +1,5 @@
 /* Stands in for this folder in a build without CUDA, where only gpu_absence is called. */
-#include "fail.h"
+#include "fatal.h"
 #include "kernels.h"
 
 const char *gpu_absence(void)

@@ -1,6 +1,6 @@
 #include "gpu.h"
 
-#include "fail.h"
+#include "fatal.h"
 #include "kernels.h"
 #include "require_cuda.h"
 

@@ -1,7 +1,7 @@
 #ifndef BENCH_REQUIRE_CUDA_H
 #define BENCH_REQUIRE_CUDA_H
 
-#include "fail.h"
+#include "fatal.h"
 
 #include <cuda_runtime_api.h>
 

@@ -1,12 +1,10 @@
 /* The buffers go straight to MPI. */
 #include "mpi_calls.h"
-
-#include <dlfcn.h>
+#include "mpi_library.h"
 
 static const char *check_cuda_support(link_t *link)
 {
-    int (*is_cuda_aware)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
-    bool can_run = !link->group->gpu || (is_cuda_aware && is_cuda_aware());
+    bool can_run = !link->group->gpu || mpi_is_cuda_aware();
     return all_agree(link->group->mpi, can_run) ? NULL : "this MPI is not CUDA-aware";
 }
 

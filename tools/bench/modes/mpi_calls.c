@@ -1,6 +1,6 @@
 #include "mpi_calls.h"
 
-#include "fail.h"
+#include "require_memory.h"
 
 #include <stdlib.h>
 

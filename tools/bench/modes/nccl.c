@@ -2,7 +2,7 @@
 #include "mode.h"
 
 #ifdef BENCH_HAS_NCCL
-#include "fail.h"
+#include "fatal.h"
 
 #include <nccl.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * pieces in place. */
 #include "mpi_calls.h"
 
-#include "fail.h"
+#include "require_memory.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,7 +1,7 @@
 /* Weir's modes. */
 #include "weir_methods.h"
 
-#include "fail.h"
+#include "fatal.h"
 
 static const char *open_now(link_t *link)
 {

@@ -1,6 +1,7 @@
 #include "weir_methods.h"
 
-#include "fail.h"
+#include "fatal.h"
+#include "require_memory.h"
 
 #include <stdlib.h>
 

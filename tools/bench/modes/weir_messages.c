@@ -1,6 +1,6 @@
 #include "weir_methods.h"
 
-#include "fail.h"
+#include "fatal.h"
 
 static void send_one(const link_t *link, const buffer_t *buffer)
 {

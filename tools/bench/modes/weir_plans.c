@@ -1,6 +1,6 @@
 #include "weir_methods.h"
 
-#include "fail.h"
+#include "fatal.h"
 
 static weir_transfer_t describe(weir_direction_t direction, int peer, const buffer_t *buffer,
                                 int slot)

@@ -2,7 +2,7 @@
  */
 #include "weir_methods.h"
 
-#include "fail.h"
+#include "fatal.h"
 
 #include <string.h>
 

@@ -1,18 +1,15 @@
 #include "fatal.h"
 
-#include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include "complain.h"
+
 #include <stdlib.h>
 
 void die(const char *format, ...)
 {
-    char text[1024];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    vcomplain(format, arguments);
     va_end(arguments);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, text);
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     abort();
 }
