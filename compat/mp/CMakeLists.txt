@@ -1,3 +1,7 @@
+# Names such as comm.h and libmp.so belong to other packages too, so these are installed under a
+# prefix of their own in lib/. Old makefiles take it for theirs, and look in its include/ and lib/.
+set(prefix weir/gdasync)
+
 # Tests link these objects with Weir's own, to run them on the simulated GPU.
 function(mp_add_objects name)
   add_library(${name}_objects OBJECT ${ARGN})
@@ -8,7 +12,7 @@ endfunction()
 
 function(mp_add_library name)
   mp_add_objects(${name} ${ARGN})
-  weir_add_library(${name} NAME ${name} EXPORTS exports/${name}.map)
+  weir_add_library(${name} NAME ${name} EXPORTS exports/${name}.map SUBFOLDER ${prefix}/lib)
   target_include_directories(${name} PUBLIC include ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name}
     PUBLIC MPI::MPI_C PRIVATE ${name}_objects mp_common_objects weir::weir ${CMAKE_DL_LIBS})
@@ -22,11 +26,17 @@ target_include_directories(mp PRIVATE ${PROJECT_SOURCE_DIR}/src)
 mp_add_library(mpcomm comm.c comm_switches.c)
 mp_add_library(gdsync gdsync.c)
 target_link_libraries(mpcomm PUBLIC mp)
-install(DIRECTORY include/ TYPE INCLUDE)
+
+# The headers for kernels include Weir's.
+set(headers ${CMAKE_INSTALL_LIBDIR}/${prefix}/include)
+file(RELATIVE_PATH weirs_headers
+  ${CMAKE_INSTALL_FULL_LIBDIR}/${prefix}/include ${CMAKE_INSTALL_FULL_INCLUDEDIR}/weir)
+file(CREATE_LINK ${weirs_headers} ${CMAKE_CURRENT_BINARY_DIR}/weir SYMBOLIC)
+install(DIRECTORY include/ DESTINATION ${headers})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/weir DESTINATION ${headers})
 
 # Old makefiles name -lgdrapi, and call nothing in it. An empty linker script satisfies them, and
 # leaves no trace in the program that could shadow a real GDRCopy.
-set(links ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/gdasync)
-file(WRITE ${links}/libgdrapi.so "/* Weir's libgdsync needs no GDRCopy. */\n")
-file(CREATE_LINK ../libgdsync.so ${links}/libgdsync.so SYMBOLIC)
-install(DIRECTORY ${links} TYPE LIB)
+set(stubs ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stubs)
+file(WRITE ${stubs}/libgdrapi.so "/* Weir's libgdsync needs no GDRCopy. */\n")
+install(DIRECTORY ${stubs} DESTINATION ${CMAKE_INSTALL_LIBDIR}/${prefix}/lib)

@@ -14,22 +14,29 @@ BIN = PREFIX / "bin"
 PROGRAMS = sorted(BIN.glob("weir-*"))
 LAUNCH = (BIN / "weir-run", "-n", 2, "--no-bind")
 TWO_HOSTS = (ROOT / "tests/two_hosts", 1)
-LIBRARIES = ("weir", "weir-mpi", "mp", "mpcomm", "gdsync")
+GDASYNC = PREFIX / "lib/weir/gdasync"
+LIBRARIES = [PREFIX / f"lib/lib{name}.so" for name in ("weir", "weir-mpi")]
+LIBRARIES += [GDASYNC / f"lib/lib{name}.so" for name in ("mp", "mpcomm", "gdsync")]
 GLIDER = "x = 3, y = 3, rule = B3/S23\nbo$2bo$3o!\n"
 
 
 class Files(InstallCase):
     def test_weirs_libraries_are_found_in_the_tree(self):
-        files = [*PROGRAMS, *(PREFIX / f"lib/lib{name}.so" for name in LIBRARIES)]
         found = set()
-        for file in files:
+        for file in *PROGRAMS, *LIBRARIES:
             if file.read_bytes().startswith(b"\x7fELF"):
                 output = self.succeed("ldd", file)
                 self.assertNotIn("not found", output, file)
                 found.update(re.findall(rf"-{MPI}\.so\.0 => (.*) \(", output))
         self.assertEqual(
-            {Path(path).resolve().parent for path in found}, {PREFIX.resolve() / "lib"}
+            {Path(path).resolve().parent for path in found},
+            {library.resolve().parent for library in LIBRARIES},
         )
+
+    def test_libmps_names_stay_out_of_the_folders_that_packages_share(self):
+        for name in "include/mp.h", "include/comm.h", "include/gdsync", "lib/libmp.so":
+            self.assertTrue((GDASYNC / name).exists(), name)
+            self.assertFalse((PREFIX / name).exists(), name)
 
     def test_no_text_names_the_sources_or_the_build(self):
         files = [*PROGRAMS, *PREFIX.glob("lib/pkgconfig/weir*"), *PREFIX.glob("lib/cmake/weir/*")]
@@ -106,6 +113,16 @@ class Builds(InstallCase):
             self.assert_counted(self.succeed(*LAUNCH, "./a.out"))
         with self.subTest("on two hosts"):
             self.assert_counted(self.succeed(*TWO_HOSTS, "./a.out"))
+
+    @needs("cc")
+    def test_a_program_for_libmp_needs_only_its_prefix(self):
+        lib = GDASYNC / "lib"
+        flags = f"-I{GDASYNC}/include", f"-L{lib}", f"-Wl,-rpath,{lib}"
+        flags += "-include", "weir/detail/protocol.h"  # as the headers for kernels do
+        flags += "-lmpcomm", "-lmp", "-lgdsync", "-lgdrapi"
+        source = ROOT / "tests/mp/old_program.c"
+        self.succeed(os.environ["TEST_MPICC"], source, *flags, LIBRARY_PATH=lib / "stubs")
+        self.assertIn("received 1,", self.succeed(*LAUNCH, "./a.out"))
 
     def configure(self, *options):
         return "cmake", "-S", HERE / "consumer", "-B.", f"-DCMAKE_PREFIX_PATH={PREFIX}", *options

@@ -42,7 +42,7 @@ add_executable(mp_old_program old_program.c)
 add_dependencies(mp_old_program mpcomm gdsync)
 target_include_directories(mp_old_program PRIVATE ${PROJECT_SOURCE_DIR}/compat/mp/include)
 target_link_directories(mp_old_program
-  PRIVATE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/gdasync)
+  PRIVATE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stubs)
 target_link_libraries(mp_old_program PRIVATE -lmpcomm -lmp -lgdsync -lgdrapi MPI::MPI_C)
 weir_add_test(NAME mp-old-program LABELS host
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/old_program.sh $<TARGET_FILE:mp_old_program>)
