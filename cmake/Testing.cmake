@@ -39,4 +39,6 @@ function(weir_add_test)
   add_test(NAME ${test_NAME} COMMAND ${test_COMMAND})
   set_tests_properties(${test_NAME} PROPERTIES RESOURCE_LOCK "${lock}"
     ENVIRONMENT "${test_ENV}" LABELS "${test_LABELS}" TIMEOUT ${last_resort} SKIP_RETURN_CODE 77)
+  # UCX says this of a message that MPI_Finalize finds unreceived.
+  set_tests_properties(${test_NAME} PROPERTIES FAIL_REGULAR_EXPRESSION "was not matched")
 endfunction()

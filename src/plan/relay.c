@@ -5,6 +5,7 @@
 #include "base/sizes.h"
 #include "engine/block.h"
 #include "plan/plan.h"
+#include "transport/network.h"
 
 #include <stdlib.h>
 #include <weir/detail/pieces.h>
@@ -139,16 +140,10 @@ bool weir_relay_is_sending(const weir_relay_t *relay)
 
 bool weir_relay_stop(weir_relay_t *relay)
 {
-    for (; !relay->is_stopped && relay->retired < relay->issued; relay->retired++) {
-        MPI_Request *request = &relay->requests[relay->retired % MOST_IN_FLIGHT];
-        int done = 0;
-        if (!relay->link->sends && *request != MPI_REQUEST_NULL)
-            PMPI_Cancel(request);
-        PMPI_Test(request, &done, MPI_STATUS_IGNORE);
-        if (!done)
-            PMPI_Request_free(request);
-        relay->is_dirty |= !done;
-    }
+    for (; !relay->is_stopped && relay->retired < relay->issued; relay->retired++)
+        relay->is_dirty |= !weir_network_abandon(relay->peer->channel->network,
+                                                 &relay->requests[relay->retired % MOST_IN_FLIGHT],
+                                                 relay->link->sends);
     relay->is_stopped = true;
     return !relay->is_dirty;
 }

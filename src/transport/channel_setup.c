@@ -221,9 +221,9 @@ bool weir_channel_drain(weir_channel_t *channel)
         return true;
     if (channel->backlog_count)
         return false;
+    if (channel->network && !weir_network_flush(channel->network))
+        return false;
     if (!channel->draining) {
-        if (channel->network && !weir_network_flush(channel->network))
-            return false;
         channel->draining = true;
         if (PMPI_Ibarrier(channel->mpi, &channel->barrier) != MPI_SUCCESS)
             channel->barrier = MPI_REQUEST_NULL;

@@ -13,10 +13,17 @@ typedef struct {
     _Alignas(8) char data[WEIR_MESSAGE_MAX_BYTES];
 } parcel_t;
 
+/* A transfer that an abort has left with one end. MPI_Finalize wants it finished all the same. */
+typedef struct {
+    weir_link_t link;
+    MPI_Request request;
+    char sink[];
+} orphan_t;
+
 struct weir_network {
     weir_channel_t *channel;
     parcel_t *spare; /* the one that reserve hands out */
-    weir_link_t in_flight;
+    weir_link_t in_flight, orphans;
     bool flushing;
     bool is_streaming; /* the last poll found a message */
     unsigned oldest;   /* MPI fills receives in the order of posting */
@@ -140,6 +147,50 @@ static weir_status_t receive(weir_network_t *network, weir_handler_t handler, bo
     return post_receive(network, parcel);
 }
 
+bool weir_network_abandon(weir_network_t *network, MPI_Request *request, bool sends)
+{
+    int done = 0;
+    if (!sends && *request != MPI_REQUEST_NULL)
+        PMPI_Cancel(request);
+    PMPI_Test(request, &done, MPI_STATUS_IGNORE);
+    if (done)
+        return true;
+    orphan_t *orphan = malloc(sizeof *orphan);
+    if (orphan) {
+        orphan->request = *request;
+        weir_list_append(&network->orphans, &orphan->link);
+    } else {
+        PMPI_Request_free(request);
+    }
+    return false;
+}
+
+/* Once this rank flushes, all that comes on `bulk` has lost its receiver. */
+static void tend_orphans(weir_network_t *network)
+{
+    MPI_Comm bulk = network->channel->bulk;
+    MPI_Status status;
+    int has_come = 0;
+    int bytes = 0;
+    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, bulk, &has_come, &status);
+    if (has_come)
+        PMPI_Get_count(&status, MPI_BYTE, &bytes);
+    orphan_t *orphan = has_come ? malloc(sizeof *orphan + (size_t)bytes) : NULL;
+    if (orphan && PMPI_Irecv(orphan->sink, bytes, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, bulk,
+                             &orphan->request) == MPI_SUCCESS)
+        weir_list_append(&network->orphans, &orphan->link);
+    else
+        free(orphan);
+    weir_list_for_each (link, &network->orphans) {
+        int done = 0;
+        orphan = weir_container_of(link, orphan_t, link);
+        if (PMPI_Test(&orphan->request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done) {
+            weir_list_remove(link);
+            free(orphan);
+        }
+    }
+}
+
 /* Looking for a second message costs the first a round of the MPI's progress, so that is done only
  * when they come poll after poll. */
 weir_status_t weir_network_poll(weir_network_t *network, weir_handler_t handler, bool *moved)
@@ -170,7 +221,8 @@ bool weir_network_flush(weir_network_t *network)
             keep_in_flight(network);
     }
     network->flushing = true;
-    return !weir_network_is_sending(network);
+    tend_orphans(network);
+    return !weir_network_is_sending(network) && weir_list_is_empty(&network->orphans);
 }
 
 void weir_network_tell_of_loss(weir_network_t *network)
