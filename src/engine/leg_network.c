@@ -3,7 +3,6 @@
 
 #include "base/sizes.h"
 #include "engine/protocol.h"
-#include "transport/network.h"
 
 #include <stdlib.h>
 
@@ -105,9 +104,12 @@ void weir_network_leg_abandon(weir_network_leg_t *leg)
 
 void weir_network_leg_destroy(weir_network_leg_t *leg)
 {
-    for (uint64_t chunk = leg->retired; chunk < leg->issued; chunk++)
-        weir_network_abandon(leg->plan.peer->channel->network,
-                             &leg->requests[chunk % leg->plan.order.lanes], leg->plan.sends);
+    for (uint64_t chunk = leg->retired; chunk < leg->issued; chunk++) {
+        MPI_Request *request = &leg->requests[chunk % leg->plan.order.lanes];
+        if (!leg->plan.sends)
+            PMPI_Cancel(request);
+        PMPI_Request_free(request);
+    }
     weir_list_remove(&leg->task.link);
     free(leg);
 }

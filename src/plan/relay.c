@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <weir/detail/pieces.h>
 
-/* Above those of messages, and within what every MPI allows. */
-enum { FIRST_TAG = 8192, TAGS = 32768 - FIRST_TAG, MOST_IN_FLIGHT = 16 };
+/* The tags are within what every MPI allows, and 0 means none. */
+enum { FIRST_TAG = 1, TAGS = 32768 - FIRST_TAG, MOST_IN_FLIGHT = 16 };
 #define PARCEL_BYTES (256 * WEIR_KIB)
 
 typedef struct {
@@ -88,7 +88,7 @@ static bool issue(weir_relay_t *relay)
     uint64_t slot = relay->issued / relay->parcel_count % WEIR_PLAN_SLOTS;
     char *data = relay->slots + slot * link->bytes + parcel->offset;
     int tag = link->placement.network_tag;
-    MPI_Comm mpi = relay->peer->channel->bulk;
+    MPI_Comm mpi = relay->peer->channel->parcels;
     MPI_Request *request = &relay->requests[relay->issued % MOST_IN_FLIGHT];
     int bytes = (int)parcel->bytes;
     int result = link->sends

@@ -33,6 +33,7 @@ struct weir_channel {
     MPI_Comm mpi;
     /* For data between nodes. On `mpi`, each receive would search the short messages that wait. */
     MPI_Comm bulk;
+    MPI_Comm parcels; /* for plans: what is left on it lies in Weir's memory, and can be received */
     int rank, size;
     weir_peer_t *peers;
     char *states;

@@ -188,8 +188,10 @@ static weir_status_t set_up(weir_channel_t *channel, MPI_Comm mpi, const weir_re
     WEIR_TRY(weir_check_mpi("MPI_Bcast", PMPI_Bcast(&channel->id, 1, MPI_UINT64_T, 0, mpi)));
     WEIR_TRY(weir_agree(mpi, allocate_peers(channel, state_bytes)));
     WEIR_TRY(weir_agree(mpi, connect_ranks(channel, segment)));
-    if (channel->network)
+    if (channel->network) {
         WEIR_TRY(weir_check_mpi("MPI_Comm_dup", PMPI_Comm_dup(channel->mpi, &channel->bulk)));
+        WEIR_TRY(weir_check_mpi("MPI_Comm_dup", PMPI_Comm_dup(channel->mpi, &channel->parcels)));
+    }
     return learn_nodes(channel);
 }
 
@@ -200,7 +202,7 @@ weir_status_t weir_channel_create(MPI_Comm mpi, const weir_region_key_t *segment
     weir_status_t status = weir_agree(mpi, made ? WEIR_OK : weir_fail_memory("a channel"));
     if (!made)
         return status;
-    made->mpi = made->bulk = MPI_COMM_NULL;
+    made->mpi = made->bulk = made->parcels = MPI_COMM_NULL;
     if (status == WEIR_OK)
         status = set_up(made, mpi, segment, state_bytes);
     if (status == WEIR_OK)
@@ -241,6 +243,8 @@ void weir_channel_destroy(weir_channel_t *channel)
         PMPI_Comm_free(&channel->mpi);
     if (channel->bulk != MPI_COMM_NULL)
         PMPI_Comm_free(&channel->bulk);
+    if (channel->parcels != MPI_COMM_NULL)
+        PMPI_Comm_free(&channel->parcels);
     free(channel->states);
     free(channel->locals);
     free(channel->peers);

@@ -165,18 +165,18 @@ bool weir_network_abandon(weir_network_t *network, MPI_Request *request, bool se
     return false;
 }
 
-/* Once this rank flushes, all that comes on `bulk` has lost its receiver. */
+/* Once this rank flushes, all that comes on `parcels` has lost its receiver. */
 static void tend_orphans(weir_network_t *network)
 {
-    MPI_Comm bulk = network->channel->bulk;
+    MPI_Comm mpi = network->channel->parcels;
     MPI_Status status;
     int has_come = 0;
     int bytes = 0;
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, bulk, &has_come, &status);
+    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, mpi, &has_come, &status);
     if (has_come)
         PMPI_Get_count(&status, MPI_BYTE, &bytes);
     orphan_t *orphan = has_come ? malloc(sizeof *orphan + (size_t)bytes) : NULL;
-    if (orphan && PMPI_Irecv(orphan->sink, bytes, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, bulk,
+    if (orphan && PMPI_Irecv(orphan->sink, bytes, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, mpi,
                              &orphan->request) == MPI_SUCCESS)
         weir_list_append(&network->orphans, &orphan->link);
     else

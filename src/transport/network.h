@@ -20,7 +20,7 @@ void weir_network_insist_on_room(weir_network_t *network);
 weir_status_t weir_network_poll(weir_network_t *network, weir_handler_t handler, bool *moved);
 bool weir_network_is_sending(const weir_network_t *network);
 
-/* Gives up a request on `bulk`, and cancels it if it receives. Returns whether it has ended. If
+/* Gives up a request on `parcels`, and cancels it if it receives. Returns whether it has ended. If
  * not, the MPI may use its buffer until the flush. */
 bool weir_network_abandon(weir_network_t *network, MPI_Request *request, bool sends);
 

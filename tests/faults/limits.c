@@ -35,7 +35,7 @@ TEST(host_limits, requests_on_host_streams_are_limited, 1, 0)
 /* Run split into nodes, and last: it takes the tags that so many plans would, for good. */
 TEST(split_limits, plans_sources_on_other_nodes_are_limited, 2, 0)
 {
-    enum { LIMIT = 24576 };
+    enum { LIMIT = 32767 };
     traffic_t traffic = traffic_create(DEVICE, KIB, stream_create(NOW));
     weir_plan_t *plans[2];
     weir_engine_lock();
@@ -44,7 +44,7 @@ TEST(split_limits, plans_sources_on_other_nodes_are_limited, 2, 0)
     weir_engine_unlock();
     CHECK_OK(traffic_plan(&traffic, &plans[0]));
     CHECK_FAILS(traffic_plan(&traffic, &plans[1]), WEIR_ERR_LIMIT,
-                "at most 24576 sources on other nodes");
+                "at most 32767 sources on other nodes");
     CHECK_OK(weir_plan_destroy(plans[0]));
     CHECK_OK(traffic_run(&traffic, PLAN));
 }
