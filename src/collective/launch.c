@@ -302,8 +302,10 @@ weir_status_t weir_collective_enqueue(const weir_slip_t *slip, weir_stream_t *st
 {
     if (slip->gpu)
         WEIR_TRY(equip(slip->team, slip->gpu));
-    if (!stream)
+    if (!stream) {
+        weir_engine_note_programs_thread();
         return perform(slip);
+    }
     if (slip->gpu && stream->gpu)
         return launch(slip, &stream->queue, false);
     return defer(slip, &stream->queue);

@@ -271,9 +271,16 @@ static void hand_over_chores(void)
     sem_post(&engine.chores_posted);
 }
 
+static _Thread_local bool is_programs_thread;
+
+void weir_engine_note_programs_thread(void)
+{
+    is_programs_thread = true;
+}
+
 void weir_engine_wait_without_cuda(bool (*is_over)(void *arg), void *arg)
 {
-    poll_until(is_over, arg, hand_over_chores, NULL);
+    poll_until(is_over, arg, hand_over_chores, is_programs_thread ? engine.side_call : NULL);
 }
 
 typedef struct {

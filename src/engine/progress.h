@@ -85,4 +85,7 @@ void weir_engine_call_while_waiting(void (*fn)(void));
 /* A wait for a thread that may not call CUDA, such as a stream's callback. */
 void weir_engine_wait_without_cuda(bool (*is_over)(void *arg), void *arg);
 
+/* This thread runs no stream's callbacks, so that wait may call `fn` too. */
+void weir_engine_note_programs_thread(void);
+
 #endif

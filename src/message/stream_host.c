@@ -3,6 +3,7 @@
 
 static void start(weir_request_t *request)
 {
+    request->stream->starts_reached++;
     if (request->job.stub.generation)
         weir_ticket_set_reached(request->job.stub);
     weir_request_start(request);
@@ -11,7 +12,6 @@ static void start(weir_request_t *request)
 static void run_start(void *request)
 {
     weir_engine_lock();
-    ((weir_request_t *)request)->stream->starts_reached++;
     start(request);
     weir_engine_do_chores();
     weir_request_release(request);
@@ -48,5 +48,7 @@ weir_status_t weir_host_stream_start(weir_request_t *request)
 weir_status_t weir_host_stream_wait(weir_stream_t *stream, const weir_wait_t *wait)
 {
     weir_wait_t *copy = weir_wait_copy(wait, sizeof *copy);
-    return copy ? enqueue(stream, run_wait, copy) : weir_fail_memory("a wait");
+    WEIR_TRY(copy ? enqueue(stream, run_wait, copy) : weir_fail_memory("a wait"));
+    stream->starts_enqueued += wait->starts;
+    return WEIR_OK;
 }

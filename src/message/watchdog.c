@@ -150,8 +150,10 @@ static void look_at_requests(look_t *look, const weir_comm_t *comm, weir_error_t
         weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
         if (!is_waited_for(request))
             continue;
+        /* The waiter may have moved during this look, by another communicator's abort. */
         if (request->quiet_since && request->waiter_moved_at)
-            request->quiet_since = weir_max(request->quiet_since, *request->waiter_moved_at);
+            request->quiet_since =
+                weir_clamp(*request->waiter_moved_at, request->quiet_since, look->now);
         stall_t stall;
         if (!time_wait(look, &request->quiet_since, &stall))
             continue;

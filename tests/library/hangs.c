@@ -117,20 +117,49 @@ TEST(hangs, what_is_only_pending_does_not_time_out, 1, 0)
     CHECK_PATTERN(in, LEFT);
 }
 
+/* Each stream has a send behind its work, which is blocking on the host's. */
 TEST(hangs, nor_does_a_receive_whose_wait_is_behind_other_work, 1, 0)
 {
-    stream_t stream = stream_create(DEVICE_STREAM);
-    buffer_t out = buffer_filled(DEVICE, 8, rank);
-    buffer_t in = buffer_create(DEVICE, 8);
-    weir_request_t *requests[2];
-    CHECK_OK(weir_irecv(in.at, 8, LEFT, 0, world, stream.weir, &requests[0]));
-    hold_t *hold = stream_hold(stream);
-    CHECK_OK(weir_isend(out.at, 8, RIGHT, 0, world, stream.weir, &requests[1]));
-    CHECK_OK(weir_wait(2, requests, stream.weir, NULL));
+    const stream_t streams[] = {stream_create(DEVICE_STREAM), stream_create(HOST_STREAM)};
+    const buffer_t out = buffer_filled(DEVICE, 8, rank);
+    const buffer_t in = buffer_create(DEVICE, 8);
+    weir_request_t *requests[2][2] = {{NULL}};
+    int token = -1;
+    CHECK_OK(weir_irecv(in.at, 8, LEFT, 0, world, streams[0].weir, &requests[0][0]));
+    CHECK_OK(weir_irecv(&token, sizeof token, LEFT, 1, world, streams[1].weir, &requests[1][0]));
+    hold_t *holds[] = {stream_hold(streams[0]), stream_hold(streams[1])};
+    CHECK_OK(weir_isend(out.at, 8, RIGHT, 0, world, streams[0].weir, &requests[0][1]));
+    CHECK_OK(weir_send(&rank, sizeof rank, RIGHT, 1, world, streams[1].weir));
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(weir_wait(2, requests[i], streams[i].weir, NULL));
     usleep(2700 * 1000);
-    hold_release(hold);
-    CHECK_OK(weir_stream_sync(stream.weir));
+    hold_release(holds[0]);
+    hold_release(holds[1]);
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(weir_stream_sync(streams[i].weir));
     CHECK_PATTERN(in, LEFT);
+    CHECK_EQUAL(token, LEFT);
+}
+
+/* Their waits are on one stream, and the second is a second younger. */
+TEST(hangs, a_timeout_spares_the_other_communicators, 2, 0)
+{
+    stream_t stream = stream_create(HOST_STREAM);
+    weir_comm_t *comms[] = {world, NULL};
+    weir_request_t *request = NULL;
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comms[1]));
+    for (int i = 0; rank == 0 && i < 2; i++) {
+        usleep(i * 1000 * 1000);
+        CHECK_OK(weir_irecv(NULL, 0, 1, 0, comms[i], WEIR_NOW, &request));
+        CHECK_OK(weir_wait(1, &request, stream.weir, NULL));
+    }
+    while (rank != 0 && weir_comm_error(world) == WEIR_OK)
+        usleep(1000);
+    if (rank == 1)
+        CHECK_OK(weir_send(NULL, 0, 0, 0, comms[1], WEIR_NOW));
+    expect_timeout(stream, "on communicator world");
+    CHECK_OK(weir_comm_error(comms[1]));
+    CHECK_OK(weir_comm_destroy(comms[1]));
 }
 
 /* One wait of a thread, and a row of them on a stream. The last message comes after 2.8 s. */

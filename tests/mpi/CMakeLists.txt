@@ -23,6 +23,7 @@ layer_test(split-unkind 3 host ENV WEIR_UNKIND=2 WEIR_RANKS_PER_NODE=2 TEST_TYPE
 layer_test(threads-unkind 2 "host;threads" ENV WEIR_UNKIND=3 SUITES threads)
 layer_test(hangs 2 "host;threads" ENV WEIR_MPI=always WEIR_TIMEOUT=1 SUITES hangs)
 layer_test(stalls 2 host ENV WEIR_UNKIND=1 WEIR_STALL_SECONDS=1 SUITES stalls)
+layer_test(timeout 2 host ENV WEIR_MPI=always WEIR_TIMEOUT=30 SUITES collectives)
 layer_test(timeout-unkind 3 host ENV WEIR_UNKIND=4 WEIR_TIMEOUT=200 WEIR_RANKS_PER_NODE=2
   SUITES all_agree_with_the_mpi)
 layer_test(hangs-gpu 2 gpu ENV TEST_GPU=1 WEIR_TIMEOUT=1 SUITES hangs)

@@ -2,6 +2,7 @@
 #include "values.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum { MOST_RANKS = 16, GAP = 3 };
 
@@ -258,6 +259,26 @@ TEST(collectives, short_sums_wrap, 1, 0)
 }
 
 #if MPI_VERSION >= 4
+/* With WEIR_TIMEOUT, rank 0 waits in Weir for ranks that need its MPI. */
+TEST(collectives, the_mpi_advances_during_a_barrier, 2, 0)
+{
+    enum { COUNT = 100000 };
+    static int numbers[COUNT];
+    MPI_Request request = MPI_REQUEST_NULL;
+    for (int i = 0; i < COUNT; i++)
+        numbers[i] = i;
+    CHECK_MPI(MPI_Barrier(MPI_COMM_WORLD));
+    if (rank != 0)
+        usleep(100 * 1000);
+    CHECK_MPI(
+        MPI_Iallreduce(MPI_IN_PLACE, numbers, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request));
+    if (rank != 0)
+        CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_MPI(MPI_Barrier(MPI_COMM_WORLD));
+    CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(numbers[COUNT - 1], ranks * (COUNT - 1));
+}
+
 TEST(collectives, a_persistent_one_sees_new_data, 1, 0)
 {
     buffer_t data = buffer_create(DEVICE, 100);
