@@ -12,11 +12,12 @@
 #include "engine/gpu.h"
 #include "engine/launches.h"
 
-/* All are called without the lock. `kept_blocks` are those that stay through a long wait. */
+/* These two are called without the lock. `kept_blocks` are those that stay through a long wait. */
 weir_status_t weir_room_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
                                const weir_kernel_t *kernel, unsigned kept_blocks);
 weir_status_t weir_room_launch_touches(const weir_gpu_t *gpu, weir_queue_t *queue,
                                        const weir_window_launch_t *launch, unsigned blocks);
+
 void weir_room_leave(const weir_gpu_t *gpu, weir_queue_t *queue);
 
 #endif

@@ -42,6 +42,8 @@ void weir_stream_release(weir_stream_t *stream)
 {
     if (--stream->holders)
         return;
+    if (stream->gpu) /* only now, as its kernels may outlast weir_stream_destroy */
+        weir_room_leave(stream->gpu, &stream->queue);
     pthread_mutex_destroy(&stream->calls);
     free(stream);
 }
@@ -159,8 +161,6 @@ weir_status_t weir_stream_destroy(weir_stream_t *stream)
     WEIR_REQUIRE_POINTER(stream);
     if (stream == WEIR_NOW)
         return WEIR_OK;
-    if (stream->gpu)
-        weir_room_leave(stream->gpu, &stream->queue);
     stream->queue.ops->destroy(&stream->queue);
     weir_engine_lock();
     weir_engine_poll();

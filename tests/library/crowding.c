@@ -53,6 +53,22 @@ TEST(crowding, messages_wait_on_many_streams, 2, NEEDS_GPU)
     CHECK_PATTERN(in, LEFT);
 }
 
+static void enqueue_exchange_in_passing(int index, uint64_t round)
+{
+    stream_t stream = streams[index];
+    (void)round;
+    CHECK_OK(weir_stream_from_cuda(stream.cuda, &stream.weir));
+    shift_right(part(out, index), part(in, index), index, world, stream);
+    CHECK_OK(weir_stream_destroy(stream.weir));
+}
+
+TEST(crowding, messages_wait_on_streams_that_weir_has_let_go, 2, NEEDS_CUDA)
+{
+    create_buffers(MOST_STREAMS, 40 * KIB);
+    run_with_a_laggard(MOST_STREAMS, enqueue_exchange_in_passing);
+    CHECK_PATTERN(in, LEFT);
+}
+
 static weir_window_t *window;
 
 static void enqueue_signals_or_wait(int index, uint64_t round)

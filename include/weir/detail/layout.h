@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-enum { WEIR_DEVICE_LAYOUT = 1 };
+enum { WEIR_DEVICE_LAYOUT = 2 };
 
 /* Plans -------------------------------------------------------------------------------------- */
 
