@@ -258,7 +258,6 @@ TEST(collectives, short_sums_wrap, 1, 0)
     CHECK_EQUAL(values[0], 200 * (rank + 1) % 256);
 }
 
-#if MPI_VERSION >= 4
 /* With WEIR_TIMEOUT, rank 0 waits in Weir for ranks that need its MPI. */
 TEST(collectives, the_mpi_advances_during_a_barrier, 2, 0)
 {
@@ -279,6 +278,7 @@ TEST(collectives, the_mpi_advances_during_a_barrier, 2, 0)
     CHECK_EQUAL(numbers[COUNT - 1], ranks * (COUNT - 1));
 }
 
+#if MPI_VERSION >= 4
 TEST(collectives, a_persistent_one_sees_new_data, 1, 0)
 {
     buffer_t data = buffer_create(DEVICE, 100);
