@@ -1,5 +1,4 @@
-/* libmpcomm, on libmp's public calls. A notice of readiness is a count that is put into a window.
- */
+/* libmpcomm, on libmp's public calls. A notice of readiness is a count put into a window. */
 #include "common.h"
 
 #include <comm.h>

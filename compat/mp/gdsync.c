@@ -1,5 +1,4 @@
-/* libgdsync: waits and writes on words, and mapped memory. It needs neither MPI_Init nor mp_init.
- */
+/* libgdsync: waits and writes on words, and mapped memory. It needs no MPI_Init or mp_init. */
 #include "common.h"
 
 #include <errno.h>

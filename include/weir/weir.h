@@ -146,7 +146,8 @@ weir_status_t weir_iprobe(int peer, int tag, weir_comm_t *comm, int *found,
 
 typedef struct weir_plan weir_plan_t;
 
-enum { WEIR_MOST_DIMENSIONS = 4, WEIR_LIST = -1 };
+enum { WEIR_MOST_DIMENSIONS = 4 };
+enum { WEIR_LIST = -1 }; /* in place of a transfer's dimensions */
 
 typedef enum { WEIR_SEND = 1, WEIR_RECV = 2 } weir_direction_t;
 
@@ -225,9 +226,7 @@ weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
                                  weir_window_t **window);
 weir_status_t weir_window_destroy(weir_window_t *window);
 
-/* One stream's accesses to one peer take effect in order. Offsets are bytes, and words have 64
- * bits.
- */
+/* One stream's accesses to one peer take effect in order. Offsets are bytes; words, 64 bits. */
 weir_status_t weir_put(const void *buf, size_t bytes, int peer, size_t offset,
                        weir_window_t *window, weir_stream_t *stream);
 weir_status_t weir_get(void *buf, size_t bytes, int peer, size_t offset, weir_window_t *window,

@@ -1,5 +1,4 @@
-/* The CPU's end of engine/servant.h: it queues copies, and deals them out to the kernel's blocks.
- */
+/* The CPU's end of engine/servant.h: it queues copies, and deals them to the kernel's blocks. */
 #ifndef WEIR_COLLECTIVE_COPIER_H
 #define WEIR_COLLECTIVE_COPIER_H
 

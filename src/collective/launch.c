@@ -71,14 +71,11 @@ static bool has_boards(weir_team_t *team, bool is_capturing)
 
 /* Kernels ------------------------------------------------------------------------------------ */
 
-/* Ranks that take turns on a GPU lose milliseconds at each meeting, but a single copy has just two.
- */
 static bool is_worth_taking_turns(const weir_slip_t *slip)
 {
-    const uint64_t least = (slip->call.signature.kind == WEIR_BROADCAST ? 32 : 8) * WEIR_MIB;
     weir_ipc_buffer_t buffer;
     return weir_settings.gpu_wait == WEIR_GPU_WAIT_AUTO && slip->number &&
-           slip->call.signature.bytes >= least &&
+           weir_is_worth_fusing_in_turns(&slip->call.signature) &&
            weir_ipc_export(slip->gpu->device,
                            &slip->memories[slip->call.buffers[WEIR_OUT] ? WEIR_OUT : WEIR_IN],
                            &buffer);

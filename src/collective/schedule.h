@@ -85,6 +85,7 @@ weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind);
 weir_algorithm_t weir_algorithm_select(const weir_signature_t *signature,
                                        const weir_layout_t *layout);
 bool weir_is_worth_folding(const weir_signature_t *signature, const weir_layout_t *layout);
+bool weir_is_worth_fusing_in_turns(const weir_signature_t *signature);
 weir_manner_t weir_manner_select(const weir_signature_t *signature, int size);
 
 /* For the algorithms ------------------------------------------------------------------------- */

@@ -85,6 +85,12 @@ bool weir_is_worth_folding(const weir_signature_t *signature, const weir_layout_
            weir_algorithm_select(signature, layout) > WEIR_TWO_PHASE;
 }
 
+/* Ranks that take turns on a GPU lose milliseconds at each meeting. A single copy has just two. */
+bool weir_is_worth_fusing_in_turns(const weir_signature_t *signature)
+{
+    return signature->bytes >= (signature->kind == WEIR_BROADCAST ? 32 : 8) * WEIR_MIB;
+}
+
 /* With two ranks, two phases would read no less than one. */
 weir_manner_t weir_manner_select(const weir_signature_t *signature, int size)
 {

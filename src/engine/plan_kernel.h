@@ -55,8 +55,7 @@ WEIR_SHARED_CODE unsigned weir_plan_fetch(weir_plan_block_t *self, const weir_pl
 }
 
 /* Moves the pieces from `place` on. Returns the first that had not moved after `patience` tries, or
- * `count`. It is not inlined, since the watch beside it would push its state out of the registers.
- */
+ * `count`. It is not inlined, as the watch would push its state out of the registers. */
 WEIR_RARE_CODE unsigned weir_plan_move(const weir_plan_piece_t *pieces, unsigned place,
                                        unsigned count, unsigned patience)
 {

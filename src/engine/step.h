@@ -195,8 +195,7 @@ WEIR_SHARED_CODE bool weir_step_account(weir_block_t *self, const weir_step_t *s
     weir_fetch_max(moved, step->generation << 32);
     if (((uint32_t)weir_fetch_add(moved, 1) + 1) * chunk_size < step->order.bytes)
         return false;
-    /* The other blocks' chunks come before what follows. A CPU hears of them after a wider fence.
-     */
+    /* The other blocks' chunks come before what follows. A CPU hears after a wider fence. */
     weir_fence(step->order.same_gpu || !step->order.flags_on_device);
     return true;
 }

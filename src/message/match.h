@@ -36,8 +36,7 @@ void weir_match_unpost(weir_request_t *receive);
 /* The posted receive that a reached send would match now, if no send is ahead of it. */
 weir_request_t *weir_match_peek(weir_comm_t *comm, int source, int tag);
 
-/* Whether the newest receive gets its source's next send with its tag once offered ones are gone.
- */
+/* Whether the newest receive gets its source's next send with its tag, after offered ones. */
 bool weir_match_follows_only_offers(const weir_request_t *receive);
 
 weir_arrival_t *weir_match_probe(weir_comm_t *comm, int source, int tag);

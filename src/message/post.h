@@ -18,8 +18,7 @@ typedef struct {
     weir_arrival_t *arrival; /* that a probe has taken for this receive */
 } weir_call_t;
 
-/* These three without the lock. The first two return whether the message has gone, with no request.
- */
+/* These three without the lock. The first two return whether it has gone, with no request. */
 static inline bool weir_try_to_send(weir_comm_t *comm, const void *host, size_t bytes, int peer,
                                     int tag)
 {

@@ -1,5 +1,4 @@
-/* Turns a hang into an explanation: of a rank that has died, or of a wait that makes no progress.
- */
+/* Turns a hang into an explanation: of a rank that has died, or of a wait that has stalled. */
 #ifndef WEIR_MESSAGE_WATCHDOG_H
 #define WEIR_MESSAGE_WATCHDOG_H
 

@@ -107,8 +107,7 @@ static inline bool weir_plan_link_is_loop(const weir_plan_t *plan, const weir_pl
 
 /* shape.c ------------------------------------------------------------------------------------ */
 
-/* Checks the transfers. Gives those that have a peer, sorted by direction, peer, tag and position.
- */
+/* Checks the transfers. Gives those with a peer, sorted by direction, peer, tag and position. */
 weir_status_t weir_shapes_read(const char *function, size_t count, const weir_transfer_t *transfers,
                                const weir_comm_t *comm, weir_shape_t **shapes, size_t *shape_count);
 

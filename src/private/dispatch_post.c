@@ -35,8 +35,7 @@ static weir_status_t post_get(const weir_work_t *work, void *buffer, size_t byte
     return WEIR_OK;
 }
 
-/* An inline word is a flag that somebody polls, so it goes as a signal, which lands in one piece.
- */
+/* An inline word is a flag that somebody polls, so it goes as a signal, which lands whole. */
 static bool read_flag(const weir_work_t *work, const void *buffer, uint64_t *value)
 {
     uint32_t half = 0;

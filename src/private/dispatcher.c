@@ -1,5 +1,4 @@
-/* The progress thread's part in dispatch.h: it starts what is set off, and counts what has ended.
- */
+/* The progress thread's part in dispatch.h: it starts what is set off, and counts what ends. */
 #include "private/dispatcher.h"
 
 #include "engine/block.h"

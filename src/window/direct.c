@@ -1,5 +1,4 @@
-/* Accesses to memory that this rank has mapped, by the CPU or by a kernel, on any kind of stream.
- */
+/* Accesses to memory that this rank has mapped, by the CPU or a kernel, on any stream. */
 #include "base/sizes.h"
 #include "engine/block.h"
 #include "engine/room.h"

@@ -1,5 +1,4 @@
-/* Ranks are killed in mid-exchange. Run through death.sh, which keeps the launcher from noticing.
- */
+/* Ranks are killed in mid-exchange. Run through death.sh, which hides that from mpiexec. */
 #include "base/settings.h"
 #include "base/thread.h"
 #include "faults/traffic.h"

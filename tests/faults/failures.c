@@ -27,8 +27,7 @@ typedef struct {
 static level_t highest;
 static long failures_made, failures_reported;
 
-/* A whole program, from its communicator on. `traffic` has a stream only to lend its CUDA stream.
- */
+/* A whole program, from its communicator on. `traffic` has a stream only for its CUDA one. */
 static weir_status_t run_program(trial_t *trial)
 {
     static uint64_t programs;

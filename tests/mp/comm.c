@@ -1,5 +1,4 @@
-/* libmpcomm, with one buffer for all receives: only the notices keep a sender from overwriting it.
- */
+/* libmpcomm, with one buffer for all receives: only the notices keep senders off it. */
 #include "mp/fixture.h"
 
 #include <comm.h>

@@ -66,8 +66,7 @@ void comm_finalize(void);
 int comm_register(void *buf, size_t size, comm_reg_t *creg);
 int comm_deregister(comm_reg_t *creg);
 
-/* Each wait or successful test takes one notice from that rank. The second call leaves a request.
- */
+/* Each wait or successful test takes one notice from that rank. The second leaves a request. */
 int comm_send_ready(int rank, comm_request_t *creq);
 int comm_send_ready_on_stream(int rank, comm_request_t *creq, comm_stream_t stream);
 int comm_wait_ready(int rank);

@@ -28,8 +28,7 @@ typedef enum { FORM_BLOCKING, FORM_NONBLOCKING, FORM_PERSISTENT } collective_for
 
 enum { OUT, IN };
 
-/* Below this, a block is quicker through the host, where one kernel moves the blocks of all peers.
- */
+/* Below this, a block is quicker through the host, where one kernel moves those of all peers. */
 #define LARGE_BLOCK_BYTES (32 * WEIR_KIB)
 
 /* Between nodes Weir's way costs a round trip more, also for host memory. */

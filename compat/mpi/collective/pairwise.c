@@ -8,8 +8,7 @@
 
 enum { MOST_RANKS = 512 }; /* each takes two of Weir's open requests */
 
-/* Only an allgather's varying sizes are known to all. For the others, MPIs send block by block too.
- */
+/* Only an allgather's varying sizes are known to all. MPIs too send others block by block. */
 static bool suits(const collective_t *collective)
 {
     const collective_kind_t kind = collective->kind;

@@ -51,8 +51,7 @@ typedef struct {
     weir_scratch_t *scratch; /* NULL for pageable memory */
 } parcel_t;
 
-/* It lies on the GPU only if the view does and `stays_on_gpu`. Releasing is safe if it is zeroed.
- */
+/* It lies on the GPU only if the view does and `stays_on_gpu`. A zeroed one may be released. */
 int parcel_take(const view_t *view, bool stays_on_gpu, parcel_t *parcel);
 void parcel_release(parcel_t *parcel);
 

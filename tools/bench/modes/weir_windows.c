@@ -1,5 +1,4 @@
-/* Signals that a kernel gives and awaits: in a window, and in memory that it shares with the CPU.
- */
+/* Signals that a kernel gives and awaits: in a window, and in memory shared with the CPU. */
 #include "weir_methods.h"
 
 #include "fatal.h"
