@@ -214,7 +214,8 @@ static weir_status_t launch(const weir_slip_t *slip, weir_queue_t *queue, bool i
                                   count_threads(slip, manner),
                                   &wide,
                                   is_wide ? sizeof wide : sizeof wide.launch,
-                                  wide.launch.gathers_first};
+                                  wide.launch.gathers_first ? WEIR_GRID_GATHERS_FIRST
+                                                            : WEIR_GRID_PLAIN};
     WEIR_TRY(weir_room_launch(kit->gpu, queue, &kernel, blocks));
     if (manner != WEIR_SERVE_GATED)
         return WEIR_OK;

@@ -303,7 +303,8 @@ static weir_status_t cuda_load(weir_device_t *device, const weir_program_t *prog
 static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bool may_start_early)
 {
     cuda_device_t *device = as_cuda(queue->device);
-    atomic_store_explicit(&queue->last_gathers_first, kernel->gathers_first, memory_order_relaxed);
+    atomic_store_explicit(&queue->last_gathers_first, kernel->grid == WEIR_GRID_GATHERS_FIRST,
+                          memory_order_relaxed);
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
     CUlaunchConfig config = {
@@ -327,7 +328,8 @@ static weir_status_t cuda_launch(weir_queue_t *queue, const weir_kernel_t *kerne
 {
     return launch(queue, kernel,
                   kernel->blocks <= WEIR_MOST_BLOCKS_STARTED_EARLY ||
-                      (kernel->gathers_first &&
+                      kernel->grid == WEIR_GRID_HELD_BACK ||
+                      (kernel->grid == WEIR_GRID_GATHERS_FIRST &&
                        atomic_load_explicit(&queue->last_gathers_first, memory_order_relaxed)));
 }
 

@@ -48,8 +48,14 @@ typedef struct {
 } weir_program_t;
 
 /* A kernel that starts early holds its processors idle, which a rank that lags may need. So a large
- * grid starts early only behind one that gathers first. */
+ * grid starts early only where no wait lies ahead of it. */
 enum { WEIR_MOST_BLOCKS_STARTED_EARLY = 16 };
+
+typedef enum {
+    WEIR_GRID_PLAIN,
+    WEIR_GRID_GATHERS_FIRST, /* it lets the next start only once every rank has come */
+    WEIR_GRID_HELD_BACK,     /* by the kernel before it, until that ends */
+} weir_grid_t;
 
 enum { WEIR_MOST_TURNS = 16 };
 
@@ -57,7 +63,7 @@ typedef struct {
     unsigned index, blocks, threads;
     const void *parameters;
     size_t parameter_bytes;
-    bool gathers_first; /* a large grid that lets the next start only once every rank has come */
+    weir_grid_t grid;
 } weir_kernel_t;
 
 typedef struct {

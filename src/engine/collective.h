@@ -114,7 +114,7 @@ typedef struct {
     uint64_t boards[WEIR_MOST_FUSED_RANKS];
     uint32_t rank, size; /* in the node */
     uint8_t manner, servants, same_gpu, is_awaited;
-    uint8_t gathers_first; /* see weir_kernel_t */
+    uint8_t gathers_first; /* see weir_grid_t */
 } weir_collective_launch_t;
 
 /* A peer's allocation, and where this GPU sees it. */

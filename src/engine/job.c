@@ -8,6 +8,9 @@
 
 enum { WARP_THREADS = 32 };
 
+/* Below this, two more launches cost what the faster copy saves. */
+#define LEAST_TILED_BYTES (16 * WEIR_MIB)
+
 static void set_open_bit(const weir_job_t *job, bool open)
 {
     uint32_t *word = &weir_gpu_page(job->gpu)->open_jobs[job->stub.index / 32];
@@ -121,7 +124,11 @@ void weir_batch_add_bystanders(weir_batch_t *batch, weir_job_t *starter, const w
     if (!starter || starter->gpu != batch->gpu)
         return;
     starter->is_attended = true;
-    batch->is_solo = starter->is_solo = batch->lanes == 1;
+    const bool is_tiled = !header->has_bystanders && starter->order.route == WEIR_ROUTE_COPY &&
+                          starter->order.bytes >= LEAST_TILED_BYTES;
+    if (is_tiled)
+        batch->launch.steps[0].flags |= WEIR_STEP_TILED;
+    batch->is_solo = starter->is_solo = is_tiled || batch->lanes == 1;
 }
 
 static uint64_t done_address(const weir_gpu_t *gpu, weir_stub_t stub)
@@ -146,18 +153,37 @@ static unsigned threads_for(const weir_batch_t *batch)
     return is_lone ? WEIR_LONE_BLOCK_THREADS : WEIR_BLOCK_THREADS;
 }
 
+static weir_status_t launch_solo(const weir_batch_t *batch, weir_queue_t *queue)
+{
+    weir_solo_launch_t solo = {weir_gpu_lookout(batch->gpu, 0), batch->launch.steps[0]};
+    const bool is_tiled = solo.step.flags & WEIR_STEP_TILED;
+    weir_kernel_t kernel = {.index = batch->launch.header.sweeps_late ? WEIR_KERNEL_HELPFUL_SOLO
+                                                                      : WEIR_KERNEL_SOLO,
+                            .blocks = 1,
+                            .threads = is_tiled ? WEIR_BLOCK_THREADS : threads_for(batch),
+                            .parameters = &solo,
+                            .parameter_bytes = sizeof solo};
+    WEIR_TRY(weir_room_launch(batch->gpu, queue, &kernel, 1));
+    if (!is_tiled)
+        return WEIR_OK;
+    kernel.index = WEIR_KERNEL_TILES;
+    kernel.grid = WEIR_GRID_HELD_BACK;
+    kernel.blocks = (unsigned)weir_divide_up(solo.step.order.bytes, WEIR_COPY_TILE_BYTES);
+    WEIR_TRY(queue->ops->launch(queue, &kernel));
+    kernel.index = WEIR_KERNEL_RETURN;
+    kernel.grid = WEIR_GRID_PLAIN;
+    kernel.blocks = kernel.threads = 1;
+    return queue->ops->launch(queue, &kernel);
+}
+
 weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)
 {
     const weir_launch_t *launch = &batch->launch;
-    weir_kernel_t kernel = {WEIR_KERNEL_MANY_STEPS, batch->blocks, threads_for(batch), launch,
-                            sizeof *launch,         false};
-    weir_solo_launch_t solo;
-    if (batch->is_solo) {
-        solo = (weir_solo_launch_t){weir_gpu_lookout(batch->gpu, 0), launch->steps[0]};
-        kernel.index = launch->header.sweeps_late ? WEIR_KERNEL_HELPFUL_SOLO : WEIR_KERNEL_SOLO;
-        kernel.parameters = &solo;
-        kernel.parameter_bytes = sizeof solo;
-    } else if (launch->header.count <= 1) {
+    if (batch->is_solo)
+        return launch_solo(batch, queue);
+    weir_kernel_t kernel = {WEIR_KERNEL_MANY_STEPS, batch->blocks,  threads_for(batch), launch,
+                            sizeof *launch,         WEIR_GRID_PLAIN};
+    if (launch->header.count <= 1) {
         kernel.index = WEIR_KERNEL_ONE_STEP;
         kernel.parameter_bytes = sizeof(weir_small_launch_t);
     }

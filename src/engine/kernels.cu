@@ -50,6 +50,17 @@ extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
 }
 
 extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
+    weir_run_tiles(const __grid_constant__ weir_solo_launch_t launch)
+{
+    weir_execute_tile(&launch, blockIdx.x);
+}
+
+extern "C" __global__ void weir_run_return(const __grid_constant__ weir_solo_launch_t launch)
+{
+    weir_execute_return(&launch);
+}
+
+extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
     weir_run_ferry(const __grid_constant__ weir_ferry_launch_t launch)
 {
     __shared__ weir_block_t self;

@@ -78,6 +78,7 @@ typedef struct {
     weir_packet_t order[WEIR_DESCRIPTOR_PACKETS]; /* relayed from the ticket, once it is reached */
     uint64_t scouted;                             /* a block has looked there in vain */
     uint64_t lent, copied;                        /* the handshake of a single copy */
+    uint64_t has_loan;                            /* so the tiles may be copied */
     uint64_t finished;
     uint64_t chunks_moved; /* below the generation, as an abort leaves a count unfinished */
     /* The generation, above the number of rounds that blocks have taken. */
@@ -112,6 +113,7 @@ enum {
     WEIR_STEP_WATCH = 8,     /* others move the bytes */
     WEIR_STEP_SCOUTED = 16,  /* it has its order, and is reached */
     WEIR_STEP_FOLLOWED = 32, /* by another job, within the same call of the program's */
+    WEIR_STEP_TILED = 64,    /* the next two kernels copy and finish it */
 };
 
 typedef struct {
@@ -178,6 +180,8 @@ typedef struct {
     uint64_t stamps[WEIR_MOST_FERRIED]; /* those of their further jobs count on from these */
     weir_step_t steps[WEIR_MOST_FERRIED];
 } weir_ferry_launch_t;
+
+enum { WEIR_COPY_TILE_BYTES = 32 << 10 };
 
 typedef struct {
     weir_lookout_t lookout; /* its ticket tells of an abort */

@@ -44,6 +44,19 @@ static void simulate_helpful_solo(const void *parameters, unsigned block, unsign
     weir_execute_solo(&(weir_solo_t){0}, parameters, &(weir_block_t){0});
 }
 
+static void simulate_tiles(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)blocks;
+    weir_execute_tile(parameters, block);
+}
+
+static void simulate_return(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)block;
+    (void)blocks;
+    weir_execute_return(parameters);
+}
+
 static void simulate_ferry(const void *parameters, unsigned block, unsigned blocks)
 {
     (void)blocks;
@@ -94,6 +107,8 @@ const weir_program_t weir_program = {
     {
         [WEIR_KERNEL_SOLO] = {"weir_run_solo", simulate_solo},
         [WEIR_KERNEL_HELPFUL_SOLO] = {"weir_run_helpful_solo", simulate_helpful_solo},
+        [WEIR_KERNEL_TILES] = {"weir_run_tiles", simulate_tiles},
+        [WEIR_KERNEL_RETURN] = {"weir_run_return", simulate_return},
         [WEIR_KERNEL_ONE_STEP] = {"weir_run_step", simulate},
         [WEIR_KERNEL_MANY_STEPS] = {"weir_run_steps", simulate},
         [WEIR_KERNEL_FERRY] = {"weir_run_ferry", simulate_ferry},

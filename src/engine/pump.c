@@ -119,7 +119,8 @@ static weir_status_t launch_executor(weir_gpu_t *gpu)
 static weir_status_t launch_ferry(weir_gpu_t *gpu, uint64_t now)
 {
     weir_ferry_launch_t launch = {.header = {.segment = gpu->segment, .arena = gpu->arena}};
-    weir_kernel_t kernel = {WEIR_KERNEL_FERRY, 0, WARP_THREADS, &launch, sizeof launch, false};
+    weir_kernel_t kernel = {WEIR_KERNEL_FERRY, 0, WARP_THREADS, &launch, sizeof launch,
+                            WEIR_GRID_PLAIN};
     weir_job_t *jobs[WEIR_MOST_FERRIED];
     do {
         weir_job_t *job = jobs[launch.header.count] = take(first_due_job(gpu), true);

@@ -93,8 +93,8 @@ weir_status_t weir_room_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
 weir_status_t weir_room_launch_touches(const weir_gpu_t *gpu, weir_queue_t *queue,
                                        const weir_window_launch_t *launch, unsigned blocks)
 {
-    const weir_kernel_t kernel = {WEIR_KERNEL_WINDOW, blocks, WEIR_BLOCK_THREADS, launch,
-                                  sizeof *launch,     false};
+    const weir_kernel_t kernel = {WEIR_KERNEL_WINDOW, blocks,         WEIR_BLOCK_THREADS, launch,
+                                  sizeof *launch,     WEIR_GRID_PLAIN};
     for (unsigned i = 0; i < launch->count; i++)
         if (launch->touches[i].kind == WEIR_WAIT)
             return weir_room_launch(gpu, queue, &kernel, blocks);

@@ -1,5 +1,5 @@
 /*
- * The kernel for a blocking call whose message is one chunk, while no other job is open.
+ * The kernel for a blocking call whose message is one chunk or tiled, while no other job is open.
  *
  * No other block knows of the job, so it needs no claims, and the code is short enough to start
  * fast. This is the path of a ping-pong. Peers may open jobs on a window at any time, so with one
@@ -8,6 +8,7 @@
 #ifndef WEIR_ENGINE_SOLO_H
 #define WEIR_ENGINE_SOLO_H
 
+#include "engine/tiles.h"
 #include "engine/vigil.h"
 
 enum { WEIR_POLLS_A_LOOK = 64, WEIR_ORDER_POLLS_A_LOOK = 4 };
@@ -68,7 +69,7 @@ WEIR_SHARED_CODE bool weir_solo_chunk(weir_solo_t *self, weir_vigil_t *vigil)
                            weir_round_is_allowed(end, order, lends, weir_lane_poll(end, order, 0))))
         if (weir_solo_gives_up(vigil, WEIR_POLLS_A_LOOK))
             return false;
-    if (lends)
+    if (lends || (vigil->step->flags & WEIR_STEP_TILED))
         return true;
     weir_chunk_move(end, order, 0, 0);
     weir_block_sync();
@@ -96,7 +97,9 @@ WEIR_SHARED_CODE void weir_execute_solo(weir_solo_t *self, const weir_solo_launc
     weir_block_sync();
     /* If the kernel started early, this read of host memory costs nothing. */
     bool has_order = step->order.route != WEIR_ROUTE_NONE || weir_solo_fetch_order(self, &vigil);
-    weir_await_earlier_kernels();
+    weir_await_turn();
+    if (!(step->flags & WEIR_STEP_TILED)) /* the tiles would fill the GPU during the wait */
+        weir_let_next_kernel_start();
     if (weir_is_leader())
         weir_store(&vigil.ticket->reached, step->generation);
     for (; !has_order; has_order = weir_solo_fetch_order(self, &vigil))
@@ -105,7 +108,8 @@ WEIR_SHARED_CODE void weir_execute_solo(weir_solo_t *self, const weir_solo_launc
     bool is_finished = self->order.route == WEIR_ROUTE_PACKETS ? weir_solo_packets(self, &vigil)
                                                                : weir_solo_chunk(self, &vigil);
     if (is_finished && weir_is_leader())
-        weir_store(&vigil.ticket->done, step->generation);
+        weir_store(step->flags & WEIR_STEP_TILED ? weir_tiles_permit(launch) : &vigil.ticket->done,
+                   step->generation);
 }
 
 #endif

@@ -73,7 +73,7 @@ static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue
         return WEIR_OK;
     weir_kernel_t kernel = {WEIR_KERNEL_PLAN,   (unsigned)weir_clamp(pieces, 1, plan->most_blocks),
                             WEIR_BLOCK_THREADS, &parameters,
-                            sizeof parameters,  false};
+                            sizeof parameters,  WEIR_GRID_PLAIN};
     return weir_room_launch(plan->gpu, queue, &kernel, kernel.blocks);
 }
 

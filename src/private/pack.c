@@ -88,7 +88,7 @@ static weir_kernel_t shape_kernel(const weir_gpu_t *gpu, const weir_typemap_laun
                            (unsigned)weir_min(threads, WEIR_LONE_BLOCK_THREADS),
                            launch,
                            sizeof *launch,
-                           false};
+                           WEIR_GRID_PLAIN};
 }
 
 static weir_status_t run(weir_gpu_t *gpu, weir_typemap_launch_t *launch)

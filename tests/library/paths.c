@@ -51,6 +51,54 @@ TEST(paths, gpu_messages_stay_on_the_gpu, 2, NEEDS_GPU | NEEDS_ONE_NODE)
     expect_path(PAGEABLE, MIB, stream, WEIR_PATH_HOST_RING);
 }
 
+/* With blocking calls, the second caller copies. The first one's stream is held. */
+static hold_t *pass_behind_a_hold(buffer_t buffer, stream_t stream, int first, weir_comm_t *comm)
+{
+    hold_t *hold = rank == first ? stream_hold(stream) : NULL;
+    if (rank != first)
+        barrier();
+    if (rank == 0)
+        CHECK_OK(weir_send(buffer.at, buffer.bytes, 1, 0, comm, stream.weir));
+    if (rank == 1)
+        CHECK_OK(weir_recv(buffer.at, buffer.bytes, 0, 0, comm, stream.weir, NULL));
+    if (rank == first)
+        barrier();
+    barrier();
+    return hold;
+}
+
+TEST(paths, a_tiled_copy_waits_for_its_loan, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    enum { BYTES = 16 * MIB + 5, MARGIN = 64 };
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t whole = buffer_create(DEVICE, BYTES + 2 * MARGIN);
+    buffer_t buffer = slice(whole, rank ? 3 : 0, BYTES);
+    buffer_t margin = slice(whole, (rank ? 3 : 0) + BYTES, MARGIN);
+    buffer_fill(margin, 99 + rank);
+    for (int round = 0; round < 6; round++) {
+        const bool aborts = round >= 4;
+        const int first = round % 2;
+        weir_comm_t *comm = NULL;
+        test_context("round %d", round);
+        CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+        buffer_fill(buffer, 10 * round + rank);
+        hold_t *hold = pass_behind_a_hold(buffer, stream, first, comm);
+        if (aborts)
+            CHECK_OK(weir_comm_abort(comm));
+        if (aborts && rank != first)
+            CHECK_EQUAL(weir_stream_sync(stream.weir), WEIR_ERR_ABORTED);
+        barrier();
+        if (hold)
+            hold_release(hold);
+        CHECK_EQUAL(weir_stream_sync(stream.weir),
+                    aborts && rank == first ? WEIR_ERR_ABORTED : WEIR_OK);
+        barrier();
+        CHECK_PATTERN(buffer, 10 * round + (aborts ? rank : 0));
+        CHECK_PATTERN(margin, 99 + rank);
+        CHECK_OK(weir_comm_destroy(comm));
+    }
+}
+
 /* Each buffer is passed until it is mapped, which the first time may only drop its predecessor. */
 TEST(paths, a_new_allocation_at_an_old_address_brings_new_bytes, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
