@@ -110,6 +110,6 @@ bool weir_process_is_gone(const weir_process_t *process)
     if (!status)
         return errno == ENOENT;
     text[fread(text, 1, sizeof text - 1, status)] = '\0';
-    fclose(status);
+    (void)fclose(status);
     return strstr(text, "\nState:\tZ") && strstr(text, "\nThreads:\t1\n");
 }
