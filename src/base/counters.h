@@ -18,7 +18,7 @@ typedef enum {
 
 typedef struct {
     uint64_t received[WEIR_PATH_COUNT];
-    uint64_t matched_by_sender;
+    uint64_t matched_by_sender, tiled;
     uint64_t handed_over; /* jobs that went to a kernel that stood by */
     uint64_t collective_bytes_down, collective_bytes_up; /* between GPU and pinned memory */
 } weir_counters_t;

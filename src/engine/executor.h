@@ -62,11 +62,13 @@ WEIR_SHARED_CODE uint32_t weir_begin(weir_block_t *self, unsigned block)
     if (block == 0 && self->header.blocks_stream && !(self->steps[0].flags & WEIR_STEP_WATCH))
         weir_step_fetch_order(self, &self->steps[0]);
     weir_await_earlier_kernels();
-    /* The peer need not wait for this block to claim the round that lends. */
+    /* No other block can know of the job yet, so the loan need not wait for its claim. */
     const weir_step_t *first = &self->steps[0];
     if (block == 0 && weir_is_leader() && self->header.count && (first->flags & WEIR_STEP_START) &&
-        first->order.route == WEIR_ROUTE_LEND)
+        first->order.route == WEIR_ROUTE_LEND) {
         weir_lend(&first->end, &first->order);
+        weir_claim_round(self, first, 0, 0);
+    }
     for (unsigned i = 0; block == 0 && weir_is_leader() && i < self->header.count; i++)
         if (self->steps[i].flags & WEIR_STEP_START)
             weir_store(&weir_step_ticket(self, &self->steps[i])->reached,

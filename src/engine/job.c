@@ -1,5 +1,6 @@
 #include "engine/job.h"
 
+#include "base/counters.h"
 #include "base/sizes.h"
 #include "engine/program.h"
 #include "engine/protocol.h"
@@ -128,6 +129,7 @@ void weir_batch_add_bystanders(weir_batch_t *batch, weir_job_t *starter, const w
                           starter->order.bytes >= LEAST_TILED_BYTES;
     if (is_tiled)
         batch->launch.steps[0].flags |= WEIR_STEP_TILED;
+    weir_counters.tiled += is_tiled;
     batch->is_solo = starter->is_solo = is_tiled || batch->lanes == 1;
 }
 

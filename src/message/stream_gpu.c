@@ -1,5 +1,5 @@
 /*
- * On a GPU stream a call is one kernel. Two things add to that, and both put the CPU in the way:
+ * On a GPU stream a call is one kernel, or three if it is tiled. Two things put the CPU in the way:
  *
  * - A report follows the kernel if envelopes are wanted, or a request has no ticket to watch.
  * - A gate comes before it where kernels must not spin: a stream wait, which the CPU opens when the

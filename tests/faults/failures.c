@@ -241,3 +241,30 @@ TEST(failures, an_abort_arrives_though_the_mailbox_was_full_and_memory_out, 2, N
     CHECK_FAILS(weir_recv(NULL, 0, 0, 1, world, WEIR_NOW, NULL), WEIR_ERR_ABORTED,
                 "rank 0 aborted");
 }
+
+/* Rank 1 calls second, so it makes the copy, in three kernels. */
+TEST(failures, each_launch_of_a_tiled_copy_may_fail, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    buffer_t buffer = buffer_create(DEVICE, 16 * MIB);
+    stream_t stream = stream_create(DEVICE_STREAM);
+    for (long spared = 0, has_struck = true; has_struck; spared++) {
+        weir_status_t status = WEIR_OK;
+        test_context("one fails after %ld calls", spared);
+        buffer_fill(buffer, 2 * spared + rank);
+        renew_world();
+        if (rank == 0)
+            CHECK_OK(weir_send(buffer.at, buffer.bytes, 1, 0, world, stream.weir));
+        barrier();
+        sabotage_begin(rank == 1 ? DEVICE_CALLS : 0, spared, false);
+        if (rank == 1)
+            status = weir_recv(buffer.at, buffer.bytes, 0, 0, world, stream.weir, NULL);
+        has_struck = sabotage_end();
+        check_explained(status);
+        if (status != WEIR_OK)
+            CHECK_OK(weir_comm_abort(world));
+        if (weir_stream_sync(stream.weir) == WEIR_OK && status == WEIR_OK)
+            CHECK_PATTERN(buffer, 2 * spared);
+        has_struck = on_any_rank(has_struck);
+        CHECK(has_struck || weir_comm_error(world) == WEIR_OK);
+    }
+}

@@ -1,5 +1,5 @@
 /* Past each limit of docs/api.md a call fails at once, and names it. errors.c has the GPU's
- * requests, and plans.c the size of a transfer. */
+ * requests, and plans.c the size of a transfer. No test has the ranks for the collectives'. */
 #include "faults/traffic.h"
 #include "plan/plan.h"
 

@@ -67,6 +67,13 @@ static hold_t *pass_behind_a_hold(buffer_t buffer, stream_t stream, int first, w
     return hold;
 }
 
+/* Where ranks take turns on a GPU, the wait is a gate, and nothing is tiled. */
+static void expect_tiled(uint64_t before, bool copies)
+{
+    const bool takes_turns = (rig->offers & NEEDS_CUDA) && (rig->offers & NEEDS_NO_MPS);
+    CHECK_EQUAL(read_counters().tiled - before, copies && !takes_turns);
+}
+
 TEST(paths, a_tiled_copy_waits_for_its_loan, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     enum { BYTES = 16 * MIB + 5, MARGIN = 64 };
@@ -82,7 +89,10 @@ TEST(paths, a_tiled_copy_waits_for_its_loan, 2, NEEDS_GPU | NEEDS_ONE_NODE)
         test_context("round %d", round);
         CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
         buffer_fill(buffer, 10 * round + rank);
+        const uint64_t before = read_counters().tiled;
         hold_t *hold = pass_behind_a_hold(buffer, stream, first, comm);
+        if (round >= 2) /* by then the buffers are mapped */
+            expect_tiled(before, rank != first);
         if (aborts)
             CHECK_OK(weir_comm_abort(comm));
         if (aborts && rank != first)
@@ -210,18 +220,41 @@ TEST(cuda_aware, a_cuda_aware_mpi_gets_gpu_pointers, 2, NEEDS_CUDA_AWARE_MPI)
 
 static const size_t huge_sizes[] = {2 * GIB + 1, 4 * GIB + 1};
 
-static void expect_huge_path(kind_t kind, stream_mode_t mode, weir_path_t path)
+static void pass_huge(buffer_t buffer, stream_mode_t mode, weir_path_t path)
 {
-    buffer_t buffer = buffer_create(kind, huge_sizes[1]);
     stream_t stream = stream_create(mode);
     for (size_t i = 0; i < COUNT_OF(huge_sizes); i++) {
-        test_context("%zu bytes, %s, %s", huge_sizes[i], kind_names[kind], mode_names[mode]);
+        test_context("%zu bytes, %s, %s", huge_sizes[i], kind_names[buffer.kind], mode_names[mode]);
         const uint64_t before = read_counters().received[path];
         pass(slice(buffer, 0, huge_sizes[i]), stream, (int)i, i);
         CHECK_EQUAL(read_counters().received[path] - before, rank == 1);
     }
     barrier();
+}
+
+static void expect_huge_path(kind_t kind, stream_mode_t mode, weir_path_t path)
+{
+    buffer_t buffer = buffer_create(kind, huge_sizes[1]);
+    pass_huge(buffer, mode, path);
     buffer_destroy(buffer);
+}
+
+static void pass_huge_tiles(buffer_t whole)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    for (int first = 0; first < 2; first++) {
+        const buffer_t buffer = slice(whole, 0, huge_sizes[first]);
+        const uint64_t before = read_counters().tiled;
+        test_context("%zu bytes in tiles", buffer.bytes);
+        buffer_fill(buffer, 10 * first + rank + 2);
+        hold_t *hold = pass_behind_a_hold(buffer, stream, first, world);
+        if (hold)
+            hold_release(hold);
+        expect_tiled(before, rank != first);
+        CHECK_OK(weir_stream_sync(stream.weir));
+        CHECK_PATTERN(buffer, 10 * first + 2);
+    }
+    barrier();
 }
 
 TEST(huge_host, host_messages_pass_four_gibibytes, 2, NEEDS_LARGE_MACHINE)
@@ -232,7 +265,11 @@ TEST(huge_host, host_messages_pass_four_gibibytes, 2, NEEDS_LARGE_MACHINE)
 
 TEST(huge, gpu_messages_pass_four_gibibytes, 2, NEEDS_GPU | NEEDS_LARGE_MACHINE)
 {
-    expect_huge_path(DEVICE, DEVICE_STREAM, WEIR_PATH_SINGLE_COPY);
+    buffer_t buffer = buffer_create(DEVICE, huge_sizes[1]);
+    pass_huge(buffer, NOW, WEIR_PATH_SINGLE_COPY); /* the driver's, while there is no stream */
+    pass_huge(buffer, DEVICE_STREAM, WEIR_PATH_SINGLE_COPY);
+    pass_huge_tiles(buffer);
+    buffer_destroy(buffer);
     expect_huge_path(POOL, DEVICE_STREAM, WEIR_PATH_DEVICE_RING);
     expect_huge_path(POOL, NOW, WEIR_PATH_DEVICE_RING);
 }

@@ -47,6 +47,22 @@ TEST(misuse, of_buffers_and_windows, 1, 0)
     mp_finalize();
 }
 
+TEST(misuse, of_the_limit_on_open_operations, 1, 0)
+{
+    enum { LIMIT = 32768 };
+    start_mp();
+    region_t region = region_filled(PAGEABLE, 8, 0);
+    mp_request_t request = NULL;
+    int open = 0;
+    do
+        CHECK_MP(mp_send_prepare(WHOLE(region, RIGHT), &request));
+    while (mp_describe_send(&(mp_send_desc_t){0}, &request) == MP_SUCCESS && open++ < LIMIT);
+    CHECK_EQUAL(open, LIMIT);
+    CHECK_REFUSED(mp_describe_send(&(mp_send_desc_t){0}, &request), "32768 operations open");
+    barrier();
+    mp_finalize();
+}
+
 TEST(misuse, of_requests, 1, 0)
 {
     start_mp();
