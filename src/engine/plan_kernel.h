@@ -59,16 +59,17 @@ WEIR_SHARED_CODE unsigned weir_plan_fetch(weir_plan_block_t *self, const weir_pl
 WEIR_RARE_CODE unsigned weir_plan_move(const weir_plan_piece_t *pieces, unsigned place,
                                        unsigned count, unsigned patience)
 {
+    const weir_crew_t crew = weir_whole_block();
     /* Each round is read a piece ahead, so that no move waits for it. */
-    uint64_t round = weir_load(weir_piece_count(&pieces[place]));
-    uint64_t next = place + 1 < count ? weir_load(weir_piece_count(&pieces[place + 1])) : 0;
+    uint64_t round = weir_piece_round(&pieces[place], crew);
+    uint64_t next = place + 1 < count ? weir_piece_round(&pieces[place + 1], crew) : 0;
     for (; place < count; place++) {
-        for (unsigned tries = 0; !weir_piece_try(&pieces[place], weir_whole_block(), round, tries);)
+        for (unsigned tries = 0; !weir_piece_try(&pieces[place], crew, round, tries);)
             if (++tries == patience)
                 return place;
         round = next;
         if (place + 2 < count)
-            next = weir_load(weir_piece_count(&pieces[place + 2]));
+            next = weir_piece_round(&pieces[place + 2], crew);
     }
     return count;
 }

@@ -34,7 +34,7 @@ WEIR_SHARED_CODE bool move_pieces(weir_crew_t crew, const weir_device_plan_t &pl
     for (unsigned i = first; i < end; i += stride) {
         vigil watch = {(uint64_t *)plan.aborted, i, 0, 0};
         const weir_plan_piece_t *piece = (const weir_plan_piece_t *)plan.pieces + i;
-        const uint64_t round = weir_load(weir_piece_count(piece));
+        const uint64_t round = weir_piece_round(piece, crew);
         while (!weir_piece_try(piece, crew, round, watch.polls))
             if (watch.gives_up(crew))
                 return false;

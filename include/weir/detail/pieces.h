@@ -191,6 +191,18 @@ WEIR_SHARED_CODE uint64_t *weir_piece_count(const weir_plan_piece_t *piece)
     return piece->sends ? &weir_piece_flags(piece)->filled : &weir_piece_flags(piece)->drained;
 }
 
+/* That count, in the threads that need it. Without packets it may lie in host memory, where the
+ * reads of a block's warps would take turns. */
+WEIR_SHARED_CODE uint64_t weir_piece_round(const weir_plan_piece_t *piece, weir_crew_t crew)
+{
+    return piece->has_packets || crew.index == 0 ? weir_load(weir_piece_count(piece)) : 0;
+}
+
+WEIR_SHARED_CODE char *weir_piece_slot(const weir_plan_piece_t *piece, bool is_second)
+{
+    return (char *)WEIR_POINTER_AT(piece->slot + (is_second ? piece->slot_stride : 0));
+}
+
 /* Whether the sender has a slot for its round, or the receiver has data in it. */
 WEIR_SHARED_CODE bool weir_piece_allows(const weir_piece_flags_t *flags, bool sends, uint64_t round)
 {
@@ -209,26 +221,26 @@ WEIR_SHARED_CODE bool weir_piece_try_packets(const weir_plan_piece_t *piece, uin
     return !weir_crew_any(crew, !has_moved);
 }
 
-/* Moves the round that weir_piece_count held, if the other end allows it. Returns whether it did.
+/* Moves the round that weir_piece_round gave, if the other end allows it. Returns whether it did.
  * `tries` have been in vain; after a few, one thread polls for all, and spares the GPU's cache. */
 WEIR_SHARED_CODE bool weir_piece_try(const weir_plan_piece_t *piece, weir_crew_t crew,
                                      uint64_t round, unsigned tries)
 {
     enum { EAGER_TRIES = 8 };
-    char *slot =
-        (char *)WEIR_POINTER_AT(piece->slot + round % WEIR_PLAN_SLOTS * piece->slot_stride);
+    const bool is_second = round % WEIR_PLAN_SLOTS != 0;
     if ((!piece->has_packets || tries >= EAGER_TRIES) &&
         !weir_crew_any(crew, crew.index == 0 &&
                                  weir_piece_allows(weir_piece_flags(piece), piece->sends, round)))
         return false;
     if (!piece->has_packets) {
-        weir_piece_copy(piece, slot, crew);
+        weir_piece_copy(piece, weir_piece_slot(piece, weir_crew_any(crew, is_second)), crew);
         weir_crew_sync(crew);
         if (crew.index == 0)
             weir_store_release(weir_piece_count(piece), round + 1, piece->same_gpu);
         return true;
     }
-    if (!weir_piece_try_packets(piece, (uint64_t *)(void *)slot, crew, round))
+    if (!weir_piece_try_packets(piece, (uint64_t *)(void *)weir_piece_slot(piece, is_second), crew,
+                                round))
         return false;
     if (crew.index == 0)
         weir_store(weir_piece_count(piece), round + 1);
