@@ -118,7 +118,7 @@ class Builds(InstallCase):
     def test_a_program_for_libmp_needs_only_its_prefix(self):
         lib = GDASYNC / "lib"
         flags = f"-I{GDASYNC}/include", f"-L{lib}", f"-Wl,-rpath,{lib}"
-        flags += "-include", "weir/detail/protocol.h"  # as the headers for kernels do
+        flags += "-include", "weir/detail/layout.h"  # as the headers for kernels do
         flags += "-lmpcomm", "-lmp", "-lgdsync", "-lgdrapi"
         source = ROOT / "tests/mp/old_program.c"
         self.succeed(os.environ["TEST_MPICC"], source, *flags, LIBRARY_PATH=lib / "stubs")
