@@ -1,30 +1,30 @@
 # Tests link these objects, to reach what the shared library hides.
 add_library(weir_objects OBJECT
   base/counters.c base/log.c base/region.c base/settings.c base/status.c base/thread.c
-  base/own_mpi.c private/own_mpi.c
+  bootstrap/own_mpi.c ext/own_mpi.c
   device/host.c device/unkind.c device/unkind_memory.c device/worker.c
-  transport/channel.c transport/channel_setup.c transport/ipc.c transport/mailbox.c
-  transport/network.c transport/process.c
-  engine/allocation.c engine/berth.c engine/gpu.c engine/job.c engine/leg_cpu.c
-  engine/leg_network.c engine/program.c engine/progress.c engine/pump.c engine/room.c
-  engine/segment.c engine/staging.c
-  collective/allgather.c collective/broadcast.c collective/calls.c collective/copier.c
-  collective/direct.c collective/directory.c collective/executor.c collective/kit.c collective/launch.c
-  collective/reduce.c collective/schedule.c collective/select.c collective/signature.c
-  collective/agreement.c collective/host_board.c collective/host_lane.c collective/team.c
+  peer/peer.c peer/group.c mem/import.c shm/mailbox.c
+  net/mpi.c shm/process.c
+  mem/alloc.c gpu/work_slot.c gpu/gpu.c gpu/op.c proxy/op.c
+  proxy/chan.c gpu/module.c progress/progress.c gpu/internal_stream.c gpu/occupancy.c
+  gpu/op_slot.c gpu/staging.c
+  coll/algo/allgather.c coll/algo/broadcast.c coll/calls.c coll/exec_queue.c
+  coll/algo/direct.c coll/rcache.c coll/executor.c coll/resources.c coll/launch.c
+  coll/algo/reduce.c coll/algo/schedule.c coll/algo/select.c coll/signature.c
+  coll/sig_check.c coll/host_sync.c coll/host_channel.c coll/team.c
   plan/create.c plan/halo.c plan/match.c plan/place.c plan/relay.c plan/run.c plan/shape.c
-  plan/tend.c
-  window/access.c window/create.c window/direct.c window/reach.c window/server.c window/shared.c
+  plan/progress.c
+  rma/access.c rma/create.c rma/direct.c rma/map.c rma/progress.c rma/shared.c
   info/info.c
   profile/records.c profile/report.c profile/signals.c profile/table.c profile/tally.c
-  private/actions.c private/dispatch_post.c private/dispatch_stalls.c private/dispatcher.c
-  private/vector.c
-  private/messages.c private/pack.c private/scratch.c private/finalize.c private/setup.c
-  message/abort.c message/bulk.c message/cancel.c message/path.c
-  message/attachment.c message/buffer.c message/setup.c message/watchdog.c
-  message/arrival.c message/comm.c message/comm_create.c message/match.c message/offer.c
-  message/post.c message/probe.c message/receive.c message/request.c message/send.c
-  message/stream.c message/stream_gpu.c message/stream_host.c message/wait.c message/wire.c)
+  ext/actions.c ext/dispatch_post.c ext/dispatch_stalls.c ext/dispatcher.c
+  ext/vector.c
+  ext/messages.c ext/pack.c ext/scratch.c ext/finalize.c ext/setup.c
+  comm/abort.c p2p/bulk.c p2p/cancel.c p2p/path.c
+  comm/child.c mem/classify.c p2p/exchange.c comm/watchdog.c
+  p2p/incoming.c comm/comm.c comm/create.c p2p/match.c p2p/sender_match.c
+  p2p/post.c p2p/probe.c p2p/receive.c p2p/request.c p2p/send.c
+  comm/stream.c p2p/stream_gpu.c p2p/stream_host.c p2p/wait.c p2p/wire.c)
 target_include_directories(weir_objects PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(weir_objects PRIVATE WEIR_VERSION_STRING="${PROJECT_VERSION}")
 target_compile_options(weir_objects PRIVATE -fno-semantic-interposition)
@@ -32,15 +32,15 @@ target_link_libraries(weir_objects PUBLIC MPI::MPI_C Threads::Threads ${CMAKE_DL
 
 if(WEIR_HAVE_CUDA)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
-  file(GLOB kernel_headers engine/*.h engine/*.cuh ${PROJECT_SOURCE_DIR}/include/weir/detail/*)
+  file(GLOB_RECURSE kernel_headers *.h *.cuh ${PROJECT_SOURCE_DIR}/include/weir/detail/*)
   list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -isystem= OUTPUT_VARIABLE mpi_includes)
   add_custom_command(OUTPUT ${fatbin}
     COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -O3 ${WEIR_GENCODE} -I. -I../include ${mpi_includes}
-            -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX engine/kernels.cu -o ${fatbin}
-    DEPENDS engine/kernels.cu ${kernel_headers}
+            -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX gpu/kernels.cu -o ${fatbin}
+    DEPENDS gpu/kernels.cu ${kernel_headers}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMENT "Compiling Weir's kernels")
-  set_source_files_properties(engine/program.c PROPERTIES
+  set_source_files_properties(gpu/module.c PROPERTIES
     COMPILE_DEFINITIONS WEIR_FATBIN="${fatbin}" OBJECT_DEPENDS ${fatbin})
   target_sources(weir_objects PRIVATE device/cuda.c device/cuda_driver.c)
   target_include_directories(weir_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})

@@ -21,7 +21,7 @@ endfunction()
 mp_add_objects(mp_common common.c)
 mp_add_library(mp descriptors.c handles.c process.c queue.c requests.c setup.c steps.c)
 # A program that names only libmp finds the MPI's MPI_Finalize before libweir's.
-target_sources(mp PRIVATE ${PROJECT_SOURCE_DIR}/src/private/finalize.c)
+target_sources(mp PRIVATE ${PROJECT_SOURCE_DIR}/src/ext/finalize.c)
 target_include_directories(mp PRIVATE ${PROJECT_SOURCE_DIR}/src)
 mp_add_library(mpcomm comm.c comm_switches.c)
 mp_add_library(gdsync gdsync.c)

@@ -65,7 +65,7 @@ static int connect_all(MPI_Comm comm, int size, int gpu_id)
 static weir_status_t allocate_tables(void)
 {
     weir_stream_t *stream = NULL;
-    if (!weir_private_sees_gpu() || stream_for(NULL, &stream) != WEIR_OK)
+    if (!weir_ext_sees_gpu() || stream_for(NULL, &stream) != WEIR_OK)
         stream = WEIR_NOW;
     library.notices = calloc((size_t)library.size, sizeof *library.notices);
     if (!library.notices)
@@ -74,7 +74,7 @@ static weir_status_t allocate_tables(void)
     WEIR_TRY(weir_shared_allocate(sizeof(pinned_t) + (size_t)library.size * sizeof(uint32_t),
                                   stream, &memory));
     library.pinned = memory;
-    weir_private_name_notices(library.pinned->notices_from);
+    weir_ext_name_notices(library.pinned->notices_from);
     return WEIR_OK;
 }
 
@@ -230,7 +230,7 @@ int comm_test_ready(int rank, int *is_ready)
     TRY(is_ready ? check_rank(rank) : refuse("is_ready is NULL"));
     /* Programs spin on it without a look at the result, so an abort has to end their loops. */
     *is_ready = 1;
-    TRY(weir_private_dispatch_poll());
+    TRY(weir_ext_dispatch_poll());
     const uint32_t arrived = __atomic_load_n(&library.pinned->notices_from[rank], __ATOMIC_ACQUIRE);
     *is_ready = (int32_t)(arrived - library.notices[rank].taken) > 0;
     library.notices[rank].taken += *is_ready;
@@ -312,7 +312,7 @@ int comm_prepare_wait_ready(int rank)
     comm_dev_descs_t set = current_set();
     TRY(check_room(set->n_ready, 1));
     set->ready[set->n_ready++] = (gds_word32_t){
-        &library.pinned->notices_from[rank], ++library.notices[rank].taken, weir_private_lookout()};
+        &library.pinned->notices_from[rank], ++library.notices[rank].taken, weir_ext_abort_word()};
     return MP_SUCCESS;
 }
 

@@ -27,7 +27,7 @@ static weir_status_t find_or_wrap(struct CUstream_st *cuda, weir_stream_t **stre
         }
     }
     WEIR_TRY(make_room(&wrapped, &room, count, sizeof *wrapped));
-    WEIR_TRY(weir_private_stream_wrap(cuda, stream));
+    WEIR_TRY(weir_ext_stream_wrap(cuda, stream));
     wrapped[count++] = (wrapped_t){cuda, *stream};
     return WEIR_OK;
 }

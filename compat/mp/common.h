@@ -2,7 +2,7 @@
 #ifndef MP_COMMON_H
 #define MP_COMMON_H
 
-#include "private/dispatch.h"
+#include "ext/dispatch.h"
 
 #define refuse(...) weir_fail(WEIR_ERR_ARGUMENT, __VA_ARGS__)
 

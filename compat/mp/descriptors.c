@@ -12,8 +12,8 @@ static weir_status_t describe_word(gds_word32_t *desc, uint32_t *ptr, uint32_t v
     weir_stream_t *stream = NULL;
     uint64_t address = 0;
     WEIR_TRY(stream_for(NULL, &stream));
-    WEIR_TRY(weir_private_word_address(stream, ptr, &address));
-    *desc = (gds_word32_t){(uint32_t *)(uintptr_t)address, value, weir_private_lookout()};
+    WEIR_TRY(weir_ext_word_address(stream, ptr, &address));
+    *desc = (gds_word32_t){(uint32_t *)(uintptr_t)address, value, weir_ext_abort_word()};
     return WEIR_OK;
 }
 
@@ -43,8 +43,8 @@ static weir_status_t describe_send(mp_send_desc_t *desc, const mp_request_t *req
     request_t *request = NULL;
     weir_cue_t go;
     WEIR_TRY(begin_step(WEIR_ACTION_POST, desc, req, &step, &request));
-    WEIR_TRY(weir_private_post_for_kernel(mp_library.dispatcher, "mp::device::mlx5::send",
-                                          &request->work, &go));
+    WEIR_TRY(weir_ext_post_for_kernel(mp_library.dispatcher, "mp::device::mlx5::send",
+                                      &request->work, &go));
     desc->go = word_of(go);
     return pass_step(&step, true);
 }
@@ -59,9 +59,9 @@ static weir_status_t describe_wait(mp_wait_desc_t *desc, const mp_request_t *req
     step_t step;
     request_t *request = NULL;
     WEIR_TRY(begin_step(WEIR_ACTION_AWAIT, desc, req, &step, &request));
-    WEIR_TRY(weir_private_await_in_kernel(mp_library.dispatcher, &request->work, &request->seen));
+    WEIR_TRY(weir_ext_await_in_kernel(mp_library.dispatcher, &request->work, &request->seen));
     *desc = (mp_wait_desc_t){word_of(request->work.done), word_of(request->seen),
-                             weir_private_lookout()};
+                             weir_ext_abort_word()};
     return pass_step(&step, true);
 }
 

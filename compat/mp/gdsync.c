@@ -80,7 +80,7 @@ static weir_status_t append_memory(list_t *list, const gds_write_memory_t *desc)
     WEIR_TRY(check_flags(desc->flags,
                          GDS_WRITE_MEMORY_POST_BARRIER_SYS | GDS_WRITE_MEMORY_PRE_BARRIER_SYS));
     weir_memory_t source;
-    WEIR_TRY(weir_private_locate("src", desc->src, desc->count, &source));
+    WEIR_TRY(weir_ext_locate("src", desc->src, desc->count, &source));
     if (source.kind == WEIR_MEMORY_DEVICE)
         return refuse("src must lie in host memory");
     for (size_t done = 0; list && done < desc->count;) {
@@ -141,7 +141,7 @@ static weir_status_t post(const char *function, size_t count, const gds_descript
     for (size_t i = 0; status == WEIR_OK && i < count; i++)
         status = append_descriptor(&list, descs, i);
     if (status == WEIR_OK)
-        status = weir_private_act(NULL, function, list.count, list.actions, stream);
+        status = weir_ext_act(NULL, function, list.count, list.actions, stream);
     free(list.actions);
     return status;
 }

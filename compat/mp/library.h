@@ -16,7 +16,7 @@ typedef enum {
 } stage_t;
 
 typedef struct {
-    weir_work_t work;
+    weir_wr_t work;
     stage_t stage;
     stage_t trial; /* its stage, were the steps that have been checked so far taken */
     bool is_released_when_posted;

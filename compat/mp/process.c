@@ -1,5 +1,5 @@
 /* What LibMP's programs never had to ask for: threads in the MPI, and kernels loaded early. */
-#include "private/own_mpi.h"
+#include "ext/own_mpi.h"
 
 #include <dlfcn.h>
 #include <mpi.h>
@@ -14,7 +14,7 @@ __attribute__((constructor)) static void load_kernels_early(void)
 /* The next definition may be that of another tool, or of libweir-mpi. */
 static int init_with_threads(int *argc, char ***argv, int *provided)
 {
-    weir_private_require_own_mpi();
+    weir_ext_require_own_mpi();
     int (*next)(int *, char ***, int, int *) =
         (int (*)(int *, char ***, int, int *))dlsym(RTLD_NEXT, "MPI_Init_thread");
     return (next ? next : PMPI_Init_thread)(argc, argv, MPI_THREAD_MULTIPLE, provided);

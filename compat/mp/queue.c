@@ -57,7 +57,7 @@ static weir_status_t append_request(const mp_desc_queue_t *dq, weir_action_kind_
     REQUIRE(req);
     request_t *request = NULL;
     WEIR_TRY(find_request(*req, &request));
-    if (receives != (request->work.kind == WEIR_WORK_RECV))
+    if (receives != (request->work.kind == WEIR_WR_RECV))
         return refuse("the request is %s receive", receives ? "not a" : "a");
     return append(dq, (step_t){{.kind = kind}, *req});
 }

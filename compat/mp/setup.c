@@ -55,9 +55,9 @@ static weir_status_t connect_peers(const int *peers, int count)
 static weir_status_t open_dispatcher(void)
 {
     weir_stream_t *stream = NULL;
-    if (weir_private_sees_gpu() && stream_for(NULL, &stream) != WEIR_OK)
+    if (weir_ext_sees_gpu() && stream_for(NULL, &stream) != WEIR_OK)
         weir_log(WEIR_LOG_INFO, "mp_init: no GPU can be used: %s", weir_last_error());
-    return weir_private_dispatcher_create(mp_library.comm, stream, &mp_library.dispatcher);
+    return weir_ext_dispatcher_create(mp_library.comm, stream, &mp_library.dispatcher);
 }
 
 static void end_window(void *window)
@@ -67,14 +67,14 @@ static void end_window(void *window)
 
 static void end_request(void *request)
 {
-    weir_private_vector_destroy(((request_t *)request)->work.vector);
+    weir_ext_vector_destroy(((request_t *)request)->work.vector);
 }
 
 static weir_status_t finalize(void)
 {
     WEIR_TRY(check_initialised());
     if (mp_library.dispatcher)
-        weir_private_dispatcher_destroy(mp_library.dispatcher);
+        weir_ext_dispatcher_destroy(mp_library.dispatcher);
     handles_clear(&mp_library.requests, end_request);
     handles_clear(&mp_library.windows, end_window);
     handles_clear(&mp_library.registrations, NULL);
@@ -127,7 +127,7 @@ static weir_status_t register_range(void *addr, size_t length, mp_reg_t *reg)
 {
     WEIR_TRY(check_initialised());
     REQUIRE(reg);
-    WEIR_TRY(weir_private_locate("registering", addr, length, &(weir_memory_t){0}));
+    WEIR_TRY(weir_ext_locate("registering", addr, length, &(weir_memory_t){0}));
     void *handle = NULL;
     void *range = NULL;
     WEIR_TRY(handle_create(&mp_library.registrations, sizeof(struct iovec), &handle, &range));
@@ -175,7 +175,7 @@ static weir_status_t create_window(void *addr, size_t size, mp_window_t *window)
     void *handle = NULL;
     void *object = NULL;
     WEIR_TRY(handle_create(&mp_library.windows, sizeof(weir_window_t *), &handle, &object));
-    weir_private_locate("a window", addr, size, &(weir_memory_t){0}); /* as for a registration */
+    weir_ext_locate("a window", addr, size, &(weir_memory_t){0}); /* as for a registration */
     const weir_status_t status =
         weir_window_create(addr, size, mp_library.comm, window ? object : NULL);
     if (status == WEIR_OK && window)
@@ -205,7 +205,7 @@ int mp_window_destroy(mp_window_t *window)
     weir_status_t status = find_window(window, &found);
     if (status == WEIR_OK) {
         handle_destroy(&mp_library.windows, *window);
-        weir_private_finish_accesses(mp_library.dispatcher, found);
+        weir_ext_finish_accesses(mp_library.dispatcher, found);
         status = weir_window_destroy(found);
     }
     return RESULT(status);

@@ -62,7 +62,7 @@ weir_status_t pass_step(const step_t *step, bool is_on_gpu)
     const weir_cue_t seen = request->seen;
     release_request(step->request);
     /* The program may now overwrite the kernel's descriptor. */
-    return seen.word ? weir_private_await_kernel(mp_library.dispatcher, seen) : WEIR_OK;
+    return seen.word ? weir_ext_await_kernel(mp_library.dispatcher, seen) : WEIR_OK;
 }
 
 weir_status_t take_steps(const char *function, size_t count, const step_t *steps,
@@ -81,7 +81,7 @@ weir_status_t take_steps(const char *function, size_t count, const step_t *steps
             actions[i].work = &request_of(&steps[i])->work;
     }
     weir_status_t status =
-        weir_private_act(mp_library.dispatcher, function, count, actions, weir_stream);
+        weir_ext_act(mp_library.dispatcher, function, count, actions, weir_stream);
     free(actions);
     /* After a failure, what has been posted stays so, and a wait holds only for what has ended. */
     for (const step_t *step = steps; step < steps + count; step++) {
@@ -140,7 +140,7 @@ static weir_status_t count_complete(uint32_t count, const mp_request_t *req, int
     WEIR_TRY(check_initialised());
     if (count)
         REQUIRE(req);
-    weir_private_poll();
+    weir_ext_poll();
     for (uint32_t i = 0; i < count; i++) {
         request_t *request = NULL;
         WEIR_TRY(find_request(req[i], &request));

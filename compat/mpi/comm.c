@@ -115,11 +115,11 @@ void comm_adopt(MPI_Comm mpi)
     comm_t *comm = mpi != MPI_COMM_NULL && comm_world && comm_world->weir ? find_or_add(mpi) : NULL;
     if (!comm || !comm_is_all_layered(comm))
         return;
-    if (weir_private_comm_derive(comm_world->weir, mpi, &comm->weir) != WEIR_OK) {
+    if (weir_ext_comm_derive(comm_world->weir, mpi, &comm->weir) != WEIR_OK) {
         weir_log(WEIR_LOG_INFO, "a communicator is staged through the host: %s", weir_last_error());
         return;
     }
-    comm->spans_nodes = weir_private_comm_spans_nodes(comm->weir);
+    comm->spans_nodes = weir_ext_comm_spans_nodes(comm->weir);
     take_slot(comm);
 }
 
@@ -132,7 +132,7 @@ void comms_start(void)
         weir_comm_create(MPI_COMM_WORLD, &options, &comm_world->weir) != WEIR_OK &&
         comm_world->rank == 0)
         weir_log(WEIR_LOG_WARN, "all GPU data is staged through the host: %s", weir_last_error());
-    comm_world->spans_nodes = comm_world->weir && weir_private_comm_spans_nodes(comm_world->weir);
+    comm_world->spans_nodes = comm_world->weir && weir_ext_comm_spans_nodes(comm_world->weir);
     comm_adopt(MPI_COMM_SELF);
     comm_rename(MPI_COMM_SELF, "MPI_COMM_SELF");
 }
@@ -141,7 +141,7 @@ void comm_rename(MPI_Comm mpi, const char *name)
 {
     const comm_t *comm = mpi != MPI_COMM_NULL && comm_world ? find_or_add(mpi) : NULL;
     if (comm && comm->weir && name[0])
-        weir_private_comm_rename(comm->weir, name);
+        weir_ext_comm_rename(comm->weir, name);
 }
 
 void comm_destroy(comm_t *comm)

@@ -21,7 +21,7 @@ EXCHANGE_INLINE bool is_plain(const comm_t *comm, const transfer_t *transfer, si
                               size_t *bytes)
 {
     const bool receives = transfer->mode == MODE_RECEIVE;
-    return !layer.is_profiled && !transfer->arrival &&
+    return !layer.is_profiled && !transfer->incoming &&
            ((unsigned)transfer->peer < (unsigned)comm->peers ||
             (receives && transfer->peer == MPI_ANY_SOURCE)) &&
            ((unsigned)transfer->tag <= (unsigned)layer.tag_limit ||
@@ -34,7 +34,7 @@ EXCHANGE_INLINE bool goes_at_once(const comm_t *comm, const transfer_t *send)
     size_t bytes = 0;
     return (send->mode == MODE_STANDARD || send->mode == MODE_COPIED) &&
            is_plain(comm, send, EAGER_BYTES, &bytes) &&
-           weir_private_try_to_send(comm->weir, send->buffer, bytes, send->peer, send->tag);
+           weir_ext_try_to_send(comm->weir, send->buffer, bytes, send->peer, send->tag);
 }
 
 EXCHANGE_INLINE bool receives_plainly(const comm_t *comm, const transfer_t *transfer, size_t *bytes)
@@ -46,8 +46,8 @@ EXCHANGE_INLINE int receive_now(const comm_t *comm, const transfer_t *receive, s
                                 MPI_Status *status)
 {
     weir_receipt_t receipt = empty_receipt;
-    weir_status_t outcome = weir_private_receive(comm->weir, (void *)receive->buffer, bytes,
-                                                 receive->peer, receive->tag, NULL, &receipt);
+    weir_status_t outcome = weir_ext_receive(comm->weir, (void *)receive->buffer, bytes,
+                                             receive->peer, receive->tag, NULL, &receipt);
     status_set(status, &receipt);
     return error_class_of(outcome);
 }
@@ -62,9 +62,8 @@ EXCHANGE_INLINE int receive_later(const char *call, comm_t *comm, const transfer
     message->view.layout = NULL;
     request->message_count = 1;
     request->is_active = true;
-    weir_status_t outcome =
-        weir_private_receive(comm->weir, (void *)receive->buffer, bytes, receive->peer,
-                             receive->tag, &message->pending, NULL);
+    weir_status_t outcome = weir_ext_receive(comm->weir, (void *)receive->buffer, bytes,
+                                             receive->peer, receive->tag, &message->pending, NULL);
     if (outcome == WEIR_OK)
         *handle = request->handle;
     else
@@ -107,7 +106,7 @@ EXCHANGE_INLINE int exchange_later(const char *call, comm_t *comm, int count,
 /* matched.c ---------------------------------------------------------------------------------- */
 
 /* Makes a handle for a message that a probe has taken. */
-int matched_create(comm_t *comm, const weir_receipt_t *receipt, weir_arrival_t *arrival,
+int matched_create(comm_t *comm, const weir_receipt_t *receipt, weir_incoming_t *incoming,
                    MPI_Message *handle);
 
 /* If the handle is the layer's, frees it, addresses the receive, and returns its communicator,

@@ -4,7 +4,7 @@
 #include "comm.h"
 #include "data/datatype.h"
 #include "data/host.h"
-#include "private/own_mpi.h"
+#include "ext/own_mpi.h"
 #include "request.h"
 
 #include <dlfcn.h>
@@ -55,7 +55,7 @@ static void turn_on(void)
     layer.tag_limit = *tag_limit;
     layer.is_threaded = level == MPI_THREAD_MULTIPLE;
     main_thread = pthread_self();
-    weir_private_call_while_waiting(layer_poke_mpi);
+    weir_ext_call_while_waiting(layer_poke_mpi);
     datatypes_start();
     if (!layer.is_profiled) /* it tells pinned from pageable memory */
         host_survey();
@@ -73,11 +73,11 @@ static int start(const char *call)
 {
     enum { HAS_GPU = 1, ALWAYS = 2, NEVER = 4, HAS_FAILED = 8, HAS_TIMEOUT = 16 };
     const weir_settings_t *settings = NULL;
-    weir_status_t status = weir_private_settings(&settings);
+    weir_status_t status = weir_ext_settings(&settings);
     int votes = status != WEIR_OK                  ? HAS_FAILED
                 : settings->mpi == WEIR_MPI_NEVER  ? NEVER
                 : settings->mpi == WEIR_MPI_ALWAYS ? ALWAYS
-                                                   : HAS_GPU * weir_private_sees_gpu();
+                                                   : HAS_GPU * weir_ext_sees_gpu();
     if (status == WEIR_OK && settings->timeout)
         votes |= HAS_TIMEOUT;
     TRY(PMPI_Allreduce(MPI_IN_PLACE, &votes, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD));
@@ -116,7 +116,7 @@ static bool runs_on_one_host(void)
 static bool needs_threads(int required)
 {
     const weir_settings_t *settings = NULL;
-    if (weir_private_settings(&settings) != WEIR_OK || settings->mpi == WEIR_MPI_NEVER)
+    if (weir_ext_settings(&settings) != WEIR_OK || settings->mpi == WEIR_MPI_NEVER)
         return false;
     return required == MPI_THREAD_SERIALIZED || settings->ranks_per_node || !runs_on_one_host();
 }
@@ -124,7 +124,7 @@ static bool needs_threads(int required)
 int MPI_Init(int *argc, char ***argv)
 {
     int provided = MPI_THREAD_SINGLE;
-    weir_private_require_own_mpi();
+    weir_ext_require_own_mpi();
     TRY(needs_threads(MPI_THREAD_SINGLE)
             ? PMPI_Init_thread(argc, argv, MPI_THREAD_MULTIPLE, &provided)
             : PMPI_Init(argc, argv));
@@ -133,7 +133,7 @@ int MPI_Init(int *argc, char ***argv)
 
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 {
-    weir_private_require_own_mpi();
+    weir_ext_require_own_mpi();
     TRY(PMPI_Init_thread(argc, argv, needs_threads(required) ? MPI_THREAD_MULTIPLE : required,
                          provided));
     return start(__func__);
@@ -143,7 +143,7 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 int MPI_Finalize(void)
 {
     if (layer.uses_weir)
-        weir_private_rest_thread();
+        weir_ext_rest_thread();
     return PMPI_Finalize();
 }
 
@@ -159,8 +159,8 @@ int MPIX_Query_cuda_support(void);
 int MPIX_Query_cuda_support(void)
 {
     const weir_settings_t *settings = NULL;
-    if (weir_private_settings(&settings) == WEIR_OK && settings->mpi != WEIR_MPI_NEVER &&
-        !settings->cuda_aware_mpi && weir_private_supports_gpus())
+    if (weir_ext_settings(&settings) == WEIR_OK && settings->mpi != WEIR_MPI_NEVER &&
+        !settings->cuda_aware_mpi && weir_ext_supports_gpus())
         return 1;
     int (*query)(void) = NULL;
     *(void **)&query = dlsym(RTLD_NEXT, __func__);

@@ -2,7 +2,7 @@
 #ifndef WEIR_MPI_LAYER_H
 #define WEIR_MPI_LAYER_H
 
-#include "private/private.h"
+#include "ext/ext.h"
 
 /* Fixed from MPI_Init to MPI_Finalize. */
 typedef struct {

@@ -12,19 +12,19 @@ typedef struct {
     MPI_Request send;
     comm_t *comm;
     int source, tag;
-    weir_arrival_t *arrival;
+    weir_incoming_t *incoming;
 } matched_t;
 
 static weir_link_t all;
 
-int matched_create(comm_t *comm, const weir_receipt_t *receipt, weir_arrival_t *arrival,
+int matched_create(comm_t *comm, const weir_receipt_t *receipt, weir_incoming_t *incoming,
                    MPI_Message *handle)
 {
     matched_t *matched = malloc(sizeof *matched);
     if (!matched)
         return fail_memory("a message");
     *matched = (matched_t){
-        .comm = comm, .source = receipt->source, .tag = receipt->tag, .arrival = arrival};
+        .comm = comm, .source = receipt->source, .tag = receipt->tag, .incoming = incoming};
     layer_lock();
     bool is_made = !PMPI_Isend(NULL, 0, MPI_BYTE, 0, STAND_IN_TAG, layer.self, &matched->send) &&
                    !PMPI_Mprobe(0, STAND_IN_TAG, layer.self, &matched->handle, MPI_STATUS_IGNORE);
@@ -63,7 +63,7 @@ comm_t *matched_take(MPI_Message *handle, transfer_t *receive)
     PMPI_Wait(&matched->send, MPI_STATUS_IGNORE);
     receive->peer = matched->source;
     receive->tag = matched->tag;
-    receive->arrival = matched->arrival;
+    receive->incoming = matched->incoming;
     comm_t *comm = matched->comm;
     free(matched);
     return comm;

@@ -19,7 +19,7 @@ int message_open(const char *call, comm_t *comm, const transfer_t *transfer, mes
 {
     message_address(call, comm, transfer->mode, transfer->peer, message);
     message->tag = transfer->tag;
-    message->arrival = transfer->arrival;
+    message->incoming = transfer->incoming;
     bool is_void = transfer->peer == MPI_PROC_NULL && transfer->count > 0;
     TRY(view_open(call, transfer->buffer, is_void ? 0 : transfer->count, transfer->type,
                   &message->view));
@@ -57,11 +57,11 @@ int message_start(message_t *message, bool blocks)
                            .sends = message->mode != MODE_RECEIVE,
                            .is_synchronous = message->mode == MODE_SYNCHRONOUS,
                            .is_internal = message->is_internal,
-                           .arrival = message->arrival};
+                           .incoming = message->incoming};
     if (!view_is_run(view) || message->mode == MODE_COPIED)
         TRY(use_parcel(message, &post));
     weir_status_t status =
-        weir_private_post(&post, blocks ? NULL : &message->pending, &message->receipt);
+        weir_ext_post(&post, blocks ? NULL : &message->pending, &message->receipt);
     message->error = error_class_of(status);
     return status == WEIR_ERR_TRUNCATED ? MPI_SUCCESS : message->error;
 }
@@ -69,7 +69,7 @@ int message_start(message_t *message, bool blocks)
 int message_finish(message_t *message)
 {
     if (message->pending)
-        message->error = error_class_of(weir_private_finish(message->pending, &message->receipt));
+        message->error = error_class_of(weir_ext_finish(message->pending, &message->receipt));
     message->pending = NULL;
     if (message->mode == MODE_RECEIVE && message->parcel.at)
         TRY(view_unpack(&message->view, &message->parcel, message->receipt.length));

@@ -22,7 +22,7 @@ typedef struct {
     MPI_Count count;
     MPI_Datatype type;
     int peer, tag;
-    weir_arrival_t *arrival; /* from a matched probe */
+    weir_incoming_t *incoming; /* from a matched probe */
 } transfer_t;
 
 typedef struct {
@@ -31,7 +31,7 @@ typedef struct {
     message_mode_t mode;
     int peer, tag;
     bool is_internal; /* a part of a collective */
-    weir_arrival_t *arrival;
+    weir_incoming_t *incoming;
     view_t view;
     parcel_t parcel;
     weir_request_t *pending;
@@ -51,7 +51,7 @@ static inline void message_address(const char *call, comm_t *comm, message_mode_
     message->peer = peer;
     message->tag = 0;
     message->is_internal = false;
-    message->arrival = NULL;
+    message->incoming = NULL;
     message->parcel = (parcel_t){0};
     message->pending = NULL;
 }
@@ -72,7 +72,7 @@ int message_finish(message_t *message);
 
 static inline bool message_is_complete(const message_t *message)
 {
-    return !message->pending || weir_private_is_complete(message->pending);
+    return !message->pending || weir_ext_is_complete(message->pending);
 }
 
 void message_count(const message_t *message, uint64_t nanoseconds);

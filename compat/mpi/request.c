@@ -110,7 +110,7 @@ static void cancel_messages(request_t *request)
 {
     for (int i = 0; i < request->message_count; i++)
         if (request->messages[i].pending)
-            weir_private_cancel(request->messages[i].pending);
+            weir_ext_cancel(request->messages[i].pending);
 }
 
 /* Sends first, so that each has left its buffer before a receive may write to it. */
@@ -167,7 +167,7 @@ void request_watch(const request_t *request, bool is_watched)
 {
     for (int i = 0; i < request->message_count; i++)
         if (request->messages[i].pending)
-            weir_private_watch(request->messages[i].pending, is_watched);
+            weir_ext_watch(request->messages[i].pending, is_watched);
 }
 
 static void keep_error(request_t *request, int error)
@@ -341,7 +341,7 @@ static void await_all_ranks(void)
     MPI_Request barrier = MPI_REQUEST_NULL;
     PMPI_Ibarrier(MPI_COMM_WORLD, &barrier);
     for (weir_backoff_t backoff = {0}; !has_passed(&barrier); weir_backoff(&backoff))
-        weir_private_poll();
+        weir_ext_poll();
 }
 
 /* What has been matched is delivered, and the rest is taken back. */

@@ -83,7 +83,7 @@ void staged_close(staged_t *staged)
 static void copy_spread(const shadow_t *shadow, size_t bytes, bool unpacks)
 {
     if (shadow->spread)
-        layout_copy(shadow->view.layout, &shadow->view.part.piece, shadow_base(shadow), bytes,
+        layout_copy(shadow->view.layout, &shadow->view.part.node, shadow_base(shadow), bytes,
                     shadow->parcel.at, unpacks);
 }
 

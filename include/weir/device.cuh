@@ -42,13 +42,13 @@ WEIR_SHARED_CODE weir_crew_t weir_block()
 WEIR_SHARED_CODE bool weir_device_plan_start(weir_crew_t crew, const weir_device_plan_t &plan,
                                              unsigned part = 0, unsigned parts = 1)
 {
-    return weir_detail::move_pieces(crew, plan, part, plan.sends, parts);
+    return weir_detail::move_chunks(crew, plan, part, plan.sends, parts);
 }
 
 WEIR_SHARED_CODE bool weir_device_plan_wait(weir_crew_t crew, const weir_device_plan_t &plan,
                                             unsigned part = 0, unsigned parts = 1)
 {
-    return weir_detail::move_pieces(crew, plan, plan.sends + part, plan.sends + plan.receives,
+    return weir_detail::move_chunks(crew, plan, plan.sends + part, plan.sends + plan.receives,
                                     parts);
 }
 
@@ -106,11 +106,11 @@ WEIR_SHARED_CODE bool weir_device_wait(weir_crew_t crew, const weir_device_windo
     const weir_device_peer_t &own = window.own;
     if (!own.address || !weir_detail::has_word(own, offset))
         return weir_detail::refuse(crew, own, offset, sizeof value);
-    weir_detail::vigil vigil = {&weir_detail::page_of(own)->aborted, (uint32_t)(offset / 4), 0, 0};
+    weir_detail::spin spin = {&weir_detail::page_of(own)->aborted, (uint32_t)(offset / 4), 0, 0};
     bool gave_up = false;
     while (crew.index == 0 && !gave_up &&
            !weir_word_is((const char *)own.address + offset, sizeof value, compare, value))
-        gave_up = vigil.gives_up(weir_thread());
+        gave_up = spin.gives_up(weir_thread());
     return !weir_crew_any(crew, gave_up);
 }
 

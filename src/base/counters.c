@@ -10,10 +10,10 @@ const char *weir_path_name(weir_path_t path)
 {
     static const char *const names[WEIR_PATH_COUNT] = {
         [WEIR_PATH_EAGER] = "eager",
-        [WEIR_PATH_PACKETS] = "packets",
+        [WEIR_PATH_LL] = "packets",
         [WEIR_PATH_HOST_RING] = "shared memory",
         [WEIR_PATH_DEVICE_RING] = "CUDA IPC ring",
-        [WEIR_PATH_SINGLE_COPY] = "CUDA IPC single copy",
+        [WEIR_PATH_ZCOPY] = "CUDA IPC single copy",
         [WEIR_PATH_NETWORK] = "MPI",
         [WEIR_PATH_NETWORK_RING] = "MPI through pinned memory",
         [WEIR_PATH_HOST_COPY] = "single copy between CPUs",
@@ -25,10 +25,10 @@ void weir_counters_log(void)
 {
     static const char *const names[WEIR_PATH_COUNT] = {
         [WEIR_PATH_EAGER] = "eagerly",
-        [WEIR_PATH_PACKETS] = "as packets",
+        [WEIR_PATH_LL] = "as packets",
         [WEIR_PATH_HOST_RING] = "through a host ring",
         [WEIR_PATH_DEVICE_RING] = "through a device ring",
-        [WEIR_PATH_SINGLE_COPY] = "by a single copy",
+        [WEIR_PATH_ZCOPY] = "by a single copy",
         [WEIR_PATH_NETWORK] = "straight from MPI",
         [WEIR_PATH_NETWORK_RING] = "from MPI through a pinned ring",
         [WEIR_PATH_HOST_COPY] = "by a single copy between CPUs",
@@ -37,7 +37,7 @@ void weir_counters_log(void)
         if (weir_counters.received[path])
             weir_log(WEIR_LOG_INFO, "received %" PRIu64 " messages %s",
                      weir_counters.received[path], names[path]);
-    if (weir_counters.handed_over)
+    if (weir_counters.posted_to_work_slot)
         weir_log(WEIR_LOG_INFO, "handed %" PRIu64 " copies to a kernel that stood by",
-                 weir_counters.handed_over);
+                 weir_counters.posted_to_work_slot);
 }

@@ -6,10 +6,10 @@
 
 typedef enum {
     WEIR_PATH_EAGER,        /* with the envelope, or just behind it */
-    WEIR_PATH_PACKETS,      /* a few bytes that carry their own flags */
+    WEIR_PATH_LL,           /* a few bytes that carry their own flags */
     WEIR_PATH_HOST_RING,    /* two copies through shared memory */
     WEIR_PATH_DEVICE_RING,  /* two copies through the receiver's GPU memory */
-    WEIR_PATH_SINGLE_COPY,  /* straight between the two GPU buffers */
+    WEIR_PATH_ZCOPY,        /* straight between the two GPU buffers */
     WEIR_PATH_NETWORK,      /* MPI receives into the user's buffer */
     WEIR_PATH_NETWORK_RING, /* MPI receives into pinned memory */
     WEIR_PATH_HOST_COPY,    /* straight between two processes' host buffers */
@@ -19,7 +19,7 @@ typedef enum {
 typedef struct {
     uint64_t received[WEIR_PATH_COUNT];
     uint64_t matched_by_sender, tiled;
-    uint64_t handed_over; /* jobs that went to a kernel that stood by */
+    uint64_t posted_to_work_slot; /* jobs that went to a kernel that stood by */
     uint64_t collective_bytes_down, collective_bytes_up; /* between GPU and pinned memory */
 } weir_counters_t;
 

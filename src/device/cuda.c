@@ -18,7 +18,7 @@ typedef struct {
     CUcontext context;
     CUmodule module;
     CUfunction kernels[WEIR_MOST_KERNELS];
-    CUevent turns[WEIR_MOST_TURNS];
+    CUevent events[WEIR_MOST_PERMITS];
     bool starts_kernels_early; /* programmatic dependent launch */
 } cuda_device_t;
 
@@ -289,9 +289,9 @@ static weir_status_t load_kernels(cuda_device_t *device, const weir_program_t *p
                          device->kernels[i]));
     }
     device->starts_kernels_early = compiled_for >= 90;
-    for (int i = 0; i < WEIR_MOST_TURNS; i++)
-        if (!device->turns[i])
-            WEIR_TRY(WEIR_CU(EventCreate, &device->turns[i], CU_EVENT_DISABLE_TIMING));
+    for (int i = 0; i < WEIR_MOST_PERMITS; i++)
+        if (!device->events[i])
+            WEIR_TRY(WEIR_CU(EventCreate, &device->events[i], CU_EVENT_DISABLE_TIMING));
     return WEIR_OK;
 }
 
@@ -333,20 +333,20 @@ static weir_status_t cuda_launch(weir_queue_t *queue, const weir_kernel_t *kerne
                        atomic_load_explicit(&queue->last_gathers_first, memory_order_relaxed)));
 }
 
-static weir_status_t launch_after(CUevent turn, weir_queue_t *queue, const weir_kernel_t *kernel)
+static weir_status_t launch_after(CUevent chain, weir_queue_t *queue, const weir_kernel_t *kernel)
 {
-    WEIR_TRY(WEIR_CU(StreamWaitEvent, queue->handle, turn, 0));
+    WEIR_TRY(WEIR_CU(StreamWaitEvent, queue->handle, chain, 0));
     WEIR_TRY(launch(queue, kernel, false));
     /* The kernel is on its way, so the call cannot fail now. A fault shows in the next. */
-    weir_cu.EventRecord(turn, queue->handle);
+    weir_cu.EventRecord(chain, queue->handle);
     return WEIR_OK;
 }
 
-static weir_status_t cuda_launch_in_turn(weir_queue_t *queue, const weir_kernel_t *kernel,
-                                         unsigned turn)
+static weir_status_t cuda_launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
+                                            unsigned chain)
 {
     RETURN_FROM_CONTEXT(queue->device,
-                        launch_after(as_cuda(queue->device)->turns[turn], queue, kernel));
+                        launch_after(as_cuda(queue->device)->events[chain], queue, kernel));
 }
 
 /* Queues ------------------------------------------------------------------------------------- */
@@ -366,7 +366,7 @@ static weir_status_t cuda_wrap_queue(void *handle, weir_queue_t *queue)
     return device_of_context(context, &queue->device);
 }
 
-static weir_status_t create_urgent_stream(CUstream *stream)
+static weir_status_t create_priority_stream(CUstream *stream)
 {
     int lowest = 0;
     int highest = 0;
@@ -377,7 +377,7 @@ static weir_status_t create_urgent_stream(CUstream *stream)
 static weir_status_t cuda_create_queue(weir_device_t *device, weir_queue_t *queue)
 {
     *queue = (weir_queue_t){.ops = &queue_ops, .device = device, .is_own = true};
-    RETURN_FROM_CONTEXT(device, create_urgent_stream((CUstream *)&queue->handle));
+    RETURN_FROM_CONTEXT(device, create_priority_stream((CUstream *)&queue->handle));
 }
 
 static weir_status_t cuda_call(weir_queue_t *queue, void (*fn)(void *), void *arg)
@@ -466,7 +466,7 @@ static const weir_queue_ops_t queue_ops = {
     .sync = cuda_sync,
     .destroy = cuda_destroy,
     .launch = cuda_launch,
-    .launch_in_turn = cuda_launch_in_turn,
+    .launch_serialized = cuda_launch_serialized,
     .wait_word = cuda_wait_word,
     .write_word = cuda_write_word,
     .copy = cuda_copy,

@@ -57,7 +57,7 @@ typedef enum {
     WEIR_GRID_HELD_BACK,     /* by the kernel before it, until that ends */
 } weir_grid_t;
 
-enum { WEIR_MOST_TURNS = 16 };
+enum { WEIR_MOST_PERMITS = 16 };
 
 typedef struct {
     unsigned index, blocks, threads;
@@ -74,8 +74,8 @@ typedef struct {
     /* The rest is for GPUs. */
     weir_status_t (*launch)(weir_queue_t *queue, const weir_kernel_t *kernel);
     /* The kernel starts once the last with that turn has ended, whichever queue that was on. */
-    weir_status_t (*launch_in_turn)(weir_queue_t *queue, const weir_kernel_t *kernel,
-                                    unsigned turn);
+    weir_status_t (*launch_serialized)(weir_queue_t *queue, const weir_kernel_t *kernel,
+                                       unsigned chain);
     /* Holds the queue, and no processor, until the pinned word at `address` reaches `value`. */
     weir_status_t (*wait_word)(weir_queue_t *queue, uint64_t address, uint64_t value);
     /* Stores to a pinned word, after a fence for all the queue's earlier work. */
@@ -97,7 +97,7 @@ struct weir_queue {
     bool is_own; /* made by create_queue */
     /* These two are for engine/room.h. */
     bool is_programs;
-    atomic_uint seat; /* from 1 */
+    atomic_uint permit; /* from 1 */
 };
 
 typedef struct {

@@ -157,10 +157,10 @@ static weir_status_t unkind_launch(weir_queue_t *queue, const weir_kernel_t *ker
 }
 
 /* Its one queue keeps every turn. */
-static weir_status_t unkind_launch_in_turn(weir_queue_t *queue, const weir_kernel_t *kernel,
-                                           unsigned turn)
+static weir_status_t unkind_launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
+                                              unsigned chain)
 {
-    (void)turn;
+    (void)chain;
     return unkind_launch(queue, kernel);
 }
 
@@ -304,7 +304,7 @@ static const weir_queue_ops_t queue_ops = {
     .sync = unkind_sync,
     .destroy = unkind_destroy,
     .launch = unkind_launch,
-    .launch_in_turn = unkind_launch_in_turn,
+    .launch_serialized = unkind_launch_serialized,
     .wait_word = unkind_wait_word,
     .write_word = unkind_write_word,
     .copy = unkind_copy,

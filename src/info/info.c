@@ -2,7 +2,7 @@
 
 #include "base/counters.h"
 #include "base/settings.h"
-#include "engine/progress.h"
+#include "progress/progress.h"
 
 const char *weir_info_setting(size_t index, weir_setting_part_t part)
 {
@@ -32,9 +32,9 @@ const char *weir_info_path(size_t index, uint64_t *messages)
     if (index >= WEIR_PATH_COUNT)
         return NULL;
     if (messages) {
-        weir_engine_lock();
+        weir_progress_lock();
         *messages = weir_counters.received[index];
-        weir_engine_unlock();
+        weir_progress_unlock();
     }
     return weir_path_name((weir_path_t)index);
 }

@@ -1,7 +1,7 @@
 /* Creating and destroying plans. */
 #include "base/sizes.h"
-#include "message/buffer.h"
-#include "message/setup.h"
+#include "mem/classify.h"
+#include "p2p/exchange.h"
 #include "plan/plan.h"
 
 #include <stdlib.h>
@@ -25,84 +25,85 @@ static weir_status_t choose_mover(const char *function, weir_plan_t *plan,
     return WEIR_OK;
 }
 
-static weir_status_t form_links(weir_plan_t *plan, const weir_shape_t *shapes, size_t count)
+static weir_status_t form_conns(weir_plan_t *plan, const weir_shape_t *shapes, size_t count)
 {
-    plan->links = calloc(count + 1, sizeof *plan->links);
-    if (!plan->links)
+    plan->conns = calloc(count + 1, sizeof *plan->conns);
+    if (!plan->conns)
         return weir_fail_memory("a plan");
-    weir_plan_link_t *link = NULL;
+    weir_plan_conn_t *conn = NULL;
     for (const weir_shape_t *shape = shapes; shape < shapes + count; shape++) {
-        if (!link || link->sends != shape->sends || link->peer != shape->peer) {
-            link = &plan->links[plan->link_count++];
-            *link = (weir_plan_link_t){.sends = shape->sends,
+        if (!conn || conn->sends != shape->sends || conn->peer != shape->peer) {
+            conn = &plan->conns[plan->conn_count++];
+            *conn = (weir_plan_conn_t){.sends = shape->sends,
                                        .peer = shape->peer,
                                        .shapes = shape,
                                        .memory_kind = shape->memory.kind,
-                                       .first_piece = plan->sends + plan->receives};
+                                       .first_chunk = plan->sends + plan->receives};
         }
-        unsigned pieces = (unsigned)weir_divide_up(shape->bytes, weir_piece_bytes(shape->bytes));
-        link->shape_count++;
-        link->payload += shape->bytes;
-        link->bytes += weir_slot_bytes(shape->bytes);
-        link->pieces += pieces;
-        *(shape->sends ? &plan->sends : &plan->receives) += pieces;
+        unsigned chunks =
+            (unsigned)weir_divide_up(shape->bytes, weir_plan_chunk_bytes(shape->bytes));
+        conn->shape_count++;
+        conn->payload += shape->bytes;
+        conn->bytes += weir_slot_bytes(shape->bytes);
+        conn->chunks += chunks;
+        *(shape->sends ? &plan->sends : &plan->receives) += chunks;
     }
     return WEIR_OK;
 }
 
 /* By now every rank has opened its GPU, so the processes that share one are known. */
-static void choose_way_to_wait(weir_plan_t *plan)
+static void choose_wait(weir_plan_t *plan)
 {
     if (!plan->gpu)
         return;
-    weir_engine_lock();
+    weir_progress_lock();
     plan->spins = weir_gpu_spins(plan->gpu);
     plan->most_blocks = weir_blocks_that_may_wait(plan->gpu->device->processors, plan->gpu->rivals);
-    weir_engine_unlock();
+    weir_progress_unlock();
 }
 
 static weir_status_t bring_to_life(weir_plan_t *plan)
 {
-    weir_comm_t *inner = plan->attachment.comm;
+    weir_comm_t *internal = plan->child.comm;
     for (unsigned phases = 0; phases <= WEIR_PLAN_RUN; phases++)
         plan->calls[phases] = (weir_plan_call_t){plan, phases};
     weir_status_t status = WEIR_OK;
-    weir_engine_lock();
-    for (size_t i = 0; status == WEIR_OK && i < plan->link_count; i++) {
-        weir_plan_link_t *link = &plan->links[i];
-        if (link->pieces && !weir_plan_peer(plan, link)->process)
-            status = weir_relay_create(plan, link);
-        plan->has_relays |= link->relay != NULL;
+    weir_progress_lock();
+    for (size_t i = 0; status == WEIR_OK && i < plan->conn_count; i++) {
+        weir_plan_conn_t *conn = &plan->conns[i];
+        if (conn->chunks && !weir_plan_peer(plan, conn)->process)
+            status = weir_relay_create(plan, conn);
+        plan->has_relays |= conn->relay != NULL;
     }
-    weir_attach(&plan->attachment, inner, WEIR_TOPIC_NONE, &weir_plan_ops);
-    plan->attachment.pulse = &weir_plan_page(plan)->pulse;
-    inner->objects++;
-    plan->task.poll = weir_plan_tend;
+    weir_child_attach(&plan->child, internal, WEIR_AM_ID_NONE, &weir_plan_ops);
+    plan->child.heartbeat = &weir_plan_page(plan)->heartbeat;
+    internal->objects++;
+    plan->cb.poll = weir_plan_progress;
     if (plan->has_relays || plan->is_gated)
-        weir_task_watch(&plan->task);
-    weir_engine_unlock();
-    return weir_setup_agree(inner, status);
+        weir_progress_cb_add_passive(&plan->cb);
+    weir_progress_unlock();
+    return weir_setup_agree(internal, status);
 }
 
 /* Returns whether the MPI has let go of the host area. */
 static bool stop(weir_plan_t *plan)
 {
-    weir_comm_t *inner = plan->attachment.comm;
+    weir_comm_t *internal = plan->child.comm;
     bool is_clean = true;
-    weir_engine_lock();
-    for (size_t i = 0; i < plan->link_count; i++) {
-        weir_plan_link_t *link = &plan->links[i];
-        if (link->relay)
-            is_clean &= weir_relay_stop(link->relay);
-        if (!is_clean || !weir_comm_is_open(inner))
-            link->placement.network_tag = 0;
-        weir_relay_destroy(link);
+    weir_progress_lock();
+    for (size_t i = 0; i < plan->conn_count; i++) {
+        weir_plan_conn_t *conn = &plan->conns[i];
+        if (conn->relay)
+            is_clean &= weir_relay_stop(conn->relay);
+        if (!is_clean || !weir_comm_is_open(internal))
+            conn->placement.network_tag = 0;
+        weir_relay_destroy(conn);
     }
-    weir_list_remove(&plan->task.link);
-    weir_engine_set_urgent(&plan->is_urgent, false);
-    inner->objects -= weir_link_is_listed(&plan->attachment.link);
-    weir_detach(&plan->attachment);
-    weir_engine_unlock();
+    weir_list_remove(&plan->cb.link);
+    weir_progress_set_busy_poll(&plan->wants_busy_poll, false);
+    internal->objects -= weir_link_is_listed(&plan->child.link);
+    weir_child_detach(&plan->child);
+    weir_progress_unlock();
     return is_clean;
 }
 
@@ -111,18 +112,18 @@ static void dismantle(weir_plan_t *plan)
 {
     weir_error_t earlier = {0};
     weir_error_keep(&earlier, WEIR_ERR_STATE);
-    for (size_t i = 0; i < plan->link_count; i++) {
-        weir_gpu_area_close(&plan->links[i].peers_gpu);
-        weir_host_area_close(&plan->links[i].peers_host);
+    for (size_t i = 0; i < plan->conn_count; i++) {
+        weir_gpu_area_close(&plan->conns[i].peers_gpu);
+        weir_host_area_close(&plan->conns[i].peers_host);
     }
-    weir_setup_agree(plan->attachment.comm, WEIR_OK);
+    weir_setup_agree(plan->child.comm, WEIR_OK);
     if (stop(plan))
         weir_host_area_close(&plan->host);
     weir_gpu_area_close(&plan->device);
     if (plan->queue.ops)
         plan->queue.ops->destroy(&plan->queue);
-    free(plan->links);
-    free(plan->pieces);
+    free(plan->conns);
+    free(plan->chunks);
     free(plan->offsets);
     free(plan);
     weir_error_raise(&earlier);
@@ -132,18 +133,17 @@ static weir_status_t read_transfers(const char *function, weir_plan_t *plan, siz
                                     const weir_transfer_t *transfers, weir_shape_t **shapes)
 {
     size_t shape_count = 0;
-    WEIR_TRY(
-        weir_shapes_read(function, count, transfers, plan->attachment.comm, shapes, &shape_count));
+    WEIR_TRY(weir_shapes_read(function, count, transfers, plan->child.comm, shapes, &shape_count));
     WEIR_TRY(choose_mover(function, plan, *shapes, shape_count));
     plan->may_overlap = weir_shapes_may_overlap(*shapes, shape_count);
-    return form_links(plan, *shapes, shape_count);
+    return form_conns(plan, *shapes, shape_count);
 }
 
-static weir_status_t connect_links(const char *function, weir_plan_t *plan, weir_status_t status)
+static weir_status_t connect_all(const char *function, weir_plan_t *plan, weir_status_t status)
 {
-    WEIR_TRY(weir_setup_agree(plan->attachment.comm, status));
+    WEIR_TRY(weir_setup_agree(plan->child.comm, status));
     WEIR_TRY(weir_plan_match(function, plan));
-    choose_way_to_wait(plan);
+    choose_wait(plan);
     WEIR_TRY(weir_plan_place(plan));
     weir_host_area_seal(&plan->host);
     return bring_to_life(plan);
@@ -159,12 +159,12 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
         status = weir_fail(WEIR_ERR_ARGUMENT, "%s: plan is NULL", function);
     weir_plan_t *made = calloc(1, sizeof *made);
     if (!made)
-        return weir_setup_give_up(comm->sibling, weir_fail_memory("a plan"));
-    made->attachment.comm = comm->sibling;
+        return weir_setup_give_up(comm->paired, weir_fail_memory("a plan"));
+    made->child.comm = comm->paired;
     weir_shape_t *shapes = NULL;
     if (status == WEIR_OK)
         status = read_transfers(function, made, count, transfers, &shapes);
-    status = connect_links(function, made, status);
+    status = connect_all(function, made, status);
     free(shapes);
     if (status == WEIR_OK && plan)
         *plan = made;
@@ -182,26 +182,26 @@ weir_status_t weir_plan_create(size_t count, const weir_transfer_t *transfers, w
 
 static bool has_sent_all(void *plan)
 {
-    return !weir_plan_ops.is_sending(&((weir_plan_t *)plan)->attachment);
+    return !weir_plan_ops.is_sending(&((weir_plan_t *)plan)->child);
 }
 
 weir_status_t weir_plan_destroy(weir_plan_t *plan)
 {
     WEIR_REQUIRE_POINTER(plan);
-    weir_engine_lock();
-    bool is_started = plan->is_started && weir_comm_is_open(plan->attachment.comm);
+    weir_progress_lock();
+    bool is_started = plan->is_started && weir_comm_is_open(plan->child.comm);
     bool uses_gpu = plan->gpu || plan->has_used_cuda_stream;
     if (!is_started)
-        weir_attachment_await_callbacks(&plan->attachment);
-    weir_engine_unlock();
+        weir_child_await_callbacks(&plan->child);
+    weir_progress_unlock();
     if (is_started)
         return weir_fail(WEIR_ERR_STATE, "%s: the plan has been started, and not awaited",
                          __func__);
     if (uses_gpu)
         weir_gpu_sync_all();
-    weir_engine_lock();
-    weir_engine_wait(has_sent_all, plan);
-    weir_engine_unlock();
+    weir_progress_lock();
+    weir_progress_wait(has_sent_all, plan);
+    weir_progress_unlock();
     dismantle(plan);
     return WEIR_OK;
 }

@@ -1,5 +1,5 @@
 /* Turns a block of a Cartesian grid into the transfers that fill its ghost cells. */
-#include "message/buffer.h"
+#include "mem/classify.h"
 #include "plan/plan.h"
 
 #include <stdlib.h>

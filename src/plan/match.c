@@ -1,5 +1,5 @@
 /* Each receiver compares what its peers send with what it receives. */
-#include "message/setup.h"
+#include "p2p/exchange.h"
 #include "plan/plan.h"
 
 #include <inttypes.h>
@@ -16,17 +16,17 @@ typedef struct {
     weir_comm_t *comm;
     uint64_t *sent, *coming; /* messages, for each rank */
     label_t *labels;
-    weir_errand_t *errands;
+    weir_internal_msg_t *msgs;
 } check_t;
 
 static weir_status_t compare(const check_t *check, int source, const label_t *labels,
-                             const weir_plan_link_t *link)
+                             const weir_plan_conn_t *conn)
 {
     const int rank = check->comm->rank;
     const size_t sends = check->coming[source];
-    const size_t receives = link ? link->shape_count : 0;
+    const size_t receives = conn ? conn->shape_count : 0;
     for (size_t i = 0; i < sends || i < receives; i++) {
-        const weir_shape_t *shape = i < receives ? &link->shapes[i] : NULL;
+        const weir_shape_t *shape = i < receives ? &conn->shapes[i] : NULL;
         if (!shape || (i < sends && labels[i].tag < shape->tag))
             return weir_fail(WEIR_ERR_ARGUMENT,
                              "%s: rank %d sends %" PRIu64 " bytes with tag %" PRId64
@@ -49,13 +49,13 @@ static weir_status_t compare(const check_t *check, int source, const label_t *la
 /* The peers' labels come first in the array, by rank. */
 static weir_status_t compare_all(const check_t *check)
 {
-    const weir_plan_link_t *link = check->plan->links;
-    const weir_plan_link_t *end = link + check->plan->link_count;
+    const weir_plan_conn_t *conn = check->plan->conns;
+    const weir_plan_conn_t *end = conn + check->plan->conn_count;
     const label_t *labels = check->labels;
     for (int source = 0; source < check->comm->size; source++) {
-        while (link < end && (link->sends || link->peer < source))
-            link++;
-        WEIR_TRY(compare(check, source, labels, link < end && link->peer == source ? link : NULL));
+        while (conn < end && (conn->sends || conn->peer < source))
+            conn++;
+        WEIR_TRY(compare(check, source, labels, conn < end && conn->peer == source ? conn : NULL));
         labels += check->coming[source];
     }
     return WEIR_OK;
@@ -72,24 +72,24 @@ static weir_status_t swap_labels(check_t *check)
     size_t count = 0;
     for (int rank = 0; rank < check->comm->size; next += check->coming[rank++])
         if (check->coming[rank])
-            check->errands[count++] =
-                (weir_errand_t){false, next, check->coming[rank] * sizeof *next, rank, 0, NULL};
-    for (size_t i = 0; i < check->plan->link_count && check->plan->links[i].sends; i++) {
-        const weir_plan_link_t *link = &check->plan->links[i];
-        check->errands[count++] =
-            (weir_errand_t){true, next, link->shape_count * sizeof *next, link->peer, 0, NULL};
-        for (size_t j = 0; j < link->shape_count; j++)
-            *next++ = (label_t){link->shapes[j].tag, link->shapes[j].bytes};
+            check->msgs[count++] = (weir_internal_msg_t){
+                false, next, check->coming[rank] * sizeof *next, rank, 0, NULL};
+    for (size_t i = 0; i < check->plan->conn_count && check->plan->conns[i].sends; i++) {
+        const weir_plan_conn_t *conn = &check->plan->conns[i];
+        check->msgs[count++] = (weir_internal_msg_t){
+            true, next, conn->shape_count * sizeof *next, conn->peer, 0, NULL};
+        for (size_t j = 0; j < conn->shape_count; j++)
+            *next++ = (label_t){conn->shapes[j].tag, conn->shapes[j].bytes};
     }
-    return weir_setup_exchange(check->comm, count, check->errands);
+    return weir_setup_exchange(check->comm, count, check->msgs);
 }
 
 static weir_status_t run_check(check_t *check)
 {
-    if (!check->sent || !check->coming || !check->errands)
+    if (!check->sent || !check->coming || !check->msgs)
         return weir_setup_give_up(check->comm, weir_fail_memory("a plan"));
-    for (size_t i = 0; i < check->plan->link_count && check->plan->links[i].sends; i++)
-        check->sent[check->plan->links[i].peer] = check->plan->links[i].shape_count;
+    for (size_t i = 0; i < check->plan->conn_count && check->plan->conns[i].sends; i++)
+        check->sent[check->plan->conns[i].peer] = check->plan->conns[i].shape_count;
     WEIR_TRY(weir_setup_all_to_all(check->comm, check->sent, sizeof *check->sent, check->coming,
                                    sizeof *check->coming));
     WEIR_TRY(swap_labels(check));
@@ -98,18 +98,18 @@ static weir_status_t run_check(check_t *check)
 
 weir_status_t weir_plan_match(const char *function, const weir_plan_t *plan)
 {
-    weir_comm_t *comm = plan->attachment.comm;
+    weir_comm_t *comm = plan->child.comm;
     const size_t size = (size_t)comm->size;
     check_t check = {.function = function,
                      .plan = plan,
                      .comm = comm,
                      .sent = calloc(size, sizeof(uint64_t)),
                      .coming = calloc(size, sizeof(uint64_t)),
-                     .errands = calloc(2 * size, sizeof(weir_errand_t))};
+                     .msgs = calloc(2 * size, sizeof(weir_internal_msg_t))};
     weir_status_t status = run_check(&check);
     free(check.sent);
     free(check.coming);
     free(check.labels);
-    free(check.errands);
+    free(check.msgs);
     return status;
 }

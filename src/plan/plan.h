@@ -8,8 +8,8 @@
 #ifndef WEIR_PLAN_PLAN_H
 #define WEIR_PLAN_PLAN_H
 
-#include "engine/allocation.h"
-#include "message/attachment.h"
+#include "comm/child.h"
+#include "mem/alloc.h"
 
 #include <weir/detail/layout.h>
 
@@ -30,7 +30,7 @@ typedef struct {
 
 /* Where the receiver has put a link. It tells the sender. */
 typedef struct {
-    bool slots_on_gpu, flags_on_gpu, same_gpu, has_packets;
+    bool slots_on_gpu, flags_on_gpu, same_gpu, uses_ll;
     uint64_t slots, flags; /* offsets in those areas */
     weir_region_key_t host;
     int network_tag;
@@ -46,17 +46,17 @@ typedef struct {
     uint64_t bytes; /* of a slot */
     uint64_t payload;
     weir_memory_kind_t memory_kind; /* of its first message */
-    unsigned first_piece, pieces;
+    unsigned first_chunk, chunks;
     weir_placement_t placement;
     weir_host_area_t peers_host;
     weir_gpu_area_t peers_gpu;
     weir_relay_t *relay;
-} weir_plan_link_t;
+} weir_plan_conn_t;
 
 /* The start of the host area. */
 typedef struct {
     _Alignas(64) uint64_t aborted;
-    uint64_t pulse;
+    uint64_t heartbeat;
     _Alignas(64) uint64_t gate;
 } weir_plan_page_t;
 
@@ -69,7 +69,7 @@ typedef struct {
 } weir_plan_call_t;
 
 struct weir_plan {
-    weir_attachment_t attachment;
+    weir_comm_child_t child;
     weir_gpu_t *gpu; /* whose kernels move the pieces; NULL if the CPU does */
     weir_queue_t queue;
     unsigned most_blocks;
@@ -77,16 +77,16 @@ struct weir_plan {
     bool may_overlap; /* so in one kernel, a block could overwrite what another has yet to send */
     weir_host_area_t host;
     weir_gpu_area_t device;
-    weir_plan_link_t *links; /* the sending ones first */
-    size_t link_count;
-    weir_plan_piece_t *pieces; /* likewise */
+    weir_plan_conn_t *conns; /* the sending ones first */
+    size_t conn_count;
+    weir_plan_chunk_t *chunks; /* likewise */
     unsigned sends, receives;
     int64_t *offsets;
     weir_plan_call_t calls[WEIR_PLAN_RUN + 1];
 
     /* Guarded by the engine's lock. */
-    weir_task_t task;
-    bool is_started, is_exported, is_urgent, has_used_cuda_stream;
+    weir_progress_cb_t cb;
+    bool is_started, is_exported, wants_busy_poll, has_used_cuda_stream;
     uint64_t rounds_wanted, gates_wanted, gates_opened;
 };
 
@@ -95,14 +95,14 @@ static inline weir_plan_page_t *weir_plan_page(const weir_plan_t *plan)
     return (weir_plan_page_t *)(void *)plan->host.at;
 }
 
-static inline weir_peer_t *weir_plan_peer(const weir_plan_t *plan, const weir_plan_link_t *link)
+static inline weir_peer_t *weir_plan_peer(const weir_plan_t *plan, const weir_plan_conn_t *conn)
 {
-    return plan->attachment.comm->members[link->peer].peer;
+    return plan->child.comm->members[conn->peer].peer;
 }
 
-static inline bool weir_plan_link_is_loop(const weir_plan_t *plan, const weir_plan_link_t *link)
+static inline bool weir_plan_conn_is_loop(const weir_plan_t *plan, const weir_plan_conn_t *conn)
 {
-    return link->peer == plan->attachment.comm->rank;
+    return conn->peer == plan->child.comm->rank;
 }
 
 /* shape.c ------------------------------------------------------------------------------------ */
@@ -115,14 +115,14 @@ weir_status_t weir_shapes_read(const char *function, size_t count, const weir_tr
 bool weir_shapes_may_overlap(const weir_shape_t *shapes, size_t count);
 
 /* How both ends cut a message, and the room that it takes in a slot. */
-uint64_t weir_piece_bytes(uint64_t message_bytes);
+uint64_t weir_plan_chunk_bytes(uint64_t message_bytes);
 uint64_t weir_slot_bytes(uint64_t message_bytes);
 
 /* Describes the buffer's side of the piece that starts at byte `first` of the message. */
-weir_plan_piece_t weir_shape_piece(const weir_shape_t *shape, uint64_t first, bool has_packets);
+weir_plan_chunk_t weir_shape_chunk(const weir_shape_t *shape, uint64_t first, bool uses_ll);
 
 /* Whether it is made of aligned words of four bytes. */
-bool weir_shape_suits_packets(const weir_shape_t *shape);
+bool weir_shape_suits_ll(const weir_shape_t *shape);
 
 /* create.c ----------------------------------------------------------------------------------- */
 
@@ -139,7 +139,7 @@ weir_status_t weir_plan_place(weir_plan_t *plan);
 /* relay.c: these want the lock --------------------------------------------------------------- */
 
 weir_status_t weir_relay_take_tag(int *tag);
-weir_status_t weir_relay_create(weir_plan_t *plan, weir_plan_link_t *link);
+weir_status_t weir_relay_create(weir_plan_t *plan, weir_plan_conn_t *conn);
 bool weir_relay_advance(weir_relay_t *relay);
 uint64_t weir_relay_rounds(const weir_relay_t *relay);
 
@@ -147,14 +147,14 @@ uint64_t weir_relay_rounds(const weir_relay_t *relay);
  * may still use the slots. */
 bool weir_relay_stop(weir_relay_t *relay);
 bool weir_relay_is_sending(const weir_relay_t *relay);
-void weir_relay_destroy(weir_plan_link_t *link);
+void weir_relay_destroy(weir_plan_conn_t *conn);
 
 /* tend.c: these want the lock ---------------------------------------------------------------- */
 
-extern const weir_attachment_ops_t weir_plan_ops;
+extern const weir_child_ops_t weir_plan_ops;
 
 /* The CPU's part: relays and the gate. */
-bool weir_plan_tend(weir_task_t *task);
+bool weir_plan_progress(weir_progress_cb_t *cb);
 
 /* A round has been enqueued. */
 void weir_plan_expect_round(weir_plan_t *plan, bool uses_gate);

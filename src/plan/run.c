@@ -1,20 +1,20 @@
 /* Starting and awaiting a plan, for each mover and each kind of stream. */
 #include "base/sizes.h"
-#include "engine/block.h"
-#include "engine/launches.h"
-#include "engine/program.h"
-#include "engine/room.h"
-#include "message/buffer.h"
+#include "gpu/kernel/block.h"
+#include "gpu/module.h"
+#include "gpu/occupancy.h"
+#include "mem/classify.h"
 #include "plan/plan.h"
 #include "profile/profile.h"
+#include "rma/launch.h"
 
-#include <weir/detail/pieces.h>
+#include <weir/detail/chunks.h>
 
 /* By the CPU --------------------------------------------------------------------------------- */
 
 typedef struct {
     const weir_plan_t *plan;
-    const weir_plan_piece_t *piece;
+    const weir_plan_chunk_t *chunk;
 } awaited_t;
 
 static bool is_aborted(const weir_plan_t *plan)
@@ -25,30 +25,31 @@ static bool is_aborted(const weir_plan_t *plan)
 static bool is_ready(void *arg)
 {
     const awaited_t *awaited = arg;
-    const weir_plan_piece_t *piece = awaited->piece;
-    return weir_piece_allows(weir_piece_flags(piece), piece->sends,
-                             weir_load(weir_piece_count(piece))) ||
+    const weir_plan_chunk_t *chunk = awaited->chunk;
+    return weir_plan_chunk_allows(weir_plan_chunk_flags(chunk), chunk->sends,
+                                  weir_load(weir_plan_chunk_count(chunk))) ||
            is_aborted(awaited->plan);
 }
 
 static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
 {
-    for (const weir_plan_piece_t *piece = plan->pieces + first; count; count--, piece++) {
-        while (!weir_piece_try(piece, (weir_crew_t){0, 1}, weir_load(weir_piece_count(piece)), 0)) {
+    for (const weir_plan_chunk_t *chunk = plan->chunks + first; count; count--, chunk++) {
+        while (!weir_plan_chunk_try(chunk, (weir_crew_t){0, 1},
+                                    weir_load(weir_plan_chunk_count(chunk)), 0)) {
             if (is_aborted(plan))
                 return;
-            weir_engine_lock();
-            weir_attachment_set_waiting(&plan->attachment, true, (uint32_t)(piece - plan->pieces));
-            weir_engine_wait_without_cuda(is_ready, &(awaited_t){plan, piece});
-            weir_attachment_set_waiting(&plan->attachment, false, 0);
-            weir_engine_unlock();
+            weir_progress_lock();
+            weir_child_set_waiting(&plan->child, true, (uint32_t)(chunk - plan->chunks));
+            weir_progress_wait_without_cuda(is_ready, &(awaited_t){plan, chunk});
+            weir_child_set_waiting(&plan->child, false, 0);
+            weir_progress_unlock();
         }
     }
     if (!plan->has_relays)
         return;
-    weir_engine_lock();
-    weir_plan_tend(&plan->task);
-    weir_engine_unlock();
+    weir_progress_lock();
+    weir_plan_progress(&plan->cb);
+    weir_progress_unlock();
 }
 
 /* By kernels --------------------------------------------------------------------------------- */
@@ -62,19 +63,19 @@ static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue
 {
     const bool starts = phases & WEIR_PLAN_START;
     weir_plan_launch_t parameters = {
-        .lookout =
-            weir_gpu_lookout(plan->gpu, page_address(plan, offsetof(weir_plan_page_t, aborted))),
-        .pieces = plan->device.address,
+        .wait_ctx =
+            weir_gpu_wait_ctx(plan->gpu, page_address(plan, offsetof(weir_plan_page_t, aborted))),
+        .chunks = plan->device.address,
         .gate = starts && plan->is_gated ? page_address(plan, offsetof(weir_plan_page_t, gate)) : 0,
         .firsts = {0, plan->sends},
         .counts = {starts ? plan->sends : 0, phases & WEIR_PLAN_WAIT ? plan->receives : 0}};
-    uint64_t pieces = weir_max(parameters.counts[0], parameters.counts[1]);
-    if (!pieces && !parameters.gate)
+    uint64_t chunks = weir_max(parameters.counts[0], parameters.counts[1]);
+    if (!chunks && !parameters.gate)
         return WEIR_OK;
-    weir_kernel_t kernel = {WEIR_KERNEL_PLAN,   (unsigned)weir_clamp(pieces, 1, plan->most_blocks),
+    weir_kernel_t kernel = {WEIR_KERNEL_PLAN,   (unsigned)weir_clamp(chunks, 1, plan->most_blocks),
                             WEIR_BLOCK_THREADS, &parameters,
                             sizeof parameters,  WEIR_GRID_PLAIN};
-    return weir_room_launch(plan->gpu, queue, &kernel, kernel.blocks);
+    return weir_occupancy_launch(plan->gpu, queue, &kernel, kernel.blocks);
 }
 
 static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, weir_queue_t *queue)
@@ -107,25 +108,25 @@ static weir_status_t perform(weir_plan_t *plan, unsigned phases)
 static void call_back_on_host_stream(void *arg)
 {
     const weir_plan_call_t *call = arg;
-    weir_attachment_end_callback(&call->plan->attachment, perform(call->plan, call->phases));
+    weir_child_end_callback(&call->plan->child, perform(call->plan, call->phases));
 }
 
 /* Not counted, since a graph may replay it. */
 static void call_back_on_cuda_stream(void *arg)
 {
     const weir_plan_call_t *call = arg;
-    weir_attachment_check(&call->plan->attachment, perform(call->plan, call->phases));
+    weir_child_check(&call->plan->child, perform(call->plan, call->phases));
 }
 
 static weir_status_t admit(const char *function, weir_plan_t *plan, unsigned phases,
                            weir_stream_t *stream, bool is_capturing)
 {
-    WEIR_TRY(weir_error_raise(&plan->attachment.comm->failure));
+    WEIR_TRY(weir_error_raise(&plan->child.comm->failure));
     const bool starts = phases & WEIR_PLAN_START;
     if (starts == plan->is_started && !plan->is_exported)
         return weir_fail(WEIR_ERR_STATE, "%s: the plan has %s", function,
                          starts ? "been started, and not awaited" : "not been started");
-    WEIR_TRY(weir_attachment_use_stream(&plan->attachment, stream));
+    WEIR_TRY(weir_child_use_stream(&plan->child, stream));
     plan->is_started = phases == WEIR_PLAN_START && !plan->is_exported;
     plan->has_used_cuda_stream |= stream && stream->gpu;
     if (starts && !is_capturing)
@@ -139,10 +140,10 @@ static weir_status_t enqueue(weir_plan_t *plan, unsigned phases, weir_stream_t *
     if (!stream)
         return perform(plan, phases);
     if (!stream->gpu)
-        return weir_attachment_defer(&plan->attachment, &stream->queue, call_back_on_host_stream,
-                                     &plan->calls[phases]);
+        return weir_child_defer(&plan->child, &stream->queue, call_back_on_host_stream,
+                                &plan->calls[phases]);
     if (is_capturing)
-        WEIR_TRY(weir_engine_stay_up_for_capture(&stream->queue));
+        WEIR_TRY(weir_progress_stay_up_for_capture(&stream->queue));
     if (plan->gpu)
         return enqueue_kernels(plan, phases, &stream->queue);
     return stream->queue.ops->call(&stream->queue, call_back_on_cuda_stream, &plan->calls[phases]);
@@ -152,13 +153,13 @@ static void count_in_profile(const char *function, const weir_plan_t *plan, unsi
                              uint64_t began)
 {
     weir_sample_t sample = {.operation = function};
-    for (size_t i = 0; (phases & WEIR_PLAN_START) && i < plan->link_count && plan->links[i].sends;
+    for (size_t i = 0; (phases & WEIR_PLAN_START) && i < plan->conn_count && plan->conns[i].sends;
          i++) {
-        const weir_plan_link_t *link = &plan->links[i];
-        sample = (weir_sample_t){function, "Weir", plan->links[0].memory_kind,
-                                 sample.bytes + link->payload, 0};
-        weir_profile_count_messages(plan->attachment.comm->members[link->peer].world_rank,
-                                    link->shape_count, link->payload);
+        const weir_plan_conn_t *conn = &plan->conns[i];
+        sample = (weir_sample_t){function, "Weir", plan->conns[0].memory_kind,
+                                 sample.bytes + conn->payload, 0};
+        weir_profile_count_messages(plan->child.comm->members[conn->peer].world_rank,
+                                    conn->shape_count, conn->payload);
     }
     weir_profile_count_since(began, sample);
 }
@@ -177,14 +178,14 @@ static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phase
     bool is_capturing = false;
     if (stream && stream->gpu && (plan->has_relays || plan->is_gated))
         WEIR_TRY(stream->queue.ops->is_capturing(&stream->queue, &is_capturing));
-    weir_engine_lock();
+    weir_progress_lock();
     weir_status_t status = admit(function, plan, phases, stream, is_capturing);
-    weir_engine_unlock();
+    weir_progress_unlock();
     WEIR_TRY(status);
-    WEIR_TRY(weir_attachment_check(&plan->attachment, enqueue(plan, phases, stream, is_capturing)));
+    WEIR_TRY(weir_child_check(&plan->child, enqueue(plan, phases, stream, is_capturing)));
     if (began)
         count_in_profile(function, plan, phases, began);
-    return !stream && is_aborted(plan) ? weir_attachment_failure(&plan->attachment) : WEIR_OK;
+    return !stream && is_aborted(plan) ? weir_child_failure(&plan->child) : WEIR_OK;
 }
 
 weir_status_t weir_plan_start(weir_plan_t *plan, weir_stream_t *stream)
@@ -212,10 +213,10 @@ weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t
     *device = (weir_device_plan_t){plan->device.address,
                                    page_address(plan, offsetof(weir_plan_page_t, aborted)),
                                    plan->sends, plan->receives};
-    weir_engine_lock();
+    weir_progress_lock();
     plan->is_exported = true;
     plan->is_started = false;
-    weir_plan_tend(&plan->task);
-    weir_engine_unlock();
+    weir_plan_progress(&plan->cb);
+    weir_progress_unlock();
     return WEIR_OK;
 }

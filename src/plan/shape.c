@@ -1,13 +1,13 @@
 /* From a transfer, as the caller describes it, to the buffer's side of its pieces. */
 #include "base/sizes.h"
-#include "message/buffer.h"
+#include "mem/classify.h"
 #include "plan/plan.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { WIDEST_UNIT = 16, MOST_PIECES_A_MESSAGE = 256 };
-#define SMALLEST_PIECE (8 * WEIR_KIB)
+enum { WIDEST_UNIT = 16, MOST_CHUNKS_A_MESSAGE = 256 };
+#define SMALLEST_CHUNK (8 * WEIR_KIB)
 #define LARGEST_MESSAGE (256 * WEIR_GIB)
 
 typedef struct {
@@ -82,7 +82,7 @@ static bool count_bytes(const weir_transfer_t *transfer, uint64_t *bytes)
     return !overflows && *bytes <= LARGEST_MESSAGE;
 }
 
-static bool fits_in_pieces(const weir_shape_t *shape)
+static bool fits_in_chunks(const weir_shape_t *shape)
 {
     bool fits = shape->dimensions == 0 || shape->run_bytes <= INT32_MAX;
     for (unsigned axis = 0; axis < shape->dimensions; axis++)
@@ -104,7 +104,7 @@ static weir_status_t read_geometry(const subject_t *subject, const weir_transfer
     shape->run_bytes = transfer->element_bytes;
     extent_t extent = {0, (int64_t)transfer->element_bytes};
     if (!(is_list(transfer) ? read_list : read_array)(transfer, shape, &extent) ||
-        !fits_in_pieces(shape))
+        !fits_in_chunks(shape))
         return fail_too_large(subject);
     WEIR_TRY(weir_buffer_check(subject->function, subject->name,
                                (const char *)transfer->buf + extent.low,
@@ -203,9 +203,9 @@ bool weir_shapes_may_overlap(const weir_shape_t *shapes, size_t count)
 
 /* Pieces ------------------------------------------------------------------------------------- */
 
-uint64_t weir_piece_bytes(uint64_t message_bytes)
+uint64_t weir_plan_chunk_bytes(uint64_t message_bytes)
 {
-    return weir_round_up(weir_divide_up(message_bytes + 1, MOST_PIECES_A_MESSAGE), SMALLEST_PIECE);
+    return weir_round_up(weir_divide_up(message_bytes + 1, MOST_CHUNKS_A_MESSAGE), SMALLEST_CHUNK);
 }
 
 uint64_t weir_slot_bytes(uint64_t message_bytes)
@@ -223,34 +223,34 @@ static unsigned unit_of(const weir_shape_t *shape)
     return unit == 2 ? 1 : unit;
 }
 
-bool weir_shape_suits_packets(const weir_shape_t *shape)
+bool weir_shape_suits_ll(const weir_shape_t *shape)
 {
     return unit_of(shape) >= sizeof(uint32_t);
 }
 
-weir_plan_piece_t weir_shape_piece(const weir_shape_t *shape, uint64_t first, bool has_packets)
+weir_plan_chunk_t weir_shape_chunk(const weir_shape_t *shape, uint64_t first, bool uses_ll)
 {
     const unsigned unit =
-        (unsigned)weir_min(unit_of(shape), has_packets ? sizeof(uint64_t) : WIDEST_UNIT);
-    const uint64_t bytes = weir_min(weir_piece_bytes(shape->bytes), shape->bytes - first);
-    weir_plan_piece_t piece = {.buffer = shape->buffer,
+        (unsigned)weir_min(unit_of(shape), uses_ll ? sizeof(uint64_t) : WIDEST_UNIT);
+    const uint64_t bytes = weir_min(weir_plan_chunk_bytes(shape->bytes), shape->bytes - first);
+    weir_plan_chunk_t chunk = {.buffer = shape->buffer,
                                .units = (uint32_t)(bytes / unit),
                                .unit_bytes = (uint8_t)unit,
                                .dimensions = (uint8_t)shape->dimensions,
                                .sends = shape->sends,
-                               .has_packets = has_packets};
+                               .uses_ll = uses_ll};
     if (shape->dimensions == 0) {
-        piece.buffer += first;
-        piece.counts[0] = piece.units;
-        return piece;
+        chunk.buffer += first;
+        chunk.counts[0] = chunk.units;
+        return chunk;
     }
     uint64_t position = first / unit;
     for (unsigned axis = 0; axis <= shape->dimensions; axis++) {
-        piece.counts[axis] = (uint32_t)(axis ? shape->counts[axis - 1] : shape->run_bytes / unit);
-        piece.start[axis] = (uint32_t)(position % piece.counts[axis]);
-        position /= piece.counts[axis];
+        chunk.counts[axis] = (uint32_t)(axis ? shape->counts[axis - 1] : shape->run_bytes / unit);
+        chunk.start[axis] = (uint32_t)(position % chunk.counts[axis]);
+        position /= chunk.counts[axis];
         if (axis)
-            piece.strides[axis - 1] = shape->strides[axis - 1];
+            chunk.strides[axis - 1] = shape->strides[axis - 1];
     }
-    return piece;
+    return chunk;
 }

@@ -21,23 +21,23 @@ static bool is_wanted(void)
 }
 
 /* In one write, so that the blocks of several ranks do not mix. */
-static void print(weir_records_t *records, bool is_whole_job)
+static void print(weir_records_t *records, bool is_whole_op)
 {
     char *text = NULL;
     size_t bytes = 0;
     FILE *out = open_memstream(&text, &bytes);
     if (!out)
         return;
-    if (is_whole_job)
+    if (is_whole_op)
         weir_records_print_summary(records, out);
-    if (!is_whole_job || weir_settings.profile == WEIR_PROFILE_ALL)
+    if (!is_whole_op || weir_settings.profile == WEIR_PROFILE_ALL)
         weir_records_print_ranks(records, out);
     if (fclose(out) == 0)
         fputs(text, stderr);
     free(text);
 }
 
-static void publish(weir_records_t records, bool is_whole_job)
+static void publish(weir_records_t records, bool is_whole_op)
 {
     const char *path = weir_settings.profile_file;
     char own_path[PATH_MAX + 16];
@@ -46,8 +46,8 @@ static void publish(weir_records_t records, bool is_whole_job)
         return;
     }
     if (weir_settings.profile != WEIR_PROFILE_OFF)
-        print(&records, is_whole_job);
-    if (path && !is_whole_job) {
+        print(&records, is_whole_op);
+    if (path && !is_whole_op) {
         snprintf(own_path, sizeof own_path, "%s.%d", path, own_rank);
         path = own_path;
     }

@@ -3,7 +3,7 @@ add_executable(fault-tests
   shared_memory.c soak.c traffic.c ../library/collective_case.c)
 target_link_libraries(fault-tests PRIVATE harness)
 set(wrapped malloc calloc aligned_alloc reallocarray free mmap memfd_create ftruncate pthread_create
-  weir_cuda_ops weir_unkind_ops weir_unkind_begin_capture weir_unkind_replay weir_channel_poll)
+  weir_cuda_ops weir_unkind_ops weir_unkind_begin_capture weir_unkind_replay weir_peer_group_poll)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 target_link_options(fault-tests PRIVATE ${wrapped})
 set_target_properties(fault-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -47,7 +47,7 @@ weir_add_test(NAME leftovers LABELS host ENV WEIR_UNKIND=1
 # The linker takes these objects in place of the harness's.
 if(NOT WEIR_SANITIZE)
   get_target_property(counted weir_objects SOURCES)
-  list(FILTER counted INCLUDE REGEX "^(message/|transport/(channel|mailbox)|engine/(progress|staging))")
+  list(FILTER counted INCLUDE REGEX "^(p2p/|comm/|peer/|shm/mailbox|progress/|gpu/staging)")
   list(TRANSFORM counted PREPEND ${PROJECT_SOURCE_DIR}/src/)
   set_source_files_properties(${counted} PROPERTIES COMPILE_OPTIONS "-O1;-fsanitize-coverage=trace-pc")
   add_executable(work-tests work.c ${counted})

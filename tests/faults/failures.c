@@ -1,12 +1,12 @@
 /* Each request that Weir makes of the system or the GPU fails in turn, on one rank. */
 #include "base/log.h"
 #include "base/settings.h"
-#include "engine/progress.h"
+#include "comm/comm.h"
 #include "faults/level.h"
 #include "faults/sabotage.h"
 #include "faults/traffic.h"
 #include "library/collective_case.h"
-#include "message/comm.h"
+#include "progress/progress.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -187,7 +187,7 @@ static void pass_letters(buffer_t buffer, weir_comm_t *comm, long spared, int vi
     for (int i = 0; rank == 1 && i < LETTERS; i++)
         CHECK_OK(weir_irecv(buffer.at + i * room, room, 0, 0, comm, WEIR_NOW, &requests[i]));
     if (rank == 1)
-        weir_engine_lock();
+        weir_progress_lock();
     barrier();
     sabotage_begin(rank == victim ? SYSTEM_CALLS : 0, spared, false);
     for (int i = 0; rank == 0 && i < LETTERS; i++)
@@ -195,7 +195,7 @@ static void pass_letters(buffer_t buffer, weir_comm_t *comm, long spared, int vi
             CHECK_OK(weir_comm_abort(comm));
     barrier();
     if (rank == 1)
-        weir_engine_unlock();
+        weir_progress_unlock();
     weir_wait(LETTERS, requests, WEIR_NOW, envelopes);
     for (int i = 0; rank == 1 && i < LETTERS; i++) {
         if (envelopes[i].status != WEIR_OK)
@@ -226,9 +226,9 @@ TEST(failures, an_abort_arrives_though_the_mailbox_was_full_and_memory_out, 2, N
     static char letter[SHORT_BYTES];
     weir_request_t *request = NULL;
     if (rank == 1)
-        weir_engine_lock();
+        weir_progress_lock();
     barrier();
-    while (rank == 0 && !weir_channel_is_sending(world->members[1].peer->channel))
+    while (rank == 0 && !weir_peer_group_is_sending(world->members[1].peer->group))
         CHECK_OK(weir_isend(letter, sizeof letter, 1, 0, world, WEIR_NOW, &request));
     if (rank == 0) {
         sabotage_begin(SYSTEM_CALLS, 0, true);
@@ -237,7 +237,7 @@ TEST(failures, an_abort_arrives_though_the_mailbox_was_full_and_memory_out, 2, N
     }
     barrier();
     if (rank == 1)
-        weir_engine_unlock();
+        weir_progress_unlock();
     CHECK_FAILS(weir_recv(NULL, 0, 0, 1, world, WEIR_NOW, NULL), WEIR_ERR_ABORTED,
                 "rank 0 aborted");
 }

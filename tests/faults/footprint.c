@@ -1,7 +1,7 @@
 /* What Weir costs a rank: memory, and the progress thread's time. */
 #include "faults/sabotage.h"
 #include "faults/traffic.h"
-#include "transport/channel.h"
+#include "peer/peer.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -57,10 +57,11 @@ TEST(footprint, a_rank_takes_under_64_mib_of_gpu_and_of_pinned_memory, 8,
 
 static atomic_long polls;
 
-WRAP(weir_status_t, weir_channel_poll, weir_channel_t *channel, weir_handler_t handler, bool *moved)
+WRAP(weir_status_t, weir_peer_group_poll, weir_peer_group_t *channel, weir_handler_t handler,
+     bool *moved)
 {
     polls++;
-    return real_weir_channel_poll(channel, handler, moved);
+    return real_weir_peer_group_poll(channel, handler, moved);
 }
 
 /* It naps 50 times for a millisecond, and then looks four times a second. */

@@ -1,10 +1,10 @@
 #include "faults/level.h"
 
-#include "engine/progress.h"
-#include "engine/segment.h"
 #include "faults/sabotage.h"
+#include "gpu/op_slot.h"
 #include "harness/check.h"
 #include "harness/gauges.h"
+#include "progress/progress.h"
 
 #include <sched.h>
 
@@ -14,10 +14,10 @@ const char *const gauge_names[GAUGES] = {"heap blocks",  "tickets",         "des
 
 static void poll_engine(void)
 {
-    weir_engine_lock();
-    while (weir_engine_poll())
+    weir_progress_lock();
+    while (weir_progress_poll())
         continue;
-    weir_engine_unlock();
+    weir_progress_unlock();
 }
 
 bool on_any_rank(bool is_true)
@@ -34,9 +34,10 @@ level_t read_level(void)
 {
     on_any_rank(false);
     on_any_rank(false);
-    weir_engine_lock();
-    const long tickets = WEIR_TICKETS - (long)(weir_tickets_free(true) + weir_tickets_free(false));
-    weir_engine_unlock();
+    weir_progress_lock();
+    const long tickets =
+        WEIR_OP_SLOTS - (long)(weir_op_slots_free(true) + weir_op_slots_free(false));
+    weir_progress_unlock();
     return (level_t){{holdings.blocks, tickets, open_descriptors(), running_threads(),
                       shared_mappings(), holdings.ipc_mappings, holdings.queues, holdings.gpu_bytes,
                       holdings.pinned_bytes}};

@@ -38,10 +38,10 @@ TEST(split_limits, plans_sources_on_other_nodes_are_limited, 2, 0)
     enum { LIMIT = 32767 };
     traffic_t traffic = traffic_create(DEVICE, KIB, stream_create(NOW));
     weir_plan_t *plans[2];
-    weir_engine_lock();
+    weir_progress_lock();
     for (int i = 1; i < LIMIT; i++)
         CHECK_OK(weir_relay_take_tag(&(int){0}));
-    weir_engine_unlock();
+    weir_progress_unlock();
     CHECK_OK(traffic_plan(&traffic, &plans[0]));
     CHECK_FAILS(traffic_plan(&traffic, &plans[1]), WEIR_ERR_LIMIT,
                 "at most 32767 sources on other nodes");

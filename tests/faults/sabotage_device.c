@@ -2,7 +2,7 @@
 #include "device/unkind.h"
 #include "faults/sabotage.h"
 #include "harness/check.h"
-#include "transport/process.h"
+#include "shm/process.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -75,9 +75,10 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
     return UNLESS_STRUCK(DEVICE_CALLS, real_queue->launch(queue, kernel));
 }
 
-static weir_status_t launch_in_turn(weir_queue_t *queue, const weir_kernel_t *kernel, unsigned turn)
+static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
+                                       unsigned turn)
 {
-    return UNLESS_STRUCK(DEVICE_CALLS, real_queue->launch_in_turn(queue, kernel, turn));
+    return UNLESS_STRUCK(DEVICE_CALLS, real_queue->launch_serialized(queue, kernel, turn));
 }
 
 static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
@@ -116,7 +117,7 @@ static void stand_before_queues(const weir_queue_ops_t *ops)
     queue_ops.sync = sync_queue;
     queue_ops.destroy = destroy;
     queue_ops.launch = launch;
-    queue_ops.launch_in_turn = launch_in_turn;
+    queue_ops.launch_serialized = launch_serialized;
     queue_ops.wait_word = wait_word;
     queue_ops.write_word = write_word;
     queue_ops.query = query;

@@ -2,8 +2,8 @@
  * The work for each pending request does not grow with their number. The message layer is compiled
  * again for this program, so that it calls a counter in each basic block.
  */
-#include "engine/progress.h"
 #include "harness/rig.h"
+#include "progress/progress.h"
 
 #include <stdio.h>
 
@@ -71,9 +71,9 @@ TEST(work, pending_requests_cost_linear_work, 1, 0)
         {"on a stream", .sends_first = true, .has_own_tags = true, .takes_any_source = true,
          .is_on_stream = true},
     };
-    weir_engine_lock();
-    weir_engine_rest_thread();
-    weir_engine_unlock();
+    weir_progress_lock();
+    weir_progress_rest_thread();
+    weir_progress_unlock();
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
         test_context("%s", patterns[i].name);
         const double among_few = blocks_a_message(&patterns[i], FEW);

@@ -1,7 +1,7 @@
 #include "harness/gauges.h"
 
-#include "engine/progress.h"
 #include "harness/check.h"
+#include "progress/progress.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -12,9 +12,9 @@
 
 weir_counters_t read_counters(void)
 {
-    weir_engine_lock();
+    weir_progress_lock();
     weir_counters_t counters = weir_counters;
-    weir_engine_unlock();
+    weir_progress_unlock();
     return counters;
 }
 

@@ -1,8 +1,8 @@
 #include "harness/rig.h"
 
 #include "base/sizes.h"
-#include "engine/progress.h"
 #include "harness/pattern.h"
+#include "progress/progress.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -221,7 +221,7 @@ void strand_messages(buffer_t buffer, int sender, weir_comm_t *comm)
         CHECK_OK(weir_isend(buffer.at + at, MIB, 0, 0, comm, WEIR_NOW, &request));
     if (rank == sender) {
         CHECK_OK(weir_send(NULL, 0, 0, 1, comm, WEIR_NOW));
-        weir_engine_lock();
+        weir_progress_lock();
         MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
     }
     if (rank != 0)

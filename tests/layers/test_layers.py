@@ -26,7 +26,7 @@ class Layers(unittest.TestCase):
             "src/engine/angled.cu": ("<plan/plan.h>", "may not include src/plan/plan.h"),
             "src/plan/beside.h": ('"../window/window.h"', "may not include src/window/window.h"),
             "compat/mpi/deep.c": ('"message/comm.h"', "may not include src/message/comm.h"),
-            "apps/life/inside.c": ('"private/private.h"', "may not include src/private/private.h"),
+            "apps/life/inside.c": ('"private/private.h"', "may not include src/ext/private.h"),
             "tools/bench/borrow.c": ('"formats/rule.h"', "may not include apps/life/formats/"),
             "include/weir/leak.h": ('"base/list.h"', "may not include src/base/list.h"),
             "src/base/test.c": ('"harness/check.h"', "harness/check.h is in no layer"),

@@ -2,7 +2,7 @@
 #ifndef TESTS_LIBRARY_COLLECTIVE_CASE_H
 #define TESTS_LIBRARY_COLLECTIVE_CASE_H
 
-#include "engine/collective.h"
+#include "coll/layout.h"
 #include "harness/rig.h"
 
 typedef struct {

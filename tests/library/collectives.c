@@ -1,10 +1,10 @@
 /* Every collective, against results worked out from what each rank contributes. */
-#include "engine/combine.h"
+#include "coll/combine.h"
 #include "harness/gauges.h"
 #include "harness/pattern.h"
 #include "harness/rig.h"
 #include "library/collective_case.h"
-#include "transport/ipc.h"
+#include "mem/import.h"
 
 #include <unistd.h>
 
@@ -216,7 +216,7 @@ TEST(fused, an_idle_communicator_lets_go_of_freed_buffers, 2, NEEDS_GPU | NEEDS_
 TEST(collectives, large_calls_follow_their_buffers, 1, 0)
 {
     const int kinds[] = {WEIR_BROADCAST, WEIR_ALLGATHER, WEIR_ALLREDUCE};
-    const size_t bytes = WEIR_SINGLE_COPY_BYTES + 48;
+    const size_t bytes = WEIR_COLL_ZCOPY_BYTES + 48;
     stream_t stream = stream_create(DEVICE_STREAM);
     workshop_t shop = workshop_create(DEVICE, DEVICE, bytes);
     for (int round = 0; round < 18; round++) {

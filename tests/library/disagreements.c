@@ -1,6 +1,6 @@
 /* Collectives whose ranks disagree or fail. None may hang, or succeed with wrong data. */
 #include "base/status.h"
-#include "collective/team.h"
+#include "coll/team.h"
 #include "library/collective_case.h"
 
 #include <stdio.h>
@@ -121,7 +121,7 @@ TEST(disagreements, one_ranks_bad_argument_releases_the_others, 2, 0)
 }
 
 /* A peer that has yet to hear of the abort would take the round for data of an earlier call. */
-TEST(disagreements, calls_behind_an_abort_keep_off_the_host_board, 2, NEEDS_ONE_NODE)
+TEST(disagreements, calls_behind_an_abort_keep_off_the_host_sync, 2, NEEDS_ONE_NODE)
 {
     stream_t stream = stream_create(HOST_STREAM);
     CHECK_OK(weir_barrier(world, WEIR_NOW));
@@ -132,17 +132,17 @@ TEST(disagreements, calls_behind_an_abort_keep_off_the_host_board, 2, NEEDS_ONE_
     hold_release(hold);
     CHECK_FAILS(weir_stream_sync(stream.weir), WEIR_ERR_ABORTED, "aborted");
     weir_team_t *team = NULL;
-    weir_engine_lock();
+    weir_progress_lock();
     CHECK_OK(weir_team_of(world, &team));
-    CHECK_EQUAL(team->host_board.round, 0);
-    weir_engine_unlock();
+    CHECK_EQUAL(team->host_sync.round, 0);
+    weir_progress_unlock();
 }
 
 /* The root of a single copy comes only when the others have given up, and use their buffers. */
 TEST(fused, a_late_rank_leaves_the_buffers_of_an_aborted_call_alone, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     stream_t stream = stream_create(DEVICE_STREAM);
-    buffer_t buffer = buffer_filled(DEVICE, WEIR_SINGLE_COPY_BYTES, 1);
+    buffer_t buffer = buffer_filled(DEVICE, WEIR_COLL_ZCOPY_BYTES, 1);
     for (int round = 0; round < 6; round++)
         CHECK_OK(weir_broadcast(buffer.at, buffer.bytes, 0, world, WEIR_NOW));
     hold_t *hold = rank == 0 ? stream_hold(stream) : NULL;

@@ -1,6 +1,6 @@
 /* Misuse, truncation and abort. */
-#include "engine/progress.h"
 #include "harness/rig.h"
+#include "progress/progress.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -231,7 +231,7 @@ TEST(errors, aborted_host_messages_give_their_staging_back, 2, NEEDS_ONE_NODE)
         CHECK_OK(weir_comm_abort(comm));
     barrier();
     if (rank == 1) {
-        weir_engine_unlock();
+        weir_progress_unlock();
         CHECK_OK(weir_send(buffer.at, MIB, 0, 0, world, WEIR_NOW));
     } else if (rank == 0) {
         CHECK_OK(weir_recv(buffer.at, MIB, 1, 0, world, WEIR_NOW, NULL));

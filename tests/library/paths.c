@@ -2,7 +2,7 @@
 #include "base/settings.h"
 #include "harness/gauges.h"
 #include "harness/rig.h"
-#include "transport/ipc.h"
+#include "mem/import.h"
 
 /* Rank 0 sends to rank 1, and rank `first` makes its call before the other does. */
 static void pass(buffer_t buffer, stream_t stream, int first, uint64_t seed)
@@ -37,16 +37,16 @@ static void expect_path(kind_t kind, size_t bytes, stream_t stream, weir_path_t 
 
 static uint64_t single_copies(void)
 {
-    return read_counters().received[WEIR_PATH_SINGLE_COPY];
+    return read_counters().received[WEIR_PATH_ZCOPY];
 }
 
 TEST(paths, gpu_messages_stay_on_the_gpu, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     stream_t stream = stream_create(DEVICE_STREAM);
-    expect_path(DEVICE, 8, stream, WEIR_PATH_PACKETS);
+    expect_path(DEVICE, 8, stream, WEIR_PATH_LL);
     expect_path(DEVICE, 4 * KIB, stream, WEIR_PATH_DEVICE_RING);
-    expect_path(DEVICE, MIB, stream, WEIR_PATH_SINGLE_COPY);
-    expect_path(DEVICE, MIB, stream_create(NOW), WEIR_PATH_SINGLE_COPY);
+    expect_path(DEVICE, MIB, stream, WEIR_PATH_ZCOPY);
+    expect_path(DEVICE, MIB, stream_create(NOW), WEIR_PATH_ZCOPY);
     expect_path(POOL, MIB, stream, WEIR_PATH_DEVICE_RING);
     expect_path(PAGEABLE, MIB, stream, WEIR_PATH_HOST_RING);
 }
@@ -266,8 +266,8 @@ TEST(huge_host, host_messages_pass_four_gibibytes, 2, NEEDS_LARGE_MACHINE)
 TEST(huge, gpu_messages_pass_four_gibibytes, 2, NEEDS_GPU | NEEDS_LARGE_MACHINE)
 {
     buffer_t buffer = buffer_create(DEVICE, huge_sizes[1]);
-    pass_huge(buffer, NOW, WEIR_PATH_SINGLE_COPY); /* the driver's, while there is no stream */
-    pass_huge(buffer, DEVICE_STREAM, WEIR_PATH_SINGLE_COPY);
+    pass_huge(buffer, NOW, WEIR_PATH_ZCOPY); /* the driver's, while there is no stream */
+    pass_huge(buffer, DEVICE_STREAM, WEIR_PATH_ZCOPY);
     pass_huge_tiles(buffer);
     buffer_destroy(buffer);
     expect_huge_path(POOL, DEVICE_STREAM, WEIR_PATH_DEVICE_RING);

@@ -1,7 +1,7 @@
 /* The ways by which small messages and host memory are made fast. */
 #include "values.h"
 
-#include "engine/gpu.h"
+#include "gpu/gpu.h"
 #include "harness/gauges.h"
 
 #include <errno.h>
@@ -133,9 +133,9 @@ static bool kernels_may_spin(buffer_t buffer)
     weir_gpu_t *gpu = NULL;
     weir_accelerator()->classify(buffer.at, &memory);
     CHECK_OK(weir_gpu_of_memory(&memory, &gpu));
-    weir_engine_lock();
+    weir_progress_lock();
     const bool spins = weir_gpu_spins(gpu);
-    weir_engine_unlock();
+    weir_progress_unlock();
     return spins;
 }
 
@@ -159,10 +159,10 @@ TEST(short_cuts, a_kernel_that_stands_by_takes_later_messages, 1, NEEDS_GPU)
 {
     buffer_t out = buffer_create(DEVICE, 48 * KIB + 1008);
     buffer_t in = buffer_create(DEVICE, out.bytes);
-    const uint64_t before = read_counters().handed_over;
+    const uint64_t before = read_counters().posted_to_work_slot;
     for (int burst = 0, has_handed = false; burst < 8 || !has_handed; burst++) {
         send_burst(out, in, (uint64_t)burst);
-        has_handed = read_counters().handed_over > before || !kernels_may_spin(in);
+        has_handed = read_counters().posted_to_work_slot > before || !kernels_may_spin(in);
         PMPI_Allreduce(MPI_IN_PLACE, &has_handed, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
     }
 }

@@ -5,7 +5,7 @@
  *
  * A block is the sum of a hash of each input in it. A send ends only once its receive is posted.
  */
-#include "collective/schedule.h"
+#include "coll/algo/schedule.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,7 +33,7 @@ typedef struct {
 
 typedef struct {
     subject_t subject;
-    weir_layout_t layout;
+    weir_topo_t topo;
     int root;
     player_t *players;
     long crossed; /* blocks sent from one group to another */
@@ -44,7 +44,7 @@ static void require(const game_t *game, bool holds, const char *what)
     if (holds)
         return;
     printf("kind %d, %s, %d ranks in %d groups, root %d: %s\n", game->subject.kind,
-           weir_algorithm_names[game->subject.algorithm], game->layout.size, game->layout.groups,
+           weir_algorithm_names[game->subject.algorithm], game->topo.size, game->topo.groups,
            game->root, what);
     exit(EXIT_FAILURE);
 }
@@ -94,14 +94,14 @@ static void match(game_t *game, int from, posted_t *send, int to, posted_t *rece
     memcpy(receive->payload, at(game, &game->players[from], send->step->from, count),
            (size_t)count * sizeof(uint64_t));
     send->is_matched = receive->is_matched = true;
-    game->crossed += game->layout.group_of[from] != game->layout.group_of[to] ? count : 0;
+    game->crossed += game->topo.group_of[from] != game->topo.group_of[to] ? count : 0;
 }
 
 static void post(game_t *game, int rank, const weir_schedule_step_t *step)
 {
     player_t *player = &game->players[rank];
-    const bool sends = step->deed == WEIR_DO_SEND;
-    require(game, step->peer >= 0 && step->peer < game->layout.size && step->peer != rank,
+    const bool sends = step->kind == WEIR_DO_SEND;
+    require(game, step->peer >= 0 && step->peer < game->topo.size && step->peer != rank,
             "a bad peer");
     require(game, player->posted_count < player->schedule.most_in_flight,
             "too many messages at once");
@@ -112,7 +112,7 @@ static void post(game_t *game, int rank, const weir_schedule_step_t *step)
         write_block(game, player, weir_at(step->to.space, step->to.index + i), 0);
     player_t *peer = &game->players[step->peer];
     for (posted_t *other = peer->posted; other < peer->posted + peer->posted_count; other++) {
-        if (other->is_matched || other->step->peer != rank || other->step->deed == step->deed)
+        if (other->is_matched || other->step->peer != rank || other->step->kind == step->kind)
             continue;
         if (sends)
             match(game, rank, own, step->peer, other);
@@ -130,10 +130,10 @@ static bool end_round(const game_t *game, player_t *player)
     for (const posted_t *posted = player->posted; posted < player->posted + player->posted_count;
          posted++) {
         const weir_schedule_step_t *step = posted->step;
-        if (step->deed == WEIR_DO_SEND)
+        if (step->kind == WEIR_DO_SEND)
             require(game, read_blocks(game, player, step->from, step->count) == posted->checksum,
                     "a block changes while it is sent");
-        for (int i = 0; step->deed == WEIR_DO_RECV && i < step->count; i++)
+        for (int i = 0; step->kind == WEIR_DO_RECV && i < step->count; i++)
             write_block(game, player, weir_at(step->to.space, step->to.index + i),
                         posted->payload[i]);
         free(posted->payload);
@@ -163,15 +163,15 @@ static bool take_step(game_t *game, int rank)
     if (player->next == player->schedule.count)
         return false;
     const weir_schedule_step_t *step = &player->schedule.steps[player->next];
-    if (step->deed < WEIR_DO_WAIT)
+    if (step->kind < WEIR_DO_WAIT)
         post(game, rank, step);
-    else if (step->deed == WEIR_DO_FOLD)
+    else if (step->kind == WEIR_DO_NODE_REDUCE)
         write_block(game, player, step->to, fold(game, rank, step->from));
-    else if (step->deed > WEIR_DO_WAIT)
+    else if (step->kind > WEIR_DO_WAIT)
         write_block(
             game, player, step->to,
             read_blocks(game, player, step->from, 1) +
-                (step->deed == WEIR_DO_REDUCE ? read_blocks(game, player, step->other, 1) : 0));
+                (step->kind == WEIR_DO_REDUCE ? read_blocks(game, player, step->other, 1) : 0));
     else if (!end_round(game, player))
         return false;
     player->next++;
@@ -182,7 +182,7 @@ static void play(game_t *game, int absent)
 {
     for (bool moved = true; moved;) {
         moved = false;
-        for (int rank = 0; rank < game->layout.size; rank++)
+        for (int rank = 0; rank < game->topo.size; rank++)
             while (rank != absent && take_step(game, rank))
                 moved = true;
     }
@@ -193,7 +193,7 @@ static void play(game_t *game, int absent)
 static void check_outputs(const game_t *game)
 {
     const weir_collective_kind_t kind = game->subject.kind;
-    const int size = game->layout.size;
+    const int size = game->topo.size;
     uint64_t *totals = calloc((size_t)size, sizeof *totals);
     for (int block = 0; weir_is_reduction(kind) && block < game->players->schedule.blocks[WEIR_IN];
          block++)
@@ -256,11 +256,11 @@ static cost_t theory(subject_t subject, long n, long m)
 
 static void check_cost(const game_t *game)
 {
-    const bool is_flat = game->layout.groups == game->layout.size;
+    const bool is_flat = game->topo.groups == game->topo.size;
     const bool ignores_groups = game->subject.algorithm <= WEIR_TWO_PHASE;
-    const cost_t cost = theory(game->subject, game->layout.size, game->layout.groups);
+    const cost_t cost = theory(game->subject, game->topo.size, game->topo.groups);
     int rounds = 0;
-    for (int rank = 0; rank < game->layout.size; rank++)
+    for (int rank = 0; rank < game->topo.size; rank++)
         rounds = game->players[rank].rounds > rounds ? game->players[rank].rounds : rounds;
     require(game, !is_flat || rounds == cost.rounds, "the rounds are not what theory says");
     require(game, (!is_flat && ignores_groups) || game->crossed == cost.blocks,
@@ -272,13 +272,14 @@ static void check_cost(const game_t *game)
 static void seat(const game_t *game, int rank, player_t *player)
 {
     weir_schedule_t *schedule = &player->schedule;
-    *schedule = (weir_schedule_t){&game->layout, game->subject.kind, game->subject.algorithm, rank,
+    *schedule = (weir_schedule_t){&game->topo, game->subject.kind, game->subject.algorithm, rank,
                                   .root = game->root};
     /* Each node decides for itself. */
-    const int group = game->layout.group_of[rank];
-    schedule->folds = weir_is_reduction(schedule->kind) && schedule->algorithm > WEIR_TWO_PHASE &&
-                      game->layout.starts[group + 1] - game->layout.starts[group] > 1 &&
-                      (group + game->layout.size) % 2;
+    const int group = game->topo.group_of[rank];
+    schedule->reduces_in_node = weir_is_reduction(schedule->kind) &&
+                                schedule->algorithm > WEIR_TWO_PHASE &&
+                                game->topo.starts[group + 1] - game->topo.starts[group] > 1 &&
+                                (group + game->topo.size) % 2;
     require(game, weir_schedule_build(schedule) == WEIR_OK, "it cannot be built");
     require(game,
             !memcmp(schedule->blocks, game->players->schedule.blocks, sizeof schedule->blocks),
@@ -298,10 +299,10 @@ static void check(subject_t subject, int size, const int *nodes)
                           subject.kind == WEIR_REDUCE;
     game_t game = {subject, .root = has_root ? size * 2 / 3 : 0,
                    .players = calloc((size_t)size, sizeof(player_t))};
-    require(&game, weir_layout_create(size, nodes, &game.layout) == WEIR_OK, "no layout");
+    require(&game, weir_topo_create(size, nodes, &game.topo) == WEIR_OK, "no topo");
     const weir_signature_t signature = {.kind = (uint8_t)subject.kind,
                                         .forced = (uint8_t)subject.algorithm};
-    game.subject.algorithm = weir_algorithm_select(&signature, &game.layout);
+    game.subject.algorithm = weir_algorithm_select(&signature, &game.topo);
     for (int rank = 0; rank < size; rank++)
         seat(&game, rank, &game.players[rank]);
     play(&game, size / 2);
@@ -318,14 +319,14 @@ static void check(subject_t subject, int size, const int *nodes)
         free(player->posted);
     }
     free(game.players);
-    weir_layout_destroy(&game.layout);
+    weir_topo_destroy(&game.topo);
 }
 
 /* One node; nodes of four and a rest; ranks dealt round three nodes; and nodes that grow. */
-static int node_of(int layout, int rank)
+static int node_of(int topo, int rank)
 {
     const int power = rank ? 1 << (31 - __builtin_clz((unsigned)rank)) : 0;
-    return (int[]){0, rank / 4 * 4, rank % 3, power}[layout];
+    return (int[]){0, rank / 4 * 4, rank % 3, power}[topo];
 }
 
 int main(int argc, char **argv)
@@ -355,9 +356,9 @@ int main(int argc, char **argv)
     int checked = 0;
     for (int i = 0; i < 64 + (int)(sizeof large / sizeof *large); i++) {
         const int size = i < 64 ? i + 1 : large[i - 64];
-        for (int layout = 0; layout < 4; layout++) {
+        for (int topo = 0; topo < 4; topo++) {
             for (int rank = 0; rank < size; rank++)
-                nodes[rank] = node_of(layout, rank);
+                nodes[rank] = node_of(topo, rank);
             for (size_t s = 0; s < sizeof subjects / sizeof *subjects; s++) {
                 if (subjects[s].is_quadratic && size > most)
                     continue;

@@ -174,7 +174,7 @@ static void pause_for_any(vigil_t *vigil)
     if (census.foreign || census.staged)
         weir_backoff(&vigil->backoff);
     else
-        weir_private_await(is_pause_over, vigil);
+        weir_ext_await(is_pause_over, vigil);
 }
 
 static void end_vigil(const vigil_t *vigil)
@@ -243,7 +243,7 @@ int MPI_Testall(int count, MPI_Request requests[], int *flag, MPI_Status *status
     const census_t census = take_census(&call);
     if (!census.active || !flag)
         return end(&call, PMPI_Testall(count, requests, flag, statuses));
-    weir_private_poll();
+    weir_ext_poll();
     *flag = settle_each(&call, false) == census.active;
     int result =
         *flag && census.foreign ? PMPI_Testall(count, requests, flag, statuses) : MPI_SUCCESS;
@@ -270,7 +270,7 @@ int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
     call_t call = begin(__func__, 1, request, status, MPI_STATUS_IGNORE);
     if (!call.count || !active_at(&call, 0) || !flag)
         return end(&call, PMPI_Test(request, flag, status));
-    weir_private_poll();
+    weir_ext_poll();
     *flag = settle_each(&call, false);
     if (!*flag)
         return end_unfinished(&call);
@@ -283,7 +283,7 @@ int MPI_Request_get_status(MPI_Request request, int *flag, MPI_Status *status)
     call_t call = begin(__func__, 1, &request, status, MPI_STATUS_IGNORE);
     if (!call.count || !active_at(&call, 0) || !flag)
         return end(&call, PMPI_Request_get_status(request, flag, status));
-    weir_private_poll();
+    weir_ext_poll();
     *flag = settle_each(&call, false);
     if (!*flag)
         return end_unfinished(&call);
@@ -297,7 +297,7 @@ int MPI_Request_get_status(MPI_Request request, int *flag, MPI_Status *status)
 static int test_any(call_t *call, int *index, int *flag, MPI_Status *status)
 {
     bool has_foreign = false;
-    weir_private_poll();
+    weir_ext_poll();
     for (int i = 0; i < call->count; i++) {
         has_foreign |= is_foreign(call->handles[i]);
         if (active_at(call, i) && request_settle(active_at(call, i), false)) {
@@ -349,7 +349,7 @@ static int test_some(call_t *call, int *done, int *indices, MPI_Status *statuses
         result = PMPI_Testsome(call->count, call->handles, done, indices, statuses);
     if (*done == MPI_UNDEFINED)
         *done = 0;
-    weir_private_poll();
+    weir_ext_poll();
     settle_each(call, false);
     bool sets_errors = call->error != MPI_SUCCESS || result != MPI_SUCCESS;
     for (int slot = 0; call->statuses && sets_errors && !result && slot < *done; slot++)

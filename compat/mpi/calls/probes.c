@@ -17,9 +17,9 @@ static int probe_in_weir(const probe_t *probe, comm_t *comm)
         return fail(MPI_ERR_ARG, "the pointer to the flag or the message is NULL");
     bool found = false;
     weir_receipt_t receipt;
-    weir_arrival_t *arrival = NULL;
-    TRY(error_class_of(weir_private_probe(comm->weir, probe->source, probe->tag, probe->blocks,
-                                          &found, &receipt, probe->takes ? &arrival : NULL)));
+    weir_incoming_t *incoming = NULL;
+    TRY(error_class_of(weir_ext_probe(comm->weir, probe->source, probe->tag, probe->blocks, &found,
+                                      &receipt, probe->takes ? &incoming : NULL)));
     if (!probe->blocks)
         *probe->flag = found;
     if (found)
@@ -28,7 +28,7 @@ static int probe_in_weir(const probe_t *probe, comm_t *comm)
         layer_poke_mpi();
     if (probe->takes)
         *probe->message = found ? MPI_MESSAGE_NO_PROC : MPI_MESSAGE_NULL;
-    return arrival ? matched_create(comm, &receipt, arrival, probe->message) : MPI_SUCCESS;
+    return incoming ? matched_create(comm, &receipt, incoming, probe->message) : MPI_SUCCESS;
 }
 
 static int probe_in_mpi(const probe_t *probe, MPI_Comm comm)

@@ -66,15 +66,15 @@ static inline int collective_enter_mpi(const comm_t *comm, const char *call)
     if (!comm->weir)
         return MPI_SUCCESS;
     if (layer.has_timeout)
-        TRY(error_class_of(weir_private_meet_before(comm->weir, call)));
-    weir_private_comm_waits_in_mpi(comm->weir, call);
+        TRY(error_class_of(weir_ext_meet_before(comm->weir, call)));
+    weir_ext_comm_waits_in_mpi(comm->weir, call);
     return MPI_SUCCESS;
 }
 
 static inline int collective_leave_mpi(const comm_t *comm, int result)
 {
     if (comm->weir)
-        weir_private_comm_waits_in_mpi(comm->weir, NULL);
+        weir_ext_comm_waits_in_mpi(comm->weir, NULL);
     return result;
 }
 

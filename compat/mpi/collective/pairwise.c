@@ -31,8 +31,8 @@ static bool goes_at_once(const message_t *message)
 {
     const comm_t *comm = message->comm;
     return message->mode != MODE_RECEIVE && message->peer != comm->rank && is_plain(message) &&
-           weir_private_try_to_send_block(comm->weir, view_lowest_byte(&message->view),
-                                          message->view.bytes, message->peer);
+           weir_ext_try_to_send_block(comm->weir, view_lowest_byte(&message->view),
+                                      message->view.bytes, message->peer);
 }
 
 static int add_message(request_t *request, const side_t *side, int block, int peer,

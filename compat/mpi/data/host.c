@@ -55,6 +55,6 @@ void host_survey(void)
 bool host_has_by_driver(const void *buffer, size_t bytes)
 {
     weir_memory_t memory;
-    return weir_private_locate("a call", buffer, bytes, &memory) == WEIR_OK &&
+    return weir_ext_locate("a call", buffer, bytes, &memory) == WEIR_OK &&
            memory.kind != WEIR_MEMORY_DEVICE && memory.kind != WEIR_MEMORY_MANAGED;
 }

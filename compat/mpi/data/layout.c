@@ -13,31 +13,31 @@ static int64_t greater(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
-static bool make_room(weir_piece_t **pieces, size_t *capacity, size_t count)
+static bool make_room(weir_type_node_t **nodes, size_t *capacity, size_t count)
 {
-    if (*pieces && count <= *capacity)
+    if (*nodes && count <= *capacity)
         return true;
     size_t wanted = weir_max(count, 2 * *capacity);
-    weir_piece_t *grown = count < UINT32_MAX ? realloc(*pieces, wanted * sizeof *grown) : NULL;
+    weir_type_node_t *grown = count < UINT32_MAX ? realloc(*nodes, wanted * sizeof *grown) : NULL;
     if (!grown)
         return false;
-    *pieces = grown;
+    *nodes = grown;
     *capacity = wanted;
     return true;
 }
 
 /* Returns the index of the first. Blocks of one type follow each other, and share their child. */
-static uint32_t store(layout_t *layout, const weir_piece_t *pieces, size_t count)
+static uint32_t store(layout_t *layout, const weir_type_node_t *nodes, size_t count)
 {
-    size_t first = layout->piece_count;
-    if (count == 1 && first && memcmp(&layout->pieces[first - 1], pieces, sizeof *pieces) == 0)
+    size_t first = layout->node_count;
+    if (count == 1 && first && memcmp(&layout->nodes[first - 1], nodes, sizeof *nodes) == 0)
         return (uint32_t)first - 1;
-    if (!make_room(&layout->pieces, &layout->capacity, first + count)) {
+    if (!make_room(&layout->nodes, &layout->capacity, first + count)) {
         layout->lacks_memory = true;
         return 0;
     }
-    memcpy(layout->pieces + first, pieces, count * sizeof *pieces);
-    layout->piece_count += count;
+    memcpy(layout->nodes + first, nodes, count * sizeof *nodes);
+    layout->node_count += count;
     return (uint32_t)first;
 }
 
@@ -45,7 +45,7 @@ static uint32_t store(layout_t *layout, const weir_piece_t *pieces, size_t count
 
 part_t part_shift(part_t part, int64_t offset)
 {
-    part.piece.offset += offset;
+    part.node.offset += offset;
     part.low += offset;
     part.high += offset;
     return part;
@@ -53,26 +53,26 @@ part_t part_shift(part_t part, int64_t offset)
 
 part_t part_repeat(layout_t *layout, part_t part, int64_t count, int64_t stride)
 {
-    weir_piece_t *piece = &part.piece;
+    weir_type_node_t *node = &part.node;
     if (count == 0 || !part_bytes(&part))
         return part_run(0);
     if (count == 1)
         return part;
     part.low += lesser((count - 1) * stride, 0);
     part.high += greater((count - 1) * stride, 0);
-    if (part_is_run(&part) && stride == (int64_t)piece->size) {
-        piece->size *= count;
-    } else if (piece->count == 1) {
-        piece->count = count;
-        piece->stride = stride;
-    } else if ((int64_t)piece->count * piece->stride == stride) {
-        piece->count *= count;
+    if (part_is_run(&part) && stride == (int64_t)node->size) {
+        node->size *= count;
+    } else if (node->count == 1) {
+        node->count = count;
+        node->stride = stride;
+    } else if ((int64_t)node->count * node->stride == stride) {
+        node->count *= count;
     } else {
-        *piece = (weir_piece_t){.stride = stride,
-                                .count = count,
-                                .size = part_bytes(&part),
-                                .first_child = store(layout, piece, 1),
-                                .children = 1};
+        *node = (weir_type_node_t){.stride = stride,
+                                   .count = count,
+                                   .size = part_bytes(&part),
+                                   .first_child = store(layout, node, 1),
+                                   .children = 1};
     }
     return part;
 }
@@ -80,17 +80,17 @@ part_t part_repeat(layout_t *layout, part_t part, int64_t count, int64_t stride)
 part_t part_import(layout_t *layout, const layout_t *other)
 {
     part_t part = other->whole;
-    if (!part.piece.children)
+    if (!part.node.children)
         return part;
-    const uint32_t first = store(layout, other->pieces, other->piece_count);
-    for (size_t i = first; !layout->lacks_memory && i < layout->piece_count; i++)
-        layout->pieces[i].first_child += layout->pieces[i].children ? first : 0;
-    part.piece.first_child += first;
+    const uint32_t first = store(layout, other->nodes, other->node_count);
+    for (size_t i = first; !layout->lacks_memory && i < layout->node_count; i++)
+        layout->nodes[i].first_child += layout->nodes[i].children ? first : 0;
+    part.node.first_child += first;
     return part;
 }
 
 /* Runs that touch become one, and equal runs at equal distances a vector. */
-static bool absorb(weir_piece_t *last, const weir_piece_t *next)
+static bool absorb(weir_type_node_t *last, const weir_type_node_t *next)
 {
     if (last->children || next->children || next->count != 1)
         return false;
@@ -111,14 +111,14 @@ void sequence_add(layout_t *layout, sequence_t *sequence, part_t part)
 {
     if (!part_bytes(&part))
         return;
-    weir_piece_t *last = sequence->count ? &sequence->pieces[sequence->count - 1] : NULL;
+    weir_type_node_t *last = sequence->count ? &sequence->nodes[sequence->count - 1] : NULL;
     sequence->low = last ? lesser(sequence->low, part.low) : part.low;
     sequence->high = last ? greater(sequence->high, part.high) : part.high;
-    if (last && absorb(last, &part.piece))
+    if (last && absorb(last, &part.node))
         return;
-    part.piece.start = last ? last->start + last->count * last->size : 0;
-    if (make_room(&sequence->pieces, &sequence->capacity, sequence->count + 1))
-        sequence->pieces[sequence->count++] = part.piece;
+    part.node.start = last ? last->start + last->count * last->size : 0;
+    if (make_room(&sequence->nodes, &sequence->capacity, sequence->count + 1))
+        sequence->nodes[sequence->count++] = part.node;
     else
         layout->lacks_memory = true;
 }
@@ -127,16 +127,16 @@ part_t sequence_close(layout_t *layout, sequence_t *sequence)
 {
     part_t part = part_run(0);
     if (sequence->count) {
-        const weir_piece_t *last = &sequence->pieces[sequence->count - 1];
+        const weir_type_node_t *last = &sequence->nodes[sequence->count - 1];
         part = (part_t){*last, sequence->low, sequence->high};
         if (sequence->count > 1)
-            part.piece =
-                (weir_piece_t){.count = 1,
-                               .size = last->start + last->count * last->size,
-                               .first_child = store(layout, sequence->pieces, sequence->count),
-                               .children = (uint32_t)sequence->count};
+            part.node =
+                (weir_type_node_t){.count = 1,
+                                   .size = last->start + last->count * last->size,
+                                   .first_child = store(layout, sequence->nodes, sequence->count),
+                                   .children = (uint32_t)sequence->count};
     }
-    free(sequence->pieces);
+    free(sequence->nodes);
     return part;
 }
 
@@ -150,22 +150,22 @@ layout_t *layout_create(void)
     return layout;
 }
 
-uint64_t piece_alignment(const weir_piece_t *piece)
+uint64_t node_alignment(const weir_type_node_t *node)
 {
-    return piece->offset | piece->stride | piece->size;
+    return node->offset | node->stride | node->size;
 }
 
 int layout_finish(layout_t *layout, part_t whole, int64_t extent)
 {
     layout->whole = whole;
     layout->extent = extent;
-    store(layout, &whole.piece, 1);
+    store(layout, &whole.node, 1);
     if (layout->lacks_memory) {
         layout_release(layout);
         return fail_memory("a datatype");
     }
-    for (size_t i = 0; i < layout->piece_count; i++)
-        layout->alignment |= piece_alignment(&layout->pieces[i]);
+    for (size_t i = 0; i < layout->node_count; i++)
+        layout->alignment |= node_alignment(&layout->nodes[i]);
     return MPI_SUCCESS;
 }
 
@@ -179,16 +179,16 @@ void layout_release(layout_t *layout)
 {
     if (!layout || layout->is_permanent || --layout->holders)
         return;
-    weir_private_scratch_release(layout->table);
-    free(layout->pieces);
+    weir_ext_scratch_release(layout->table);
+    free(layout->nodes);
     free(layout);
 }
 
 /* Walking ------------------------------------------------------------------------------------ */
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the datatype's nesting */
-int layout_walk(const layout_t *layout, const weir_piece_t *root, uintptr_t base, uint64_t bytes,
-                visitor_t visit, void *arg)
+int layout_walk(const layout_t *layout, const weir_type_node_t *root, uintptr_t base,
+                uint64_t bytes, visitor_t visit, void *arg)
 {
     uintptr_t at = base + root->offset;
     if (!root->children && bytes) {
@@ -200,7 +200,7 @@ int layout_walk(const layout_t *layout, const weir_piece_t *root, uintptr_t base
     }
     for (; bytes; at += root->stride)
         for (uint32_t i = 0; i < root->children && bytes; i++) {
-            const weir_piece_t *child = &layout->pieces[root->first_child + i];
+            const weir_type_node_t *child = &layout->nodes[root->first_child + i];
             uint64_t share = weir_min(child->count * child->size, bytes);
             TRY(layout_walk(layout, child, at, share, visit, arg));
             bytes -= share;
@@ -238,8 +238,8 @@ static int copy_runs(void *arg, uintptr_t first, uint64_t size, uint64_t count, 
     return MPI_SUCCESS;
 }
 
-void layout_copy(const layout_t *layout, const weir_piece_t *root, uintptr_t base, uint64_t bytes,
-                 char *packed, bool unpacks)
+void layout_copy(const layout_t *layout, const weir_type_node_t *root, uintptr_t base,
+                 uint64_t bytes, char *packed, bool unpacks)
 {
     layout_walk(layout, root, base, bytes, copy_runs, &(cursor_t){packed, unpacks});
 }

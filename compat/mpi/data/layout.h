@@ -4,17 +4,17 @@
 
 #include "layer.h"
 
-/* A piece, with the offsets of its lowest byte and past its highest. */
+/* A node, with the offsets of its lowest byte and past its highest. */
 typedef struct {
-    weir_piece_t piece;
+    weir_type_node_t node;
     int64_t low, high;
 } part_t;
 
 typedef struct {
     part_t whole;
     int64_t extent;
-    weir_piece_t *pieces; /* the children of all its parts */
-    size_t piece_count, capacity;
+    weir_type_node_t *nodes; /* the children of all its parts */
+    size_t node_count, capacity;
     uint64_t alignment;
     bool lacks_memory;
     bool is_permanent; /* holders are not counted */
@@ -24,12 +24,12 @@ typedef struct {
 
 static inline uint64_t part_bytes(const part_t *part)
 {
-    return part->piece.count * part->piece.size;
+    return part->node.count * part->node.size;
 }
 
 static inline bool part_is_run(const part_t *part)
 {
-    return part->piece.count == 1 && !part->piece.children;
+    return part->node.count == 1 && !part->node.children;
 }
 
 static inline part_t part_run(uint64_t bytes)
@@ -47,7 +47,7 @@ part_t part_import(layout_t *layout, const layout_t *other);
 
 /* Parts in a row. Zero it at first. */
 typedef struct {
-    weir_piece_t *pieces;
+    weir_type_node_t *nodes;
     size_t count, capacity;
     int64_t low, high;
 } sequence_t;
@@ -64,17 +64,17 @@ int layout_finish(layout_t *layout, part_t whole, int64_t extent);
 void layout_hold(layout_t *layout);
 void layout_release(layout_t *layout);
 
-uint64_t piece_alignment(const weir_piece_t *piece);
+uint64_t node_alignment(const weir_type_node_t *node);
 
 /* Gets `count` runs of `size` bytes, in the order of packing. Returns an error class. */
 typedef int (*visitor_t)(void *arg, uintptr_t first, uint64_t size, uint64_t count, int64_t stride);
 
 /* Visits the first `bytes` of the root's data. */
-int layout_walk(const layout_t *layout, const weir_piece_t *root, uintptr_t base, uint64_t bytes,
-                visitor_t visit, void *arg);
+int layout_walk(const layout_t *layout, const weir_type_node_t *root, uintptr_t base,
+                uint64_t bytes, visitor_t visit, void *arg);
 
 /* Copies those to `packed`, or from it. */
-void layout_copy(const layout_t *layout, const weir_piece_t *root, uintptr_t base, uint64_t bytes,
-                 char *packed, bool unpacks);
+void layout_copy(const layout_t *layout, const weir_type_node_t *root, uintptr_t base,
+                 uint64_t bytes, char *packed, bool unpacks);
 
 #endif

@@ -10,7 +10,7 @@
 static int locate(const char *call, uintptr_t address, size_t bytes, weir_memory_t *memory)
 {
     if (!host_surely_has(address))
-        return error_class_of(weir_private_locate(call, (const void *)address, bytes, memory));
+        return error_class_of(weir_ext_locate(call, (const void *)address, bytes, memory));
     *memory = (weir_memory_t){.kind = WEIR_MEMORY_PAGEABLE};
     return MPI_SUCCESS;
 }
@@ -66,16 +66,16 @@ static int run_kernel(const view_t *view, const weir_scratch_t *packed, size_t b
 {
     weir_typemap_t typemap = {.memory = view->memory,
                               .base = (const void *)view->base,
-                              .root = view->part.piece,
-                              .alignment = piece_alignment(&view->part.piece),
+                              .root = view->part.node,
+                              .alignment = node_alignment(&view->part.node),
                               .is_followed = view->is_followed && !unpacks};
     if (typemap.root.children) {
-        typemap.pieces = view->layout->pieces;
-        typemap.piece_count = view->layout->piece_count;
+        typemap.nodes = view->layout->nodes;
+        typemap.node_count = view->layout->node_count;
         typemap.alignment |= view->layout->alignment;
         typemap.table = &view->layout->table;
     }
-    return error_class_of(weir_private_pack(&typemap, packed, bytes, unpacks));
+    return error_class_of(weir_ext_pack(&typemap, packed, bytes, unpacks));
 }
 
 static int carry_runs(void *arg, uintptr_t first, uint64_t size, uint64_t count, int64_t stride)
@@ -87,7 +87,7 @@ static int carry_runs(void *arg, uintptr_t first, uint64_t size, uint64_t count,
         if (view_is_on_gpu(&runs))
             TRY(run_kernel(&runs, &courier->packed, taken * size, courier->unpacks));
         else
-            layout_copy(NULL, &runs.part.piece, first, size, courier->packed.at, courier->unpacks);
+            layout_copy(NULL, &runs.part.node, first, size, courier->packed.at, courier->unpacks);
         courier->packed.at += taken * size;
         courier->packed.memory.address += taken * size;
     }
@@ -114,7 +114,7 @@ static int find_memory(const char *call, view_t *view)
             view->base + view->part.high > last.base + last.size)
             return fail(MPI_ERR_BUFFER, "the datatype reaches past the end of its GPU allocation");
     }
-    return layout_walk(view->layout, &view->part.piece, view->base, view->bytes, survey_runs,
+    return layout_walk(view->layout, &view->part.node, view->base, view->bytes, survey_runs,
                        &(survey_t){call, view});
 }
 
@@ -173,8 +173,8 @@ int parcel_take(const view_t *view, bool stays_on_gpu, parcel_t *parcel)
         *parcel = (parcel_t){malloc(view->bytes + 1), NULL};
         return parcel->at ? MPI_SUCCESS : fail_memory("a copy of the data");
     }
-    TRY(error_class_of(weir_private_scratch_take(&view->memory, stays_on_gpu && !view->is_scattered,
-                                                 view->bytes, &parcel->scratch)));
+    TRY(error_class_of(weir_ext_scratch_take(&view->memory, stays_on_gpu && !view->is_scattered,
+                                             view->bytes, &parcel->scratch)));
     parcel->at = parcel->scratch->at;
     return MPI_SUCCESS;
 }
@@ -182,7 +182,7 @@ int parcel_take(const view_t *view, bool stays_on_gpu, parcel_t *parcel)
 void parcel_release(parcel_t *parcel)
 {
     if (parcel->scratch)
-        weir_private_scratch_release(parcel->scratch);
+        weir_ext_scratch_release(parcel->scratch);
     else
         free(parcel->at);
     *parcel = (parcel_t){0};
@@ -191,11 +191,11 @@ void parcel_release(parcel_t *parcel)
 static int move(const view_t *view, const parcel_t *parcel, size_t bytes, bool unpacks)
 {
     if (view->is_scattered)
-        return layout_walk(view->layout, &view->part.piece, view->base, bytes, carry_runs,
+        return layout_walk(view->layout, &view->part.node, view->base, bytes, carry_runs,
                            &(courier_t){*parcel->scratch, unpacks});
     if (view_is_on_gpu(view))
         return run_kernel(view, parcel->scratch, bytes, unpacks);
-    layout_copy(view->layout, &view->part.piece, view->base, bytes, parcel->at, unpacks);
+    layout_copy(view->layout, &view->part.node, view->base, bytes, parcel->at, unpacks);
     return MPI_SUCCESS;
 }
 

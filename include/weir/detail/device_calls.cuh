@@ -4,13 +4,13 @@
 
 #include <weir/detail/primitives.cuh>
 
-#include <weir/detail/pieces.h>
+#include <weir/detail/chunks.h>
 
 namespace weir_detail
 {
 
 /* The abort word is in host memory, which is slow, so a wait seldom looks at it. */
-struct vigil {
+struct spin {
     enum { POLLS_A_LOOK = 4096 };
     uint64_t *aborted;
     uint32_t detail;
@@ -22,21 +22,21 @@ struct vigil {
         if (++polls % POLLS_A_LOOK)
             return false;
         if (crew.index == 0)
-            weir_leave_pulse(aborted, &since, detail);
+            weir_send_heartbeat(aborted, &since, detail);
         return weir_crew_any(crew, crew.index == 0 && weir_load(aborted) != 0);
     }
 };
 
-WEIR_SHARED_CODE bool move_pieces(weir_crew_t crew, const weir_device_plan_t &plan, unsigned first,
+WEIR_SHARED_CODE bool move_chunks(weir_crew_t crew, const weir_device_plan_t &plan, unsigned first,
                                   unsigned end, unsigned stride)
 {
     weir_crew_sync(crew);
     for (unsigned i = first; i < end; i += stride) {
-        vigil watch = {(uint64_t *)plan.aborted, i, 0, 0};
-        const weir_plan_piece_t *piece = (const weir_plan_piece_t *)plan.pieces + i;
-        const uint64_t round = weir_piece_round(piece, crew);
-        while (!weir_piece_try(piece, crew, round, watch.polls))
-            if (watch.gives_up(crew))
+        spin waiter = {(uint64_t *)plan.aborted, i, 0, 0};
+        const weir_plan_chunk_t *chunk = (const weir_plan_chunk_t *)plan.chunks + i;
+        const uint64_t round = weir_plan_chunk_round(chunk, crew);
+        while (!weir_plan_chunk_try(chunk, crew, round, waiter.polls))
+            if (waiter.gives_up(crew))
                 return false;
     }
     return true;

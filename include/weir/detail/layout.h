@@ -22,7 +22,7 @@ enum { WEIR_PLAN_SLOTS = 2 };
 typedef struct {
     uint64_t filled __attribute__((aligned(64)));
     uint64_t drained;
-} weir_piece_flags_t;
+} weir_plan_chunk_flags_t;
 
 /* Part of a message, which one crew moves between a buffer and a slot in units of one size. Its
  * elements are runs of units, which lie in an array or are listed. */
@@ -34,11 +34,11 @@ typedef struct {
     uint64_t slot, slot_stride, flags;
     uint32_t units;
     uint8_t unit_bytes, dimensions, sends;
-    uint8_t same_gpu : 1, has_packets : 1;
-} weir_plan_piece_t;
+    uint8_t same_gpu : 1, uses_ll : 1;
+} weir_plan_chunk_t;
 
 typedef struct {
-    uint64_t pieces, aborted;
+    uint64_t chunks, aborted;
     uint32_t sends, receives; /* pieces, in that order */
 } weir_device_plan_t;
 
@@ -57,7 +57,7 @@ typedef struct {
 /* In pinned memory. */
 typedef struct {
     uint64_t aborted __attribute__((aligned(64)));
-    uint64_t pulse;
+    uint64_t heartbeat;
     uint64_t posts_taken __attribute__((aligned(64)));
     uint64_t refused __attribute__((aligned(64))); /* then the next three describe an access */
     uint64_t refused_peer, refused_offset, refused_bytes;

@@ -26,7 +26,7 @@ WEIR_SHARED_CODE bool weir_crew_any(weir_crew_t crew, bool vote)
 /* One thread of a waiting crew calls this now and then, with *since at first 0. Once the wait is
  * long, it tells the watchdog in the word behind the abort word: the milliseconds, above a detail.
  */
-WEIR_SHARED_CODE void weir_leave_pulse(uint64_t *aborted, uint64_t *since, uint32_t detail)
+WEIR_SHARED_CODE void weir_send_heartbeat(uint64_t *aborted, uint64_t *since, uint32_t detail)
 {
     const uint64_t now = weir_wall_clock();
     *since = *since ? *since : now;

@@ -91,7 +91,7 @@ __device__ inline bool gives_up(uint64_t *lookout, uint64_t *since, const volati
 {
     if (!lookout)
         return false;
-    weir_leave_pulse(lookout, since, (uint32_t)(uintptr_t)word);
+    weir_send_heartbeat(lookout, since, (uint32_t)(uintptr_t)word);
     return weir_load(lookout) != 0;
 }
 

@@ -1,0 +1,257 @@
+/* Part of <weir/device.cuh>, and not for direct use: how a plan's pieces move. */
+#ifndef WEIR_DETAIL_CHUNKS_H
+#define WEIR_DETAIL_CHUNKS_H
+
+#include <string.h>
+#include <weir/detail/protocol.h>
+
+/* The loads that a thread has in flight before its first store. */
+enum { WEIR_PLAN_CHUNK_DEPTH = 4 };
+
+/* Where a unit lies in the buffer of an array or a list. */
+WEIR_RARE_CODE int64_t weir_plan_chunk_offset(const weir_plan_chunk_t *chunk, uint32_t unit)
+{
+    uint32_t position = chunk->start[0] + unit;
+    uint32_t carry = position / chunk->counts[0];
+    int64_t offset = (int64_t)(position - carry * chunk->counts[0]) * chunk->unit_bytes;
+    if (chunk->offsets)
+        return offset + ((const int64_t *)WEIR_POINTER_AT(chunk->offsets))[chunk->start[1] + carry];
+    WEIR_KEEP_ROLLED
+    for (unsigned axis = 1; axis <= chunk->dimensions; axis++) {
+        position = chunk->start[axis] + carry;
+        carry = axis < chunk->dimensions ? position / chunk->counts[axis] : 0;
+        offset += (position - carry * chunk->counts[axis]) * chunk->strides[axis - 1];
+    }
+    return offset;
+}
+
+/* Where a thread's units lie, from `first` on. Past the end of the piece, it repeats that one. The
+ * code is kept short, as a kernel begins with none of it in the cache. */
+WEIR_SHARED_CODE void weir_plan_chunk_locate(const weir_plan_chunk_t *chunk, uint32_t first,
+                                             weir_crew_t crew, char **own)
+{
+    char *const buffer = (char *)WEIR_POINTER_AT(chunk->buffer);
+    uint32_t units[WEIR_PLAN_CHUNK_DEPTH];
+    WEIR_UNROLL
+    for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++) {
+        units[i] = first + i * crew.size < chunk->units ? first + i * crew.size : first;
+        own[i] = buffer + (size_t)units[i] * chunk->unit_bytes;
+    }
+    if (chunk->dimensions == 0)
+        return;
+    WEIR_UNROLL
+    for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
+        own[i] = buffer + weir_plan_chunk_offset(chunk, units[i]);
+}
+
+/* Copies ------------------------------------------------------------------------------------- */
+
+#ifdef __CUDACC__
+template <typename Unit>
+WEIR_RARE_CODE void weir_plan_chunk_copy_units(const weir_plan_chunk_t *chunk, Unit *slot,
+                                               weir_crew_t crew)
+{
+    const uint32_t units = chunk->units;
+    const bool sends = chunk->sends;
+    WEIR_KEEP_ROLLED
+    for (uint32_t first = crew.index; first < units; first += WEIR_PLAN_CHUNK_DEPTH * crew.size) {
+        char *own[WEIR_PLAN_CHUNK_DEPTH];
+        Unit held[WEIR_PLAN_CHUNK_DEPTH];
+        weir_plan_chunk_locate(chunk, first, crew, own);
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
+            if (first + i * crew.size < units)
+                held[i] = *(sends ? (Unit *)own[i] : slot + first + i * crew.size);
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
+            if (first + i * crew.size < units)
+                *(sends ? slot + first + i * crew.size : (Unit *)own[i]) = held[i];
+    }
+}
+
+WEIR_SHARED_CODE void weir_plan_chunk_copy(const weir_plan_chunk_t *chunk, char *slot,
+                                           weir_crew_t crew)
+{
+    switch (chunk->unit_bytes) {
+    case 16:
+        return weir_plan_chunk_copy_units(chunk, (uint4 *)slot, crew);
+    case 8:
+        return weir_plan_chunk_copy_units(chunk, (uint64_t *)slot, crew);
+    case 4:
+        return weir_plan_chunk_copy_units(chunk, (uint32_t *)slot, crew);
+    default:
+        return weir_plan_chunk_copy_units(chunk, slot, crew);
+    }
+}
+#else
+/* A CPU copies whole runs. */
+WEIR_SHARED_CODE void weir_plan_chunk_copy(const weir_plan_chunk_t *chunk, char *slot,
+                                           weir_crew_t crew)
+{
+    (void)crew;
+    char *const buffer = WEIR_POINTER_AT(chunk->buffer);
+    for (uint32_t unit = 0, run = chunk->counts[0] - chunk->start[0]; unit < chunk->units;
+         unit += run, run = chunk->counts[0]) {
+        run = run < chunk->units - unit ? run : chunk->units - unit;
+        char *own = buffer + weir_plan_chunk_offset(chunk, unit);
+        char *packed = slot + (size_t)unit * chunk->unit_bytes;
+        memcpy(chunk->sends ? packed : own, chunk->sends ? own : packed,
+               (size_t)run * chunk->unit_bytes);
+    }
+}
+#endif
+
+/* Packets ------------------------------------------------------------------------------------ */
+
+/* Each word of the slot has four bytes of data below its round's stamp, so data and signal are one
+ * indivisible store. Neither end needs a fence: each of its stores depends on what it has read. */
+
+WEIR_SHARED_CODE uint64_t weir_plan_chunk_stamp(uint64_t round)
+{
+    return (round + 1) << 32;
+}
+
+/* It reads the buffer while `is_allowed` is still on its way. Returns whether it has stored. */
+WEIR_SHARED_CODE bool weir_plan_chunk_write_ll(const weir_plan_chunk_t *chunk, uint64_t *slot,
+                                               weir_crew_t crew, uint64_t round, bool is_allowed)
+{
+    const uint32_t units = chunk->units;
+    const bool has_pairs = chunk->unit_bytes == sizeof(uint64_t);
+    const uint64_t stamp = weir_plan_chunk_stamp(round);
+    WEIR_KEEP_ROLLED
+    for (uint32_t first = crew.index; first < units; first += WEIR_PLAN_CHUNK_DEPTH * crew.size) {
+        char *own[WEIR_PLAN_CHUNK_DEPTH];
+        uint64_t held[WEIR_PLAN_CHUNK_DEPTH];
+        weir_plan_chunk_locate(chunk, first, crew, own);
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
+            held[i] = has_pairs ? *(const uint64_t *)own[i] : *(const uint32_t *)own[i];
+        if (!is_allowed)
+            break;
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++) {
+            const size_t unit = first + i * crew.size;
+            if (unit < units && has_pairs)
+                weir_store_pair(slot + 2 * unit, stamp | (uint32_t)held[i], stamp | held[i] >> 32);
+            else if (unit < units)
+                weir_store(slot + unit, stamp | held[i]);
+        }
+    }
+    return is_allowed;
+}
+
+/* Returns whether all of this thread's had come. */
+WEIR_SHARED_CODE bool weir_plan_chunk_read_ll(const weir_plan_chunk_t *chunk, const uint64_t *slot,
+                                              weir_crew_t crew, uint64_t round)
+{
+    const uint32_t units = chunk->units;
+    const bool has_pairs = chunk->unit_bytes == sizeof(uint64_t);
+    const uint64_t stamp = weir_plan_chunk_stamp(round);
+    WEIR_KEEP_ROLLED
+    for (uint32_t first = crew.index; first < units; first += WEIR_PLAN_CHUNK_DEPTH * crew.size) {
+        char *own[WEIR_PLAN_CHUNK_DEPTH];
+        uint64_t low[WEIR_PLAN_CHUNK_DEPTH];
+        uint64_t high[WEIR_PLAN_CHUNK_DEPTH];
+        weir_plan_chunk_locate(chunk, first, crew, own);
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++) {
+            const size_t unit = first + i * crew.size;
+            low[i] = high[i] = stamp;
+            if (unit < units && has_pairs)
+                weir_load_pair(slot + 2 * unit, &low[i], &high[i]);
+            else if (unit < units)
+                low[i] = weir_load(slot + unit);
+        }
+        uint64_t mismatch = 0;
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
+            mismatch |= (low[i] ^ stamp) | (high[i] ^ stamp);
+        if (mismatch >> 32)
+            return false;
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++) {
+            const bool exists = first + i * crew.size < units;
+            if (exists && has_pairs)
+                *(uint64_t *)own[i] = high[i] << 32 | (uint32_t)low[i];
+            else if (exists)
+                *(uint32_t *)own[i] = (uint32_t)low[i];
+        }
+    }
+    return true;
+}
+
+/* Rounds ------------------------------------------------------------------------------------- */
+
+WEIR_SHARED_CODE weir_plan_chunk_flags_t *weir_plan_chunk_flags(const weir_plan_chunk_t *chunk)
+{
+    return (weir_plan_chunk_flags_t *)WEIR_POINTER_AT(chunk->flags);
+}
+
+/* The rounds that this end has finished. */
+WEIR_SHARED_CODE uint64_t *weir_plan_chunk_count(const weir_plan_chunk_t *chunk)
+{
+    return chunk->sends ? &weir_plan_chunk_flags(chunk)->filled
+                        : &weir_plan_chunk_flags(chunk)->drained;
+}
+
+/* That count, in the threads that need it. Without packets it may lie in host memory, where the
+ * reads of a block's warps would take turns. */
+WEIR_SHARED_CODE uint64_t weir_plan_chunk_round(const weir_plan_chunk_t *chunk, weir_crew_t crew)
+{
+    return chunk->uses_ll || crew.index == 0 ? weir_load(weir_plan_chunk_count(chunk)) : 0;
+}
+
+WEIR_SHARED_CODE char *weir_plan_chunk_slot(const weir_plan_chunk_t *chunk, bool is_second)
+{
+    return (char *)WEIR_POINTER_AT(chunk->slot + (is_second ? chunk->slot_stride : 0));
+}
+
+/* Whether the sender has a slot for its round, or the receiver has data in it. */
+WEIR_SHARED_CODE bool weir_plan_chunk_allows(const weir_plan_chunk_flags_t *flags, bool sends,
+                                             uint64_t round)
+{
+    return sends ? round < weir_load_acquire(&flags->drained) + WEIR_PLAN_SLOTS
+                 : round < weir_load_acquire(&flags->filled);
+}
+
+WEIR_SHARED_CODE bool weir_plan_chunk_try_ll(const weir_plan_chunk_t *chunk, uint64_t *slot,
+                                             weir_crew_t crew, uint64_t round)
+{
+    const bool has_moved =
+        chunk->sends
+            ? weir_plan_chunk_write_ll(chunk, slot, crew, round,
+                                       round < weir_load(&weir_plan_chunk_flags(chunk)->drained) +
+                                                   WEIR_PLAN_SLOTS)
+            : weir_plan_chunk_read_ll(chunk, slot, crew, round);
+    return !weir_crew_any(crew, !has_moved);
+}
+
+/* Moves the round that weir_plan_chunk_round gave, if the other end allows it. Returns whether it
+ * did. `tries` have been in vain; after a few, one thread polls for all, and spares the GPU's
+ * cache. */
+WEIR_SHARED_CODE bool weir_plan_chunk_try(const weir_plan_chunk_t *chunk, weir_crew_t crew,
+                                          uint64_t round, unsigned tries)
+{
+    enum { EAGER_TRIES = 8 };
+    const bool is_second = round % WEIR_PLAN_SLOTS != 0;
+    if ((!chunk->uses_ll || tries >= EAGER_TRIES) &&
+        !weir_crew_any(crew, crew.index == 0 && weir_plan_chunk_allows(weir_plan_chunk_flags(chunk),
+                                                                       chunk->sends, round)))
+        return false;
+    if (!chunk->uses_ll) {
+        weir_plan_chunk_copy(chunk, weir_plan_chunk_slot(chunk, weir_crew_any(crew, is_second)),
+                             crew);
+        weir_crew_sync(crew);
+        if (crew.index == 0)
+            weir_store_release(weir_plan_chunk_count(chunk), round + 1, chunk->same_gpu);
+        return true;
+    }
+    if (!weir_plan_chunk_try_ll(chunk, (uint64_t *)(void *)weir_plan_chunk_slot(chunk, is_second),
+                                crew, round))
+        return false;
+    if (crew.index == 0)
+        weir_store(weir_plan_chunk_count(chunk), round + 1);
+    return true;
+}
+
+#endif

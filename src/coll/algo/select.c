@@ -1,0 +1,103 @@
+/* Which algorithm runs. It depends only on what all ranks agree on. */
+#include "base/settings.h"
+#include "base/sizes.h"
+#include "coll/algo/schedule.h"
+
+const char *const weir_algorithm_names[WEIR_ALGORITHMS] = {
+    "auto",  "direct",   "two-phase", "ring",     "recursive-doubling",
+    "bruck", "binomial", "pipeline",  "pairwise", "dissemination"};
+
+typedef enum { ANYWHERE, IN_A_NODE, IN_KERNELS } scope_t;
+
+/* The first row that fits. A size is that of a rank's block, and docs/figures.md has the
+ * measurements behind it. */
+typedef struct {
+    weir_collective_kind_t kind;
+    scope_t scope;
+    uint64_t most_bytes;
+    weir_algorithm_t algorithm;
+} row_t;
+
+#define ANY_SIZE UINT64_MAX
+
+static const row_t table[] = {
+    {WEIR_BARRIER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
+    {WEIR_BARRIER, ANYWHERE, ANY_SIZE, WEIR_DISSEMINATION},
+    {WEIR_BROADCAST, ANYWHERE, 256 * WEIR_KIB, WEIR_BINOMIAL},
+    {WEIR_BROADCAST, ANYWHERE, ANY_SIZE, WEIR_PIPELINE},
+    {WEIR_ALLGATHER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
+    {WEIR_ALLGATHER, ANYWHERE, 64 * WEIR_KIB, WEIR_RECURSIVE_DOUBLING},
+    {WEIR_ALLGATHER, ANYWHERE, ANY_SIZE, WEIR_RING},
+    {WEIR_ALLGATHERV, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
+    {WEIR_ALLGATHERV, ANYWHERE, ANY_SIZE, WEIR_RING},
+    {WEIR_REDUCE, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
+    {WEIR_REDUCE, ANYWHERE, ANY_SIZE, WEIR_BINOMIAL},
+    {WEIR_ALLREDUCE, IN_KERNELS, 128 * WEIR_KIB, WEIR_DIRECT},
+    {WEIR_ALLREDUCE, IN_A_NODE, 4 * WEIR_KIB, WEIR_DIRECT},
+    {WEIR_ALLREDUCE, IN_A_NODE, ANY_SIZE, WEIR_TWO_PHASE},
+    {WEIR_ALLREDUCE, ANYWHERE, 128 * WEIR_KIB, WEIR_RECURSIVE_DOUBLING},
+    {WEIR_ALLREDUCE, ANYWHERE, ANY_SIZE, WEIR_RING},
+    {WEIR_REDUCE_SCATTER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
+    {WEIR_REDUCE_SCATTER, ANYWHERE, ANY_SIZE, WEIR_PAIRWISE},
+};
+
+static weir_algorithm_t look_up(const weir_signature_t *signature, scope_t scope)
+{
+    for (const row_t *row = table; row < table + WEIR_COUNT_OF(table); row++)
+        if (row->kind == signature->kind && row->scope <= scope &&
+            signature->bytes <= row->most_bytes)
+            return row->algorithm;
+    return WEIR_DIRECT;
+}
+
+/* The lists are in the order of each setting's words. */
+weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind)
+{
+    static const weir_algorithm_t allgathers[] = {WEIR_AUTO, WEIR_RING, WEIR_RECURSIVE_DOUBLING,
+                                                  WEIR_BRUCK, WEIR_DIRECT};
+    static const weir_algorithm_t allreduces[] = {WEIR_AUTO, WEIR_RING, WEIR_RECURSIVE_DOUBLING,
+                                                  WEIR_DIRECT, WEIR_TWO_PHASE};
+    static const weir_algorithm_t broadcasts[] = {WEIR_AUTO, WEIR_BINOMIAL, WEIR_PIPELINE,
+                                                  WEIR_DIRECT};
+    return kind == WEIR_ALLGATHER   ? allgathers[weir_settings.allgather]
+           : kind == WEIR_ALLREDUCE ? allreduces[weir_settings.allreduce]
+           : kind == WEIR_BROADCAST ? broadcasts[weir_settings.broadcast]
+                                    : WEIR_AUTO;
+}
+
+weir_algorithm_t weir_algorithm_select(const weir_signature_t *signature, const weir_topo_t *topo)
+{
+    bool is_small_node = topo->is_one_node && topo->size <= WEIR_MOST_FUSED_RANKS;
+    weir_algorithm_t algorithm = signature->forced != WEIR_AUTO
+                                     ? (weir_algorithm_t)signature->forced
+                                     : look_up(signature, is_small_node ? IN_A_NODE : ANYWHERE);
+    bool can_double = signature->kind != WEIR_ALLGATHER || !(topo->groups & (topo->groups - 1));
+    return algorithm == WEIR_RECURSIVE_DOUBLING && !can_double ? WEIR_BRUCK : algorithm;
+}
+
+/* Less than this is quicker on the CPU than a second command to the kernel is. */
+bool weir_is_worth_node_reduce(const weir_signature_t *signature, const weir_topo_t *topo)
+{
+    const uint64_t blocks = weir_is_wide(signature->kind, WEIR_IN) ? (uint64_t)topo->size : 1;
+    return !topo->is_one_node && weir_is_reduction(signature->kind) &&
+           signature->bytes * blocks >= 32 * WEIR_KIB &&
+           weir_algorithm_select(signature, topo) > WEIR_TWO_PHASE;
+}
+
+/* Ranks that take turns on a GPU lose milliseconds at each meeting. A single copy has just two. */
+bool weir_is_worth_fusing_time_sliced(const weir_signature_t *signature)
+{
+    return signature->bytes >= (signature->kind == WEIR_BROADCAST ? 32 : 8) * WEIR_MIB;
+}
+
+/* With two ranks, two phases would read no less than one. */
+weir_coll_proto_t weir_proto_select(const weir_signature_t *signature, int size)
+{
+    const uint64_t block_bytes = weir_round_up(signature->bytes, 16);
+    const uint64_t sources = weir_comes_from_root(signature->kind) ? 1 : (uint64_t)size;
+    if (signature->kind != WEIR_ALLTOALLV && block_bytes <= WEIR_COLL_LL_BYTES &&
+        block_bytes * sources <= WEIR_COLL_LL_TOTAL_BYTES)
+        return WEIR_FUSE_LL;
+    return size > 2 && look_up(signature, IN_KERNELS) == WEIR_TWO_PHASE ? WEIR_FUSE_TWO_PHASE
+                                                                        : WEIR_FUSE_ONE_SHOT;
+}

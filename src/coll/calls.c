@@ -1,0 +1,335 @@
+/* The collective calls, and the checks on their arguments. */
+#include "base/sizes.h"
+#include "coll/team.h"
+#include "mem/classify.h"
+#include "p2p/exchange.h"
+#include "profile/profile.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    weir_collective_kind_t kind;
+    const void *buffers[2];
+    size_t count; /* bytes, unless it is a reduction */
+    int root;
+    weir_type_t type;
+    weir_op_t op;
+    const size_t *bytes[2], *offsets[2];
+    weir_comm_t *comm;
+    weir_stream_t *stream;
+} arguments_t;
+
+static const char *name_of(const arguments_t *given)
+{
+    return weir_collective_names[given->kind];
+}
+
+static weir_status_t read_signature(const arguments_t *given, weir_signature_t *signature)
+{
+    const size_t element = weir_type_bytes(given->type);
+    if (given->root < 0 || given->root >= given->comm->size)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: root is %d, but communicator %s has ranks 0 to %d",
+                         name_of(given), given->root, given->comm->name, given->comm->size - 1);
+    if (!element)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: type is %d, not a weir_type_t", name_of(given),
+                         given->type);
+    if ((unsigned)given->op > WEIR_BXOR)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: op is %d, not a weir_op_t", name_of(given),
+                         given->op);
+    if (given->op >= WEIR_BAND && given->type >= WEIR_F16)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: op is bitwise, but type is not an integer",
+                         name_of(given));
+    if (given->count > PTRDIFF_MAX / element / (size_t)given->comm->size)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is %zu, more than any memory holds",
+                         name_of(given), weir_is_reduction(given->kind) ? "count" : "bytes",
+                         given->count);
+    *signature = (weir_signature_t){.bytes = given->count * element,
+                                    .root = given->root,
+                                    .kind = (uint8_t)given->kind,
+                                    .type = (uint8_t)given->type,
+                                    .op = (uint8_t)given->op,
+                                    .forced = (uint8_t)weir_algorithm_forced(given->kind)};
+    return WEIR_OK;
+}
+
+static weir_status_t read_spans(const arguments_t *given, weir_span_t *spans, uint64_t *largest)
+{
+    const int size = given->comm->size;
+    const int rank = given->comm->rank;
+    for (int side = given->kind == WEIR_ALLGATHERV ? WEIR_OUT : WEIR_IN; side <= WEIR_OUT; side++) {
+        if (!given->bytes[side] || !given->offsets[side])
+            return weir_fail(WEIR_ERR_ARGUMENT, "%s: an array of bytes or offsets is NULL",
+                             name_of(given));
+        for (int other = 0; other < size; other++) {
+            const weir_span_t span = {given->offsets[side][other], given->bytes[side][other]};
+            if (span.offset > PTRDIFF_MAX / 2 || span.bytes > PTRDIFF_MAX / 2 / (size_t)size)
+                return weir_fail(
+                    WEIR_ERR_ARGUMENT,
+                    "%s: the block of rank %d has %zu bytes at offset %zu, beyond any memory",
+                    name_of(given), other, (size_t)span.bytes, (size_t)span.offset);
+            spans[side * size + other] = span;
+            *largest = weir_max(*largest, span.bytes);
+        }
+    }
+    if (given->kind == WEIR_ALLGATHERV)
+        spans[0] = (weir_span_t){0, spans[size + rank].bytes};
+    else if (spans[rank].bytes != spans[size + rank].bytes)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: rank %d sends itself %zu bytes, but receives %zu",
+                         name_of(given), rank, given->bytes[WEIR_IN][rank],
+                         given->bytes[WEIR_OUT][rank]);
+    return WEIR_OK;
+}
+
+/* The bytes from the start of a buffer to the end of its last block. */
+static size_t extent_of(const arguments_t *given, const weir_coll_args_t *args, unsigned side)
+{
+    const weir_signature_t *signature = &args->call.signature;
+    const size_t blocks = weir_is_wide(given->kind, side) ? (size_t)given->comm->size : 1;
+    if (!weir_has_side(given->kind, side, given->comm->rank == given->root))
+        return 0;
+    if (!args->spans)
+        return blocks * signature->bytes;
+    size_t extent = 0;
+    for (const weir_span_t *span = args->spans + (size_t)side * given->comm->size,
+                           *end = span + blocks;
+         span < end; span++)
+        extent = weir_max(extent, span->bytes ? span->offset + span->bytes : 0);
+    return extent;
+}
+
+static weir_status_t read_buffer(const arguments_t *given, unsigned side, size_t extent,
+                                 weir_coll_args_t *args)
+{
+    const char *name = given->kind == WEIR_BROADCAST ? "buf" : side == WEIR_IN ? "send" : "recv";
+    const void *buffer = given->buffers[side];
+    weir_memory_t memory;
+    WEIR_TRY(weir_buffer_check(name_of(given), name, buffer, extent, &memory));
+    if (!extent)
+        return WEIR_OK;
+    if ((uintptr_t)buffer % weir_type_bytes(given->type))
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is not aligned to its type", name_of(given),
+                         name);
+    args->memories[side] = memory;
+    args->call.buffers[side] = (uintptr_t)buffer;
+    args->call.is_on_gpu[side] = !weir_cpu_reaches(&memory);
+    args->kernels_reach &=
+        memory.address == (uintptr_t)buffer && memory.kind != WEIR_MEMORY_PAGEABLE;
+    if (weir_cpu_reaches(&memory))
+        return WEIR_OK;
+    if (!args->gpu)
+        WEIR_TRY(weir_gpu_of_memory(&memory, &args->gpu));
+    if (!weir_gpu_reaches(args->gpu, &memory))
+        return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: %s is on GPU %d, but the call runs on GPU %d",
+                         name_of(given), name, memory.ordinal, args->gpu->device->ordinal);
+    return WEIR_OK;
+}
+
+/* Uneven blocks may lie in each other's gaps, or take the very place of their counterpart. */
+static weir_status_t check_uneven_overlap(const arguments_t *given, const weir_coll_args_t *args)
+{
+    const int size = given->comm->size;
+    const bool is_wide = weir_is_wide(given->kind, WEIR_IN);
+    for (int to = 0; to < (is_wide ? size : 1); to++) {
+        const uint64_t in = args->call.buffers[WEIR_IN] + args->spans[to].offset;
+        for (int from = 0; args->spans[to].bytes && from < size; from++) {
+            const weir_span_t span = args->spans[size + from];
+            const uint64_t out = args->call.buffers[WEIR_OUT] + span.offset;
+            const bool is_in_place = in == out && from == (is_wide ? to : given->comm->rank);
+            if (span.bytes && !is_in_place && in < out + span.bytes &&
+                out < in + args->spans[to].bytes)
+                return weir_fail(WEIR_ERR_ARGUMENT,
+                                 "%s: the block from rank %d overlaps one that is sent, and does "
+                                 "not take its place",
+                                 name_of(given), from);
+        }
+    }
+    return WEIR_OK;
+}
+
+/* In place, a gather or a scatter only copies a block onto itself. The others overwrite input. */
+static weir_status_t read_overlap(const arguments_t *given, const size_t *extents,
+                                  weir_coll_args_t *args)
+{
+    const weir_collective_t *call = &args->call;
+    const uint64_t in = call->buffers[WEIR_IN];
+    const uint64_t out = call->buffers[WEIR_OUT];
+    if (!in || !out || in >= out + extents[WEIR_OUT] || out >= in + extents[WEIR_IN])
+        return WEIR_OK;
+    const bool moves_blocks =
+        weir_is_reduction(given->kind) ||
+        (weir_is_wide(given->kind, WEIR_IN) && weir_is_wide(given->kind, WEIR_OUT));
+    args->call.overlaps = moves_blocks;
+    uint64_t own[2];
+    for (unsigned side = WEIR_IN; side <= WEIR_OUT; side++)
+        own[side] =
+            call->buffers[side] + weir_block_span(&call->signature, args->spans, given->comm->size,
+                                                  side, given->comm->rank)
+                                      .offset;
+    if (args->spans)
+        return check_uneven_overlap(given, args);
+    if (own[WEIR_IN] == own[WEIR_OUT] || (moves_blocks && in == out))
+        return WEIR_OK;
+    return weir_fail(
+        WEIR_ERR_ARGUMENT,
+        "%s: send and recv overlap, but the smaller is not this rank's block of the larger",
+        name_of(given));
+}
+
+/* In place, the narrow buffer of a gather or a scatter is this rank's block of the wide one. */
+static void point_at_own_block(arguments_t *given, const weir_coll_args_t *args)
+{
+    const unsigned wide = weir_is_wide(given->kind, WEIR_OUT) ? WEIR_OUT : WEIR_IN;
+    if (!given->buffers[WEIR_IN] || given->buffers[WEIR_IN] != given->buffers[WEIR_OUT] ||
+        weir_is_reduction(given->kind) || weir_is_wide(given->kind, !wide) ||
+        !weir_has_side(given->kind, wide, given->comm->rank == given->root))
+        return;
+    given->buffers[!wide] = (const char *)given->buffers[wide] +
+                            weir_block_span(&args->call.signature, args->spans, given->comm->size,
+                                            wide, given->comm->rank)
+                                .offset;
+}
+
+static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
+{
+    weir_stream_t *stream = NULL;
+    WEIR_TRY(weir_stream_check_capturable(name_of(given), given->stream, &stream));
+    weir_coll_args_t args = {
+        .spans = spans, .gpu = stream ? stream->gpu : NULL, .kernels_reach = true};
+    WEIR_TRY(read_signature(given, &args.call.signature));
+    if (spans)
+        WEIR_TRY(read_spans(given, spans, &args.call.signature.bytes));
+    weir_signature_digest(&args.call.signature, spans, given->comm->size);
+    point_at_own_block(given, &args);
+    const size_t extents[] = {extent_of(given, &args, WEIR_IN), extent_of(given, &args, WEIR_OUT)};
+    for (unsigned side = WEIR_IN; side <= WEIR_OUT; side++)
+        WEIR_TRY(read_buffer(given, side, extents[side], &args));
+    WEIR_TRY(read_overlap(given, extents, &args));
+    weir_progress_lock();
+    weir_status_t status = weir_error_raise(&given->comm->failure);
+    if (status == WEIR_OK)
+        status = weir_team_of(given->comm, &args.team);
+    if (status == WEIR_OK) {
+        status = weir_child_use_stream(&args.team->child, stream);
+        args.number = weir_may_zcopy(&args.call.signature) ? ++args.team->rcache.calls : 0;
+    }
+    weir_progress_unlock();
+    return status == WEIR_OK ? weir_collective_enqueue(&args, stream) : status;
+}
+
+/* The bytes are this rank's input, or its output if it has none. */
+static void count_in_profile(const arguments_t *given, const weir_span_t *spans, uint64_t began)
+{
+    const bool is_root = given->comm->rank == given->root;
+    const unsigned side = weir_has_side(given->kind, WEIR_IN, is_root) ? WEIR_IN : WEIR_OUT;
+    const size_t blocks = weir_is_wide(given->kind, side) ? (size_t)given->comm->size : 1;
+    weir_sample_t sample = {.operation = name_of(given),
+                            .path = given->kind == WEIR_BARRIER ? NULL : "Weir",
+                            .bytes = blocks * given->count * weir_type_bytes(given->type)};
+    for (size_t i = 0; spans && i < blocks; i++)
+        sample.bytes += spans[i].bytes;
+    weir_memory_t memory;
+    weir_buffer_check(sample.operation, "buf", given->buffers[side], sample.bytes > 0, &memory);
+    sample.memory = memory.kind;
+    weir_profile_count_since(began, sample);
+}
+
+/* Any failure aborts the communicator, since the other ranks would wait for ever. */
+static weir_status_t run(arguments_t *given)
+{
+    if (!given->comm)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: comm is NULL", name_of(given));
+    const uint64_t began = weir_profile_clock();
+    const bool is_uneven = weir_is_uneven(given->kind);
+    weir_span_t *spans = is_uneven ? calloc(2 * (size_t)given->comm->size, sizeof *spans) : NULL;
+    weir_status_t status =
+        is_uneven && !spans ? weir_fail_memory("a collective") : check_and_enqueue(given, spans);
+    if (began && status == WEIR_OK)
+        count_in_profile(given, spans, began);
+    free(spans);
+    return status == WEIR_OK ? status : weir_setup_give_up(given->comm, status);
+}
+
+static weir_status_t move(weir_collective_kind_t kind, const void *send, void *recv, size_t bytes,
+                          int root, weir_comm_t *comm, weir_stream_t *stream)
+{
+    return run(&(arguments_t){kind, {send, recv}, bytes, root, .comm = comm, .stream = stream});
+}
+
+weir_status_t weir_barrier(weir_comm_t *comm, weir_stream_t *stream)
+{
+    return move(WEIR_BARRIER, NULL, NULL, 0, 0, comm, stream);
+}
+
+weir_status_t weir_broadcast(void *buf, size_t bytes, int root, weir_comm_t *comm,
+                             weir_stream_t *stream)
+{
+    return move(WEIR_BROADCAST, buf, buf, bytes, root, comm, stream);
+}
+
+weir_status_t weir_allgather(const void *send, void *recv, size_t bytes, weir_comm_t *comm,
+                             weir_stream_t *stream)
+{
+    return move(WEIR_ALLGATHER, send, recv, bytes, 0, comm, stream);
+}
+
+weir_status_t weir_gather(const void *send, void *recv, size_t bytes, int root, weir_comm_t *comm,
+                          weir_stream_t *stream)
+{
+    return move(WEIR_GATHER, send, recv, bytes, root, comm, stream);
+}
+
+weir_status_t weir_scatter(const void *send, void *recv, size_t bytes, int root, weir_comm_t *comm,
+                           weir_stream_t *stream)
+{
+    return move(WEIR_SCATTER, send, recv, bytes, root, comm, stream);
+}
+
+weir_status_t weir_alltoall(const void *send, void *recv, size_t bytes, weir_comm_t *comm,
+                            weir_stream_t *stream)
+{
+    return move(WEIR_ALLTOALL, send, recv, bytes, 0, comm, stream);
+}
+
+weir_status_t weir_allgatherv(const void *send, void *recv, const size_t *bytes,
+                              const size_t *offsets, weir_comm_t *comm, weir_stream_t *stream)
+{
+    return run(&(arguments_t){WEIR_ALLGATHERV,
+                              {send, recv},
+                              .bytes = {NULL, bytes},
+                              .offsets = {NULL, offsets},
+                              .comm = comm,
+                              .stream = stream});
+}
+
+weir_status_t weir_alltoallv(const void *send, const size_t *send_bytes, const size_t *send_offsets,
+                             void *recv, const size_t *recv_bytes, const size_t *recv_offsets,
+                             weir_comm_t *comm, weir_stream_t *stream)
+{
+    return run(&(arguments_t){WEIR_ALLTOALLV,
+                              {send, recv},
+                              .bytes = {send_bytes, recv_bytes},
+                              .offsets = {send_offsets, recv_offsets},
+                              .comm = comm,
+                              .stream = stream});
+}
+
+weir_status_t weir_reduce(const void *send, void *recv, size_t count, weir_type_t type,
+                          weir_op_t op, int root, weir_comm_t *comm, weir_stream_t *stream)
+{
+    return run(&(arguments_t){
+        WEIR_REDUCE, {send, recv}, count, root, type, op, .comm = comm, .stream = stream});
+}
+
+weir_status_t weir_allreduce(const void *send, void *recv, size_t count, weir_type_t type,
+                             weir_op_t op, weir_comm_t *comm, weir_stream_t *stream)
+{
+    return run(&(arguments_t){
+        WEIR_ALLREDUCE, {send, recv}, count, 0, type, op, .comm = comm, .stream = stream});
+}
+
+weir_status_t weir_reduce_scatter(const void *send, void *recv, size_t count, weir_type_t type,
+                                  weir_op_t op, weir_comm_t *comm, weir_stream_t *stream)
+{
+    return run(&(arguments_t){
+        WEIR_REDUCE_SCATTER, {send, recv}, count, 0, type, op, .comm = comm, .stream = stream});
+}

@@ -1,0 +1,109 @@
+#include "coll/exec_queue.h"
+
+#include "base/sizes.h"
+
+#include <stdlib.h>
+
+#define COMMAND_BYTES (64 * WEIR_KIB)
+
+void weir_exec_queue_begin(weir_exec_queue_t *exec_queue, unsigned exec_blocks)
+{
+    exec_queue->exec_blocks = exec_blocks;
+    exec_queue->first = exec_queue->count = 0;
+    exec_queue->queued_bytes = exec_queue->issued_bytes = exec_queue->copied_bytes = 0;
+    exec_queue->issued = exec_queue->retired = 0;
+}
+
+static bool follows(const weir_copy_t *later, const weir_copy_t *earlier)
+{
+    return later->origin == earlier->origin && later->to == earlier->to + earlier->bytes &&
+           later->from == earlier->from + earlier->bytes;
+}
+
+/* Each command costs the kernel a read of host memory, so small neighbours become one. */
+static bool merge(weir_copy_t *last, const weir_copy_t *copy)
+{
+    if (!last->bytes || !copy->bytes || last->bytes + copy->bytes > COMMAND_BYTES)
+        return false;
+    if (follows(last, copy))
+        *last = (weir_copy_t){copy->to, copy->from, last->bytes, copy->origin};
+    else if (!follows(copy, last))
+        return false;
+    last->bytes += copy->bytes;
+    return true;
+}
+
+weir_status_t weir_exec_queue_add(weir_exec_queue_t *exec_queue, weir_copy_t copy)
+{
+    exec_queue->queued_bytes += copy.bytes;
+    if (weir_exec_queue_has_issued_all(exec_queue))
+        exec_queue->first = exec_queue->count = 0;
+    else if (merge(&exec_queue->queue[exec_queue->count - 1], &copy))
+        return WEIR_OK;
+    if (exec_queue->count == exec_queue->room) {
+        size_t room = weir_max(2 * exec_queue->room, 64);
+        weir_copy_t *queue = reallocarray(exec_queue->queue, room, sizeof *queue);
+        if (!queue)
+            return weir_fail_memory("a collective");
+        exec_queue->queue = queue;
+        exec_queue->room = room;
+    }
+    exec_queue->queue[exec_queue->count++] = copy;
+    return WEIR_OK;
+}
+
+/* Commands go to the lines in turn, so this many in flight fit in all. */
+static uint64_t room_for_commands(const weir_exec_queue_t *exec_queue)
+{
+    return (uint64_t)exec_queue->exec_blocks * WEIR_COMMANDS -
+           (exec_queue->issued - exec_queue->retired);
+}
+
+static void issue(weir_exec_queue_t *exec_queue, weir_command_t command)
+{
+    const unsigned block = (unsigned)(exec_queue->issued % exec_queue->exec_blocks);
+    const uint64_t number = ++exec_queue->written[block];
+    weir_ll_write(exec_queue->page->queues[block].commands[(number - 1) % WEIR_COMMANDS], &command,
+                  sizeof command, number);
+    exec_queue->issued_bytes += command.bytes;
+    exec_queue->in_flight[exec_queue->issued % WEIR_COMMANDS_IN_FLIGHT].number = number;
+    exec_queue->in_flight[exec_queue->issued++ % WEIR_COMMANDS_IN_FLIGHT].end =
+        exec_queue->issued_bytes;
+}
+
+static bool issue_next(weir_exec_queue_t *exec_queue)
+{
+    if (weir_exec_queue_has_issued_all(exec_queue))
+        return false;
+    weir_copy_t *copy = &exec_queue->queue[exec_queue->first];
+    const unsigned commands = copy->bytes ? 1 : exec_queue->exec_blocks;
+    if (room_for_commands(exec_queue) < commands)
+        return false;
+    const uint32_t bytes = (uint32_t)weir_min(copy->bytes, COMMAND_BYTES);
+    for (unsigned i = 0; i < commands; i++)
+        issue(exec_queue, (weir_command_t){copy->to, copy->from, bytes, copy->origin});
+    *copy = (weir_copy_t){copy->to + bytes, copy->from + bytes, copy->bytes - bytes, copy->origin};
+    exec_queue->first += copy->bytes == 0;
+    return true;
+}
+
+static bool retire_next(weir_exec_queue_t *exec_queue)
+{
+    const size_t oldest = exec_queue->retired % WEIR_COMMANDS_IN_FLIGHT;
+    if (exec_queue->retired == exec_queue->issued ||
+        weir_load_acquire(
+            &exec_queue->page->queues[exec_queue->retired % exec_queue->exec_blocks].completed) <
+            exec_queue->in_flight[oldest].number)
+        return false;
+    exec_queue->copied_bytes = exec_queue->in_flight[oldest].end;
+    exec_queue->retired++;
+    return true;
+}
+
+bool weir_exec_queue_advance(weir_exec_queue_t *exec_queue)
+{
+    bool moved = false;
+    while (issue_next(exec_queue) || retire_next(exec_queue))
+        moved = true;
+    return moved;
+}

@@ -1,0 +1,43 @@
+/* The CPU's end of engine/servant.h: it queues copies, and deals them to the kernel's blocks. */
+#ifndef WEIR_COLL_EXEC_QUEUE_H
+#define WEIR_COLL_EXEC_QUEUE_H
+
+#include "base/status.h"
+#include "coll/layout.h"
+
+typedef struct {
+    uint64_t to, from, bytes; /* no bytes: every block is to end */
+    weir_origin_t origin;
+} weir_copy_t;
+
+enum { WEIR_COMMANDS_IN_FLIGHT = WEIR_MOST_EXEC_BLOCKS * WEIR_COMMANDS };
+
+typedef struct {
+    weir_coll_page_t *page;
+    uint64_t written[WEIR_MOST_EXEC_BLOCKS]; /* commands, as long as the desk lasts */
+
+    /* The rest starts anew with each collective. Progress is counted in bytes. */
+    unsigned exec_blocks;
+    weir_copy_t *queue;
+    size_t first, count, room;
+    uint64_t queued_bytes, issued_bytes, copied_bytes;
+    uint64_t issued, retired;
+    struct {
+        uint64_t number, end; /* in its line, and in bytes */
+    } in_flight[WEIR_COMMANDS_IN_FLIGHT];
+} weir_exec_queue_t;
+
+void weir_exec_queue_begin(weir_exec_queue_t *exec_queue, unsigned exec_blocks);
+
+/* The copy is done once `copied_bytes` has reached what `queued_bytes` is after this call. */
+weir_status_t weir_exec_queue_add(weir_exec_queue_t *exec_queue, weir_copy_t copy);
+
+/* Returns whether anything happened. */
+bool weir_exec_queue_advance(weir_exec_queue_t *exec_queue);
+
+static inline bool weir_exec_queue_has_issued_all(const weir_exec_queue_t *exec_queue)
+{
+    return exec_queue->first == exec_queue->count;
+}
+
+#endif

@@ -1,0 +1,73 @@
+/*
+ * The shared memory on which the CPUs of a team in one node meet.
+ *
+ * Each rank has two sides, which it writes in turn, one in each round. A side has a stage for data,
+ * and in the first round of a collective says what the rank called. No rank begins a round before
+ * it has read the last, so a side is never written while a peer reads it.
+ */
+#ifndef WEIR_COLL_HOST_SYNC_H
+#define WEIR_COLL_HOST_SYNC_H
+
+#include "base/region.h"
+#include "coll/layout.h"
+
+enum { WEIR_HOST_STAGE_BYTES = 256 << 10 };
+
+/* What a rank says of a collective that its CPU runs. */
+typedef struct {
+    weir_signature_t signature;
+    uint64_t serial;
+    uint64_t fused; /* collectives that kernels finished before this one */
+    uint64_t balance;
+    bool is_for_channel, can_node_reduce;
+} weir_sig_msg_t;
+
+typedef struct {
+    uint64_t round WEIR_ALIGNED(128);
+    weir_sig_msg_t sig_msg;
+    char stage[WEIR_HOST_STAGE_BYTES] WEIR_ALIGNED(64);
+} weir_host_side_t;
+
+typedef struct {
+    uint64_t mapped_by; /* this many ranks */
+    weir_host_side_t sides[][2];
+} weir_host_sync_memory_t;
+
+typedef struct {
+    weir_host_sync_memory_t *memory;
+    weir_region_key_t key;
+    bool has_descriptor;
+    int size;
+    uint64_t round; /* the last that this rank has told of */
+} weir_host_sync_t;
+
+/* One rank creates it, and the others map it. */
+weir_status_t weir_host_sync_create(int size, weir_host_sync_t *sync);
+weir_status_t weir_host_sync_map(const weir_region_key_t *key, int size, weir_host_sync_t *sync);
+
+/* Gives back the creator's file descriptor if all have mapped it. Returns whether it holds none. */
+bool weir_host_sync_seal(weir_host_sync_t *sync);
+void weir_host_sync_close(weir_host_sync_t *sync);
+
+static inline weir_host_side_t *weir_host_side(const weir_host_sync_t *sync, int rank,
+                                               uint64_t round)
+{
+    return &sync->memory->sides[rank][round % 2];
+}
+
+/* Tells of the next round, whose side this rank has written. */
+static inline void weir_host_sync_tell(weir_host_sync_t *sync, int rank)
+{
+    sync->round++;
+    weir_store(&weir_host_side(sync, rank, sync->round)->round, sync->round);
+}
+
+static inline bool weir_host_sync_has(const weir_host_sync_t *sync, int rank, uint64_t round)
+{
+    return weir_load_acquire(&weir_host_side(sync, rank, round)->round) == round;
+}
+
+/* The first that has not told of this rank's round, or -1. */
+int weir_host_sync_missing_rank(const weir_host_sync_t *sync);
+
+#endif

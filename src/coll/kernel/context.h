@@ -1,0 +1,88 @@
+/* One block's part in a collective of a node, and whom it reads from. */
+#ifndef WEIR_COLL_KERNEL_CONTEXT_H
+#define WEIR_COLL_KERNEL_CONTEXT_H
+
+#include "coll/layout.h"
+#include "gpu/kernel/spin.h"
+
+/* In the block's shared memory. */
+typedef struct {
+    weir_half_t ll[WEIR_COLL_LL_TOTAL_BYTES / 4] WEIR_ALIGNED(16);
+    const char *sources[WEIR_MOST_FUSED_RANKS];
+    char *targets[WEIR_MOST_FUSED_RANKS];
+    uint64_t buffers[2][WEIR_MOST_FUSED_RANKS];
+    weir_known_mapping_t mappings[WEIR_MOST_MAPPINGS];
+    uint64_t meta[4];
+    weir_block_t helper;
+} weir_collective_block_t;
+
+/* What each thread knows. */
+typedef struct {
+    weir_collective_block_t *shared;
+    const weir_collective_launch_t *launch;
+    const weir_wide_launch_t *wide;
+    weir_coll_sync_t *sync;
+    weir_coll_page_t *page;
+    char *buffers[2];
+    unsigned block, blocks;
+    uint64_t stamp, launch_number;
+    uint64_t round; /* of its lane, over all collectives */
+    weir_waiter_t waiter;
+} weir_coll_ctx_t;
+
+WEIR_SHARED_CODE weir_coll_ctx_t weir_coll_ctx(weir_collective_block_t *shared,
+                                               const weir_collective_launch_t *launch,
+                                               const weir_wide_launch_t *wide, unsigned block,
+                                               unsigned blocks)
+{
+    const uint64_t *buffers = launch->call.buffers;
+    const bool fuses = launch->proto < WEIR_EXEC;
+    weir_coll_ctx_t self = {shared,
+                            launch,
+                            wide,
+                            (weir_coll_sync_t *)WEIR_POINTER_AT(launch->sync),
+                            (weir_coll_page_t *)WEIR_POINTER_AT(launch->page),
+                            {fuses && buffers[0] ? (char *)WEIR_POINTER_AT(buffers[0]) : NULL,
+                             fuses && buffers[1] ? (char *)WEIR_POINTER_AT(buffers[1]) : NULL},
+                            block,
+                            blocks,
+                            0,
+                            0,
+                            0,
+                            weir_waiter(&launch->wait_ctx, &shared->helper, block)};
+    return self;
+}
+
+WEIR_SHARED_CODE bool weir_rank_has(const weir_signature_t *signature, unsigned side, unsigned rank)
+{
+    return weir_has_side(signature->kind, side, (int)rank == signature->root);
+}
+
+WEIR_SHARED_CODE weir_span_t weir_span_for(const weir_coll_ctx_t *self,
+                                           const weir_signature_t *signature, unsigned side,
+                                           unsigned other)
+{
+    if (self->wide && weir_is_uneven(signature->kind))
+        return weir_block_span(signature, self->wide->spans, self->launch->size, side, other);
+    const weir_span_t span = {weir_is_wide(signature->kind, side) ? other * signature->bytes : 0,
+                              signature->bytes};
+    return span;
+}
+
+/* The ranks that this one reads from. */
+typedef struct {
+    unsigned first, count;
+} weir_sources_t;
+
+WEIR_SHARED_CODE weir_sources_t weir_sources_of(const weir_coll_ctx_t *self,
+                                                const weir_signature_t *signature)
+{
+    const bool is_root_alone = weir_comes_from_root(signature->kind);
+    weir_sources_t sources = {is_root_alone ? (unsigned)signature->root : 0,
+                              is_root_alone ? 1 : self->launch->size};
+    if (!weir_rank_has(signature, WEIR_OUT, self->launch->rank))
+        sources.count = 0;
+    return sources;
+}
+
+#endif

@@ -1,0 +1,217 @@
+/* What the CPU and the kernels of a collective share. Compiled as C and as CUDA. */
+#ifndef WEIR_COLL_LAYOUT_H
+#define WEIR_COLL_LAYOUT_H
+
+#include "gpu/kernel/protocol.h"
+#include "gpu/wait_ctx.h"
+
+#include <weir/weir.h>
+
+typedef enum {
+    WEIR_BARRIER,
+    WEIR_BROADCAST,
+    WEIR_ALLGATHER,
+    WEIR_ALLGATHERV,
+    WEIR_GATHER,
+    WEIR_SCATTER,
+    WEIR_ALLTOALL,
+    WEIR_ALLTOALLV,
+    WEIR_REDUCE,
+    WEIR_ALLREDUCE,
+    WEIR_REDUCE_SCATTER,
+    WEIR_COLLECTIVES
+} weir_collective_kind_t;
+
+enum {
+    WEIR_MOST_FUSED_RANKS = 16,
+    WEIR_MOST_CHANNELS = 64,
+    WEIR_STAGE_BYTES = 32 << 10,
+    WEIR_COLL_LL_BYTES = 1 << 10,       /* the largest block that travels as packets */
+    WEIR_COLL_LL_TOTAL_BYTES = 4 << 10, /* and the most from all ranks */
+    WEIR_COLL_ZCOPY_BYTES = 256 << 10,
+    WEIR_MOST_MAPPINGS = 64,
+    WEIR_MOST_EXEC_BLOCKS = 16,
+    WEIR_COMMANDS = 32,
+};
+
+enum { WEIR_IN, WEIR_OUT };
+
+/* What all ranks must agree on. */
+typedef struct {
+    uint64_t digest; /* of the rest, and of an allgatherv's sizes */
+    uint64_t bytes;  /* of a block; the largest, if they differ */
+    int32_t root;
+    uint8_t kind, type, op, forced;
+} weir_signature_t;
+
+typedef struct {
+    uint64_t offset, bytes;
+} weir_span_t;
+
+/* All that is needed to run a call. A kernel carries it, so a replay needs no other state. */
+typedef struct {
+    weir_signature_t signature;
+    uint64_t buffers[2];
+    uint64_t spans; /* host memory, if they do not fit in the launch */
+    uint8_t is_on_gpu[2], overlaps, is_expected;
+    uint8_t can_node_reduce; /* its kernel reaches the boards of the node */
+} weir_collective_t;
+
+/* A rank's GPU memory for one communicator. Stamps count the collectives that were fused. */
+typedef struct {
+    uint64_t fused WEIR_ALIGNED(128);
+    uint64_t launches;
+    uint64_t deciders WEIR_ALIGNED(128); /* these two count the blocks of a launch */
+    uint64_t leavers;
+    uint64_t cursors[WEIR_MOST_EXEC_BLOCKS];
+    uint64_t fell_back WEIR_ALIGNED(128); /* the launch that was left to the CPU */
+    uint64_t sig_words[2][WEIR_MOST_FUSED_RANKS] WEIR_ALIGNED(128);
+    weir_ll_word_t ll[2][WEIR_MOST_FUSED_RANKS][WEIR_COLL_LL_BYTES / 4];
+    struct {
+        uint64_t votes[2][WEIR_MOST_FUSED_RANKS] WEIR_ALIGNED(128); /* twice a round, and a bit */
+    } channels[WEIR_MOST_CHANNELS];
+    char stages[WEIR_MOST_CHANNELS][2][WEIR_STAGE_BYTES] WEIR_ALIGNED(1024);
+} weir_coll_sync_t;
+
+/* Where a command reads. For a fold, `from` is an offset in the stages of the node's boards. */
+typedef enum { WEIR_FROM_GPU, WEIR_FROM_HOST, WEIR_FROM_PEERS } weir_origin_t;
+
+/* A copy that the CPU asks of a kernel. Without bytes, the kernel ends. */
+typedef struct {
+    uint64_t to, from;
+    uint32_t bytes, origin;
+} weir_command_t;
+
+/* A rank's pinned memory for one communicator. */
+typedef struct {
+    uint64_t aborted WEIR_ALIGNED(64);
+    uint64_t heartbeat;
+    uint64_t fallback WEIR_ALIGNED(64); /* the stamp of a collective that a peer's CPU runs */
+    uint64_t fused WEIR_ALIGNED(64);
+    uint64_t gate WEIR_ALIGNED(64);
+    uint64_t exec_blocks WEIR_ALIGNED(64); /* not 0 while the next two await the CPU */
+    weir_collective_t call;
+    weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS];
+    struct {
+        uint64_t completed WEIR_ALIGNED(64);
+        weir_ll_word_t commands[WEIR_COMMANDS][WEIR_DESC_LL_WORDS] WEIR_ALIGNED(64);
+    } queues[WEIR_MOST_EXEC_BLOCKS];
+} weir_coll_page_t;
+
+typedef enum {
+    WEIR_FUSE_LL,          /* one block, and flags that travel with the data */
+    WEIR_FUSE_ONE_SHOT,    /* each rank stages its data, and the others read it */
+    WEIR_FUSE_TWO_PHASE,   /* each rank reduces a part, and the others read that */
+    WEIR_EXEC,             /* the CPU runs the collective, and the kernel copies for it */
+    WEIR_EXEC_BEFORE_WAIT, /* the same, but the kernel ends early and a gate follows */
+    WEIR_EXEC_AFTER_WAIT,  /* the kernel after the gate */
+} weir_coll_proto_t;
+
+typedef struct {
+    weir_wait_ctx_t wait_ctx;
+    weir_collective_t call;
+    uint64_t sync, page;
+    uint64_t peer_sync[WEIR_MOST_FUSED_RANKS];
+    uint32_t rank, size; /* in the node */
+    uint8_t proto, exec_blocks, same_gpu, is_awaited;
+    uint8_t gathers_first; /* see weir_grid_t */
+} weir_collective_launch_t;
+
+/* A peer's allocation, and where this GPU sees it. */
+typedef struct {
+    uint64_t key, address;
+} weir_known_mapping_t;
+
+/* For uneven blocks, or a call that may be a single copy. */
+typedef struct {
+    weir_collective_launch_t launch;
+    /* What each rank tells all. For an alltoallv, its largest block and a hash that cancels over
+     * all ranks. For a single copy, the id of each buffer's allocation and the offset in that. */
+    uint64_t meta[4];
+    unsigned mapping_count;
+    union {
+        weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS]; /* for each side, one for each rank */
+        weir_known_mapping_t mappings[WEIR_MOST_MAPPINGS];
+    };
+} weir_wide_launch_t;
+
+WEIR_SHARED_CODE uint64_t weir_mapping_key(unsigned owner, uint64_t id)
+{
+    return id * WEIR_MOST_FUSED_RANKS + owner;
+}
+
+WEIR_SHARED_CODE bool weir_may_zcopy(const weir_signature_t *signature)
+{
+    return signature->bytes >= WEIR_COLL_ZCOPY_BYTES && signature->bytes % 16 == 0 &&
+           (signature->kind == WEIR_BROADCAST || signature->kind == WEIR_ALLGATHER ||
+            signature->kind == WEIR_ALLREDUCE);
+}
+
+/* Who sends what ----------------------------------------------------------------------------- */
+
+WEIR_SHARED_CODE bool weir_is_uneven(unsigned kind)
+{
+    return kind == WEIR_ALLGATHERV || kind == WEIR_ALLTOALLV;
+}
+
+WEIR_SHARED_CODE bool weir_is_reduction(unsigned kind)
+{
+    return kind >= WEIR_REDUCE;
+}
+
+WEIR_SHARED_CODE bool weir_comes_from_root(unsigned kind)
+{
+    return kind == WEIR_BROADCAST || kind == WEIR_SCATTER;
+}
+
+/* Whether the side's buffer has a block for each rank, not just one. */
+WEIR_SHARED_CODE bool weir_is_wide(unsigned kind, unsigned side)
+{
+    if (kind == WEIR_ALLTOALL || kind == WEIR_ALLTOALLV)
+        return true;
+    return side == WEIR_IN ? kind == WEIR_SCATTER || kind == WEIR_REDUCE_SCATTER
+                           : kind >= WEIR_ALLGATHER && kind <= WEIR_GATHER;
+}
+
+WEIR_SHARED_CODE bool weir_has_side(unsigned kind, unsigned side, bool is_root)
+{
+    if (side == WEIR_IN)
+        return kind != WEIR_BARRIER && (is_root || !weir_comes_from_root(kind));
+    if (kind == WEIR_GATHER || kind == WEIR_REDUCE)
+        return is_root;
+    return kind != WEIR_BARRIER && !(kind == WEIR_BROADCAST && is_root);
+}
+
+/* The block for, or from, `other`. */
+WEIR_SHARED_CODE weir_span_t weir_block_span(const weir_signature_t *signature,
+                                             const weir_span_t *spans, unsigned size, unsigned side,
+                                             unsigned other)
+{
+    const unsigned index = weir_is_wide(signature->kind, side) ? other : 0;
+    if (weir_is_uneven(signature->kind))
+        return spans[side * size + index];
+    const weir_span_t span = {index * signature->bytes, signature->bytes};
+    return span;
+}
+
+/* What the span has from `first` on, up to `most` bytes. */
+WEIR_SHARED_CODE weir_span_t weir_span_cut(weir_span_t span, uint64_t first, uint64_t most)
+{
+    const uint64_t left = span.bytes > first ? span.bytes - first : 0;
+    const weir_span_t cut = {span.offset + first, left < most ? left : most};
+    return cut;
+}
+
+/* An allreduce may cut its vector into parts, of which the last ones may be short or empty. */
+WEIR_SHARED_CODE uint64_t weir_part_bytes(uint64_t bytes, unsigned parts)
+{
+    return parts == 1 ? bytes : ((bytes + parts - 1) / parts + 15) / 16 * 16;
+}
+
+WEIR_SHARED_CODE weir_span_t weir_part_span(uint64_t bytes, uint64_t part_bytes, unsigned part)
+{
+    const weir_span_t whole = {0, bytes};
+    return weir_span_cut(whole, part * part_bytes, part_bytes);
+}
+
+#endif

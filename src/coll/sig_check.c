@@ -1,0 +1,185 @@
+/*
+ * How CPUs compare their calls. Each rank sends its statement to the next. Where kernels may fuse,
+ * all must hear from all, since no rank may finish before every kernel has taken its greeting back:
+ * the first time by notes, and from then on through the host board. So must the ranks of a node
+ * that may fold.
+ */
+#include "base/thread.h"
+#include "coll/team.h"
+
+#include <stdlib.h>
+
+/* A peer that calls on its CPU is rarely later than this, and waking its thread would slow it. */
+#define PATIENCE_WITH_CALLERS (20 * WEIR_MICROSECOND)
+
+typedef struct {
+    weir_link_t link;
+    int source;
+    weir_sig_am_t am;
+} heard_t;
+
+static heard_t *heard_at(weir_link_t *link)
+{
+    return weir_container_of(link, heard_t, link);
+}
+
+static void compare(const weir_team_t *team, const weir_sig_msg_t *heard, int source)
+{
+    weir_comm_t *comm = team->child.comm;
+    if (heard->signature.digest != team->call.signature.digest)
+        weir_comm_fail(comm, weir_signatures_differ(&team->call.signature, comm->rank,
+                                                    &heard->signature, source));
+}
+
+/* By notes ----------------------------------------------------------------------------------- */
+
+static void send_ams(weir_team_t *team, const weir_sig_msg_t *sig_msg)
+{
+    weir_comm_t *comm = team->child.comm;
+    if (team->can_fuse && comm->rank == 0 && comm->size > 1)
+        weir_comm_check(comm, weir_host_sync_create(comm->size, &team->host_sync));
+    const weir_sig_am_t am = {*sig_msg, team->host_sync.key};
+    const bool tells_node = team->can_fuse || weir_team_may_node_reduce(team, &sig_msg->signature);
+    const int next = (comm->rank + 1) % comm->size;
+    const int previous = (comm->rank + comm->size - 1) % comm->size;
+    team->sig_msgs_missing =
+        tells_node ? team->local_size - (weir_local_rank_of(team, previous) >= 0) : 1;
+    team->unheard = tells_node ? (1u << team->local_size) - 1 - (1u << team->local_rank) : 0;
+    if (!weir_comm_is_open(comm))
+        return;
+    if (tells_node)
+        weir_team_tell_neighbours(team, &am, sizeof am);
+    if (!tells_node || weir_local_rank_of(team, next) < 0)
+        weir_am_send(&team->child, next, &am, sizeof am);
+}
+
+void weir_sig_check_hear(weir_team_t *team, int source, const weir_sig_am_t *am)
+{
+    heard_t *heard = malloc(sizeof *heard);
+    if (!heard) {
+        weir_progress_check(weir_fail_memory("a collective"));
+        return;
+    }
+    heard->source = source;
+    memcpy(&heard->am, am, sizeof heard->am);
+    weir_list_append(&team->sig_msgs, &heard->link);
+}
+
+static bool compare_ams(weir_team_t *team)
+{
+    weir_comm_t *comm = team->child.comm;
+    weir_list_for_each (link, &team->sig_msgs) {
+        heard_t *heard = heard_at(link);
+        if (heard->am.sig_msg.serial != team->serial)
+            continue;
+        compare(team, &heard->am.sig_msg, heard->source);
+        const int local_rank = weir_local_rank_of(team, heard->source);
+        team->all_can_node_reduce &= heard->am.sig_msg.can_node_reduce || local_rank < 0;
+        if (team->unheard && local_rank >= 0)
+            team->unheard &= ~(1u << local_rank);
+        if (heard->am.host_sync.bytes && weir_comm_is_open(comm))
+            weir_comm_check(comm,
+                            weir_host_sync_map(&heard->am.host_sync, comm->size, &team->host_sync));
+        team->sig_msgs_missing--;
+        weir_list_remove(link);
+        free(heard);
+    }
+    return team->sig_msgs_missing == 0 && weir_host_sync_seal(&team->host_sync);
+}
+
+/* Through the host board --------------------------------------------------------------------- */
+
+static bool compare_sides(weir_team_t *team)
+{
+    const weir_host_sync_t *sync = &team->host_sync;
+    if (!team->sig_msgs_missing)
+        return true;
+    if (weir_host_sync_missing_rank(sync) >= 0)
+        return false;
+    for (int rank = 0; rank < sync->size; rank++)
+        compare(team, &weir_host_side(sync, rank, sync->round)->sig_msg, rank);
+    team->sig_msgs_missing = 0;
+    return true;
+}
+
+/* Either ------------------------------------------------------------------------------------- */
+
+void weir_sig_check_begin(weir_team_t *team, bool is_for_channel, uint64_t balance)
+{
+    const int rank = team->child.comm->rank;
+    const weir_sig_msg_t sig_msg = {team->call.signature,
+                                    team->serial,
+                                    team->res ? weir_load(&weir_coll_res_page(team->res)->fused)
+                                              : 0,
+                                    balance,
+                                    is_for_channel,
+                                    team->call.can_node_reduce};
+    team->all_can_node_reduce = team->call.can_node_reduce;
+    team->may_wake = team->can_fuse;
+    team->wake_at = 0;
+    /* An abort may have cut the last lane short, and a peer would take this round for its next. */
+    if (!weir_comm_is_open(team->child.comm)) {
+        team->sig_msgs_missing = 0;
+        return;
+    }
+    if (!weir_uses_host_sync(team, team->serial)) {
+        send_ams(team, &sig_msg);
+        return;
+    }
+    weir_host_side(&team->host_sync, rank, team->host_sync.round + 1)->sig_msg = sig_msg;
+    weir_host_sync_tell(&team->host_sync, rank);
+    team->sig_msgs_missing = team->host_sync.size - 1;
+}
+
+/* A peer with a card may have a kernel that waits, and only its thread can summon that. */
+static void wake_peers(weir_team_t *team)
+{
+    const weir_comm_t *comm = team->child.comm;
+    const uint64_t now = weir_now();
+    if (!team->wake_at)
+        team->wake_at = now + (team->has_exec_kernel ? 0 : PATIENCE_WITH_CALLERS);
+    if (now < team->wake_at)
+        return;
+    team->may_wake = false;
+    for (int rank = 0; rank < comm->size; rank++)
+        if (rank != comm->rank && team->infos[rank].id)
+            weir_comm_wake(comm, rank);
+}
+
+bool weir_sig_check_advance(weir_team_t *team)
+{
+    const bool is_over =
+        weir_uses_host_sync(team, team->serial) ? compare_sides(team) : compare_ams(team);
+    if (!is_over && team->may_wake)
+        wake_peers(team);
+    return is_over;
+}
+
+int weir_sig_check_awaited_rank(const weir_team_t *team)
+{
+    const weir_comm_t *comm = team->child.comm;
+    if (weir_uses_host_sync(team, team->serial))
+        return weir_host_sync_missing_rank(&team->host_sync);
+    if (team->unheard)
+        return team->neighbours[__builtin_ctz(team->unheard)];
+    return team->sig_msgs_missing ? (comm->rank + comm->size - 1) % comm->size : -1;
+}
+
+const weir_sig_msg_t *weir_sig_check_peek(const weir_team_t *team, uint64_t serial)
+{
+    const weir_host_sync_t *sync = &team->host_sync;
+    for (int rank = 0; weir_uses_host_sync(team, serial) && rank < sync->size; rank++)
+        if (weir_host_sync_has(sync, rank, sync->round + 1))
+            return &weir_host_side(sync, rank, sync->round + 1)->sig_msg;
+    weir_list_for_each (link, &team->sig_msgs)
+        if (heard_at(link)->am.sig_msg.serial == serial)
+            return &heard_at(link)->am.sig_msg;
+    return NULL;
+}
+
+void weir_sig_check_destroy(weir_team_t *team)
+{
+    weir_list_for_each (link, &team->sig_msgs)
+        free(heard_at(link));
+    weir_host_sync_close(&team->host_sync);
+}

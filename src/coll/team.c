@@ -1,0 +1,363 @@
+/* A team's life, and the collectives that its CPU runs. */
+#include "coll/team.h"
+
+#include "base/log.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+_Static_assert(sizeof(weir_sig_am_t) < sizeof(weir_coll_res_info_t) &&
+                   sizeof(weir_coll_res_info_t) < sizeof(weir_buffers_am_t),
+               "notes are told by their size");
+
+static weir_team_t *team_at(weir_comm_child_t *child)
+{
+    return weir_container_of(child, weir_team_t, child);
+}
+
+static void receive_am(weir_comm_child_t *child, int source, const void *text, size_t bytes)
+{
+    weir_team_t *team = team_at(child);
+    if (bytes == sizeof(weir_sig_am_t))
+        weir_sig_check_hear(team, source, text);
+    else if (bytes == sizeof(weir_coll_res_info_t))
+        memcpy(&team->infos[weir_local_rank_of(team, source)], text, bytes);
+    else
+        memcpy(&team->rcache.heard[source], text, bytes);
+}
+
+void weir_team_tell_neighbours(const weir_team_t *team, const void *am, size_t bytes)
+{
+    for (int local_rank = 0; local_rank < team->local_size; local_rank++)
+        if (local_rank != team->local_rank)
+            weir_am_send(&team->child, team->neighbours[local_rank], am, bytes);
+}
+
+/* Tells a kernel that is waiting, or will be, that a peer's CPU has begun its collective. */
+static void update_fallback(weir_team_t *team, uint64_t serial)
+{
+    const weir_sig_msg_t *sig_msg = weir_sig_check_peek(team, serial);
+    const uint64_t fallback = sig_msg ? sig_msg->fused + 1 : 0;
+    uint64_t *word = &weir_coll_res_page(team->res)->fallback;
+    if (weir_load(word) != fallback)
+        weir_store(word, fallback);
+}
+
+/* Running ------------------------------------------------------------------------------------ */
+
+void weir_team_log_proto(weir_team_t *team, unsigned kind, const char *proto, const char *doer)
+{
+    const char **logged = team->logged_protos[kind];
+    weir_log(logged[0] == proto && logged[1] == doer ? WEIR_LOG_DEBUG : WEIR_LOG_INFO,
+             "%s on communicator %s: %s, by %s", weir_collective_names[kind],
+             team->child.comm->name, proto, doer);
+    logged[0] = proto;
+    logged[1] = doer;
+}
+
+static const weir_schedule_t *schedule_for(weir_team_t *team)
+{
+    const weir_signature_t *signature = &team->call.signature;
+    const weir_algorithm_t algorithm = weir_algorithm_select(signature, &team->topo);
+    weir_schedule_t *schedule = &team->schedules[signature->kind];
+    weir_team_log_proto(team, signature->kind, weir_algorithm_names[algorithm],
+                        team->all_can_node_reduce ? "the GPU in the node and the CPU beyond it"
+                                                  : "the CPU");
+    if (schedule->algorithm == algorithm && schedule->root == signature->root &&
+        schedule->reduces_in_node == team->all_can_node_reduce)
+        return schedule;
+    schedule->topo = &team->topo;
+    schedule->kind = signature->kind;
+    schedule->algorithm = algorithm;
+    schedule->rank = team->child.comm->rank;
+    schedule->root = signature->root;
+    schedule->reduces_in_node = team->all_can_node_reduce;
+    weir_comm_check(team->child.comm, weir_schedule_build(schedule));
+    return schedule;
+}
+
+/* `exec_blocks` is 0 unless a kernel has handed the call over. */
+static void begin(weir_team_t *team, const weir_collective_t *call, const weir_span_t *spans,
+                  unsigned exec_blocks)
+{
+    team->call = *call;
+    team->executor.spans = spans;
+    team->is_running = true;
+    team->has_exec_kernel = exec_blocks != 0;
+    team->has_schedule = false;
+    if (exec_blocks)
+        weir_exec_queue_begin(&team->res->exec_queue, exec_blocks);
+}
+
+static void start_schedule(weir_team_t *team)
+{
+    weir_executor_t *executor = &team->executor;
+    weir_coll_res_t *res = team->has_exec_kernel ? team->res : NULL;
+    const bool is_staged = res && (team->call.is_on_gpu[WEIR_IN] || team->call.is_on_gpu[WEIR_OUT]);
+    team->has_schedule = true;
+    team->is_gated = res && !weir_load(&weir_coll_res_page(res)->gate);
+    team->has_told_end = false;
+    executor->comm = team->child.comm;
+    executor->call = &team->call;
+    executor->schedule = schedule_for(team);
+    executor->serial = team->serial;
+    executor->exec_queue = res ? &res->exec_queue : NULL;
+    executor->pinned = is_staged ? res->pinned.at + WEIR_COLL_PAGE_BYTES : NULL;
+    executor->pinned_address = is_staged ? res->pinned.address + WEIR_COLL_PAGE_BYTES : 0;
+    executor->stages = res ? res->sync.address + offsetof(weir_coll_sync_t, stages) : 0;
+    weir_executor_begin(executor);
+    if (team->is_gated)
+        weir_comm_check(team->child.comm, weir_exec_queue_add(&res->exec_queue, (weir_copy_t){0}));
+}
+
+static void end(weir_team_t *team)
+{
+    weir_kept_spans_t *kept = (weir_kept_spans_t *)(uintptr_t)team->call.spans;
+    if (kept && !kept->is_captured) {
+        weir_list_remove(&kept->link);
+        free(kept);
+    }
+    team->is_running = false;
+    team->serial++;
+    weir_list_remove(&team->run_cb.link);
+}
+
+/* The kernel before a gate makes the first copies. The gate opens when there is more to do. */
+static bool advance_kernel(weir_team_t *team, bool is_over, uint64_t first_bytes)
+{
+    weir_exec_queue_t *exec_queue = &team->res->exec_queue;
+    if (is_over && !team->has_told_end) {
+        update_fallback(team, team->serial + 1);
+        weir_comm_check(team->child.comm, weir_exec_queue_add(exec_queue, (weir_copy_t){0}));
+        team->has_told_end = true;
+    }
+    if (team->is_gated && (is_over || exec_queue->queued_bytes != first_bytes ||
+                           weir_internal_stream_is_stuck(team->res->gpu))) {
+        weir_store(&exec_queue->page->gate, 1);
+        team->is_gated = false;
+    }
+    return weir_exec_queue_advance(exec_queue);
+}
+
+static bool poll_running(weir_progress_cb_t *cb)
+{
+    weir_team_t *team = weir_container_of(cb, weir_team_t, run_cb);
+    const bool have_all_agreed = weir_sig_check_advance(team);
+    if (!team->has_schedule) {
+        if (team->all_can_node_reduce && !have_all_agreed && weir_comm_is_open(team->child.comm))
+            return false;
+        start_schedule(team);
+    }
+    const uint64_t queued = team->has_exec_kernel ? team->res->exec_queue.queued_bytes : 0;
+    bool is_over = false;
+    bool moved = weir_executor_advance(&team->executor, &is_over);
+    if (weir_comm_is_open(team->child.comm)) {
+        is_over &= have_all_agreed;
+        if (team->has_exec_kernel) {
+            moved |= advance_kernel(team, is_over, queued);
+            is_over &= weir_exec_queue_has_issued_all(&team->res->exec_queue);
+        }
+    }
+    if (moved || is_over)
+        weir_child_set_waiting(&team->child, !is_over, 0);
+    if (is_over)
+        end(team);
+    return moved || is_over;
+}
+
+static void start_running(weir_team_t *team)
+{
+    weir_child_set_waiting(&team->child, true, 0);
+    weir_progress_cb_add(&team->run_cb);
+    poll_running(&team->run_cb);
+}
+
+static bool is_at_rest(void *team)
+{
+    return !((const weir_team_t *)team)->is_running;
+}
+
+void weir_team_run(weir_team_t *team, const weir_collective_t *call, const weir_span_t *spans)
+{
+    weir_progress_wait_without_cuda(is_at_rest, team);
+    begin(team, call, spans, 0);
+    if (weir_host_channel_run(team, spans)) {
+        end(team);
+    } else {
+        start_running(team);
+        weir_progress_wait_without_cuda(is_at_rest, team);
+    }
+    if (team->res)
+        update_fallback(team, team->serial);
+}
+
+/* Watching the desk -------------------------------------------------------------------------- */
+
+void weir_team_update_busy_poll(weir_team_t *team)
+{
+    const bool is_awaited =
+        team->is_running ? team->has_exec_kernel
+                         : team->can_fuse && weir_load(&weir_coll_res_page(team->res)->fallback);
+    weir_progress_set_busy_poll(&team->wants_busy_poll, weir_comm_is_open(team->child.comm) &&
+                                                            (team->expected || is_awaited));
+}
+
+static void begin_fallback(weir_team_t *team, weir_coll_page_t *page, unsigned exec_blocks)
+{
+    const weir_kept_spans_t *kept = (const weir_kept_spans_t *)(uintptr_t)page->call.spans;
+    if (weir_is_uneven(page->call.signature.kind))
+        memcpy(team->spans, page->spans, sizeof team->spans);
+    team->expected -= page->call.is_expected;
+    weir_store(&page->exec_blocks, 0);
+    begin(team, &page->call, kept ? kept->spans : team->spans, exec_blocks);
+    weir_sig_check_begin(team, false, 0);
+    start_running(team);
+}
+
+static bool poll_page(weir_progress_cb_t *cb)
+{
+    weir_team_t *team = weir_container_of(cb, weir_team_t, page_cb);
+    weir_coll_page_t *page = weir_coll_res_page(team->res);
+    unsigned exec_blocks = 0;
+    if (!weir_comm_is_open(team->child.comm))
+        weir_store(&page->gate, 1);
+    else if (!team->is_running && (exec_blocks = (unsigned)weir_load_acquire(&page->exec_blocks)))
+        begin_fallback(team, page, exec_blocks);
+    else if (!team->is_running)
+        update_fallback(team, team->serial);
+    weir_team_update_busy_poll(team);
+    return exec_blocks != 0;
+}
+
+/* Life --------------------------------------------------------------------------------------- */
+
+static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
+                     size_t room)
+{
+    const weir_team_t *team = team_at(child);
+    int rank = by_kernel ? (int)(detail / WEIR_COLLECTIVES) - 1 : weir_sig_check_awaited_rank(team);
+    if (rank < 0 && !by_kernel)
+        rank = weir_executor_awaited_rank(&team->executor);
+    char who[24] = "another rank";
+    if (rank >= 0)
+        snprintf(who, sizeof who, "rank %d", rank);
+    const char *call = child->comm->barrier_stands_for;
+    if (!call)
+        call = weir_collective_names[by_kernel ? detail % WEIR_COLLECTIVES
+                                               : team->call.signature.kind];
+    snprintf(text, room, "%s in %s (%s)", who, call, by_kernel ? "in a kernel" : "on the CPU");
+}
+
+static void abort_team(weir_comm_child_t *child)
+{
+    weir_team_t *team = team_at(child);
+    if (!team->res)
+        return;
+    weir_store(&weir_coll_res_page(team->res)->aborted, 1);
+    weir_store(&weir_coll_res_page(team->res)->gate, 1);
+}
+
+void weir_team_set_resources(weir_team_t *team, weir_coll_res_t *res)
+{
+    const weir_comm_t *comm = team->child.comm;
+    team->res = res;
+    team->child.heartbeat = &weir_coll_res_page(res)->heartbeat;
+    weir_progress_cb_add_passive(&team->page_cb);
+    if (!weir_comm_is_open(comm))
+        abort_team(&team->child);
+    weir_coll_res_info_t *info = &team->infos[team->local_rank];
+    *info = (weir_coll_res_info_t){res->id, (uint16_t)res->gpu->device->processors,
+                                   (uint16_t)weir_gpu_count_sharers(res->gpu), res->sync.key};
+    weir_team_tell_neighbours(team, info, sizeof *info);
+}
+
+static bool is_drained(void *arg)
+{
+    const weir_team_t *team = arg;
+    return !team->child.callbacks && !team->is_running;
+}
+
+static void drain_team(weir_comm_child_t *child)
+{
+    weir_team_t *team = team_at(child);
+    weir_progress_wait(is_drained, team);
+    if (team->res) {
+        weir_progress_unlock();
+        weir_gpu_sync_all();
+        weir_progress_lock();
+    }
+    weir_progress_wait(is_drained, team);
+    weir_rcache_clear(&team->rcache);
+    weir_list_remove(&team->page_cb.link);
+    weir_progress_set_busy_poll(&team->wants_busy_poll, false);
+}
+
+static void retire_team(weir_comm_child_t *child)
+{
+    weir_team_t *team = team_at(child);
+    if (team->res)
+        weir_coll_res_put_back(team->res);
+    weir_sig_check_destroy(team);
+    weir_list_for_each (link, &team->kept_spans)
+        free(weir_container_of(link, weir_kept_spans_t, link));
+    for (int kind = 0; kind < WEIR_COLLECTIVES; kind++)
+        free(team->schedules[kind].steps);
+    free(team->executor.scratch);
+    weir_topo_destroy(&team->topo);
+    free(team);
+}
+
+static weir_status_t lay_out(const weir_comm_t *comm, weir_topo_t *topo)
+{
+    const size_t group_size = (size_t)comm->members[0].peer->group->size;
+    int *nodes = calloc((size_t)comm->size + group_size, sizeof *nodes);
+    if (!nodes)
+        return weir_fail_memory("a collective");
+    int *lowest = nodes + comm->size;
+    for (int rank = comm->size; rank-- > 0;)
+        lowest[comm->members[rank].peer->node] = rank;
+    for (int rank = 0; rank < comm->size; rank++)
+        nodes[rank] = lowest[comm->members[rank].peer->node];
+    weir_status_t status = weir_topo_create(comm->size, nodes, topo);
+    free(nodes);
+    return status;
+}
+
+static void find_neighbours(weir_team_t *team, int rank)
+{
+    const weir_topo_t *topo = &team->topo;
+    const int group = topo->group_of[rank];
+    const int first = topo->is_one_node ? 0 : topo->starts[group];
+    team->neighbours = topo->order + first;
+    team->local_size = topo->is_one_node ? topo->size : topo->starts[group + 1] - first;
+    team->local_rank = weir_local_rank_of(team, rank);
+    if (team->local_size <= WEIR_MOST_FUSED_RANKS)
+        return;
+    team->neighbours += team->local_rank;
+    team->local_size = 1;
+    team->local_rank = 0;
+}
+
+weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found)
+{
+    static const weir_child_ops_t ops = {abort_team,  receive_am, drain_team,
+                                         retire_team, NULL,       describe};
+    weir_comm_child_t *child = weir_child_of(comm->paired, WEIR_AM_ID_COLLECTIVES);
+    if (child) {
+        *found = team_at(child);
+        return WEIR_OK;
+    }
+    weir_team_t *team = calloc(1, sizeof *team);
+    weir_status_t status = team ? lay_out(comm, &team->topo) : weir_fail_memory("a collective");
+    if (status != WEIR_OK) {
+        free(team);
+        return status;
+    }
+    team->can_fuse = team->topo.is_one_node && comm->size <= WEIR_MOST_FUSED_RANKS;
+    find_neighbours(team, comm->rank);
+    team->page_cb.poll = poll_page;
+    team->run_cb.poll = poll_running;
+    weir_child_attach(&team->child, comm->paired, WEIR_AM_ID_COLLECTIVES, &ops);
+    *found = team;
+    return WEIR_OK;
+}

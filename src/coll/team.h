@@ -1,0 +1,211 @@
+/*
+ * A communicator's state for collectives, made at the first of them.
+ *
+ * In a node, ranks whose data is on GPUs finish a collective in fused kernels, and their CPUs never
+ * hear of it. Any other is run by the CPUs, which compare their calls: in a node on host memory as
+ * a lane, and otherwise by a schedule.
+ */
+#ifndef WEIR_COLL_TEAM_H
+#define WEIR_COLL_TEAM_H
+
+#include "coll/executor.h"
+#include "coll/host_sync.h"
+#include "mem/alloc.h"
+
+/* What a team needs on a GPU. Peers keep it mapped, so it is never freed, but used again. */
+typedef struct {
+    weir_link_t link;
+    uint32_t id;
+    weir_gpu_t *gpu;
+    weir_queue_t queue;
+    weir_gpu_area_t sync;
+    weir_host_area_t pinned; /* the desk, and then the staging memory */
+    weir_exec_queue_t exec_queue;
+} weir_coll_res_t;
+
+enum { WEIR_COLL_PAGE_BYTES = 64 << 10 };
+
+typedef struct {
+    uint32_t id;
+    uint16_t processors, sharers; /* of its GPU, also from outside the communicator */
+    weir_gpu_key_t key;
+} weir_coll_res_info_t;
+
+/* The allocations of a rank's latest call that may be a single copy. An id of 0 is none. */
+typedef struct {
+    uint64_t number; /* among such calls */
+    weir_ipc_buffer_t buffers[2];
+} weir_buffers_am_t;
+
+typedef struct {
+    weir_link_t entries; /* the last named comes last */
+    unsigned waits;
+    /* These two are guarded by the engine's lock. */
+    uint64_t calls;
+    weir_buffers_am_t heard[WEIR_MOST_FUSED_RANKS];
+} weir_rcache_t;
+
+typedef struct {
+    weir_comm_child_t child;
+    weir_topo_t topo;
+    bool can_fuse;
+
+    /* The ranks of this node, in order, unless they are too many for a kernel: then this one alone.
+     * Boards and cards are by a rank's seat among them. */
+    const int *neighbours;
+    int local_size, local_rank;
+
+    /* Only the one collective call at a time uses these. */
+    uint64_t peer_sync[WEIR_MOST_FUSED_RANKS];
+    bool has_waited_for_infos, has_tried_peer_sync, has_peer_sync, same_gpu;
+    unsigned most_channels, most_copying_channels;
+    weir_rcache_t rcache;
+
+    /* The rest is guarded by the engine's lock. */
+    weir_coll_res_t *res;
+    weir_coll_res_info_t infos[WEIR_MOST_FUSED_RANKS]; /* an id of 0 has not come yet */
+    weir_progress_cb_t page_cb, run_cb;
+    weir_link_t sig_msgs, kept_spans;
+    weir_host_sync_t host_sync;
+    unsigned expected;
+    bool wants_busy_poll;
+    const char *logged_protos[WEIR_COLLECTIVES][2];
+
+    /* The collective that the CPU is running. */
+    bool is_running, has_schedule, has_exec_kernel, is_gated, has_told_end;
+    uint64_t serial; /* how many it has finished */
+    int sig_msgs_missing;
+    unsigned unheard;         /* a bit for each whose note is due */
+    bool all_can_node_reduce; /* of the neighbours that have spoken */
+    bool may_wake;            /* the peers, once it is `wake_at` */
+    uint64_t wake_at;
+    weir_collective_t call;
+    weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS];
+    weir_schedule_t schedules[WEIR_COLLECTIVES];
+    weir_executor_t executor;
+} weir_team_t;
+
+/* Spans that do not fit in a launch. They are freed after their call, or if that may be replayed,
+ * with the team. */
+typedef struct {
+    weir_link_t link;
+    bool is_captured;
+    weir_span_t spans[];
+} weir_kept_spans_t;
+
+/* -1 for a rank that is no neighbour. */
+static inline int weir_local_rank_of(const weir_team_t *team, int rank)
+{
+    int local_rank = team->local_size - 1;
+    while (local_rank >= 0 && team->neighbours[local_rank] != rank)
+        local_rank--;
+    return local_rank;
+}
+
+static inline bool weir_team_may_node_reduce(const weir_team_t *team,
+                                             const weir_signature_t *signature)
+{
+    return team->local_size > 1 && weir_is_worth_node_reduce(signature, &team->topo);
+}
+
+static inline weir_coll_page_t *weir_coll_res_page(const weir_coll_res_t *res)
+{
+    return (weir_coll_page_t *)(void *)res->pinned.at;
+}
+
+/* signature.c -------------------------------------------------------------------------------- */
+
+extern const char *const weir_collective_names[WEIR_COLLECTIVES];
+
+/* 0 for no type. */
+size_t weir_type_bytes(weir_type_t type);
+void weir_signature_digest(weir_signature_t *signature, const weir_span_t *spans, int size);
+
+/* WEIR_ERR_ARGUMENT, naming both. */
+weir_status_t weir_signatures_differ(const weir_signature_t *own, int rank,
+                                     const weir_signature_t *other, int other_rank);
+
+/* What each rank of an alltoallv adds to a sum that is 0 if all their sizes fit. */
+uint64_t weir_balance_of(const weir_span_t *spans, int rank, int size);
+
+/* agreement.c: these want the lock ----------------------------------------------------------- */
+
+typedef struct {
+    weir_sig_msg_t sig_msg;
+    weir_region_key_t host_sync; /* in rank 0's first */
+} weir_sig_am_t;
+
+/* Tells the peers of the running call. The two last are for its statement. */
+void weir_sig_check_begin(weir_team_t *team, bool is_for_channel, uint64_t balance);
+void weir_sig_check_hear(weir_team_t *team, int source, const weir_sig_am_t *am);
+
+/* Returns whether all that this rank is to hear have been compared. A difference aborts. */
+bool weir_sig_check_advance(weir_team_t *team);
+
+/* A rank that the call waits to hear from, or -1. */
+int weir_sig_check_awaited_rank(const weir_team_t *team);
+
+/* What some peer has said of the next collective, whose serial that is, or NULL. */
+const weir_sig_msg_t *weir_sig_check_peek(const weir_team_t *team, uint64_t serial);
+void weir_sig_check_destroy(weir_team_t *team);
+
+/* The first collective makes the host board known. */
+static inline bool weir_uses_host_sync(const weir_team_t *team, uint64_t serial)
+{
+    return team->host_sync.memory && serial > 0;
+}
+
+/* host_lane.c -------------------------------------------------------------------------------- */
+
+/* Begins the agreement on the running call, and if all ranks can, runs it as a lane. Returns
+ * whether it has. Wants the lock, and drops it at times. */
+bool weir_host_channel_run(weir_team_t *team, const weir_span_t *spans);
+
+/* team.c: these want the lock ---------------------------------------------------------------- */
+
+weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found);
+
+/* At the info level if it differs from the last time. Both texts are constants. */
+void weir_team_log_proto(weir_team_t *team, unsigned kind, const char *proto, const char *doer);
+
+void weir_team_tell_neighbours(const weir_team_t *team, const void *am, size_t bytes);
+
+/* Takes the kit into use, and tells the node of it. */
+void weir_team_set_resources(weir_team_t *team, weir_coll_res_t *res);
+void weir_team_update_busy_poll(weir_team_t *team);
+
+/* Runs a call whose buffers the CPU reaches. Drops the lock at times, and makes no CUDA call. */
+void weir_team_run(weir_team_t *team, const weir_collective_t *call, const weir_span_t *spans);
+
+/* kit.c: without the lock, but for the last -------------------------------------------------- */
+
+weir_status_t weir_coll_res_take(weir_gpu_t *gpu, weir_coll_res_t **taken);
+
+/* Once every rank's card has come. Sets `has_peer_sync` if all can be mapped. */
+void weir_coll_res_map_peers(weir_team_t *team);
+void weir_coll_res_put_back(weir_coll_res_t *res);
+
+/* launch.c: without the lock ----------------------------------------------------------------- */
+
+/* A call whose arguments have been checked. */
+typedef struct {
+    weir_team_t *team;
+    weir_collective_t call;
+    const weir_span_t *spans; /* NULL unless its blocks differ */
+    weir_gpu_t *gpu;          /* of the stream or a buffer; NULL if neither has one */
+    bool kernels_reach;       /* both buffers */
+    weir_memory_t memories[2];
+    uint64_t number; /* among the calls that may be single copies, or 0 */
+} weir_coll_args_t;
+
+/* `stream` is NULL for WEIR_NOW. */
+weir_status_t weir_collective_enqueue(const weir_coll_args_t *args, weir_stream_t *stream);
+
+/* directory.c: without the lock -------------------------------------------------------------- */
+
+/* Fills in the launch's census and mappings. */
+void weir_rcache_consult(const weir_coll_args_t *args, weir_queue_t *queue, bool is_capturing,
+                         weir_wide_launch_t *launch);
+void weir_rcache_clear(weir_rcache_t *rcache);
+
+#endif

@@ -1,0 +1,133 @@
+/* Aborting a communicator, and taking back what its operations held once nobody can touch that. */
+#include "base/log.h"
+#include "comm/child.h"
+#include "net/net.h"
+#include "p2p/match.h"
+#include "profile/profile.h"
+
+static void fail_one(weir_comm_t *comm, weir_status_t status)
+{
+    weir_error_keep(&comm->failure, status);
+    weir_match_discard(comm);
+    weir_list_for_each (link, &comm->requests)
+        weir_request_abort(weir_container_of(link, weir_request_t, comm_link));
+    weir_children_abort(comm);
+}
+
+void weir_comm_fail_locally(weir_comm_t *comm, weir_status_t status)
+{
+    if (!weir_comm_is_open(comm))
+        return;
+    fail_one(comm, status);
+    weir_log(WEIR_LOG_INFO, "%s", comm->failure.text);
+    if (comm->paired)
+        fail_one(comm->paired, weir_error_raise(&comm->failure));
+    if (!weir_comms_are_winding_up()) {
+        weir_profile_report_failure();
+        weir_error_raise(&comm->failure);
+    }
+}
+
+/* If memory is out, the watchdog tries again. */
+static void tell_of_abort(weir_comm_t *comm, int rank)
+{
+    weir_member_t *member = &comm->members[rank];
+    const weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_ABORT, 0);
+    weir_error_t news = comm->failure;
+    if (news.status != WEIR_ERR_ABORTED) {
+        news.status = WEIR_OK;
+        weir_error_keep(&news, weir_fail(WEIR_ERR_ABORTED, "rank %d failed: %s", comm->rank,
+                                         comm->failure.text));
+    }
+    if (!member->peer->process)
+        weir_network_insist_on_room(member->peer->group->network);
+    const weir_status_t status =
+        weir_peer_send(member->peer, &head, sizeof head, &news, sizeof news);
+    member->has_missed_abort = status == WEIR_ERR_NO_MEMORY;
+    if (!member->has_missed_abort)
+        weir_progress_check(status);
+    weir_comm_wake(comm, rank);
+}
+
+void weir_comm_fail(weir_comm_t *comm, weir_status_t status)
+{
+    if (!weir_comm_is_open(comm))
+        return;
+    weir_comm_fail_locally(comm, status);
+    for (int rank = 0; rank < comm->size; rank++)
+        tell_of_abort(comm, rank);
+    weir_error_raise(&comm->failure);
+}
+
+void weir_comm_fail_all(weir_status_t status)
+{
+    weir_error_t error = {0};
+    weir_error_keep(&error, status);
+    weir_list_for_each (link, weir_comms())
+        weir_comm_fail(weir_container_of(link, weir_comm_t, link), weir_error_raise(&error));
+    weir_error_raise(&error);
+}
+
+weir_status_t weir_comm_abort(weir_comm_t *comm)
+{
+    WEIR_REQUIRE_POINTER(comm);
+    weir_progress_lock();
+    weir_comm_fail(comm, weir_fail(WEIR_ERR_ABORTED, "rank %d aborted communicator %s", comm->rank,
+                                   comm->name));
+    weir_progress_unlock();
+    return WEIR_OK;
+}
+
+weir_status_t weir_comm_error(weir_comm_t *comm)
+{
+    WEIR_REQUIRE_POINTER(comm);
+    weir_progress_lock();
+    weir_progress_poll();
+    weir_status_t status = comm->failure.status != WEIR_OK ? weir_error_raise(&comm->failure)
+                                                           : weir_error_take(&comm->late_error);
+    weir_progress_unlock();
+    return status;
+}
+
+/* Afterwards --------------------------------------------------------------------------------- */
+
+bool weir_comm_has_aborted_kernels(const weir_comm_t *comm)
+{
+    weir_list_for_each (link, &comm->requests) {
+        const weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
+        if (request->is_quarantined && request->op.gpu)
+            return true;
+    }
+    return false;
+}
+
+void weir_comm_end_quarantine(weir_comm_t *comm)
+{
+    weir_list_for_each (link, &comm->requests)
+        weir_request_end_quarantine(weir_container_of(link, weir_request_t, comm_link));
+}
+
+/* Nothing tells when an enqueued kernel has run, so a rank that has one stops only by closing. */
+static bool has_just_stopped(const weir_comm_t *comm)
+{
+    return !comm->has_told_stopped && !comm->is_destroyed && !comm->incomplete &&
+           !weir_comm_has_aborted_kernels(comm);
+}
+
+void weir_comm_follow_up_abort(weir_comm_t *comm)
+{
+    const bool tells_stopped = has_just_stopped(comm);
+    bool all_have_stopped = true;
+    comm->has_told_stopped |= tells_stopped;
+    for (int rank = 0; rank < comm->size; rank++) {
+        const weir_member_t *member = &comm->members[rank];
+        const weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_STOPPED, 0);
+        if (member->has_missed_abort)
+            tell_of_abort(comm, rank);
+        if (tells_stopped && member->peer->process)
+            weir_comm_tell(comm, rank, &head, sizeof head, NULL, 0);
+        all_have_stopped &= !member->peer->process || member->has_stopped;
+    }
+    if (all_have_stopped)
+        weir_comm_end_quarantine(comm);
+}

@@ -1,0 +1,261 @@
+/* Finding and destroying communicators. */
+#include "comm/comm.h"
+
+#include "base/log.h"
+#include "comm/child.h"
+#include "p2p/match.h"
+#include "p2p/request.h"
+
+#include <stdlib.h>
+
+/* A context is a slot below a count of its uses, so a late message never finds a new owner. */
+enum { SLOT_BITS = 15, SLOTS = 1 << SLOT_BITS };
+
+static weir_comm_t *slots[SLOTS];
+static uint32_t last_context;
+static weir_link_t comms;
+static bool is_winding_up, is_disconnected;
+
+weir_status_t weir_comm_register(weir_comm_t *comm)
+{
+    weir_progress_lock();
+    for (int tried = 0; tried < SLOTS && !weir_link_is_listed(&comm->link); tried++) {
+        comm->context = ++last_context;
+        if (!slots[comm->context % SLOTS]) {
+            slots[comm->context % SLOTS] = comm;
+            weir_list_append(&comms, &comm->link);
+            weir_progress_count_comms(1);
+        }
+    }
+    bool is_registered = weir_link_is_listed(&comm->link);
+    weir_progress_unlock();
+    return is_registered
+               ? WEIR_OK
+               : weir_fail(WEIR_ERR_LIMIT, "a process can have at most %d communicators at once",
+                           SLOTS / 2);
+}
+
+static void leave_registry(weir_comm_t *comm)
+{
+    if (weir_link_is_listed(&comm->link))
+        slots[comm->context % SLOTS] = NULL;
+    weir_list_remove(&comm->link);
+}
+
+void weir_comm_unregister(weir_comm_t *comm)
+{
+    weir_progress_lock();
+    if (weir_link_is_listed(&comm->link))
+        weir_progress_count_comms(-1);
+    leave_registry(comm);
+    weir_progress_unlock();
+}
+
+const weir_link_t *weir_comms(void)
+{
+    return &comms;
+}
+
+weir_comm_t *weir_comm_of_context(uint32_t context)
+{
+    weir_comm_t *comm = slots[context % SLOTS];
+    return comm && comm->context == context ? comm : NULL;
+}
+
+weir_status_t weir_comm_rank(const weir_comm_t *comm, int *rank)
+{
+    WEIR_REQUIRE_POINTER(comm);
+    WEIR_REQUIRE_POINTER(rank);
+    *rank = comm->rank;
+    return WEIR_OK;
+}
+
+weir_status_t weir_comm_size(const weir_comm_t *comm, int *size)
+{
+    WEIR_REQUIRE_POINTER(comm);
+    WEIR_REQUIRE_POINTER(size);
+    *size = comm->size;
+    return WEIR_OK;
+}
+
+weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, int peer, int tag,
+                                 bool allows_wildcards)
+{
+    if (!comm)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: comm is NULL", function);
+    if (!allows_wildcards && (peer == WEIR_ANY_SOURCE || tag == WEIR_ANY_TAG))
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is %d, a wildcard, which only a receive takes",
+                         function, tag == WEIR_ANY_TAG ? "tag" : "peer",
+                         tag == WEIR_ANY_TAG ? tag : peer);
+    if ((peer < 0 || peer >= comm->size) && peer != WEIR_ANY_SOURCE && peer != WEIR_PROC_NULL)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: peer is %d, but communicator %s has ranks 0 to %d",
+                         function, peer, comm->name, comm->size - 1);
+    if (tag < 0 && tag != WEIR_ANY_TAG)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: tag is %d, but tags are not negative", function,
+                         tag);
+    return WEIR_OK;
+}
+
+/* Destroying --------------------------------------------------------------------------------- */
+
+void weir_comm_collect(weir_comm_t *comm)
+{
+    if (!weir_link_is_listed(&comm->link) && weir_list_is_empty(&comm->requests))
+        free(comm);
+}
+
+static void retire(weir_comm_t *comm)
+{
+    weir_comm_end_quarantine(comm);
+    weir_children_retire(comm);
+    leave_registry(comm);
+    weir_comm_collect(comm);
+}
+
+void weir_comm_closed_by(weir_comm_t *comm, int rank)
+{
+    weir_member_t *member = &comm->members[rank];
+    if (member->has_closed)
+        return;
+    member->has_closed = member->has_stopped = true;
+    if (--comm->open_local_ranks == 0)
+        retire(comm);
+}
+
+static bool is_idle(void *comm)
+{
+    return ((weir_comm_t *)comm)->incomplete == 0;
+}
+
+static void close_comm(weir_comm_t *comm)
+{
+    comm->is_destroyed = true;
+    weir_progress_count_comms(-1);
+    weir_match_discard(comm);
+    weir_list_for_each (link, &comm->requests) {
+        weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
+        if (request->is_unawaited) {
+            weir_request_mark_awaited(request, NULL);
+            weir_request_release(request);
+        }
+    }
+    if (is_disconnected) {
+        retire(comm);
+        return;
+    }
+    for (int rank = 0; rank < comm->size; rank++) {
+        weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_CLOSED, 0);
+        if (comm->members[rank].peer->process)
+            weir_comm_tell(comm, rank, &head, sizeof head, NULL, 0);
+    }
+    weir_progress_poll();
+}
+
+static weir_status_t check_unused(const weir_comm_t *comm)
+{
+    if (comm->paired->objects)
+        return weir_fail(WEIR_ERR_STATE,
+                         "weir_comm_destroy: communicator %s still has %u plans or windows",
+                         comm->name, comm->paired->objects);
+    if (comm->unawaited && weir_comm_is_open(comm))
+        return weir_fail(WEIR_ERR_STATE,
+                         "weir_comm_destroy: %zu requests of communicator %s have not been "
+                         "awaited; wait for them, or abort it",
+                         comm->unawaited, comm->name);
+    return WEIR_OK;
+}
+
+static void drain_and_close(weir_comm_t *comm)
+{
+    weir_comm_t *internal = comm->paired;
+    weir_children_drain(internal);
+    weir_progress_wait(is_idle, internal);
+    weir_progress_wait(is_idle, comm);
+    /* Kernels that were enqueued before an abort still run, and may still move data. */
+    if (weir_comm_has_aborted_kernels(comm) || weir_comm_has_aborted_kernels(internal)) {
+        weir_progress_unlock();
+        weir_gpu_sync_all();
+        weir_progress_lock();
+    }
+    comm->paired = internal->paired = NULL;
+    close_comm(internal);
+    close_comm(comm);
+}
+
+weir_status_t weir_comm_destroy(weir_comm_t *comm)
+{
+    WEIR_REQUIRE_POINTER(comm);
+    weir_progress_lock();
+    weir_status_t status = check_unused(comm);
+    if (status == WEIR_OK)
+        drain_and_close(comm);
+    weir_progress_unlock();
+    return status;
+}
+
+/* Finalising --------------------------------------------------------------------------------- */
+
+/* A stream passes a send once its kernel is done, when the CPU may still have to pass it on. */
+static bool has_sent_all(void *unused)
+{
+    (void)unused;
+    weir_list_for_each (link, &comms) {
+        const weir_comm_t *comm = weir_container_of(link, weir_comm_t, link);
+        if (weir_children_are_sending(comm))
+            return false;
+        weir_list_for_each (internal, &comm->requests) {
+            const weir_request_t *request = weir_container_of(internal, weir_request_t, comm_link);
+            if (!request->is_complete && weir_request_is_settled(request))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool all_are_idle(void *unused)
+{
+    (void)unused;
+    weir_list_for_each (link, &comms)
+        if (!is_idle(weir_container_of(link, weir_comm_t, link)))
+            return false;
+    return true;
+}
+
+bool weir_comms_are_winding_up(void)
+{
+    return is_winding_up;
+}
+
+void weir_comms_wind_up(void)
+{
+    weir_progress_lock();
+    is_winding_up = true;
+    weir_progress_wait(has_sent_all, NULL);
+    weir_list_for_each (link, &comms) {
+        weir_comm_t *comm = weir_container_of(link, weir_comm_t, link);
+        weir_status_t status =
+            weir_fail(WEIR_ERR_STATE,
+                      "MPI_Finalize was called with %zu operations unfinished on "
+                      "communicator %s",
+                      comm->incomplete, comm->name);
+        if (comm->incomplete && weir_comm_is_open(comm)) {
+            weir_log(WEIR_LOG_WARN, "%s", weir_last_error());
+            weir_comm_fail(comm, status);
+        }
+        weir_comm_fail_locally(comm, weir_fail(WEIR_ERR_STATE, "MPI_Finalize has been called"));
+    }
+    weir_progress_wait(all_are_idle, NULL);
+    weir_progress_unlock();
+}
+
+void weir_comms_disconnect(void)
+{
+    weir_progress_lock();
+    is_disconnected = true;
+    weir_list_for_each (link, &comms) {
+        weir_comm_t *comm = weir_container_of(link, weir_comm_t, link);
+        if (comm->is_destroyed)
+            retire(comm);
+    }
+    weir_progress_unlock();
+}

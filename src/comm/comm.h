@@ -1,0 +1,117 @@
+/* Communicators. The engine's lock guards all but the fields that creation fixes. */
+#ifndef WEIR_COMM_COMM_H
+#define WEIR_COMM_COMM_H
+
+#include "p2p/wire.h"
+#include "progress/progress.h"
+
+enum { WEIR_PATTERNS = 4 }; /* a receive names its source or not, and its tag or not */
+
+typedef struct {
+    weir_peer_t *peer;
+    uint32_t context;
+    int world_rank; /* for the profile; MPI_UNDEFINED outside MPI_COMM_WORLD */
+    bool has_missed_message, has_missed_abort;
+    bool has_stopped; /* in this node: it touches nothing that the abort cut short */
+    bool has_closed;  /* in this node: it has destroyed the communicator */
+} weir_member_t;
+
+struct weir_comm {
+    int rank, size;
+    uint32_t context;
+    weir_member_t *members;
+    char name[64];
+
+    weir_link_t link, requests;
+    size_t unawaited, incomplete;
+    weir_error_t failure, late_error;
+    bool is_destroyed, has_told_stopped;
+    int open_local_ranks; /* until they close it, they may write to its rings and tickets */
+
+    /* Plans, windows and collectives talk on an inner communicator, out of the program's sight. The
+     * two are each other's sibling, and fail together. */
+    weir_comm_t *paired;
+    bool is_internal;
+    weir_link_t children, early_ams; /* of the inner one; the notes await their attachment */
+    uint32_t last_am_id;
+    unsigned objects; /* plans and windows */
+
+    /* The MPI's blocking collective that libweir-mpi is in, for the watchdog. No lock. */
+    _Atomic(const char *) mpi_call, barrier_stands_for;
+    atomic_uint_fast64_t mpi_call_since;
+
+    /* The matcher's. */
+    size_t posted[WEIR_PATTERNS], unexpected;
+    weir_link_t untriggered; /* unexpected sends of this node whose ticket is to be watched */
+    weir_progress_cb_t
+        deferred_match; /* active while a receive and a send fit but may not match yet */
+};
+
+static inline bool weir_comm_is_open(const weir_comm_t *comm)
+{
+    return comm->failure.status == WEIR_OK && !comm->is_destroyed;
+}
+
+static inline weir_wire_t weir_wire_head(const weir_comm_t *comm, int to, weir_wire_kind_t kind,
+                                         int tag)
+{
+    return (weir_wire_t){kind, comm->members[to].context, comm->rank, tag};
+}
+
+/* A failure to send is a failure of the engine. Until that has aborted the communicator, nothing
+ * may follow the lost message, or it would be taken for it. */
+static inline void weir_comm_tell(const weir_comm_t *comm, int to, const void *head,
+                                  size_t head_bytes, const void *body, size_t body_bytes)
+{
+    weir_member_t *member = &comm->members[to];
+    if (member->has_missed_message && weir_comm_is_open(comm))
+        return;
+    const weir_status_t status = weir_peer_send(member->peer, head, head_bytes, body, body_bytes);
+    if (status == WEIR_OK)
+        return;
+    member->has_missed_message = true;
+    weir_progress_check(status);
+}
+
+/* Checks those arguments of `function`. Without the lock, as are the next three. */
+weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, int peer, int tag,
+                                 bool allows_wildcards);
+
+/* A cheaper weir_comm_create. Fails on all ranks unless the channel has them. */
+weir_status_t weir_comm_derive(weir_peer_group_t *group, MPI_Comm mpi, weir_comm_t **comm);
+
+weir_status_t weir_comm_register(weir_comm_t *comm);
+void weir_comm_unregister(weir_comm_t *comm);
+
+const weir_link_t *weir_comms(void);
+weir_comm_t *weir_comm_of_context(uint32_t context);
+
+/* Aborts with `status` and this thread's error text, on all ranks or on this one. */
+void weir_comm_fail(weir_comm_t *comm, weir_status_t status);
+void weir_comm_fail_locally(weir_comm_t *comm, weir_status_t status);
+void weir_comm_fail_all(weir_status_t status);
+
+static inline void weir_comm_check(weir_comm_t *comm, weir_status_t status)
+{
+    if (status != WEIR_OK)
+        weir_comm_fail(comm, status);
+}
+
+bool weir_comm_has_aborted_kernels(const weir_comm_t *comm);
+void weir_comm_end_quarantine(weir_comm_t *comm);
+
+/* Now and then, once it has failed. */
+void weir_comm_follow_up_abort(weir_comm_t *comm);
+
+/* A rank of the node has destroyed it, or is gone. That may free it. */
+void weir_comm_closed_by(weir_comm_t *comm, int rank);
+
+/* Frees a destroyed communicator once nothing refers to it. */
+void weir_comm_collect(weir_comm_t *comm);
+
+/* At MPI_Finalize: before the channels go, and after. */
+void weir_comms_wind_up(void);
+void weir_comms_disconnect(void);
+bool weir_comms_are_winding_up(void);
+
+#endif

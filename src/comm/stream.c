@@ -1,0 +1,171 @@
+#include "comm/stream.h"
+
+#include "base/settings.h"
+#include "gpu/occupancy.h"
+#include "profile/profile.h"
+
+#include <stdlib.h>
+
+static bool poll_triggers(weir_progress_cb_t *cb)
+{
+    weir_stream_t *stream = weir_container_of(cb, weir_stream_t, trigger_cb);
+    weir_list_for_each (link, &stream->triggers) {
+        weir_trigger_t *trigger = weir_container_of(link, weir_trigger_t, link);
+        if (weir_op_slot_is_triggered(weir_own_process(), trigger->handle))
+            weir_stream_drop_trigger(trigger);
+        else if (!stream->queue.is_per_thread)
+            break;
+    }
+    if (weir_list_is_empty(&stream->triggers)) {
+        weir_list_remove(&cb->link);
+        weir_stream_release(stream);
+    }
+    return false;
+}
+
+void weir_stream_add_trigger(weir_stream_t *stream, weir_trigger_t *trigger)
+{
+    stream->holders += !weir_link_is_listed(&stream->trigger_cb.link);
+    weir_list_append(&stream->triggers, &trigger->link);
+    weir_progress_cb_add(&stream->trigger_cb);
+}
+
+void weir_stream_drop_trigger(weir_trigger_t *trigger)
+{
+    if (!weir_link_is_listed(&trigger->link))
+        return;
+    weir_list_remove(&trigger->link);
+    trigger->on_triggered(trigger);
+}
+
+void weir_stream_release(weir_stream_t *stream)
+{
+    if (--stream->holders)
+        return;
+    if (stream->gpu) /* only now, as its kernels may outlast weir_stream_destroy */
+        weir_occupancy_leave(stream->gpu, &stream->queue);
+    pthread_mutex_destroy(&stream->calls);
+    free(stream);
+}
+
+static weir_status_t adopt_queue(weir_queue_t *queue, weir_stream_t **stream)
+{
+    static atomic_uint last_id;
+    weir_gpu_t *gpu = NULL;
+    weir_status_t status = queue->device ? weir_gpu_open(queue->device, &gpu) : WEIR_OK;
+    *stream = status == WEIR_OK ? calloc(1, sizeof **stream) : NULL;
+    if (!*stream) {
+        queue->ops->destroy(queue);
+        return status == WEIR_OK ? weir_fail_memory("a stream") : status;
+    }
+    **stream = (weir_stream_t){.queue = *queue,
+                               .gpu = gpu,
+                               .id = queue->is_per_thread ? 0 : ++last_id,
+                               .holders = 1,
+                               .trigger_cb.poll = poll_triggers};
+    (*stream)->queue.is_programs = true;
+    if (gpu)
+        gpu->has_streams = true;
+    pthread_mutex_init(&(*stream)->calls, NULL);
+    return WEIR_OK;
+}
+
+weir_status_t weir_stream_from_cuda(struct CUstream_st *cuda, weir_stream_t **stream)
+{
+    WEIR_REQUIRE_POINTER(stream);
+    *stream = NULL;
+    WEIR_TRY(weir_gpu_prepare());
+    const weir_device_ops_t *ops = weir_accelerator() ? weir_accelerator() : weir_cuda_ops();
+    if (!ops)
+        return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: %s", __func__, weir_last_error());
+    weir_queue_t queue;
+    WEIR_TRY(ops->wrap_queue(cuda, &queue));
+    return adopt_queue(&queue, stream);
+}
+
+weir_status_t weir_stream_create_host(weir_stream_t **stream)
+{
+    WEIR_REQUIRE_POINTER(stream);
+    *stream = NULL;
+    WEIR_TRY(weir_gpu_prepare());
+    weir_queue_t queue;
+    if (weir_settings.unkind) {
+        weir_device_t *device = NULL;
+        WEIR_TRY(weir_accelerator()->find(NULL, &device));
+        WEIR_TRY(weir_accelerator()->create_queue(device, &queue));
+    } else {
+        WEIR_TRY(weir_host_queue_create(&queue));
+    }
+    return adopt_queue(&queue, stream);
+}
+
+weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *stream,
+                                           weir_stream_t **actual)
+{
+    if (!stream)
+        return weir_fail(
+            WEIR_ERR_ARGUMENT,
+            "%s: stream is NULL; pass WEIR_NOW to act at once, or wrap CUDA's stream 0 "
+            "with weir_stream_from_cuda",
+            function);
+    *actual = stream == WEIR_NOW ? NULL : stream;
+    if (*actual && stream->gpu && weir_settings.cuda_aware_mpi)
+        return weir_fail(WEIR_ERR_UNSUPPORTED,
+                         "%s: stream is a CUDA stream, but WEIR_CUDA_AWARE_MPI=1 is for WEIR_NOW "
+                         "alone: the MPI's CUDA calls could block behind a waiting stream",
+                         function);
+    return WEIR_OK;
+}
+
+weir_status_t weir_stream_check(const char *function, weir_stream_t *stream, weir_stream_t **actual)
+{
+    WEIR_TRY(weir_stream_check_capturable(function, stream, actual));
+    bool is_capturing = false;
+    if (*actual && stream->gpu)
+        WEIR_TRY(stream->queue.ops->is_capturing(&stream->queue, &is_capturing));
+    if (is_capturing)
+        return weir_fail(WEIR_ERR_UNSUPPORTED,
+                         "%s: stream is being captured, and a message is matched only once; "
+                         "use a plan (weir_plan_create), or enqueue it outside the graph",
+                         function);
+    return WEIR_OK;
+}
+
+weir_status_t weir_stream_call(weir_stream_t *stream, void (*fn)(void *), void *arg)
+{
+    WEIR_REQUIRE_POINTER(stream);
+    WEIR_REQUIRE_POINTER(fn);
+    if (stream != WEIR_NOW)
+        return stream->queue.ops->call(&stream->queue, fn, arg);
+    fn(arg);
+    return WEIR_OK;
+}
+
+weir_status_t weir_stream_sync(weir_stream_t *stream)
+{
+    WEIR_REQUIRE_POINTER(stream);
+    if (stream == WEIR_NOW)
+        return WEIR_OK;
+    const uint64_t began = weir_profile_clock();
+    WEIR_TRY(stream->queue.ops->sync(&stream->queue));
+    weir_progress_lock();
+    weir_progress_poll();
+    weir_status_t status = weir_error_take(&stream->late_error);
+    weir_progress_unlock();
+    weir_profile_count_since(began, (weir_sample_t){.operation = __func__});
+    return status;
+}
+
+weir_status_t weir_stream_destroy(weir_stream_t *stream)
+{
+    WEIR_REQUIRE_POINTER(stream);
+    if (stream == WEIR_NOW)
+        return WEIR_OK;
+    stream->queue.ops->destroy(&stream->queue);
+    weir_progress_lock();
+    weir_progress_poll();
+    stream->is_destroyed = true;
+    weir_stream_release(stream);
+    weir_progress_unlock();
+    return WEIR_OK;
+}

@@ -1,0 +1,63 @@
+/* Streams: a device's queue, and what the CPU knows of how far it has come. */
+#ifndef WEIR_COMM_STREAM_H
+#define WEIR_COMM_STREAM_H
+
+#include "gpu/gpu.h"
+
+#include <pthread.h>
+
+/* A place in a GPU stream, whose ticket a kernel marks as reached. */
+typedef struct weir_trigger {
+    weir_link_t link;
+    weir_op_handle_t handle;
+    void (*on_triggered)(struct weir_trigger *trigger);
+} weir_trigger_t;
+
+struct weir_stream {
+    weir_queue_t queue;
+    weir_gpu_t *gpu; /* NULL if a worker thread runs it */
+    uint32_t id;
+    /* Held over a call, so that messages are matched in the order in which they are enqueued.
+     * Taken before the engine's lock. */
+    pthread_mutex_t calls;
+
+    /* Guarded by the engine's lock. */
+    unsigned holders;
+    bool is_destroyed;
+    weir_link_t triggers;
+    weir_progress_cb_t trigger_cb;
+    weir_error_t late_error;
+    uint64_t starts_enqueued, starts_triggered, moved_at; /* for the watchdog */
+};
+
+/* Checks the stream argument of `function`. Sets *actual to NULL for WEIR_NOW. */
+weir_status_t weir_stream_check(const char *function, weir_stream_t *stream,
+                                weir_stream_t **actual);
+
+/* The same for a call that may be captured in a graph. */
+weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *stream,
+                                           weir_stream_t **actual);
+
+/* Takes the stream's mutex, if it is not NULL, and the engine's lock. */
+static inline void weir_stream_begin_call(weir_stream_t *stream)
+{
+    if (stream)
+        pthread_mutex_lock(&stream->calls);
+    weir_progress_lock();
+}
+
+static inline void weir_stream_end_call(weir_stream_t *stream)
+{
+    weir_progress_unlock();
+    if (stream)
+        pthread_mutex_unlock(&stream->calls);
+}
+
+/* These want the engine's lock. */
+void weir_stream_release(weir_stream_t *stream);
+void weir_stream_add_trigger(weir_stream_t *stream, weir_trigger_t *trigger);
+
+/* After a failed launch: treats the marker as reached, since no kernel will say so. */
+void weir_stream_drop_trigger(weir_trigger_t *trigger);
+
+#endif

@@ -1,0 +1,269 @@
+#include "gpu/gpu.h"
+
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/sizes.h"
+#include "base/thread.h"
+#include "gpu/module.h"
+
+#include <pthread.h>
+#include <string.h>
+
+enum { MOST_ORDINALS = 64, WAITING_BLOCKS_A_PROCESSOR = 2 };
+
+static const weir_device_ops_t *accelerator;
+
+/* Serialises first uses. The progress thread never takes it. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static weir_gpu_t gpus[WEIR_MOST_GPUS];
+static _Atomic(weir_device_t *) primary_devices[MOST_ORDINALS];
+
+static weir_status_t prepare(void)
+{
+    WEIR_TRY(weir_settings_load());
+    WEIR_TRY(weir_segment_create());
+    accelerator = weir_settings.unkind ? weir_unkind_ops(weir_settings.unkind) : weir_cuda_ops();
+    return WEIR_OK;
+}
+
+weir_status_t weir_gpu_prepare(void)
+{
+    static weir_once_t once = WEIR_ONCE_INIT;
+    return weir_once(&once, prepare);
+}
+
+const weir_device_ops_t *weir_accelerator(void)
+{
+    return accelerator;
+}
+
+static unsigned gpu_count(const weir_process_t *process)
+{
+    return atomic_load_explicit(&weir_header_of(process)->gpu_count, memory_order_acquire);
+}
+
+static weir_gpu_t *find_gpu(const weir_device_t *device)
+{
+    for (unsigned i = 0, count = gpu_count(weir_own_process()); i < count; i++)
+        if (gpus[i].device == device)
+            return &gpus[i];
+    return NULL;
+}
+
+static void publish(const weir_gpu_t *gpu)
+{
+    weir_process_t *own = weir_own_process();
+    weir_segment_header_t *header = weir_header_of(own);
+    if (gpu->index == 0 && weir_settings.ipc) {
+        header->shares_dev_segment =
+            accelerator->ipc_export(gpu->device, gpu->dev_segment, &header->dev_segment) == WEIR_OK;
+        if (!header->shares_dev_segment)
+            weir_log(WEIR_LOG_INFO, "staging through the host, as GPU memory cannot be shared: %s",
+                     weir_last_error());
+    }
+    own->reach[gpu->index].segment = gpu->segment;
+    own->reach[gpu->index].dev_segment = gpu->index == 0 ? gpu->dev_segment : 0;
+    own->reach[gpu->index].dev_segment_tried = true;
+    memcpy(header->gpus[gpu->index].uuid, gpu->device->uuid, WEIR_UUID_BYTES);
+    atomic_store_explicit(&header->gpu_count, gpu->index + 1, memory_order_release);
+}
+
+static uint64_t dev_segment_id(const weir_gpu_t *gpu)
+{
+    weir_memory_t dev_segment = {0};
+    accelerator->classify((const void *)(uintptr_t)gpu->dev_segment, &dev_segment);
+    return dev_segment.id;
+}
+
+static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
+{
+    weir_process_t *own = weir_own_process();
+    unsigned index = gpu_count(own);
+    if (index == WEIR_MOST_GPUS)
+        return weir_fail(WEIR_ERR_LIMIT, "a process can use at most %d CUDA contexts with Weir",
+                         WEIR_MOST_GPUS);
+    weir_gpu_t *gpu = &gpus[index];
+    *gpu = (weir_gpu_t){.device = device, .index = index, .sharers = 1, .rivals = 1};
+    WEIR_TRY(accelerator->load(device, &weir_program));
+    WEIR_TRY(accelerator->pin(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
+    WEIR_TRY(accelerator->create_queue(device, &gpu->queue));
+    weir_status_t status =
+        accelerator->allocate(&gpu->queue, sizeof(weir_dev_segment_t), &gpu->dev_segment);
+    if (status != WEIR_OK) {
+        gpu->queue.ops->destroy(&gpu->queue);
+        return status;
+    }
+    gpu->dev_segment_id = dev_segment_id(gpu);
+    publish(gpu);
+    weir_log(WEIR_LOG_INFO, "using GPU %d, %s MPS", device->ordinal,
+             device->runs_processes_together ? "with" : "without");
+    *added = gpu;
+    return WEIR_OK;
+}
+
+weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu)
+{
+    *gpu = find_gpu(device);
+    if (*gpu)
+        return WEIR_OK;
+    pthread_mutex_lock(&mutex);
+    *gpu = find_gpu(device);
+    weir_status_t status = *gpu ? WEIR_OK : add_gpu(device, gpu);
+    pthread_mutex_unlock(&mutex);
+    return status;
+}
+
+/* A context keeps its handle through a reset, but the driver crashes on those of its kernels. Any
+ * allocation after that has a higher id than all before. */
+static weir_status_t check_for_reset(weir_gpu_t *gpu, uint64_t allocation)
+{
+    if (dev_segment_id(gpu) != gpu->dev_segment_id)
+        return weir_fail(WEIR_ERR_STATE,
+                         "GPU %d has been reset (cudaDeviceReset) since Weir began to use it",
+                         gpu->device->ordinal);
+    gpu->newest_allocation = allocation;
+    return WEIR_OK;
+}
+
+weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu)
+{
+    /* Finding a primary context retains it, which is done once. */
+    bool is_primary = !memory->context && (unsigned)memory->ordinal < MOST_ORDINALS;
+    weir_device_t *device = is_primary ? primary_devices[memory->ordinal] : NULL;
+    if (!device)
+        WEIR_TRY(accelerator->find(memory, &device));
+    if (is_primary)
+        primary_devices[memory->ordinal] = device;
+    WEIR_TRY(weir_gpu_open(device, gpu));
+    return memory->id > (*gpu)->newest_allocation ? check_for_reset(*gpu, memory->id) : WEIR_OK;
+}
+
+static bool has_untried_dev_segment(const weir_reach_t *reach, const weir_process_t *process)
+{
+    return !reach->dev_segment_tried && gpu_count(process) > 0;
+}
+
+static weir_status_t map_process(weir_gpu_t *gpu, weir_process_t *process, weir_reach_t *reach)
+{
+    uint64_t address = 0;
+    if (!reach->segment) {
+        WEIR_TRY(accelerator->pin(gpu->device, process->segment, WEIR_PINNED_BYTES, &address));
+        reach->segment = address;
+    }
+    if (!has_untried_dev_segment(reach, process))
+        return WEIR_OK;
+    const weir_segment_header_t *header = weir_header_of(process);
+    if (header->shares_dev_segment && weir_settings.ipc) {
+        if (accelerator->ipc_open(gpu->device, &header->dev_segment, &address) == WEIR_OK)
+            reach->dev_segment = address;
+        else
+            weir_log(WEIR_LOG_INFO,
+                     "staging through the host, as the GPU of process %d cannot be mapped: %s",
+                     process->key.pid, weir_last_error());
+    }
+    reach->dev_segment_tried = true;
+    return WEIR_OK;
+}
+
+weir_status_t weir_gpu_reach(weir_gpu_t *gpu, weir_process_t *process, weir_side_t *side)
+{
+    weir_reach_t *reach = &process->reach[gpu->index];
+    if (!reach->segment || has_untried_dev_segment(reach, process)) {
+        pthread_mutex_lock(&mutex);
+        weir_status_t status = map_process(gpu, process, reach);
+        pthread_mutex_unlock(&mutex);
+        WEIR_TRY(status);
+    }
+    weir_gpu_reach_as_mapped(gpu, process, side);
+    return WEIR_OK;
+}
+
+void weir_gpu_reach_as_mapped(const weir_gpu_t *gpu, const weir_process_t *process,
+                              weir_side_t *side)
+{
+    side->owner_segment = process->reach[gpu->index].segment;
+    side->owner_dev_segment = process->reach[gpu->index].dev_segment;
+}
+
+void weir_gpu_sync_all(void)
+{
+    for (unsigned i = 0, count = gpu_count(weir_own_process()); i < count; i++)
+        accelerator->sync(gpus[i].device);
+}
+
+static bool is_gpu_of(const weir_gpu_t *gpu, const weir_process_t *process, unsigned index)
+{
+    return memcmp(weir_header_of(process)->gpus[index].uuid, gpu->device->uuid, WEIR_UUID_BYTES) ==
+           0;
+}
+
+bool weir_gpu_holds_dev_segment_of(const weir_gpu_t *gpu, const weir_process_t *process)
+{
+    return gpu_count(process) > 0 && is_gpu_of(gpu, process, 0);
+}
+
+/* Peers may begin to use the GPU at any time, so this looks again on every call. */
+unsigned weir_gpu_count_sharers(weir_gpu_t *gpu)
+{
+    unsigned sharers = 0;
+    unsigned undecided = 0;
+    for (const weir_process_t *process = weir_process_first(); process; process = process->next) {
+        const unsigned count = gpu_count(process);
+        undecided += count == 0;
+        for (unsigned i = 0; i < count; i++)
+            sharers += is_gpu_of(gpu, process, i);
+    }
+    unsigned rivals = sharers + undecided;
+    if (weir_settings.ranks_per_node) /* the ranks of pretended nodes may be on this GPU too */
+        weir_list_for_each (link, weir_progress_groups())
+            rivals =
+                (unsigned)weir_max(rivals, weir_container_of(link, weir_peer_group_t, link)->size);
+    atomic_store_explicit(&gpu->rivals, gpu->device->runs_processes_together ? rivals : 1,
+                          memory_order_relaxed);
+    return gpu->sharers = sharers;
+}
+
+bool weir_gpu_spins(weir_gpu_t *gpu)
+{
+    weir_gpu_count_sharers(gpu);
+    if (weir_settings.gpu_wait != WEIR_GPU_WAIT_AUTO)
+        return weir_settings.gpu_wait == WEIR_GPU_WAIT_KERNEL;
+    return gpu->device->runs_processes_together || gpu->sharers == 1;
+}
+
+void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_process_t *owner,
+                         const weir_ipc_buffer_t *buffer)
+{
+    weir_progress_unlock();
+    weir_ipc_map(gpu->device, owner, buffer);
+    weir_progress_lock();
+}
+
+void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue)
+{
+    if (!weir_ipc_wants_trim() || gpu->enqueued_ops)
+        return;
+    weir_progress_unlock();
+    bool is_idle = !queue;
+    if (queue)
+        queue->ops->query(queue, &is_idle);
+    if (is_idle)
+        weir_ipc_trim(gpu->device);
+    weir_progress_lock();
+}
+
+unsigned weir_gpu_share_of_blocks(const weir_gpu_t *gpu, unsigned processes)
+{
+    return WAITING_BLOCKS_A_PROCESSOR * gpu->device->processors / processes;
+}
+
+unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu)
+{
+    unsigned together = gpu->device->runs_processes_together ? gpu->sharers : 1;
+    return (unsigned)weir_clamp(weir_gpu_share_of_blocks(gpu, together), 1, WEIR_MOST_SLOTS);
+}
+
+unsigned weir_blocks_that_may_wait(unsigned processors, unsigned sharers)
+{
+    return (unsigned)weir_max((processors - 1) / weir_max(sharers - 1, 1), 1);
+}

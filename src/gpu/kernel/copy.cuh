@@ -1,0 +1,109 @@
+/* Threads copy bytes with 16-byte accesses, however the two ends are aligned. */
+#ifndef WEIR_GPU_KERNEL_COPY_CUH
+#define WEIR_GPU_KERNEL_COPY_CUH
+
+#include <stdint.h>
+
+/* A block may split into groups, to make several copies side by side. */
+typedef struct {
+    unsigned index, count; /* of groups */
+    unsigned thread, threads;
+} weir_group_t;
+
+/* Groups are whole warps, and a block's threads are a power of two. */
+static __device__ __forceinline__ weir_group_t weir_group_for(unsigned copies)
+{
+    const unsigned halvings = copies > 1 ? 32 - __clz((int)copies - 1) : 0;
+    const unsigned threads = max(blockDim.x >> halvings, 32U);
+    const unsigned shift = __ffs((int)threads) - 1;
+    return {threadIdx.x >> shift, blockDim.x >> shift, threadIdx.x & (threads - 1), threads};
+}
+
+static __device__ __forceinline__ void weir_copy_bytes(char *to, const char *from, unsigned count,
+                                                       unsigned thread, unsigned threads)
+{
+    for (unsigned i = thread; i < count; i += threads)
+        to[i] = from[i];
+}
+
+/* Copies whole batches of DEPTH vectors a thread, all loaded before the first is stored. Returns
+ * where this thread goes on. */
+template <int DEPTH>
+static __device__ __forceinline__ uint64_t weir_copy_batches(uint4 *to, const uint4 *from,
+                                                             uint64_t next, uint64_t count,
+                                                             unsigned stride)
+{
+    /* NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): a stride is one block */
+    for (; next + (DEPTH - 1) * stride < count; next += DEPTH * stride) {
+        uint4 held[DEPTH];
+#pragma unroll
+        for (int i = 0; i < DEPTH; i++)
+            held[i] = __ldcg(from + next + i * stride);
+#pragma unroll
+        for (int i = 0; i < DEPTH; i++)
+            __stcg(to + next + i * stride, held[i]);
+    }
+    /* NOLINTEND(bugprone-implicit-widening-of-multiplication-result) */
+    return next;
+}
+
+/* The 16 bytes that start `skip` bytes into the pair. */
+static __device__ __forceinline__ uint4 weir_shift_vectors(uint4 low, uint4 high, unsigned skip)
+{
+    if (skip & 8) {
+        low = make_uint4(low.z, low.w, high.x, high.y);
+        high = make_uint4(high.z, high.w, 0, 0);
+    }
+    if (skip & 4) {
+        low = make_uint4(low.y, low.z, low.w, high.x);
+        high.x = high.y;
+    }
+    const unsigned bits = skip % 4 * 8;
+    return make_uint4(__funnelshift_r(low.x, low.y, bits), __funnelshift_r(low.y, low.z, bits),
+                      __funnelshift_r(low.z, low.w, bits), __funnelshift_r(low.w, high.x, bits));
+}
+
+static __device__ __noinline__ void weir_threads_copy(void *target, const void *source,
+                                                      uint64_t bytes, unsigned thread,
+                                                      unsigned threads)
+{
+    char *to = (char *)target;
+    const char *from = (const char *)source;
+    const unsigned skip = (unsigned)(from - to) % 16;
+    /* Shifting reads the vectors on both sides, which a margin keeps inside the source. */
+    const unsigned margin = skip ? 16 : 0;
+    const unsigned head = (unsigned)(-(uintptr_t)to % 16) + margin;
+    if (bytes < head + margin + 16) {
+        weir_copy_bytes(to, from, (unsigned)bytes, thread, threads);
+        return;
+    }
+    const uint64_t vectors = (bytes - head - margin) / 16;
+    uint4 *to_vectors = (uint4 *)(to + head);
+    const uint4 *from_vectors = (const uint4 *)(from + head - skip);
+    if (skip) {
+#pragma unroll 2
+        for (uint64_t i = thread; i < vectors; i += threads)
+            to_vectors[i] = weir_shift_vectors(from_vectors[i], from_vectors[i + 1], skip);
+    } else {
+        uint64_t next = weir_copy_batches<8>(to_vectors, from_vectors, thread, vectors, threads);
+        next = weir_copy_batches<4>(to_vectors, from_vectors, next, vectors, threads);
+        next = weir_copy_batches<2>(to_vectors, from_vectors, next, vectors, threads);
+        weir_copy_batches<1>(to_vectors, from_vectors, next, vectors, threads);
+    }
+    const uint64_t tail = head + vectors * 16;
+    weir_copy_bytes(to, from, head, thread, threads);
+    weir_copy_bytes(to + tail, from + tail, (unsigned)(bytes - tail), thread, threads);
+}
+
+static __device__ __forceinline__ void weir_block_copy(void *to, const void *from, uint64_t bytes)
+{
+    weir_threads_copy(to, from, bytes, threadIdx.x, blockDim.x);
+}
+
+static __device__ __forceinline__ void weir_group_copy(void *to, const void *from, uint64_t bytes,
+                                                       weir_group_t group)
+{
+    weir_threads_copy(to, from, bytes, group.thread, group.threads);
+}
+
+#endif

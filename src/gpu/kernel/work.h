@@ -1,0 +1,288 @@
+/*
+ * One block of a kernel advances one job.
+ *
+ * Blocks keep nothing between visits: they claim each chunk in the job's twin before they move it.
+ * So any block of any kernel can advance any job, and none depends on another being resident.
+ * Every function here is called by the whole block and returns the same in all its threads.
+ */
+#ifndef WEIR_GPU_KERNEL_WORK_H
+#define WEIR_GPU_KERNEL_WORK_H
+
+#include "gpu/kernel/protocol.h"
+
+enum { WEIR_STALL_NS = 10 * 1000 };
+#define WEIR_NOBODY UINT32_MAX
+
+typedef enum { WEIR_IDLE, WEIR_MOVED, WEIR_FINISHED } weir_outcome_t;
+
+/* In the block's shared memory. */
+typedef struct {
+    weir_launch_header_t header;
+    weir_work_t works[WEIR_MOST_WORKS];
+    weir_work_t other;
+    uint64_t scratch[WEIR_LL_BYTES / 8];
+    uint64_t round;
+    uint32_t slot, elected;
+    bool took_over; /* that lane is another block's */
+    uint32_t open[WEIR_OPEN_WORDS];
+} weir_block_t;
+
+typedef struct {
+    unsigned block, blocks;
+    bool stalled; /* block 0, idle for a while: take on any lane, and look for an abort */
+    bool stays;   /* until the job is finished, not just until its own lanes are taken */
+} weir_visit_t;
+
+WEIR_SHARED_CODE weir_op_slot_t *weir_work_op_slot(const weir_block_t *self,
+                                                   const weir_work_t *work)
+{
+    return &weir_segment_at(self->header.segment)->op_slots[work->op_slot];
+}
+
+WEIR_SHARED_CODE weir_op_dev_state_t *weir_work_dev_state(const weir_block_t *self,
+                                                          const weir_work_t *work)
+{
+    return &weir_dev_segment_at(self->header.dev_segment)->dev_states[work->op_slot];
+}
+
+WEIR_SHARED_CODE bool weir_work_sees(const weir_work_t *work, const uint64_t *word)
+{
+    return weir_block_sees(word, work->generation);
+}
+
+/* Scouting ----------------------------------------------------------------------------------- */
+
+/* Reads of one line of host memory take turns, at 2 us each. So one block reads the ticket, and the
+ * others hear of it in the twin. */
+
+WEIR_SHARED_CODE bool weir_work_fetch_desc(weir_block_t *self, weir_work_t *work)
+{
+    return work->desc.proto != WEIR_PROTO_NONE ||
+           weir_fetch_descriptor(&work->desc, weir_work_op_slot(self, work)->desc, work->generation,
+                                 self->scratch);
+}
+
+WEIR_SHARED_CODE bool weir_work_look(weir_block_t *self, weir_work_t *work, bool tells)
+{
+    weir_op_dev_state_t *dev_state = weir_work_dev_state(self, work);
+    bool found = weir_work_fetch_desc(self, work) &&
+                 (!(work->flags & WEIR_WORK_CHECK_TRIGGER) ||
+                  weir_work_sees(work, &weir_work_op_slot(self, work)->triggered));
+    if (tells && found) {
+        if (work->flags & WEIR_WORK_CHECK_TRIGGER)
+            weir_fence(true);
+        weir_ll_write(dev_state->desc, &work->desc, sizeof work->desc, work->generation);
+    } else if (tells && weir_is_leader()) {
+        weir_store(&dev_state->desc_is_missing, work->generation);
+    }
+    return found;
+}
+
+/* A kernel that starts a job may not linger, so it waits for the outcome of the first look. */
+WEIR_SHARED_CODE bool weir_work_listen(weir_block_t *self, weir_work_t *work)
+{
+    const weir_op_dev_state_t *dev_state = weir_work_dev_state(self, work);
+    const uint64_t start = weir_block_clock();
+    while (!weir_fetch_descriptor(&work->desc, dev_state->desc, work->generation, self->scratch))
+        if (!(work->flags & WEIR_WORK_START) || weir_work_sees(work, &dev_state->desc_is_missing) ||
+            weir_block_any(weir_block_clock() - start > WEIR_STALL_NS))
+            return false;
+    if (work->flags & WEIR_WORK_CHECK_TRIGGER)
+        weir_fence(true);
+    return true;
+}
+
+/* Returns whether the job is reached and has its order, which a CPU may deliver at any time. */
+WEIR_SHARED_CODE bool weir_work_get_desc(weir_block_t *self, weir_work_t *work, weir_visit_t visit)
+{
+    if (work->flags & (WEIR_WORK_HAS_DESC | WEIR_WORK_POLL_ONLY))
+        return work->flags & WEIR_WORK_HAS_DESC;
+    bool looks = visit.stalled || visit.block == work->first_block;
+    if (looks ? !weir_work_look(self, work, visit.blocks > 1) : !weir_work_listen(self, work))
+        return false;
+    weir_block_sync();
+    if (weir_is_leader())
+        work->flags |= WEIR_WORK_HAS_DESC;
+    weir_block_sync();
+    return true;
+}
+
+/* Claims ------------------------------------------------------------------------------------- */
+
+/* Past every real round if a later job has the ticket. */
+WEIR_SHARED_CODE uint64_t weir_next_round(const weir_block_t *self, const weir_work_t *work,
+                                          unsigned slot)
+{
+    uint64_t claim = weir_load(&weir_work_dev_state(self, work)->claims[slot]);
+    uint64_t first = work->generation << WEIR_ROUND_BITS;
+    return claim > first ? claim - first : 0;
+}
+
+WEIR_SHARED_CODE bool weir_round_exists(const weir_xfer_desc_t *desc, unsigned slot, uint64_t round)
+{
+    if (desc->proto == WEIR_PROTO_EXPOSE)
+        return round < 2; /* lend the buffer, then take it back */
+    return round >> WEIR_ROUND_BITS == 0 && weir_chunk_exists(desc, slot, round);
+}
+
+WEIR_SHARED_CODE bool weir_claim_round(weir_block_t *self, const weir_work_t *work, unsigned slot,
+                                       uint64_t round)
+{
+    uint64_t claim = (work->generation << WEIR_ROUND_BITS) + round + 1;
+    return weir_fetch_max(&weir_work_dev_state(self, work)->claims[slot], claim) < claim;
+}
+
+/* MOVED, with the lane and the round in `self`, if the block has won a chunk. FINISHED if the lanes
+ * that it may take have none left. */
+WEIR_SHARED_CODE weir_outcome_t weir_work_claim(weir_block_t *self, const weir_work_t *work,
+                                                weir_visit_t visit)
+{
+    const unsigned slots = work->desc.slots;
+    const unsigned own = (visit.block + visit.blocks - work->first_block) % visit.blocks;
+    const unsigned stride = visit.stalled ? 1 : visit.blocks;
+    const unsigned count = visit.stalled ? slots : (slots + stride - 1 - own) / stride;
+    bool has_more = false;
+    uint32_t choice = WEIR_NOBODY;
+    unsigned slot = 0;
+    uint64_t round = 0;
+    WEIR_FOR_THREADS (i, count) {
+        slot = (own + i * stride) % slots;
+        round = weir_next_round(self, work, slot);
+        uint64_t flag = weir_slot_poll(&work->side, &work->desc, slot);
+        if (!weir_round_exists(&work->desc, slot, round))
+            continue;
+        has_more = true;
+        if (weir_round_is_allowed(&work->side, &work->desc, round, flag)) {
+            choice = i; /* the lowest wins, so its own lane comes first */
+            weir_block_lower(&self->elected, choice);
+            break;
+        }
+    }
+    if (!weir_block_any(has_more))
+        return WEIR_FINISHED;
+    const uint32_t elected = self->elected;
+    bool won = false;
+    if (choice != WEIR_NOBODY && choice == elected) {
+        won = weir_claim_round(self, work, slot, round);
+        self->slot = slot;
+        self->round = round;
+        self->took_over = choice * stride % visit.blocks != 0;
+    }
+    won = weir_block_any(won);
+    if (weir_is_leader())
+        self->elected = WEIR_NOBODY;
+    weir_block_sync();
+    return won ? WEIR_MOVED : WEIR_IDLE;
+}
+
+/* Moving ------------------------------------------------------------------------------------- */
+
+/* The leader's. `done` lets the CPU reuse the ticket and the ring, and may hand it the data. */
+WEIR_SHARED_CODE void weir_work_finish(weir_block_t *self, const weir_work_t *work)
+{
+    const uint16_t in_one_call = WEIR_WORK_START | WEIR_WORK_AWAIT;
+    weir_store(&weir_work_dev_state(self, work)->finished, work->generation);
+    weir_fence(work->desc.same_gpu && (work->flags & in_one_call) == in_one_call &&
+               self->header.blocks_stream);
+    weir_store(&weir_work_op_slot(self, work)->done, work->generation);
+}
+
+/* The leader's. Returns whether the chunk was the job's last. */
+WEIR_SHARED_CODE bool weir_work_account(weir_block_t *self, const weir_work_t *work)
+{
+    const uint64_t chunk_size = weir_chunk_size(&work->desc);
+    if (work->desc.bytes <= chunk_size)
+        return true;
+    uint64_t *moved = &weir_work_dev_state(self, work)->chunks_moved;
+    weir_fetch_max(moved, work->generation << 32);
+    if (((uint32_t)weir_fetch_add(moved, 1) + 1) * chunk_size < work->desc.bytes)
+        return false;
+    /* The other blocks' chunks come before what follows. A CPU hears after a wider fence. */
+    weir_fence(work->desc.same_gpu || !work->desc.flags_on_device);
+    return true;
+}
+
+WEIR_SHARED_CODE bool weir_work_move_chunk(weir_block_t *self, const weir_work_t *work)
+{
+    const weir_xfer_desc_t *desc = &work->desc;
+    weir_chunk_move(&work->side, desc, self->slot, self->round);
+    weir_block_sync();
+    if (!weir_is_leader())
+        return false;
+    weir_fence(desc->same_gpu);
+    if (desc->proto == WEIR_PROTO_RING)
+        weir_ring_pass(&work->side, desc, self->slot, self->round);
+    if (!weir_work_account(self, work))
+        return false;
+    if (desc->proto == WEIR_PROTO_ZCOPY)
+        weir_zcopy_finish(&work->side, desc);
+    weir_work_finish(self, work);
+    return true;
+}
+
+WEIR_SHARED_CODE bool weir_work_expose(weir_block_t *self, const weir_work_t *work)
+{
+    if (!weir_is_leader())
+        return false;
+    if (self->round == 0)
+        weir_zcopy_expose(&work->side, &work->desc);
+    else
+        weir_work_finish(self, work);
+    return self->round != 0;
+}
+
+WEIR_SHARED_CODE weir_outcome_t weir_work_ll(weir_block_t *self, const weir_work_t *work,
+                                             weir_visit_t visit)
+{
+    const weir_xfer_desc_t *desc = &work->desc;
+    if (!visit.stalled && visit.block != work->first_block)
+        return visit.stays ? WEIR_IDLE : WEIR_FINISHED;
+    if (!work->side.sends && !weir_ll_read(self->scratch, weir_owner_ll_words(&work->side, desc),
+                                           desc->bytes, desc->stamp))
+        return WEIR_IDLE;
+    if (!weir_block_any(weir_is_leader() && weir_claim_round(self, work, 0, 0)))
+        return WEIR_IDLE;
+    weir_ll_move(&work->side, desc, self->scratch);
+    weir_block_sync();
+    if (weir_is_leader())
+        weir_work_finish(self, work);
+    return WEIR_FINISHED;
+}
+
+WEIR_SHARED_CODE weir_outcome_t weir_work_chunks(weir_block_t *self, const weir_work_t *work,
+                                                 weir_visit_t visit)
+{
+    weir_outcome_t claimed = weir_work_claim(self, work, visit);
+    if (claimed != WEIR_MOVED)
+        return visit.stays ? WEIR_IDLE : claimed;
+    bool finished = work->desc.proto == WEIR_PROTO_EXPOSE ? weir_work_expose(self, work)
+                                                          : weir_work_move_chunk(self, work);
+    return weir_block_any(finished) ? WEIR_FINISHED : WEIR_MOVED;
+}
+
+/* Block 0 alone sees that a CPU has finished or aborted the job, and tells the others. */
+WEIR_SHARED_CODE bool weir_work_is_done(weir_block_t *self, const weir_work_t *work)
+{
+    if (!weir_work_sees(work, &weir_work_op_slot(self, work)->done))
+        return false;
+    if (weir_is_leader())
+        weir_fetch_max(&weir_work_dev_state(self, work)->finished, work->generation);
+    return true;
+}
+
+WEIR_SHARED_CODE weir_outcome_t weir_work_attend(weir_block_t *self, weir_work_t *work,
+                                                 weir_visit_t visit)
+{
+    bool checks_done = visit.stalled || (visit.block == 0 && (work->flags & WEIR_WORK_POLL_ONLY));
+    if (checks_done && weir_work_is_done(self, work))
+        return WEIR_FINISHED;
+    weir_outcome_t outcome = !weir_work_get_desc(self, work, visit) ? WEIR_IDLE
+                             : work->desc.proto == WEIR_PROTO_LL
+                                 ? weir_work_ll(self, work, visit)
+                                 : weir_work_chunks(self, work, visit);
+    if (outcome == WEIR_IDLE && weir_work_sees(work, &weir_work_dev_state(self, work)->finished))
+        return WEIR_FINISHED;
+    return outcome;
+}
+
+#endif

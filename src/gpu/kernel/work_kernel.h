@@ -1,0 +1,157 @@
+/* The body of Weir's kernel: it advances a launch's steps, and while they stall, every open job. */
+#ifndef WEIR_GPU_KERNEL_WORK_KERNEL_H
+#define WEIR_GPU_KERNEL_WORK_KERNEL_H
+
+#include "gpu/kernel/work.h"
+
+/* Then all blocks but the first leave, so that waiting kernels cannot fill a GPU for good. */
+enum { WEIR_PATIENCE_NS = 20 * 1000 * 1000, WEIR_LATE_OTHERS_NS = 1000 * 1000 };
+
+WEIR_SHARED_CODE bool weir_progress_other(weir_block_t *self, unsigned index, weir_visit_t visit)
+{
+    const weir_op_slot_t *op_slot = &weir_segment_at(self->header.segment)->op_slots[index];
+    weir_work_t *work = &self->other;
+    weir_block_sync();
+    if (weir_is_leader()) {
+        work->desc.proto = WEIR_PROTO_NONE;
+        work->generation = weir_load_acquire(&op_slot->triggered);
+        work->op_slot = (uint16_t)index;
+        work->flags = 0;
+        work->first_block = 0;
+    }
+    weir_block_sync();
+    /* Only the jobs that any kernel of this GPU may advance have an end with its stamp. */
+    if (!weir_fetch_descriptor(&work->side, op_slot->side,
+                               work->generation ^ self->header.side_stamp, self->scratch))
+        return false;
+    bool moved = false;
+    while (weir_work_attend(self, work, visit) == WEIR_MOVED)
+        moved = true;
+    return moved;
+}
+
+WEIR_SHARED_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visit)
+{
+    const uint32_t *open = (const uint32_t *)WEIR_POINTER_AT(self->header.open_ops);
+    const weir_op_slot_t *op_slots = weir_segment_at(self->header.segment)->op_slots;
+    WEIR_FOR_THREADS (word, WEIR_OPEN_WORDS)
+        self->open[word] = weir_load_bits(&open[word]);
+    weir_block_sync();
+    WEIR_FOR_THREADS (i, WEIR_GPU_OP_SLOTS) {
+        uint32_t bit = 1U << i % 32;
+        if ((weir_load_bits(&self->open[i / 32]) & bit) &&
+            weir_load(&op_slots[i].triggered) <= weir_load(&op_slots[i].done))
+            weir_block_clear_bits(&self->open[i / 32], bit);
+    }
+    weir_block_sync();
+    bool moved = false;
+    for (unsigned word = 0; word < WEIR_OPEN_WORDS; word++)
+        for (unsigned bit = 0; bit < 32 && self->open[word] >> bit; bit++)
+            if (self->open[word] >> bit & 1)
+                moved |= weir_progress_other(self, 32 * word + bit, visit);
+    return moved;
+}
+
+/* Returns the steps that the launch awaits, as bits. */
+WEIR_SHARED_CODE uint32_t weir_begin(weir_block_t *self, unsigned block)
+{
+    uint32_t awaited = 0;
+    for (unsigned i = 0; i < self->header.count; i++)
+        awaited |= (self->works[i].flags & WEIR_WORK_AWAIT ? 1U : 0U) << i;
+    /* If the kernel started early, this read of host memory costs nothing. */
+    if (block == 0 && self->header.blocks_stream && !(self->works[0].flags & WEIR_WORK_POLL_ONLY))
+        weir_work_fetch_desc(self, &self->works[0]);
+    weir_await_earlier_kernels();
+    /* No other block can know of the job yet, so the loan need not wait for its claim. */
+    const weir_work_t *first = &self->works[0];
+    if (block == 0 && weir_is_leader() && self->header.count && (first->flags & WEIR_WORK_START) &&
+        first->desc.proto == WEIR_PROTO_EXPOSE) {
+        weir_zcopy_expose(&first->side, &first->desc);
+        weir_claim_round(self, first, 0, 0);
+    }
+    for (unsigned i = 0; block == 0 && weir_is_leader() && i < self->header.count; i++)
+        if (self->works[i].flags & WEIR_WORK_START)
+            weir_store(&weir_work_op_slot(self, &self->works[i])->triggered,
+                       self->works[i].generation);
+    return awaited;
+}
+
+/* Clears the finished steps from *pending. Returns whether anything moved. */
+WEIR_SHARED_CODE bool weir_visit_works(weir_block_t *self, weir_visit_t visit, uint32_t awaited,
+                                       uint32_t *pending)
+{
+    const bool stays = visit.block == 0 || self->header.has_others;
+    bool moved = false;
+    for (unsigned i = 0; i < self->header.count; i++) {
+        if (!(*pending >> i & 1))
+            continue;
+        visit.stays = stays && (awaited >> i & 1);
+        weir_outcome_t outcome = weir_work_attend(self, &self->works[i], visit);
+        moved |= outcome == WEIR_MOVED;
+        /* Block 0 keeps a bystander until a stall has let it try the other blocks' lanes too. */
+        if (outcome == WEIR_FINISHED && (visit.stays || visit.stalled || visit.block != 0))
+            *pending &= ~(1U << i);
+    }
+    return moved;
+}
+
+WEIR_SHARED_CODE void weir_signal(const weir_launch_header_t *header, bool finished)
+{
+    if (finished && header->finished_word) {
+        weir_store((uint64_t *)WEIR_POINTER_AT(header->finished_word), header->signal);
+        weir_fence(false);
+    }
+    weir_store((uint64_t *)WEIR_POINTER_AT(header->leaving_word), header->signal);
+}
+
+WEIR_SHARED_CODE bool weir_others_are_due(const weir_launch_header_t *header, uint64_t moved_at)
+{
+    return header->open_ops &&
+           (!header->others_come_late ||
+            weir_block_any(weir_block_clock() - moved_at > WEIR_LATE_OTHERS_NS));
+}
+
+/* `self` holds the launch. */
+WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned blocks)
+{
+    const weir_launch_header_t *header = &self->header;
+    if (weir_is_leader()) {
+        self->elected = WEIR_NOBODY;
+        self->took_over = false;
+    }
+    weir_block_sync();
+    const uint32_t awaited = weir_begin(self, block);
+    uint32_t pending = (1U << header->count) - 1;
+    weir_visit_t visit = {block, blocks, false, false};
+    uint64_t moved_at = weir_block_clock();
+    uint64_t stalls_after = WEIR_STALL_NS;
+    for (;;) {
+        bool moved = weir_visit_works(self, visit, awaited, &pending);
+        if (!(pending & awaited))
+            break;
+        if (!moved && visit.stalled && weir_others_are_due(header, moved_at))
+            moved = weir_progress_others(self, visit);
+        if (moved) {
+            moved_at = weir_block_clock();
+            stalls_after = WEIR_STALL_NS;
+            visit.stalled = weir_block_any(visit.stalled && self->took_over);
+            continue;
+        }
+        uint64_t idle = weir_block_clock() - moved_at;
+        uint64_t limit = !header->blocks_stream ? header->linger_ns
+                         : block == 0           ? UINT64_MAX
+                                                : (uint64_t)WEIR_PATIENCE_NS;
+        if (weir_block_any(idle >= limit))
+            break;
+        /* Only now and then, since such a visit is slow to notice the data. */
+        visit.stalled = weir_block_any(block == 0 && !visit.stalled && idle > stalls_after);
+        if (visit.stalled)
+            stalls_after = idle + WEIR_STALL_NS;
+        if (idle > WEIR_STALL_NS)
+            weir_block_rest();
+    }
+    if (header->leaving_word && block == 0 && weir_is_leader())
+        weir_signal(header, !(pending & awaited));
+}
+
+#endif

@@ -1,0 +1,203 @@
+#include "gpu/op.h"
+
+#include "base/counters.h"
+#include "base/sizes.h"
+#include "gpu/kernel/protocol.h"
+#include "gpu/module.h"
+#include "gpu/occupancy.h"
+#include "gpu/staging.h"
+
+enum { WARP_THREADS = 32 };
+
+/* Below this, two more launches cost what the faster copy saves. */
+#define LEAST_TILED_BYTES (16 * WEIR_MIB)
+
+static void set_open_bit(const weir_gpu_op_t *op, bool open)
+{
+    uint32_t *word = &weir_gpu_page(op->gpu)->open_ops[op->handle.index / 32];
+    uint32_t bit = 1U << op->handle.index % 32;
+    __atomic_store_n(word, open ? *word | bit : *word & ~bit, __ATOMIC_RELEASE);
+}
+
+void weir_op_open(weir_gpu_op_t *op)
+{
+    weir_ll_write(weir_own_op_slot(op->handle)->side, &op->side, sizeof op->side,
+                  op->handle.generation ^ weir_gpu_side_stamp(op->gpu));
+    set_open_bit(op, true);
+    op->is_open = true;
+    weir_list_append(&op->gpu->open_ops, &op->open_link);
+}
+
+void weir_op_close(weir_gpu_op_t *op)
+{
+    if (op->is_open)
+        set_open_bit(op, false);
+    if (op->is_enqueued)
+        op->gpu->enqueued_ops--;
+    op->is_open = op->is_enqueued = false;
+    weir_list_remove(&op->open_link);
+    weir_list_remove(&op->due_link);
+}
+
+bool weir_op_has_desc(weir_gpu_op_t *op)
+{
+    return op->desc.proto != WEIR_PROTO_NONE || weir_op_slot_read_desc(op->handle, &op->desc);
+}
+
+void weir_batch_init(weir_batch_t *batch, weir_gpu_t *gpu, bool blocks_stream)
+{
+    batch->gpu = gpu;
+    batch->slots = 0;
+    batch->blocks = 1;
+    batch->largest = 0;
+    batch->is_single_op = false;
+    batch->launch.header = (weir_launch_header_t){.segment = gpu->segment,
+                                                  .dev_segment = gpu->dev_segment,
+                                                  .side_stamp = weir_gpu_side_stamp(gpu),
+                                                  .blocks_stream = blocks_stream};
+}
+
+bool weir_batch_is_full(const weir_batch_t *batch)
+{
+    return batch->launch.header.count == WEIR_MOST_WORKS;
+}
+
+static unsigned count_slots(weir_gpu_op_t *op)
+{
+    if (weir_op_has_desc(op))
+        return op->desc.slots;
+    return (unsigned)weir_min(weir_slots_for(op->bytes), op->is_likely_to_expose
+                                                             ? WEIR_MOST_BLOCKS_STARTED_EARLY
+                                                             : WEIR_MOST_SLOTS);
+}
+
+void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *queue,
+                    unsigned flags)
+{
+    weir_work_t *work = &batch->launch.works[batch->launch.header.count++];
+    *work =
+        (weir_work_t){.generation = op->handle.generation, .op_slot = (uint16_t)op->handle.index};
+    if (op->gpu == batch->gpu && (flags & WEIR_WORK_AWAIT) && batch->launch.header.blocks_stream)
+        weir_list_remove(&op->open_link);
+    if (op->gpu != batch->gpu) {
+        work->flags = (uint16_t)(flags | WEIR_WORK_POLL_ONLY);
+        return;
+    }
+    /* Stream order makes an earlier job of the same queue reached. */
+    bool is_triggered = op->is_started || (flags & WEIR_WORK_START) ||
+                        (op->queue == queue && !queue->is_per_thread);
+    work->flags = (uint16_t)(flags | (is_triggered ? 0 : WEIR_WORK_CHECK_TRIGGER));
+    unsigned most_blocks = weir_gpu_most_blocks(batch->gpu);
+    work->first_block = batch->slots % most_blocks;
+    batch->slots += count_slots(op);
+    batch->blocks = (unsigned)weir_min(batch->slots, most_blocks);
+    if (is_triggered && op->desc.proto != WEIR_PROTO_NONE)
+        work->flags |= WEIR_WORK_HAS_DESC;
+    work->side = op->side;
+    work->desc = op->desc;
+    batch->largest = weir_max(batch->largest, op->bytes);
+    if ((flags & WEIR_WORK_START) && !op->is_enqueued) {
+        op->is_enqueued = true;
+        op->enqueued_at = weir_ipc_moment();
+        op->gpu->enqueued_ops++;
+    }
+}
+
+static void add_open_ops(weir_batch_t *batch, const weir_queue_t *queue)
+{
+    weir_launch_header_t *header = &batch->launch.header;
+    weir_list_for_each (link, &batch->gpu->open_ops) {
+        header->has_others = true;
+        if (weir_batch_is_full(batch)) {
+            header->open_ops = weir_gpu_wait_ctx(batch->gpu, 0).open_ops;
+            batch->largest = UINT64_MAX;
+            return;
+        }
+        weir_batch_add(batch, weir_container_of(link, weir_gpu_op_t, open_link), queue, 0);
+    }
+}
+
+void weir_batch_add_others(weir_batch_t *batch, weir_gpu_op_t *starter, const weir_queue_t *queue)
+{
+    add_open_ops(batch, queue);
+    weir_launch_header_t *header = &batch->launch.header;
+    header->others_come_late = batch->gpu->windows && !header->open_ops;
+    if (header->others_come_late)
+        header->open_ops = weir_gpu_wait_ctx(batch->gpu, 0).open_ops;
+    if (!starter || starter->gpu != batch->gpu)
+        return;
+    starter->is_attended = true;
+    const bool is_tiled = !header->has_others && starter->desc.proto == WEIR_PROTO_ZCOPY &&
+                          starter->desc.bytes >= LEAST_TILED_BYTES;
+    if (is_tiled)
+        batch->launch.works[0].flags |= WEIR_WORK_TILED;
+    weir_counters.tiled += is_tiled;
+    batch->is_single_op = starter->is_single_op = is_tiled || batch->slots == 1;
+}
+
+static uint64_t done_address(const weir_gpu_t *gpu, weir_op_handle_t handle)
+{
+    return weir_gpu_address(gpu, &weir_own_op_slot(handle)->done);
+}
+
+void weir_batch_signal(weir_batch_t *batch, weir_op_handle_t handle, bool may_mark_done)
+{
+    weir_launch_header_t *header = &batch->launch.header;
+    header->finished_word = may_mark_done ? done_address(batch->gpu, handle) : 0;
+    header->leaving_word = weir_gpu_address(batch->gpu, &weir_own_op_slot(handle)->triggered);
+    header->signal = handle.generation;
+    header->linger_ns = WEIR_LINGER_NS;
+}
+
+static unsigned threads_for(const weir_batch_t *batch)
+{
+    if (batch->largest <= WEIR_LL_BYTES)
+        return WARP_THREADS;
+    bool is_lone = batch->blocks == 1 && batch->largest > WEIR_LONE_BLOCK_BYTES / 2;
+    return is_lone ? WEIR_LONE_BLOCK_THREADS : WEIR_BLOCK_THREADS;
+}
+
+static weir_status_t launch_single_op(const weir_batch_t *batch, weir_queue_t *queue)
+{
+    weir_single_op_launch_t single_op = {weir_gpu_wait_ctx(batch->gpu, 0), batch->launch.works[0]};
+    const bool is_tiled = single_op.work.flags & WEIR_WORK_TILED;
+    weir_kernel_t kernel = {.index = batch->launch.header.others_come_late
+                                         ? WEIR_KERNEL_SINGLE_OP_WITH_OTHERS
+                                         : WEIR_KERNEL_SINGLE_OP,
+                            .blocks = 1,
+                            .threads = is_tiled ? WEIR_BLOCK_THREADS : threads_for(batch),
+                            .parameters = &single_op,
+                            .parameter_bytes = sizeof single_op};
+    WEIR_TRY(weir_occupancy_launch(batch->gpu, queue, &kernel, 1));
+    if (!is_tiled)
+        return WEIR_OK;
+    kernel.index = WEIR_KERNEL_TILES;
+    kernel.grid = WEIR_GRID_HELD_BACK;
+    kernel.blocks = (unsigned)weir_divide_up(single_op.work.desc.bytes, WEIR_COPY_TILE_BYTES);
+    WEIR_TRY(queue->ops->launch(queue, &kernel));
+    kernel.index = WEIR_KERNEL_RETURN;
+    kernel.grid = WEIR_GRID_PLAIN;
+    kernel.blocks = kernel.threads = 1;
+    return queue->ops->launch(queue, &kernel);
+}
+
+weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)
+{
+    const weir_launch_t *launch = &batch->launch;
+    if (batch->is_single_op)
+        return launch_single_op(batch, queue);
+    weir_kernel_t kernel = {WEIR_KERNEL_MANY_WORKS, batch->blocks,  threads_for(batch), launch,
+                            sizeof *launch,         WEIR_GRID_PLAIN};
+    if (launch->header.count <= 1) {
+        kernel.index = WEIR_KERNEL_ONE_WORK;
+        kernel.parameter_bytes = sizeof(weir_small_launch_t);
+    }
+    return launch->header.blocks_stream ? weir_occupancy_launch(batch->gpu, queue, &kernel, 1)
+                                        : queue->ops->launch(queue, &kernel);
+}
+
+weir_status_t weir_queue_wait_for_op_slot(weir_queue_t *queue, const weir_gpu_t *gpu,
+                                          weir_op_handle_t handle)
+{
+    return queue->ops->wait_word(queue, done_address(gpu, handle), handle.generation);
+}

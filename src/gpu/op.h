@@ -1,0 +1,92 @@
+/* An operation as kernels know it, and the launches that advance it. */
+#ifndef WEIR_GPU_OP_H
+#define WEIR_GPU_OP_H
+
+#include "gpu/gpu.h"
+
+typedef struct {
+    weir_op_handle_t handle;
+    weir_gpu_t *gpu; /* whose kernels move the bytes; NULL if a CPU does */
+    weir_side_t side;
+    const weir_process_t *owner;
+    weir_xfer_desc_t desc; /* a copy of the ticket's, once that has been seen */
+    uint64_t bytes;
+    const weir_queue_t *queue; /* whose kernel starts it; NULL if only the pump drives it */
+    bool is_started;           /* as far as the CPU knows */
+    bool is_open, is_enqueued, is_attended, is_single_op, is_awaited_by_host;
+    bool is_expected; /* its data are on their way, and a kernel may wait for them */
+    bool is_followed; /* by another job within the same call, so its kernel should stand by */
+    bool is_likely_to_expose; /* so until it has an order, it gets a grid that can start early */
+    bool was_launched, had_copy_kernel;
+    unsigned work_slot;
+    weir_work_ref_t work_ref; /* its stamp is 0 unless a block at that berth may yet get to it */
+    weir_link_t open_link, due_link;
+    uint64_t ready_since, patience;
+    uint64_t enqueued_at; /* a moment of the IPC cache */
+} weir_gpu_op_t;
+
+/* Lets every blocking kernel of its GPU advance the job, once its ticket says it is reached. */
+void weir_op_open(weir_gpu_op_t *op);
+void weir_op_close(weir_gpu_op_t *op);
+
+/* Whether its GPU has no other open job. */
+static inline bool weir_op_is_alone(const weir_gpu_op_t *op)
+{
+    const weir_link_t *open = &op->gpu->open_ops;
+    return weir_list_is_empty(open) ||
+           (open->next == &op->open_link && open->prev == &op->open_link);
+}
+
+static inline weir_work_t weir_op_copy_work(const weir_gpu_op_t *op, unsigned first_block)
+{
+    return (weir_work_t){.side = op->side,
+                         .desc = op->desc,
+                         .generation = op->handle.generation,
+                         .op_slot = (uint16_t)op->handle.index,
+                         .flags = op->is_followed ? WEIR_WORK_FOLLOWED : 0,
+                         .first_block = first_block};
+}
+
+/* Looks for the order in the ticket. */
+bool weir_op_has_desc(weir_gpu_op_t *op);
+
+/* Whether a kernel could finish the job now without waiting, as far as the CPU can see. */
+bool weir_op_can_finish(weir_gpu_op_t *op);
+
+/* The pump launches short kernels, which never wait, for jobs that no other kernel is advancing.
+ * Call this on each poll of a started job. */
+void weir_op_progress(weir_gpu_op_t *op);
+
+/* Whether the pump's kernels are held up, as they are behind a stream wait in a shared queue. */
+bool weir_internal_stream_is_stuck(const weir_gpu_t *gpu);
+
+typedef struct {
+    weir_gpu_t *gpu;
+    unsigned slots, blocks;
+    uint64_t largest; /* message */
+    bool is_single_op;
+    weir_launch_t launch;
+} weir_batch_t;
+
+void weir_batch_init(weir_batch_t *batch, weir_gpu_t *gpu, bool blocks_stream);
+bool weir_batch_is_full(const weir_batch_t *batch);
+
+/* `queue` is where the batch will be launched. `flags` are START and AWAIT. */
+void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *queue,
+                    unsigned flags);
+
+/* Completes a blocking batch with the GPU's open jobs. `starter` is the job that it both starts and
+ * awaits, if any. */
+void weir_batch_add_others(weir_batch_t *batch, weir_gpu_op_t *starter, const weir_queue_t *queue);
+
+/* Has the kernel mark the ticket reached as it leaves, and done if it may and has finished. */
+void weir_batch_signal(weir_batch_t *batch, weir_op_handle_t handle, bool may_mark_done);
+
+/* Without the lock. */
+weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue);
+
+/* Without the lock: holds the queue, and no processor, until the ticket is done. */
+weir_status_t weir_queue_wait_for_op_slot(weir_queue_t *queue, const weir_gpu_t *gpu,
+                                          weir_op_handle_t handle);
+
+#endif

@@ -1,0 +1,67 @@
+/* This process's segment, and its tickets. */
+#ifndef WEIR_GPU_OP_SLOT_H
+#define WEIR_GPU_OP_SLOT_H
+
+#include "device/device.h"
+#include "gpu/layout.h"
+#include "shm/process.h"
+
+#define WEIR_PINNED_BYTES offsetof(weir_segment_t, op_slots[WEIR_GPU_OP_SLOTS])
+
+typedef struct {
+    unsigned char uuid[WEIR_UUID_BYTES];
+    _Alignas(64) uint64_t internal_launches_done;
+    _Alignas(64) uint32_t open_ops[WEIR_OPEN_WORDS];
+    weir_work_slot_t work_slots[WEIR_WORK_SLOTS];
+} weir_gpu_page_t;
+
+typedef struct {
+    weir_wakeup_t wakeup;
+    _Alignas(128) atomic_uint gpu_count; /* publishes the pages, and with the first the arena */
+    bool shares_dev_segment;
+    weir_ipc_handle_t
+        dev_segment; /* of the first GPU: messages to the others are staged on the host */
+    weir_gpu_page_t gpus[WEIR_MOST_GPUS];
+} weir_segment_header_t;
+
+/* One use of a ticket. Generation 0 means none. */
+typedef struct {
+    uint64_t generation;
+    uint32_t index;
+} weir_op_handle_t;
+
+/* Once, without the lock. */
+weir_status_t weir_segment_create(void);
+
+weir_process_t *weir_own_process(void);
+
+static inline weir_segment_header_t *weir_header_of(const weir_process_t *process)
+{
+    return process->segment;
+}
+
+static inline weir_op_slot_t *weir_op_slot_of(const weir_process_t *process,
+                                              weir_op_handle_t handle)
+{
+    return &((weir_segment_t *)process->segment)->op_slots[handle.index];
+}
+
+static inline weir_op_slot_t *weir_own_op_slot(weir_op_handle_t handle)
+{
+    return weir_op_slot_of(weir_own_process(), handle);
+}
+
+size_t weir_op_slots_free(bool pinned);
+weir_op_handle_t weir_op_slot_take(bool pinned);
+void weir_op_slot_release(weir_op_handle_t handle);
+
+bool weir_op_slot_is_triggered(const weir_process_t *owner, weir_op_handle_t handle);
+bool weir_op_slot_is_done(weir_op_handle_t handle);
+void weir_op_slot_set_triggered(weir_op_handle_t handle);
+void weir_op_slot_set_done(const weir_process_t *owner, weir_op_handle_t handle);
+
+void weir_op_slot_write_desc(const weir_process_t *owner, weir_op_handle_t handle,
+                             const weir_xfer_desc_t *desc);
+bool weir_op_slot_read_desc(weir_op_handle_t handle, weir_xfer_desc_t *desc);
+
+#endif

@@ -1,0 +1,253 @@
+#include "mem/import.h"
+
+#include "base/list.h"
+#include "base/log.h"
+#include "base/settings.h"
+#include "base/sizes.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { EXPORT_SLOTS = 256 };
+
+/* The driver maps at least this much, which also bounds the number of entries. */
+#define MAPPING_GRANULE (2 * WEIR_MIB)
+
+struct weir_mapping {
+    weir_link_t link;
+    weir_device_t *device;
+    const weir_process_t *owner;
+    uint64_t id, base, size;
+    uint64_t address; /* 0 if the driver refused */
+    uint64_t serial;
+    unsigned holders, keepers;
+    bool is_stale, is_closed;
+};
+
+/* `mutex` is never held over a CUDA call, since the progress thread takes it. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t mapping_mutex = PTHREAD_MUTEX_INITIALIZER;
+static weir_link_t mappings; /* least recently used first */
+static uint64_t mapped_bytes;
+static uint64_t room_wanted; /* by a buffer that did not fit */
+static atomic_bool wants_trim;
+static atomic_uint_fast64_t mappings_made;
+static weir_ipc_buffer_t exported[EXPORT_SLOTS];
+
+static uint64_t cost_of(uint64_t size)
+{
+    return weir_round_up(size, MAPPING_GRANULE);
+}
+
+bool weir_ipc_export(weir_device_t *device, const weir_memory_t *memory, weir_ipc_buffer_t *buffer)
+{
+    if (!memory->exportable || !weir_settings.ipc ||
+        cost_of(memory->size) > weir_settings.ipc_cache)
+        return false;
+    weir_ipc_buffer_t *slot = &exported[memory->id % EXPORT_SLOTS];
+    pthread_mutex_lock(&mutex);
+    *buffer = *slot;
+    pthread_mutex_unlock(&mutex);
+    if (buffer->id != memory->id || buffer->base != memory->base) {
+        *buffer = (weir_ipc_buffer_t){.id = memory->id, .base = memory->base, .size = memory->size};
+        if (device->ops->ipc_export(device, memory->base, &buffer->handle) != WEIR_OK)
+            return false;
+        pthread_mutex_lock(&mutex);
+        *slot = *buffer;
+        pthread_mutex_unlock(&mutex);
+    }
+    buffer->offset = memory->address - memory->base;
+    return true;
+}
+
+static weir_mapping_t *look_up(const weir_device_t *device, const weir_process_t *owner,
+                               uint64_t id)
+{
+    for (weir_link_t *link = weir_list_last(&mappings); link;
+         link = weir_list_previous(&mappings, link)) {
+        weir_mapping_t *mapping = weir_container_of(link, weir_mapping_t, link);
+        if (mapping->id == id && mapping->owner == owner && mapping->device == device)
+            return mapping;
+    }
+    return NULL;
+}
+
+weir_ipc_state_t weir_ipc_find(weir_device_t *device, const weir_process_t *owner,
+                               const weir_ipc_buffer_t *buffer, weir_mapping_t **mapping)
+{
+    if (!weir_settings.ipc || cost_of(buffer->size) > weir_settings.ipc_cache)
+        return WEIR_IPC_REFUSED;
+    pthread_mutex_lock(&mutex);
+    weir_mapping_t *found = look_up(device, owner, buffer->id);
+    weir_ipc_state_t state = !found           ? WEIR_IPC_UNKNOWN
+                             : found->address ? WEIR_IPC_MAPPED
+                                              : WEIR_IPC_REFUSED;
+    if (state == WEIR_IPC_MAPPED) {
+        found->holders++;
+        weir_list_remove(&found->link);
+        weir_list_append(&mappings, &found->link);
+        *mapping = found;
+    }
+    pthread_mutex_unlock(&mutex);
+    return state;
+}
+
+/* Their owner must have freed them, since another allocation has taken their addresses. */
+static bool mark_stale(const weir_mapping_t *wanted)
+{
+    bool found = false;
+    weir_list_for_each (link, &mappings) {
+        weir_mapping_t *mapping = weir_container_of(link, weir_mapping_t, link);
+        if (mapping->owner == wanted->owner && mapping->id != wanted->id &&
+            mapping->base < wanted->base + wanted->size &&
+            wanted->base < mapping->base + mapping->size) {
+            found = mapping->is_stale = true;
+            wants_trim = true;
+        }
+    }
+    return found;
+}
+
+static bool has_room(uint64_t bytes)
+{
+    return mapped_bytes + bytes <= weir_settings.ipc_cache;
+}
+
+static void map_unknown(const weir_mapping_t *wanted, const weir_ipc_handle_t *handle)
+{
+    weir_mapping_t *mapping = malloc(sizeof *mapping);
+    if (!mapping)
+        return;
+    *mapping = *wanted;
+    if (wanted->device->ops->ipc_open(wanted->device, handle, &mapping->address) != WEIR_OK) {
+        weir_log(WEIR_LOG_INFO, "staging messages, as a peer's buffer cannot be mapped: %s",
+                 weir_last_error());
+        mapping->address = 0;
+    }
+    pthread_mutex_lock(&mutex);
+    mapping->serial = ++mappings_made;
+    weir_list_append(&mappings, &mapping->link);
+    mapped_bytes += cost_of(mapping->size);
+    pthread_mutex_unlock(&mutex);
+}
+
+void weir_ipc_map(weir_device_t *device, const weir_process_t *owner,
+                  const weir_ipc_buffer_t *buffer)
+{
+    weir_mapping_t wanted = {.device = device,
+                             .owner = owner,
+                             .id = buffer->id,
+                             .base = buffer->base,
+                             .size = buffer->size};
+    uint64_t cost = cost_of(buffer->size);
+    pthread_mutex_lock(&mapping_mutex);
+    pthread_mutex_lock(&mutex);
+    bool is_new = cost <= weir_settings.ipc_cache && !look_up(device, owner, buffer->id);
+    bool replaces_stale = is_new && mark_stale(&wanted);
+    bool fits = has_room(cost);
+    if (is_new && !fits) {
+        room_wanted = weir_max(cost, weir_settings.ipc_cache / 2);
+        wants_trim = true;
+    }
+    pthread_mutex_unlock(&mutex);
+    /* It could get the stale one's address, which closing that would then seem to take away. */
+    if (is_new && fits && !replaces_stale)
+        map_unknown(&wanted, &buffer->handle);
+    pthread_mutex_unlock(&mapping_mutex);
+}
+
+bool weir_ipc_wants_trim(void)
+{
+    return atomic_load_explicit(&wants_trim, memory_order_relaxed);
+}
+
+/* Moves the stale mappings to `victims`, or the oldest until there is room. */
+static void take_victims(const weir_device_t *device, bool only_stale, weir_link_t *victims)
+{
+    weir_list_for_each (link, &mappings) {
+        const weir_mapping_t *mapping = weir_container_of(link, weir_mapping_t, link);
+        if (mapping->holders || mapping->device != device ||
+            (only_stale ? !mapping->is_stale : mapping->keepers || has_room(room_wanted)))
+            continue;
+        mapped_bytes -= cost_of(mapping->size);
+        weir_list_remove(link);
+        weir_list_append(victims, link);
+    }
+}
+
+void weir_ipc_trim(weir_device_t *device)
+{
+    weir_link_t victims = {0};
+    pthread_mutex_lock(&mapping_mutex);
+    pthread_mutex_lock(&mutex);
+    take_victims(device, true, &victims);
+    take_victims(device, false, &victims);
+    room_wanted = 0;
+    wants_trim = false;
+    pthread_mutex_unlock(&mutex);
+    weir_list_for_each (link, &victims) {
+        weir_mapping_t *victim = weir_container_of(link, weir_mapping_t, link);
+        if (victim->address)
+            device->ops->ipc_close(device, victim->address);
+        pthread_mutex_lock(&mutex);
+        victim->is_closed = true;
+        if (!victim->keepers)
+            free(victim);
+        pthread_mutex_unlock(&mutex);
+    }
+    pthread_mutex_unlock(&mapping_mutex);
+}
+
+uint64_t weir_ipc_address(const weir_mapping_t *mapping, const weir_ipc_buffer_t *buffer)
+{
+    return mapping->address + buffer->offset;
+}
+
+bool weir_ipc_is_stale(const weir_mapping_t *mapping)
+{
+    pthread_mutex_lock(&mutex);
+    bool is_stale = mapping->is_stale;
+    pthread_mutex_unlock(&mutex);
+    return is_stale;
+}
+
+uint64_t weir_ipc_moment(void)
+{
+    return mappings_made;
+}
+
+bool weir_ipc_was_mapped_at(const weir_mapping_t *mapping, uint64_t moment)
+{
+    return mapping->serial <= moment;
+}
+
+void weir_ipc_release(weir_mapping_t *mapping)
+{
+    pthread_mutex_lock(&mutex);
+    mapping->holders--;
+    pthread_mutex_unlock(&mutex);
+}
+
+void weir_ipc_keep(weir_mapping_t *mapping)
+{
+    pthread_mutex_lock(&mutex);
+    mapping->holders--;
+    mapping->keepers++;
+    pthread_mutex_unlock(&mutex);
+}
+
+void weir_ipc_stop_keeping(weir_mapping_t *mapping)
+{
+    pthread_mutex_lock(&mutex);
+    if (!--mapping->keepers && mapping->is_closed)
+        free(mapping);
+    pthread_mutex_unlock(&mutex);
+}
+
+uint64_t weir_ipc_mapped_bytes(void)
+{
+    pthread_mutex_lock(&mutex);
+    uint64_t bytes = mapped_bytes;
+    pthread_mutex_unlock(&mutex);
+    return bytes;
+}

@@ -1,0 +1,319 @@
+/*
+ * Both queues are hash tables whose chains keep their order. A receive stands under its own source
+ * and tag, wildcards included; a send stands under each of the four keys that could take it.
+ */
+#include "p2p/match.h"
+
+#include "p2p/request.h"
+
+enum { ANY_TAG_BIT = 1, ANY_SOURCE_BIT = 2, ANYTHING = 3, BUCKET_BITS = 14 };
+
+static weir_link_t posted[1 << BUCKET_BITS];
+static weir_link_t unexpected[WEIR_PATTERNS][1 << BUCKET_BITS];
+static uint64_t last_serial;
+
+typedef struct {
+    weir_comm_t *comm;
+    int source, tag;
+} wanted_t;
+
+static int pattern_of(wanted_t key)
+{
+    return (key.tag == WEIR_ANY_TAG ? ANY_TAG_BIT : 0) |
+           (key.source == WEIR_ANY_SOURCE ? ANY_SOURCE_BIT : 0);
+}
+
+static wanted_t widen(wanted_t key, int pattern)
+{
+    return (wanted_t){key.comm, pattern & ANY_SOURCE_BIT ? WEIR_ANY_SOURCE : key.source,
+                      pattern & ANY_TAG_BIT ? WEIR_ANY_TAG : key.tag};
+}
+
+static bool equal(wanted_t a, wanted_t b)
+{
+    return a.comm == b.comm && a.source == b.source && a.tag == b.tag;
+}
+
+static size_t bucket_of(wanted_t key)
+{
+    const uint64_t golden = 0x9e3779b97f4a7c15;
+    uint64_t origin = (uint64_t)key.comm->context << 32 | (uint32_t)key.source;
+    return (origin * golden + (uint32_t)key.tag) * golden >> (64 - BUCKET_BITS);
+}
+
+static wanted_t key_of_receive(const weir_request_t *receive)
+{
+    return (wanted_t){receive->comm, receive->peer, receive->tag};
+}
+
+static wanted_t key_of_send(const weir_incoming_t *incoming)
+{
+    return (wanted_t){incoming->comm, incoming->source, incoming->tag};
+}
+
+static weir_request_t *receive_at(weir_link_t *link)
+{
+    return weir_container_of(link, weir_request_t, match_link);
+}
+
+static weir_incoming_t *incoming_at(weir_link_t *link, int pattern)
+{
+    return weir_container_of(link - pattern, weir_incoming_t, by_pattern);
+}
+
+/* Queues ------------------------------------------------------------------------------------- */
+
+static inline weir_request_t *first_posted_under(wanted_t key)
+{
+    if (!key.comm->posted[pattern_of(key)])
+        return NULL;
+    weir_list_for_each (link, &posted[bucket_of(key)])
+        if (equal(key_of_receive(receive_at(link)), key))
+            return receive_at(link);
+    return NULL;
+}
+
+static inline weir_request_t *first_receive_for(wanted_t send)
+{
+    const size_t *counts = send.comm->posted;
+    weir_request_t *first = first_posted_under(send);
+    if (!(counts[ANY_TAG_BIT] | counts[ANY_SOURCE_BIT] | counts[ANYTHING]))
+        return first;
+    for (int pattern = 1; pattern < WEIR_PATTERNS; pattern++) {
+        weir_request_t *receive = first_posted_under(widen(send, pattern));
+        if (receive && (!first || receive->serial < first->serial))
+            first = receive;
+    }
+    return first;
+}
+
+static inline weir_incoming_t *first_send_under(wanted_t key, bool only_triggered)
+{
+    int pattern = pattern_of(key);
+    if (!key.comm->unexpected)
+        return NULL;
+    weir_list_for_each (link, &unexpected[pattern][bucket_of(key)]) {
+        weir_incoming_t *incoming = incoming_at(link, pattern);
+        if (equal(widen(key_of_send(incoming), pattern), key) &&
+            (incoming->sender.is_triggered || !only_triggered))
+            return incoming;
+    }
+    return NULL;
+}
+
+static weir_incoming_t *first_send_for(wanted_t receive)
+{
+    return first_send_under(receive, receive.source == WEIR_ANY_SOURCE);
+}
+
+static void add_send(weir_incoming_t *incoming)
+{
+    for (int pattern = 0; pattern < WEIR_PATTERNS; pattern++)
+        weir_list_append(&unexpected[pattern][bucket_of(widen(key_of_send(incoming), pattern))],
+                         &incoming->by_pattern[pattern]);
+    incoming->comm->unexpected++;
+    if (!incoming->sender.is_triggered && incoming->peer->process)
+        weir_list_append(&incoming->comm->untriggered, &incoming->untriggered_link);
+}
+
+static void remove_send(weir_incoming_t *incoming)
+{
+    for (int pattern = 0; pattern < WEIR_PATTERNS; pattern++)
+        weir_list_remove(&incoming->by_pattern[pattern]);
+    incoming->comm->unexpected--;
+    weir_list_remove(&incoming->untriggered_link);
+}
+
+void weir_match_unpost(weir_request_t *receive)
+{
+    if (weir_link_is_listed(&receive->match_link))
+        receive->comm->posted[pattern_of(key_of_receive(receive))]--;
+    weir_list_remove(&receive->match_link);
+}
+
+static weir_link_t *all_sends_chain(weir_comm_t *comm)
+{
+    return &unexpected[ANYTHING][bucket_of((wanted_t){comm, WEIR_ANY_SOURCE, WEIR_ANY_TAG})];
+}
+
+/* Contests ----------------------------------------------------------------------------------- */
+
+/* Newest first: a stream reaches its sends in order, so none can seem to overtake an earlier. */
+static bool look_at_op_slots(weir_comm_t *comm)
+{
+    bool changed = false;
+    for (weir_link_t *link = weir_list_last(&comm->untriggered), *earlier; link; link = earlier) {
+        weir_incoming_t *incoming = weir_container_of(link, weir_incoming_t, untriggered_link);
+        earlier = weir_list_previous(&comm->untriggered, link);
+        if (weir_op_slot_is_triggered(incoming->peer->process, incoming->sender.handle)) {
+            incoming->sender.is_triggered = changed = true;
+            weir_list_remove(link);
+        }
+    }
+    return changed;
+}
+
+static bool has_deferred_match(const weir_comm_t *comm)
+{
+    return weir_link_is_listed(&comm->deferred_match.link);
+}
+
+static bool may_match(const weir_request_t *receive, const weir_incoming_t *incoming)
+{
+    return receive->peer != WEIR_ANY_SOURCE || incoming->sender.is_triggered;
+}
+
+static bool poll_deferred_match(weir_progress_cb_t *cb)
+{
+    weir_comm_t *comm = weir_container_of(cb, weir_comm_t, deferred_match);
+    bool changed = look_at_op_slots(comm);
+    if (changed)
+        weir_match_retry(comm);
+    return changed;
+}
+
+/* Matches every receive and send that are each other's first choice. */
+static void settle(weir_comm_t *comm)
+{
+    bool blocked = true;
+    for (bool matched = true; matched && blocked;) {
+        matched = blocked = false;
+        weir_list_for_each (link, all_sends_chain(comm)) {
+            weir_incoming_t *incoming = incoming_at(link, ANYTHING);
+            weir_request_t *receive =
+                incoming->comm == comm ? first_receive_for(key_of_send(incoming)) : NULL;
+            if (!receive)
+                continue;
+            if (!may_match(receive, incoming) ||
+                first_send_for(key_of_receive(receive)) != incoming) {
+                blocked = true;
+                continue;
+            }
+            remove_send(incoming);
+            weir_match_unpost(receive);
+            weir_receive_matched(receive, incoming);
+            matched = true;
+        }
+    }
+    comm->deferred_match.poll = poll_deferred_match;
+    if (blocked)
+        weir_progress_cb_add(&comm->deferred_match);
+    else
+        weir_list_remove(&comm->deferred_match.link);
+}
+
+void weir_match_retry(weir_comm_t *comm)
+{
+    if (has_deferred_match(comm))
+        settle(comm);
+}
+
+/* Matching ----------------------------------------------------------------------------------- */
+
+void weir_match_post(weir_request_t *receive)
+{
+    weir_comm_t *comm = receive->comm;
+    wanted_t key = key_of_receive(receive);
+    if (key.source == WEIR_ANY_SOURCE && look_at_op_slots(comm))
+        weir_match_retry(comm);
+    weir_incoming_t *incoming = first_send_for(key);
+    if (incoming && !(has_deferred_match(comm) && first_receive_for(key_of_send(incoming)))) {
+        remove_send(incoming);
+        weir_receive_matched(receive, incoming);
+        return;
+    }
+    receive->serial = ++last_serial;
+    weir_list_append(&posted[bucket_of(key)], &receive->match_link);
+    comm->posted[pattern_of(key)]++;
+    if (!has_deferred_match(comm) && first_send_under(key, false))
+        settle(comm);
+}
+
+weir_request_t *weir_match_peek(weir_comm_t *comm, int source, int tag)
+{
+    return has_deferred_match(comm) ? NULL : first_receive_for((wanted_t){comm, source, tag});
+}
+
+void weir_match_arrive(weir_incoming_t *incoming)
+{
+    weir_request_t *receive = first_receive_for(key_of_send(incoming));
+    if (receive && !has_deferred_match(incoming->comm) && may_match(receive, incoming)) {
+        weir_match_unpost(receive);
+        weir_receive_matched(receive, incoming);
+        return;
+    }
+    add_send(incoming);
+    if (!receive)
+        return;
+    /* This send may be reached, and must not overtake one that its stream reached before. */
+    look_at_op_slots(incoming->comm);
+    settle(incoming->comm);
+}
+
+bool weir_match_follows_only_published(const weir_request_t *receive)
+{
+    wanted_t key = key_of_receive(receive);
+    if (pattern_of(key) != 0 || has_deferred_match(key.comm))
+        return false;
+    for (int pattern = 1; pattern < WEIR_PATTERNS; pattern++)
+        if (first_posted_under(widen(key, pattern)))
+            return false;
+    const weir_link_t *chain = &posted[bucket_of(key)];
+    for (weir_link_t *link = weir_list_previous(chain, &receive->match_link); link;
+         link = weir_list_previous(chain, link))
+        if (equal(key_of_receive(receive_at(link)), key))
+            return receive_at(link)->posted_recv != 0;
+    return true;
+}
+
+weir_incoming_t *weir_match_probe(weir_comm_t *comm, int source, int tag)
+{
+    if (look_at_op_slots(comm))
+        weir_match_retry(comm);
+    weir_incoming_t *incoming = first_send_for((wanted_t){comm, source, tag});
+    if (!incoming || !incoming->sender.is_triggered)
+        return NULL;
+    /* It must be what a receive with its source and tag would get next. */
+    wanted_t exact = key_of_send(incoming);
+    return first_send_for(exact) == incoming && !first_receive_for(exact) ? incoming : NULL;
+}
+
+/* The newest, as an eager send that has finished may have had the same id. */
+weir_incoming_t *weir_match_find_send(weir_comm_t *comm, int source, int tag, uint64_t id)
+{
+    const wanted_t key = {comm, source, tag};
+    const weir_link_t *chain = &unexpected[0][bucket_of(key)];
+    for (weir_link_t *link = weir_list_last(chain); link; link = weir_list_previous(chain, link)) {
+        weir_incoming_t *incoming = incoming_at(link, 0);
+        if (equal(key_of_send(incoming), key) && incoming->sender.id == id)
+            return incoming;
+    }
+    return NULL;
+}
+
+void weir_match_take(weir_incoming_t *incoming)
+{
+    remove_send(incoming);
+    weir_match_retry(incoming->comm);
+}
+
+void weir_match_visit_unexpected(weir_comm_t *comm,
+                                 void (*visit)(const weir_incoming_t *incoming, void *arg),
+                                 void *arg)
+{
+    weir_list_for_each (link, all_sends_chain(comm))
+        if (incoming_at(link, ANYTHING)->comm == comm)
+            visit(incoming_at(link, ANYTHING), arg);
+}
+
+void weir_match_discard(weir_comm_t *comm)
+{
+    weir_list_remove(&comm->deferred_match.link);
+    weir_list_for_each (link, all_sends_chain(comm)) {
+        weir_incoming_t *incoming = incoming_at(link, ANYTHING);
+        if (incoming->comm == comm) {
+            remove_send(incoming);
+            weir_incoming_free(incoming);
+        }
+    }
+}

@@ -1,0 +1,293 @@
+/* The send and receive calls: they check their arguments, and decide who moves the bytes. */
+#include "p2p/post.h"
+
+#include "base/thread.h"
+#include "comm/child.h"
+#include "mem/classify.h"
+#include "p2p/wait.h"
+#include "profile/profile.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The stream's own kernels, where they reach the buffer; else the buffer's GPU, or the CPU. */
+static weir_status_t choose_mover(weir_request_t *request, const weir_memory_t *memory)
+{
+    weir_stream_t *stream = request->stream;
+    bool stream_reaches =
+        stream && stream->gpu && (!request->bytes || weir_gpu_reaches(stream->gpu, memory));
+    if (stream_reaches) {
+        request->op.gpu = stream->gpu;
+        request->op.queue = &stream->queue;
+        return WEIR_OK;
+    }
+    return weir_cpu_reaches(memory) ? WEIR_OK : weir_gpu_of_memory(memory, &request->op.gpu);
+}
+
+static weir_process_t *other_process(const weir_request_t *request)
+{
+    return request->peer == WEIR_ANY_SOURCE ? NULL
+                                            : request->comm->members[request->peer].peer->process;
+}
+
+/* Returns the job's home. */
+static weir_process_t *describe_op(weir_request_t *request, const weir_memory_t *memory)
+{
+    weir_gpu_op_t *op = &request->op;
+    weir_process_t *other = other_process(request);
+    weir_process_t *owner = request->sends && other ? other : weir_own_process();
+    op->owner = owner;
+    op->bytes = request->bytes;
+    op->side.buffer = memory->address;
+    op->side.sends = request->sends;
+    return owner;
+}
+
+/* Makes the CUDA calls, which must come before the lock. */
+static weir_status_t prepare_op(weir_request_t *request, const weir_memory_t *memory)
+{
+    weir_gpu_op_t *op = &request->op;
+    WEIR_TRY(choose_mover(request, memory));
+    if (!op->gpu)
+        return WEIR_OK;
+    const weir_process_t *other = other_process(request);
+    request->is_exported = other && other != weir_own_process() && (request->sends || op->queue) &&
+                           request->bytes >= weir_zcopy_min(!request->stream) &&
+                           weir_ipc_export(op->gpu->device, memory, &request->exported);
+    return weir_gpu_reach(op->gpu, describe_op(request, memory), &op->side);
+}
+
+static inline weir_request_t *fill_request(weir_request_t *request, const weir_call_t *call,
+                                           const weir_memory_t *memory)
+{
+    if (!request)
+        return NULL;
+    /* GCC would inline memset as a string instruction, which is several times slower. */
+    explicit_bzero(request, offsetof(weir_request_t, desc));
+    request->comm = call->comm;
+    request->stream = call->stream;
+    request->buffer = call->buffer;
+    request->bytes = call->bytes;
+    request->peer = call->peer;
+    request->tag = call->tag;
+    request->sends = call->sends;
+    request->is_synchronous = call->is_synchronous;
+    request->incoming = call->incoming;
+    request->memory_kind = memory->kind;
+    request->op.is_started = !call->stream;
+    return request;
+}
+
+static weir_request_t *new_request(const weir_call_t *call, const weir_memory_t *memory)
+{
+    return fill_request(malloc(sizeof(weir_request_t)), call, memory);
+}
+
+weir_status_t weir_call_prepare(const weir_call_t *call, const weir_memory_t *memory,
+                                weir_request_t **made)
+{
+    weir_request_t *request = new_request(call, memory);
+    if (!request)
+        return weir_fail_memory("a request");
+    const bool needs_op =
+        call->peer != WEIR_PROC_NULL && (call->stream || !weir_cpu_reaches(memory));
+    weir_status_t status = needs_op ? prepare_op(request, memory) : WEIR_OK;
+    if (status == WEIR_OK)
+        *made = request;
+    else
+        free(request);
+    return status;
+}
+
+static void begin(weir_request_t *request)
+{
+    weir_gpu_op_t *op = &request->op;
+    if (request->peer == WEIR_PROC_NULL) {
+        request->envelope = (weir_envelope_t){.source = WEIR_PROC_NULL, .tag = WEIR_ANY_TAG};
+        weir_request_complete(request);
+        return;
+    }
+    if (op->gpu && !request->stream)
+        weir_op_slot_set_triggered(op->handle);
+    if (request->sends)
+        weir_send_begin(request);
+    else
+        weir_receive_begin(request);
+    if (op->gpu && !op->queue && !request->is_complete)
+        weir_op_open(op);
+}
+
+weir_status_t weir_internal_msg_post(weir_comm_t *comm, const weir_internal_msg_t *msg,
+                                     weir_request_t **request)
+{
+    *request = NULL;
+    if (!weir_comm_is_open(comm))
+        return weir_error_raise(&comm->failure);
+    if (msg->sends && !msg->gpu &&
+        weir_send_at_once(comm, msg->buffer, msg->bytes, msg->peer, msg->tag))
+        return WEIR_OK;
+    const weir_call_t call = {.sends = msg->sends,
+                              .buffer = msg->buffer,
+                              .bytes = msg->bytes,
+                              .peer = msg->peer,
+                              .tag = msg->tag,
+                              .comm = comm};
+    /* As managed memory it never goes to a CUDA-aware MPI, whose calls could block. */
+    const weir_memory_t memory = {.kind = msg->gpu ? WEIR_MEMORY_MANAGED : WEIR_MEMORY_PAGEABLE,
+                                  .address = (uintptr_t)msg->buffer};
+    weir_request_t *made = new_request(&call, &memory);
+    if (!made)
+        return weir_fail_memory("a request");
+    made->is_internal = msg->tag != WEIR_TAG_SETUP;
+    made->op.gpu = msg->gpu;
+    if (msg->gpu)
+        weir_gpu_reach_as_mapped(msg->gpu, describe_op(made, &memory), &made->op.side);
+    weir_status_t status = weir_request_admit(made);
+    if (status != WEIR_OK) {
+        free(made);
+        return status;
+    }
+    weir_request_mark_awaited(made, NULL);
+    begin(made);
+    *request = made;
+    return WEIR_OK;
+}
+
+weir_status_t weir_post_host_receive(weir_comm_t *comm, void *host, size_t bytes, int peer, int tag,
+                                     weir_request_t **request)
+{
+    const weir_call_t call = {
+        .buffer = host, .bytes = bytes, .peer = peer, .tag = tag, .comm = comm};
+    *request =
+        fill_request(weir_request_reuse(), &call, &(weir_memory_t){.kind = WEIR_MEMORY_PAGEABLE});
+    if (!*request)
+        return weir_fail_memory("a request");
+    (*request)->is_reusable = true;
+    weir_status_t status = weir_request_admit(*request);
+    if (status == WEIR_OK) {
+        weir_receive_begin(*request);
+        return WEIR_OK;
+    }
+    free(*request);
+    *request = NULL;
+    return status;
+}
+
+static weir_status_t enqueue_or_wait(const weir_call_t *call, weir_request_t *request)
+{
+    if (!call->request)
+        return weir_wait_on(call->stream, &(weir_wait_t){.count = 1,
+                                                         .requests = &request,
+                                                         .envelopes = call->envelope,
+                                                         .starts = true});
+    weir_status_t status = call->stream ? weir_start_on_stream(request) : WEIR_OK;
+    if (status == WEIR_OK) {
+        *call->request = request;
+    } else {
+        weir_request_mark_awaited(request, NULL);
+        weir_request_release(request);
+    }
+    return status;
+}
+
+weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
+{
+    if (request->stream && weir_comm_is_open(request->comm))
+        weir_progress_poll(); /* to match what has been sent, and to take back finished tickets */
+    if (request->op.gpu) {
+        bool on_gpu_stream = request->stream && request->stream->gpu;
+        weir_gpu_trim_mappings(request->op.gpu, on_gpu_stream ? &request->stream->queue : NULL);
+        request->spins = weir_gpu_spins(request->op.gpu) && request->op.queue;
+    }
+    if (request->spins && request->sends && weir_comm_is_open(request->comm)) {
+        request->op.is_likely_to_expose = request->is_exported; /* the second caller copies */
+        weir_sender_match_prepare(request);
+    }
+    weir_status_t status = weir_request_admit(request);
+    if (status != WEIR_OK) {
+        free(request);
+        return status;
+    }
+    begin(request);
+    if (request->op.gpu)
+        weir_progress_do_cuda_work();
+    request->holders++;
+    status = enqueue_or_wait(call, request);
+    if (request->profiled_call)
+        request->returned_at = weir_now();
+    weir_request_release(request);
+    return status;
+}
+
+bool weir_call_sends_at_once(const weir_call_t *call, const weir_memory_t *memory)
+{
+    return call->sends && !call->stream && !call->is_synchronous && call->peer != WEIR_PROC_NULL &&
+           weir_cpu_reaches(memory) &&
+           weir_try_to_send(call->comm, call->buffer, call->bytes, call->peer, call->tag);
+}
+
+static void count_sent_at_once(const weir_call_t *call, const weir_memory_t *memory, uint64_t began)
+{
+    weir_profile_count_since(began, (weir_sample_t){call->function, weir_path_name(WEIR_PATH_EAGER),
+                                                    memory->kind, call->bytes, 0});
+    weir_profile_count_traffic(call->comm->members[call->peer].world_rank, call->bytes);
+}
+
+static weir_status_t post(weir_call_t *call)
+{
+    const uint64_t began = weir_profile_clock();
+    weir_memory_t memory;
+    weir_request_t *request = NULL;
+    if (call->request)
+        *call->request = NULL;
+    WEIR_TRY(weir_check_address(call->function, call->comm, call->peer, call->tag, !call->sends));
+    WEIR_TRY(weir_stream_check(call->function, call->stream, &call->stream));
+    WEIR_TRY(weir_buffer_check(call->function, "buf", call->buffer,
+                               call->peer == WEIR_PROC_NULL ? 0 : call->bytes, &memory));
+    if (!call->request && weir_call_sends_at_once(call, &memory)) {
+        if (began)
+            count_sent_at_once(call, &memory, began);
+        return WEIR_OK;
+    }
+    WEIR_TRY(weir_call_prepare(call, &memory, &request));
+    request->profiled_call = began ? call->function : NULL;
+    request->called_at = began;
+    weir_stream_begin_call(call->stream);
+    weir_status_t status = weir_call_post(call, request);
+    weir_stream_end_call(call->stream);
+    return status;
+}
+
+/* The arguments that all four calls share. */
+#define CALL(...)                                                                                  \
+    &(weir_call_t)                                                                                 \
+    {                                                                                              \
+        .function = __func__, .buffer = (void *)buf, .bytes = bytes, .peer = peer, .tag = tag,     \
+        .comm = comm, .stream = stream, __VA_ARGS__                                                \
+    }
+
+weir_status_t weir_send(const void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
+                        weir_stream_t *stream)
+{
+    return post(CALL(.sends = true));
+}
+
+weir_status_t weir_recv(void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
+                        weir_stream_t *stream, weir_envelope_t *envelope)
+{
+    return post(CALL(.envelope = envelope));
+}
+
+weir_status_t weir_isend(const void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
+                         weir_stream_t *stream, weir_request_t **request)
+{
+    WEIR_REQUIRE_POINTER(request);
+    return post(CALL(.sends = true, .request = request));
+}
+
+weir_status_t weir_irecv(void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
+                         weir_stream_t *stream, weir_request_t **request)
+{
+    WEIR_REQUIRE_POINTER(request);
+    return post(CALL(.request = request));
+}

@@ -1,0 +1,352 @@
+/* The receiving end, which chooses the way of each message and owns its staging memory. */
+#include "base/settings.h"
+#include "base/sizes.h"
+#include "base/thread.h"
+#include "net/net.h"
+#include "p2p/match.h"
+#include "p2p/request.h"
+
+#include <string.h>
+
+/* Mapping is a CUDA call, which a thread that sits in cudaFree can hold up for good. */
+#define MAPPING_PATIENCE (200 * WEIR_MILLISECOND)
+#define SHORT_RING_BYTES (128 * WEIR_KIB)
+#define MOST_READ_A_POLL WEIR_MIB /* it holds the lock meanwhile */
+
+void weir_receive_set_envelope(weir_request_t *receive, int source, int tag, size_t sent_bytes)
+{
+    receive->sent_bytes = sent_bytes;
+    receive->envelope.source = source;
+    receive->envelope.tag = tag;
+    receive->envelope.length = weir_min(sent_bytes, receive->bytes);
+    if (sent_bytes <= receive->bytes)
+        return;
+    receive->envelope.status = WEIR_ERR_TRUNCATED;
+    weir_request_report_late(receive);
+}
+
+static bool both_triggered(const weir_request_t *receive)
+{
+    return receive->op.is_started && weir_incoming_is_triggered(receive->incoming);
+}
+
+static void write_own_desc(weir_request_t *receive, const weir_xfer_desc_t *desc)
+{
+    weir_op_slot_write_desc(weir_own_process(), receive->op.handle, desc);
+}
+
+/* A sender of this node that has been reached is launching its kernel, so ours may start too.
+ * Not beside other jobs: it would hold up their kernels, for which that sender may be waiting. */
+static void expect_data(weir_request_t *receive)
+{
+    const weir_incoming_t *incoming = receive->incoming;
+    receive->op.is_expected = !receive->stream && weir_op_is_alone(&receive->op) &&
+                              incoming->peer->process &&
+                              incoming->peer->process != weir_own_process() &&
+                              incoming->sender.is_triggered && weir_gpu_spins(receive->op.gpu);
+}
+
+static void send_cts(weir_request_t *receive, const weir_xfer_desc_t *desc)
+{
+    const weir_incoming_t *incoming = receive->incoming;
+    weir_wire_cts_t cts = {
+        weir_wire_head(receive->comm, incoming->source, WEIR_WIRE_CTS, receive->network_tag),
+        incoming->sender.id, *desc};
+    weir_comm_tell(receive->comm, incoming->source, &cts, sizeof cts, NULL, 0);
+}
+
+/* Eager -------------------------------------------------------------------------------------- */
+
+static void store_payload(weir_request_t *receive, const void *payload)
+{
+    if (receive->envelope.length)
+        memcpy(receive->buffer, payload, receive->envelope.length);
+    weir_request_take_path(receive, WEIR_PATH_EAGER);
+}
+
+void weir_receive_at_once(weir_request_t *receive, const weir_wire_t *head, const void *payload,
+                          size_t bytes)
+{
+    weir_receive_set_envelope(receive, head->source, head->tag, bytes);
+    store_payload(receive, payload);
+    weir_request_complete(receive);
+}
+
+static weir_phase_result_t await_payload(weir_request_t *receive)
+{
+    if (!receive->incoming->has_payload) /* polling lets the pump start its kernel */
+        return receive->op.is_expected ? WEIR_PHASE_POLL : WEIR_PHASE_PARKED;
+    if (receive->op.gpu) {
+        weir_request_take_path(receive, WEIR_PATH_EAGER);
+        return weir_request_enter(receive, weir_request_run_proxy_op);
+    }
+    if (!receive->op.is_started)
+        return WEIR_PHASE_PARKED;
+    store_payload(receive, receive->incoming->payload);
+    return weir_request_enter(receive, weir_request_complete);
+}
+
+static weir_phase_result_t pass_payload_to_kernel(weir_request_t *receive)
+{
+    size_t bytes = receive->envelope.length;
+    weir_xfer_desc_t desc = weir_desc_ll(bytes, receive->op.handle, false);
+    if (bytes > WEIR_LL_BYTES) {
+        desc = weir_desc_ring(bytes, WEIR_AREA_INBOUND);
+        bool is_ready = receive->op.is_started && receive->incoming->has_payload;
+        if (!weir_staging_take(&receive->staging, WEIR_AREA_INBOUND, is_ready, &receive->cb, &desc))
+            return WEIR_PHASE_PARKED;
+    }
+    expect_data(receive);
+    write_own_desc(receive, &desc);
+    receive->proxy_op = weir_proxy_op(receive->incoming->payload, true, weir_own_process(), &desc);
+    return weir_request_enter(receive, await_payload);
+}
+
+/* Staged in a node --------------------------------------------------------------------------- */
+
+static bool shares_dev_segment(const weir_request_t *receive)
+{
+    return receive->incoming->sender.reaches_dev_segment && receive->op.gpu &&
+           receive->op.gpu->index == 0;
+}
+
+/* Only kernels can see flags in the arena, so both ends must be free to wait in one. */
+static void place_flags(const weir_request_t *receive, weir_xfer_desc_t *desc)
+{
+    const weir_sender_t *sender = &receive->incoming->sender;
+    desc->flags_on_device = shares_dev_segment(receive) && sender->spins && receive->spins;
+    desc->same_gpu = desc->flags_on_device && sender->same_gpu;
+}
+
+static weir_phase_result_t write_descs(weir_request_t *receive, const weir_xfer_desc_t *desc)
+{
+    const weir_incoming_t *incoming = receive->incoming;
+    if (incoming->sender.by_kernel)
+        weir_op_slot_write_desc(incoming->peer->process, incoming->sender.handle, desc);
+    else
+        send_cts(receive, desc);
+    if (receive->op.gpu) {
+        if (desc->slots == 1)
+            expect_data(receive);
+        write_own_desc(receive, desc);
+        return weir_request_enter(receive, weir_request_await_kernel);
+    }
+    receive->proxy_op = weir_proxy_op(receive->buffer, false, weir_own_process(), desc);
+    return weir_request_enter(receive, weir_request_run_proxy_op);
+}
+
+static weir_phase_result_t use_ll(weir_request_t *receive)
+{
+    weir_xfer_desc_t desc = weir_desc_ll(receive->envelope.length, receive->op.handle, false);
+    place_flags(receive, &desc);
+    desc.data_on_device = desc.flags_on_device;
+    weir_request_take_path(receive, WEIR_PATH_LL);
+    return write_descs(receive, &desc);
+}
+
+static weir_phase_result_t use_ring(weir_request_t *receive)
+{
+    bool has_kernel = receive->op.gpu || receive->incoming->sender.by_kernel;
+    weir_area_t area = shares_dev_segment(receive) ? WEIR_AREA_DEVICE
+                       : has_kernel                ? WEIR_AREA_INBOUND
+                                                   : WEIR_AREA_CPU;
+    weir_xfer_desc_t desc = weir_desc_ring(receive->envelope.length, area);
+    bool is_ready = both_triggered(receive);
+    if (!weir_staging_take(&receive->staging, area, is_ready, &receive->cb, &desc))
+        return is_ready ? WEIR_PHASE_PARKED : WEIR_PHASE_POLL;
+    place_flags(receive, &desc);
+    weir_request_take_path(receive,
+                           area == WEIR_AREA_DEVICE ? WEIR_PATH_DEVICE_RING : WEIR_PATH_HOST_RING);
+    return write_descs(receive, &desc);
+}
+
+/* A single copy ------------------------------------------------------------------------------ */
+
+static weir_phase_result_t return_buffer(weir_request_t *receive)
+{
+    if (!weir_op_slot_is_done(receive->op.handle))
+        return WEIR_PHASE_POLL;
+    weir_op_slot_set_done(receive->incoming->peer->process, receive->incoming->sender.handle);
+    return weir_request_enter(receive, weir_request_complete);
+}
+
+static weir_phase_result_t copy_in_bulk(weir_request_t *receive)
+{
+    weir_bulk_progress(receive);
+    return return_buffer(receive);
+}
+
+static weir_phase_result_t await_exposure(weir_request_t *receive)
+{
+    if (!weir_incoming_is_triggered(receive->incoming))
+        return WEIR_PHASE_POLL;
+    if (weir_bulk_suits(receive))
+        return weir_request_enter(receive, copy_in_bulk);
+    receive->desc.is_exposed = true;
+    write_own_desc(receive, &receive->desc);
+    return weir_request_enter(receive, return_buffer);
+}
+
+static weir_phase_result_t pull_from(weir_request_t *receive, uint64_t address)
+{
+    const weir_incoming_t *incoming = receive->incoming;
+    weir_xfer_desc_t *desc = &receive->desc;
+    *desc = weir_desc_copy(receive->envelope.length, address, receive->op.handle);
+    place_flags(receive, desc);
+    weir_request_take_path(receive, WEIR_PATH_ZCOPY);
+    if (!desc->flags_on_device)
+        return weir_request_enter(receive, await_exposure);
+    desc->is_exposed = weir_incoming_is_triggered(incoming);
+    weir_xfer_desc_t expose = weir_desc_expose(desc);
+    weir_op_slot_write_desc(incoming->peer->process, incoming->sender.handle, &expose);
+    write_own_desc(receive, desc);
+    return weir_request_enter(receive, weir_request_await_kernel);
+}
+
+static void map_senders_buffer(weir_cuda_work_t *work)
+{
+    weir_request_t *receive = weir_container_of(work, weir_request_t, map_work);
+    if (receive->incoming) {
+        const weir_process_t *owner = receive->incoming->peer->process;
+        weir_ipc_buffer_t buffer = receive->incoming->buffer;
+        weir_gpu_map_buffer(receive->op.gpu, owner, &buffer);
+    }
+    receive->has_tried_mapping = true;
+    weir_request_advance(receive);
+    weir_request_release(receive);
+}
+
+static weir_phase_result_t use_zcopy(weir_request_t *receive)
+{
+    const weir_incoming_t *incoming = receive->incoming;
+    weir_ipc_state_t state = weir_ipc_find(receive->op.gpu->device, incoming->peer->process,
+                                           &incoming->buffer, &receive->mapping);
+    const weir_gpu_op_t *op = &receive->op;
+    if (state == WEIR_IPC_MAPPED &&
+        (!op->is_enqueued || weir_ipc_was_mapped_at(receive->mapping, op->enqueued_at)))
+        return pull_from(receive, weir_ipc_address(receive->mapping, &incoming->buffer));
+    if (state != WEIR_IPC_UNKNOWN || receive->has_tried_mapping ||
+        (receive->deadline && weir_now() > receive->deadline))
+        return weir_request_enter(receive, use_ring);
+    if (!receive->deadline) {
+        receive->deadline = weir_now() + MAPPING_PATIENCE;
+        receive->holders++;
+        receive->map_work.run = map_senders_buffer;
+        weir_cuda_work_post(&receive->map_work);
+    }
+    return WEIR_PHASE_POLL;
+}
+
+/* A single copy between CPUs ----------------------------------------------------------------- */
+
+/* An abort may have handed the buffer back to its owner, so it ends after a look at the mail. */
+static weir_phase_result_t read_senders_buffer(weir_request_t *receive)
+{
+    const weir_incoming_t *incoming = receive->incoming;
+    const size_t offset = receive->copied_bytes;
+    const size_t bytes = weir_min(receive->envelope.length - offset, MOST_READ_A_POLL);
+    if (!weir_process_read(incoming->peer->process, receive->buffer + offset,
+                           incoming->sender.address + offset, bytes))
+        return weir_request_enter(receive, use_ring);
+    receive->copied_bytes += bytes;
+    if (receive->copied_bytes == receive->envelope.length) {
+        weir_request_take_path(receive, WEIR_PATH_HOST_COPY);
+        send_cts(receive, &(weir_xfer_desc_t){.proto = WEIR_PROTO_NONE});
+        receive->phase = weir_request_complete;
+    }
+    return WEIR_PHASE_MOVED;
+}
+
+/* A ring wins while two CPUs overlap its two copies: not for a few chunks, nor if this CPU has to
+ * send as well. */
+static bool suits_host_copy(const weir_request_t *receive)
+{
+    const weir_incoming_t *incoming = receive->incoming;
+    const size_t bytes = receive->envelope.length;
+    return !receive->op.gpu && receive->op.is_started && !incoming->sender.by_kernel &&
+           incoming->sender.address && !incoming->peer->process->is_unreadable &&
+           bytes > WEIR_EAGER_BYTES && (bytes <= SHORT_RING_BYTES || weir_sends_exposed);
+}
+
+static weir_phase_result_t choose_local_proto(weir_request_t *receive)
+{
+    const weir_sender_t *sender = &receive->incoming->sender;
+    const weir_gpu_t *gpu = receive->op.gpu;
+    if (suits_host_copy(receive))
+        return weir_request_enter(receive, read_senders_buffer);
+    if (gpu && receive->envelope.length <= WEIR_LL_BYTES)
+        return use_ll(receive);
+    if (gpu && sender->by_kernel &&
+        receive->envelope.length >= weir_zcopy_min(!receive->stream && sender->is_triggered)) {
+        bool is_own = receive->incoming->peer->process == weir_own_process();
+        if (is_own && sender->gpu == gpu->index)
+            return pull_from(receive, sender->address);
+        if (!is_own && sender->is_exported)
+            return weir_request_enter(receive, use_zcopy);
+    }
+    return weir_request_enter(receive, use_ring);
+}
+
+/* Between nodes ------------------------------------------------------------------------------ */
+
+static weir_phase_result_t use_network(weir_request_t *receive)
+{
+    weir_incoming_t *incoming = receive->incoming;
+    bool is_staged = receive->op.gpu && !weir_request_is_gpu_direct(receive);
+    receive->desc =
+        weir_desc_network(receive->envelope.length, is_staged || incoming->sender.by_kernel);
+    /* Once granted, every chunk must find room, or the sender's ring would be held up. */
+    bool has_room = is_staged && weir_desc_has_one_round(&receive->desc);
+    if ((!has_room && !receive->op.is_started) ||
+        !weir_staging_take(&receive->staging, is_staged ? WEIR_AREA_INBOUND : WEIR_AREA_TAGS,
+                           both_triggered(receive), &receive->cb, &receive->desc))
+        return WEIR_PHASE_PARKED;
+    receive->network_tag = WEIR_NETWORK_FIRST_DATA_TAG + receive->desc.owner;
+    weir_list_remove(&incoming->expecting_link);
+    weir_request_take_path(receive, is_staged ? WEIR_PATH_NETWORK_RING : WEIR_PATH_NETWORK);
+    /* Chunks that nothing receives would be taken for the next transfer with their tag. */
+    const weir_phase_result_t result = weir_request_open_network(receive, incoming->peer);
+    if (receive->network_leg)
+        send_cts(receive, &receive->desc);
+    return result;
+}
+
+/* Matching ----------------------------------------------------------------------------------- */
+
+static weir_phase_result_t await_match(weir_request_t *receive)
+{
+    (void)receive;
+    return WEIR_PHASE_PARKED;
+}
+
+void weir_receive_matched(weir_request_t *receive, weir_incoming_t *incoming)
+{
+    if (receive->posted_recv)
+        weir_p2p_peer(incoming->peer)->has_missed_posted_recv = true;
+    weir_recv_withdraw(receive);
+    weir_staging_release(&receive->staging); /* the offer's */
+    receive->incoming = incoming;
+    incoming->receive = receive;
+    weir_receive_set_envelope(receive, incoming->source, incoming->tag, incoming->sender.bytes);
+    if (incoming->sender.is_eager)
+        receive->phase = receive->op.gpu ? pass_payload_to_kernel : await_payload;
+    else
+        receive->phase = incoming->peer->process ? choose_local_proto : use_network;
+    weir_request_advance(receive);
+}
+
+void weir_receive_begin(weir_request_t *receive)
+{
+    receive->envelope.source = receive->peer;
+    receive->envelope.tag = receive->tag;
+    receive->phase = await_match;
+    if (receive->incoming)
+        weir_receive_matched(receive, receive->incoming);
+    else
+        weir_match_post(receive);
+    if (!receive->stream || receive->phase != await_match)
+        return;
+    if (receive->spins)
+        weir_recv_publish(receive);
+    weir_request_advance(receive);
+}

@@ -1,0 +1,382 @@
+#include "p2p/request.h"
+
+#include "base/settings.h"
+#include "base/sizes.h"
+#include "base/thread.h"
+#include "p2p/match.h"
+
+#include <stdlib.h>
+
+enum { OP_SLOTS_FOR_WAITS = 192 };
+
+/* Tickets, unpinned and pinned, that only their owner's next call can free. */
+static size_t kept_op_slots[2];
+
+/* malloc and free would be a tenth of the work for a small message. */
+enum { MOST_SPARES = 64 };
+static weir_request_t *spares[MOST_SPARES];
+static size_t spare_count;
+
+static bool has_pinned_op_slot(const weir_request_t *request)
+{
+    return request->op.gpu || (request->stream && request->stream->gpu);
+}
+
+static void count_kept_op_slot(const weir_request_t *request, int change)
+{
+    if (request->op.handle.generation)
+        kept_op_slots[has_pinned_op_slot(request)] += (size_t)change;
+}
+
+static weir_status_t check_op_slot_limit(bool pinned)
+{
+    size_t limit =
+        (pinned ? WEIR_GPU_OP_SLOTS : WEIR_OP_SLOTS - WEIR_GPU_OP_SLOTS) - OP_SLOTS_FOR_WAITS;
+    if (kept_op_slots[pinned] < limit)
+        return WEIR_OK;
+    return weir_fail(WEIR_ERR_LIMIT,
+                     "a process can have at most %zu open requests %s; wait for some of them",
+                     limit, pinned ? "on CUDA streams or GPU memory" : "on host streams");
+}
+
+typedef struct {
+    bool pinned;
+    size_t count;
+} demand_t;
+
+static bool has_op_slots(void *arg)
+{
+    const demand_t *demand = arg;
+    return weir_op_slots_free(demand->pinned) >= demand->count;
+}
+
+void weir_await_op_slots(bool pinned, size_t count)
+{
+    weir_progress_wait(has_op_slots, &(demand_t){pinned, count});
+}
+
+static bool poll_request(weir_progress_cb_t *cb)
+{
+    return weir_request_advance(weir_container_of(cb, weir_request_t, cb));
+}
+
+weir_status_t weir_request_admit(weir_request_t *request)
+{
+    weir_comm_t *comm = request->comm;
+    bool pinned = has_pinned_op_slot(request);
+    bool needs_op_slot = (pinned || request->stream) && request->peer != WEIR_PROC_NULL;
+    if (needs_op_slot && weir_comm_is_open(comm)) {
+        WEIR_TRY(check_op_slot_limit(pinned));
+        weir_await_op_slots(pinned, 1);
+    }
+    if (!weir_comm_is_open(comm))
+        return weir_error_raise(&comm->failure);
+    if (needs_op_slot)
+        request->op.handle = weir_op_slot_take(pinned);
+    count_kept_op_slot(request, 1);
+    request->cb.poll = poll_request;
+    request->holders = 2;
+    request->is_unawaited = true;
+    weir_list_append(&comm->requests, &request->comm_link);
+    comm->unawaited++;
+    comm->incomplete++;
+    weir_progress_count_pending(1);
+    if (request->stream)
+        request->stream->holders++;
+    return WEIR_OK;
+}
+
+/* Progress ----------------------------------------------------------------------------------- */
+
+static bool keeps_gpu_waiting_for_cpu(const weir_request_t *request)
+{
+    bool gpu_waits = (request->stream && request->stream->gpu) ||
+                     (request->awaited_on && request->awaited_on->gpu);
+    bool is_left_to_kernels =
+        request->posted_recv || (request->op.queue && request->phase == weir_request_await_kernel);
+    return gpu_waits && !request->is_complete && !is_left_to_kernels;
+}
+
+static void update_busy_poll(weir_request_t *request)
+{
+    weir_progress_set_busy_poll(&request->wants_busy_poll, keeps_gpu_waiting_for_cpu(request));
+}
+
+/* Only a request that the watchdog has begun to time reads the clock. */
+static void note_movement(weir_request_t *request)
+{
+    if (request->quiet_since && request->waiter_moved_at)
+        *request->waiter_moved_at = weir_now();
+    request->quiet_since = 0;
+}
+
+bool weir_request_advance(weir_request_t *request)
+{
+    if (request->is_complete)
+        return false;
+    request->holders++;
+    weir_phase_result_t result = WEIR_PHASE_NEXT;
+    bool moved = false;
+    for (; result == WEIR_PHASE_NEXT; moved |= result == WEIR_PHASE_NEXT)
+        result = request->phase(request);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the hold above outlasts any phase's release */
+    const bool may_run = request->op.is_started || request->is_quarantined;
+    if (result != WEIR_PHASE_PARKED && may_run) {
+        weir_progress_cb_add(&request->cb);
+        if (request->op.gpu && !request->is_quarantined &&
+            !weir_op_slot_is_done(request->op.handle))
+            weir_op_progress(&request->op);
+    } else {
+        weir_list_remove(&request->cb.link);
+    }
+    if (moved || result == WEIR_PHASE_MOVED)
+        note_movement(request);
+    update_busy_poll(request);
+    weir_request_release(request);
+    return moved || result == WEIR_PHASE_MOVED;
+}
+
+void weir_request_start(weir_request_t *request)
+{
+    request->op.is_started = true;
+    weir_request_advance(request);
+}
+
+static void release_staging(weir_request_t *request)
+{
+    weir_staging_release(&request->staging);
+    if (request->mapping)
+        weir_ipc_release(request->mapping);
+    request->mapping = NULL;
+}
+
+weir_phase_result_t weir_request_complete(weir_request_t *request)
+{
+    /* libweir-mpi looks at it without the lock. */
+    __atomic_store_n(&request->is_complete, true, __ATOMIC_RELAXED);
+    weir_list_remove(&request->cb.link);
+    note_movement(request);
+    if (request->op.gpu)
+        weir_op_close(&request->op);
+    if (request->op.handle.generation && !weir_op_slot_is_done(request->op.handle))
+        weir_op_slot_set_done(weir_own_process(), request->op.handle);
+    if (request->incoming)
+        weir_incoming_free(request->incoming);
+    request->incoming = NULL;
+    if (!request->is_quarantined)
+        release_staging(request);
+    weir_sends_exposed -= request->is_exposed;
+    request->comm->incomplete--;
+    weir_progress_count_pending(-1);
+    update_busy_poll(request);
+    weir_request_release(request);
+    return WEIR_PHASE_PARKED;
+}
+
+weir_phase_result_t weir_request_await_kernel(weir_request_t *request)
+{
+    return weir_op_slot_is_done(request->op.handle) ? weir_request_complete(request)
+                                                    : WEIR_PHASE_POLL;
+}
+
+static weir_phase_result_t finish_leg(weir_request_t *request)
+{
+    bool has_kernel = request->op.gpu && !weir_request_is_gpu_direct(request);
+    return weir_request_enter(request,
+                              has_kernel ? weir_request_await_kernel : weir_request_complete);
+}
+
+weir_phase_result_t weir_request_run_proxy_op(weir_request_t *request)
+{
+    if (!request->op.gpu && !request->op.is_started)
+        return WEIR_PHASE_PARKED;
+    bool moved = weir_proxy_op_advance(&request->proxy_op);
+    if (request->proxy_op.is_finished)
+        return finish_leg(request);
+    return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
+}
+
+bool weir_request_is_gpu_direct(const weir_request_t *request)
+{
+    if (!weir_settings.cuda_aware_mpi || request->stream ||
+        request->memory_kind != WEIR_MEMORY_DEVICE)
+        return false;
+    if (request->sends)
+        return !request->comm->members[request->peer].peer->process;
+    return !request->incoming->peer->process && !request->incoming->sender.is_eager;
+}
+
+static weir_phase_result_t await_abort(weir_request_t *request)
+{
+    (void)request;
+    return WEIR_PHASE_PARKED;
+}
+
+weir_phase_result_t weir_request_open_network(weir_request_t *request, weir_peer_t *peer)
+{
+    bool is_direct = request->op.gpu && weir_request_is_gpu_direct(request);
+    weir_network_plan_t plan = {.peer = peer,
+                                .tag = request->network_tag,
+                                .sends = request->sends,
+                                .uses_ring = request->op.gpu && !is_direct,
+                                .buffer = request->buffer,
+                                .device = is_direct ? request->op.gpu->device : NULL,
+                                .desc = request->desc};
+    weir_status_t status = weir_network_leg_create(&plan, &request->network_leg);
+    weir_progress_check(status);
+    if (status != WEIR_OK)
+        return weir_request_enter(request, await_abort);
+    if (plan.uses_ring)
+        weir_op_slot_write_desc(weir_own_process(), request->op.handle, &request->desc);
+    return weir_request_enter(request, weir_request_run_network_leg);
+}
+
+static void close_network_leg(weir_request_t *request)
+{
+    weir_network_leg_destroy(request->network_leg);
+    request->network_leg = NULL;
+    request->network_tag = 0;
+}
+
+weir_phase_result_t weir_request_run_network_leg(weir_request_t *request)
+{
+    bool moved = weir_network_leg_advance(request->network_leg);
+    if (!weir_network_leg_is_finished(request->network_leg))
+        return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
+    close_network_leg(request);
+    return finish_leg(request);
+}
+
+/* Results ------------------------------------------------------------------------------------ */
+
+bool weir_request_is_settled(const weir_request_t *request)
+{
+    return request->is_complete || (request->sends && request->op.handle.generation &&
+                                    weir_op_slot_is_done(request->op.handle));
+}
+
+weir_status_t weir_request_raise(const weir_request_t *request)
+{
+    const weir_envelope_t *envelope = &request->envelope;
+    if (envelope->status == WEIR_ERR_TRUNCATED)
+        return weir_fail(
+            WEIR_ERR_TRUNCATED,
+            "rank %d sent %zu bytes with tag %d on communicator %s, but the receive on "
+            "rank %d has room for %zu",
+            envelope->source, request->sent_bytes, envelope->tag, request->comm->name,
+            request->comm->rank, request->bytes);
+    return envelope->status == WEIR_OK ? WEIR_OK : weir_error_raise(&request->comm->failure);
+}
+
+void weir_request_report_late(weir_request_t *request)
+{
+    if (!request->awaited_on || request->envelope.status == WEIR_OK || request->has_reported)
+        return;
+    request->has_reported = true;
+    weir_status_t status = weir_request_raise(request);
+    weir_error_keep(&request->awaited_on->late_error, status);
+    weir_error_keep(&request->comm->late_error, status);
+}
+
+void weir_request_mark_awaited(weir_request_t *request, weir_stream_t *stream)
+{
+    request->is_unawaited = false;
+    request->comm->unawaited--;
+    count_kept_op_slot(request, -1);
+    request->op.is_awaited_by_host = !stream;
+    if (!stream)
+        return;
+    request->awaited_on = stream;
+    request->waiter_moved_at = &stream->moved_at;
+    request->starts_before_wait = stream->starts_enqueued;
+    stream->holders++;
+    weir_request_report_late(request);
+    update_busy_poll(request);
+}
+
+/* Aborting ----------------------------------------------------------------------------------- */
+
+/* The time that the MPI gets to finish with a buffer: a second, and one more for each megabyte.
+ * Only a peer that does not answer should use it up, as the MPI may go on writing to a buffer that
+ * is given up, and UCX aborts in MPI_Finalize. */
+static uint64_t abort_grace(const weir_request_t *request)
+{
+    return weir_min(WEIR_SECOND + request->desc.bytes * WEIR_MICROSECOND, 30 * WEIR_SECOND);
+}
+
+static weir_phase_result_t wind_down_network_leg(weir_request_t *request)
+{
+    bool moved = weir_network_leg_advance(request->network_leg);
+    bool is_finished = weir_network_leg_is_finished(request->network_leg);
+    if (!is_finished && weir_now() < request->deadline)
+        return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
+    if (!is_finished) /* a chunk may still come for its ring or its tag, so they are lost */
+        request->staging = (weir_staging_buf_t){0};
+    close_network_leg(request);
+    return weir_request_complete(request);
+}
+
+void weir_request_abort(weir_request_t *request)
+{
+    if (request->is_complete)
+        return;
+    if (request->phase == weir_request_await_kernel && weir_op_slot_is_done(request->op.handle)) {
+        weir_request_advance(request);
+        return;
+    }
+    request->is_quarantined = true;
+    request->holders++;
+    count_kept_op_slot(request, 1);
+    request->envelope.status = request->comm->failure.status;
+    request->envelope.length = 0;
+    weir_request_report_late(request);
+    weir_match_unpost(request);
+    weir_recv_withdraw(request);
+    weir_staging_abandon(&request->staging);
+    if (request->network_tag && request->sends && !request->network_leg)
+        weir_send_refuse(request->comm->members[request->peer].peer, request->network_tag,
+                         &request->desc);
+    request->phase = weir_request_complete;
+    if (request->network_leg) {
+        weir_network_leg_abandon(request->network_leg);
+        request->deadline = weir_now() + abort_grace(request);
+        request->phase = wind_down_network_leg;
+    }
+    weir_request_advance(request);
+}
+
+void weir_request_end_quarantine(weir_request_t *request)
+{
+    if (!request->is_quarantined)
+        return;
+    request->is_quarantined = false;
+    count_kept_op_slot(request, -1);
+    release_staging(request);
+    weir_request_release(request);
+}
+
+weir_request_t *weir_request_reuse(void)
+{
+    return spare_count ? spares[--spare_count] : malloc(sizeof(weir_request_t));
+}
+
+void weir_request_release(weir_request_t *request)
+{
+    if (--request->holders)
+        return;
+    if (request->profiled_call)
+        weir_request_count_in_profile(request);
+    if (request->op.handle.generation)
+        weir_op_slot_release(request->op.handle);
+    if (request->stream)
+        weir_stream_release(request->stream);
+    if (request->awaited_on)
+        weir_stream_release(request->awaited_on);
+    weir_comm_t *comm = request->comm;
+    weir_list_remove(&request->comm_link);
+    if (request->is_reusable && spare_count < MOST_SPARES)
+        spares[spare_count++] = request;
+    else
+        free(request);
+    weir_comm_collect(comm);
+}

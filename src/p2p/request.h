@@ -1,0 +1,195 @@
+/*
+ * A send or a receive. It goes through phases, each a function that the engine's lock guards.
+ *
+ * Holders keep it alive: its protocol until it is complete, its owner until it is awaited, and any
+ * stream, wait or chore that still refers to it.
+ */
+#ifndef WEIR_P2P_REQUEST_H
+#define WEIR_P2P_REQUEST_H
+
+#include "base/counters.h"
+#include "base/settings.h"
+#include "comm/comm.h"
+#include "comm/stream.h"
+#include "gpu/op.h"
+#include "proxy/op.h"
+
+typedef enum {
+    WEIR_PHASE_NEXT,   /* the phase has changed */
+    WEIR_PHASE_MOVED,  /* data moved; poll again */
+    WEIR_PHASE_POLL,   /* nothing moved; poll again, once the request is started */
+    WEIR_PHASE_PARKED, /* only an event can move it on */
+} weir_phase_result_t;
+
+typedef weir_phase_result_t (*weir_phase_t)(weir_request_t *request);
+typedef struct weir_incoming weir_incoming_t;
+
+struct weir_request {
+    /* Fixed by the call. */
+    weir_comm_t *comm;
+    weir_stream_t *stream; /* NULL for WEIR_NOW */
+    char *buffer;
+    size_t bytes;
+    int peer, tag;
+    bool sends, is_synchronous;
+    bool spins;       /* its own CUDA stream moves the bytes, and may wait in a kernel */
+    bool is_exported; /* in `exported` */
+    bool is_exposed;  /* counted in weir_sends_exposed */
+    bool is_reusable; /* it came from weir_request_reuse */
+    weir_memory_kind_t memory_kind;
+    const char *profiled_call; /* NULL unless the profile counts it */
+    uint64_t called_at, returned_at;
+
+    weir_phase_t phase;
+    unsigned holders;
+    bool is_complete, is_unawaited, is_listed_for_wait, wants_busy_poll, is_quarantined;
+    bool has_reported, has_told_triggered, has_tried_mapping, is_cancelled, has_path;
+    weir_path_t path;
+    weir_stream_t *awaited_on;
+    weir_envelope_t envelope;
+    size_t sent_bytes, copied_bytes;
+    weir_progress_cb_t cb;
+    weir_link_t comm_link, match_link;
+    uint64_t serial;
+    uint64_t posted_recv; /* its word on the sender's board, or 0 */
+    weir_incoming_t *incoming;
+    weir_trigger_t trigger;
+    weir_gpu_op_t op;
+    weir_staging_buf_t staging;
+    weir_mapping_t *mapping;
+    weir_cuda_work_t map_work, bulk_work;
+    weir_network_leg_t *network_leg;
+    uint64_t deadline;
+    /* The watchdog's. A waiter, which is a stream or a thread, moves if any request does. */
+    uint64_t quiet_since, *waiter_moved_at, starts_before_wait;
+    bool is_watched;  /* as if it were awaited: it is one of several, of which any will do */
+    bool is_internal; /* its attachment answers to the watchdog for it */
+    int network_tag;  /* 0 but between its grant and the end of its network leg */
+
+    /* These are not zeroed at first, and are set by the phase that needs them. */
+    weir_xfer_desc_t desc;
+    weir_proxy_op_t proxy_op;
+    weir_ipc_buffer_t exported;
+};
+
+/* Without a stream each copy costs a launch, so a single one pays sooner. */
+static inline uint64_t weir_zcopy_min(bool is_now)
+{
+    return weir_settings.single_copy_min / (is_now ? 4 : 1);
+}
+
+/* request.c ---------------------------------------------------------------------------------- */
+
+/* Waits, dropping the lock, until `count` tickets are free. */
+void weir_await_op_slots(bool pinned, size_t count);
+
+/* Takes the request into its communicator, with a ticket if it needs one. Drops the lock at times.
+ * On success the caller and the protocol each hold it. */
+weir_status_t weir_request_admit(weir_request_t *request);
+
+/* Runs its phases as far as they go. Returns whether data moved. */
+bool weir_request_advance(weir_request_t *request);
+
+static inline weir_phase_result_t weir_request_enter(weir_request_t *request, weir_phase_t phase)
+{
+    request->phase = phase;
+    return WEIR_PHASE_NEXT;
+}
+
+/* Its stream has reached it. */
+void weir_request_start(weir_request_t *request);
+
+/* Phases that both ends share. */
+weir_phase_result_t weir_request_complete(weir_request_t *request);
+weir_phase_result_t weir_request_await_kernel(weir_request_t *request);
+weir_phase_result_t weir_request_run_proxy_op(weir_request_t *request);
+weir_phase_result_t weir_request_run_network_leg(weir_request_t *request);
+
+/* Makes its network leg, from `desc` and `network_tag`. */
+weir_phase_result_t weir_request_open_network(weir_request_t *request, weir_peer_t *peer);
+
+/* Whether the MPI takes its GPU buffer as it is. */
+bool weir_request_is_gpu_direct(const weir_request_t *request);
+
+/* Whether its buffer is its owner's again, and its envelope final. */
+bool weir_request_is_settled(const weir_request_t *request);
+
+/* With a stream, that gets any error. The caller takes over the owner's hold. */
+void weir_request_mark_awaited(weir_request_t *request, weir_stream_t *stream);
+void weir_request_report_late(weir_request_t *request);
+
+/* Returns its status, and makes the detail this thread's error text. */
+weir_status_t weir_request_raise(const weir_request_t *request);
+
+/* What it holds stays out of use until no rank's kernels can touch that any more. */
+void weir_request_abort(weir_request_t *request);
+void weir_request_end_quarantine(weir_request_t *request);
+
+void weir_request_release(weir_request_t *request);
+
+/* Like malloc, for a request that is then marked reusable. */
+weir_request_t *weir_request_reuse(void);
+
+/* path.c ------------------------------------------------------------------------------------- */
+
+weir_path_t weir_path_of_desc(const weir_xfer_desc_t *desc);
+void weir_request_take_path(weir_request_t *request, weir_path_t path);
+
+/* Of a complete request. NULL if it moved no data. */
+const char *weir_request_path_name(const weir_request_t *request);
+void weir_request_count_in_profile(const weir_request_t *request);
+
+/* bulk.c: for a receive whose `desc` is a single copy from a buffer that is ready ------------ */
+
+bool weir_bulk_suits(const weir_request_t *receive);
+
+/* Call it on each poll until the ticket is done. */
+void weir_bulk_progress(weir_request_t *receive);
+
+/* cancel.c ----------------------------------------------------------------------------------- */
+
+void weir_request_cancel(weir_request_t *request);
+void weir_incoming_cancel(weir_comm_t *comm, const weir_wire_number_t *about);
+void weir_send_cancelled(const weir_wire_number_t *about);
+
+/* send.c ------------------------------------------------------------------------------------- */
+
+/* Open sends of host memory to this node, which keep this CPU or the receiver's busy. */
+extern size_t weir_sends_exposed;
+
+/* Sends host memory with no request, if it is small and there is credit. */
+bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag);
+void weir_send_begin(weir_request_t *send);
+void weir_send_cts(const weir_wire_cts_t *staging);
+
+/* Ends a transfer that another node has granted to an aborted send. */
+void weir_send_refuse(weir_peer_t *peer, int network_tag, const weir_xfer_desc_t *desc);
+
+/* receive.c ---------------------------------------------------------------------------------- */
+
+void weir_receive_begin(weir_request_t *receive);
+void weir_receive_matched(weir_request_t *receive, weir_incoming_t *incoming);
+void weir_receive_at_once(weir_request_t *receive, const weir_wire_t *head, const void *payload,
+                          size_t bytes);
+void weir_receive_set_envelope(weir_request_t *receive, int source, int tag, size_t sent_bytes);
+
+/* arrival.c ---------------------------------------------------------------------------------- */
+
+void weir_incoming_eager(weir_comm_t *comm, const weir_wire_t *head, const void *payload,
+                         size_t bytes);
+void weir_incoming_rts(weir_comm_t *comm, const weir_wire_rts_t *rts);
+void weir_incoming_triggered(weir_peer_t *peer, uint64_t id, const void *payload);
+bool weir_incoming_is_triggered(const weir_incoming_t *incoming);
+void weir_incoming_free(weir_incoming_t *incoming);
+
+/* offer.c ------------------------------------------------------------------------------------ */
+
+void weir_recv_publish(weir_request_t *receive);
+void weir_recv_withdraw(weir_request_t *receive);
+void weir_recv_matched_by_sender(const weir_wire_matched_t *matched);
+
+/* Maps the buffer of the offer that the send would claim. Drops the lock for that. */
+void weir_sender_match_prepare(const weir_request_t *send);
+bool weir_sender_match(weir_request_t *send);
+
+#endif

@@ -1,0 +1,251 @@
+/*
+ * On a GPU stream a call is one kernel, or three if it is tiled. Two things put the CPU in the way:
+ *
+ * - A report follows the kernel if envelopes are wanted, or a request has no ticket to watch.
+ * - A gate comes before it where kernels must not spin: a stream wait, which the CPU opens when the
+ *   kernel can finish without waiting.
+ */
+#include "p2p/wait.h"
+
+typedef struct {
+    weir_wait_t wait;
+    weir_trigger_t trigger;
+    weir_progress_cb_t cb;
+    weir_gpu_t *gpu;
+} cpu_wait_t;
+
+static weir_status_t launch(weir_stream_t *stream, const weir_batch_t *batch)
+{
+    weir_progress_unlock();
+    weir_status_t status = weir_batch_launch(batch, &stream->queue);
+    weir_progress_lock();
+    return status;
+}
+
+/* Starting ----------------------------------------------------------------------------------- */
+
+static void on_request_triggered(weir_trigger_t *trigger)
+{
+    weir_request_t *request = weir_container_of(trigger, weir_request_t, trigger);
+    request->stream->starts_triggered++;
+    weir_request_start(request);
+    weir_request_release(request);
+}
+
+static void add_start(weir_batch_t *batch, weir_request_t *request)
+{
+    request->holders++;
+    request->stream->starts_enqueued++;
+    request->trigger =
+        (weir_trigger_t){.handle = request->op.handle, .on_triggered = on_request_triggered};
+    weir_stream_add_trigger(request->stream, &request->trigger);
+    weir_batch_add(batch, &request->op, &request->stream->queue, WEIR_WORK_START | WEIR_WORK_AWAIT);
+}
+
+static weir_status_t launch_start(const weir_batch_t *batch, weir_request_t *request)
+{
+    weir_status_t status = launch(request->stream, batch);
+    if (status != WEIR_OK)
+        weir_stream_drop_trigger(&request->trigger);
+    return status;
+}
+
+static void open_op(weir_request_t *request)
+{
+    if (request->op.queue)
+        weir_op_open(&request->op);
+}
+
+weir_status_t weir_gpu_stream_start(weir_request_t *request)
+{
+    weir_batch_t batch;
+    weir_batch_init(&batch, request->stream->gpu, false);
+    add_start(&batch, request);
+    open_op(request);
+    return launch_start(&batch, request);
+}
+
+/* Checkpoints -------------------------------------------------------------------------------- */
+
+static void pass(cpu_wait_t *cpu_wait)
+{
+    weir_op_handle_t handle = cpu_wait->trigger.handle;
+    weir_list_remove(&cpu_wait->cb.link);
+    weir_progress_count_busy_poll(-1);
+    weir_wait_finish_copy(&cpu_wait->wait);
+    weir_op_slot_set_done(weir_own_process(), handle);
+    weir_op_slot_release(handle);
+}
+
+static bool poll_report(weir_progress_cb_t *cb)
+{
+    cpu_wait_t *report = weir_container_of(cb, cpu_wait_t, cb);
+    bool is_over = weir_wait_is_over(&report->wait);
+    if (is_over)
+        pass(report);
+    return is_over;
+}
+
+static bool can_finish(weir_request_t *request, const weir_gpu_t *gpu)
+{
+    return !request || weir_request_is_settled(request) ||
+           (request->op.gpu == gpu &&
+            (weir_op_slot_is_done(request->op.handle) || weir_op_can_finish(&request->op)));
+}
+
+static bool poll_gate(weir_progress_cb_t *cb)
+{
+    cpu_wait_t *gate = weir_container_of(cb, cpu_wait_t, cb);
+    weir_wait_t *wait = &gate->wait;
+    while (wait->settled < wait->count && can_finish(wait->requests[wait->settled], gate->gpu))
+        wait->settled++;
+    bool opens = wait->settled == wait->count || weir_op_slot_is_done(gate->trigger.handle) ||
+                 weir_internal_stream_is_stuck(gate->gpu);
+    if (opens)
+        pass(gate);
+    return opens;
+}
+
+static void on_cpu_wait_triggered(weir_trigger_t *trigger)
+{
+    weir_progress_cb_add(&weir_container_of(trigger, cpu_wait_t, trigger)->cb);
+}
+
+/* The caller has made sure of a ticket. */
+static cpu_wait_t *add_cpu_wait(weir_stream_t *stream, const weir_wait_t *wait,
+                                bool (*poll)(weir_progress_cb_t *cb))
+{
+    cpu_wait_t *cpu_wait = (cpu_wait_t *)weir_wait_copy(wait, sizeof *cpu_wait);
+    if (!cpu_wait)
+        return NULL;
+    cpu_wait->gpu = stream->gpu;
+    cpu_wait->cb.poll = poll;
+    cpu_wait->trigger =
+        (weir_trigger_t){.handle = weir_op_slot_take(true), .on_triggered = on_cpu_wait_triggered};
+    weir_stream_add_trigger(stream, &cpu_wait->trigger);
+    weir_progress_count_busy_poll(1);
+    return cpu_wait;
+}
+
+/* A checkpoint frees itself, so it may be touched after the launch only if that failed. */
+static weir_status_t launch_cpu_wait(weir_stream_t *stream, const weir_batch_t *batch,
+                                     cpu_wait_t *cpu_wait)
+{
+    weir_status_t status = launch(stream, batch);
+    if (status != WEIR_OK) {
+        cpu_wait->wait.envelopes = NULL;
+        weir_stream_drop_trigger(&cpu_wait->trigger);
+    }
+    return status;
+}
+
+/* Waiting ------------------------------------------------------------------------------------ */
+
+static bool is_open(const weir_request_t *request)
+{
+    return request && !request->is_complete;
+}
+
+static bool has_open_op_slot(const weir_request_t *request)
+{
+    return is_open(request) && request->op.handle.generation;
+}
+
+/* Adds requests from *next on, as far as they fit. */
+static void add_awaited(weir_batch_t *batch, weir_stream_t *stream, const weir_wait_t *wait,
+                        size_t *next)
+{
+    for (; *next < wait->count && !weir_batch_is_full(batch); ++*next)
+        if (has_open_op_slot(wait->requests[*next]))
+            weir_batch_add(batch, &wait->requests[*next]->op, &stream->queue, WEIR_WORK_AWAIT);
+}
+
+static weir_status_t enqueue_gate(weir_stream_t *stream, const weir_wait_t *wait, bool is_watchable)
+{
+    weir_await_op_slots(true, 1);
+    weir_batch_t batch;
+    weir_batch_init(&batch, stream->gpu, false);
+    size_t next = 0;
+    weir_request_t *starter = wait->starts && is_open(wait->requests[0]) ? wait->requests[0] : NULL;
+    if (starter) {
+        add_start(&batch, starter);
+        open_op(starter);
+        next = 1;
+    }
+    add_awaited(&batch, stream, wait, &next);
+    cpu_wait_t *gate = add_cpu_wait(
+        stream, &(weir_wait_t){.count = wait->count, .requests = wait->requests}, poll_gate);
+    weir_status_t status = gate ? WEIR_OK : weir_fail_memory("a wait");
+    weir_op_handle_t handle = gate ? gate->trigger.handle : (weir_op_handle_t){0};
+    if (gate) {
+        weir_batch_signal(&batch, handle, is_watchable && next == wait->count);
+        status = launch_cpu_wait(stream, &batch, gate);
+    }
+    if (status != WEIR_OK) {
+        if (starter)
+            weir_stream_drop_trigger(&starter->trigger);
+        return status;
+    }
+    weir_progress_unlock();
+    status = weir_queue_wait_for_op_slot(&stream->queue, stream->gpu, handle);
+    weir_progress_lock();
+    return status;
+}
+
+static weir_status_t enqueue_blocking_call(weir_request_t *request)
+{
+    if (!is_open(request))
+        return WEIR_OK;
+    weir_batch_t batch;
+    weir_batch_init(&batch, request->stream->gpu, true);
+    add_start(&batch, request);
+    weir_batch_add_others(&batch, &request->op, &request->stream->queue);
+    return launch_start(&batch, request);
+}
+
+static weir_status_t enqueue_waits(weir_stream_t *stream, const weir_wait_t *wait)
+{
+    for (size_t next = 0; next < wait->count;) {
+        weir_batch_t batch;
+        weir_batch_init(&batch, stream->gpu, true);
+        add_awaited(&batch, stream, wait, &next);
+        if (batch.launch.header.count == 0)
+            break;
+        weir_batch_add_others(&batch, NULL, &stream->queue);
+        WEIR_TRY(launch(stream, &batch));
+    }
+    return WEIR_OK;
+}
+
+static weir_status_t enqueue_report(weir_stream_t *stream, const weir_wait_t *wait)
+{
+    weir_await_op_slots(true, 1);
+    cpu_wait_t *report = add_cpu_wait(stream, wait, poll_report);
+    if (!report)
+        return weir_fail_memory("a wait");
+    weir_batch_t batch;
+    weir_batch_init(&batch, stream->gpu, true);
+    weir_batch_add(&batch, &(weir_gpu_op_t){.handle = report->trigger.handle}, &stream->queue,
+                   WEIR_WORK_START | WEIR_WORK_AWAIT);
+    weir_batch_add_others(&batch, NULL, &stream->queue);
+    return launch_cpu_wait(stream, &batch, report);
+}
+
+weir_status_t weir_gpu_stream_wait(weir_stream_t *stream, const weir_wait_t *wait)
+{
+    bool any_open = false;
+    bool is_watchable = true;
+    for (size_t i = 0; i < wait->count; i++) {
+        any_open |= is_open(wait->requests[i]);
+        is_watchable &= is_open(wait->requests[i]) == has_open_op_slot(wait->requests[i]);
+    }
+    bool is_gated = any_open && !weir_gpu_spins(stream->gpu);
+    if (is_gated)
+        WEIR_TRY(enqueue_gate(stream, wait, is_watchable));
+    if (wait->starts && !is_gated)
+        WEIR_TRY(enqueue_blocking_call(wait->requests[0]));
+    else
+        WEIR_TRY(enqueue_waits(stream, wait));
+    bool wants_report = (wait->envelopes && wait->count) || !is_watchable;
+    return wants_report ? enqueue_report(stream, wait) : WEIR_OK;
+}

@@ -1,0 +1,99 @@
+#include "p2p/wire.h"
+
+#include "base/sizes.h"
+#include "comm/child.h"
+#include "p2p/request.h"
+
+#define CREDIT_BYTES (512 * WEIR_KIB)
+#define COST_OF_A_MESSAGE 256
+
+_Static_assert(sizeof(weir_wire_number_t) + WEIR_EAGER_BYTES <= WEIR_MESSAGE_MAX_BYTES,
+               "an eager payload is one message");
+
+bool weir_credit_take(weir_peer_t *peer, uint64_t bytes)
+{
+    weir_p2p_peer_t *state = weir_p2p_peer(peer);
+    if (bytes > WEIR_EAGER_BYTES || state->credit_used + bytes + COST_OF_A_MESSAGE > CREDIT_BYTES)
+        return false;
+    state->credit_used += bytes + COST_OF_A_MESSAGE;
+    return true;
+}
+
+void weir_credit_return(weir_peer_t *peer, uint64_t bytes)
+{
+    weir_p2p_peer_t *state = weir_p2p_peer(peer);
+    state->credit_owed += bytes + COST_OF_A_MESSAGE;
+    if (state->credit_owed < CREDIT_BYTES / 4)
+        return;
+    weir_wire_number_t credit = {{.kind = WEIR_WIRE_CREDIT}, state->credit_owed};
+    state->credit_owed = 0;
+    weir_progress_check(weir_peer_send(peer, &credit, sizeof credit, NULL, 0));
+}
+
+/* For a communicator that has been aborted or destroyed. */
+static void turn_away(weir_peer_t *peer, const weir_wire_t *head, size_t bytes)
+{
+    const weir_wire_rts_t *rts = (const void *)head;
+    if (head->kind == WEIR_WIRE_EAGER)
+        weir_credit_return(peer, bytes - sizeof *head);
+    else if (head->kind == WEIR_WIRE_RTS && rts->sender.is_eager)
+        weir_credit_return(peer, rts->sender.bytes);
+    else if (head->kind == WEIR_WIRE_CTS && !peer->process)
+        weir_send_refuse(peer, head->tag, &((const weir_wire_cts_t *)(const void *)head)->desc);
+}
+
+static void deliver_to_comm(weir_comm_t *comm, weir_peer_t *peer, const weir_wire_t *head,
+                            size_t bytes)
+{
+    const weir_wire_number_t *about = (const void *)head;
+    switch (head->kind) {
+    case WEIR_WIRE_EAGER:
+        weir_incoming_eager(comm, head, head + 1, bytes - sizeof *head);
+        break;
+    case WEIR_WIRE_RTS:
+        weir_incoming_rts(comm, (const void *)head);
+        break;
+    case WEIR_WIRE_MATCHED:
+        weir_recv_matched_by_sender((const void *)head);
+        break;
+    case WEIR_WIRE_TRIGGERED:
+        weir_incoming_triggered(peer, about->number, NULL);
+        break;
+    case WEIR_WIRE_PAYLOAD:
+        weir_incoming_triggered(peer, about->number, about + 1);
+        break;
+    case WEIR_WIRE_CTS:
+        weir_send_cts((const void *)head);
+        break;
+    case WEIR_WIRE_CANCEL:
+        weir_incoming_cancel(comm, about);
+        break;
+    case WEIR_WIRE_CANCELLED:
+        weir_send_cancelled(about);
+        break;
+    case WEIR_WIRE_AM:
+        weir_am_deliver(comm, head, bytes - sizeof *head);
+        break;
+    default:
+        weir_comm_fail_locally(comm, weir_error_raise((const void *)(head + 1)));
+        break;
+    }
+}
+
+void weir_wire_deliver(weir_peer_t *peer, const void *message, size_t bytes)
+{
+    const weir_wire_t *head = message;
+    if (head->kind == WEIR_WIRE_CREDIT) {
+        weir_p2p_peer(peer)->credit_used -= ((const weir_wire_number_t *)message)->number;
+        return;
+    }
+    weir_comm_t *comm = weir_comm_of_context(head->context);
+    if (comm && head->kind == WEIR_WIRE_CLOSED)
+        weir_comm_closed_by(comm, head->source);
+    else if (comm && head->kind == WEIR_WIRE_STOPPED)
+        comm->members[head->source].has_stopped = true;
+    else if (comm && weir_comm_is_open(comm))
+        deliver_to_comm(comm, peer, head, bytes);
+    else
+        turn_away(peer, head, bytes);
+}

@@ -1,0 +1,95 @@
+/* What ranks say to each other over a channel. All ranks run the same build on the same ABI. */
+#ifndef WEIR_P2P_WIRE_H
+#define WEIR_P2P_WIRE_H
+
+#include "gpu/op_slot.h"
+#include "mem/import.h"
+#include "peer/peer.h"
+
+enum { WEIR_EAGER_BYTES = 8192 };
+
+typedef enum {
+    /* A send is called with one of these three, so they fix the order of matching. */
+    WEIR_WIRE_EAGER,   /* the bytes follow the head */
+    WEIR_WIRE_RTS,     /* weir_wire_rts_t */
+    WEIR_WIRE_MATCHED, /* weir_wire_matched_t: the sender has matched an offered receive */
+
+    WEIR_WIRE_TRIGGERED, /* weir_wire_number_t, with a send's id; between nodes */
+    WEIR_WIRE_PAYLOAD,   /* likewise, and the bytes of an announced eager send follow */
+    WEIR_WIRE_CTS,       /* weir_wire_cts_t: how the sending CPU is to move the bytes, if at all */
+    WEIR_WIRE_CREDIT,    /* weir_wire_number_t: eager bytes that the receiver no longer holds */
+    WEIR_WIRE_CANCEL,    /* weir_wire_number_t, with the id of a send that is to be taken back */
+    WEIR_WIRE_CANCELLED, /* the answer, if it was still unmatched */
+    WEIR_WIRE_AM,        /* for the attachment whose topic is the tag; its text follows */
+    WEIR_WIRE_ABORT,     /* a weir_error_t follows the head */
+    WEIR_WIRE_STOPPED,   /* since the abort, nothing of the rank's touches what messages held */
+    WEIR_WIRE_CLOSED,    /* the rank has destroyed the communicator, and its kernels are done */
+} weir_wire_kind_t;
+
+typedef struct {
+    uint32_t kind;
+    uint32_t context; /* the addressee's number for the communicator */
+    int32_t source, tag;
+} weir_wire_t;
+
+/* What a receiver must know of a send to choose its way. */
+typedef struct {
+    uint64_t bytes, id;
+    weir_op_handle_t handle;
+    uint64_t address; /* of its buffer, for a single copy; or 0 */
+    uint32_t stream;  /* its sends are reached in order; 0 for none */
+    uint8_t gpu;      /* the index, in the sending process */
+    bool is_triggered : 1;
+    bool is_eager : 1;
+    bool by_kernel : 1;
+    bool spins : 1;               /* on a CUDA stream, and free to wait in a kernel */
+    bool reaches_dev_segment : 1; /* the receiver's */
+    bool same_gpu : 1;            /* as that arena */
+    bool is_exported : 1;
+} weir_sender_t;
+
+typedef struct {
+    weir_wire_t head;
+    weir_sender_t sender;
+    weir_ipc_buffer_t buffer; /* left off unless it is exported */
+} weir_wire_rts_t;
+
+typedef struct {
+    weir_wire_t head;
+    uint64_t bytes;
+    uint32_t op_slot, proto;
+} weir_wire_matched_t;
+
+typedef struct {
+    weir_wire_t head;
+    uint64_t number;
+} weir_wire_number_t;
+
+typedef struct {
+    weir_wire_t head; /* between nodes, with the MPI tag for the chunks */
+    uint64_t id;
+    weir_xfer_desc_t desc;
+} weir_wire_cts_t;
+
+/* The message layer's state for a peer, shared by the communicators of a channel. */
+typedef struct {
+    uint64_t credit_used, credit_owed;
+    weir_link_t expecting;       /* its sends for which REACHED or PAYLOAD is still to come */
+    uint64_t last_unmatched;     /* the number of our last send that its CPU has to match */
+    uint64_t first_posted;       /* all before this on its board are closed */
+    bool has_missed_posted_recv; /* its last send that met an offer of ours did not claim it */
+} weir_p2p_peer_t;
+
+static inline weir_p2p_peer_t *weir_p2p_peer(const weir_peer_t *peer)
+{
+    return peer->state;
+}
+
+/* Eager bytes are bounded by credit, so a sender far ahead of its receiver is slowed. */
+bool weir_credit_take(weir_peer_t *peer, uint64_t bytes);
+void weir_credit_return(weir_peer_t *peer, uint64_t bytes);
+
+/* The engine's handler. */
+void weir_wire_deliver(weir_peer_t *peer, const void *message, size_t bytes);
+
+#endif

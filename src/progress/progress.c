@@ -1,0 +1,412 @@
+#include "progress/progress.h"
+
+#include "base/thread.h"
+#include "gpu/op_slot.h"
+
+#include <semaphore.h>
+
+enum { QUIET_TICKS = 50, POLLS_A_REST = 4, RESTS_A_SIDE_CALL = 32, YIELDS_A_SIDE_CALL = 4 };
+#define TICK WEIR_MILLISECOND
+#define DORMANT_TICK (250 * WEIR_MILLISECOND) /* other nodes cannot wake the thread */
+#define WATCHDOG_PERIOD (200 * WEIR_MILLISECOND)
+#define POLL_AFTER_MOVING (100 * WEIR_MICROSECOND)
+
+typedef enum { THREAD_POLLING, THREAD_NAPPING, THREAD_DORMANT } thread_state_t;
+
+static struct {
+    _Alignas(128) atomic_bool locked;
+    atomic_uint contenders;
+    weir_progress_hooks_t hooks;
+    void (*side_call)(void);
+    weir_link_t groups, callbacks, passive, cuda_work;
+    weir_error_t failure;
+    long pending, busy_polls, comms;
+    atomic_long captures;
+    unsigned waiters;
+    bool running, has_cuda_thread, cuda_work_signalled;
+    bool was_called; /* since the thread's last turn */
+    thread_state_t state;
+    pthread_t progress_thread, cuda_thread;
+    sem_t cuda_work_posted, has_started;
+} progress;
+
+/* The lock ----------------------------------------------------------------------------------- */
+
+static bool try_lock(void)
+{
+    return !atomic_load_explicit(&progress.locked, memory_order_relaxed) &&
+           !atomic_exchange_explicit(&progress.locked, true, memory_order_acquire);
+}
+
+static void release(void)
+{
+    atomic_store_explicit(&progress.locked, false, memory_order_release);
+}
+
+__attribute__((noinline)) static void contend(void)
+{
+    progress.contenders++;
+    for (weir_backoff_t backoff = {0}; !try_lock();)
+        weir_backoff(&backoff);
+    progress.contenders--;
+}
+
+void weir_progress_lock(void)
+{
+    if (!try_lock())
+        contend();
+    progress.was_called = true;
+}
+
+/* For polling loops, which would otherwise take the lock back before any caller got it. */
+static void lock_after_callers(void)
+{
+    for (weir_backoff_t backoff = {0};
+         atomic_load_explicit(&progress.contenders, memory_order_relaxed) || !try_lock();)
+        weir_backoff(&backoff);
+}
+
+static bool must_busy_poll(void)
+{
+    return progress.busy_polls || progress.captures || !weir_list_is_empty(&progress.cuda_work) ||
+           progress.failure.status;
+}
+
+static bool is_busy(void)
+{
+    weir_list_for_each (link, &progress.groups)
+        if (weir_peer_group_is_sending(weir_container_of(link, weir_peer_group_t, link)))
+            return true;
+    return progress.pending || !weir_list_is_empty(&progress.callbacks);
+}
+
+void weir_progress_unlock(void)
+{
+    bool wake = progress.state != THREAD_POLLING && !progress.waiters &&
+                (must_busy_poll() || (progress.state == THREAD_DORMANT && is_busy()));
+    if (wake)
+        progress.state = THREAD_POLLING;
+    release();
+    if (wake)
+        weir_process_wake(weir_own_process());
+}
+
+/* Work --------------------------------------------------------------------------------------- */
+
+void weir_progress_add_group(weir_peer_group_t *group)
+{
+    weir_list_append(&progress.groups, &group->link);
+}
+
+const weir_link_t *weir_progress_groups(void)
+{
+    return &progress.groups;
+}
+
+void weir_progress_check(weir_status_t status)
+{
+    weir_error_keep(&progress.failure, status);
+}
+
+void weir_progress_count_pending(int change)
+{
+    progress.pending += change;
+}
+
+void weir_progress_count_busy_poll(int change)
+{
+    progress.busy_polls += change;
+}
+
+void weir_progress_count_comms(int change)
+{
+    progress.comms += change;
+}
+
+void weir_progress_cb_add(weir_progress_cb_t *cb)
+{
+    if (!weir_link_is_listed(&cb->link))
+        weir_list_append(&progress.callbacks, &cb->link);
+}
+
+void weir_progress_cb_add_passive(weir_progress_cb_t *cb)
+{
+    weir_list_append(&progress.passive, &cb->link);
+}
+
+void weir_progress_set_busy_poll(bool *counted, bool must_busy_poll)
+{
+    progress.busy_polls += must_busy_poll - *counted;
+    *counted = must_busy_poll;
+}
+
+static void forget_capture(void *unused)
+{
+    (void)unused;
+    progress.captures--;
+}
+
+weir_status_t weir_progress_stay_up_for_capture(weir_queue_t *queue)
+{
+    progress.captures++;
+    weir_process_wake(weir_own_process());
+    return queue->ops->call_after_graph(queue, forget_capture, NULL);
+}
+
+void weir_cuda_work_post(weir_cuda_work_t *work)
+{
+    if (!weir_link_is_listed(&work->link))
+        weir_list_append(&progress.cuda_work, &work->link);
+}
+
+/* A task may remove any other, so the list is rotated up to a marker instead of walked. */
+static bool poll_callbacks(weir_link_t *callbacks)
+{
+    static weir_link_t sentinel;
+    bool moved = false;
+    weir_list_append(callbacks, &sentinel);
+    for (weir_link_t *link; (link = weir_list_pop(callbacks)) != &sentinel;) {
+        weir_progress_cb_t *cb = weir_container_of(link, weir_progress_cb_t, link);
+        weir_list_append(callbacks, link);
+        moved |= cb->poll(cb);
+    }
+    return moved;
+}
+
+bool weir_progress_poll(void)
+{
+    bool moved = false;
+    weir_list_for_each (link, &progress.groups)
+        weir_progress_check(weir_peer_group_poll(weir_container_of(link, weir_peer_group_t, link),
+                                                 progress.hooks.deliver, &moved));
+    if (!weir_list_is_empty(&progress.callbacks))
+        moved |= poll_callbacks(&progress.callbacks);
+    if (!weir_list_is_empty(&progress.passive))
+        moved |= poll_callbacks(&progress.passive);
+    if (progress.failure.status != WEIR_OK) {
+        progress.hooks.fail(weir_error_raise(&progress.failure));
+        progress.failure.status = WEIR_OK;
+    }
+    return moved;
+}
+
+void weir_progress_do_cuda_work(void)
+{
+    for (weir_link_t *link; (link = weir_list_pop(&progress.cuda_work));) {
+        weir_cuda_work_t *work = weir_container_of(link, weir_cuda_work_t, link);
+        work->run(work);
+    }
+}
+
+static inline void poll_until(bool (*is_over)(void *arg), void *arg, void (*run_cuda_work)(void),
+                              void (*side_call)(void))
+{
+    weir_backoff_t backoff = {0};
+    for (unsigned polls = 1, rests = 0; !is_over(arg); polls++) {
+        if (weir_progress_poll())
+            backoff = (weir_backoff_t){0};
+        run_cuda_work();
+        if (is_over(arg))
+            return;
+        /* Resting and taking the lock back cost several polls, and would delay an arrival. */
+        if (polls % POLLS_A_REST && backoff.polls && !backoff.idle_since &&
+            !atomic_load_explicit(&progress.contenders, memory_order_relaxed))
+            continue;
+        /* Counted only here: while a chore blocks this thread, the progress thread must poll. */
+        progress.waiters++;
+        release();
+        if (side_call &&
+            ++rests % (backoff.idle_since ? YIELDS_A_SIDE_CALL : RESTS_A_SIDE_CALL) == 0)
+            side_call();
+        weir_backoff(&backoff);
+        lock_after_callers();
+        progress.waiters--;
+    }
+}
+
+void weir_progress_wait(bool (*is_over)(void *arg), void *arg)
+{
+    poll_until(is_over, arg, weir_progress_do_cuda_work, progress.side_call);
+}
+
+void weir_progress_rest_thread(void)
+{
+    progress.waiters++;
+}
+
+void weir_progress_call_while_waiting(void (*fn)(void))
+{
+    progress.side_call = fn;
+}
+
+/* Threads ------------------------------------------------------------------------------------ */
+
+static void *run_cuda_thread(void *unused)
+{
+    (void)unused;
+    for (bool running = true; running;) {
+        sem_wait(&progress.cuda_work_posted);
+        weir_progress_lock();
+        progress.cuda_work_signalled = false;
+        weir_progress_do_cuda_work();
+        running = progress.running;
+        weir_progress_unlock();
+    }
+    return NULL;
+}
+
+static void signal_cuda_thread(void)
+{
+    if (weir_list_is_empty(&progress.cuda_work) || progress.cuda_work_signalled)
+        return;
+    if (!progress.has_cuda_thread) {
+        weir_status_t status =
+            weir_thread_start("weir-chores", run_cuda_thread, NULL, &progress.cuda_thread);
+        weir_progress_check(status);
+        progress.has_cuda_thread = status == WEIR_OK;
+        if (!progress.has_cuda_thread)
+            return;
+    }
+    progress.cuda_work_signalled = true;
+    sem_post(&progress.cuda_work_posted);
+}
+
+static _Thread_local bool is_programs_thread;
+
+void weir_progress_note_programs_thread(void)
+{
+    is_programs_thread = true;
+}
+
+void weir_progress_wait_without_cuda(bool (*is_over)(void *arg), void *arg)
+{
+    poll_until(is_over, arg, signal_cuda_thread, is_programs_thread ? progress.side_call : NULL);
+}
+
+typedef struct {
+    weir_backoff_t backoff;
+    uint64_t moved_at;
+    unsigned quiet_ticks;
+} pace_t;
+
+static bool poll_own_node(void)
+{
+    bool moved = false;
+    weir_list_for_each (link, &progress.groups) {
+        const weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
+        for (int i = 0; i < group->local_count; i++)
+            moved |= weir_peer_poll(group->locals[i], progress.hooks.deliver);
+    }
+    return moved;
+}
+
+/* Polls unless a caller does, and decides what the thread does next. */
+static thread_state_t poll_once(pace_t *pace)
+{
+    if (progress.waiters) {
+        *pace = (pace_t){0};
+        return THREAD_NAPPING;
+    }
+    /* With no communicator left, MPI_Finalize may begin at any moment, so keep out of the MPI. */
+    if (progress.comms || must_busy_poll() || is_busy() ? weir_progress_poll() : poll_own_node())
+        *pace = (pace_t){.moved_at = weir_now()};
+    signal_cuda_thread();
+    if (must_busy_poll())
+        return THREAD_POLLING;
+    pace->backoff = (weir_backoff_t){0};
+    if (!is_busy())
+        return ++pace->quiet_ticks > QUIET_TICKS ? THREAD_DORMANT : THREAD_NAPPING;
+    pace->quiet_ticks = 0;
+    /* A caller that is busy with small messages takes them itself, and would fight for the lock. */
+    const bool is_in_the_way = progress.was_called && weir_list_is_empty(&progress.callbacks);
+    progress.was_called = false;
+    return !is_in_the_way && weir_now() - pace->moved_at < POLL_AFTER_MOVING ? THREAD_POLLING
+                                                                             : THREAD_NAPPING;
+}
+
+static void run_watchdog(uint64_t *checked_at)
+{
+    const uint64_t now = weir_now();
+    if (now - *checked_at < WATCHDOG_PERIOD)
+        return;
+    *checked_at = now;
+    progress.hooks.watchdog();
+}
+
+static void *run_progress(void *unused)
+{
+    (void)unused;
+    weir_wakeup_t *wakeup = weir_process_wakeup(weir_own_process());
+    uint64_t checked_at = weir_now();
+    weir_process_begin_life(weir_own_process());
+    sem_post(&progress.has_started);
+    for (pace_t pace = {0};;) {
+        unsigned wakes = wakeup->wakes;
+        lock_after_callers();
+        if (!progress.running)
+            break;
+        run_watchdog(&checked_at);
+        thread_state_t state = progress.state = poll_once(&pace);
+        release();
+        uint64_t sleep = state == THREAD_POLLING   ? weir_backoff_step(&pace.backoff)
+                         : state == THREAD_NAPPING ? TICK
+                                                   : DORMANT_TICK;
+        if (sleep) {
+            wakeup->asleep = 1;
+            weir_futex_wait(&wakeup->wakes, wakes, sleep);
+            wakeup->asleep = 0;
+        }
+    }
+    progress.state = THREAD_POLLING; /* so that nobody wakes it */
+    release();
+    weir_process_end_life(weir_own_process());
+    return NULL;
+}
+
+weir_status_t weir_progress_start(const weir_progress_hooks_t *hooks)
+{
+    weir_progress_lock();
+    progress.hooks = *hooks;
+    sem_init(&progress.cuda_work_posted, 0, 0);
+    sem_init(&progress.has_started, 0, 0);
+    weir_status_t status =
+        weir_thread_start("weir-progress", run_progress, NULL, &progress.progress_thread);
+    progress.running = status == WEIR_OK;
+    while (progress.running && sem_wait(&progress.has_started) != 0)
+        continue; /* a signal came between */
+    release();
+    return status;
+}
+
+static bool groups_are_drained(void *unused)
+{
+    (void)unused;
+    bool drained = true;
+    weir_list_for_each (link, &progress.groups)
+        drained &= weir_peer_group_drain(weir_container_of(link, weir_peer_group_t, link));
+    return drained;
+}
+
+bool weir_progress_stop(void)
+{
+    bool all_live = true;
+    weir_progress_lock();
+    weir_progress_wait(groups_are_drained, NULL);
+    for (weir_link_t *link; (link = weir_list_pop(&progress.groups));) {
+        weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
+        all_live &= !group->has_lost_rank;
+        weir_peer_group_destroy(group);
+    }
+    while (weir_list_pop(&progress.callbacks) || weir_list_pop(&progress.passive))
+        continue;
+    progress.running = false;
+    bool has_cuda_thread = progress.has_cuda_thread;
+    release();
+
+    weir_process_wake(weir_own_process());
+    pthread_join(progress.progress_thread, NULL);
+    sem_post(&progress.cuda_work_posted);
+    if (has_cuda_thread)
+        pthread_join(progress.cuda_thread, NULL);
+    return all_live;
+}

@@ -1,0 +1,346 @@
+/* The calls on a window: they check a batch of accesses, choose a way for each, and make them. */
+#include "gpu/kernel/block.h"
+#include "mem/classify.h"
+#include "profile/profile.h"
+#include "rma/window.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <weir/detail/protocol.h>
+
+typedef enum { PROTO_NONE, PROTO_CPU, PROTO_KERNEL, PROTO_AM } proto_t;
+
+typedef struct {
+    weir_access_t access;
+    weir_memory_t memory;
+    const weir_target_t *target;
+    proto_t proto;
+    bool meets_posts; /* kernels reach its peer by posts, which take a line of their own */
+} item_t;
+
+typedef struct {
+    const char *function;
+    weir_window_t *window;
+    weir_stream_t *stream; /* NULL for WEIR_NOW */
+    bool is_capturing, spins;
+    weir_window_launch_t launch; /* accesses that await their kernel */
+} batch_t;
+
+static bool is_copy(const weir_access_t *access)
+{
+    return access->kind == WEIR_PUT || access->kind == WEIR_GET;
+}
+
+/* Checking ----------------------------------------------------------------------------------- */
+
+static weir_status_t check_word(const char *function, const weir_access_t *access)
+{
+    if (access->bytes != sizeof(uint32_t) && access->bytes != sizeof(uint64_t))
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: bytes is %zu, but a word has 4 or 8", function,
+                         access->bytes);
+    if (access->offset % access->bytes)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: a word's offset is %zu, not a multiple of %zu",
+                         function, access->offset, access->bytes);
+    if (access->kind == WEIR_WAIT && (unsigned)access->compare > WEIR_NOR)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: compare is %d, not a weir_compare_t", function,
+                         access->compare);
+    return WEIR_OK;
+}
+
+static weir_status_t check(const batch_t *batch, item_t *item)
+{
+    const weir_window_t *window = batch->window;
+    weir_access_t *access = &item->access;
+    if (access->kind < WEIR_PUT || access->kind > WEIR_WAIT)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: kind is %d, not a weir_access_kind_t",
+                         batch->function, access->kind);
+    if (access->reserved)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: reserved is not 0", batch->function);
+    if (access->kind == WEIR_WAIT)
+        access->peer = window->child.comm->rank;
+    WEIR_TRY(weir_check_address(batch->function, window->child.comm, access->peer, 0, false));
+    if (access->peer == WEIR_PROC_NULL)
+        return WEIR_OK;
+    const uint64_t room = window->rkeys[access->peer].bytes;
+    if (!weir_span_fits(access->offset, access->bytes, room))
+        return weir_fail(WEIR_ERR_ARGUMENT,
+                         "%s: %zu bytes at offset %zu lie outside the window of rank %d, which has "
+                         "%" PRIu64,
+                         batch->function, access->bytes, access->offset, access->peer, room);
+    if (!is_copy(access))
+        return check_word(batch->function, access);
+    return weir_buffer_check(batch->function, "buf", access->buf, access->bytes, &item->memory);
+}
+
+/* Choosing ----------------------------------------------------------------------------------- */
+
+static bool can_be_mapped(const weir_window_t *window, int rank)
+{
+    const weir_comm_t *comm = window->child.comm;
+    const weir_window_rkey_t *rkey = &window->rkeys[rank];
+    return rank == comm->rank ||
+           (comm->members[rank].peer->process && (rkey->has_host_key || rkey->gpu.is_shared));
+}
+
+static proto_t choose(const batch_t *batch, const item_t *item)
+{
+    const weir_access_t *access = &item->access;
+    const weir_gpu_t *gpu = batch->window->gpu;
+    const bool on_cuda_stream = batch->stream && batch->stream->gpu;
+    const bool cpu_can = item->target->at && weir_cpu_reaches(&item->memory);
+    const bool kernel_can =
+        item->target->address && (!is_copy(access) || weir_gpu_reaches(gpu, &item->memory));
+    if (is_copy(access) && !access->bytes) /* an empty get still waits for earlier notes */
+        return access->kind == WEIR_GET && !can_be_mapped(batch->window, access->peer) ? PROTO_AM
+                                                                                       : PROTO_NONE;
+    const bool should_not_spin = access->kind == WEIR_WAIT && !batch->spins && !batch->is_capturing;
+    if (cpu_can && (!kernel_can || !on_cuda_stream || should_not_spin))
+        return PROTO_CPU;
+    return kernel_can ? PROTO_KERNEL : PROTO_AM;
+}
+
+static weir_status_t prepare(batch_t *batch, item_t *item)
+{
+    weir_window_t *window = batch->window;
+    WEIR_TRY(check(batch, item));
+    if (item->access.peer == WEIR_PROC_NULL)
+        return WEIR_OK;
+    if (!window->gpu && !weir_cpu_reaches(&item->memory)) {
+        weir_gpu_t *gpu = NULL;
+        WEIR_TRY(weir_gpu_of_memory(&item->memory, &gpu));
+        WEIR_TRY(weir_window_adopt_gpu(window, gpu));
+    }
+    WEIR_TRY(weir_window_reach(window, item->access.peer, &item->target));
+    item->meets_posts =
+        window->table.address && !item->target->address && item->access.kind != WEIR_WAIT;
+    item->proto = choose(batch, item);
+    if (batch->is_capturing &&
+        (item->proto == PROTO_CPU || item->proto == PROTO_AM || item->meets_posts))
+        return weir_fail(
+            WEIR_ERR_UNSUPPORTED,
+            "%s: stream is being captured, but this access to rank %d needs a CPU; use "
+            "a plan (weir_plan_create), or enqueue it outside the graph",
+            batch->function, item->access.peer);
+    return WEIR_OK;
+}
+
+/* Making ------------------------------------------------------------------------------------- */
+
+static weir_status_t flush_launch(batch_t *batch)
+{
+    weir_status_t status = batch->launch.count
+                               ? weir_window_by_kernel(batch->window, &batch->launch, batch->stream)
+                               : WEIR_OK;
+    batch->launch.count = 0;
+    return status;
+}
+
+/* A large copy has a launch of its own, with many blocks. */
+static weir_status_t add_to_launch(batch_t *batch, const item_t *item)
+{
+    const weir_access_t *access = &item->access;
+    const bool is_large = access->bytes > WEIR_LONE_BLOCK_BYTES;
+    if (is_large || batch->launch.count == WEIR_MOST_RMA_OPS)
+        WEIR_TRY(flush_launch(batch));
+    const uint64_t there = item->target->address + access->offset;
+    const uint64_t here = is_copy(access) ? item->memory.address : access->value;
+    batch->launch.ops[batch->launch.count++] =
+        (weir_rma_op_t){.to = access->kind == WEIR_GET ? here : there,
+                        .from = access->kind == WEIR_GET ? there : here,
+                        .bytes = access->bytes,
+                        .detail = (uint32_t)(access->offset / 4),
+                        .kind = (uint8_t)access->kind,
+                        .compare = (uint8_t)access->compare,
+                        .same_gpu = item->target->same_gpu};
+    return is_large ? flush_launch(batch) : WEIR_OK;
+}
+
+/* The note and the posting of its messages are one step. Any waiting comes after it. */
+static weir_status_t post_am(const batch_t *batch, const weir_access_t *access, bool has_trigger,
+                             weir_request_t **requests)
+{
+    weir_window_t *window = batch->window;
+    weir_comm_t *internal = window->child.comm;
+    weir_stream_t *stream = batch->stream ? batch->stream : WEIR_NOW;
+    weir_progress_lock();
+    weir_window_tell(window, access->peer,
+                     (weir_window_am_t){access->offset, access->bytes, access->value,
+                                        (uint8_t)access->kind, .has_trigger = has_trigger});
+    weir_progress_unlock();
+    if (access->kind == WEIR_PUT || has_trigger)
+        WEIR_TRY(weir_isend(access->buf, has_trigger ? 0 : access->bytes, access->peer,
+                            weir_window_tag(window, WEIR_WINDOW_DATA), internal, stream,
+                            &requests[0]));
+    if (access->kind == WEIR_GET)
+        WEIR_TRY(weir_irecv(access->buf, access->bytes, access->peer,
+                            weir_window_tag(window, WEIR_WINDOW_REPLY), internal, stream,
+                            &requests[1]));
+    return WEIR_OK;
+}
+
+static weir_status_t make_by_am(const batch_t *batch, const weir_access_t *access, bool has_trigger)
+{
+    weir_request_t *requests[2] = {NULL, NULL};
+    pthread_mutex_lock(&batch->window->calls);
+    weir_status_t status = post_am(batch, access, has_trigger, requests);
+    pthread_mutex_unlock(&batch->window->calls);
+    WEIR_TRY(status);
+    return weir_wait(2, requests, batch->stream ? batch->stream : WEIR_NOW, NULL);
+}
+
+static weir_status_t make(batch_t *batch, const item_t *item, const item_t *previous)
+{
+    const weir_access_t *access = &item->access;
+    if (item->meets_posts) {
+        WEIR_TRY(flush_launch(batch));
+        WEIR_TRY(weir_window_settle_posts(batch->window, access->peer, batch->stream));
+    }
+    if (item->proto == PROTO_NONE)
+        return WEIR_OK;
+    if (item->proto == PROTO_KERNEL)
+        return add_to_launch(batch, item);
+    WEIR_TRY(flush_launch(batch));
+    if (item->proto == PROTO_CPU)
+        return weir_window_by_cpu(batch->window, access, item->target->at + access->offset,
+                                  batch->stream);
+    const bool follows_put = !item->meets_posts && previous && previous->proto == PROTO_AM &&
+                             previous->access.kind == WEIR_PUT &&
+                             previous->access.peer == access->peer;
+    WEIR_TRY(make_by_am(batch, access, access->kind != WEIR_PUT && !follows_put));
+    if (access->kind == WEIR_GET ||
+        !(item->meets_posts || can_be_mapped(batch->window, access->peer)))
+        return WEIR_OK;
+    /* A later access that is direct, or a kernel's, must not overtake this one. */
+    return make_by_am(batch, &(weir_access_t){.kind = WEIR_GET, .peer = access->peer}, false);
+}
+
+static weir_status_t prepare_all(batch_t *batch, size_t count, item_t *items)
+{
+    weir_window_t *window = batch->window;
+    weir_gpu_t *gpu = batch->stream ? batch->stream->gpu : NULL;
+    if (gpu) {
+        WEIR_TRY(
+            batch->stream->queue.ops->is_capturing(&batch->stream->queue, &batch->is_capturing));
+        WEIR_TRY(weir_window_adopt_gpu(window, gpu));
+        if (gpu != window->gpu)
+            return weir_fail(WEIR_ERR_ARGUMENT,
+                             "%s: stream belongs to another CUDA context than the one that uses "
+                             "the window",
+                             batch->function);
+    }
+    weir_progress_lock();
+    weir_status_t status = weir_error_raise(&window->child.comm->failure);
+    batch->spins = gpu && weir_gpu_spins(gpu);
+    window->has_used_cuda_stream |= gpu != NULL;
+    if (status == WEIR_OK)
+        status = weir_child_use_stream(&window->child, batch->stream);
+    weir_progress_unlock();
+    for (size_t i = 0; status == WEIR_OK && i < count; i++)
+        status = prepare(batch, &items[i]);
+    return status;
+}
+
+static void count_in_profile(const batch_t *batch, size_t count, const item_t *items,
+                             uint64_t began)
+{
+    weir_sample_t sample = {.operation = batch->function};
+    for (const item_t *item = items; item < items + count; item++) {
+        const weir_access_t *access = &item->access;
+        if (!is_copy(access) || access->peer == WEIR_PROC_NULL)
+            continue;
+        sample = (weir_sample_t){batch->function, "Weir", item->memory.kind,
+                                 sample.bytes + access->bytes, 0};
+        if (access->kind == WEIR_PUT)
+            weir_profile_count_traffic(batch->window->child.comm->members[access->peer].world_rank,
+                                       access->bytes);
+    }
+    weir_profile_count_since(began, sample);
+}
+
+static weir_status_t run(const char *function, size_t count, item_t *items, weir_window_t *window,
+                         weir_stream_t *stream)
+{
+    if (!window)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: window is NULL", function);
+    const uint64_t began = weir_profile_clock();
+    batch_t batch = {.function = function, .window = window};
+    WEIR_TRY(weir_stream_check_capturable(function, stream, &batch.stream));
+    pthread_mutex_lock(&window->calls);
+    weir_status_t status = prepare_all(&batch, count, items);
+    pthread_mutex_unlock(&window->calls);
+    WEIR_TRY(status);
+    for (size_t i = 0; status == WEIR_OK && i < count; i++)
+        status = make(&batch, &items[i], i ? &items[i - 1] : NULL);
+    if (status == WEIR_OK)
+        status = flush_launch(&batch);
+    WEIR_TRY(weir_child_check(&window->child, status));
+    if (began)
+        count_in_profile(&batch, count, items, began);
+    return batch.stream ? WEIR_OK : weir_child_failure(&window->child);
+}
+
+/* The calls ---------------------------------------------------------------------------------- */
+
+static item_t copy_of(weir_access_kind_t kind, const void *buf, size_t bytes, int peer,
+                      size_t offset)
+{
+    return (item_t){
+        .access = {
+            .kind = kind, .peer = peer, .offset = offset, .bytes = bytes, .buf = (void *)buf}};
+}
+
+static item_t word_of(weir_access_kind_t kind, int peer, size_t offset, weir_compare_t compare,
+                      uint64_t value)
+{
+    item_t item = copy_of(kind, NULL, sizeof value, peer, offset);
+    item.access.compare = compare;
+    item.access.value = value;
+    return item;
+}
+
+weir_status_t weir_put(const void *buf, size_t bytes, int peer, size_t offset,
+                       weir_window_t *window, weir_stream_t *stream)
+{
+    item_t item = copy_of(WEIR_PUT, buf, bytes, peer, offset);
+    return run(__func__, 1, &item, window, stream);
+}
+
+weir_status_t weir_get(void *buf, size_t bytes, int peer, size_t offset, weir_window_t *window,
+                       weir_stream_t *stream)
+{
+    item_t item = copy_of(WEIR_GET, buf, bytes, peer, offset);
+    return run(__func__, 1, &item, window, stream);
+}
+
+weir_status_t weir_put_signal(const void *buf, size_t bytes, int peer, size_t offset,
+                              size_t signal_offset, uint64_t value, weir_window_t *window,
+                              weir_stream_t *stream)
+{
+    item_t items[] = {copy_of(WEIR_PUT, buf, bytes, peer, offset),
+                      word_of(WEIR_SIGNAL, peer, signal_offset, WEIR_GEQ, value)};
+    return run(__func__, 2, items, window, stream);
+}
+
+weir_status_t weir_wait_value(size_t offset, weir_compare_t compare, uint64_t value,
+                              weir_window_t *window, weir_stream_t *stream)
+{
+    item_t item = word_of(WEIR_WAIT, 0, offset, compare, value);
+    return run(__func__, 1, &item, window, stream);
+}
+
+weir_status_t weir_window_batch(size_t count, const weir_access_t *accesses, weir_window_t *window,
+                                weir_stream_t *stream)
+{
+    item_t *items = count < INT32_MAX ? calloc(count + 1, sizeof *items) : NULL;
+    weir_status_t status = items ? WEIR_OK : weir_fail_memory("a batch");
+    for (size_t i = 0; status == WEIR_OK && i < count; i++) {
+        const void *entry = NULL;
+        status = weir_struct_at(__func__, "accesses", accesses, i, sizeof *accesses, &entry);
+        if (status == WEIR_OK)
+            items[i].access = *(const weir_access_t *)entry;
+    }
+    if (status == WEIR_OK)
+        status = run(__func__, count, items, window, stream);
+    free(items);
+    return status;
+}

@@ -1,0 +1,132 @@
+/* Mapping the peers' parts of a window, each when it is first used. */
+#include "gpu/kernel/block.h"
+#include "mem/classify.h"
+#include "rma/window.h"
+
+#include <stdlib.h>
+
+weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu)
+{
+    if (window->gpu)
+        return WEIR_OK;
+    if (!window->queue.handle)
+        WEIR_TRY(gpu->device->ops->create_queue(gpu->device, &window->queue));
+    WEIR_TRY(weir_host_area_create(sizeof(weir_window_page_t), gpu, &window->page));
+    weir_host_area_seal(&window->page);
+    window->gpu = gpu;
+    weir_progress_lock();
+    window->polled_page = (weir_window_page_t *)(void *)window->page.at;
+    window->child.heartbeat = &window->polled_page->heartbeat;
+    weir_store(&window->polled_page->aborted, !weir_comm_is_open(window->child.comm));
+    weir_progress_unlock();
+    return WEIR_OK;
+}
+
+static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t *target)
+{
+    const weir_window_rkey_t *rkey = &window->rkeys[rank];
+    const bool is_own = rank == window->child.comm->rank;
+    if (is_own && weir_gpu_reaches(window->gpu, &window->memory)) {
+        target->address = window->memory.address;
+        target->same_gpu = window->memory.kind == WEIR_MEMORY_DEVICE;
+    } else if (rkey->has_host_key) {
+        WEIR_TRY(weir_host_area_map(&rkey->host, window->gpu, &target->for_gpu));
+        target->address = target->for_gpu.address + rkey->offset;
+    } else if (!is_own && weir_gpu_area_map(&rkey->gpu, window->gpu, &target->device)) {
+        target->address = target->device.address + rkey->offset;
+        target->same_gpu = weir_gpu_has_uuid(window->gpu, rkey->gpu.uuid);
+    }
+    target->has_tried_gpu = true;
+    return WEIR_OK;
+}
+
+weir_status_t weir_window_reach(weir_window_t *window, int rank, const weir_target_t **reached)
+{
+    const weir_comm_t *comm = window->child.comm;
+    const weir_window_rkey_t *rkey = &window->rkeys[rank];
+    weir_target_t *target = &window->targets[rank];
+    *reached = target;
+    if (!comm->members[rank].peer->process)
+        return WEIR_OK;
+    if (rank == comm->rank) {
+        target->at = window->owner_gpu ? NULL : window->base;
+    } else if (rkey->has_host_key && !target->at) {
+        WEIR_TRY(weir_host_area_map(&rkey->host, NULL, &target->for_cpu));
+        target->at = target->for_cpu.at + rkey->offset;
+    }
+    return window->gpu && !target->has_tried_gpu ? map_for_gpu(window, rank, target) : WEIR_OK;
+}
+
+void weir_window_unmap(weir_window_t *window)
+{
+    for (int rank = 0; window->targets && rank < window->child.comm->size; rank++) {
+        weir_host_area_close(&window->targets[rank].for_cpu);
+        weir_host_area_close(&window->targets[rank].for_gpu);
+        weir_gpu_area_close(&window->targets[rank].device);
+    }
+}
+
+/* For users' kernels ------------------------------------------------------------------------- */
+
+/* The table in GPU memory has the count of posts, and then the peers. */
+enum { PEERS_AT = 128 };
+
+static weir_status_t describe_peers(weir_window_t *window, weir_device_peer_t *peers,
+                                    bool *has_indirect)
+{
+    for (int rank = 0; rank < window->child.comm->size; rank++) {
+        const weir_target_t *target = NULL;
+        WEIR_TRY(weir_window_reach(window, rank, &target));
+        peers[rank] = (weir_device_peer_t){target->address,
+                                           window->rkeys[rank].bytes,
+                                           window->page.address,
+                                           window->table.address,
+                                           rank,
+                                           target->same_gpu};
+        *has_indirect |= !target->address && window->rkeys[rank].bytes;
+    }
+    return WEIR_OK;
+}
+
+static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device_peer_t *peers,
+                             weir_device_window_t *device)
+{
+    const weir_comm_t *comm = window->child.comm;
+    const size_t bytes = (size_t)comm->size * sizeof *peers;
+    WEIR_TRY(weir_window_adopt_gpu(window, gpu));
+    if (window->gpu != gpu)
+        return weir_fail(WEIR_ERR_ARGUMENT,
+                         "weir_window_for_device: stream belongs to another CUDA "
+                         "context than the one that uses the window");
+    if (!window->table.address)
+        WEIR_TRY(weir_gpu_area_create(PEERS_AT + bytes, gpu, &window->queue, &window->table));
+    bool has_indirect = false;
+    WEIR_TRY(describe_peers(window, peers, &has_indirect));
+    WEIR_TRY(
+        gpu->device->ops->upload(&window->queue, window->table.address + PEERS_AT, peers, bytes));
+    *device =
+        (weir_device_window_t){peers[comm->rank], window->table.address + PEERS_AT, comm->size};
+    weir_progress_lock();
+    window->expects_ams |= has_indirect;
+    weir_window_update_busy_poll(window);
+    weir_progress_unlock();
+    return WEIR_OK;
+}
+
+weir_status_t weir_window_export(weir_window_t *window, weir_stream_t *stream, int layout,
+                                 weir_device_window_t *device)
+{
+    static const char function[] = "weir_window_for_device";
+    WEIR_TRY(weir_check_export(function, window, "window", layout, device));
+    WEIR_TRY(weir_stream_check_capturable(function, stream, &stream));
+    if (!stream || !stream->gpu)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: stream is not a CUDA stream", function);
+    weir_device_peer_t *peers = calloc((size_t)window->child.comm->size, sizeof *peers);
+    if (!peers)
+        return weir_fail_memory("a window");
+    pthread_mutex_lock(&window->calls);
+    weir_status_t status = publish(window, stream->gpu, peers, device);
+    pthread_mutex_unlock(&window->calls);
+    free(peers);
+    return status;
+}

@@ -1,0 +1,69 @@
+/* The processes of this node, each with its segment of shared memory mapped once. */
+#ifndef WEIR_SHM_PROCESS_H
+#define WEIR_SHM_PROCESS_H
+
+#include "base/region.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { WEIR_MOST_GPUS = 16 }; /* contexts that one process uses */
+
+/* The start of every segment: how others wake the process's progress thread, or learn its fate. */
+typedef struct {
+    _Alignas(128) atomic_uint wakes;
+    atomic_uint asleep;
+    /* Non-zero while the thread sleeps although a stream waits for a message to be matched. */
+    _Alignas(128) atomic_uint listening;
+    /* Robust, and held by the thread. Linux gives it up before it frees a dead process's memory,
+     * which can take seconds, and whether or not the parent has reaped the process. */
+    _Alignas(128) pthread_mutex_t life;
+    atomic_bool has_died;
+} weir_wakeup_t;
+
+/* Where the kernels of one of our GPUs find a process's memory. */
+typedef struct {
+    atomic_uint_fast64_t segment, dev_segment; /* 0 while unmapped */
+    atomic_bool dev_segment_tried;
+} weir_reach_t;
+
+typedef struct weir_process {
+    _Atomic(struct weir_process *) next; /* the list only grows, so it is read without a lock */
+    weir_region_key_t key;
+    void *segment;
+    weir_reach_t reach[WEIR_MOST_GPUS];
+    bool is_unreadable; /* under the engine's lock */
+} weir_process_t;
+
+/* Finds the process that owns the segment, and maps it if it is new. */
+weir_status_t weir_process_attach(const weir_region_key_t *key, weir_process_t **process);
+
+weir_process_t *weir_process_first(void);
+
+/* By one thread of the process itself. If that ends between the two, the process has died. */
+void weir_process_begin_life(const weir_process_t *own);
+void weir_process_end_life(const weir_process_t *own);
+
+/* Brings each doorbell's `has_died` up to date, and returns whether any is set. */
+bool weir_process_find_dead(void);
+
+/* It has died, and all its threads have ended, which ends its kernels too. False for NULL. */
+bool weir_process_is_gone(const weir_process_t *process);
+
+void weir_process_wake(const weir_process_t *process);
+
+/* Copies from its memory. That needs the right to trace it, and fails on some pinned memory. */
+bool weir_process_read(weir_process_t *process, void *to, uint64_t from, size_t bytes);
+
+static inline weir_wakeup_t *weir_process_wakeup(const weir_process_t *process)
+{
+    return process->segment;
+}
+
+/* False for NULL, which is a process of another node. */
+static inline bool weir_process_has_died(const weir_process_t *process)
+{
+    return process && weir_process_wakeup(process)->has_died;
+}
+
+#endif
