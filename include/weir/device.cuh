@@ -69,7 +69,7 @@ WEIR_SHARED_CODE bool weir_device_put(weir_crew_t crew, const void *buf, size_t 
     if (!weir_span_fits(offset, bytes, peer.bytes))
         return weir_detail::refuse(crew, peer, offset, bytes);
     if (!peer.address)
-        return weir_detail::post_put(crew, (const char *)buf, bytes, peer, offset);
+        return weir_detail::push_put(crew, (const char *)buf, bytes, peer, offset);
     weir_detail::copy(crew, (char *)peer.address + offset, (const char *)buf, bytes);
     weir_crew_sync(crew);
     return true;
@@ -83,7 +83,7 @@ WEIR_SHARED_CODE bool weir_device_signal(weir_crew_t crew, const weir_device_pee
     if (!weir_detail::has_word(peer, offset))
         return weir_detail::refuse(crew, peer, offset, sizeof value);
     if (!peer.address)
-        return weir_detail::post(crew, peer, WEIR_SIGNAL, offset, nullptr, sizeof value, value);
+        return weir_detail::push(crew, peer, WEIR_SIGNAL, offset, nullptr, sizeof value, value);
     if (crew.index == 0)
         weir_store_release((uint64_t *)(peer.address + offset), value, peer.same_gpu);
     return true;
@@ -106,11 +106,12 @@ WEIR_SHARED_CODE bool weir_device_wait(weir_crew_t crew, const weir_device_windo
     const weir_device_peer_t &own = window.own;
     if (!own.address || !weir_detail::has_word(own, offset))
         return weir_detail::refuse(crew, own, offset, sizeof value);
-    weir_detail::spin spin = {&weir_detail::page_of(own)->aborted, (uint32_t)(offset / 4), 0, 0};
+    weir_spin_t spin =
+        weir_detail::begin_spin(&weir_detail::page_of(own)->spin, (uint32_t)(offset / 4));
     bool gave_up = false;
     while (crew.index == 0 && !gave_up &&
            !weir_word_is((const char *)own.address + offset, sizeof value, compare, value))
-        gave_up = spin.gives_up(weir_thread());
+        gave_up = weir_spin_gives_up(&spin, weir_thread());
     return !weir_crew_any(crew, gave_up);
 }
 

@@ -106,8 +106,7 @@ static const setting_t settings[] = {
      &weir_settings.broadcast, "the algorithm of weir_broadcast; any but auto is run by the CPU"},
     {"WEIR_GPU", "0", NUMBER, &weir_settings.gpu,
      "for the program: the CUDA device that weir-run chose for this rank"},
-    {"WEIR_UNKIND", "0", NUMBER, &weir_settings.unkind,
-     "for tests: the seed of a simulated GPU that runs host streams; 0 is off"},
+
 };
 
 static weir_error_t outcome;

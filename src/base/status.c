@@ -57,16 +57,6 @@ weir_status_t weir_fail_system(const char *what, int error_number)
                      strerror_r(error_number, buffer, sizeof buffer));
 }
 
-weir_status_t weir_check_mpi(const char *what, int mpi_result)
-{
-    if (mpi_result == MPI_SUCCESS)
-        return WEIR_OK;
-    char text[MPI_MAX_ERROR_STRING] = "";
-    int length = 0;
-    PMPI_Error_string(mpi_result, text, &length);
-    return weir_fail(WEIR_ERR_MPI, "%s: %s", what, text);
-}
-
 void weir_error_keep(weir_error_t *slot, weir_status_t status)
 {
     if (slot->status != WEIR_OK || status == WEIR_OK)

@@ -36,9 +36,6 @@ void weir_describe_failure(const char *format, ...) WEIR_PRINTF(1);
 /* WEIR_ERR_SYSTEM, with the text of `error_number`. */
 weir_status_t weir_fail_system(const char *what, int error_number);
 
-/* WEIR_OK for MPI_SUCCESS, else WEIR_ERR_MPI with the MPI's text. */
-weir_status_t weir_check_mpi(const char *what, int mpi_result);
-
 /* Keeps `status` and this thread's text, unless the slot holds an earlier error. */
 void weir_error_keep(weir_error_t *slot, weir_status_t status);
 

@@ -11,11 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { SPINS_BEFORE_YIELDING = 256, SLEEP_FRACTION = 64 };
-#define YIELD_PERIOD (4 * WEIR_MILLISECOND)
-#define LONGEST_SLEEP (500 * WEIR_MICROSECOND)
-
-static atomic_uint spins = SPINS_BEFORE_YIELDING;
+static atomic_uint spins = WEIR_SPINS_BEFORE_YIELDING;
 
 static struct timespec to_timespec(uint64_t nanoseconds)
 {
@@ -107,8 +103,8 @@ uint64_t weir_backoff_step(weir_backoff_t *backoff)
     if (!backoff->idle_since)
         backoff->idle_since = now;
     uint64_t idle = now - backoff->idle_since;
-    if (idle > YIELD_PERIOD)
-        return weir_min(idle / SLEEP_FRACTION, LONGEST_SLEEP);
+    if (idle > WEIR_YIELD_PERIOD)
+        return weir_min(idle / WEIR_SLEEP_FRACTION, WEIR_LONGEST_SLEEP);
     sched_yield();
     return 0;
 }

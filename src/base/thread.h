@@ -2,16 +2,13 @@
 #ifndef WEIR_BASE_THREAD_H
 #define WEIR_BASE_THREAD_H
 
+#include "base/polling.h"
 #include "base/status.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
-
-#define WEIR_MICROSECOND ((uint64_t)1000)
-#define WEIR_MILLISECOND (1000 * WEIR_MICROSECOND)
-#define WEIR_SECOND (1000 * WEIR_MILLISECOND)
 
 /* Monotonic nanoseconds. */
 uint64_t weir_now(void);

@@ -118,7 +118,7 @@ static weir_status_t read_buffer(const arguments_t *given, unsigned side, size_t
         return WEIR_OK;
     if (!args->gpu)
         WEIR_TRY(weir_gpu_of_memory(&memory, &args->gpu));
-    if (!weir_gpu_reaches(args->gpu, &memory))
+    if (!weir_device_reaches(args->gpu->device, &memory))
         return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: %s is on GPU %d, but the call runs on GPU %d",
                          name_of(given), name, memory.ordinal, args->gpu->device->ordinal);
     return WEIR_OK;
@@ -246,7 +246,7 @@ static weir_status_t run(arguments_t *given)
     if (began && status == WEIR_OK)
         count_in_profile(given, spans, began);
     free(spans);
-    return status == WEIR_OK ? status : weir_setup_give_up(given->comm, status);
+    return status == WEIR_OK ? status : weir_comm_give_up(given->comm, status);
 }
 
 static weir_status_t move(weir_collective_kind_t kind, const void *send, void *recv, size_t bytes,

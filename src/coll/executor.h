@@ -11,7 +11,7 @@
 
 #include "coll/algo/schedule.h"
 #include "coll/exec_queue.h"
-#include "comm/child.h"
+#include "p2p/internal.h"
 
 enum { WEIR_SLICES_AT_ONCE = 4, WEIR_SLICE_STAGING_BYTES = 2 << 20 };
 #define WEIR_COLLECTIVE_STAGING_BYTES ((size_t)WEIR_SLICES_AT_ONCE * WEIR_SLICE_STAGING_BYTES)

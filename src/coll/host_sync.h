@@ -8,8 +8,8 @@
 #ifndef WEIR_COLL_HOST_SYNC_H
 #define WEIR_COLL_HOST_SYNC_H
 
-#include "base/region.h"
 #include "coll/layout.h"
+#include "mem/region.h"
 
 enum { WEIR_HOST_STAGE_BYTES = 256 << 10 };
 

@@ -8,6 +8,11 @@
 
 #include <stdlib.h>
 
+enum { NARROW, WIDE };
+static weir_function_t functions[] = {
+    [NARROW] = {.name = "weir_run_collective"}, [WIDE] = {.name = "weir_run_wide_collective"}};
+WEIR_MODULE(functions)
+
 /* A graph keeps the way that it was captured with, so the first capture waits for the peers. */
 #define CAPTURE_PATIENCE (2 * WEIR_SECOND)
 
@@ -21,7 +26,7 @@ static size_t span_bytes(const weir_coll_args_t *args)
 static bool has_all_infos(const weir_team_t *team)
 {
     for (int local_rank = 0; local_rank < team->local_size; local_rank++)
-        if (!team->infos[local_rank].id)
+        if (!team->infos[local_rank].kind)
             return false;
     return true;
 }
@@ -73,7 +78,7 @@ static bool has_peer_sync(weir_team_t *team, bool is_capturing)
 
 static bool is_worth_time_slicing(const weir_coll_args_t *args)
 {
-    weir_ipc_buffer_t buffer;
+    weir_rkey_t buffer;
     return weir_settings.gpu_wait == WEIR_GPU_WAIT_AUTO && args->number &&
            weir_is_worth_fusing_time_sliced(&args->call.signature) &&
            weir_ipc_export(args->gpu->device,
@@ -186,20 +191,22 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     const bool can_node_reduce = proto == WEIR_EXEC && args->call.is_on_gpu[WEIR_IN] &&
                                  weir_team_may_node_reduce(team, &args->call.signature) &&
                                  has_peer_sync(team, is_capturing);
+    const weir_spin_words_t spin =
+        weir_gpu_spin_words(res->gpu, team->child.comm->abort_word,
+                            res->pinned.address + offsetof(weir_coll_page_t, heartbeat));
     weir_wide_launch_t wide;
-    wide.launch = (weir_collective_launch_t){
-        .wait_ctx =
-            weir_gpu_wait_ctx(res->gpu, res->pinned.address + offsetof(weir_coll_page_t, aborted)),
-        .call = args->call,
-        .sync = res->sync.address,
-        .page = res->pinned.address,
-        .rank = (uint32_t)team->local_rank,
-        .size = (uint32_t)team->local_size,
-        .proto = (uint8_t)proto,
-        .exec_blocks = (uint8_t)exec_blocks,
-        .same_gpu = team->same_gpu,
-        .is_awaited = is_awaited,
-        .gathers_first = blocks > WEIR_MOST_BLOCKS_STARTED_EARLY};
+    wide.launch =
+        (weir_collective_launch_t){.wait_ctx = weir_gpu_wait_ctx(res->gpu, spin),
+                                   .call = args->call,
+                                   .sync = res->sync.address,
+                                   .page = res->pinned.address,
+                                   .rank = (uint32_t)team->local_rank,
+                                   .size = (uint32_t)team->local_size,
+                                   .proto = (uint8_t)proto,
+                                   .exec_blocks = (uint8_t)exec_blocks,
+                                   .same_gpu = team->same_gpu,
+                                   .is_awaited = is_awaited,
+                                   .gathers_first = blocks > WEIR_MOST_BLOCKS_STARTED_EARLY};
     wide.mapping_count = 0;
     wide.launch.call.can_node_reduce = can_node_reduce;
     wide.launch.call.is_expected = proto >= WEIR_EXEC && !is_capturing;
@@ -212,7 +219,7 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     if (may_zcopy)
         weir_rcache_consult(args, queue, is_capturing, &wide);
     const bool is_wide = args->spans || may_zcopy;
-    const weir_kernel_t kernel = {is_wide ? WEIR_KERNEL_WIDE_COLLECTIVE : WEIR_KERNEL_COLLECTIVE,
+    const weir_kernel_t kernel = {&functions[is_wide ? WIDE : NARROW],
                                   blocks,
                                   count_threads(args, proto),
                                   &wide,
@@ -222,8 +229,7 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     WEIR_TRY(weir_occupancy_launch(res->gpu, queue, &kernel, blocks));
     if (proto != WEIR_EXEC_BEFORE_WAIT)
         return WEIR_OK;
-    WEIR_TRY(
-        queue->ops->wait_word(queue, res->pinned.address + offsetof(weir_coll_page_t, gate), 1));
+    WEIR_TRY(weir_stream_wait_enqueue(&team->stream_wait, queue));
     wide.launch.proto = WEIR_EXEC_AFTER_WAIT;
     return weir_occupancy_launch(res->gpu, queue, &kernel, blocks);
 }

@@ -5,7 +5,7 @@
 #include "gpu/kernel/protocol.h"
 #include "gpu/wait_ctx.h"
 
-#include <weir/weir.h>
+#include <weir/detail/protocol.h>
 
 typedef enum {
     WEIR_BARRIER,
@@ -61,6 +61,7 @@ typedef struct {
 typedef struct {
     uint64_t fused WEIR_ALIGNED(128);
     uint64_t launches;
+    uint64_t cmds_pushed;
     uint64_t deciders WEIR_ALIGNED(128); /* these two count the blocks of a launch */
     uint64_t leavers;
     uint64_t cursors[WEIR_MOST_EXEC_BLOCKS];
@@ -82,21 +83,33 @@ typedef struct {
     uint32_t bytes, origin;
 } weir_command_t;
 
-/* A rank's pinned memory for one communicator. */
+/* The data of the command with which a kernel leaves a call to the CPU. The command's value is the
+ * number of blocks that will copy for it. */
 typedef struct {
-    uint64_t aborted WEIR_ALIGNED(64);
-    uint64_t heartbeat;
-    uint64_t fallback WEIR_ALIGNED(64); /* the stamp of a collective that a peer's CPU runs */
-    uint64_t fused WEIR_ALIGNED(64);
-    uint64_t gate WEIR_ALIGNED(64);
-    uint64_t exec_blocks WEIR_ALIGNED(64); /* not 0 while the next two await the CPU */
     weir_collective_t call;
     weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS];
+} weir_fallback_t;
+
+/* A rank's pinned memory for one communicator. */
+typedef struct {
+    uint64_t heartbeat WEIR_ALIGNED(64);
+    uint64_t fallback WEIR_ALIGNED(64); /* the stamp of a collective that a peer's CPU runs */
+    uint64_t fused WEIR_ALIGNED(64);
+    uint64_t stream_wait WEIR_ALIGNED(64);
+    uint64_t cmds_taken WEIR_ALIGNED(64);
+    weir_proxy_cmd_t cmd;
     struct {
         uint64_t completed WEIR_ALIGNED(64);
         weir_ll_word_t commands[WEIR_COMMANDS][WEIR_DESC_LL_WORDS] WEIR_ALIGNED(64);
     } queues[WEIR_MOST_EXEC_BLOCKS];
 } weir_coll_page_t;
+
+/* A kernel ends only after the CPU has taken its command, so there is always room for the next. */
+WEIR_SHARED_CODE weir_fifo_t weir_coll_fifo(weir_coll_page_t *page)
+{
+    const weir_fifo_t fifo = {&page->cmd, 1, &page->cmds_taken};
+    return fifo;
+}
 
 typedef enum {
     WEIR_FUSE_LL,          /* one block, and flags that travel with the data */

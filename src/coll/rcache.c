@@ -76,13 +76,13 @@ static void tell_and_listen(weir_team_t *team, const weir_buffers_am_t *am, bool
     weir_progress_unlock();
 }
 
-static entry_t *map(weir_team_t *team, int rank, const weir_ipc_buffer_t *buffer)
+static entry_t *map(weir_team_t *team, int rank, const weir_rkey_t *buffer)
 {
     weir_device_t *device = team->res->gpu->device;
-    const weir_process_t *owner = team->child.comm->members[rank].peer->process;
+
     weir_mapping_t *mapping = NULL;
-    weir_ipc_map(device, owner, buffer);
-    if (weir_ipc_find(device, owner, buffer, &mapping) != WEIR_IPC_MAPPED)
+    weir_ipc_map(device, buffer);
+    if (weir_ipc_find(device, buffer, &mapping) != WEIR_IPC_MAPPED)
         return NULL;
     const weir_known_mapping_t known = {weir_mapping_key(rank, buffer->id),
                                         weir_ipc_address(mapping, buffer) - buffer->offset};
@@ -95,7 +95,7 @@ static entry_t *map(weir_team_t *team, int rank, const weir_ipc_buffer_t *buffer
     return entry;
 }
 
-static void add(weir_team_t *team, int rank, const weir_ipc_buffer_t *buffer)
+static void add(weir_team_t *team, int rank, const weir_rkey_t *buffer)
 {
     entry_t *entry = find(&team->rcache, rank, buffer->id);
     if (entry)
@@ -193,6 +193,7 @@ void weir_rcache_consult(const weir_coll_args_t *args, weir_queue_t *queue, bool
     weir_rcache_t *rcache = &team->rcache;
     weir_buffers_am_t am;
     memset(&am, 0, sizeof am);
+    am.kind = WEIR_COLL_AM_BUFFERS;
     am.number = args->number;
     for (size_t side = WEIR_IN; side <= WEIR_OUT; side++) {
         if (!weir_ipc_export(args->gpu->device, &args->memories[side], &am.buffers[side]))

@@ -6,26 +6,15 @@
 
 _Static_assert(sizeof(weir_coll_page_t) <= WEIR_COLL_PAGE_BYTES, "the desk fits");
 
-typedef struct {
-    weir_link_t link;
-    const weir_process_t *owner;
-    const weir_gpu_t *gpu;
-    uint32_t id;
-    weir_gpu_area_t sync; /* without an address if it cannot be mapped */
-} mapping_t;
-
 static weir_link_t spare_resources; /* guarded by the engine's lock */
-static pthread_mutex_t mappings_mutex = PTHREAD_MUTEX_INITIALIZER;
-static weir_link_t mappings;
 
 static weir_status_t build(weir_gpu_t *gpu, weir_coll_res_t *res)
 {
-    static atomic_uint last_id;
-    res->id = ++last_id;
+
     res->gpu = gpu;
     WEIR_TRY(gpu->device->ops->create_queue(gpu->device, &res->queue));
-    WEIR_TRY(weir_gpu_area_create(sizeof(weir_coll_sync_t), gpu, &res->queue, &res->sync));
-    return weir_host_area_create(WEIR_COLL_PAGE_BYTES + WEIR_COLLECTIVE_STAGING_BYTES, gpu,
+    WEIR_TRY(weir_gpu_area_create(sizeof(weir_coll_sync_t), &res->queue, &res->sync));
+    return weir_host_area_create(WEIR_COLL_PAGE_BYTES + WEIR_COLLECTIVE_STAGING_BYTES, gpu->device,
                                  &res->pinned);
 }
 
@@ -74,7 +63,7 @@ weir_status_t weir_coll_res_take(weir_gpu_t *gpu, weir_coll_res_t **taken)
     }
     weir_host_area_seal(&res->pinned);
     res->exec_queue.page = weir_coll_res_page(res);
-    res->exec_queue.page->gate = 1;
+
     *taken = res;
     return WEIR_OK;
 }
@@ -86,30 +75,14 @@ void weir_coll_res_put_back(weir_coll_res_t *res)
 
 /* Mapping ------------------------------------------------------------------------------------ */
 
-static uint64_t map_sync(weir_gpu_t *gpu, const weir_process_t *owner,
-                         const weir_coll_res_info_t *info)
-{
-    weir_list_for_each (link, &mappings) {
-        const mapping_t *known = weir_container_of(link, mapping_t, link);
-        if (known->owner == owner && known->gpu == gpu && known->id == info->id)
-            return known->sync.address;
-    }
-    mapping_t *mapping = malloc(sizeof *mapping);
-    if (!mapping)
-        return 0;
-    *mapping = (mapping_t){.owner = owner, .gpu = gpu, .id = info->id};
-    weir_gpu_area_map(&info->key, gpu, &mapping->sync);
-    weir_list_append(&mappings, &mapping->link);
-    return mapping->sync.address;
-}
-
 /* Single copies are fastest if hardly a processor runs two blocks. */
 static void fit_channels(weir_team_t *team, int local_rank)
 {
     unsigned sharers = 1;
     for (int other = 0; other < team->local_size; other++)
-        sharers += other != local_rank && memcmp(team->infos[local_rank].key.uuid,
-                                                 team->infos[other].key.uuid, WEIR_UUID_BYTES) == 0;
+        sharers +=
+            other != local_rank && memcmp(team->infos[local_rank].rkey.uuid,
+                                          team->infos[other].rkey.uuid, WEIR_UUID_BYTES) == 0;
     sharers = (unsigned)weir_max(sharers, team->infos[local_rank].sharers);
     const unsigned processors = team->infos[local_rank].processors;
     team->most_channels =
@@ -121,20 +94,17 @@ static void fit_channels(weir_team_t *team, int local_rank)
 
 void weir_coll_res_map_peers(weir_team_t *team)
 {
-    const weir_member_t *members = team->child.comm->members;
+
     weir_gpu_t *gpu = team->res->gpu;
     team->has_tried_peer_sync = team->has_peer_sync = team->same_gpu = true;
     team->most_channels = team->most_copying_channels = WEIR_MOST_CHANNELS;
-    pthread_mutex_lock(&mappings_mutex);
     for (int local_rank = 0; local_rank < team->local_size; local_rank++) {
         const weir_coll_res_info_t *info = &team->infos[local_rank];
-        team->peer_sync[local_rank] =
-            local_rank == team->local_rank
-                ? team->res->sync.address
-                : map_sync(gpu, members[team->neighbours[local_rank]].peer->process, info);
+        team->peer_sync[local_rank] = local_rank == team->local_rank
+                                          ? team->res->sync.address
+                                          : weir_mem_import_for_good(gpu->device, &info->rkey);
         team->has_peer_sync &= team->peer_sync[local_rank] != 0;
-        team->same_gpu &= weir_gpu_has_uuid(gpu, info->key.uuid);
+        team->same_gpu &= weir_rkey_is_on(&info->rkey, gpu->device);
         fit_channels(team, local_rank);
     }
-    pthread_mutex_unlock(&mappings_mutex);
 }

@@ -38,7 +38,7 @@ static void send_ams(weir_team_t *team, const weir_sig_msg_t *sig_msg)
     weir_comm_t *comm = team->child.comm;
     if (team->can_fuse && comm->rank == 0 && comm->size > 1)
         weir_comm_check(comm, weir_host_sync_create(comm->size, &team->host_sync));
-    const weir_sig_am_t am = {*sig_msg, team->host_sync.key};
+    const weir_sig_am_t am = {WEIR_COLL_AM_SIGNATURE, 0, *sig_msg, team->host_sync.key};
     const bool tells_node = team->can_fuse || weir_team_may_node_reduce(team, &sig_msg->signature);
     const int next = (comm->rank + 1) % comm->size;
     const int previous = (comm->rank + comm->size - 1) % comm->size;
@@ -50,7 +50,7 @@ static void send_ams(weir_team_t *team, const weir_sig_msg_t *sig_msg)
     if (tells_node)
         weir_team_tell_neighbours(team, &am, sizeof am);
     if (!tells_node || weir_local_rank_of(team, next) < 0)
-        weir_am_send(&team->child, next, &am, sizeof am);
+        weir_child_send(&team->child, next, &am, sizeof am);
 }
 
 void weir_sig_check_hear(weir_team_t *team, int source, const weir_sig_am_t *am)
@@ -142,8 +142,8 @@ static void wake_peers(weir_team_t *team)
         return;
     team->may_wake = false;
     for (int rank = 0; rank < comm->size; rank++)
-        if (rank != comm->rank && team->infos[rank].id)
-            weir_comm_wake(comm, rank);
+        if (rank != comm->rank && team->infos[rank].kind)
+            weir_peer_wake(weir_comm_peer(comm, rank));
 }
 
 bool weir_sig_check_advance(weir_team_t *team)

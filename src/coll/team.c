@@ -2,13 +2,10 @@
 #include "coll/team.h"
 
 #include "base/log.h"
+#include "proxy/fifo.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-_Static_assert(sizeof(weir_sig_am_t) < sizeof(weir_coll_res_info_t) &&
-                   sizeof(weir_coll_res_info_t) < sizeof(weir_buffers_am_t),
-               "notes are told by their size");
 
 static weir_team_t *team_at(weir_comm_child_t *child)
 {
@@ -18,9 +15,10 @@ static weir_team_t *team_at(weir_comm_child_t *child)
 static void receive_am(weir_comm_child_t *child, int source, const void *text, size_t bytes)
 {
     weir_team_t *team = team_at(child);
-    if (bytes == sizeof(weir_sig_am_t))
+    const uint32_t kind = *(const uint32_t *)text;
+    if (kind == WEIR_COLL_AM_SIGNATURE)
         weir_sig_check_hear(team, source, text);
-    else if (bytes == sizeof(weir_coll_res_info_t))
+    else if (kind == WEIR_COLL_AM_RESOURCES)
         memcpy(&team->infos[weir_local_rank_of(team, source)], text, bytes);
     else
         memcpy(&team->rcache.heard[source], text, bytes);
@@ -30,7 +28,7 @@ void weir_team_tell_neighbours(const weir_team_t *team, const void *am, size_t b
 {
     for (int local_rank = 0; local_rank < team->local_size; local_rank++)
         if (local_rank != team->local_rank)
-            weir_am_send(&team->child, team->neighbours[local_rank], am, bytes);
+            weir_child_send(&team->child, team->neighbours[local_rank], am, bytes);
 }
 
 /* Tells a kernel that is waiting, or will be, that a peer's CPU has begun its collective. */
@@ -95,7 +93,7 @@ static void start_schedule(weir_team_t *team)
     weir_coll_res_t *res = team->has_exec_kernel ? team->res : NULL;
     const bool is_staged = res && (team->call.is_on_gpu[WEIR_IN] || team->call.is_on_gpu[WEIR_OUT]);
     team->has_schedule = true;
-    team->is_gated = res && !weir_load(&weir_coll_res_page(res)->gate);
+    team->waits_in_stream = res && weir_stream_wait_holds(&team->stream_wait);
     team->has_told_end = false;
     executor->comm = team->child.comm;
     executor->call = &team->call;
@@ -106,7 +104,7 @@ static void start_schedule(weir_team_t *team)
     executor->pinned_address = is_staged ? res->pinned.address + WEIR_COLL_PAGE_BYTES : 0;
     executor->stages = res ? res->sync.address + offsetof(weir_coll_sync_t, stages) : 0;
     weir_executor_begin(executor);
-    if (team->is_gated)
+    if (team->waits_in_stream)
         weir_comm_check(team->child.comm, weir_exec_queue_add(&res->exec_queue, (weir_copy_t){0}));
 }
 
@@ -122,6 +120,11 @@ static void end(weir_team_t *team)
     weir_list_remove(&team->run_cb.link);
 }
 
+static bool has_more_copies(weir_stream_wait_t *stream_wait)
+{
+    return weir_container_of(stream_wait, weir_team_t, stream_wait)->has_more_copies;
+}
+
 /* The kernel before a gate makes the first copies. The gate opens when there is more to do. */
 static bool advance_kernel(weir_team_t *team, bool is_over, uint64_t first_bytes)
 {
@@ -131,11 +134,9 @@ static bool advance_kernel(weir_team_t *team, bool is_over, uint64_t first_bytes
         weir_comm_check(team->child.comm, weir_exec_queue_add(exec_queue, (weir_copy_t){0}));
         team->has_told_end = true;
     }
-    if (team->is_gated && (is_over || exec_queue->queued_bytes != first_bytes ||
-                           weir_internal_stream_is_stuck(team->res->gpu))) {
-        weir_store(&exec_queue->page->gate, 1);
-        team->is_gated = false;
-    }
+    team->has_more_copies = is_over || exec_queue->queued_bytes != first_bytes;
+    if (team->waits_in_stream && weir_stream_wait_progress(&team->stream_wait))
+        team->waits_in_stream = false;
     return weir_exec_queue_advance(exec_queue);
 }
 
@@ -202,14 +203,15 @@ void weir_team_update_busy_poll(weir_team_t *team)
                                                             (team->expected || is_awaited));
 }
 
-static void begin_fallback(weir_team_t *team, weir_coll_page_t *page, unsigned exec_blocks)
+static void begin_fallback(weir_team_t *team, weir_fifo_t fifo, const weir_proxy_cmd_t *cmd)
 {
-    const weir_kept_spans_t *kept = (const weir_kept_spans_t *)(uintptr_t)page->call.spans;
-    if (weir_is_uneven(page->call.signature.kind))
-        memcpy(team->spans, page->spans, sizeof team->spans);
-    team->expected -= page->call.is_expected;
-    weir_store(&page->exec_blocks, 0);
-    begin(team, &page->call, kept ? kept->spans : team->spans, exec_blocks);
+    const weir_fallback_t *fallback = (const void *)cmd->data;
+    const weir_kept_spans_t *kept = (const weir_kept_spans_t *)(uintptr_t)fallback->call.spans;
+    if (weir_is_uneven(fallback->call.signature.kind))
+        memcpy(team->spans, fallback->spans, sizeof team->spans);
+    team->expected -= fallback->call.is_expected;
+    begin(team, &fallback->call, kept ? kept->spans : team->spans, (unsigned)cmd->value);
+    weir_fifo_pop(fifo);
     weir_sig_check_begin(team, false, 0);
     start_running(team);
 }
@@ -217,16 +219,16 @@ static void begin_fallback(weir_team_t *team, weir_coll_page_t *page, unsigned e
 static bool poll_page(weir_progress_cb_t *cb)
 {
     weir_team_t *team = weir_container_of(cb, weir_team_t, page_cb);
-    weir_coll_page_t *page = weir_coll_res_page(team->res);
-    unsigned exec_blocks = 0;
+    const weir_fifo_t fifo = weir_coll_fifo(weir_coll_res_page(team->res));
+    const weir_proxy_cmd_t *cmd = NULL;
     if (!weir_comm_is_open(team->child.comm))
-        weir_store(&page->gate, 1);
-    else if (!team->is_running && (exec_blocks = (unsigned)weir_load_acquire(&page->exec_blocks)))
-        begin_fallback(team, page, exec_blocks);
+        weir_stream_wait_release(&team->stream_wait);
+    else if (!team->is_running && (cmd = weir_fifo_peek(fifo)))
+        begin_fallback(team, fifo, cmd);
     else if (!team->is_running)
         update_fallback(team, team->serial);
     weir_team_update_busy_poll(team);
-    return exec_blocks != 0;
+    return cmd != NULL;
 }
 
 /* Life --------------------------------------------------------------------------------------- */
@@ -251,23 +253,23 @@ static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, 
 static void abort_team(weir_comm_child_t *child)
 {
     weir_team_t *team = team_at(child);
-    if (!team->res)
-        return;
-    weir_store(&weir_coll_res_page(team->res)->aborted, 1);
-    weir_store(&weir_coll_res_page(team->res)->gate, 1);
+    if (team->res)
+        weir_stream_wait_release(&team->stream_wait);
 }
 
 void weir_team_set_resources(weir_team_t *team, weir_coll_res_t *res)
 {
-    const weir_comm_t *comm = team->child.comm;
     team->res = res;
+    team->stream_wait = (weir_stream_wait_t){
+        res->gpu, &weir_coll_res_page(res)->stream_wait,
+        res->pinned.address + offsetof(weir_coll_page_t, stream_wait), 1, has_more_copies};
+    weir_stream_wait_release(&team->stream_wait);
     team->child.heartbeat = &weir_coll_res_page(res)->heartbeat;
     weir_progress_cb_add_passive(&team->page_cb);
-    if (!weir_comm_is_open(comm))
-        abort_team(&team->child);
+
     weir_coll_res_info_t *info = &team->infos[team->local_rank];
-    *info = (weir_coll_res_info_t){res->id, (uint16_t)res->gpu->device->processors,
-                                   (uint16_t)weir_gpu_count_sharers(res->gpu), res->sync.key};
+    *info = (weir_coll_res_info_t){WEIR_COLL_AM_RESOURCES, (uint16_t)res->gpu->device->processors,
+                                   (uint16_t)weir_gpu_count_sharers(res->gpu), res->sync.rkey};
     weir_team_tell_neighbours(team, info, sizeof *info);
 }
 

@@ -11,11 +11,11 @@
 #include "coll/executor.h"
 #include "coll/host_sync.h"
 #include "mem/alloc.h"
+#include "proxy/stream_wait.h"
 
 /* What a team needs on a GPU. Peers keep it mapped, so it is never freed, but used again. */
 typedef struct {
     weir_link_t link;
-    uint32_t id;
     weir_gpu_t *gpu;
     weir_queue_t queue;
     weir_gpu_area_t sync;
@@ -25,16 +25,20 @@ typedef struct {
 
 enum { WEIR_COLL_PAGE_BYTES = 64 << 10 };
 
+/* The active messages between the ranks of a team begin with one of these. */
+enum { WEIR_COLL_AM_RESOURCES = 1, WEIR_COLL_AM_BUFFERS, WEIR_COLL_AM_SIGNATURE };
+
 typedef struct {
-    uint32_t id;
+    uint32_t kind;                /* 0 until it has come */
     uint16_t processors, sharers; /* of its GPU, also from outside the communicator */
-    weir_gpu_key_t key;
+    weir_rkey_t rkey;
 } weir_coll_res_info_t;
 
 /* The allocations of a rank's latest call that may be a single copy. An id of 0 is none. */
 typedef struct {
+    uint32_t kind;
     uint64_t number; /* among such calls */
-    weir_ipc_buffer_t buffers[2];
+    weir_rkey_t buffers[2];
 } weir_buffers_am_t;
 
 typedef struct {
@@ -63,7 +67,8 @@ typedef struct {
 
     /* The rest is guarded by the engine's lock. */
     weir_coll_res_t *res;
-    weir_coll_res_info_t infos[WEIR_MOST_FUSED_RANKS]; /* an id of 0 has not come yet */
+    weir_stream_wait_t stream_wait;
+    weir_coll_res_info_t infos[WEIR_MOST_FUSED_RANKS];
     weir_progress_cb_t page_cb, run_cb;
     weir_link_t sig_msgs, kept_spans;
     weir_host_sync_t host_sync;
@@ -72,8 +77,9 @@ typedef struct {
     const char *logged_protos[WEIR_COLLECTIVES][2];
 
     /* The collective that the CPU is running. */
-    bool is_running, has_schedule, has_exec_kernel, is_gated, has_told_end;
-    uint64_t serial; /* how many it has finished */
+    bool is_running, has_schedule, has_exec_kernel, waits_in_stream, has_told_end;
+    bool has_more_copies; /* than the kernel before the stream wait has made */
+    uint64_t serial;      /* how many it has finished */
     int sig_msgs_missing;
     unsigned unheard;         /* a bit for each whose note is due */
     bool all_can_node_reduce; /* of the neighbours that have spoken */
@@ -131,6 +137,7 @@ uint64_t weir_balance_of(const weir_span_t *spans, int rank, int size);
 /* agreement.c: these want the lock ----------------------------------------------------------- */
 
 typedef struct {
+    uint32_t kind, unused;
     weir_sig_msg_t sig_msg;
     weir_region_key_t host_sync; /* in rank 0's first */
 } weir_sig_am_t;

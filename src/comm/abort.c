@@ -1,16 +1,13 @@
 /* Aborting a communicator, and taking back what its operations held once nobody can touch that. */
 #include "base/log.h"
 #include "comm/child.h"
-#include "net/net.h"
-#include "p2p/match.h"
 #include "profile/profile.h"
 
 static void fail_one(weir_comm_t *comm, weir_status_t status)
 {
     weir_error_keep(&comm->failure, status);
-    weir_match_discard(comm);
-    weir_list_for_each (link, &comm->requests)
-        weir_request_abort(weir_container_of(link, weir_request_t, comm_link));
+    __atomic_store_n(comm->abort_word, 1, __ATOMIC_RELEASE);
+    weir_p2p_hooks->abort(comm);
     weir_children_abort(comm);
 }
 
@@ -39,14 +36,12 @@ static void tell_of_abort(weir_comm_t *comm, int rank)
         weir_error_keep(&news, weir_fail(WEIR_ERR_ABORTED, "rank %d failed: %s", comm->rank,
                                          comm->failure.text));
     }
-    if (!member->peer->process)
-        weir_network_insist_on_room(member->peer->group->network);
-    const weir_status_t status =
-        weir_peer_send(member->peer, &head, sizeof head, &news, sizeof news);
+    const weir_status_t status = weir_peer_send(
+        member->peer, &(weir_am_t){&head, &news, sizeof head, sizeof news, .must_arrive = true});
     member->has_missed_abort = status == WEIR_ERR_NO_MEMORY;
     if (!member->has_missed_abort)
         weir_progress_check(status);
-    weir_comm_wake(comm, rank);
+    weir_peer_wake(weir_comm_peer(comm, rank));
 }
 
 void weir_comm_fail(weir_comm_t *comm, weir_status_t status)
@@ -66,6 +61,14 @@ void weir_comm_fail_all(weir_status_t status)
     weir_list_for_each (link, weir_comms())
         weir_comm_fail(weir_container_of(link, weir_comm_t, link), weir_error_raise(&error));
     weir_error_raise(&error);
+}
+
+weir_status_t weir_comm_give_up(weir_comm_t *comm, weir_status_t status)
+{
+    weir_progress_lock();
+    weir_comm_fail(comm, status);
+    weir_progress_unlock();
+    return status;
 }
 
 weir_status_t weir_comm_abort(weir_comm_t *comm)
@@ -91,27 +94,11 @@ weir_status_t weir_comm_error(weir_comm_t *comm)
 
 /* Afterwards --------------------------------------------------------------------------------- */
 
-bool weir_comm_has_aborted_kernels(const weir_comm_t *comm)
-{
-    weir_list_for_each (link, &comm->requests) {
-        const weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
-        if (request->is_quarantined && request->op.gpu)
-            return true;
-    }
-    return false;
-}
-
-void weir_comm_end_quarantine(weir_comm_t *comm)
-{
-    weir_list_for_each (link, &comm->requests)
-        weir_request_end_quarantine(weir_container_of(link, weir_request_t, comm_link));
-}
-
 /* Nothing tells when an enqueued kernel has run, so a rank that has one stops only by closing. */
 static bool has_just_stopped(const weir_comm_t *comm)
 {
     return !comm->has_told_stopped && !comm->is_destroyed && !comm->incomplete &&
-           !weir_comm_has_aborted_kernels(comm);
+           !weir_p2p_hooks->has_aborted_kernels(comm);
 }
 
 void weir_comm_follow_up_abort(weir_comm_t *comm)
@@ -124,10 +111,10 @@ void weir_comm_follow_up_abort(weir_comm_t *comm)
         const weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_STOPPED, 0);
         if (member->has_missed_abort)
             tell_of_abort(comm, rank);
-        if (tells_stopped && member->peer->process)
+        if (tells_stopped && weir_peer_is_local(member->peer))
             weir_comm_tell(comm, rank, &head, sizeof head, NULL, 0);
-        all_have_stopped &= !member->peer->process || member->has_stopped;
+        all_have_stopped &= !weir_peer_is_local(member->peer) || member->has_stopped;
     }
     if (all_have_stopped)
-        weir_comm_end_quarantine(comm);
+        weir_p2p_hooks->end_quarantine(comm);
 }

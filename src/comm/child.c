@@ -34,7 +34,7 @@ void weir_child_attach(weir_comm_child_t *child, weir_comm_t *internal, uint32_t
         weir_list_remove(link);
         free(am);
     }
-    if (!weir_comm_is_open(internal))
+    if (!weir_comm_is_open(internal) && ops->abort)
         ops->abort(child);
 }
 
@@ -78,12 +78,7 @@ weir_status_t weir_child_use_stream(weir_comm_child_t *child, weir_stream_t *str
 
 weir_status_t weir_child_check(const weir_comm_child_t *child, weir_status_t status)
 {
-    if (status == WEIR_OK)
-        return status;
-    weir_progress_lock();
-    weir_comm_fail(child->comm, status);
-    weir_progress_unlock();
-    return status;
+    return status == WEIR_OK ? status : weir_comm_give_up(child->comm, status);
 }
 
 weir_status_t weir_child_failure(const weir_comm_child_t *child)
@@ -132,19 +127,13 @@ weir_comm_child_t *weir_child_of(const weir_comm_t *internal, uint32_t am_id)
     return NULL;
 }
 
-void weir_am_send(const weir_comm_child_t *child, int to, const void *text, size_t bytes)
+void weir_child_send(const weir_comm_child_t *child, int to, const void *text, size_t bytes)
 {
-    weir_wire_t head = weir_wire_head(child->comm, to, WEIR_WIRE_AM, (int)child->am_id);
+    weir_wire_t head = weir_wire_head(child->comm, to, WEIR_WIRE_CHILD, (int)child->am_id);
     weir_comm_tell(child->comm, to, &head, sizeof head, text, bytes);
 }
 
-void weir_comm_wake(const weir_comm_t *comm, int rank)
-{
-    if (comm->members[rank].peer->process)
-        weir_process_wake(comm->members[rank].peer->process);
-}
-
-void weir_am_deliver(weir_comm_t *comm, const weir_wire_t *head, size_t bytes)
+void weir_child_deliver(weir_comm_t *comm, const weir_wire_t *head, size_t bytes)
 {
     weir_comm_child_t *child = weir_child_of(comm, (uint32_t)head->tag);
     if (child) {
@@ -161,24 +150,14 @@ void weir_am_deliver(weir_comm_t *comm, const weir_wire_t *head, size_t bytes)
     weir_list_append(&comm->early_ams, &am->link);
 }
 
-bool weir_internal_msg_finish(void *address)
-{
-    weir_request_t **request = address;
-    if (*request && !(*request)->is_complete)
-        return false;
-    if (*request)
-        weir_request_release(*request);
-    *request = NULL;
-    return true;
-}
-
 void weir_children_abort(weir_comm_t *comm)
 {
     weir_list_for_each (link, &comm->children) {
         weir_comm_child_t *child = child_at(link);
         weir_list_for_each (use, &child->streams)
             weir_error_keep(&use_at(use)->stream->late_error, weir_error_raise(&comm->failure));
-        child->ops->abort(child);
+        if (child->ops->abort)
+            child->ops->abort(child);
     }
 }
 

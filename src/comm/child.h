@@ -5,26 +5,18 @@
 #ifndef WEIR_COMM_CHILD_H
 #define WEIR_COMM_CHILD_H
 
-#include "p2p/request.h"
+#include "comm/comm.h"
+#include "comm/stream.h"
 
 /* Topic 0 is the collectives'. Windows count on from it, alike on all ranks. */
 enum { WEIR_AM_ID_COLLECTIVES = 0 };
 #define WEIR_AM_ID_NONE UINT32_MAX
 
-/* The inner communicator's tags. Each topic has a few of its own. */
-enum {
-    WEIR_TAG_SETUP = 0,
-    WEIR_TAG_MPI_BLOCK = 1, /* of a collective that libweir-mpi runs as messages */
-    WEIR_TAGS_AN_AM_ID = 8,
-    WEIR_TAGGED_AM_IDS = 1 << 26,
-    WEIR_FIRST_COLLECTIVE_TAG = 1 << 30,
-};
-
 typedef struct weir_comm_child weir_comm_child_t;
 
-/* All but `abort` and `describe` may be NULL. */
+/* All but `describe` may be NULL. */
 typedef struct {
-    /* Releases every wait. It makes no CUDA call. */
+    /* Releases the waits that do not watch the abort word. It makes no CUDA call. */
     void (*abort)(weir_comm_child_t *child);
     /* It may be in the midst of a delivery, so it posts nothing. */
     void (*receive_am)(weir_comm_child_t *child, int source, const void *text, size_t bytes);
@@ -86,37 +78,12 @@ void weir_child_end_callback(weir_comm_child_t *child, weir_status_t outcome);
 /* Drops the lock at times. */
 void weir_child_await_callbacks(weir_comm_child_t *child);
 
-static inline int weir_am_id_tag(uint32_t am_id, int index)
-{
-    return (int)(am_id % WEIR_TAGGED_AM_IDS + 1) * WEIR_TAGS_AN_AM_ID + index;
-}
-
 /* Notes from one rank arrive in order. They take no credit, so their sender must bound them. */
-void weir_am_send(const weir_comm_child_t *child, int to, const void *text, size_t bytes);
+void weir_child_send(const weir_comm_child_t *child, int to, const void *text, size_t bytes);
 
-/* Makes sure that a rank of this node looks at its notes soon. */
-void weir_comm_wake(const weir_comm_t *comm, int rank);
+/* For the communicator. ---------------------------------------------------------------------- */
 
-/* A message as with WEIR_NOW, but posted with no CUDA call and no wait. */
-typedef struct {
-    bool sends;
-    void *buffer;
-    size_t bytes;
-    int peer, tag;
-    weir_gpu_t *gpu; /* for its memory. It has reached the peer, and a pinned ticket is free */
-} weir_internal_msg_t;
-
-/* *request is NULL if the message has gone at once. Otherwise the caller holds it. */
-weir_status_t weir_internal_msg_post(weir_comm_t *comm, const weir_internal_msg_t *msg,
-                                     weir_request_t **request);
-
-/* Takes the address of a request, so that a wait can poll it. If the request is complete or NULL,
- * releases it, sets it to NULL and returns true. */
-bool weir_internal_msg_finish(void *address);
-
-/* For the message layer. --------------------------------------------------------------------- */
-
-void weir_am_deliver(weir_comm_t *comm, const weir_wire_t *head, size_t bytes);
+void weir_child_deliver(weir_comm_t *comm, const weir_wire_t *head, size_t bytes);
 void weir_children_abort(weir_comm_t *comm);
 bool weir_children_are_sending(const weir_comm_t *comm);
 void weir_children_drain(weir_comm_t *comm);

@@ -3,13 +3,13 @@
 
 #include "base/log.h"
 #include "comm/child.h"
-#include "p2p/match.h"
-#include "p2p/request.h"
 
 #include <stdlib.h>
 
 /* A context is a slot below a count of its uses, so a late message never finds a new owner. */
-enum { SLOT_BITS = 15, SLOTS = 1 << SLOT_BITS };
+enum { SLOTS = WEIR_MOST_CONTEXTS };
+
+const weir_p2p_hooks_t *weir_p2p_hooks;
 
 static weir_comm_t *slots[SLOTS];
 static uint32_t last_context;
@@ -18,21 +18,19 @@ static bool is_winding_up, is_disconnected;
 
 weir_status_t weir_comm_register(weir_comm_t *comm)
 {
-    weir_progress_lock();
-    for (int tried = 0; tried < SLOTS && !weir_link_is_listed(&comm->link); tried++) {
-        comm->context = ++last_context;
-        if (!slots[comm->context % SLOTS]) {
-            slots[comm->context % SLOTS] = comm;
-            weir_list_append(&comms, &comm->link);
-            weir_progress_count_comms(1);
-        }
-    }
-    bool is_registered = weir_link_is_listed(&comm->link);
-    weir_progress_unlock();
-    return is_registered
-               ? WEIR_OK
-               : weir_fail(WEIR_ERR_LIMIT, "a process can have at most %d communicators at once",
-                           SLOTS / 2);
+    for (int tried = 0; slots[++last_context % SLOTS];)
+        if (++tried == SLOTS)
+            return weir_fail(WEIR_ERR_LIMIT, "a process can have at most %d communicators at once",
+                             SLOTS / 2);
+    weir_segment_t *segment = weir_own_process()->segment;
+    comm->context = last_context;
+    comm->abort_word =
+        comm->is_internal ? comm->paired->abort_word : &segment->abort_words[comm->context % SLOTS];
+    __atomic_store_n(comm->abort_word, 0, __ATOMIC_RELEASE);
+    slots[comm->context % SLOTS] = comm;
+    weir_list_append(&comms, &comm->link);
+    weir_progress_count_comms(1);
+    return WEIR_OK;
 }
 
 static void leave_registry(weir_comm_t *comm)
@@ -44,11 +42,9 @@ static void leave_registry(weir_comm_t *comm)
 
 void weir_comm_unregister(weir_comm_t *comm)
 {
-    weir_progress_lock();
     if (weir_link_is_listed(&comm->link))
         weir_progress_count_comms(-1);
     leave_registry(comm);
-    weir_progress_unlock();
 }
 
 const weir_link_t *weir_comms(void)
@@ -60,6 +56,23 @@ weir_comm_t *weir_comm_of_context(uint32_t context)
 {
     weir_comm_t *comm = slots[context % SLOTS];
     return comm && comm->context == context ? comm : NULL;
+}
+
+void weir_comm_deliver(weir_peer_t *peer, const void *message, size_t bytes)
+{
+    const weir_wire_t *head = message;
+    weir_comm_t *comm = weir_comm_of_context(head->context);
+    (void)peer;
+    if (!comm)
+        return;
+    if (head->kind == WEIR_WIRE_CLOSED)
+        weir_comm_closed_by(comm, head->source);
+    else if (head->kind == WEIR_WIRE_STOPPED)
+        comm->members[head->source].has_stopped = true;
+    else if (head->kind == WEIR_WIRE_ABORT)
+        weir_comm_fail_locally(comm, weir_error_raise((const void *)(head + 1)));
+    else if (weir_comm_is_open(comm))
+        weir_child_deliver(comm, head, bytes - sizeof *head);
 }
 
 weir_status_t weir_comm_rank(const weir_comm_t *comm, int *rank)
@@ -106,7 +119,7 @@ void weir_comm_collect(weir_comm_t *comm)
 
 static void retire(weir_comm_t *comm)
 {
-    weir_comm_end_quarantine(comm);
+    weir_p2p_hooks->end_quarantine(comm);
     weir_children_retire(comm);
     leave_registry(comm);
     weir_comm_collect(comm);
@@ -131,24 +144,16 @@ static void close_comm(weir_comm_t *comm)
 {
     comm->is_destroyed = true;
     weir_progress_count_comms(-1);
-    weir_match_discard(comm);
-    weir_list_for_each (link, &comm->requests) {
-        weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
-        if (request->is_unawaited) {
-            weir_request_mark_awaited(request, NULL);
-            weir_request_release(request);
-        }
-    }
+    weir_p2p_hooks->close(comm);
     if (is_disconnected) {
         retire(comm);
         return;
     }
     for (int rank = 0; rank < comm->size; rank++) {
         weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_CLOSED, 0);
-        if (comm->members[rank].peer->process)
+        if (weir_peer_is_local(weir_comm_peer(comm, rank)))
             weir_comm_tell(comm, rank, &head, sizeof head, NULL, 0);
     }
-    weir_progress_poll();
 }
 
 static weir_status_t check_unused(const weir_comm_t *comm)
@@ -172,7 +177,8 @@ static void drain_and_close(weir_comm_t *comm)
     weir_progress_wait(is_idle, internal);
     weir_progress_wait(is_idle, comm);
     /* Kernels that were enqueued before an abort still run, and may still move data. */
-    if (weir_comm_has_aborted_kernels(comm) || weir_comm_has_aborted_kernels(internal)) {
+    if (weir_p2p_hooks->has_aborted_kernels(comm) ||
+        weir_p2p_hooks->has_aborted_kernels(internal)) {
         weir_progress_unlock();
         weir_gpu_sync_all();
         weir_progress_lock();
@@ -180,6 +186,7 @@ static void drain_and_close(weir_comm_t *comm)
     comm->paired = internal->paired = NULL;
     close_comm(internal);
     close_comm(comm);
+    weir_progress_poll();
 }
 
 weir_status_t weir_comm_destroy(weir_comm_t *comm)
@@ -195,19 +202,13 @@ weir_status_t weir_comm_destroy(weir_comm_t *comm)
 
 /* Finalising --------------------------------------------------------------------------------- */
 
-/* A stream passes a send once its kernel is done, when the CPU may still have to pass it on. */
 static bool has_sent_all(void *unused)
 {
     (void)unused;
     weir_list_for_each (link, &comms) {
         const weir_comm_t *comm = weir_container_of(link, weir_comm_t, link);
-        if (weir_children_are_sending(comm))
+        if (weir_children_are_sending(comm) || weir_p2p_hooks->is_sending(comm))
             return false;
-        weir_list_for_each (internal, &comm->requests) {
-            const weir_request_t *request = weir_container_of(internal, weir_request_t, comm_link);
-            if (!request->is_complete && weir_request_is_settled(request))
-                return false;
-        }
     }
     return true;
 }

@@ -2,10 +2,25 @@
 #ifndef WEIR_COMM_COMM_H
 #define WEIR_COMM_COMM_H
 
-#include "p2p/wire.h"
+#include "gpu/gpu.h"
 #include "progress/progress.h"
 
 enum { WEIR_PATTERNS = 4 }; /* a receive names its source or not, and its tag or not */
+
+/* The start of every active message about a communicator. All ranks run the same build. */
+typedef struct {
+    uint32_t kind;
+    uint32_t context; /* the addressee's number for the communicator */
+    int32_t source, tag;
+} weir_wire_t;
+
+/* This layer's own kinds. */
+enum {
+    WEIR_WIRE_CHILD = WEIR_AM_COMM, /* for the child whose id is the tag; its data follow */
+    WEIR_WIRE_ABORT,                /* a weir_error_t follows the head */
+    WEIR_WIRE_STOPPED, /* since the abort, nothing of the rank's touches what messages held */
+    WEIR_WIRE_CLOSED,  /* the rank has destroyed the communicator, and its kernels are done */
+};
 
 typedef struct {
     weir_peer_t *peer;
@@ -22,8 +37,9 @@ struct weir_comm {
     weir_member_t *members;
     char name[64];
 
-    weir_link_t link, requests;
-    size_t unawaited, incomplete;
+    uint64_t *abort_word; /* in the segment, for kernels; shared with `paired` */
+
+    weir_link_t link;
     weir_error_t failure, late_error;
     bool is_destroyed, has_told_stopped;
     int open_local_ranks; /* until they close it, they may write to its rings and tickets */
@@ -40,20 +56,51 @@ struct weir_comm {
     _Atomic(const char *) mpi_call, barrier_stands_for;
     atomic_uint_fast64_t mpi_call_since;
 
-    /* The matcher's. */
+    /* The rest belongs to src/p2p/, which keeps it here to save an indirection on each message. */
+    weir_link_t requests;
+    size_t unawaited, incomplete;
     size_t posted[WEIR_PATTERNS], unexpected;
     weir_link_t untriggered; /* unexpected sends of this node whose ticket is to be watched */
     weir_progress_cb_t
         deferred_match; /* active while a receive and a send fit but may not match yet */
 };
 
+struct weir_watchdog_pass;
+
+/* What a communicator asks of the layer that has its requests. All are called under the lock. */
+typedef struct {
+    size_t peer_state_bytes;
+    weir_am_handler_t deliver;
+    void (*abort)(weir_comm_t *comm);
+    void (*close)(weir_comm_t *comm); /* none of its requests is incomplete */
+    /* Whether the CPU has yet to pass on data that a stream has already left behind. */
+    bool (*is_sending)(const weir_comm_t *comm);
+    /* After an abort: whether kernels may still run for it, and then that none can any more. */
+    bool (*has_aborted_kernels)(const weir_comm_t *comm);
+    void (*end_quarantine)(weir_comm_t *comm);
+    void (*find_stalls)(struct weir_watchdog_pass *pass, weir_comm_t *comm);
+} weir_p2p_hooks_t;
+
+/* Set when the library is loaded. */
+extern const weir_p2p_hooks_t *weir_p2p_hooks;
+
+/* This needs no lock. */
+static inline bool weir_comm_is_aborted(const weir_comm_t *comm)
+{
+    return __atomic_load_n(comm->abort_word, __ATOMIC_ACQUIRE);
+}
+
+static inline weir_peer_t *weir_comm_peer(const weir_comm_t *comm, int rank)
+{
+    return comm->members[rank].peer;
+}
+
 static inline bool weir_comm_is_open(const weir_comm_t *comm)
 {
     return comm->failure.status == WEIR_OK && !comm->is_destroyed;
 }
 
-static inline weir_wire_t weir_wire_head(const weir_comm_t *comm, int to, weir_wire_kind_t kind,
-                                         int tag)
+static inline weir_wire_t weir_wire_head(const weir_comm_t *comm, int to, uint32_t kind, int tag)
 {
     return (weir_wire_t){kind, comm->members[to].context, comm->rank, tag};
 }
@@ -66,22 +113,34 @@ static inline void weir_comm_tell(const weir_comm_t *comm, int to, const void *h
     weir_member_t *member = &comm->members[to];
     if (member->has_missed_message && weir_comm_is_open(comm))
         return;
-    const weir_status_t status = weir_peer_send(member->peer, head, head_bytes, body, body_bytes);
+    const weir_status_t status =
+        weir_peer_send(member->peer, &(weir_am_t){head, body, head_bytes, body_bytes, false});
     if (status == WEIR_OK)
         return;
     member->has_missed_message = true;
     weir_progress_check(status);
 }
 
-/* Checks those arguments of `function`. Without the lock, as are the next three. */
+/* Checks those arguments of `function`. Without the lock, as are the next two. */
 weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, int peer, int tag,
                                  bool allows_wildcards);
 
-/* A cheaper weir_comm_create. Fails on all ranks unless the channel has them. */
-weir_status_t weir_comm_derive(weir_peer_group_t *group, MPI_Comm mpi, weir_comm_t **comm);
+/* weir_comm_create. With a group it need not look for one, and fails with WEIR_ERR_UNSUPPORTED
+ * unless that has all the ranks. */
+weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_peer_group_t *group,
+                             weir_comm_t **comm);
 
+/* Aborts for a failure that leaves this rank unable to take part, and returns `status`. */
+weir_status_t weir_comm_give_up(weir_comm_t *comm, weir_status_t status);
+
+/* The rest wants the lock. ------------------------------------------------------------------- */
+
+/* Gives it a context, by which its messages find it. */
 weir_status_t weir_comm_register(weir_comm_t *comm);
 void weir_comm_unregister(weir_comm_t *comm);
+
+/* The handler of this layer's active messages. */
+void weir_comm_deliver(weir_peer_t *peer, const void *message, size_t bytes);
 
 const weir_link_t *weir_comms(void);
 weir_comm_t *weir_comm_of_context(uint32_t context);
@@ -96,9 +155,6 @@ static inline void weir_comm_check(weir_comm_t *comm, weir_status_t status)
     if (status != WEIR_OK)
         weir_comm_fail(comm, status);
 }
-
-bool weir_comm_has_aborted_kernels(const weir_comm_t *comm);
-void weir_comm_end_quarantine(weir_comm_t *comm);
 
 /* Now and then, once it has failed. */
 void weir_comm_follow_up_abort(weir_comm_t *comm);

@@ -1,337 +1,229 @@
-/* Creating communicators, and the life of the engine: from the first of them to MPI_Finalize. */
+/* Creating communicators, and the life of the library: from the first of them to MPI_Finalize. */
+#include "base/arguments.h"
 #include "base/counters.h"
 #include "base/log.h"
-#include "base/settings.h"
 #include "base/thread.h"
-#include "bootstrap/own_mpi.h"
 #include "comm/comm.h"
 #include "comm/watchdog.h"
-#include "mem/classify.h"
 #include "profile/profile.h"
+#include "proxy/chan.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* MPI_Finalize deletes the attributes of MPI_COMM_SELF first, while MPI still works. */
-static int finalize(MPI_Comm self, int key, void *value, void *extra)
+/* A communicator and its internal one are made together. */
+enum { USERS, INTERNAL, PAIR };
+
+typedef struct {
+    MPI_Comm mpi;
+    int size;
+    weir_comm_t *comms[PAIR];
+    int *scratch; /* two ints a rank */
+} making_t;
+
+static void finalize(void)
 {
-    (void)self;
-    (void)key;
-    (void)value;
-    (void)extra;
     weir_comms_wind_up();
     if (!weir_progress_stop())
         weir_profile_lacks_a_rank();
     weir_comms_disconnect();
     weir_counters_log();
-    return MPI_SUCCESS;
 }
 
-static weir_status_t check_cuda_awareness(void)
+static weir_status_t start_library(void)
 {
-    int (*query)(void) = NULL;
-    *(void **)&query = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
-    if (query && !query())
-        return weir_fail(WEIR_ERR_SETTING,
-                         "WEIR_CUDA_AWARE_MPI=1, but this MPI says that it is not CUDA-aware");
-    return WEIR_OK;
-}
-
-static weir_status_t start_engine(void)
-{
-    static const weir_progress_hooks_t hooks = {weir_wire_deliver, weir_comm_fail_all,
-                                                weir_watchdog_look};
-    int world_rank = 0;
-    int key = MPI_KEYVAL_INVALID;
-    PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
-    weir_log_set_rank(world_rank);
+    static const weir_progress_hooks_t hooks = {weir_comm_fail_all, weir_watchdog_look};
+    static void (*const at_finalize)(void) = finalize;
+    weir_log_set_rank(weir_bootstrap_rank(MPI_COMM_WORLD));
     WEIR_TRY(weir_gpu_prepare());
     weir_profile_start();
-    if (weir_settings.cuda_aware_mpi)
-        WEIR_TRY(check_cuda_awareness());
-    WEIR_TRY(weir_check_mpi("MPI_Comm_create_keyval",
-                            PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finalize, &key, NULL)));
-    weir_status_t status = weir_progress_start(&hooks);
-    if (status == WEIR_OK)
-        PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
-    PMPI_Comm_free_keyval(&key);
-    return status;
+    WEIR_TRY(weir_bootstrap_check_cuda_awareness());
+    weir_chan_prepare();
+    weir_am_set_handler(WEIR_AM_COMM, weir_comm_deliver);
+    weir_am_set_handler(WEIR_AM_P2P, weir_p2p_hooks->deliver);
+    WEIR_TRY(weir_progress_start(&hooks));
+    return weir_bootstrap_at_finalize(&at_finalize);
 }
 
-/* `ranks` has two ints a rank of `mpi`. Returns its second half, with their ranks in `other`. */
-static const int *translate_ranks(MPI_Comm mpi, int size, MPI_Comm other, int *ranks)
-{
-    MPI_Group own = MPI_GROUP_NULL;
-    MPI_Group wider = MPI_GROUP_NULL;
-    for (int i = 0; i < size; i++)
-        ranks[i] = i;
-    PMPI_Comm_group(mpi, &own);
-    PMPI_Comm_group(other, &wider);
-    PMPI_Group_translate_ranks(own, size, ranks, wider, ranks + size);
-    PMPI_Group_free(&own);
-    PMPI_Group_free(&wider);
-    return ranks + size;
-}
+/* Finding the peers -------------------------------------------------------------------------- */
 
-static void find_world_ranks(weir_comm_t *comm, MPI_Comm mpi, int *ranks)
+/* Fills in the members' peers. Returns whether the group has them all. */
+static bool join_group(const making_t *making, weir_peer_group_t *group)
 {
-    const int *translated = translate_ranks(mpi, comm->size, MPI_COMM_WORLD, ranks);
-    for (int i = 0; i < comm->size; i++)
-        comm->members[i].world_rank = translated[i];
-}
-
-/* Fills in the members' peers. Returns whether the channel has them all. */
-static bool join_group(weir_comm_t *comm, MPI_Comm mpi, weir_peer_group_t *group, int *ranks)
-{
-    const int *translated = translate_ranks(mpi, comm->size, group->mpi, ranks);
+    weir_comm_t *comm = making->comms[USERS];
+    const int *ranks = weir_bootstrap_translate(making->mpi, group->mpi, making->scratch);
     comm->open_local_ranks = 0;
     for (int i = 0; i < comm->size; i++) {
-        if (translated[i] == MPI_UNDEFINED)
+        if (ranks[i] == MPI_UNDEFINED)
             return false;
-        comm->members[i].peer = &group->peers[translated[i]];
-        comm->open_local_ranks += comm->members[i].peer->process != NULL;
+        comm->members[i].peer = &group->peers[ranks[i]];
+        comm->open_local_ranks += weir_peer_is_local(weir_comm_peer(comm, i));
     }
     return true;
 }
 
-/* Returns the id of the first channel that has all the ranks, or 0. */
-static uint64_t join_existing_group(weir_comm_t *comm, MPI_Comm mpi, int *ranks)
+/* Returns the id of the first group that has all the ranks, or 0. */
+static uint64_t join_existing_group(const making_t *making)
 {
     uint64_t id = 0;
     weir_progress_lock();
     weir_list_for_each (link, weir_progress_groups()) {
         weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
-        if (!id && join_group(comm, mpi, group, ranks))
+        if (!id && join_group(making, group))
             id = group->id;
     }
     weir_progress_unlock();
     return id;
 }
 
-static weir_status_t find_group(weir_comm_t *comm, MPI_Comm mpi, int *ranks)
+static weir_status_t find_or_make_group(const making_t *making)
 {
-    uint64_t id = join_existing_group(comm, mpi, ranks);
-    uint64_t everywhere[2] = {id, ~id};
-    WEIR_TRY(weir_check_mpi(
-        "MPI_Allreduce", PMPI_Allreduce(MPI_IN_PLACE, everywhere, 2, MPI_UINT64_T, MPI_BAND, mpi)));
-    if (everywhere[0] && everywhere[0] == ~everywhere[1])
+    const uint64_t id = join_existing_group(making);
+    uint64_t bits[2] = {id, ~id}; /* those that any rank has set, and clear */
+    WEIR_TRY(weir_bootstrap_bitwise_or(making->mpi, bits, sizeof bits));
+    if (id && !(bits[0] & bits[1]))
         return WEIR_OK;
     weir_peer_group_t *group = NULL;
-    WEIR_TRY(
-        weir_peer_group_create(mpi, &weir_own_process()->key, sizeof(weir_p2p_peer_t), &group));
-    join_group(comm, mpi, group, ranks);
+    WEIR_TRY(weir_peer_group_create(making->mpi, weir_p2p_hooks->peer_state_bytes, &group));
+    join_group(making, group);
     weir_progress_lock();
     weir_progress_add_group(group);
     weir_progress_unlock();
     return WEIR_OK;
 }
 
-/* By its first rank's count, so that all ranks call it the same. */
-static void name_by_default(weir_comm_t *comm)
-{
-    if (!comm->name[0])
-        snprintf(comm->name, sizeof comm->name, "#%u", (comm->members[0].context + 1) / 2);
-}
+/* Connecting --------------------------------------------------------------------------------- */
 
-/* `scratch` has two ints a rank. The last agreement keeps any rank from sending too early. */
-static weir_status_t connect_members(weir_comm_t *comm, MPI_Comm mpi, int *scratch)
+static weir_status_t register_pair(const making_t *making)
 {
-    find_world_ranks(comm, mpi, scratch);
-    WEIR_TRY(find_group(comm, mpi, scratch));
-    WEIR_TRY(weir_agree(mpi, weir_comm_register(comm)));
-    WEIR_TRY(weir_check_mpi("MPI_Allgather", PMPI_Allgather(&comm->context, 1, MPI_UINT32_T,
-                                                            scratch, 1, MPI_UINT32_T, mpi)));
+    weir_comm_t *comm = making->comms[USERS];
+    weir_comm_t *internal = making->comms[INTERNAL];
+    const int *world_ranks = weir_bootstrap_translate(making->mpi, MPI_COMM_WORLD, making->scratch);
+    for (int i = 0; i < comm->size; i++) {
+        comm->members[i].world_rank = world_ranks[i];
+        internal->members[i] = comm->members[i];
+    }
+    internal->open_local_ranks = comm->open_local_ranks;
+    internal->is_internal = true;
+    internal->paired = comm;
+    comm->paired = internal;
     weir_progress_lock();
-    for (int i = 0; i < comm->size; i++)
-        comm->members[i].context = (uint32_t)scratch[i];
-    name_by_default(comm);
-    /* The peers cannot have been told of a failure before this. */
-    weir_status_t status = weir_error_raise(&comm->failure);
-    if (status == WEIR_OK && comm->paired)
-        status = weir_error_raise(&comm->paired->failure);
+    weir_status_t status = weir_comm_register(comm);
+    if (status == WEIR_OK)
+        status = weir_comm_register(internal);
+    if (status != WEIR_OK)
+        weir_comm_unregister(comm);
     weir_progress_unlock();
-    return weir_agree(mpi, status);
+    return status;
 }
 
-static weir_status_t read_options(const weir_options_t *options, weir_comm_t *comm)
+/* Without a name it takes its first rank's count, so that all ranks call it the same. */
+static void learn_contexts(const making_t *making, const uint32_t (*contexts)[PAIR])
 {
-    if (!options)
-        return WEIR_OK;
-    WEIR_TRY(weir_struct_check("weir_comm_create", "options", options, sizeof *options));
-    if (options->name)
-        snprintf(comm->name, sizeof comm->name, "%s", options->name);
-    return WEIR_OK;
+    weir_comm_t *comm = making->comms[USERS];
+    for (int rank = 0; rank < making->size; rank++)
+        for (int i = USERS; i < PAIR; i++)
+            making->comms[i]->members[rank].context = contexts[rank][i];
+    if (!comm->name[0])
+        snprintf(comm->name, sizeof comm->name, "#%u", (contexts[0][USERS] + 1) / 2);
+    memcpy(making->comms[INTERNAL]->name, comm->name, sizeof comm->name);
 }
 
-static weir_status_t check_mpi_comm(MPI_Comm mpi)
+/* The last agreement also keeps any rank from sending too early. */
+static weir_status_t connect_pair(const making_t *making)
 {
-    int initialised = 0;
-    int finalised = 0;
-    int is_inter = 0;
-    WEIR_TRY(weir_check_own_mpi());
-    PMPI_Initialized(&initialised);
-    PMPI_Finalized(&finalised);
-    if (!initialised || finalised)
-        return weir_fail(WEIR_ERR_STATE, "weir_comm_create: called %s",
-                         finalised ? "after MPI_Finalize" : "before MPI_Init");
-    if (mpi == MPI_COMM_NULL)
-        return weir_fail(WEIR_ERR_ARGUMENT, "weir_comm_create: mpi is MPI_COMM_NULL");
-    PMPI_Comm_test_inter(mpi, &is_inter);
-    if (is_inter)
-        return weir_fail(WEIR_ERR_ARGUMENT, "weir_comm_create: mpi is an intercommunicator");
-    return WEIR_OK;
+    weir_error_t error = {0};
+    weir_error_keep(&error, register_pair(making));
+    const uint32_t own[PAIR] = {making->comms[USERS]->context, making->comms[INTERNAL]->context};
+    WEIR_TRY(weir_bootstrap_allgather(making->mpi, own, making->scratch, sizeof own));
+    weir_progress_lock();
+    learn_contexts(making, (const uint32_t(*)[PAIR])making->scratch);
+    /* The peers cannot have been told of a failure before this. */
+    weir_error_keep(&error, weir_error_raise(&making->comms[USERS]->failure));
+    weir_progress_unlock();
+    return weir_bootstrap_agree(making->mpi, weir_error_raise(&error));
 }
 
-static weir_status_t prepare(weir_comm_t *made, MPI_Comm mpi, const weir_options_t *options,
-                             weir_comm_t **comm)
+/* Making ------------------------------------------------------------------------------------- */
+
+static weir_status_t allocate(making_t *making)
+{
+    const size_t size = (size_t)making->size;
+    making->scratch = calloc(size, PAIR * sizeof *making->scratch);
+    for (int i = USERS; making->scratch && i < PAIR; i++) {
+        weir_comm_t *comm = calloc(1, sizeof *comm + size * sizeof(weir_member_t));
+        if (!comm)
+            break;
+        comm->rank = weir_bootstrap_rank(making->mpi);
+        comm->size = making->size;
+        comm->members = (weir_member_t *)(comm + 1);
+        making->comms[i] = comm;
+    }
+    return making->comms[INTERNAL] ? WEIR_OK : weir_fail_memory("a communicator");
+}
+
+static weir_status_t prepare(making_t *making, const weir_options_t *options,
+                             weir_peer_group_t *group, weir_comm_t **out)
 {
     static weir_once_t start = WEIR_ONCE_INIT;
-    if (!comm)
+    if (!out)
         return weir_fail(WEIR_ERR_ARGUMENT, "weir_comm_create: comm is NULL");
-    PMPI_Comm_rank(mpi, &made->rank);
-    PMPI_Comm_size(mpi, &made->size);
-    made->members = (weir_member_t *)(made + 1);
-    WEIR_TRY(read_options(options, made));
-    return weir_once(&start, start_engine);
-}
-
-static void pair(weir_comm_t *outer, weir_comm_t *internal)
-{
-    if (!outer)
-        return;
-    weir_progress_lock();
-    outer->paired = internal;
-    if (internal) {
-        internal->paired = outer;
-        internal->is_internal = true;
-    }
-    weir_progress_unlock();
+    WEIR_TRY(allocate(making));
+    weir_comm_t *comm = making->comms[USERS];
+    if (options)
+        WEIR_TRY(weir_struct_check("weir_comm_create", "options", options, sizeof *options));
+    if (options && options->name)
+        snprintf(comm->name, sizeof comm->name, "%s", options->name);
+    if (group && !join_group(making, group))
+        return weir_fail(WEIR_ERR_UNSUPPORTED, "a rank is of another job");
+    return weir_once(&start, start_library);
 }
 
 static weir_status_t await_all_ranks(MPI_Comm mpi, weir_status_t own)
 {
-    weir_blocked_call_t call = {0};
+    weir_creation_t creation = {0};
     weir_progress_lock();
-    weir_watchdog_add(&call);
+    weir_watchdog_add_creation(&creation);
     weir_progress_unlock();
-    weir_status_t status = weir_agree(mpi, own);
+    weir_status_t status = weir_bootstrap_agree(mpi, own);
     weir_progress_lock();
-    weir_watchdog_remove(&call);
+    weir_list_remove(&creation.link);
     weir_progress_unlock();
     return status;
 }
 
-/* `comm` is only checked. An inner communicator is given its sibling before any peer can abort. */
-static weir_status_t create(MPI_Comm mpi, const weir_options_t *options, weir_comm_t **comm,
-                            weir_comm_t *paired, weir_comm_t **created)
+weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_peer_group_t *group,
+                             weir_comm_t **comm)
 {
-    int size = 0;
-    PMPI_Comm_size(mpi, &size);
-    weir_comm_t *made = calloc(1, sizeof *made + (size_t)size * sizeof(weir_member_t));
-    int *scratch = calloc((size_t)size, 2 * sizeof *scratch);
-    weir_status_t own =
-        made && scratch ? prepare(made, mpi, options, comm) : weir_fail_memory("a communicator");
+    making_t making = {.mpi = mpi, .size = weir_bootstrap_size(mpi)};
+    const weir_status_t own = prepare(&making, options, group, comm);
     weir_status_t status = await_all_ranks(mpi, own);
-    if (own == WEIR_OK && status == WEIR_OK) {
-        pair(paired, made);
-        status = connect_members(made, mpi, scratch);
-    }
-    free(scratch);
-    if (own == WEIR_OK && status == WEIR_OK) {
-        *created = made;
+    status = status == WEIR_OK ? own : status;
+    if (status == WEIR_OK && !group)
+        status = find_or_make_group(&making);
+    if (status == WEIR_OK)
+        status = connect_pair(&making);
+    free(making.scratch);
+    if (comm)
+        *comm = status == WEIR_OK ? making.comms[USERS] : NULL;
+    if (status == WEIR_OK)
         return WEIR_OK;
+    weir_progress_lock();
+    for (int i = USERS; i < PAIR && making.comms[i]; i++) {
+        weir_comm_unregister(making.comms[i]);
+        free(making.comms[i]);
     }
-    pair(paired, NULL);
-    if (made)
-        weir_comm_unregister(made);
-    free(made);
-    return status != WEIR_OK ? status : own;
+    weir_progress_unlock();
+    return status;
 }
 
 weir_status_t weir_comm_create(MPI_Comm mpi, const weir_options_t *options, weir_comm_t **comm)
 {
-    weir_comm_t *outer = NULL;
-    weir_comm_t *internal = NULL;
     if (comm)
         *comm = NULL;
-    WEIR_TRY(check_mpi_comm(mpi));
-    WEIR_TRY(create(mpi, options, comm, NULL, &outer));
-    weir_options_t same_name = {sizeof same_name, outer->name};
-    weir_status_t status = create(mpi, &same_name, comm, outer, &internal);
-    if (status == WEIR_OK) {
-        int likeness = MPI_UNEQUAL;
-        PMPI_Comm_compare(mpi, MPI_COMM_WORLD, &likeness);
-        if (likeness != MPI_UNEQUAL)
-            weir_profile_covers_world();
-        *comm = outer;
-        return WEIR_OK;
-    }
-    weir_comm_unregister(outer);
-    free(outer);
-    return status;
-}
-
-/* Deriving ----------------------------------------------------------------------------------- */
-
-/* Returns NULL if it fails. */
-static weir_comm_t *register_on_group(weir_peer_group_t *group, MPI_Comm mpi, int size,
-                                      int *scratch)
-{
-    weir_comm_t *made = calloc(1, sizeof *made + (size_t)size * sizeof(weir_member_t));
-    if (!made)
-        return NULL;
-    PMPI_Comm_rank(mpi, &made->rank);
-    made->size = size;
-    made->members = (weir_member_t *)(made + 1);
-    find_world_ranks(made, mpi, scratch);
-    if (join_group(made, mpi, group, scratch) && weir_comm_register(made) == WEIR_OK)
-        return made;
-    free(made);
-    return NULL;
-}
-
-/* What a peer sends before this rank has the contexts only waits in the matcher. */
-weir_status_t weir_comm_derive(weir_peer_group_t *group, MPI_Comm mpi, weir_comm_t **comm)
-{
-    enum { OUTER, INNER, BOTH };
-    int size = 0;
-    PMPI_Comm_size(mpi, &size);
-    uint32_t(*contexts)[BOTH] = calloc((size_t)size, sizeof *contexts);
-    weir_comm_t *made[BOTH] = {NULL};
-    for (int i = OUTER; contexts && i < BOTH; i++)
-        made[i] = register_on_group(group, mpi, size, (int *)contexts);
-    const bool is_ready = made[OUTER] && made[INNER];
-    if (is_ready)
-        pair(made[OUTER], made[INNER]);
-    weir_status_t status = weir_agree(
-        mpi,
-        is_ready
-            ? WEIR_OK
-            : weir_fail(
-                  WEIR_ERR_UNSUPPORTED,
-                  "a rank is of another job, has too many communicators, or is out of memory"));
-    if (is_ready && status == WEIR_OK)
-        status =
-            weir_check_mpi("MPI_Allgather",
-                           PMPI_Allgather((uint32_t[]){made[OUTER]->context, made[INNER]->context},
-                                          BOTH, MPI_UINT32_T, contexts, BOTH, MPI_UINT32_T, mpi));
-    if (is_ready && status == WEIR_OK) {
-        weir_progress_lock();
-        for (int rank = 0; rank < size; rank++)
-            for (int i = OUTER; i < BOTH; i++)
-                made[i]->members[rank].context = contexts[rank][i];
-        name_by_default(made[OUTER]);
-        memcpy(made[INNER]->name, made[OUTER]->name, sizeof made[INNER]->name);
-        weir_progress_unlock();
-    }
-    free(contexts);
-    *comm = status == WEIR_OK ? made[OUTER] : NULL;
-    for (int i = OUTER; status != WEIR_OK && i < BOTH; i++) {
-        if (made[i])
-            weir_comm_unregister(made[i]);
-        free(made[i]);
-    }
-    return status;
+    WEIR_TRY(weir_bootstrap_check(__func__, mpi));
+    WEIR_TRY(weir_comm_make(mpi, options, NULL, comm));
+    if (weir_bootstrap_has_all_ranks(mpi))
+        weir_profile_covers_world();
+    return WEIR_OK;
 }

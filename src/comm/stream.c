@@ -89,13 +89,7 @@ weir_status_t weir_stream_create_host(weir_stream_t **stream)
     *stream = NULL;
     WEIR_TRY(weir_gpu_prepare());
     weir_queue_t queue;
-    if (weir_settings.unkind) {
-        weir_device_t *device = NULL;
-        WEIR_TRY(weir_accelerator()->find(NULL, &device));
-        WEIR_TRY(weir_accelerator()->create_queue(device, &queue));
-    } else {
-        WEIR_TRY(weir_host_queue_create(&queue));
-    }
+    WEIR_TRY(weir_host_queue_create(&queue));
     return adopt_queue(&queue, stream);
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     weir_device_t base;
     weir_link_t link;
     CUcontext context;
-    CUmodule module;
+
     CUfunction kernels[WEIR_MOST_KERNELS];
     CUevent events[WEIR_MOST_PERMITS];
     bool starts_kernels_early; /* programmatic dependent launch */
@@ -277,27 +277,35 @@ static void cuda_ipc_close(weir_device_t *device, uint64_t address)
 /* Kernels ------------------------------------------------------------------------------------ */
 
 /* Asking for an attribute loads a kernel now. A lazy load later could wait for a waiting stream. */
-static weir_status_t load_kernels(cuda_device_t *device, const weir_program_t *program)
+static weir_status_t load_module(cuda_device_t *device, const weir_module_t *module)
 {
+    CUmodule loaded = NULL;
     int compiled_for = 0;
-    if (!device->module)
-        WEIR_TRY(WEIR_CU(ModuleLoadData, &device->module, program->fatbin));
-    for (int i = 0; i < WEIR_MOST_KERNELS && program->kernels[i].name; i++) {
-        WEIR_TRY(WEIR_CU(ModuleGetFunction, &device->kernels[i], device->module,
-                         program->kernels[i].name));
-        WEIR_TRY(WEIR_CU(FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION,
-                         device->kernels[i]));
+    WEIR_TRY(WEIR_CU(ModuleLoadData, &loaded, module->fatbin));
+    for (unsigned i = 0; i < module->count; i++) {
+        CUfunction kernel = NULL;
+        WEIR_TRY(WEIR_CU(ModuleGetFunction, &kernel, loaded, module->functions[i].name));
+        WEIR_TRY(WEIR_CU(FuncGetAttribute, &compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel));
+        device->kernels[module->functions[i].index] = kernel;
     }
     device->starts_kernels_early = compiled_for >= 90;
+    return WEIR_OK;
+}
+
+static weir_status_t load_modules(cuda_device_t *device, const weir_module_t *modules)
+{
+    for (const weir_module_t *module = modules; module; module = module->next)
+        if (!device->kernels[module->functions[module->count - 1].index])
+            WEIR_TRY(load_module(device, module));
     for (int i = 0; i < WEIR_MOST_PERMITS; i++)
         if (!device->events[i])
             WEIR_TRY(WEIR_CU(EventCreate, &device->events[i], CU_EVENT_DISABLE_TIMING));
     return WEIR_OK;
 }
 
-static weir_status_t cuda_load(weir_device_t *device, const weir_program_t *program)
+static weir_status_t cuda_load(weir_device_t *device, const weir_module_t *modules)
 {
-    RETURN_FROM_CONTEXT(device, load_kernels(as_cuda(device), program));
+    RETURN_FROM_CONTEXT(device, load_modules(as_cuda(device), modules));
 }
 
 static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bool may_start_early)
@@ -320,8 +328,8 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bo
     };
     void *parameters[] = {(void *)kernel->parameters};
     visit_t visit = enter_plainly(device->context);
-    return leave(
-        &visit, WEIR_CU(LaunchKernelEx, &config, device->kernels[kernel->index], parameters, NULL));
+    return leave(&visit, WEIR_CU(LaunchKernelEx, &config, device->kernels[kernel->function->index],
+                                 parameters, NULL));
 }
 
 static weir_status_t cuda_launch(weir_queue_t *queue, const weir_kernel_t *kernel)
@@ -412,11 +420,6 @@ static weir_status_t cuda_write_word(weir_queue_t *queue, uint64_t address, uint
                                  CU_STREAM_WRITE_VALUE_DEFAULT));
 }
 
-static weir_status_t cuda_copy(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes)
-{
-    RETURN_FROM_CONTEXT(queue->device, WEIR_CU(MemcpyDtoDAsync, to, from, bytes, queue->handle));
-}
-
 static weir_status_t query_stream(CUstream stream, bool *is_idle)
 {
     CUresult result = weir_cu.StreamQuery(stream);
@@ -469,7 +472,7 @@ static const weir_queue_ops_t queue_ops = {
     .launch_serialized = cuda_launch_serialized,
     .wait_word = cuda_wait_word,
     .write_word = cuda_write_word,
-    .copy = cuda_copy,
+
     .query = cuda_query,
     .is_capturing = cuda_is_capturing,
     .call_after_graph = cuda_call_after_graph,

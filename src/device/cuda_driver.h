@@ -33,7 +33,6 @@
     X(MemHostGetDevicePointer, 3020)                                                               \
     X(MemHostRegister, 6050)                                                                       \
     X(MemHostUnregister, 4000)                                                                     \
-    X(MemcpyDtoDAsync, 3020)                                                                       \
     X(MemcpyHtoDAsync, 3020)                                                                       \
     X(MemsetD8Async, 3020)                                                                         \
     X(ModuleGetFunction, 2000)                                                                     \

@@ -1,7 +1,7 @@
 /*
  * What Weir needs from a device: in-order queues, and for a GPU also memory and kernels.
  *
- * host.c has queues alone. cuda.c is the real GPU, and unkind.c a simulated one for tests.
+ * host.c has queues alone, and cuda.c is the real GPU. The tests have a simulated one.
  */
 #ifndef WEIR_DEVICE_DEVICE_H
 #define WEIR_DEVICE_DEVICE_H
@@ -37,15 +37,21 @@ typedef struct {
     unsigned char bytes[WEIR_IPC_HANDLE_BYTES];
 } weir_ipc_handle_t;
 
-/* The engine's kernels, in the forms that the devices run. */
-enum { WEIR_MOST_KERNELS = 12 };
+enum { WEIR_MOST_KERNELS = 16 };
+
+/* A kernel's entry point. */
 typedef struct {
+    const char *name;
+    unsigned index; /* among those of all modules */
+} weir_function_t;
+
+/* The kernels of one .cu file. */
+typedef struct weir_module {
     const void *fatbin;
-    struct {
-        const char *name; /* NULL after the last */
-        void (*simulate)(const void *parameters, unsigned block, unsigned blocks);
-    } kernels[WEIR_MOST_KERNELS];
-} weir_program_t;
+    weir_function_t *functions;
+    unsigned count;
+    const struct weir_module *next;
+} weir_module_t;
 
 /* A kernel that starts early holds its processors idle, which a rank that lags may need. So a large
  * grid starts early only where no wait lies ahead of it. */
@@ -60,7 +66,8 @@ typedef enum {
 enum { WEIR_MOST_PERMITS = 16 };
 
 typedef struct {
-    unsigned index, blocks, threads;
+    const weir_function_t *function;
+    unsigned blocks, threads;
     const void *parameters;
     size_t parameter_bytes;
     weir_grid_t grid;
@@ -80,7 +87,7 @@ typedef struct {
     weir_status_t (*wait_word)(weir_queue_t *queue, uint64_t address, uint64_t value);
     /* Stores to a pinned word, after a fence for all the queue's earlier work. */
     weir_status_t (*write_word)(weir_queue_t *queue, uint64_t address, uint64_t value);
-    weir_status_t (*copy)(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes);
+
     /* Fails if earlier work has faulted. */
     weir_status_t (*query)(weir_queue_t *queue, bool *is_idle);
     weir_status_t (*is_capturing)(weir_queue_t *queue, bool *capturing);
@@ -109,7 +116,8 @@ typedef struct {
     weir_status_t (*find)(const weir_memory_t *memory, weir_device_t **device);
     weir_status_t (*wrap_queue)(void *handle, weir_queue_t *queue);
 
-    weir_status_t (*load)(weir_device_t *device, const weir_program_t *program);
+    /* Loads a list of modules. May be repeated after a failure. */
+    weir_status_t (*load)(weir_device_t *device, const weir_module_t *modules);
     weir_status_t (*create_queue)(weir_device_t *device, weir_queue_t *queue);
     weir_status_t (*sync)(weir_device_t *device);
     /* Makes the device the calling thread's, for a CUDA-aware MPI. */
@@ -141,8 +149,18 @@ struct weir_device {
 /* The CUDA driver's table, or NULL with the reason as this thread's error text. */
 const weir_device_ops_t *weir_cuda_ops(void);
 
-/* The simulated GPU's table. */
-const weir_device_ops_t *weir_unkind_ops(uint64_t seed);
+/* Puts another table in the CUDA driver's place, before Weir's first call. */
+void weir_device_install(const weir_device_ops_t *ops);
+
+/* Looks for the driver, once. */
+void weir_device_prepare(void);
+
+/* The table that that has found, or NULL. */
+const weir_device_ops_t *weir_accelerator(void);
+
+/* Whether this build can use GPUs, and whether this host has one. Neither initialises CUDA. */
+bool weir_device_is_supported(void);
+bool weir_device_is_present(void);
 
 weir_status_t weir_host_queue_create(weir_queue_t *queue);
 

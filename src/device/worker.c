@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 enum { DEPTH = 1024 }; /* about what a CUDA stream holds */
-#define POLL_BEFORE_SLEEPING (100 * WEIR_MICROSECOND)
 
 typedef struct {
     void (*fn)(void *); /* NULL stops the thread */
@@ -26,7 +25,7 @@ static void await_count(weir_worker_t *worker, atomic_uint_fast64_t *count, uint
 {
     weir_backoff_t backoff = {0};
     while (*count < target) {
-        if (backoff.idle_since && weir_now() - backoff.idle_since > POLL_BEFORE_SLEEPING) {
+        if (backoff.idle_since && weir_now() - backoff.idle_since > WEIR_WORKER_POLL_PERIOD) {
             pthread_mutex_lock(&worker->mutex);
             while (*count < target)
                 pthread_cond_wait(&worker->changed, &worker->mutex);

@@ -8,6 +8,7 @@
 #include "gpu/occupancy.h"
 #include "mem/classify.h"
 #include "p2p/wait.h"
+#include "rma/window.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -28,9 +29,7 @@ typedef struct {
 
 weir_status_t weir_ext_stream_wrap(struct CUstream_st *cuda, weir_stream_t **stream)
 {
-    WEIR_TRY(weir_gpu_prepare());
-    return weir_settings.unkind ? weir_stream_create_host(stream)
-                                : weir_stream_from_cuda(cuda, stream);
+    return weir_stream_from_cuda(cuda, stream);
 }
 
 /* At once ------------------------------------------------------------------------------------ */
@@ -77,14 +76,14 @@ weir_status_t weir_ext_word_address(const weir_stream_t *stream, void *word, uin
     weir_memory_t memory;
     WEIR_TRY(weir_buffer_check("a stream or kernel", "the word", word, 1, &memory));
     *address = memory.address;
-    if (weir_gpu_reaches(stream->gpu, &memory))
+    if (weir_device_reaches(stream->gpu->device, &memory))
         return WEIR_OK;
     if (!weir_cpu_reaches(&memory))
         return weir_fail(WEIR_ERR_ARGUMENT, "the word is in the memory of another GPU");
     const size_t page = (size_t)getpagesize();
     const size_t offset = (uintptr_t)word % page;
     weir_device_t *device = stream->gpu->device;
-    WEIR_TRY(device->ops->pin(device, (char *)word - offset, page, address));
+    WEIR_TRY(weir_mem_pin(device, (char *)word - offset, page, address));
     *address += offset;
     return WEIR_OK;
 }
@@ -116,7 +115,7 @@ static weir_status_t flush(script_t *script)
     const weir_status_t status =
         launch->count == 1 && script->ends_with_cue
             ? queue->ops->write_word(queue, launch->ops[0].to, launch->ops[0].from)
-            : weir_occupancy_launch_rma(script->stream->gpu, queue, launch, 1);
+            : weir_rma_launch(script->stream->gpu, queue, launch, 1);
     launch->count = 0;
     return status;
 }
@@ -282,7 +281,9 @@ static weir_status_t open_script(script_t *script)
 {
     weir_gpu_t *gpu = script->stream->gpu;
     WEIR_TRY(weir_dispatch_page(gpu, &script->page));
-    script->launch.wait_ctx = weir_gpu_wait_ctx(gpu, (uintptr_t)&script->page->aborted);
+    script->launch.wait_ctx =
+        weir_gpu_wait_ctx(gpu, (weir_spin_words_t){(uintptr_t)&script->page->aborted, 1,
+                                                   (uintptr_t)&script->page->heartbeat});
     weir_progress_lock();
     script->spins = weir_gpu_spins(gpu);
     const weir_status_t status = weir_dispatch_failure();

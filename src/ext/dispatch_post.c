@@ -20,8 +20,8 @@ static void send_note(const weir_wr_t *work, weir_access_kind_t kind, size_t byt
     am.kind = (uint8_t)kind;
     am.has_trigger = kind == WEIR_SIGNAL;
     weir_progress_lock();
-    weir_am_send(&work->window->child, work->peer, &am, sizeof am);
-    weir_comm_wake(work->window->child.comm, work->peer);
+    weir_child_send(&work->window->child, work->peer, &am, sizeof am);
+    weir_peer_wake(weir_comm_peer(work->window->child.comm, work->peer));
     weir_progress_unlock();
 }
 
@@ -70,7 +70,7 @@ static weir_status_t find_mapped_flag(const weir_wr_t *work, weir_action_t *flag
     if (work->kind != WEIR_WR_PUT || !work->vector || !window->rkeys[work->peer].has_host_key ||
         !read_flag(work, weir_vector_buffer(work->vector), &flag->value))
         return WEIR_OK;
-    const weir_target_t *target = NULL;
+    weir_target_t *target = NULL;
     pthread_mutex_lock(&window->calls);
     const weir_status_t status = weir_window_reach(window, work->peer, &target);
     pthread_mutex_unlock(&window->calls);

@@ -2,6 +2,7 @@
 #include "ext/dispatcher.h"
 
 #include "gpu/kernel/block.h"
+#include "gpu/op.h"
 #include "p2p/exchange.h"
 
 #include <stdlib.h>
@@ -248,7 +249,7 @@ static weir_status_t drop_start(weir_queue_t *queue, void (*fn)(void *), void *r
 
 weir_status_t weir_dispatch_area_create(size_t bytes, weir_gpu_t *gpu, weir_host_area_t *area)
 {
-    WEIR_TRY(weir_host_area_create(bytes, gpu, area));
+    WEIR_TRY(weir_host_area_create(bytes, weir_device_of(gpu), area));
     weir_host_area_seal(area);
     if (area->address == (uintptr_t)area->at)
         return WEIR_OK;
@@ -331,7 +332,7 @@ void weir_ext_dispatcher_destroy(weir_dispatcher_t *dispatcher)
 {
     weir_gpu_sync_all();
     weir_ext_await(has_sent_all, dispatcher);
-    weir_setup_agree(dispatcher->comm->paired, WEIR_OK);
+    weir_comm_agree(dispatcher->comm->paired, WEIR_OK);
     weir_progress_lock();
     weir_list_for_each (line, &dispatcher->busy_lines)
         weir_list_for_each (link, &weir_container_of(line, weir_line_t, link)->entries)

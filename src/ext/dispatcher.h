@@ -2,9 +2,9 @@
 #ifndef WEIR_EXT_DISPATCHER_H
 #define WEIR_EXT_DISPATCHER_H
 
-#include "comm/child.h"
 #include "ext/dispatch.h"
 #include "mem/alloc.h"
+#include "p2p/internal.h"
 
 enum { WEIR_DISPATCH_TAG, WEIR_VECTOR_TAG };
 enum { WEIR_MOST_CUES = 1 << 15 };

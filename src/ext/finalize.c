@@ -9,6 +9,6 @@ __attribute__((weak)) int MPI_Finalize(void)
 {
     weir_ext_rest_thread();
     int (*next)(void) = (int (*)(void))dlsym(RTLD_NEXT, __func__);
-    return next ? next() : PMPI_Finalize();
+    return next();
 }
 #endif

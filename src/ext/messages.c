@@ -1,5 +1,5 @@
-#include "comm/child.h"
 #include "ext/ext.h"
+#include "p2p/internal.h"
 #include "p2p/post.h"
 
 static bool is_complete(void *request)

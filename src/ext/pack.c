@@ -6,10 +6,12 @@
 #include "gpu/work_slot.h"
 #include "p2p/request.h"
 
-#define CHECK_PERIOD (100 * WEIR_MILLISECOND)
 #define RUN_BYTES_A_BLOCK (16 * WEIR_KIB)
 
 enum { BLOCKS_A_PROCESSOR = 4, WIDEST_UNIT = 16 };
+
+static weir_function_t functions[] = {{.name = "weir_run_typemap"}};
+WEIR_MODULE(functions)
 
 static weir_status_t upload_table(weir_gpu_t *gpu, const weir_typemap_t *typemap,
                                   weir_scratch_t **table)
@@ -63,7 +65,8 @@ static weir_status_t await_kernel(weir_gpu_t *gpu, weir_op_handle_t handle, weir
 {
     for (bool is_idle = false; !weir_op_slot_is_done(handle);) {
         weir_progress_lock();
-        weir_progress_wait(is_done_or_late, &(watch_t){handle, op, weir_now() + CHECK_PERIOD});
+        weir_progress_wait(is_done_or_late,
+                           &(watch_t){handle, op, weir_now() + WEIR_FAULT_CHECK_PERIOD});
         weir_progress_unlock();
         if (!weir_op_slot_is_done(handle)) /* a fault would stop it silently */
             WEIR_TRY(gpu->queue.ops->query(&gpu->queue, &is_idle));
@@ -83,12 +86,9 @@ static weir_kernel_t shape_kernel(const weir_gpu_t *gpu, const weir_typemap_laun
     uint64_t blocks = weir_min(weir_divide_up(launch->bytes, share),
                                (uint64_t)BLOCKS_A_PROCESSOR * gpu->device->processors);
     uint64_t threads = weir_round_up(weir_divide_up(launch->bytes, launch->unit), 32);
-    return (weir_kernel_t){WEIR_KERNEL_TYPEMAP,
-                           (unsigned)blocks,
-                           (unsigned)weir_min(threads, WEIR_LONE_BLOCK_THREADS),
-                           launch,
-                           sizeof *launch,
-                           WEIR_GRID_PLAIN};
+    return (weir_kernel_t){
+        functions, (unsigned)blocks, (unsigned)weir_min(threads, WEIR_LONE_BLOCK_THREADS),
+        launch,    sizeof *launch,   WEIR_GRID_PLAIN};
 }
 
 static weir_status_t run(weir_gpu_t *gpu, weir_typemap_launch_t *launch)

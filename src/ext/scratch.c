@@ -1,5 +1,6 @@
 /* Allocating GPU or pinned memory takes milliseconds, and freeing it waits for the GPU. */
 #include "ext/ext.h"
+#include "gpu/gpu.h"
 #include "mem/alloc.h"
 
 #include <stdlib.h>
@@ -39,8 +40,8 @@ static weir_status_t allocate(weir_gpu_t *gpu, bool on_gpu, size_t bytes, block_
     block_t *block = calloc(1, sizeof *block);
     if (!block)
         return weir_fail_memory("scratch memory");
-    weir_status_t status = on_gpu ? weir_gpu_area_create(bytes, gpu, &gpu->queue, &block->device)
-                                  : weir_host_area_create(bytes, gpu, &block->host);
+    weir_status_t status = on_gpu ? weir_gpu_area_create(bytes, &gpu->queue, &block->device)
+                                  : weir_host_area_create(bytes, gpu->device, &block->host);
     if (status != WEIR_OK) {
         free(block);
         return status;

@@ -1,10 +1,8 @@
 #include "comm/comm.h"
 #include "ext/ext.h"
-#include "gpu/module.h"
 #include "mem/classify.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 weir_status_t weir_ext_settings(const weir_settings_t **settings)
 {
@@ -14,26 +12,23 @@ weir_status_t weir_ext_settings(const weir_settings_t **settings)
 
 bool weir_ext_supports_gpus(void)
 {
-    return weir_program.fatbin || weir_settings.unkind;
+    return weir_device_is_supported();
 }
 
-/* Programs set CUDA_VISIBLE_DEVICES or fork after MPI_Init, so CUDA itself cannot be asked. */
 bool weir_ext_sees_gpu(void)
 {
-    bool has_device = access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0 ||
-                      access("/dev/nvgpu", F_OK) == 0;
-    return weir_settings.unkind || (has_device && weir_cuda_ops());
+    return weir_device_is_present();
 }
 
 weir_status_t weir_ext_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir_comm_t **comm)
 {
-    return weir_comm_derive(parent->members[0].peer->group, mpi, comm);
+    return weir_comm_make(mpi, NULL, weir_comm_peer(parent, 0)->group, comm);
 }
 
 bool weir_ext_comm_spans_nodes(const weir_comm_t *comm)
 {
     for (int rank = 0; rank < comm->size; rank++)
-        if (!comm->members[rank].peer->process)
+        if (!weir_peer_is_local(weir_comm_peer(comm, rank)))
             return true;
     return false;
 }
@@ -76,21 +71,11 @@ void weir_ext_rest_thread(void)
 
 /* A cudaMemcpy to a GPU may return early, yet programs send its result at once, as CUDA-aware MPIs
  * let them. */
-static void make_copies_wait(const weir_memory_t *memory)
-{
-    static atomic_uint_fast64_t treated[256];
-    atomic_uint_fast64_t *slot = &treated[memory->id % WEIR_COUNT_OF(treated)];
-    if (*slot == memory->id || !weir_accelerator()->make_copies_wait)
-        return;
-    weir_accelerator()->make_copies_wait(memory);
-    *slot = memory->id;
-}
-
 weir_status_t weir_ext_locate(const char *function, const void *buffer, size_t bytes,
                               weir_memory_t *memory)
 {
     WEIR_TRY(weir_buffer_check(function, "the buffer", buffer, bytes, memory));
     if (memory->exportable)
-        make_copies_wait(memory);
+        weir_mem_make_copies_wait(memory);
     return WEIR_OK;
 }

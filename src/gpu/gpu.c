@@ -11,8 +11,6 @@
 
 enum { MOST_ORDINALS = 64, WAITING_BLOCKS_A_PROCESSOR = 2 };
 
-static const weir_device_ops_t *accelerator;
-
 /* Serialises first uses. The progress thread never takes it. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static weir_gpu_t gpus[WEIR_MOST_GPUS];
@@ -21,8 +19,8 @@ static _Atomic(weir_device_t *) primary_devices[MOST_ORDINALS];
 static weir_status_t prepare(void)
 {
     WEIR_TRY(weir_settings_load());
-    WEIR_TRY(weir_segment_create());
-    accelerator = weir_settings.unkind ? weir_unkind_ops(weir_settings.unkind) : weir_cuda_ops();
+    WEIR_TRY(weir_process_create_own(sizeof(weir_segment_t)));
+    weir_device_prepare();
     return WEIR_OK;
 }
 
@@ -30,11 +28,6 @@ weir_status_t weir_gpu_prepare(void)
 {
     static weir_once_t once = WEIR_ONCE_INIT;
     return weir_once(&once, prepare);
-}
-
-const weir_device_ops_t *weir_accelerator(void)
-{
-    return accelerator;
 }
 
 static unsigned gpu_count(const weir_process_t *process)
@@ -50,17 +43,12 @@ static weir_gpu_t *find_gpu(const weir_device_t *device)
     return NULL;
 }
 
-static void publish(const weir_gpu_t *gpu)
+static void publish(const weir_gpu_t *gpu, const weir_rkey_t *dev_segment)
 {
     weir_process_t *own = weir_own_process();
     weir_segment_header_t *header = weir_header_of(own);
-    if (gpu->index == 0 && weir_settings.ipc) {
-        header->shares_dev_segment =
-            accelerator->ipc_export(gpu->device, gpu->dev_segment, &header->dev_segment) == WEIR_OK;
-        if (!header->shares_dev_segment)
-            weir_log(WEIR_LOG_INFO, "staging through the host, as GPU memory cannot be shared: %s",
-                     weir_last_error());
-    }
+    if (gpu->index == 0)
+        header->dev_segment = *dev_segment;
     own->reach[gpu->index].segment = gpu->segment;
     own->reach[gpu->index].dev_segment = gpu->index == 0 ? gpu->dev_segment : 0;
     own->reach[gpu->index].dev_segment_tried = true;
@@ -71,7 +59,7 @@ static void publish(const weir_gpu_t *gpu)
 static uint64_t dev_segment_id(const weir_gpu_t *gpu)
 {
     weir_memory_t dev_segment = {0};
-    accelerator->classify((const void *)(uintptr_t)gpu->dev_segment, &dev_segment);
+    weir_accelerator()->classify((const void *)(uintptr_t)gpu->dev_segment, &dev_segment);
     return dev_segment.id;
 }
 
@@ -84,17 +72,19 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
                          WEIR_MOST_GPUS);
     weir_gpu_t *gpu = &gpus[index];
     *gpu = (weir_gpu_t){.device = device, .index = index, .sharers = 1, .rivals = 1};
-    WEIR_TRY(accelerator->load(device, &weir_program));
-    WEIR_TRY(accelerator->pin(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
-    WEIR_TRY(accelerator->create_queue(device, &gpu->queue));
+    weir_gpu_area_t dev_segment;
+    WEIR_TRY(weir_accelerator()->load(device, weir_modules));
+    WEIR_TRY(weir_mem_pin(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
+    WEIR_TRY(weir_accelerator()->create_queue(device, &gpu->queue));
     weir_status_t status =
-        accelerator->allocate(&gpu->queue, sizeof(weir_dev_segment_t), &gpu->dev_segment);
+        weir_gpu_area_create(sizeof(weir_dev_segment_t), &gpu->queue, &dev_segment);
     if (status != WEIR_OK) {
         gpu->queue.ops->destroy(&gpu->queue);
         return status;
     }
+    gpu->dev_segment = dev_segment.address;
     gpu->dev_segment_id = dev_segment_id(gpu);
-    publish(gpu);
+    publish(gpu, &dev_segment.rkey);
     weir_log(WEIR_LOG_INFO, "using GPU %d, %s MPS", device->ordinal,
              device->runs_processes_together ? "with" : "without");
     *added = gpu;
@@ -131,7 +121,7 @@ weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu)
     bool is_primary = !memory->context && (unsigned)memory->ordinal < MOST_ORDINALS;
     weir_device_t *device = is_primary ? primary_devices[memory->ordinal] : NULL;
     if (!device)
-        WEIR_TRY(accelerator->find(memory, &device));
+        WEIR_TRY(weir_accelerator()->find(memory, &device));
     if (is_primary)
         primary_devices[memory->ordinal] = device;
     WEIR_TRY(weir_gpu_open(device, gpu));
@@ -147,20 +137,13 @@ static weir_status_t map_process(weir_gpu_t *gpu, weir_process_t *process, weir_
 {
     uint64_t address = 0;
     if (!reach->segment) {
-        WEIR_TRY(accelerator->pin(gpu->device, process->segment, WEIR_PINNED_BYTES, &address));
+        WEIR_TRY(weir_mem_pin(gpu->device, process->segment, WEIR_PINNED_BYTES, &address));
         reach->segment = address;
     }
     if (!has_untried_dev_segment(reach, process))
         return WEIR_OK;
-    const weir_segment_header_t *header = weir_header_of(process);
-    if (header->shares_dev_segment && weir_settings.ipc) {
-        if (accelerator->ipc_open(gpu->device, &header->dev_segment, &address) == WEIR_OK)
-            reach->dev_segment = address;
-        else
-            weir_log(WEIR_LOG_INFO,
-                     "staging through the host, as the GPU of process %d cannot be mapped: %s",
-                     process->key.pid, weir_last_error());
-    }
+    reach->dev_segment =
+        weir_mem_import_for_good(gpu->device, &weir_header_of(process)->dev_segment);
     reach->dev_segment_tried = true;
     return WEIR_OK;
 }
@@ -188,7 +171,7 @@ void weir_gpu_reach_as_mapped(const weir_gpu_t *gpu, const weir_process_t *proce
 void weir_gpu_sync_all(void)
 {
     for (unsigned i = 0, count = gpu_count(weir_own_process()); i < count; i++)
-        accelerator->sync(gpus[i].device);
+        weir_accelerator()->sync(gpus[i].device);
 }
 
 static bool is_gpu_of(const weir_gpu_t *gpu, const weir_process_t *process, unsigned index)
@@ -231,11 +214,10 @@ bool weir_gpu_spins(weir_gpu_t *gpu)
     return gpu->device->runs_processes_together || gpu->sharers == 1;
 }
 
-void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_process_t *owner,
-                         const weir_ipc_buffer_t *buffer)
+void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_rkey_t *rkey)
 {
     weir_progress_unlock();
-    weir_ipc_map(gpu->device, owner, buffer);
+    weir_ipc_map(gpu->device, rkey);
     weir_progress_lock();
 }
 

@@ -4,7 +4,9 @@
 
 #include "gpu/op_slot.h"
 #include "gpu/wait_ctx.h"
-#include "mem/import.h"
+#include "mem/alloc.h"
+#include "mem/classify.h"
+#include "mem/ipc_cache.h"
 #include "progress/progress.h"
 
 /* A job's turn at a berth. */
@@ -45,9 +47,6 @@ typedef struct {
 /* Reads the settings, makes the segment and looks for a GPU driver, unless that has been done. */
 weir_status_t weir_gpu_prepare(void);
 
-/* The CUDA driver or the simulated GPU, or NULL. */
-const weir_device_ops_t *weir_accelerator(void);
-
 weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu);
 weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu);
 
@@ -72,8 +71,7 @@ unsigned weir_gpu_count_sharers(weir_gpu_t *gpu);
 bool weir_gpu_spins(weir_gpu_t *gpu);
 
 /* Tries to map a peer's buffer for single copies. Drops the lock. */
-void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_process_t *owner,
-                         const weir_ipc_buffer_t *buffer);
+void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_rkey_t *rkey);
 
 /* Makes room among those mappings. That waits for the GPU, so it is put off while Weir has work
  * enqueued or the caller's queue, if it has one, is busy. Drops the lock. */
@@ -90,6 +88,11 @@ unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu);
 unsigned weir_blocks_that_may_wait(unsigned processors, unsigned sharers);
 
 bool weir_gpu_holds_dev_segment_of(const weir_gpu_t *gpu, const weir_process_t *process);
+
+static inline weir_device_t *weir_device_of(const weir_gpu_t *gpu)
+{
+    return gpu ? gpu->device : NULL;
+}
 
 static inline weir_gpu_page_t *weir_gpu_page(const weir_gpu_t *gpu)
 {
@@ -108,10 +111,22 @@ static inline uint32_t weir_gpu_side_stamp(const weir_gpu_t *gpu)
     return gpu->index << 28;
 }
 
-static inline weir_wait_ctx_t weir_gpu_wait_ctx(const weir_gpu_t *gpu, uint64_t abort_word)
+/* For a kernel that waits until an abort, at most. `abort_word` lies in the segment, and
+ * `heartbeat` is an address for the GPU. */
+static inline weir_spin_words_t weir_gpu_spin_words(const weir_gpu_t *gpu,
+                                                    const uint64_t *abort_word, uint64_t heartbeat)
 {
-    return (weir_wait_ctx_t){abort_word, gpu->segment, gpu->dev_segment,
-                             weir_gpu_address(gpu, weir_gpu_page(gpu)->open_ops),
+    return (weir_spin_words_t){weir_gpu_address(gpu, abort_word), 1, heartbeat};
+}
+
+static inline uint64_t weir_gpu_open_ops(const weir_gpu_t *gpu)
+{
+    return weir_gpu_address(gpu, weir_gpu_page(gpu)->open_ops);
+}
+
+static inline weir_wait_ctx_t weir_gpu_wait_ctx(const weir_gpu_t *gpu, weir_spin_words_t spin)
+{
+    return (weir_wait_ctx_t){spin, gpu->segment, gpu->dev_segment, weir_gpu_open_ops(gpu),
                              weir_gpu_side_stamp(gpu)};
 }
 

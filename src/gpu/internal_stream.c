@@ -4,15 +4,9 @@
  * kernel would block the program's cudaDeviceSynchronize or cudaFree.
  */
 #include "base/sizes.h"
-#include "gpu/kernel/work_kernel.h"
-#include "gpu/module.h"
+#include "gpu/kernel/protocol.h"
 #include "gpu/staging.h"
 #include "gpu/work_slot.h"
-
-#define FIRST_PATIENCE (500 * WEIR_MICROSECOND)
-#define LAST_PATIENCE (32 * WEIR_MILLISECOND)
-#define STUCK_AFTER (2 * WEIR_MILLISECOND)
-#define CHECK_PERIOD (100 * WEIR_MILLISECOND)
 
 enum { WARP_THREADS = 32, MOST_COPY_KERNELS = 2 };
 
@@ -60,7 +54,7 @@ static bool is_in_flight(const weir_gpu_t *gpu)
 bool weir_internal_stream_is_stuck(const weir_gpu_t *gpu)
 {
     return (is_in_flight(gpu) || !weir_list_is_empty(&gpu->due_ops)) &&
-           weir_now() - gpu->launch_wanted_at > STUCK_AFTER;
+           weir_now() - gpu->launch_wanted_at > WEIR_STUCK_AFTER;
 }
 
 /* Only a job's first launch may be a ferry. */
@@ -120,7 +114,7 @@ static weir_status_t launch_copy_kernel(weir_gpu_t *gpu, uint64_t now)
 {
     weir_copy_launch_t launch = {
         .header = {.segment = gpu->segment, .dev_segment = gpu->dev_segment}};
-    weir_kernel_t kernel = {WEIR_KERNEL_COPY, 0, WARP_THREADS, &launch, sizeof launch,
+    weir_kernel_t kernel = {weir_copy_kernel, 0, WARP_THREADS, &launch, sizeof launch,
                             WEIR_GRID_PLAIN};
     weir_gpu_op_t *ops[WEIR_WORK_SLOTS];
     do {
@@ -154,7 +148,7 @@ static void launch_due_ops(weir_cuda_work_t *work)
     const weir_gpu_op_t *first = first_due_op(gpu);
     const bool launches = first && has_room_for(first);
     const uint64_t now = weir_now();
-    if (!launches && (!is_in_flight(gpu) || now - gpu->fault_checked_at < CHECK_PERIOD))
+    if (!launches && (!is_in_flight(gpu) || now - gpu->fault_checked_at < WEIR_FAULT_CHECK_PERIOD))
         return;
     gpu->fault_checked_at = now;
     weir_status_t status = !launches                  ? check_for_fault(gpu)
@@ -172,13 +166,13 @@ static void launch_due_ops(weir_cuda_work_t *work)
 static uint64_t patience_with(const weir_gpu_op_t *op)
 {
     if (op->had_copy_kernel) /* its first block has left, but others may still be copying */
-        return op->desc.slots > 1 ? FIRST_PATIENCE : WEIR_STALL_NS;
+        return op->desc.slots > 1 ? WEIR_FIRST_HELP_DELAY : WEIR_STALL_NS;
     if (!op->queue || op->is_awaited_by_host)
         return 0;
     if (op->is_attended) /* by then its kernel has let all blocks but one go */
         return WEIR_PATIENCE_NS + op->patience;
     bool streams_through_host = !op->desc.flags_on_device && !weir_desc_has_one_round(&op->desc);
-    return streams_through_host ? 0 : weir_max(op->patience, FIRST_PATIENCE);
+    return streams_through_host ? 0 : weir_max(op->patience, WEIR_FIRST_HELP_DELAY);
 }
 
 static bool is_due(weir_gpu_op_t *op, uint64_t now)
@@ -194,7 +188,7 @@ static bool is_due(weir_gpu_op_t *op, uint64_t now)
     if (now - op->ready_since < patience_with(op))
         return false;
     op->ready_since = 0;
-    op->patience = weir_clamp(2 * op->patience, 2 * FIRST_PATIENCE, LAST_PATIENCE);
+    op->patience = weir_clamp(2 * op->patience, 2 * WEIR_FIRST_HELP_DELAY, WEIR_LAST_HELP_DELAY);
     return true;
 }
 
@@ -224,7 +218,8 @@ void weir_op_progress(weir_gpu_op_t *op)
     uint64_t now = weir_now();
     gpu->launcher.run = launch_due_ops;
     if (is_in_work_slot(op, now) || !has_room_for(op)) {
-        if (now - gpu->fault_checked_at > CHECK_PERIOD) /* a fault would stop it silently */
+        if (now - gpu->fault_checked_at >
+            WEIR_FAULT_CHECK_PERIOD) /* a fault would stop it silently */
             weir_cuda_work_post(&gpu->launcher);
         return;
     }

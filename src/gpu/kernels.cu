@@ -1,11 +1,6 @@
-/* The executor as CUDA kernels. They are embedded in the library as a fatbin. */
-#include "coll/kernel/main.h"
-#include "ext/pack_kernel.h"
+/* The entry points of the kernels that advance any open message. */
 #include "gpu/kernel/copy_kernel.h"
 #include "gpu/kernel/work_kernel.h"
-#include "p2p/single_op_kernel.h"
-#include "plan/kernel.h"
-#include "rma/kernel.h"
 
 #include <stddef.h>
 
@@ -35,68 +30,8 @@ extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
 }
 
 extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
-    weir_run_single_op(const __grid_constant__ weir_single_op_launch_t launch)
-{
-    __shared__ weir_single_op_t self;
-    weir_execute_single_op(&self, &launch, NULL);
-}
-
-extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
-    weir_run_single_op_with_others(const __grid_constant__ weir_single_op_launch_t launch)
-{
-    __shared__ weir_single_op_t self;
-    __shared__ weir_block_t helper;
-    weir_execute_single_op(&self, &launch, &helper);
-}
-
-extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
-    weir_run_tiles(const __grid_constant__ weir_single_op_launch_t launch)
-{
-    weir_execute_tile(&launch, blockIdx.x);
-}
-
-extern "C" __global__ void weir_run_return(const __grid_constant__ weir_single_op_launch_t launch)
-{
-    weir_execute_return(&launch);
-}
-
-extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
     weir_run_copy_kernel(const __grid_constant__ weir_copy_launch_t launch)
 {
     __shared__ weir_block_t self;
     weir_execute_copy_kernel(&self, &launch, blockIdx.x);
-}
-
-extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
-    weir_run_typemap(const __grid_constant__ weir_typemap_launch_t launch)
-{
-    weir_execute_typemap(&launch, blockIdx.x, gridDim.x);
-}
-
-extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
-    weir_run_plan(const __grid_constant__ weir_plan_launch_t launch)
-{
-    __shared__ weir_plan_block_t self;
-    weir_execute_plan(&self, &launch, blockIdx.x, gridDim.x);
-}
-
-extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
-    weir_run_window(const __grid_constant__ weir_window_launch_t launch)
-{
-    __shared__ weir_block_t helper;
-    weir_execute_window(&helper, &launch, blockIdx.x, gridDim.x);
-}
-
-extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
-    weir_run_collective(const __grid_constant__ weir_collective_launch_t launch)
-{
-    __shared__ weir_collective_block_t shared;
-    weir_execute_collective(&shared, &launch, NULL, blockIdx.x, gridDim.x);
-}
-
-extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
-    weir_run_wide_collective(const __grid_constant__ weir_wide_launch_t wide)
-{
-    __shared__ weir_collective_block_t shared;
-    weir_execute_collective(&shared, &wide.launch, &wide, blockIdx.x, gridDim.x);
 }

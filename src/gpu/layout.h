@@ -6,6 +6,7 @@
 #ifndef WEIR_GPU_LAYOUT_H
 #define WEIR_GPU_LAYOUT_H
 
+#include "base/polling.h"
 #include "gpu/wait_ctx.h"
 
 #include <stdint.h>
@@ -23,6 +24,7 @@ enum {
     WEIR_ROUND_BITS = 24,
     WEIR_SEGMENT_HEADER_BYTES = 64 << 10,
     WEIR_POSTED_RECV_BYTES = 192,
+    WEIR_MOST_CONTEXTS = 1 << 15, /* a communicator takes two */
 };
 
 typedef enum {
@@ -93,6 +95,7 @@ typedef struct {
 
 typedef struct {
     char header[WEIR_SEGMENT_HEADER_BYTES];
+    uint64_t abort_words[WEIR_MOST_CONTEXTS]; /* a communicator's is 1 once it is aborted */
     weir_slot_flags_t flags[WEIR_HOST_PAGES + WEIR_DEVICE_PAGES];
     char staging[WEIR_HOST_PAGES][WEIR_PAGE_BYTES];
     weir_op_slot_t op_slots[WEIR_OP_SLOTS];
@@ -126,7 +129,7 @@ typedef struct {
 } weir_work_t;
 
 enum {
-    WEIR_LINGER_NS = 30 * 1000, /* the longest wait of a kernel that does not block its stream */
+
     WEIR_MOST_WORKS = 16,
     WEIR_BLOCK_THREADS = 256,
     WEIR_LONE_BLOCK_THREADS = 512,
@@ -161,8 +164,7 @@ typedef struct {
 enum {
     WEIR_WORK_SLOTS = 8,
     WEIR_WORK_LL_WORDS = sizeof(weir_work_t) / 4,
-    /* About as long as a launch, so the program's next kernel would not have ended any sooner. */
-    WEIR_STANDBY_NS = 10 * 1000,
+
 };
 
 /* Where one block of a ferry stands by for further jobs. It lies in pinned memory. */
@@ -180,12 +182,5 @@ typedef struct {
     uint64_t stamps[WEIR_WORK_SLOTS]; /* those of their further jobs count on from these */
     weir_work_t works[WEIR_WORK_SLOTS];
 } weir_copy_launch_t;
-
-enum { WEIR_COPY_TILE_BYTES = 32 << 10 };
-
-typedef struct {
-    weir_wait_ctx_t wait_ctx; /* its ticket tells of an abort */
-    weir_work_t work;
-} weir_single_op_launch_t;
 
 #endif

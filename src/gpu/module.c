@@ -1,122 +1,15 @@
 #include "gpu/module.h"
 
-#include "device/unkind_memory.h"
+#include <assert.h>
 
-#define WEIR_POINTER_AT(address) weir_unkind_translate(address)
-#include "coll/kernel/main.h"
-#include "ext/pack_kernel.h"
-#include "gpu/kernel/copy_kernel.h"
-#include "gpu/kernel/work_kernel.h"
-#include "p2p/single_op_kernel.h"
-#include "plan/kernel.h"
-#include "rma/kernel.h"
+const weir_module_t *weir_modules;
 
-#ifdef WEIR_FATBIN
-__asm__(".pushsection .rodata\n"
-        ".balign 64\n"
-        "weir_fatbin: .incbin \"" WEIR_FATBIN "\"\n"
-        ".popsection");
-extern const char weir_fatbin[] __attribute__((visibility("hidden")));
-#else
-#define weir_fatbin NULL
-#endif
-
-static void simulate(const void *parameters, unsigned block, unsigned blocks)
+void weir_module_register(weir_module_t *module)
 {
-    const weir_launch_header_t *header = parameters;
-    weir_block_t self = {.header = *header};
-    memcpy(self.works, (const char *)parameters + offsetof(weir_launch_t, works),
-           header->count * sizeof(weir_work_t));
-    weir_execute(&self, block, blocks);
+    static unsigned kernels;
+    assert(kernels + module->count <= WEIR_MOST_KERNELS);
+    for (unsigned i = 0; i < module->count; i++)
+        module->functions[i].index = kernels++;
+    module->next = weir_modules;
+    weir_modules = module;
 }
-
-static void simulate_single_op(const void *parameters, unsigned block, unsigned blocks)
-{
-    (void)block;
-    (void)blocks;
-    weir_execute_single_op(&(weir_single_op_t){0}, parameters, NULL);
-}
-
-static void simulate_helpful_single_op(const void *parameters, unsigned block, unsigned blocks)
-{
-    (void)block;
-    (void)blocks;
-    weir_execute_single_op(&(weir_single_op_t){0}, parameters, &(weir_block_t){0});
-}
-
-static void simulate_tiles(const void *parameters, unsigned block, unsigned blocks)
-{
-    (void)blocks;
-    weir_execute_tile(parameters, block);
-}
-
-static void simulate_return(const void *parameters, unsigned block, unsigned blocks)
-{
-    (void)block;
-    (void)blocks;
-    weir_execute_return(parameters);
-}
-
-static void simulate_copy_kernel(const void *parameters, unsigned block, unsigned blocks)
-{
-    (void)blocks;
-    weir_execute_copy_kernel(&(weir_block_t){0}, parameters, block);
-}
-
-static void simulate_typemap(const void *parameters, unsigned block, unsigned blocks)
-{
-    weir_execute_typemap(parameters, block, blocks);
-}
-
-/* Its blocks count on running side by side, so here the first does the work of all. */
-static void simulate_plan(const void *parameters, unsigned block, unsigned blocks)
-{
-    (void)blocks;
-    if (block == 0)
-        weir_execute_plan(&(weir_plan_block_t){0}, parameters, 0, 1);
-}
-
-/* A lane waits for the same lane of the other ranks, so all ranks take them in one order. */
-static void simulate_channels(const weir_collective_launch_t *launch,
-                              const weir_wide_launch_t *wide, unsigned blocks)
-{
-    weir_collective_block_t shared;
-    for (unsigned slot = 0; slot < blocks; slot++)
-        weir_execute_collective(&shared, launch, wide, slot, blocks);
-}
-
-static void simulate_collective(const void *parameters, unsigned block, unsigned blocks)
-{
-    if (block == 0)
-        simulate_channels(parameters, NULL, blocks);
-}
-
-static void simulate_wide_collective(const void *parameters, unsigned block, unsigned blocks)
-{
-    if (block == 0)
-        simulate_channels(parameters, parameters, blocks);
-}
-
-static void simulate_window(const void *parameters, unsigned block, unsigned blocks)
-{
-    weir_execute_window(&(weir_block_t){0}, parameters, block, blocks);
-}
-
-const weir_program_t weir_program = {
-    weir_fatbin,
-    {
-        [WEIR_KERNEL_SINGLE_OP] = {"weir_run_single_op", simulate_single_op},
-        [WEIR_KERNEL_SINGLE_OP_WITH_OTHERS] = {"weir_run_single_op_with_others",
-                                               simulate_helpful_single_op},
-        [WEIR_KERNEL_TILES] = {"weir_run_tiles", simulate_tiles},
-        [WEIR_KERNEL_RETURN] = {"weir_run_return", simulate_return},
-        [WEIR_KERNEL_ONE_WORK] = {"weir_run_work", simulate},
-        [WEIR_KERNEL_MANY_WORKS] = {"weir_run_works", simulate},
-        [WEIR_KERNEL_COPY] = {"weir_run_copy_kernel", simulate_copy_kernel},
-        [WEIR_KERNEL_TYPEMAP] = {"weir_run_typemap", simulate_typemap},
-        [WEIR_KERNEL_COLLECTIVE] = {"weir_run_collective", simulate_collective},
-        [WEIR_KERNEL_WIDE_COLLECTIVE] = {"weir_run_wide_collective", simulate_wide_collective},
-        [WEIR_KERNEL_PLAN] = {"weir_run_plan", simulate_plan},
-        [WEIR_KERNEL_WINDOW] = {"weir_run_window", simulate_window},
-    },
-};

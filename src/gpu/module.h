@@ -1,24 +1,34 @@
-/* The executor, in the forms that devices load. */
+/*
+ * Each feature compiles its kernels into a module, and embeds that in the file that launches them.
+ * Loading a module waits for running kernels, so a GPU loads all of them at its first use.
+ */
 #ifndef WEIR_GPU_MODULE_H
 #define WEIR_GPU_MODULE_H
 
+#include "base/sizes.h"
 #include "device/device.h"
 
-enum {
-    WEIR_KERNEL_SINGLE_OP,
-    WEIR_KERNEL_SINGLE_OP_WITH_OTHERS,
-    WEIR_KERNEL_TILES,
-    WEIR_KERNEL_RETURN,
-    WEIR_KERNEL_ONE_WORK,
-    WEIR_KERNEL_MANY_WORKS,
-    WEIR_KERNEL_COPY,
-    WEIR_KERNEL_TYPEMAP,
-    WEIR_KERNEL_COLLECTIVE,
-    WEIR_KERNEL_WIDE_COLLECTIVE,
-    WEIR_KERNEL_PLAN,
-    WEIR_KERNEL_WINDOW
-};
+/* The build defines WEIR_FATBIN for that file, unless it is host-only. */
+#ifdef WEIR_FATBIN
+__asm__(".pushsection .rodata\n"
+        ".balign 64\n"
+        "weir_fatbin: .incbin \"" WEIR_FATBIN "\"\n"
+        ".popsection");
+extern const char weir_fatbin[] __attribute__((visibility("hidden")));
+#else
+#define weir_fatbin NULL
+#endif
 
-extern const weir_program_t weir_program;
+/* `functions` is an array of weir_function_t, with their names. */
+#define WEIR_MODULE(functions)                                                                     \
+    __attribute__((constructor)) static void register_module(void)                                 \
+    {                                                                                              \
+        static weir_module_t module = {weir_fatbin, functions, WEIR_COUNT_OF(functions), NULL};    \
+        weir_module_register(&module);                                                             \
+    }
+
+extern const weir_module_t *weir_modules;
+
+void weir_module_register(weir_module_t *module);
 
 #endif

@@ -1,7 +1,6 @@
 #include "gpu/occupancy.h"
 
 #include "base/sizes.h"
-#include "gpu/module.h"
 
 #include <pthread.h>
 
@@ -89,17 +88,6 @@ weir_status_t weir_occupancy_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
         queue->ops->launch_serialized(queue, kernel, occupancies[gpu->index].serialized++ % limit);
     pthread_mutex_unlock(&serial_mutex);
     return status;
-}
-
-weir_status_t weir_occupancy_launch_rma(const weir_gpu_t *gpu, weir_queue_t *queue,
-                                        const weir_window_launch_t *launch, unsigned blocks)
-{
-    const weir_kernel_t kernel = {WEIR_KERNEL_WINDOW, blocks,         WEIR_BLOCK_THREADS, launch,
-                                  sizeof *launch,     WEIR_GRID_PLAIN};
-    for (unsigned i = 0; i < launch->count; i++)
-        if (launch->ops[i].kind == WEIR_WAIT)
-            return weir_occupancy_launch(gpu, queue, &kernel, blocks);
-    return queue->ops->launch(queue, &kernel);
 }
 
 void weir_occupancy_leave(const weir_gpu_t *gpu, weir_queue_t *queue)

@@ -10,13 +10,10 @@
 #define WEIR_GPU_OCCUPANCY_H
 
 #include "gpu/gpu.h"
-#include "rma/launch.h"
 
-/* These two are called without the lock. `kept_blocks` are those that stay through a long wait. */
+/* Without the lock. `kept_blocks` are those that stay through a long wait. */
 weir_status_t weir_occupancy_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
                                     const weir_kernel_t *kernel, unsigned kept_blocks);
-weir_status_t weir_occupancy_launch_rma(const weir_gpu_t *gpu, weir_queue_t *queue,
-                                        const weir_window_launch_t *launch, unsigned blocks);
 
 void weir_occupancy_leave(const weir_gpu_t *gpu, weir_queue_t *queue);
 

@@ -1,6 +1,5 @@
 #include "gpu/op.h"
 
-#include "base/counters.h"
 #include "base/sizes.h"
 #include "gpu/kernel/protocol.h"
 #include "gpu/module.h"
@@ -9,8 +8,13 @@
 
 enum { WARP_THREADS = 32 };
 
-/* Below this, two more launches cost what the faster copy saves. */
-#define LEAST_TILED_BYTES (16 * WEIR_MIB)
+enum { ONE_WORK, MANY_WORKS, COPY };
+static weir_function_t functions[] = {[ONE_WORK] = {.name = "weir_run_work"},
+                                      [MANY_WORKS] = {.name = "weir_run_works"},
+                                      [COPY] = {.name = "weir_run_copy_kernel"}};
+WEIR_MODULE(functions)
+
+const weir_function_t *const weir_copy_kernel = &functions[COPY];
 
 static void set_open_bit(const weir_gpu_op_t *op, bool open)
 {
@@ -50,7 +54,7 @@ void weir_batch_init(weir_batch_t *batch, weir_gpu_t *gpu, bool blocks_stream)
     batch->slots = 0;
     batch->blocks = 1;
     batch->largest = 0;
-    batch->is_single_op = false;
+
     batch->launch.header = (weir_launch_header_t){.segment = gpu->segment,
                                                   .dev_segment = gpu->dev_segment,
                                                   .side_stamp = weir_gpu_side_stamp(gpu),
@@ -109,7 +113,7 @@ static void add_open_ops(weir_batch_t *batch, const weir_queue_t *queue)
     weir_list_for_each (link, &batch->gpu->open_ops) {
         header->has_others = true;
         if (weir_batch_is_full(batch)) {
-            header->open_ops = weir_gpu_wait_ctx(batch->gpu, 0).open_ops;
+            header->open_ops = weir_gpu_open_ops(batch->gpu);
             batch->largest = UINT64_MAX;
             return;
         }
@@ -117,22 +121,13 @@ static void add_open_ops(weir_batch_t *batch, const weir_queue_t *queue)
     }
 }
 
-void weir_batch_add_others(weir_batch_t *batch, weir_gpu_op_t *starter, const weir_queue_t *queue)
+void weir_batch_add_others(weir_batch_t *batch, const weir_queue_t *queue)
 {
     add_open_ops(batch, queue);
     weir_launch_header_t *header = &batch->launch.header;
     header->others_come_late = batch->gpu->windows && !header->open_ops;
     if (header->others_come_late)
-        header->open_ops = weir_gpu_wait_ctx(batch->gpu, 0).open_ops;
-    if (!starter || starter->gpu != batch->gpu)
-        return;
-    starter->is_attended = true;
-    const bool is_tiled = !header->has_others && starter->desc.proto == WEIR_PROTO_ZCOPY &&
-                          starter->desc.bytes >= LEAST_TILED_BYTES;
-    if (is_tiled)
-        batch->launch.works[0].flags |= WEIR_WORK_TILED;
-    weir_counters.tiled += is_tiled;
-    batch->is_single_op = starter->is_single_op = is_tiled || batch->slots == 1;
+        header->open_ops = weir_gpu_open_ops(batch->gpu);
 }
 
 static uint64_t done_address(const weir_gpu_t *gpu, weir_op_handle_t handle)
@@ -149,7 +144,7 @@ void weir_batch_signal(weir_batch_t *batch, weir_op_handle_t handle, bool may_ma
     header->linger_ns = WEIR_LINGER_NS;
 }
 
-static unsigned threads_for(const weir_batch_t *batch)
+unsigned weir_batch_threads(const weir_batch_t *batch)
 {
     if (batch->largest <= WEIR_LL_BYTES)
         return WARP_THREADS;
@@ -157,47 +152,17 @@ static unsigned threads_for(const weir_batch_t *batch)
     return is_lone ? WEIR_LONE_BLOCK_THREADS : WEIR_BLOCK_THREADS;
 }
 
-static weir_status_t launch_single_op(const weir_batch_t *batch, weir_queue_t *queue)
-{
-    weir_single_op_launch_t single_op = {weir_gpu_wait_ctx(batch->gpu, 0), batch->launch.works[0]};
-    const bool is_tiled = single_op.work.flags & WEIR_WORK_TILED;
-    weir_kernel_t kernel = {.index = batch->launch.header.others_come_late
-                                         ? WEIR_KERNEL_SINGLE_OP_WITH_OTHERS
-                                         : WEIR_KERNEL_SINGLE_OP,
-                            .blocks = 1,
-                            .threads = is_tiled ? WEIR_BLOCK_THREADS : threads_for(batch),
-                            .parameters = &single_op,
-                            .parameter_bytes = sizeof single_op};
-    WEIR_TRY(weir_occupancy_launch(batch->gpu, queue, &kernel, 1));
-    if (!is_tiled)
-        return WEIR_OK;
-    kernel.index = WEIR_KERNEL_TILES;
-    kernel.grid = WEIR_GRID_HELD_BACK;
-    kernel.blocks = (unsigned)weir_divide_up(single_op.work.desc.bytes, WEIR_COPY_TILE_BYTES);
-    WEIR_TRY(queue->ops->launch(queue, &kernel));
-    kernel.index = WEIR_KERNEL_RETURN;
-    kernel.grid = WEIR_GRID_PLAIN;
-    kernel.blocks = kernel.threads = 1;
-    return queue->ops->launch(queue, &kernel);
-}
-
 weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)
 {
     const weir_launch_t *launch = &batch->launch;
-    if (batch->is_single_op)
-        return launch_single_op(batch, queue);
-    weir_kernel_t kernel = {WEIR_KERNEL_MANY_WORKS, batch->blocks,  threads_for(batch), launch,
-                            sizeof *launch,         WEIR_GRID_PLAIN};
+
+    weir_kernel_t kernel = {
+        &functions[MANY_WORKS], batch->blocks,  weir_batch_threads(batch), launch,
+        sizeof *launch,         WEIR_GRID_PLAIN};
     if (launch->header.count <= 1) {
-        kernel.index = WEIR_KERNEL_ONE_WORK;
+        kernel.function = &functions[ONE_WORK];
         kernel.parameter_bytes = sizeof(weir_small_launch_t);
     }
     return launch->header.blocks_stream ? weir_occupancy_launch(batch->gpu, queue, &kernel, 1)
                                         : queue->ops->launch(queue, &kernel);
-}
-
-weir_status_t weir_queue_wait_for_op_slot(weir_queue_t *queue, const weir_gpu_t *gpu,
-                                          weir_op_handle_t handle)
-{
-    return queue->ops->wait_word(queue, done_address(gpu, handle), handle.generation);
 }

@@ -57,6 +57,8 @@ bool weir_op_can_finish(weir_gpu_op_t *op);
  * Call this on each poll of a started job. */
 void weir_op_progress(weir_gpu_op_t *op);
 
+extern const weir_function_t *const weir_copy_kernel;
+
 /* Whether the pump's kernels are held up, as they are behind a stream wait in a shared queue. */
 bool weir_internal_stream_is_stuck(const weir_gpu_t *gpu);
 
@@ -64,7 +66,6 @@ typedef struct {
     weir_gpu_t *gpu;
     unsigned slots, blocks;
     uint64_t largest; /* message */
-    bool is_single_op;
     weir_launch_t launch;
 } weir_batch_t;
 
@@ -75,18 +76,15 @@ bool weir_batch_is_full(const weir_batch_t *batch);
 void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *queue,
                     unsigned flags);
 
-/* Completes a blocking batch with the GPU's open jobs. `starter` is the job that it both starts and
- * awaits, if any. */
-void weir_batch_add_others(weir_batch_t *batch, weir_gpu_op_t *starter, const weir_queue_t *queue);
+/* Completes a blocking batch with the GPU's open jobs.  */
+void weir_batch_add_others(weir_batch_t *batch, const weir_queue_t *queue);
 
 /* Has the kernel mark the ticket reached as it leaves, and done if it may and has finished. */
 void weir_batch_signal(weir_batch_t *batch, weir_op_handle_t handle, bool may_mark_done);
 
+unsigned weir_batch_threads(const weir_batch_t *batch);
+
 /* Without the lock. */
 weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue);
-
-/* Without the lock: holds the queue, and no processor, until the ticket is done. */
-weir_status_t weir_queue_wait_for_op_slot(weir_queue_t *queue, const weir_gpu_t *gpu,
-                                          weir_op_handle_t handle);
 
 #endif

@@ -10,7 +10,6 @@ _Static_assert(WEIR_PINNED_BYTES % (64 << 10) == 0, "whole pages are pinned, of 
 
 enum { HOST_OP_SLOTS = WEIR_OP_SLOTS - WEIR_GPU_OP_SLOTS };
 
-static weir_process_t *own;
 static uint64_t generations[WEIR_OP_SLOTS];
 
 /* Pinned tickets go round in order, which keeps generations far from the 32 bits that a packet
@@ -19,21 +18,6 @@ static uint16_t returned_pinned[WEIR_GPU_OP_SLOTS];
 static uint64_t pinned_taken, pinned_returned;
 static uint32_t returned_host[HOST_OP_SLOTS];
 static uint32_t host_touched, host_returned;
-
-weir_status_t weir_segment_create(void)
-{
-    weir_region_key_t key;
-    WEIR_TRY(weir_region_create(sizeof(weir_segment_t), &key));
-    weir_status_t status = weir_process_attach(&key, &own);
-    if (status != WEIR_OK)
-        weir_region_close(&key);
-    return status;
-}
-
-weir_process_t *weir_own_process(void)
-{
-    return own;
-}
 
 size_t weir_op_slots_free(bool pinned)
 {

@@ -2,8 +2,8 @@
 #ifndef WEIR_GPU_OP_SLOT_H
 #define WEIR_GPU_OP_SLOT_H
 
-#include "device/device.h"
 #include "gpu/layout.h"
+#include "mem/ipc.h"
 #include "shm/process.h"
 
 #define WEIR_PINNED_BYTES offsetof(weir_segment_t, op_slots[WEIR_GPU_OP_SLOTS])
@@ -18,9 +18,7 @@ typedef struct {
 typedef struct {
     weir_wakeup_t wakeup;
     _Alignas(128) atomic_uint gpu_count; /* publishes the pages, and with the first the arena */
-    bool shares_dev_segment;
-    weir_ipc_handle_t
-        dev_segment; /* of the first GPU: messages to the others are staged on the host */
+    weir_rkey_t dev_segment; /* of the first GPU: messages to the others are staged on the host */
     weir_gpu_page_t gpus[WEIR_MOST_GPUS];
 } weir_segment_header_t;
 
@@ -29,11 +27,6 @@ typedef struct {
     uint64_t generation;
     uint32_t index;
 } weir_op_handle_t;
-
-/* Once, without the lock. */
-weir_status_t weir_segment_create(void);
-
-weir_process_t *weir_own_process(void);
 
 static inline weir_segment_header_t *weir_header_of(const weir_process_t *process)
 {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MOST_POOL_PAGES = 1024, FIRST_TAG_PAGE = WEIR_HOST_PAGES + WEIR_DEVICE_PAGES };
+enum { MOST_POOL_PAGES = 1024, FIRST_UNREAL_PAGE = WEIR_HOST_PAGES + WEIR_DEVICE_PAGES };
 
 struct weir_pool {
     unsigned first, pages;
@@ -33,10 +33,10 @@ static area_t areas[WEIR_AREAS] = {
                           128 * WEIR_KIB,
                           {.first = WEIR_HOST_PAGES, .pages = 1024},
                           {.first = WEIR_HOST_PAGES + 1024, .pages = 1024}},
-    [WEIR_AREA_TAGS] = {0,
-                        0,
-                        {.first = FIRST_TAG_PAGE, .pages = 1024},
-                        {.first = FIRST_TAG_PAGE + 1024, .pages = 128}},
+    [WEIR_AREA_IN_PLACE] = {0,
+                            0,
+                            {.first = FIRST_UNREAL_PAGE, .pages = 1024},
+                            {.first = FIRST_UNREAL_PAGE + 1024, .pages = 128}},
 };
 
 static uint64_t next_stamp = 1;
@@ -109,7 +109,8 @@ weir_xfer_desc_t weir_desc_network(uint64_t bytes, bool is_staged)
     enum { PIPELINE_DEPTH = 4 };
     uint64_t staged_chunk = weir_clamp(pages_a_slot(bytes, PIPELINE_DEPTH) * WEIR_PAGE_BYTES,
                                        64 * WEIR_KIB, areas[WEIR_AREA_INBOUND].chunk_bytes);
-    return weir_desc_chunks(bytes, is_staged ? staged_chunk : WEIR_GIB, WEIR_MOST_NETWORK_SLOTS);
+    return weir_desc_chunks(bytes, is_staged ? staged_chunk : WEIR_NET_MAX_BYTES,
+                            WEIR_MOST_NETWORK_SLOTS);
 }
 
 static uint64_t ring_bytes(const weir_xfer_desc_t *desc)
@@ -126,7 +127,7 @@ bool weir_desc_has_one_round(const weir_xfer_desc_t *desc)
 
 static unsigned pages_for(weir_area_t area, const weir_xfer_desc_t *desc)
 {
-    uint64_t bytes = area == WEIR_AREA_TAGS ? 0 : weir_min(desc->bytes, ring_bytes(desc));
+    uint64_t bytes = area == WEIR_AREA_IN_PLACE ? 0 : weir_min(desc->bytes, ring_bytes(desc));
     return (unsigned)weir_max(weir_divide_up(bytes, WEIR_PAGE_BYTES), 1);
 }
 

@@ -17,7 +17,7 @@ typedef enum {
     WEIR_AREA_INBOUND,  /* pinned, for messages to this process */
     WEIR_AREA_OUTBOUND, /* pinned, from its kernels to its CPU; apart, so that nodes cannot lock */
     WEIR_AREA_DEVICE,   /* in the arena */
-    WEIR_AREA_TAGS,     /* no memory: its pages number transfers that MPI makes in place */
+    WEIR_AREA_IN_PLACE, /* no memory: it bounds the transfers from other nodes into user buffers */
     WEIR_AREAS
 } weir_area_t;
 

@@ -2,10 +2,10 @@
 #ifndef WEIR_GPU_WAIT_CTX_H
 #define WEIR_GPU_WAIT_CTX_H
 
-#include <stdint.h>
+#include <weir/detail/layout.h>
 
 typedef struct {
-    uint64_t aborted; /* a pinned word, which is 0 until then */
+    weir_spin_words_t spin;
     uint64_t segment, dev_segment, open_ops;
     uint32_t side_stamp;
 } weir_wait_ctx_t;

@@ -1,90 +1,114 @@
-#include "net/net.h"
+/*
+ * The transport on the MPI's two-sided calls.
+ *
+ * Active messages go to a few receives that are always posted. An expected put is one MPI message,
+ * which its target has posted a receive for. For any other access the origin sends a header, and
+ * the target's progress makes the matching call. A small put travels with its header.
+ */
+#include "base/list.h"
+#include "base/settings.h"
+#include "base/sizes.h"
+#include "bootstrap/bootstrap.h"
+#include "net/transport.h"
 
 #include <stdlib.h>
 
-enum { MESSAGE_TAG = 0, POSTED_RECEIVES = 8, MOST_DELIVERIES_A_POLL = 256 };
+/* Tags of the `control` communicator. */
+enum { TAG_AM, TAG_HEADER, TAG_DRAIN };
 
-/* Shorter than any message of the layer above, they are told by their size. */
-enum { FLUSH_BYTES = 0, LOSS_BYTES = 1 };
+/* Tags of the `data` communicator are a serial number and one of these. */
+enum { TAG_EXPECTED, TAG_PUT, TAG_GET, TAG_KINDS };
+
+enum { POSTED_RECEIVES = 8, INLINE_BYTES = 8192, REGION_BUCKETS = 1024, AMS_PER_DATA_POLL = 16 };
 
 typedef struct {
     weir_link_t link;
     MPI_Request request;
-    _Alignas(8) char data[WEIR_MESSAGE_MAX_BYTES];
-} parcel_t;
+    _Alignas(8) char data[WEIR_AM_MAX_BYTES];
+} am_buf_t;
 
-/* A transfer that an abort has left with one end. MPI_Finalize wants it finished all the same. */
 typedef struct {
     weir_link_t link;
-    MPI_Request request;
-    char sink[];
-} orphan_t;
+    uint64_t id;
+    char *base;
+    size_t bytes;
+    weir_device_t *device;
+    bool is_revoked;
+    weir_link_t transfers; /* that the target has under way on it, oldest first */
+} region_t;
 
-struct weir_network {
-    weir_peer_group_t *group;
-    parcel_t *spare; /* the one that reserve hands out */
-    weir_link_t in_flight, orphans;
-    bool flushing;
-    bool is_streaming; /* the last poll found a message */
-    unsigned oldest;   /* MPI fills receives in the order of posting */
-    parcel_t receives[POSTED_RECEIVES];
+typedef struct {
+    uint64_t region, offset, bytes;
+    uint64_t signal_region, signal_offset, signal_value;
+    int32_t tag; /* of the data, unless they follow the header */
+    uint8_t signal_bytes;
+    bool is_get;
+    uint8_t unused[2]; /* so that no byte that travels is undefined */
+} header_t;
+
+_Static_assert(sizeof(header_t) + INLINE_BYTES <= WEIR_AM_MAX_BYTES, "a small put is one message");
+
+typedef struct mpi_net mpi_net_t;
+
+/* One message on `data`, at either end. */
+typedef struct transfer {
+    void (*finish)(mpi_net_t *self, struct transfer *transfer);
+    struct transfer *next; /* among those that one poll has found finished */
+    weir_status_t status;
+    size_t index; /* among the active ones */
+    bool is_active, receives, is_on_gpu;
+    size_t bytes;
+    weir_net_op_t *op;     /* at the origin */
+    weir_link_t link;      /* at the target: in its region */
+    weir_link_t peer_link; /* and behind the origin's earlier headers */
+    region_t *region;
+    int rank;
+    uint64_t *signal; /* of an expected put */
+    header_t header;
+    char *sink; /* for a put to a region that is gone */
+    char data[];
+} transfer_t;
+
+typedef struct {
+    weir_link_t headers; /* only the first is under way, which keeps them in order */
+    bool has_sent;
+} endpoint_t;
+
+struct mpi_net {
+    weir_net_t net;
+    MPI_Comm control, data;
+    int size;
+    uint64_t tags, last_serial; /* `tags` is how many there are of each kind */
+    endpoint_t *endpoints;
+    bool is_draining;
+    weir_error_t failure;
+
+    am_buf_t *spare;       /* there is always one that is spare or in flight */
+    weir_link_t in_flight; /* oldest first */
+    unsigned oldest;       /* the MPI fills receives in the order of posting */
+    bool is_oldest_used;   /* its caller may still read it, so the next progress posts it again */
+    unsigned ams_received;
+    am_buf_t receives[POSTED_RECEIVES];
+
+    /* The active transfers, in the form that MPI_Testsome wants. */
+    size_t count, capacity, expected_count, gpu_count;
+    transfer_t **transfers;
+    MPI_Request *requests;
+    MPI_Status *statuses;
+    int *finished;
+    weir_device_t *device; /* that a CUDA-aware MPI needs to be current */
+
+    weir_link_t regions[REGION_BUCKETS];
 };
 
-static weir_status_t post_receive(weir_network_t *network, parcel_t *parcel)
+static mpi_net_t *as_mpi(weir_net_t *net)
 {
-    return weir_check_mpi("MPI_Irecv",
-                          PMPI_Irecv(parcel->data, sizeof parcel->data, MPI_BYTE, MPI_ANY_SOURCE,
-                                     MESSAGE_TAG, network->group->mpi, &parcel->request));
+    return weir_container_of(net, mpi_net_t, net);
 }
 
-weir_status_t weir_network_create(weir_peer_group_t *group, weir_network_t **network)
+static int tag_of(const mpi_net_t *self, uint64_t serial, int kind)
 {
-    int level = MPI_THREAD_SINGLE;
-    PMPI_Query_thread(&level);
-    if (level != MPI_THREAD_MULTIPLE)
-        return weir_fail(WEIR_ERR_UNSUPPORTED,
-                         "ranks on several nodes need MPI_THREAD_MULTIPLE, because Weir's progress "
-                         "thread calls MPI: ask for it with MPI_Init_thread");
-    weir_network_t *made = calloc(1, sizeof *made);
-    if (!made)
-        return weir_fail_memory("the network's buffers");
-    made->group = group;
-    for (int i = 0; i < POSTED_RECEIVES; i++)
-        made->receives[i].request = MPI_REQUEST_NULL;
-    *network = made;
-    if (!weir_network_reserve(made))
-        return weir_fail_memory("the network's buffers");
-    for (int i = 0; i < POSTED_RECEIVES; i++)
-        WEIR_TRY(post_receive(made, &made->receives[i]));
-    return WEIR_OK;
-}
-
-void weir_network_destroy(weir_network_t *network)
-{
-    for (int i = 0; i < POSTED_RECEIVES; i++) {
-        if (network->receives[i].request == MPI_REQUEST_NULL)
-            continue;
-        PMPI_Cancel(&network->receives[i].request);
-        PMPI_Wait(&network->receives[i].request, MPI_STATUS_IGNORE);
-    }
-    free(network->spare);
-    free(network);
-}
-
-void *weir_network_reserve(weir_network_t *network)
-{
-    if (!network->spare)
-        network->spare = malloc(sizeof *network->spare);
-    return network->spare ? network->spare->data : NULL;
-}
-
-/* From its creation on, there is always a parcel that is spare or in flight. */
-void weir_network_insist_on_room(weir_network_t *network)
-{
-    if (weir_network_reserve(network) || !weir_network_is_sending(network))
-        return;
-    network->spare = weir_container_of(weir_list_pop(&network->in_flight), parcel_t, link);
-    PMPI_Wait(&network->spare->request, MPI_STATUS_IGNORE);
+    return (int)(serial % self->tags) * TAG_KINDS + kind;
 }
 
 static weir_status_t test(MPI_Request *request, int *done, MPI_Status *status)
@@ -92,147 +116,650 @@ static weir_status_t test(MPI_Request *request, int *done, MPI_Status *status)
     return weir_check_mpi("MPI_Test", PMPI_Test(request, done, status));
 }
 
-static void keep_in_flight(weir_network_t *network)
+/* Sending on `control` ----------------------------------------------------------------------- */
+
+static am_buf_t *am_buf_at(weir_link_t *link)
 {
-    weir_list_append(&network->in_flight, &network->spare->link);
-    network->spare = NULL;
+    return weir_container_of(link, am_buf_t, link);
 }
 
-weir_status_t weir_network_publish(weir_network_t *network, int rank, size_t bytes)
+static weir_status_t reserve_am_buf(mpi_net_t *self, bool may_wait)
 {
-    if (network->flushing)
-        return WEIR_OK;
-    parcel_t *parcel = network->spare;
+    if (!self->spare)
+        self->spare = malloc(sizeof *self->spare);
+    if (!self->spare && may_wait && !weir_list_is_empty(&self->in_flight)) {
+        self->spare = am_buf_at(weir_list_pop(&self->in_flight));
+        PMPI_Wait(&self->spare->request, MPI_STATUS_IGNORE);
+    }
+    return self->spare ? WEIR_OK : weir_fail_memory("a message");
+}
+
+static void keep_in_flight(mpi_net_t *self)
+{
+    weir_list_append(&self->in_flight, &self->spare->link);
+    self->spare = NULL;
+}
+
+static weir_status_t send_control(mpi_net_t *self, int rank, int tag, const weir_am_t *am)
+{
+    WEIR_TRY(reserve_am_buf(self, am->must_arrive));
+    am_buf_t *buf = self->spare;
     int done = 0;
-    WEIR_TRY(weir_check_mpi("MPI_Isend",
-                            PMPI_Isend(parcel->data, (int)bytes, MPI_BYTE, rank, MESSAGE_TAG,
-                                       network->group->mpi, &parcel->request)));
-    WEIR_TRY(test(&parcel->request, &done, MPI_STATUS_IGNORE));
+    weir_am_copy(buf->data, am);
+    self->endpoints[rank].has_sent = true;
+    WEIR_TRY(
+        weir_check_mpi("MPI_Isend", PMPI_Isend(buf->data, (int)(am->head_bytes + am->body_bytes),
+                                               MPI_BYTE, rank, tag, self->control, &buf->request)));
+    WEIR_TRY(test(&buf->request, &done, MPI_STATUS_IGNORE));
     if (!done)
-        keep_in_flight(network);
+        keep_in_flight(self);
     return WEIR_OK;
 }
 
-static weir_status_t retire_sends(weir_network_t *network, bool *moved)
+static weir_status_t mpi_send(weir_net_t *net, int rank, const weir_am_t *am)
 {
-    weir_list_for_each (link, &network->in_flight) {
-        parcel_t *parcel = weir_container_of(link, parcel_t, link);
+    return send_control(as_mpi(net), rank, TAG_AM, am);
+}
+
+static weir_status_t retire_sends(mpi_net_t *self, bool *moved)
+{
+    weir_list_for_each (link, &self->in_flight) {
         int done = 0;
-        WEIR_TRY(test(&parcel->request, &done, MPI_STATUS_IGNORE));
+        WEIR_TRY(test(&am_buf_at(link)->request, &done, MPI_STATUS_IGNORE));
         if (!done)
             break;
         weir_list_remove(link);
-        free(network->spare);
-        network->spare = parcel;
+        free(self->spare);
+        self->spare = am_buf_at(link);
         *moved = true;
     }
     return WEIR_OK;
 }
 
-static weir_status_t receive(weir_network_t *network, weir_handler_t handler, bool *has_arrived)
+/* Transfers on `data` ------------------------------------------------------------------------ */
+
+static bool grow(void *array, size_t count, size_t bytes)
 {
-    parcel_t *parcel = &network->receives[network->oldest];
-    MPI_Status status;
-    int arrived = 0;
-    int bytes = 0;
-    WEIR_TRY(test(&parcel->request, &arrived, &status));
-    *has_arrived = arrived;
-    if (!arrived)
+    void *grown = reallocarray(*(void **)array, count, bytes);
+    if (grown)
+        *(void **)array = grown;
+    return grown;
+}
+
+static weir_status_t reserve_transfer(mpi_net_t *self)
+{
+    const size_t capacity = weir_max(2 * self->capacity, 64);
+    if (self->count < self->capacity)
         return WEIR_OK;
-    PMPI_Get_count(&status, MPI_BYTE, &bytes);
-    network->group->has_lost_rank |= bytes == LOSS_BYTES;
-    if (bytes > LOSS_BYTES)
-        handler(&network->group->peers[status.MPI_SOURCE], parcel->data, (size_t)bytes);
-    network->oldest = (network->oldest + 1) % POSTED_RECEIVES;
-    return post_receive(network, parcel);
-}
-
-bool weir_network_abandon(weir_network_t *network, MPI_Request *request, bool sends)
-{
-    int done = 0;
-    if (!sends && *request != MPI_REQUEST_NULL)
-        PMPI_Cancel(request);
-    PMPI_Test(request, &done, MPI_STATUS_IGNORE);
-    if (done)
-        return true;
-    orphan_t *orphan = malloc(sizeof *orphan);
-    if (orphan) {
-        orphan->request = *request;
-        weir_list_append(&network->orphans, &orphan->link);
-    } else {
-        PMPI_Request_free(request);
-    }
-    return false;
-}
-
-/* Once this rank flushes, all that comes on `parcels` has lost its receiver. */
-static void tend_orphans(weir_network_t *network)
-{
-    MPI_Comm mpi = network->group->parcels;
-    MPI_Status status;
-    int has_come = 0;
-    int bytes = 0;
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, mpi, &has_come, &status);
-    if (has_come)
-        PMPI_Get_count(&status, MPI_BYTE, &bytes);
-    orphan_t *orphan = has_come ? malloc(sizeof *orphan + (size_t)bytes) : NULL;
-    if (orphan && PMPI_Irecv(orphan->sink, bytes, MPI_BYTE, status.MPI_SOURCE, status.MPI_TAG, mpi,
-                             &orphan->request) == MPI_SUCCESS)
-        weir_list_append(&network->orphans, &orphan->link);
-    else
-        free(orphan);
-    weir_list_for_each (link, &network->orphans) {
-        int done = 0;
-        orphan = weir_container_of(link, orphan_t, link);
-        if (PMPI_Test(&orphan->request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done) {
-            weir_list_remove(link);
-            free(orphan);
-        }
-    }
-}
-
-/* Looking for a second message costs the first a round of the MPI's progress, so that is done only
- * when they come poll after poll. */
-weir_status_t weir_network_poll(weir_network_t *network, weir_handler_t handler, bool *moved)
-{
-    WEIR_TRY(retire_sends(network, moved));
-    int left = network->is_streaming ? MOST_DELIVERIES_A_POLL : 1;
-    do {
-        WEIR_TRY(receive(network, handler, &network->is_streaming));
-        *moved |= network->is_streaming;
-    } while (network->is_streaming && --left);
+    if (!grow(&self->transfers, capacity, sizeof(transfer_t *)) ||
+        !grow(&self->requests, capacity, sizeof(MPI_Request)) ||
+        !grow(&self->statuses, capacity, sizeof *self->statuses) ||
+        !grow(&self->finished, capacity, sizeof *self->finished))
+        return weir_fail_memory("a transfer");
+    self->capacity = capacity;
     return WEIR_OK;
 }
 
-bool weir_network_is_sending(const weir_network_t *network)
+static weir_status_t start(mpi_net_t *self, transfer_t *transfer, void *data, int tag,
+                           weir_device_t *device)
 {
-    return !weir_list_is_empty(&network->in_flight);
+    WEIR_TRY(reserve_transfer(self));
+    if (device)
+        WEIR_TRY(device->ops->bind_thread(device));
+    MPI_Request *request = &self->requests[self->count];
+    const int bytes = (int)transfer->bytes;
+    const int rank = transfer->rank;
+    WEIR_TRY(transfer->receives
+                 ? weir_check_mpi("MPI_Irecv",
+                                  PMPI_Irecv(data, bytes, MPI_BYTE, rank, tag, self->data, request))
+                 : weir_check_mpi("MPI_Isend", PMPI_Isend(data, bytes, MPI_BYTE, rank, tag,
+                                                          self->data, request)));
+    transfer->is_active = true;
+    transfer->is_on_gpu = device;
+    transfer->index = self->count++;
+    self->transfers[transfer->index] = transfer;
+    self->expected_count += transfer->signal != NULL;
+    self->gpu_count += transfer->is_on_gpu;
+    self->device = device ? device : self->device;
+    return WEIR_OK;
 }
+
+static void deactivate(mpi_net_t *self, transfer_t *transfer)
+{
+    const size_t index = transfer->index;
+    self->count--;
+    self->requests[index] = self->requests[self->count];
+    self->transfers[index] = self->transfers[self->count];
+    self->transfers[index]->index = index;
+    self->expected_count -= transfer->signal != NULL;
+    self->gpu_count -= transfer->is_on_gpu;
+    transfer->is_active = false;
+}
+
+/* Returns whether the MPI has let go of the memory. With `gives_up`, it is deactivated anyway. */
+static bool cancel(mpi_net_t *self, transfer_t *transfer, bool gives_up)
+{
+    MPI_Request *request = &self->requests[transfer->index];
+    int done = 0;
+    if (transfer->receives && (gives_up || transfer->signal))
+        PMPI_Cancel(request);
+    PMPI_Test(request, &done, MPI_STATUS_IGNORE);
+    if (!done && gives_up)
+        PMPI_Request_free(request);
+    if (done || gives_up)
+        deactivate(self, transfer);
+    return done;
+}
+
+static weir_status_t outcome_of(const transfer_t *transfer, MPI_Status *status)
+{
+    int bytes = 0;
+    WEIR_TRY(weir_check_mpi("a transfer between nodes", status->MPI_ERROR));
+    if (transfer->receives && PMPI_Get_count(status, MPI_BYTE, &bytes) == MPI_SUCCESS &&
+        (size_t)bytes != transfer->bytes)
+        return weir_fail(WEIR_ERR_STATE, "the memory of a peer is no longer registered");
+    return WEIR_OK;
+}
+
+/* Unlike MPI_Testsome, MPI_Test looks again after its round of progress, so it is quicker. */
+static weir_status_t test_transfers(mpi_net_t *self, int *count)
+{
+    if (self->gpu_count)
+        WEIR_TRY(self->device->ops->bind_thread(self->device));
+    self->finished[0] = 0;
+    const int result = self->count == 1 ? PMPI_Test(self->requests, count, self->statuses)
+                                        : PMPI_Testsome((int)self->count, self->requests, count,
+                                                        self->finished, self->statuses);
+    for (int i = 0; result != MPI_ERR_IN_STATUS && i < *count; i++)
+        self->statuses[i].MPI_ERROR = result;
+    return *count > 0 ? WEIR_OK : weir_check_mpi("MPI_Test", result);
+}
+
+/* Finishing one moves others in the arrays, so the finished ones are listed first. */
+static weir_status_t poll_transfers(mpi_net_t *self, bool *moved)
+{
+    int count = 0;
+    transfer_t *first = NULL;
+    transfer_t **last = &first;
+    WEIR_TRY(test_transfers(self, &count));
+    for (int i = 0; i < count; i++, last = &(*last)->next) {
+        *last = self->transfers[self->finished[i]];
+        (*last)->status = outcome_of(*last, &self->statuses[i]);
+    }
+    *last = NULL;
+    for (transfer_t *transfer = first, *next; transfer; transfer = next) {
+        next = transfer->next;
+        deactivate(self, transfer);
+        transfer->finish(self, transfer);
+        *moved = true;
+    }
+    return WEIR_OK;
+}
+
+/* Regions ------------------------------------------------------------------------------------ */
+
+static transfer_t *transfer_at(weir_link_t *link)
+{
+    return weir_container_of(link, transfer_t, link);
+}
+
+static weir_link_t *bucket_of(mpi_net_t *self, uint64_t id)
+{
+    return &self->regions[id % self->tags % REGION_BUCKETS];
+}
+
+/* The region that has the same tag as one with this id. */
+static region_t *region_with_tag(mpi_net_t *self, uint64_t id)
+{
+    weir_list_for_each (link, bucket_of(self, id))
+        if (weir_container_of(link, region_t, link)->id % self->tags == id % self->tags)
+            return weir_container_of(link, region_t, link);
+    return NULL;
+}
+
+/* NULL unless the bytes lie in a region that is registered. */
+static region_t *find_region(mpi_net_t *self, uint64_t id, uint64_t offset, uint64_t bytes)
+{
+    region_t *region = region_with_tag(self, id);
+    return region && region->id == id && !region->is_revoked && offset <= region->bytes &&
+                   bytes <= region->bytes - offset
+               ? region
+               : NULL;
+}
+
+static weir_status_t mpi_register(weir_net_t *net, weir_net_region_t *given)
+{
+    mpi_net_t *self = as_mpi(net);
+    for (uint64_t tried = 0; region_with_tag(self, ++self->last_serial);)
+        if (++tried == self->tags)
+            return weir_fail(WEIR_ERR_LIMIT,
+                             "the MPI's tags allow at most %zu buffers that other nodes write to",
+                             (size_t)self->tags);
+    region_t *region = malloc(sizeof *region);
+    if (!region)
+        return weir_fail_memory("a transfer");
+    *region = (region_t){.id = self->last_serial,
+                         .base = given->base,
+                         .bytes = given->bytes,
+                         .device = given->device};
+    weir_list_append(bucket_of(self, region->id), &region->link);
+    given->key = (weir_net_key_t){{region->id, given->device != NULL}};
+    given->handle = region;
+    return WEIR_OK;
+}
+
+static void finish_access(mpi_net_t *self, transfer_t *access);
+
+/* A region that is given up stays in the table, so that a late put finds no other with its tag. */
+static bool mpi_deregister(weir_net_t *net, weir_net_region_t *given, bool gives_up)
+{
+    mpi_net_t *self = as_mpi(net);
+    region_t *region = given->handle;
+    region->is_revoked = true;
+    weir_list_for_each (link, &region->transfers) {
+        transfer_t *transfer = transfer_at(link);
+        if (transfer->is_active && !cancel(self, transfer, gives_up) && !gives_up)
+            continue;
+        if (transfer->signal) {
+            weir_list_remove(link);
+            free(transfer);
+        } else {
+            finish_access(self, transfer);
+        }
+    }
+    if (gives_up || !weir_list_is_empty(&region->transfers))
+        return gives_up;
+    weir_list_remove(&region->link);
+    free(region);
+    return true;
+}
+
+/* The target of an expected put -------------------------------------------------------------- */
+
+/* Messages may finish in any order, but their signals may not. */
+static void finish_expected(mpi_net_t *self, transfer_t *put)
+{
+    region_t *region = put->region;
+    if (region->is_revoked)
+        return;
+    weir_error_keep(&self->failure, put->status);
+    weir_list_for_each (link, &region->transfers) {
+        transfer_t *oldest = transfer_at(link);
+        if (oldest->is_active || oldest->status != WEIR_OK)
+            return;
+        __atomic_store_n(oldest->signal, oldest->header.signal_value, __ATOMIC_RELEASE);
+        weir_list_remove(link);
+        free(oldest);
+    }
+}
+
+static weir_status_t mpi_expect(weir_net_t *net, const weir_net_expected_t *put)
+{
+    mpi_net_t *self = as_mpi(net);
+    region_t *region = put->region->handle;
+    transfer_t *transfer = malloc(sizeof *transfer);
+    if (!transfer)
+        return weir_fail_memory("a transfer");
+    *transfer = (transfer_t){.finish = finish_expected,
+                             .receives = true,
+                             .bytes = put->bytes,
+                             .region = region,
+                             .rank = put->rank,
+                             .signal = put->signal,
+                             .header.signal_value = put->value};
+    const weir_status_t status =
+        start(self, transfer, put->bytes ? region->base + put->offset : NULL,
+              tag_of(self, region->id, TAG_EXPECTED), region->device);
+    if (status == WEIR_OK)
+        weir_list_append(&region->transfers, &transfer->link);
+    else
+        free(transfer);
+    return status;
+}
+
+/* The target of any other access ------------------------------------------------------------- */
+
+static bool is_inline(const header_t *header)
+{
+    return header->tag == TAG_EXPECTED;
+}
+
+/* After a failure an earlier put may be missing. */
+static void store_signal(mpi_net_t *self, const header_t *header)
+{
+    const region_t *region =
+        find_region(self, header->signal_region, header->signal_offset, header->signal_bytes);
+    void *word =
+        region && self->failure.status == WEIR_OK ? region->base + header->signal_offset : NULL;
+    if (word && header->signal_bytes == sizeof(uint32_t))
+        __atomic_store_n((uint32_t *)word, (uint32_t)header->signal_value, __ATOMIC_RELEASE);
+    else if (word && header->signal_bytes)
+        __atomic_store_n((uint64_t *)word, header->signal_value, __ATOMIC_RELEASE);
+}
+
+static void put_inline(mpi_net_t *self, const header_t *header, const void *data)
+{
+    const region_t *region = find_region(self, header->region, header->offset, header->bytes);
+    if (region && header->bytes)
+        memcpy(region->base + header->offset, data, header->bytes);
+    if (region)
+        store_signal(self, header);
+}
+
+/* The origin's message must end even if the region is gone. Then a get fails, being short. */
+static weir_status_t start_access(mpi_net_t *self, transfer_t *access)
+{
+    const header_t *header = &access->header;
+    region_t *region = find_region(self, header->region, header->offset, header->bytes);
+    access->receives = !header->is_get;
+    access->bytes = region || access->receives ? header->bytes : 0;
+    if (!region && access->bytes && !(access->sink = malloc(access->bytes)))
+        return weir_fail_memory("a transfer");
+    WEIR_TRY(start(self, access,
+                   region && access->bytes ? region->base + header->offset : access->sink,
+                   header->tag, region ? region->device : NULL));
+    access->region = region;
+    if (region)
+        weir_list_append(&region->transfers, &access->link);
+    return WEIR_OK;
+}
+
+static void free_access(transfer_t *access)
+{
+    weir_list_remove(&access->link);
+    weir_list_remove(&access->peer_link);
+    free(access->sink);
+    free(access);
+}
+
+static void serve(mpi_net_t *self, endpoint_t *endpoint)
+{
+    weir_list_for_each (link, &endpoint->headers) {
+        transfer_t *access = weir_container_of(link, transfer_t, peer_link);
+        if (is_inline(&access->header))
+            put_inline(self, &access->header, access->data);
+        else
+            weir_error_keep(&self->failure, start_access(self, access));
+        if (access->is_active)
+            return;
+        free_access(access);
+    }
+}
+
+static void finish_access(mpi_net_t *self, transfer_t *access)
+{
+    endpoint_t *endpoint = &self->endpoints[access->rank];
+    weir_error_keep(&self->failure, access->status);
+    if (access->status == WEIR_OK && access->region && !access->region->is_revoked)
+        store_signal(self, &access->header);
+    free_access(access);
+    serve(self, endpoint);
+}
+
+static weir_status_t receive_header(mpi_net_t *self, int rank, const header_t *header)
+{
+    endpoint_t *endpoint = &self->endpoints[rank];
+    const bool is_first = weir_list_is_empty(&endpoint->headers);
+    const size_t bytes = is_inline(header) ? header->bytes : 0;
+    if (is_first && is_inline(header)) {
+        put_inline(self, header, header + 1);
+        return WEIR_OK;
+    }
+    transfer_t *access = malloc(sizeof *access + bytes);
+    if (!access)
+        return weir_fail_memory("a transfer");
+    *access = (transfer_t){.finish = finish_access, .rank = rank, .header = *header};
+    memcpy(access->data, header + 1, bytes);
+    weir_list_append(&endpoint->headers, &access->peer_link);
+    if (is_first)
+        serve(self, endpoint);
+    return WEIR_OK;
+}
+
+/* The origin --------------------------------------------------------------------------------- */
+
+static void finish_op(mpi_net_t *self, transfer_t *transfer)
+{
+    (void)self;
+    weir_net_complete(transfer->op, transfer->status);
+    free(transfer);
+}
+
+static weir_status_t start_op(mpi_net_t *self, weir_net_op_t *op, bool receives, int tag)
+{
+    transfer_t *transfer = malloc(sizeof *transfer);
+    if (!transfer)
+        return weir_fail_memory("a transfer");
+    *transfer = (transfer_t){.finish = finish_op,
+                             .receives = receives,
+                             .bytes = op->bytes,
+                             .op = op,
+                             .rank = op->remote->rank};
+    const weir_status_t status =
+        start(self, transfer, op->local, tag, op->region ? op->region->device : NULL);
+    if (status == WEIR_OK)
+        op->handle = transfer;
+    else
+        free(transfer);
+    return status;
+}
+
+static void mpi_abandon(weir_net_t *net, weir_net_op_t *op)
+{
+    cancel(as_mpi(net), op->handle, true);
+    free(op->handle);
+}
+
+static header_t header_of(const weir_net_op_t *op)
+{
+    return (header_t){.region = op->remote->key.words[0],
+                      .offset = op->offset,
+                      .bytes = op->bytes,
+                      .signal_region = op->signal.remote ? op->signal.remote->key.words[0] : 0,
+                      .signal_offset = op->signal.offset,
+                      .signal_value = op->signal.value,
+                      .signal_bytes = (uint8_t)(op->signal.remote ? op->signal.bytes : 0)};
+}
+
+/* The data's message cannot be taken back, so the header's buffer is made sure of first. */
+static weir_status_t start_with_header(mpi_net_t *self, weir_net_op_t *op, bool is_get)
+{
+    header_t header = header_of(op);
+    header.is_get = is_get;
+    header.tag = tag_of(self, ++self->last_serial, is_get ? TAG_GET : TAG_PUT);
+    WEIR_TRY(reserve_am_buf(self, false));
+    WEIR_TRY(start_op(self, op, is_get, header.tag));
+    const weir_status_t status =
+        send_control(self, op->remote->rank, TAG_HEADER,
+                     &(weir_am_t){.head = &header, .head_bytes = sizeof header});
+    if (status != WEIR_OK)
+        mpi_abandon(&self->net, op);
+    return status;
+}
+
+static weir_status_t mpi_put(weir_net_t *net, weir_net_op_t *op)
+{
+    mpi_net_t *self = as_mpi(net);
+    if (op->is_expected)
+        return start_op(self, op, false, tag_of(self, op->remote->key.words[0], TAG_EXPECTED));
+    const bool touches_gpu = (op->region && op->region->device) || op->remote->key.words[1];
+    if (op->bytes > INLINE_BYTES || touches_gpu)
+        return start_with_header(self, op, false);
+    const header_t header = header_of(op);
+    WEIR_TRY(send_control(self, op->remote->rank, TAG_HEADER,
+                          &(weir_am_t){&header, op->local, sizeof header, op->bytes, false}));
+    weir_net_complete(op, WEIR_OK);
+    return WEIR_OK;
+}
+
+static weir_status_t mpi_get(weir_net_t *net, weir_net_op_t *op)
+{
+    return start_with_header(as_mpi(net), op, true);
+}
+
+/* The target serves headers in order, so an empty get is a flush. */
+static weir_status_t mpi_flush(weir_net_t *net, weir_net_op_t *op)
+{
+    op->offset = op->bytes = 0;
+    return mpi_get(net, op);
+}
+
+/* Progress ----------------------------------------------------------------------------------- */
+
+static weir_status_t post_receive(mpi_net_t *self, am_buf_t *buf)
+{
+    return weir_check_mpi("MPI_Irecv",
+                          PMPI_Irecv(buf->data, sizeof buf->data, MPI_BYTE, MPI_ANY_SOURCE,
+                                     MPI_ANY_TAG, self->control, &buf->request));
+}
+
+static weir_status_t receive(mpi_net_t *self, weir_net_received_t *received, bool *moved)
+{
+    if (self->is_oldest_used) {
+        WEIR_TRY(post_receive(self, &self->receives[self->oldest]));
+        self->oldest = (self->oldest + 1) % POSTED_RECEIVES;
+        self->is_oldest_used = false;
+    }
+    am_buf_t *buf = &self->receives[self->oldest];
+    MPI_Status status;
+    int arrived = 0;
+    int bytes = 0;
+    WEIR_TRY(test(&buf->request, &arrived, &status));
+    if (!arrived)
+        return WEIR_OK;
+    *moved = self->is_oldest_used = true;
+    if (status.MPI_TAG == TAG_HEADER)
+        return receive_header(self, status.MPI_SOURCE, (const void *)buf->data);
+    PMPI_Get_count(&status, MPI_BYTE, &bytes);
+    if (status.MPI_TAG == TAG_AM)
+        *received = (weir_net_received_t){status.MPI_SOURCE, buf->data, (size_t)bytes};
+    return WEIR_OK;
+}
+
+/* Testing the transfers would delay an active message by a round of the MPI's progress. */
+static weir_status_t mpi_progress(weir_net_t *net, weir_net_received_t *received, bool *moved)
+{
+    mpi_net_t *self = as_mpi(net);
+    WEIR_TRY(retire_sends(self, moved));
+    WEIR_TRY(receive(self, received, moved));
+    if (self->count && (!received->data || ++self->ams_received % AMS_PER_DATA_POLL == 0))
+        WEIR_TRY(poll_transfers(self, moved));
+    return weir_error_take(&self->failure);
+}
+
+static bool mpi_arm(weir_net_t *net)
+{
+    const mpi_net_t *self = as_mpi(net);
+    return weir_list_is_empty(&self->in_flight) && self->count == self->expected_count;
+}
+
+/* Opening and closing ------------------------------------------------------------------------ */
 
 /* An empty synchronous send completes only after everything before it has been matched. */
-bool weir_network_flush(weir_network_t *network)
+static bool mpi_drain(weir_net_t *net)
 {
-    const weir_peer_group_t *group = network->group;
-    for (int rank = 0; !network->flushing && rank < group->size; rank++) {
-        const weir_peer_t *peer = &group->peers[rank];
-        if (!peer->process && peer->messages_sent && weir_network_reserve(network) &&
-            PMPI_Issend(NULL, FLUSH_BYTES, MPI_BYTE, rank, MESSAGE_TAG, group->mpi,
-                        &network->spare->request) == MPI_SUCCESS)
-            keep_in_flight(network);
-    }
-    network->flushing = true;
-    tend_orphans(network);
-    return !weir_network_is_sending(network) && weir_list_is_empty(&network->orphans);
+    mpi_net_t *self = as_mpi(net);
+    for (int rank = 0; !self->is_draining && rank < self->size; rank++)
+        if (self->endpoints[rank].has_sent && reserve_am_buf(self, false) == WEIR_OK &&
+            PMPI_Issend(NULL, 0, MPI_BYTE, rank, TAG_DRAIN, self->control, &self->spare->request) ==
+                MPI_SUCCESS)
+            keep_in_flight(self);
+    self->is_draining = true;
+    return mpi_arm(net);
 }
 
-void weir_network_tell_of_loss(weir_network_t *network)
+/* Sends are still in flight only if a rank has died. The MPI may yet read their buffers. */
+static void mpi_close(weir_net_t *net)
 {
-    static const char news[LOSS_BYTES];
-    const weir_peer_group_t *group = network->group;
-    for (int rank = 0; rank < group->size; rank++) {
-        MPI_Request request = MPI_REQUEST_NULL;
-        if (!group->peers[rank].process && PMPI_Isend(news, LOSS_BYTES, MPI_BYTE, rank, MESSAGE_TAG,
-                                                      group->mpi, &request) == MPI_SUCCESS)
-            PMPI_Request_free(&request);
+    mpi_net_t *self = as_mpi(net);
+    for (int i = 0; i < POSTED_RECEIVES; i++) {
+        if (self->receives[i].request == MPI_REQUEST_NULL)
+            continue;
+        PMPI_Cancel(&self->receives[i].request);
+        PMPI_Wait(&self->receives[i].request, MPI_STATUS_IGNORE);
     }
+    weir_list_for_each (link, &self->in_flight)
+        PMPI_Request_free(&am_buf_at(link)->request);
+    while (self->count) {
+        transfer_t *transfer = self->transfers[0];
+        cancel(self, transfer, true);
+        transfer->status = WEIR_ERR_STATE;
+        if (transfer->op)
+            finish_op(self, transfer);
+    }
+    for (int rank = 0; self->endpoints && rank < self->size; rank++)
+        weir_list_for_each (link, &self->endpoints[rank].headers)
+            free_access(weir_container_of(link, transfer_t, peer_link));
+    for (int i = 0; i < REGION_BUCKETS; i++)
+        weir_list_for_each (link, &self->regions[i])
+            free(weir_container_of(link, region_t, link));
+    weir_bootstrap_free(&self->control);
+    weir_bootstrap_free(&self->data);
+    free(self->transfers);
+    free(self->requests);
+    free(self->statuses);
+    free(self->finished);
+    free(self->endpoints);
+    free(self->spare);
+    free(self);
 }
+
+static weir_status_t set_up(mpi_net_t *self)
+{
+    int level = MPI_THREAD_SINGLE;
+    const int *highest_tag = NULL;
+    PMPI_Query_thread(&level);
+    if (level != MPI_THREAD_MULTIPLE)
+        return weir_fail(WEIR_ERR_UNSUPPORTED,
+                         "ranks on several nodes need MPI_THREAD_MULTIPLE, because Weir's progress "
+                         "thread calls MPI: ask for it with MPI_Init_thread");
+    PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &highest_tag, &(int){0});
+    self->tags = (uint64_t)*highest_tag / TAG_KINDS;
+    self->endpoints = calloc((size_t)self->size, sizeof *self->endpoints);
+    if (!self->endpoints)
+        return weir_fail_memory("the network");
+    WEIR_TRY(reserve_am_buf(self, false));
+    WEIR_TRY(reserve_transfer(self));
+    for (int i = 0; i < POSTED_RECEIVES; i++)
+        WEIR_TRY(post_receive(self, &self->receives[i]));
+    return WEIR_OK;
+}
+
+/* On one communicator, each receive of data would search the active messages that wait. */
+static weir_status_t mpi_open(MPI_Comm mpi, weir_net_t **net)
+{
+    mpi_net_t *self = calloc(1, sizeof *self);
+    if (self) {
+        self->net = (weir_net_t){.transport = &weir_transport_mpi,
+                                 .takes_gpu_memory = weir_settings.cuda_aware_mpi};
+        self->control = self->data = MPI_COMM_NULL;
+        self->size = weir_bootstrap_size(mpi);
+        for (int i = 0; i < POSTED_RECEIVES; i++)
+            self->receives[i].request = MPI_REQUEST_NULL;
+        *net = &self->net;
+    }
+    const weir_status_t status =
+        weir_bootstrap_agree(mpi, self ? WEIR_OK : weir_fail_memory("the network"));
+    if (!self || status != WEIR_OK)
+        return status;
+    WEIR_TRY(weir_bootstrap_dup(mpi, &self->control));
+    WEIR_TRY(weir_bootstrap_dup(mpi, &self->data));
+    return set_up(self);
+}
+
+const weir_transport_t weir_transport_mpi = {
+    .name = "MPI",
+    .open = mpi_open,
+    .drain = mpi_drain,
+    .close = mpi_close,
+    .send = mpi_send,
+    .progress = mpi_progress,
+    .arm = mpi_arm,
+    .register_region = mpi_register,
+    .deregister_region = mpi_deregister,
+    .put = mpi_put,
+    .get = mpi_get,
+    .flush = mpi_flush,
+    .abandon = mpi_abandon,
+    .expect = mpi_expect,
+};

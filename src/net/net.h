@@ -1,34 +1,151 @@
-/* A channel's messages between nodes, as MPI messages with one tag. */
+/*
+ * The network between nodes, as the layers above see it. A transport implements this, by filling
+ * the table of net/transport.h.
+ *
+ * 1. Active messages to one peer arrive in order. They are not ordered with puts and gets.
+ * 2. One rank's puts, gets and flushes on one remote region take effect in the order of their
+ *    calls. Nothing is promised between regions.
+ * 3. A put's signal becomes visible after its data, also to a kernel that is already running.
+ * 4. An operation completes exactly once, also if it fails: in its call, or in weir_net_progress.
+ *    A complete put has read its source, but may not have landed.
+ * 5. A region's owner deregisters it only after its peers are done with it, or have failed.
+ *
+ * Each network has a lock of its own, so any thread may call these, with or without the progress
+ * lock. Only opening, closing, and registering or attaching GPU memory may block or call CUDA.
+ */
 #ifndef WEIR_NET_NET_H
 #define WEIR_NET_NET_H
 
-#include "peer/peer.h"
+#include "base/list.h"
+#include "device/device.h"
 
-/* The lowest tag on a channel's `bulk` communicator, so that 0 can mean none. */
-enum { WEIR_NETWORK_FIRST_DATA_TAG = 1 };
+#include <string.h>
 
-weir_status_t weir_network_create(weir_peer_group_t *group, weir_network_t **network);
-void weir_network_destroy(weir_network_t *network);
+enum { WEIR_AM_MAX_BYTES = 8192 + 256 };
+#define WEIR_NET_MAX_BYTES ((size_t)1 << 30) /* of one put or get */
 
-/* Room for the next message, or NULL if memory has run out. */
-void *weir_network_reserve(weir_network_t *network);
-weir_status_t weir_network_publish(weir_network_t *network, int rank, size_t bytes);
+typedef struct weir_net weir_net_t;
 
-/* Before news that must get through. If memory has run out, it waits for the oldest message. */
-void weir_network_insist_on_room(weir_network_t *network);
+/* Collective. Ranks are those of `mpi`. Peers are connected on first use. */
+weir_status_t weir_net_open(MPI_Comm mpi, weir_net_t **net);
 
-weir_status_t weir_network_poll(weir_network_t *network, weir_handler_t handler, bool *moved);
-bool weir_network_is_sending(const weir_network_t *network);
+/* Call it until it returns true, with progress in between: then all that this rank has sent has
+ * arrived. Once that holds on all ranks, they may close. */
+bool weir_net_drain(weir_net_t *net);
+void weir_net_close(weir_net_t *net);
 
-/* Gives up a request on `parcels`, and cancels it if it receives. Returns whether it has ended. If
- * not, the MPI may use its buffer until the flush. */
-bool weir_network_abandon(weir_network_t *network, MPI_Request *request, bool sends);
+/* Whether regions may lie in GPU memory. */
+bool weir_net_takes_gpu_memory(const weir_net_t *net);
 
-/* Call it until it returns true, polling in between: then all that was sent has been received.
- * Later messages are dropped. */
-bool weir_network_flush(weir_network_t *network);
+/* Active messages ---------------------------------------------------------------------------- */
 
-/* Sets `has_lost_rank` on the other nodes, even after a flush. */
-void weir_network_tell_of_loss(weir_network_t *network);
+/* Head and body travel as one message, of at most WEIR_AM_MAX_BYTES. */
+typedef struct {
+    const void *head, *body;
+    size_t head_bytes, body_bytes;
+    bool must_arrive; /* if memory has run out, the send may wait for an earlier one's buffer */
+} weir_am_t;
+
+static inline void weir_am_copy(char *to, const weir_am_t *am)
+{
+    memcpy(to, am->head, am->head_bytes);
+    if (am->body_bytes)
+        memcpy(to + am->head_bytes, am->body, am->body_bytes);
+}
+
+/* Copies the message. */
+weir_status_t weir_net_send(weir_net_t *net, int rank, const weir_am_t *am);
+
+typedef struct {
+    int rank;
+    const void *data; /* aligned to 8 bytes; NULL if nothing has arrived */
+    size_t bytes;
+} weir_net_received_t;
+
+/* Advances all operations, and gives the next active message, which is valid until the next call.
+ * So one thread calls it at a time. Sets *moved if anything happened. */
+weir_status_t weir_net_progress(weir_net_t *net, weir_net_received_t *received, bool *moved);
+
+/* Before a long sleep. Returns false if something that was sent still needs progress here. */
+bool weir_net_arm(weir_net_t *net);
+
+/* Memory ------------------------------------------------------------------------------------- */
+
+/* What a peer needs to reach a region. It may be copied and sent as it is. */
+typedef struct {
+    uint64_t words[8];
+} weir_net_key_t;
+
+typedef struct {
+    char *base;
+    size_t bytes;
+    weir_device_t *device; /* NULL for host memory */
+    /* Set by registering. */
+    weir_net_key_t key;
+    void *handle; /* NULL again once it is deregistered, or the network is closed */
+    weir_link_t link;
+} weir_net_region_t;
+
+weir_status_t weir_net_register(weir_net_t *net, weir_net_region_t *region);
+
+/* Accesses that have not begun are dropped. Returns false while one is under way, and is then
+ * called again. With `gives_up`, for a peer that does not answer, it always returns true, but the
+ * transport may still touch the memory. Does nothing to a region without a handle. */
+bool weir_net_deregister(weir_net_t *net, weir_net_region_t *region, bool gives_up);
+
+/* A peer's region. */
+typedef struct {
+    int rank;
+    weir_net_key_t key;
+    void *handle; /* set by attaching, if the transport needs one */
+    weir_link_t link;
+} weir_net_remote_t;
+
+weir_status_t weir_net_attach(weir_net_t *net, weir_net_remote_t *remote);
+void weir_net_detach(weir_net_t *net, weir_net_remote_t *remote);
+
+/* Puts and gets ------------------------------------------------------------------------------ */
+
+/* The caller keeps it, and what it points to, until it is complete or abandoned. */
+typedef struct {
+    char *local;
+    const weir_net_region_t *region; /* around `local`; may be NULL for host memory */
+    const weir_net_remote_t *remote;
+    uint64_t offset; /* in that */
+    size_t bytes;
+    struct {
+        const weir_net_remote_t *remote; /* NULL for no signal */
+        uint64_t offset, value;
+        size_t bytes; /* 4 or 8 */
+    } signal;
+    bool is_expected; /* the target has called weir_net_expect for it */
+
+    atomic_bool is_complete;
+    weir_status_t status;
+    void *handle; /* the transport's */
+} weir_net_op_t;
+
+/* If one of these three returns an error, the operation has not begun, and will not complete. */
+weir_status_t weir_net_put(weir_net_t *net, weir_net_op_t *op);
+weir_status_t weir_net_get(weir_net_t *net, weir_net_op_t *op);
+
+/* Completes once the earlier puts to op->remote have landed. */
+weir_status_t weir_net_flush(weir_net_t *net, weir_net_op_t *op);
+
+/* For a peer that does not answer: forgets the operation, but may still touch its memory. */
+void weir_net_abandon(weir_net_t *net, weir_net_op_t *op);
+
+/* A put that its target knows in advance. */
+typedef struct {
+    int rank;
+    const weir_net_region_t *region;
+    uint64_t offset;
+    size_t bytes;
+    uint64_t *signal, value;
+} weir_net_expected_t;
+
+/* Describes the next put to a region, so that a two-sided transport can post a receive for it. A
+ * region for which this is used has one origin, and gets no other operations. */
+weir_status_t weir_net_expect(weir_net_t *net, const weir_net_expected_t *put);
 
 #endif

@@ -14,8 +14,7 @@ static void tell(weir_comm_t *comm, int to, weir_wire_kind_t kind, int tag, uint
 {
     weir_wire_number_t about = {weir_wire_head(comm, to, kind, tag), send};
     weir_comm_tell(comm, to, &about, sizeof about, NULL, 0);
-    if (comm->members[to].peer->process)
-        weir_process_wake(comm->members[to].peer->process);
+    weir_peer_wake(weir_comm_peer(comm, to));
 }
 
 void weir_request_cancel(weir_request_t *request)

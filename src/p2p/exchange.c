@@ -1,24 +1,17 @@
 #include "p2p/exchange.h"
 
+#include "base/agree.h"
 #include "base/sizes.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
-weir_status_t weir_setup_give_up(weir_comm_t *internal, weir_status_t status)
-{
-    weir_progress_lock();
-    weir_comm_fail(internal, status);
-    weir_progress_unlock();
-    return status;
-}
-
-weir_status_t weir_setup_exchange(weir_comm_t *internal, size_t count,
-                                  const weir_internal_msg_t *msgs)
+weir_status_t weir_comm_exchange(weir_comm_t *internal, size_t count,
+                                 const weir_internal_msg_t *msgs)
 {
     weir_request_t **requests = calloc(count + 1, sizeof(weir_request_t *));
     if (!requests)
-        return weir_setup_give_up(internal, weir_fail_memory("a set-up"));
+        return weir_comm_give_up(internal, weir_fail_memory("a set-up"));
     weir_progress_lock();
     for (size_t i = 0; i < count; i++) {
         weir_internal_msg_t msg = msgs[i];
@@ -33,8 +26,8 @@ weir_status_t weir_setup_exchange(weir_comm_t *internal, size_t count,
     return status;
 }
 
-weir_status_t weir_setup_all_to_all(weir_comm_t *internal, const void *out, size_t out_stride,
-                                    void *in, size_t bytes)
+weir_status_t weir_comm_all_to_all(weir_comm_t *internal, const void *out, size_t out_stride,
+                                   void *in, size_t bytes)
 {
     enum { PEERS_AT_ONCE = 64 };
     weir_internal_msg_t msgs[2 * PEERS_AT_ONCE];
@@ -47,37 +40,31 @@ weir_status_t weir_setup_all_to_all(weir_comm_t *internal, const void *out, size
         msgs[count++] =
             (weir_internal_msg_t){true, (char *)out + to * out_stride, bytes, to, 0, NULL};
         if (count == WEIR_COUNT_OF(msgs) || distance == internal->size - 1) {
-            WEIR_TRY(weir_setup_exchange(internal, count, msgs));
+            WEIR_TRY(weir_comm_exchange(internal, count, msgs));
             count = 0;
         }
     }
     return WEIR_OK;
 }
 
-weir_status_t weir_setup_agree(weir_comm_t *internal, weir_status_t status)
+/* By dissemination: in each round a rank hears from one that is twice as far away. */
+static weir_status_t share_error(void *ranks, weir_rank_error_t *first)
 {
-    typedef struct {
-        int rank;
-        weir_error_t error;
-    } verdict_t;
-    verdict_t own = {.rank = status == WEIR_OK ? INT_MAX : internal->rank};
-    weir_error_keep(&own.error, status);
-    verdict_t first = own;
-    weir_status_t outcome = WEIR_OK;
-    for (int distance = 1; distance < internal->size && outcome == WEIR_OK; distance *= 2) {
-        verdict_t heard = {.rank = INT_MAX};
+    weir_comm_t *internal = ranks;
+    for (int distance = 1; distance < internal->size; distance *= 2) {
+        weir_rank_error_t heard = {.rank = INT_MAX};
         const weir_internal_msg_t msgs[] = {
             {false, &heard, sizeof heard, (internal->rank + distance) % internal->size, 0, NULL},
-            {true, &first, sizeof first,
+            {true, first, sizeof *first,
              (internal->rank + internal->size - distance) % internal->size, 0, NULL}};
-        outcome = weir_setup_exchange(internal, WEIR_COUNT_OF(msgs), msgs);
-        if (heard.rank < first.rank)
-            first = heard;
+        WEIR_TRY(weir_comm_exchange(internal, WEIR_COUNT_OF(msgs), msgs));
+        if (heard.rank < first->rank)
+            *first = heard;
     }
-    /* An abort comes first: this rank's error may only be that a peer has gone. */
-    if (outcome != WEIR_OK || first.rank == INT_MAX)
-        return outcome;
-    if (status != WEIR_OK)
-        return weir_error_raise(&own.error);
-    return weir_fail(first.error.status, "on rank %d: %s", first.rank, first.error.text);
+    return WEIR_OK;
+}
+
+weir_status_t weir_comm_agree(weir_comm_t *internal, weir_status_t status)
+{
+    return weir_agree(internal->rank, status, share_error, internal);
 }

@@ -58,7 +58,7 @@ void weir_incoming_rts(weir_comm_t *comm, const weir_wire_rts_t *rts)
         return;
     if (sender->is_exported)
         incoming->buffer = rts->buffer;
-    if (sender->is_eager || (!sender->is_triggered && !incoming->peer->process))
+    if (sender->is_eager || (!sender->is_triggered && !weir_peer_is_local(incoming->peer)))
         weir_list_append(&weir_p2p_peer(incoming->peer)->expecting, &incoming->expecting_link);
     weir_match_arrive(incoming);
 }
@@ -96,7 +96,7 @@ void weir_incoming_triggered(weir_peer_t *peer, uint64_t id, const void *payload
     weir_incoming_t *incoming = find_expected(expecting, id);
     if (!incoming)
         return; /* granted meanwhile */
-    if (!peer->process)
+    if (!weir_peer_is_local(peer))
         mark_triggered_up_to(expecting, incoming);
     weir_list_remove(&incoming->expecting_link);
     if (payload) {
@@ -112,6 +112,6 @@ void weir_incoming_triggered(weir_peer_t *peer, uint64_t id, const void *payload
 bool weir_incoming_is_triggered(const weir_incoming_t *incoming)
 {
     return incoming->sender.is_triggered ||
-           (incoming->peer->process &&
+           (weir_peer_is_local(incoming->peer) &&
             weir_op_slot_is_triggered(incoming->peer->process, incoming->sender.handle));
 }

@@ -112,7 +112,7 @@ static void add_send(weir_incoming_t *incoming)
         weir_list_append(&unexpected[pattern][bucket_of(widen(key_of_send(incoming), pattern))],
                          &incoming->by_pattern[pattern]);
     incoming->comm->unexpected++;
-    if (!incoming->sender.is_triggered && incoming->peer->process)
+    if (!incoming->sender.is_triggered && weir_peer_is_local(incoming->peer))
         weir_list_append(&incoming->comm->untriggered, &incoming->untriggered_link);
 }
 

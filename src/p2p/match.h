@@ -8,7 +8,7 @@
 #ifndef WEIR_P2P_MATCH_H
 #define WEIR_P2P_MATCH_H
 
-#include "comm/comm.h"
+#include "p2p/wire.h"
 
 /* A send, as its receiver knows it. */
 typedef struct weir_incoming {
@@ -18,7 +18,7 @@ typedef struct weir_incoming {
     weir_peer_t *peer;
     int source, tag;
     weir_sender_t sender;
-    weir_ipc_buffer_t buffer;
+    weir_rkey_t buffer;
     weir_request_t *receive;
     bool has_payload;
     char payload[];

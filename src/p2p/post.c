@@ -2,8 +2,8 @@
 #include "p2p/post.h"
 
 #include "base/thread.h"
-#include "comm/child.h"
 #include "mem/classify.h"
+#include "p2p/internal.h"
 #include "p2p/wait.h"
 #include "profile/profile.h"
 
@@ -14,8 +14,8 @@
 static weir_status_t choose_mover(weir_request_t *request, const weir_memory_t *memory)
 {
     weir_stream_t *stream = request->stream;
-    bool stream_reaches =
-        stream && stream->gpu && (!request->bytes || weir_gpu_reaches(stream->gpu, memory));
+    bool stream_reaches = stream && stream->gpu &&
+                          (!request->bytes || weir_device_reaches(stream->gpu->device, memory));
     if (stream_reaches) {
         request->op.gpu = stream->gpu;
         request->op.queue = &stream->queue;
@@ -24,18 +24,18 @@ static weir_status_t choose_mover(weir_request_t *request, const weir_memory_t *
     return weir_cpu_reaches(memory) ? WEIR_OK : weir_gpu_of_memory(memory, &request->op.gpu);
 }
 
-static weir_process_t *other_process(const weir_request_t *request)
+/* NULL for a wildcard. */
+static weir_peer_t *named_peer(const weir_request_t *request)
 {
-    return request->peer == WEIR_ANY_SOURCE ? NULL
-                                            : request->comm->members[request->peer].peer->process;
+    return request->peer == WEIR_ANY_SOURCE ? NULL : weir_comm_peer(request->comm, request->peer);
 }
 
 /* Returns the job's home. */
 static weir_process_t *describe_op(weir_request_t *request, const weir_memory_t *memory)
 {
     weir_gpu_op_t *op = &request->op;
-    weir_process_t *other = other_process(request);
-    weir_process_t *owner = request->sends && other ? other : weir_own_process();
+    const weir_peer_t *peer = request->sends ? named_peer(request) : NULL;
+    weir_process_t *owner = peer && weir_peer_is_local(peer) ? peer->process : weir_own_process();
     op->owner = owner;
     op->bytes = request->bytes;
     op->side.buffer = memory->address;
@@ -50,8 +50,9 @@ static weir_status_t prepare_op(weir_request_t *request, const weir_memory_t *me
     WEIR_TRY(choose_mover(request, memory));
     if (!op->gpu)
         return WEIR_OK;
-    const weir_process_t *other = other_process(request);
-    request->is_exported = other && other != weir_own_process() && (request->sends || op->queue) &&
+    const weir_peer_t *peer = named_peer(request);
+    request->is_exported = peer && (peer->caps & WEIR_CAP_GPU_IPC) &&
+                           (request->sends || op->queue) &&
                            request->bytes >= weir_zcopy_min(!request->stream) &&
                            weir_ipc_export(op->gpu->device, memory, &request->exported);
     return weir_gpu_reach(op->gpu, describe_op(request, memory), &op->side);
@@ -132,13 +133,14 @@ weir_status_t weir_internal_msg_post(weir_comm_t *comm, const weir_internal_msg_
                               .peer = msg->peer,
                               .tag = msg->tag,
                               .comm = comm};
-    /* As managed memory it never goes to a CUDA-aware MPI, whose calls could block. */
-    const weir_memory_t memory = {.kind = msg->gpu ? WEIR_MEMORY_MANAGED : WEIR_MEMORY_PAGEABLE,
+
+    const weir_memory_t memory = {.kind = msg->gpu ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PAGEABLE,
                                   .address = (uintptr_t)msg->buffer};
     weir_request_t *made = new_request(&call, &memory);
     if (!made)
         return weir_fail_memory("a request");
     made->is_internal = msg->tag != WEIR_TAG_SETUP;
+    made->must_be_staged = true;
     made->op.gpu = msg->gpu;
     if (msg->gpu)
         weir_gpu_reach_as_mapped(msg->gpu, describe_op(made, &memory), &made->op.side);
@@ -151,6 +153,17 @@ weir_status_t weir_internal_msg_post(weir_comm_t *comm, const weir_internal_msg_
     begin(made);
     *request = made;
     return WEIR_OK;
+}
+
+bool weir_internal_msg_finish(void *address)
+{
+    weir_request_t **request = address;
+    if (*request && !(*request)->is_complete)
+        return false;
+    if (*request)
+        weir_request_release(*request);
+    *request = NULL;
+    return true;
 }
 
 weir_status_t weir_post_host_receive(weir_comm_t *comm, void *host, size_t bytes, int peer, int tag,

@@ -1,6 +1,6 @@
-#include "comm/watchdog.h"
 #include "p2p/match.h"
 #include "p2p/post.h"
+#include "p2p/stalls.h"
 #include "profile/profile.h"
 
 static bool has_answer(void *arg)
@@ -28,10 +28,11 @@ weir_status_t weir_probe_run(weir_probe_t *probe, bool blocks)
 {
     weir_progress_lock();
     if (blocks) {
-        weir_blocked_call_t call = {.comm = probe->comm, .peer = probe->peer, .tag = probe->tag};
-        weir_watchdog_add(&call);
+        weir_blocked_probe_t blocked = {
+            .comm = probe->comm, .peer = probe->peer, .tag = probe->tag};
+        weir_p2p_watch_probe(&blocked);
         weir_progress_wait(has_answer, probe);
-        weir_watchdog_remove(&call);
+        weir_list_remove(&blocked.link);
     } else {
         weir_progress_poll();
         weir_progress_do_cuda_work();

@@ -2,9 +2,9 @@
 #include "base/settings.h"
 #include "base/sizes.h"
 #include "base/thread.h"
-#include "net/net.h"
 #include "p2p/match.h"
 #include "p2p/request.h"
+#include "p2p/single_op.h"
 
 #include <string.h>
 
@@ -41,18 +41,19 @@ static void expect_data(weir_request_t *receive)
 {
     const weir_incoming_t *incoming = receive->incoming;
     receive->op.is_expected = !receive->stream && weir_op_is_alone(&receive->op) &&
-                              incoming->peer->process &&
-                              incoming->peer->process != weir_own_process() &&
+                              incoming->peer->link == WEIR_LINK_SHM &&
                               incoming->sender.is_triggered && weir_gpu_spins(receive->op.gpu);
 }
 
 static void send_cts(weir_request_t *receive, const weir_xfer_desc_t *desc)
 {
     const weir_incoming_t *incoming = receive->incoming;
-    weir_wire_cts_t cts = {
-        weir_wire_head(receive->comm, incoming->source, WEIR_WIRE_CTS, receive->network_tag),
-        incoming->sender.id, *desc};
-    weir_comm_tell(receive->comm, incoming->source, &cts, sizeof cts, NULL, 0);
+    const weir_wire_cts_t cts = {
+        .head = weir_wire_head(receive->comm, incoming->source, WEIR_WIRE_CTS, 0),
+        .id = incoming->sender.id,
+        .desc = *desc};
+    weir_comm_tell(receive->comm, incoming->source, &cts, offsetof(weir_wire_cts_t, target),
+                   &receive->target, receive->chan ? sizeof receive->target : 0);
 }
 
 /* Eager -------------------------------------------------------------------------------------- */
@@ -170,9 +171,9 @@ static weir_phase_result_t return_buffer(weir_request_t *receive)
     return weir_request_enter(receive, weir_request_complete);
 }
 
-static weir_phase_result_t copy_in_bulk(weir_request_t *receive)
+static weir_phase_result_t copy_in_tiles(weir_request_t *receive)
 {
-    weir_bulk_progress(receive);
+    weir_tiles_progress_now(receive);
     return return_buffer(receive);
 }
 
@@ -180,8 +181,8 @@ static weir_phase_result_t await_exposure(weir_request_t *receive)
 {
     if (!weir_incoming_is_triggered(receive->incoming))
         return WEIR_PHASE_POLL;
-    if (weir_bulk_suits(receive))
-        return weir_request_enter(receive, copy_in_bulk);
+    if (weir_tiles_suit_now(receive))
+        return weir_request_enter(receive, copy_in_tiles);
     receive->desc.is_exposed = true;
     write_own_desc(receive, &receive->desc);
     return weir_request_enter(receive, return_buffer);
@@ -207,9 +208,8 @@ static void map_senders_buffer(weir_cuda_work_t *work)
 {
     weir_request_t *receive = weir_container_of(work, weir_request_t, map_work);
     if (receive->incoming) {
-        const weir_process_t *owner = receive->incoming->peer->process;
-        weir_ipc_buffer_t buffer = receive->incoming->buffer;
-        weir_gpu_map_buffer(receive->op.gpu, owner, &buffer);
+        const weir_rkey_t rkey = receive->incoming->buffer; /* an abort may free that meanwhile */
+        weir_gpu_map_buffer(receive->op.gpu, &rkey);
     }
     receive->has_tried_mapping = true;
     weir_request_advance(receive);
@@ -219,8 +219,8 @@ static void map_senders_buffer(weir_cuda_work_t *work)
 static weir_phase_result_t use_zcopy(weir_request_t *receive)
 {
     const weir_incoming_t *incoming = receive->incoming;
-    weir_ipc_state_t state = weir_ipc_find(receive->op.gpu->device, incoming->peer->process,
-                                           &incoming->buffer, &receive->mapping);
+    weir_ipc_state_t state =
+        weir_ipc_find(receive->op.gpu->device, &incoming->buffer, &receive->mapping);
     const weir_gpu_op_t *op = &receive->op;
     if (state == WEIR_IPC_MAPPED &&
         (!op->is_enqueued || weir_ipc_was_mapped_at(receive->mapping, op->enqueued_at)))
@@ -245,8 +245,8 @@ static weir_phase_result_t read_senders_buffer(weir_request_t *receive)
     const weir_incoming_t *incoming = receive->incoming;
     const size_t offset = receive->copied_bytes;
     const size_t bytes = weir_min(receive->envelope.length - offset, MOST_READ_A_POLL);
-    if (!weir_process_read(incoming->peer->process, receive->buffer + offset,
-                           incoming->sender.address + offset, bytes))
+    if (!weir_peer_read(incoming->peer, receive->buffer + offset, incoming->sender.address + offset,
+                        bytes))
         return weir_request_enter(receive, use_ring);
     receive->copied_bytes += bytes;
     if (receive->copied_bytes == receive->envelope.length) {
@@ -264,7 +264,7 @@ static bool suits_host_copy(const weir_request_t *receive)
     const weir_incoming_t *incoming = receive->incoming;
     const size_t bytes = receive->envelope.length;
     return !receive->op.gpu && receive->op.is_started && !incoming->sender.by_kernel &&
-           incoming->sender.address && !incoming->peer->process->is_unreadable &&
+           incoming->sender.address && (incoming->peer->caps & WEIR_CAP_READ) &&
            bytes > WEIR_EAGER_BYTES && (bytes <= SHORT_RING_BYTES || weir_sends_exposed);
 }
 
@@ -278,7 +278,7 @@ static weir_phase_result_t choose_local_proto(weir_request_t *receive)
         return use_ll(receive);
     if (gpu && sender->by_kernel &&
         receive->envelope.length >= weir_zcopy_min(!receive->stream && sender->is_triggered)) {
-        bool is_own = receive->incoming->peer->process == weir_own_process();
+        bool is_own = receive->incoming->peer->link == WEIR_LINK_SELF;
         if (is_own && sender->gpu == gpu->index)
             return pull_from(receive, sender->address);
         if (!is_own && sender->is_exported)
@@ -298,15 +298,15 @@ static weir_phase_result_t use_network(weir_request_t *receive)
     /* Once granted, every chunk must find room, or the sender's ring would be held up. */
     bool has_room = is_staged && weir_desc_has_one_round(&receive->desc);
     if ((!has_room && !receive->op.is_started) ||
-        !weir_staging_take(&receive->staging, is_staged ? WEIR_AREA_INBOUND : WEIR_AREA_TAGS,
+        !weir_staging_take(&receive->staging, is_staged ? WEIR_AREA_INBOUND : WEIR_AREA_IN_PLACE,
                            both_triggered(receive), &receive->cb, &receive->desc))
         return WEIR_PHASE_PARKED;
-    receive->network_tag = WEIR_NETWORK_FIRST_DATA_TAG + receive->desc.owner;
+
     weir_list_remove(&incoming->expecting_link);
     weir_request_take_path(receive, is_staged ? WEIR_PATH_NETWORK_RING : WEIR_PATH_NETWORK);
-    /* Chunks that nothing receives would be taken for the next transfer with their tag. */
-    const weir_phase_result_t result = weir_request_open_network(receive, incoming->peer);
-    if (receive->network_leg)
+
+    const weir_phase_result_t result = weir_request_open_channel(receive, incoming->peer);
+    if (receive->chan)
         send_cts(receive, &receive->desc);
     return result;
 }
@@ -331,7 +331,7 @@ void weir_receive_matched(weir_request_t *receive, weir_incoming_t *incoming)
     if (incoming->sender.is_eager)
         receive->phase = receive->op.gpu ? pass_payload_to_kernel : await_payload;
     else
-        receive->phase = incoming->peer->process ? choose_local_proto : use_network;
+        receive->phase = weir_peer_is_local(incoming->peer) ? choose_local_proto : use_network;
     weir_request_advance(receive);
 }
 

@@ -179,72 +179,15 @@ weir_phase_result_t weir_request_await_kernel(weir_request_t *request)
                                                     : WEIR_PHASE_POLL;
 }
 
-static weir_phase_result_t finish_leg(weir_request_t *request)
-{
-    bool has_kernel = request->op.gpu && !weir_request_is_gpu_direct(request);
-    return weir_request_enter(request,
-                              has_kernel ? weir_request_await_kernel : weir_request_complete);
-}
-
 weir_phase_result_t weir_request_run_proxy_op(weir_request_t *request)
 {
     if (!request->op.gpu && !request->op.is_started)
         return WEIR_PHASE_PARKED;
     bool moved = weir_proxy_op_advance(&request->proxy_op);
     if (request->proxy_op.is_finished)
-        return finish_leg(request);
+        return weir_request_enter(request, request->op.gpu ? weir_request_await_kernel
+                                                           : weir_request_complete);
     return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
-}
-
-bool weir_request_is_gpu_direct(const weir_request_t *request)
-{
-    if (!weir_settings.cuda_aware_mpi || request->stream ||
-        request->memory_kind != WEIR_MEMORY_DEVICE)
-        return false;
-    if (request->sends)
-        return !request->comm->members[request->peer].peer->process;
-    return !request->incoming->peer->process && !request->incoming->sender.is_eager;
-}
-
-static weir_phase_result_t await_abort(weir_request_t *request)
-{
-    (void)request;
-    return WEIR_PHASE_PARKED;
-}
-
-weir_phase_result_t weir_request_open_network(weir_request_t *request, weir_peer_t *peer)
-{
-    bool is_direct = request->op.gpu && weir_request_is_gpu_direct(request);
-    weir_network_plan_t plan = {.peer = peer,
-                                .tag = request->network_tag,
-                                .sends = request->sends,
-                                .uses_ring = request->op.gpu && !is_direct,
-                                .buffer = request->buffer,
-                                .device = is_direct ? request->op.gpu->device : NULL,
-                                .desc = request->desc};
-    weir_status_t status = weir_network_leg_create(&plan, &request->network_leg);
-    weir_progress_check(status);
-    if (status != WEIR_OK)
-        return weir_request_enter(request, await_abort);
-    if (plan.uses_ring)
-        weir_op_slot_write_desc(weir_own_process(), request->op.handle, &request->desc);
-    return weir_request_enter(request, weir_request_run_network_leg);
-}
-
-static void close_network_leg(weir_request_t *request)
-{
-    weir_network_leg_destroy(request->network_leg);
-    request->network_leg = NULL;
-    request->network_tag = 0;
-}
-
-weir_phase_result_t weir_request_run_network_leg(weir_request_t *request)
-{
-    bool moved = weir_network_leg_advance(request->network_leg);
-    if (!weir_network_leg_is_finished(request->network_leg))
-        return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
-    close_network_leg(request);
-    return finish_leg(request);
 }
 
 /* Results ------------------------------------------------------------------------------------ */
@@ -296,26 +239,6 @@ void weir_request_mark_awaited(weir_request_t *request, weir_stream_t *stream)
 
 /* Aborting ----------------------------------------------------------------------------------- */
 
-/* The time that the MPI gets to finish with a buffer: a second, and one more for each megabyte.
- * Only a peer that does not answer should use it up, as the MPI may go on writing to a buffer that
- * is given up, and UCX aborts in MPI_Finalize. */
-static uint64_t abort_grace(const weir_request_t *request)
-{
-    return weir_min(WEIR_SECOND + request->desc.bytes * WEIR_MICROSECOND, 30 * WEIR_SECOND);
-}
-
-static weir_phase_result_t wind_down_network_leg(weir_request_t *request)
-{
-    bool moved = weir_network_leg_advance(request->network_leg);
-    bool is_finished = weir_network_leg_is_finished(request->network_leg);
-    if (!is_finished && weir_now() < request->deadline)
-        return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
-    if (!is_finished) /* a chunk may still come for its ring or its tag, so they are lost */
-        request->staging = (weir_staging_buf_t){0};
-    close_network_leg(request);
-    return weir_request_complete(request);
-}
-
 void weir_request_abort(weir_request_t *request)
 {
     if (request->is_complete)
@@ -333,15 +256,7 @@ void weir_request_abort(weir_request_t *request)
     weir_match_unpost(request);
     weir_recv_withdraw(request);
     weir_staging_abandon(&request->staging);
-    if (request->network_tag && request->sends && !request->network_leg)
-        weir_send_refuse(request->comm->members[request->peer].peer, request->network_tag,
-                         &request->desc);
-    request->phase = weir_request_complete;
-    if (request->network_leg) {
-        weir_network_leg_abandon(request->network_leg);
-        request->deadline = weir_now() + abort_grace(request);
-        request->phase = wind_down_network_leg;
-    }
+    request->phase = weir_request_stop_channel(request);
     weir_request_advance(request);
 }
 

@@ -12,6 +12,7 @@
 #include "comm/comm.h"
 #include "comm/stream.h"
 #include "gpu/op.h"
+#include "p2p/wire.h"
 #include "proxy/op.h"
 
 typedef enum {
@@ -57,19 +58,24 @@ struct weir_request {
     weir_gpu_op_t op;
     weir_staging_buf_t staging;
     weir_mapping_t *mapping;
-    weir_cuda_work_t map_work, bulk_work;
-    weir_network_leg_t *network_leg;
+    weir_cuda_work_t map_work, copy_work;
+    weir_chan_t *chan; /* while its data cross the network */
     uint64_t deadline;
     /* The watchdog's. A waiter, which is a stream or a thread, moves if any request does. */
     uint64_t quiet_since, *waiter_moved_at, starts_before_wait;
     bool is_watched;  /* as if it were awaited: it is one of several, of which any will do */
     bool is_internal; /* its attachment answers to the watchdog for it */
-    int network_tag;  /* 0 but between its grant and the end of its network leg */
+    bool has_target;  /* a send between its CTS from another node and the opening of its channel */
+    bool must_be_staged; /* the progress thread has posted it, so the MPI may make no CUDA call for
+                            it */
 
     /* These are not zeroed at first, and are set by the phase that needs them. */
     weir_xfer_desc_t desc;
     weir_proxy_op_t proxy_op;
-    weir_ipc_buffer_t exported;
+    union {
+        weir_rkey_t exported;
+        weir_net_target_t target;
+    };
 };
 
 /* Without a stream each copy costs a launch, so a single one pays sooner. */
@@ -103,13 +109,6 @@ void weir_request_start(weir_request_t *request);
 weir_phase_result_t weir_request_complete(weir_request_t *request);
 weir_phase_result_t weir_request_await_kernel(weir_request_t *request);
 weir_phase_result_t weir_request_run_proxy_op(weir_request_t *request);
-weir_phase_result_t weir_request_run_network_leg(weir_request_t *request);
-
-/* Makes its network leg, from `desc` and `network_tag`. */
-weir_phase_result_t weir_request_open_network(weir_request_t *request, weir_peer_t *peer);
-
-/* Whether the MPI takes its GPU buffer as it is. */
-bool weir_request_is_gpu_direct(const weir_request_t *request);
 
 /* Whether its buffer is its owner's again, and its envelope final. */
 bool weir_request_is_settled(const weir_request_t *request);
@@ -139,12 +138,16 @@ void weir_request_take_path(weir_request_t *request, weir_path_t path);
 const char *weir_request_path_name(const weir_request_t *request);
 void weir_request_count_in_profile(const weir_request_t *request);
 
-/* bulk.c: for a receive whose `desc` is a single copy from a buffer that is ready ------------ */
+/* network.c: the data of a message between nodes --------------------------------------------- */
 
-bool weir_bulk_suits(const weir_request_t *receive);
+/* Whether the network takes its GPU buffer as it is. */
+bool weir_request_is_gpu_direct(const weir_request_t *request);
 
-/* Call it on each poll until the ticket is done. */
-void weir_bulk_progress(weir_request_t *receive);
+/* Opens its end of a slot channel, by `desc`. That sets a receive's `target`, and uses a send's. */
+weir_phase_result_t weir_request_open_channel(weir_request_t *request, weir_peer_t *peer);
+
+/* On an abort: returns the phase that ends it. */
+weir_phase_t weir_request_stop_channel(weir_request_t *request);
 
 /* cancel.c ----------------------------------------------------------------------------------- */
 
@@ -161,9 +164,6 @@ extern size_t weir_sends_exposed;
 bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag);
 void weir_send_begin(weir_request_t *send);
 void weir_send_cts(const weir_wire_cts_t *staging);
-
-/* Ends a transfer that another node has granted to an aborted send. */
-void weir_send_refuse(weir_peer_t *peer, int network_tag, const weir_xfer_desc_t *desc);
 
 /* receive.c ---------------------------------------------------------------------------------- */
 

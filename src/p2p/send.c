@@ -17,7 +17,7 @@ static weir_peer_t *peer_of(const weir_request_t *send)
 static void note_unmatched(weir_peer_t *peer)
 {
     weir_p2p_peer(peer)->last_unmatched = peer->messages_sent;
-    if (peer->process &&
+    if (weir_peer_is_local(peer) &&
         atomic_load_explicit(&weir_process_wakeup(peer->process)->listening, memory_order_relaxed))
         weir_process_wake(peer->process);
 }
@@ -78,7 +78,7 @@ static weir_phase_result_t stage_kernel_payload(weir_request_t *send)
 
 static weir_phase_result_t await_cts(weir_request_t *send)
 {
-    if (send->op.is_started && !send->has_told_triggered && !peer_of(send)->process) {
+    if (send->op.is_started && !send->has_told_triggered && !weir_peer_is_local(peer_of(send))) {
         send->has_told_triggered = true;
         tell_about(send, WEIR_WIRE_TRIGGERED, NULL, 0);
     }
@@ -93,33 +93,28 @@ static weir_phase_result_t enter_network(weir_request_t *send)
                   : !send->op.is_started)
         return WEIR_PHASE_PARKED;
     weir_request_take_path(send, is_staged ? WEIR_PATH_NETWORK_RING : WEIR_PATH_NETWORK);
-    return weir_request_open_network(send, peer_of(send));
+    return weir_request_open_channel(send, peer_of(send));
 }
 
 void weir_send_cts(const weir_wire_cts_t *cts)
 {
     weir_request_t *send = (weir_request_t *)(uintptr_t)cts->id;
-    const weir_process_t *receiver = peer_of(send)->process;
+    const weir_peer_t *receiver = peer_of(send);
     if (cts->desc.proto == WEIR_PROTO_NONE) { /* the receiver has read the buffer */
         send->phase = weir_request_complete;
         weir_request_take_path(send, WEIR_PATH_HOST_COPY);
-    } else if (receiver) {
-        send->proxy_op = weir_proxy_op(send->buffer, true, receiver, &cts->desc);
+    } else if (weir_peer_is_local(receiver)) {
+        send->proxy_op = weir_proxy_op(send->buffer, true, receiver->process, &cts->desc);
         send->phase = weir_request_run_proxy_op;
         weir_request_take_path(send, weir_path_of_desc(&cts->desc));
     } else {
         send->desc = weir_desc_chunks(cts->desc.bytes, (uint64_t)cts->desc.chunk_kib << 10,
                                       WEIR_MOST_NETWORK_SLOTS);
-        send->network_tag = cts->head.tag;
+        send->target = cts->target;
+        send->has_target = true;
         send->phase = enter_network;
     }
     weir_request_advance(send);
-}
-
-void weir_send_refuse(weir_peer_t *peer, int network_tag, const weir_xfer_desc_t *desc)
-{
-    weir_network_leg_refuse(
-        &(weir_network_plan_t){.peer = peer, .tag = network_tag, .sends = true, .desc = *desc});
 }
 
 /* Beginning ---------------------------------------------------------------------------------- */
@@ -139,12 +134,12 @@ static void rts(weir_request_t *send, bool is_eager)
     sender->is_triggered = send->has_told_triggered = !send->stream;
     sender->is_eager = is_eager;
     sender->by_kernel = op->gpu && !weir_request_is_gpu_direct(send);
-    if (!op->gpu && !send->stream && peer->process && !is_eager) {
+    if (!op->gpu && !send->stream && weir_peer_is_local(peer) && !is_eager) {
         sender->address = (uintptr_t)send->buffer;
         send->is_exposed = true;
         weir_sends_exposed++;
     }
-    if (sender->by_kernel && peer->process && !is_eager) {
+    if (sender->by_kernel && weir_peer_is_local(peer) && !is_eager) {
         sender->address = op->side.buffer;
         sender->gpu = (uint8_t)op->gpu->index;
         sender->spins = send->spins;
@@ -155,7 +150,7 @@ static void rts(weir_request_t *send, bool is_eager)
     weir_comm_tell(send->comm, send->peer, &message, offsetof(weir_wire_rts_t, buffer),
                    &send->exported, sender->is_exported ? sizeof send->exported : 0);
     /* Either this sees an offer that is being posted, or its poster sees the message. */
-    if (peer->process)
+    if (weir_peer_is_local(peer))
         atomic_fetch_add(&weir_process_wakeup(weir_own_process())->listening, 0);
     note_unmatched(peer);
 }
@@ -164,18 +159,19 @@ static weir_phase_t first_phase(weir_request_t *send)
 {
     weir_gpu_op_t *op = &send->op;
     weir_peer_t *peer = peer_of(send);
-    bool stays_on_gpu = op->queue && peer->process;
+    bool stays_on_gpu = op->queue && weir_peer_is_local(peer);
     if (stays_on_gpu && weir_sender_match(send))
         return weir_request_await_kernel;
     bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->is_exported &&
                     !weir_request_is_gpu_direct(send) && weir_credit_take(peer, send->bytes);
     rts(send, is_eager);
-    if (op->gpu && (is_eager || !peer->process)) { /* its kernel hands the bytes to our own CPU */
+    if (op->gpu &&
+        (is_eager || !weir_peer_is_local(peer))) { /* its kernel hands the bytes to our own CPU */
         op->owner = weir_own_process();
         op->side.owner_segment = op->gpu->segment;
     }
     if (!is_eager)
-        return op->gpu && peer->process ? weir_request_await_kernel : await_cts;
+        return op->gpu && weir_peer_is_local(peer) ? weir_request_await_kernel : await_cts;
     weir_request_take_path(send, WEIR_PATH_EAGER);
     return op->gpu ? stage_kernel_payload : send_payload;
 }
@@ -193,5 +189,5 @@ void weir_send_begin(weir_request_t *send)
     send->phase = went_at_once ? weir_request_complete : first_phase(send);
     weir_request_advance(send);
     if (send->peer == send->comm->rank)
-        weir_peer_poll(peer_of(send), weir_wire_deliver);
+        weir_peer_poll(peer_of(send));
 }

@@ -21,7 +21,7 @@ typedef struct {
     int32_t tag;
     weir_op_handle_t handle;
     weir_xfer_desc_t desc; /* for a message that fills the buffer */
-    weir_ipc_buffer_t buffer;
+    weir_rkey_t buffer;
 } posted_recv_t;
 
 _Static_assert(sizeof(posted_recv_t) <= WEIR_POSTED_RECV_BYTES, "an offer fits in its ticket");
@@ -35,8 +35,7 @@ static weir_peer_t *peer_of(const weir_request_t *request)
 
 static bool is_other_local_rank(const weir_request_t *request)
 {
-    return request->peer != WEIR_ANY_SOURCE && peer_of(request)->process &&
-           peer_of(request)->process != weir_own_process();
+    return request->peer != WEIR_ANY_SOURCE && peer_of(request)->link == WEIR_LINK_SHM;
 }
 
 static bool take_down(weir_mailbox_t *mailbox, uint64_t word)
@@ -66,14 +65,14 @@ static bool choose_proto(weir_request_t *receive, posted_recv_t *posted_recv)
 void weir_recv_publish(weir_request_t *receive)
 {
     if (!is_other_local_rank(receive) || receive->op.gpu->index != 0 ||
-        !weir_header_of(weir_own_process())->shares_dev_segment ||
+        !weir_header_of(weir_own_process())->dev_segment.id ||
         !weir_match_follows_only_published(receive))
         return;
     weir_peer_t *peer = peer_of(receive);
     uint64_t number = atomic_load_explicit(&peer->inbox->recvs_posted, memory_order_relaxed);
     atomic_uint_fast64_t *entry = &peer->inbox->recv_table[number % WEIR_RECV_TABLE_ENTRIES];
     posted_recv_t posted_recv = {
-        receive->comm->context, receive->tag, receive->op.handle, {0}, {{{0}}, 0, 0, 0, 0}};
+        .context = receive->comm->context, .tag = receive->tag, .handle = receive->op.handle};
     if (*entry || !choose_proto(receive, &posted_recv))
         return;
     memcpy(weir_own_op_slot(posted_recv.handle)->posted_recv, &posted_recv, sizeof posted_recv);
@@ -85,7 +84,7 @@ void weir_recv_publish(weir_request_t *receive)
     atomic_store_explicit(&peer->inbox->recvs_posted, number + 1, memory_order_release);
     /* A send that has just missed the offer did not wake us either. */
     weir_process_wakeup(weir_own_process())->listening++;
-    weir_peer_poll(peer, weir_wire_deliver);
+    weir_peer_poll(peer);
 }
 
 void weir_recv_withdraw(weir_request_t *receive)
@@ -153,7 +152,7 @@ void weir_sender_match_prepare(const weir_request_t *send)
     if (word && posted_recv.desc.proto == WEIR_PROTO_ZCOPY &&
         peer->outbox.mailbox->recv_table[((word >> OP_SLOT_BITS) - 1) % WEIR_RECV_TABLE_ENTRIES] ==
             word)
-        weir_gpu_map_buffer(send->op.gpu, peer->process, &posted_recv.buffer);
+        weir_gpu_map_buffer(send->op.gpu, &posted_recv.buffer);
 }
 
 static bool adopt(weir_request_t *send, const posted_recv_t *posted_recv, weir_xfer_desc_t *desc)
@@ -167,7 +166,7 @@ static bool adopt(weir_request_t *send, const posted_recv_t *posted_recv, weir_x
         desc->slots =
             weir_desc_chunks(send->bytes, (uint64_t)desc->chunk_kib << 10, desc->slots).slots;
     } else {
-        if (weir_ipc_find(send->op.gpu->device, receiver, &posted_recv->buffer, &send->mapping) !=
+        if (weir_ipc_find(send->op.gpu->device, &posted_recv->buffer, &send->mapping) !=
             WEIR_IPC_MAPPED)
             return false;
         *desc = weir_desc_copy(send->bytes, weir_ipc_address(send->mapping, &posted_recv->buffer),

@@ -11,8 +11,6 @@
 #include "gpu/kernel/spin.h"
 #include "p2p/tiles_kernel.h"
 
-enum { WEIR_POLLS_A_LOOK = 64, WEIR_DESC_POLLS_A_LOOK = 4 };
-
 /* In the block's shared memory. */
 typedef struct {
     weir_xfer_desc_t desc;
@@ -22,46 +20,41 @@ typedef struct {
 typedef struct {
     const weir_work_t *work;
     weir_op_slot_t *op_slot;
-    unsigned polls;
-    const weir_wait_ctx_t *wait_ctx;
-    weir_block_t *helper; /* or NULL */
+    weir_waiter_t waiter;
 } weir_single_op_wait_t;
 
-/* Whether a CPU has finished or aborted the job. Host memory is slow, so it seldom looks. */
-WEIR_SHARED_CODE bool weir_single_op_gives_up(weir_single_op_wait_t *spin, unsigned polls_a_look)
+/* Whether a CPU has finished or aborted the operation. */
+WEIR_SHARED_CODE bool weir_single_op_gives_up(weir_single_op_wait_t *wait, unsigned period)
 {
-    if (++spin->polls % polls_a_look)
-        return false;
-    weir_block_rest();
-    if (spin->helper && spin->polls % WEIR_OTHER_BLOCKS_POLLS == 0)
-        weir_wait_progress_others(*spin->wait_ctx, spin->helper);
-    return weir_block_sees(&spin->op_slot->done, spin->work->generation);
+    wait->waiter.spin.period = period;
+    wait->waiter.checks_per_progress = WEIR_OTHER_BLOCK_POLLS / period;
+    return weir_waiter_gives_up(&wait->waiter);
 }
 
 WEIR_SHARED_CODE bool weir_single_op_fetch_desc(weir_single_op_t *self,
-                                                const weir_single_op_wait_t *spin)
+                                                const weir_single_op_wait_t *wait)
 {
-    return weir_fetch_descriptor(&self->desc, spin->op_slot->desc, spin->work->generation,
+    return weir_fetch_descriptor(&self->desc, wait->op_slot->desc, wait->work->generation,
                                  self->scratch);
 }
 
 /* These two return false if they gave up. */
-WEIR_SHARED_CODE bool weir_single_op_ll(weir_single_op_t *self, weir_single_op_wait_t *spin)
+WEIR_SHARED_CODE bool weir_single_op_ll(weir_single_op_t *self, weir_single_op_wait_t *wait)
 {
-    const weir_side_t *side = &spin->work->side;
+    const weir_side_t *side = &wait->work->side;
     const weir_xfer_desc_t *desc = &self->desc;
     while (!side->sends &&
            !weir_ll_read(self->scratch, weir_owner_ll_words(side, desc), desc->bytes, desc->stamp))
-        if (weir_single_op_gives_up(spin, WEIR_POLLS_A_LOOK))
+        if (weir_single_op_gives_up(wait, WEIR_SINGLE_OP_POLLS))
             return false;
     weir_ll_move(side, desc, self->scratch);
     weir_block_sync();
     return true;
 }
 
-WEIR_SHARED_CODE bool weir_single_op_chunk(weir_single_op_t *self, weir_single_op_wait_t *spin)
+WEIR_SHARED_CODE bool weir_single_op_chunk(weir_single_op_t *self, weir_single_op_wait_t *wait)
 {
-    const weir_side_t *side = &spin->work->side;
+    const weir_side_t *side = &wait->work->side;
     const weir_xfer_desc_t *desc = &self->desc;
     const bool exposes = desc->proto == WEIR_PROTO_EXPOSE;
     if (exposes && weir_is_leader())
@@ -69,9 +62,9 @@ WEIR_SHARED_CODE bool weir_single_op_chunk(weir_single_op_t *self, weir_single_o
     while (
         !weir_block_any(weir_is_leader() &&
                         weir_round_is_allowed(side, desc, exposes, weir_slot_poll(side, desc, 0))))
-        if (weir_single_op_gives_up(spin, WEIR_POLLS_A_LOOK))
+        if (weir_single_op_gives_up(wait, WEIR_SINGLE_OP_POLLS))
             return false;
-    if (exposes || (spin->work->flags & WEIR_WORK_TILED))
+    if (exposes || (wait->work->flags & WEIR_WORK_TILED))
         return true;
     weir_chunk_move(side, desc, 0, 0);
     weir_block_sync();
@@ -93,26 +86,27 @@ WEIR_SHARED_CODE void weir_execute_single_op(weir_single_op_t *self,
                                              weir_block_t *helper)
 {
     const weir_work_t *work = &launch->work;
-    weir_single_op_wait_t spin = {
-        work, &weir_segment_at(launch->wait_ctx.segment)->op_slots[work->op_slot], 0,
-        &launch->wait_ctx, helper};
+    weir_single_op_wait_t wait = {
+        work, &weir_segment_at(launch->wait_ctx.segment)->op_slots[work->op_slot],
+        weir_waiter(&launch->wait_ctx, helper, 0)};
+    weir_waiter_begin(&wait.waiter, WEIR_NO_DETAIL); /* its request answers to the watchdog */
     if (weir_is_leader())
         self->desc = work->desc;
     weir_block_sync();
     /* If the kernel started early, this read of host memory costs nothing. */
-    bool has_desc = work->desc.proto != WEIR_PROTO_NONE || weir_single_op_fetch_desc(self, &spin);
+    bool has_desc = work->desc.proto != WEIR_PROTO_NONE || weir_single_op_fetch_desc(self, &wait);
     weir_await_previous_grid();
     if (!(work->flags & WEIR_WORK_TILED)) /* the tiles would fill the GPU during the wait */
         weir_let_next_kernel_start();
     if (weir_is_leader())
-        weir_store(&spin.op_slot->triggered, work->generation);
-    for (; !has_desc; has_desc = weir_single_op_fetch_desc(self, &spin))
-        if (weir_single_op_gives_up(&spin, WEIR_DESC_POLLS_A_LOOK))
+        weir_store(&wait.op_slot->triggered, work->generation);
+    for (; !has_desc; has_desc = weir_single_op_fetch_desc(self, &wait))
+        if (weir_single_op_gives_up(&wait, WEIR_SINGLE_OP_DESC_POLLS))
             return;
-    bool is_finished = self->desc.proto == WEIR_PROTO_LL ? weir_single_op_ll(self, &spin)
-                                                         : weir_single_op_chunk(self, &spin);
+    bool is_finished = self->desc.proto == WEIR_PROTO_LL ? weir_single_op_ll(self, &wait)
+                                                         : weir_single_op_chunk(self, &wait);
     if (is_finished && weir_is_leader())
-        weir_store(work->flags & WEIR_WORK_TILED ? weir_tiles_permit(launch) : &spin.op_slot->done,
+        weir_store(work->flags & WEIR_WORK_TILED ? weir_tiles_permit(launch) : &wait.op_slot->done,
                    work->generation);
 }
 

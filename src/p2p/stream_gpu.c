@@ -5,19 +5,22 @@
  * - A gate comes before it where kernels must not spin: a stream wait, which the CPU opens when the
  *   kernel can finish without waiting.
  */
+#include "p2p/single_op.h"
 #include "p2p/wait.h"
+#include "proxy/stream_wait.h"
 
 typedef struct {
     weir_wait_t wait;
     weir_trigger_t trigger;
     weir_progress_cb_t cb;
-    weir_gpu_t *gpu;
+    weir_stream_wait_t stream_wait; /* unless a kernel spins for it */
 } cpu_wait_t;
 
-static weir_status_t launch(weir_stream_t *stream, const weir_batch_t *batch)
+static weir_status_t launch(weir_stream_t *stream, const weir_batch_t *batch, bool is_single_op)
 {
     weir_progress_unlock();
-    weir_status_t status = weir_batch_launch(batch, &stream->queue);
+    weir_status_t status =
+        (is_single_op ? weir_single_op_launch : weir_batch_launch)(batch, &stream->queue);
     weir_progress_lock();
     return status;
 }
@@ -44,7 +47,7 @@ static void add_start(weir_batch_t *batch, weir_request_t *request)
 
 static weir_status_t launch_start(const weir_batch_t *batch, weir_request_t *request)
 {
-    weir_status_t status = launch(request->stream, batch);
+    weir_status_t status = launch(request->stream, batch, request->op.is_single_op);
     if (status != WEIR_OK)
         weir_stream_drop_trigger(&request->trigger);
     return status;
@@ -77,7 +80,7 @@ static void pass(cpu_wait_t *cpu_wait)
     weir_op_slot_release(handle);
 }
 
-static bool poll_report(weir_progress_cb_t *cb)
+static bool poll_envelopes(weir_progress_cb_t *cb)
 {
     cpu_wait_t *report = weir_container_of(cb, cpu_wait_t, cb);
     bool is_over = weir_wait_is_over(&report->wait);
@@ -93,17 +96,24 @@ static bool can_finish(weir_request_t *request, const weir_gpu_t *gpu)
             (weir_op_slot_is_done(request->op.handle) || weir_op_can_finish(&request->op)));
 }
 
-static bool poll_gate(weir_progress_cb_t *cb)
+static bool can_all_finish(weir_stream_wait_t *stream_wait)
 {
-    cpu_wait_t *gate = weir_container_of(cb, cpu_wait_t, cb);
-    weir_wait_t *wait = &gate->wait;
-    while (wait->settled < wait->count && can_finish(wait->requests[wait->settled], gate->gpu))
+    weir_wait_t *wait = &weir_container_of(stream_wait, cpu_wait_t, stream_wait)->wait;
+    while (wait->settled < wait->count &&
+           can_finish(wait->requests[wait->settled], stream_wait->gpu))
         wait->settled++;
-    bool opens = wait->settled == wait->count || weir_op_slot_is_done(gate->trigger.handle) ||
-                 weir_internal_stream_is_stuck(gate->gpu);
-    if (opens)
-        pass(gate);
-    return opens;
+    return wait->settled == wait->count;
+}
+
+/* The kernel before it releases the wait itself if it has finished all the requests. */
+static bool poll_stream_wait(weir_progress_cb_t *cb)
+{
+    cpu_wait_t *cpu_wait = weir_container_of(cb, cpu_wait_t, cb);
+    weir_stream_wait_progress(&cpu_wait->stream_wait);
+    if (weir_stream_wait_holds(&cpu_wait->stream_wait))
+        return false;
+    pass(cpu_wait);
+    return true;
 }
 
 static void on_cpu_wait_triggered(weir_trigger_t *trigger)
@@ -118,7 +128,7 @@ static cpu_wait_t *add_cpu_wait(weir_stream_t *stream, const weir_wait_t *wait,
     cpu_wait_t *cpu_wait = (cpu_wait_t *)weir_wait_copy(wait, sizeof *cpu_wait);
     if (!cpu_wait)
         return NULL;
-    cpu_wait->gpu = stream->gpu;
+
     cpu_wait->cb.poll = poll;
     cpu_wait->trigger =
         (weir_trigger_t){.handle = weir_op_slot_take(true), .on_triggered = on_cpu_wait_triggered};
@@ -131,7 +141,7 @@ static cpu_wait_t *add_cpu_wait(weir_stream_t *stream, const weir_wait_t *wait,
 static weir_status_t launch_cpu_wait(weir_stream_t *stream, const weir_batch_t *batch,
                                      cpu_wait_t *cpu_wait)
 {
-    weir_status_t status = launch(stream, batch);
+    weir_status_t status = launch(stream, batch, false);
     if (status != WEIR_OK) {
         cpu_wait->wait.envelopes = NULL;
         weir_stream_drop_trigger(&cpu_wait->trigger);
@@ -160,7 +170,8 @@ static void add_awaited(weir_batch_t *batch, weir_stream_t *stream, const weir_w
             weir_batch_add(batch, &wait->requests[*next]->op, &stream->queue, WEIR_WORK_AWAIT);
 }
 
-static weir_status_t enqueue_gate(weir_stream_t *stream, const weir_wait_t *wait, bool is_watchable)
+static weir_status_t enqueue_stream_wait(weir_stream_t *stream, const weir_wait_t *wait,
+                                         bool is_watchable)
 {
     weir_await_op_slots(true, 1);
     weir_batch_t batch;
@@ -173,13 +184,18 @@ static weir_status_t enqueue_gate(weir_stream_t *stream, const weir_wait_t *wait
         next = 1;
     }
     add_awaited(&batch, stream, wait, &next);
-    cpu_wait_t *gate = add_cpu_wait(
-        stream, &(weir_wait_t){.count = wait->count, .requests = wait->requests}, poll_gate);
-    weir_status_t status = gate ? WEIR_OK : weir_fail_memory("a wait");
-    weir_op_handle_t handle = gate ? gate->trigger.handle : (weir_op_handle_t){0};
-    if (gate) {
+    cpu_wait_t *cpu_wait = add_cpu_wait(
+        stream, &(weir_wait_t){.count = wait->count, .requests = wait->requests}, poll_stream_wait);
+    weir_status_t status = cpu_wait ? WEIR_OK : weir_fail_memory("a wait");
+    weir_stream_wait_t stream_wait = {0};
+    if (cpu_wait) {
+        const weir_op_handle_t handle = cpu_wait->trigger.handle;
+        uint64_t *done = &weir_own_op_slot(handle)->done;
+        cpu_wait->stream_wait = stream_wait =
+            (weir_stream_wait_t){stream->gpu, done, weir_gpu_address(stream->gpu, done),
+                                 handle.generation, can_all_finish};
         weir_batch_signal(&batch, handle, is_watchable && next == wait->count);
-        status = launch_cpu_wait(stream, &batch, gate);
+        status = launch_cpu_wait(stream, &batch, cpu_wait);
     }
     if (status != WEIR_OK) {
         if (starter)
@@ -187,7 +203,7 @@ static weir_status_t enqueue_gate(weir_stream_t *stream, const weir_wait_t *wait
         return status;
     }
     weir_progress_unlock();
-    status = weir_queue_wait_for_op_slot(&stream->queue, stream->gpu, handle);
+    status = weir_stream_wait_enqueue(&stream_wait, &stream->queue);
     weir_progress_lock();
     return status;
 }
@@ -199,7 +215,8 @@ static weir_status_t enqueue_blocking_call(weir_request_t *request)
     weir_batch_t batch;
     weir_batch_init(&batch, request->stream->gpu, true);
     add_start(&batch, request);
-    weir_batch_add_others(&batch, &request->op, &request->stream->queue);
+    weir_batch_add_others(&batch, &request->stream->queue);
+    weir_single_op_choose(&batch, &request->op);
     return launch_start(&batch, request);
 }
 
@@ -211,23 +228,23 @@ static weir_status_t enqueue_waits(weir_stream_t *stream, const weir_wait_t *wai
         add_awaited(&batch, stream, wait, &next);
         if (batch.launch.header.count == 0)
             break;
-        weir_batch_add_others(&batch, NULL, &stream->queue);
-        WEIR_TRY(launch(stream, &batch));
+        weir_batch_add_others(&batch, &stream->queue);
+        WEIR_TRY(launch(stream, &batch, false));
     }
     return WEIR_OK;
 }
 
-static weir_status_t enqueue_report(weir_stream_t *stream, const weir_wait_t *wait)
+static weir_status_t enqueue_envelopes(weir_stream_t *stream, const weir_wait_t *wait)
 {
     weir_await_op_slots(true, 1);
-    cpu_wait_t *report = add_cpu_wait(stream, wait, poll_report);
+    cpu_wait_t *report = add_cpu_wait(stream, wait, poll_envelopes);
     if (!report)
         return weir_fail_memory("a wait");
     weir_batch_t batch;
     weir_batch_init(&batch, stream->gpu, true);
     weir_batch_add(&batch, &(weir_gpu_op_t){.handle = report->trigger.handle}, &stream->queue,
                    WEIR_WORK_START | WEIR_WORK_AWAIT);
-    weir_batch_add_others(&batch, NULL, &stream->queue);
+    weir_batch_add_others(&batch, &stream->queue);
     return launch_cpu_wait(stream, &batch, report);
 }
 
@@ -239,13 +256,13 @@ weir_status_t weir_gpu_stream_wait(weir_stream_t *stream, const weir_wait_t *wai
         any_open |= is_open(wait->requests[i]);
         is_watchable &= is_open(wait->requests[i]) == has_open_op_slot(wait->requests[i]);
     }
-    bool is_gated = any_open && !weir_gpu_spins(stream->gpu);
-    if (is_gated)
-        WEIR_TRY(enqueue_gate(stream, wait, is_watchable));
-    if (wait->starts && !is_gated)
+    bool waits_in_stream = any_open && !weir_gpu_spins(stream->gpu);
+    if (waits_in_stream)
+        WEIR_TRY(enqueue_stream_wait(stream, wait, is_watchable));
+    if (wait->starts && !waits_in_stream)
         WEIR_TRY(enqueue_blocking_call(wait->requests[0]));
     else
         WEIR_TRY(enqueue_waits(stream, wait));
     bool wants_report = (wait->envelopes && wait->count) || !is_watchable;
-    return wants_report ? enqueue_report(stream, wait) : WEIR_OK;
+    return wants_report ? enqueue_envelopes(stream, wait) : WEIR_OK;
 }

@@ -8,6 +8,7 @@
 #define WEIR_P2P_TILES_KERNEL_H
 
 #include "gpu/kernel/protocol.h"
+#include "p2p/launch.h"
 
 WEIR_SHARED_CODE uint64_t *weir_tiles_permit(const weir_single_op_launch_t *launch)
 {
@@ -19,7 +20,8 @@ WEIR_SHARED_CODE uint64_t *weir_tiles_permit(const weir_single_op_launch_t *laun
 WEIR_SHARED_CODE bool weir_tiles_begin(const weir_single_op_launch_t *launch)
 {
     weir_await_earlier_kernels();
-    return weir_load(weir_tiles_permit(launch)) == launch->work.generation;
+    return !(launch->work.flags & WEIR_WORK_TILED) ||
+           weir_load(weir_tiles_permit(launch)) == launch->work.generation;
 }
 
 WEIR_SHARED_CODE void weir_execute_tile(const weir_single_op_launch_t *launch, unsigned block)
@@ -35,7 +37,7 @@ WEIR_SHARED_CODE void weir_execute_tile(const weir_single_op_launch_t *launch, u
                     left < WEIR_COPY_TILE_BYTES ? left : (uint64_t)WEIR_COPY_TILE_BYTES);
 }
 
-WEIR_SHARED_CODE void weir_execute_return(const weir_single_op_launch_t *launch)
+WEIR_SHARED_CODE void weir_execute_tiles_end(const weir_single_op_launch_t *launch)
 {
     const weir_work_t *work = &launch->work;
     if (!weir_tiles_begin(launch))

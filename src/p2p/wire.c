@@ -1,13 +1,12 @@
 #include "p2p/wire.h"
 
 #include "base/sizes.h"
-#include "comm/child.h"
 #include "p2p/request.h"
 
 #define CREDIT_BYTES (512 * WEIR_KIB)
 #define COST_OF_A_MESSAGE 256
 
-_Static_assert(sizeof(weir_wire_number_t) + WEIR_EAGER_BYTES <= WEIR_MESSAGE_MAX_BYTES,
+_Static_assert(sizeof(weir_wire_number_t) + WEIR_EAGER_BYTES <= WEIR_AM_MAX_BYTES,
                "an eager payload is one message");
 
 bool weir_credit_take(weir_peer_t *peer, uint64_t bytes)
@@ -27,7 +26,8 @@ void weir_credit_return(weir_peer_t *peer, uint64_t bytes)
         return;
     weir_wire_number_t credit = {{.kind = WEIR_WIRE_CREDIT}, state->credit_owed};
     state->credit_owed = 0;
-    weir_progress_check(weir_peer_send(peer, &credit, sizeof credit, NULL, 0));
+    weir_progress_check(
+        weir_peer_send(peer, &(weir_am_t){.head = &credit, .head_bytes = sizeof credit}));
 }
 
 /* For a communicator that has been aborted or destroyed. */
@@ -38,8 +38,8 @@ static void turn_away(weir_peer_t *peer, const weir_wire_t *head, size_t bytes)
         weir_credit_return(peer, bytes - sizeof *head);
     else if (head->kind == WEIR_WIRE_RTS && rts->sender.is_eager)
         weir_credit_return(peer, rts->sender.bytes);
-    else if (head->kind == WEIR_WIRE_CTS && !peer->process)
-        weir_send_refuse(peer, head->tag, &((const weir_wire_cts_t *)(const void *)head)->desc);
+    else if (head->kind == WEIR_WIRE_CTS && !weir_peer_is_local(peer))
+        weir_chan_refuse(peer, &((const weir_wire_cts_t *)(const void *)head)->target.address);
 }
 
 static void deliver_to_comm(weir_comm_t *comm, weir_peer_t *peer, const weir_wire_t *head,
@@ -68,14 +68,8 @@ static void deliver_to_comm(weir_comm_t *comm, weir_peer_t *peer, const weir_wir
     case WEIR_WIRE_CANCEL:
         weir_incoming_cancel(comm, about);
         break;
-    case WEIR_WIRE_CANCELLED:
-        weir_send_cancelled(about);
-        break;
-    case WEIR_WIRE_AM:
-        weir_am_deliver(comm, head, bytes - sizeof *head);
-        break;
     default:
-        weir_comm_fail_locally(comm, weir_error_raise((const void *)(head + 1)));
+        weir_send_cancelled(about);
         break;
     }
 }
@@ -88,11 +82,7 @@ void weir_wire_deliver(weir_peer_t *peer, const void *message, size_t bytes)
         return;
     }
     weir_comm_t *comm = weir_comm_of_context(head->context);
-    if (comm && head->kind == WEIR_WIRE_CLOSED)
-        weir_comm_closed_by(comm, head->source);
-    else if (comm && head->kind == WEIR_WIRE_STOPPED)
-        comm->members[head->source].has_stopped = true;
-    else if (comm && weir_comm_is_open(comm))
+    if (comm && weir_comm_is_open(comm))
         deliver_to_comm(comm, peer, head, bytes);
     else
         turn_away(peer, head, bytes);

@@ -2,16 +2,16 @@
 #ifndef WEIR_P2P_WIRE_H
 #define WEIR_P2P_WIRE_H
 
-#include "gpu/op_slot.h"
-#include "mem/import.h"
-#include "peer/peer.h"
+#include "comm/comm.h"
+#include "mem/ipc_cache.h"
+#include "proxy/chan.h"
 
 enum { WEIR_EAGER_BYTES = 8192 };
 
 typedef enum {
     /* A send is called with one of these three, so they fix the order of matching. */
-    WEIR_WIRE_EAGER,   /* the bytes follow the head */
-    WEIR_WIRE_RTS,     /* weir_wire_rts_t */
+    WEIR_WIRE_EAGER = WEIR_AM_P2P, /* the bytes follow the head */
+    WEIR_WIRE_RTS,                 /* weir_wire_rts_t */
     WEIR_WIRE_MATCHED, /* weir_wire_matched_t: the sender has matched an offered receive */
 
     WEIR_WIRE_TRIGGERED, /* weir_wire_number_t, with a send's id; between nodes */
@@ -20,17 +20,8 @@ typedef enum {
     WEIR_WIRE_CREDIT,    /* weir_wire_number_t: eager bytes that the receiver no longer holds */
     WEIR_WIRE_CANCEL,    /* weir_wire_number_t, with the id of a send that is to be taken back */
     WEIR_WIRE_CANCELLED, /* the answer, if it was still unmatched */
-    WEIR_WIRE_AM,        /* for the attachment whose topic is the tag; its text follows */
-    WEIR_WIRE_ABORT,     /* a weir_error_t follows the head */
-    WEIR_WIRE_STOPPED,   /* since the abort, nothing of the rank's touches what messages held */
-    WEIR_WIRE_CLOSED,    /* the rank has destroyed the communicator, and its kernels are done */
-} weir_wire_kind_t;
 
-typedef struct {
-    uint32_t kind;
-    uint32_t context; /* the addressee's number for the communicator */
-    int32_t source, tag;
-} weir_wire_t;
+} weir_wire_kind_t;
 
 /* What a receiver must know of a send to choose its way. */
 typedef struct {
@@ -51,7 +42,7 @@ typedef struct {
 typedef struct {
     weir_wire_t head;
     weir_sender_t sender;
-    weir_ipc_buffer_t buffer; /* left off unless it is exported */
+    weir_rkey_t buffer; /* left off unless it is exported */
 } weir_wire_rts_t;
 
 typedef struct {
@@ -65,10 +56,17 @@ typedef struct {
     uint64_t number;
 } weir_wire_number_t;
 
+/* Where a sender on another node is to put the chunks. */
 typedef struct {
-    weir_wire_t head; /* between nodes, with the MPI tag for the chunks */
+    weir_chan_address_t address;
+    uint64_t span; /* after this many bytes, the receiver uses its slots again */
+} weir_net_target_t;
+
+typedef struct {
+    weir_wire_t head;
     uint64_t id;
     weir_xfer_desc_t desc;
+    weir_net_target_t target; /* left off in a node */
 } weir_wire_cts_t;
 
 /* The message layer's state for a peer, shared by the communicators of a channel. */
@@ -89,7 +87,7 @@ static inline weir_p2p_peer_t *weir_p2p_peer(const weir_peer_t *peer)
 bool weir_credit_take(weir_peer_t *peer, uint64_t bytes);
 void weir_credit_return(weir_peer_t *peer, uint64_t bytes);
 
-/* The engine's handler. */
+/* The handler of these kinds. */
 void weir_wire_deliver(weir_peer_t *peer, const void *message, size_t bytes);
 
 #endif

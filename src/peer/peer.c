@@ -1,12 +1,16 @@
 #include "peer/peer.h"
 
-#include "net/net.h"
+#include "base/polling.h"
 
+#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { MOST_DELIVERIES_A_POLL = 256 }; /* so that one busy peer does not starve the rest */
+_Static_assert((int)WEIR_AM_MAX_BYTES <= (int)WEIR_MAILBOX_MAX_BYTES, "both links carry the same");
+
 enum { CELLS_PREFETCHED = 5 };
+
+/* The only kind of this layer: a rank of the sender's node has died. */
+static const uint32_t rank_lost = WEIR_AM_PEER;
 
 typedef struct {
     weir_link_t link;
@@ -14,30 +18,44 @@ typedef struct {
     char data[];
 } queued_t;
 
-static void join(char *message, const void *head, size_t head_bytes, const void *body,
-                 size_t body_bytes)
+static void note_loss(weir_peer_t *peer, const void *message, size_t bytes)
 {
-    memcpy(message, head, head_bytes);
-    if (body_bytes)
-        memcpy(message + head_bytes, body, body_bytes);
+    (void)message;
+    (void)bytes;
+    peer->group->has_lost_rank = true;
 }
 
-weir_status_t weir_peer_send(weir_peer_t *peer, const void *head, size_t head_bytes,
-                             const void *body, size_t body_bytes)
+static weir_am_handler_t handlers[WEIR_AM_KINDS / WEIR_AM_LAYER_KINDS] = {note_loss};
+
+void weir_am_set_handler(uint32_t first_kind, weir_am_handler_t handler)
 {
-    size_t bytes = head_bytes + body_bytes;
+    handlers[first_kind / WEIR_AM_LAYER_KINDS] = handler;
+}
+
+void weir_am_dispatch(weir_peer_t *peer, const void *message, size_t bytes)
+{
+    handlers[*(const uint32_t *)message / WEIR_AM_LAYER_KINDS](peer, message, bytes);
+}
+
+bool weir_peer_read(weir_peer_t *peer, void *to, uint64_t from, size_t bytes)
+{
+    const int error = weir_process_read(peer->process, to, from, bytes);
+    if (error && error != EFAULT)
+        peer->caps &= ~WEIR_CAP_READ;
+    return !error;
+}
+
+weir_status_t weir_peer_send(weir_peer_t *peer, const weir_am_t *am)
+{
+    weir_peer_group_t *group = peer->group;
+    const size_t bytes = am->head_bytes + am->body_bytes;
     peer->messages_sent++;
-    if (!peer->process) {
-        char *message = weir_network_reserve(peer->group->network);
-        if (!message)
-            return weir_fail_memory("a message");
-        join(message, head, head_bytes, body, body_bytes);
-        return weir_network_publish(peer->group->network, peer->rank, bytes);
-    }
-    char *room =
+    if (!weir_peer_is_local(peer))
+        return group->is_draining ? WEIR_OK : weir_net_send(group->net, peer->rank, am);
+    char *cell =
         weir_list_is_empty(&peer->backlog) ? weir_mailbox_reserve(&peer->outbox, bytes) : NULL;
-    if (room) {
-        join(room, head, head_bytes, body, body_bytes);
+    if (cell) {
+        weir_am_copy(cell, am);
         weir_mailbox_publish(&peer->outbox, bytes);
         return WEIR_OK;
     }
@@ -45,11 +63,11 @@ weir_status_t weir_peer_send(weir_peer_t *peer, const void *head, size_t head_by
     if (!queued)
         return weir_fail_memory("a message");
     queued->bytes = bytes;
-    join(queued->data, head, head_bytes, body, body_bytes);
+    weir_am_copy(queued->data, am);
     if (weir_list_is_empty(&peer->backlog))
-        weir_process_wake(peer->process);
+        weir_peer_wake(peer);
     weir_list_append(&peer->backlog, &queued->link);
-    peer->group->backlog_count++;
+    group->backlog_count++;
     return WEIR_OK;
 }
 
@@ -69,37 +87,62 @@ static bool push_backlog(weir_peer_t *peer)
         moved = true;
     }
     if (moved)
-        weir_process_wake(peer->process);
+        weir_peer_wake(peer);
     return moved;
 }
 
-bool weir_peer_poll(weir_peer_t *peer, weir_handler_t handler)
+bool weir_peer_poll(weir_peer_t *peer)
 {
     int delivered = 0;
-    for (; delivered < MOST_DELIVERIES_A_POLL; delivered++) {
+    for (; delivered < WEIR_MOST_AMS_PER_POLL; delivered++) {
         const weir_cell_t *cell = weir_mailbox_peek(peer->inbox);
         if (!cell)
             break;
         /* In a burst the next cells are written too, and their misses can overlap. */
         for (int ahead = 1; ahead <= CELLS_PREFETCHED; ahead++)
             __builtin_prefetch(cell + ahead);
-        handler(peer, (const char *)cell + offsetof(weir_cell_t, data), cell->bytes);
+        weir_am_dispatch(peer, (const char *)cell + offsetof(weir_cell_t, data), cell->bytes);
         weir_mailbox_consume(peer->inbox, cell);
     }
     return delivered > 0;
 }
 
-weir_status_t weir_peer_group_poll(weir_peer_group_t *group, weir_handler_t handler, bool *moved)
+bool weir_peer_group_poll(weir_peer_group_t *group)
 {
+    bool moved = false;
     for (int i = 0; i < group->local_count; i++) {
-        *moved |= weir_peer_poll(group->locals[i], handler);
+        moved |= weir_peer_poll(group->locals[i]);
         if (group->backlog_count)
-            *moved |= push_backlog(group->locals[i]);
+            moved |= push_backlog(group->locals[i]);
     }
-    return group->network ? weir_network_poll(group->network, handler, moved) : WEIR_OK;
+    return moved;
 }
 
 bool weir_peer_group_is_sending(const weir_peer_group_t *group)
 {
-    return group->backlog_count || (group->network && weir_network_is_sending(group->network));
+    return group->backlog_count || (group->net && !weir_net_arm(group->net));
+}
+
+static void tell_of_loss(const weir_peer_group_t *group)
+{
+    for (int rank = 0; rank < group->size; rank++)
+        if (!weir_peer_is_local(&group->peers[rank]))
+            weir_net_send(group->net, rank,
+                          &(weir_am_t){.head = &rank_lost, .head_bytes = sizeof rank_lost});
+}
+
+bool weir_peer_group_drain(weir_peer_group_t *group)
+{
+    for (int i = 0; i < group->local_count && !group->has_lost_rank; i++) {
+        group->has_lost_rank = weir_peer_has_died(group->locals[i]);
+        if (group->has_lost_rank)
+            tell_of_loss(group);
+    }
+    if (group->has_lost_rank)
+        return true;
+    if (group->backlog_count)
+        return false;
+    group->is_draining = true;
+    return (!group->net || weir_net_drain(group->net)) &&
+           weir_bootstrap_test_barrier(group->mpi, &group->barrier);
 }

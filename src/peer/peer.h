@@ -1,76 +1,125 @@
 /*
- * A channel carries short messages, in order, between any two ranks of a group: through mailboxes
- * in a node and through the MPI between nodes. All communicators within the group share it, and it
- * lives until MPI_Finalize.
+ * A peer is a rank that this process can send active messages to: short messages that a handler
+ * takes on arrival. They arrive in order, through a mailbox in a node and through the network
+ * between nodes.
  *
- * Apart from set-up, the caller serialises these calls.
+ * Peers come in groups. All communicators within a group share it, and it lives until MPI_Finalize.
+ * Apart from set-up, these calls want the progress lock.
  */
 #ifndef WEIR_PEER_PEER_H
 #define WEIR_PEER_PEER_H
 
 #include "base/list.h"
+#include "bootstrap/bootstrap.h"
+#include "net/net.h"
 #include "shm/mailbox.h"
 #include "shm/process.h"
 
+typedef enum { WEIR_LINK_SELF, WEIR_LINK_SHM, WEIR_LINK_NET } weir_link_kind_t;
+
+/* What a peer's link allows beyond active messages. */
+enum {
+    WEIR_CAP_READ = 1,       /* weir_peer_read */
+    WEIR_CAP_GPU_IPC = 2,    /* it may map this process's GPU memory */
+    WEIR_CAP_GPU_DIRECT = 4, /* the network takes GPU memory, with no staging */
+};
+
 typedef struct weir_peer_group weir_peer_group_t;
-typedef struct weir_network weir_network_t;
 
 typedef struct {
     weir_peer_group_t *group;
-    int rank;                /* in the channel */
-    int node;                /* the lowest rank in its node */
-    weir_process_t *process; /* NULL on another node */
+    int rank; /* in the group */
+    int node; /* the lowest rank in its node */
+    weir_link_kind_t link;
+    unsigned caps;
+    uint64_t messages_sent;
+    void *state; /* for point-to-point messages; zeroed at first */
+
+    /* Only in this node. */
+    weir_process_t *process;
     weir_mailbox_t *inbox;
     weir_mailbox_writer_t outbox;
     weir_link_t backlog; /* what the outbox had no room for */
-    uint64_t messages_sent;
-    void *state; /* the message layer's, zeroed at first */
 } weir_peer_t;
 
 struct weir_peer_group {
     weir_link_t link;
     uint64_t id; /* the same on all its ranks */
     MPI_Comm mpi;
-    /* For data between nodes. On `mpi`, each receive would search the short messages that wait. */
-    MPI_Comm bulk;
-    MPI_Comm parcels; /* for plans: what is left on it lies in Weir's memory, and can be received */
     int rank, size;
     weir_peer_t *peers;
     char *states;
     int local_count;
     weir_peer_t **locals;
     size_t backlog_count;
-    weir_network_t *network; /* NULL if all ranks are in this node */
-    bool draining, has_lost_rank;
-    MPI_Request barrier;
+    weir_net_t *net;   /* NULL if all ranks are in this node */
+    bool is_streaming; /* the last poll of the network found a message */
+    bool is_draining, has_lost_rank;
+    weir_bootstrap_barrier_t barrier;
 };
 
-/* `message` is 8-byte aligned, and valid during the call. The handler may send. */
-typedef void (*weir_handler_t)(weir_peer_t *peer, const void *message, size_t bytes);
+/* Whether it shares memory with this process. */
+static inline bool weir_peer_is_local(const weir_peer_t *peer)
+{
+    return peer->link != WEIR_LINK_NET;
+}
 
-/* Collective. `segment` is this process's; `state_bytes` sizes each peer's state. */
-weir_status_t weir_peer_group_create(MPI_Comm mpi, const weir_region_key_t *segment,
-                                     size_t state_bytes, weir_peer_group_t **group);
+/* A death is seen only within a node. */
+static inline bool weir_peer_has_died(const weir_peer_t *peer)
+{
+    return weir_peer_is_local(peer) && weir_process_has_died(peer->process);
+}
+
+/* Has its progress thread look at its messages soon. Only a local peer's can be woken. */
+static inline void weir_peer_wake(const weir_peer_t *peer)
+{
+    if (weir_peer_is_local(peer))
+        weir_process_wake(peer->process);
+}
+
+/* Copies from its host memory. A refusal takes WEIR_CAP_READ away. */
+bool weir_peer_read(weir_peer_t *peer, void *to, uint64_t from, size_t bytes);
+
+/* Active messages ---------------------------------------------------------------------------- */
+
+/* A message begins with its kind, a uint32_t. Each layer numbers its kinds from one of these. */
+enum {
+    WEIR_AM_LAYER_KINDS = 0x100,
+    WEIR_AM_PEER = 0x000,
+    WEIR_AM_CHAN = 0x100,
+    WEIR_AM_COMM = 0x200,
+    WEIR_AM_P2P = 0x300,
+    WEIR_AM_KINDS = 0x400,
+};
+
+/* `message` is aligned to 8 bytes, and valid during the call. The handler may send. */
+typedef void (*weir_am_handler_t)(weir_peer_t *peer, const void *message, size_t bytes);
+
+/* Before the first group is made. */
+void weir_am_set_handler(uint32_t first_kind, weir_am_handler_t handler);
+void weir_am_dispatch(weir_peer_t *peer, const void *message, size_t bytes);
+
+/* Never blocks. Between nodes, messages are dropped once the group drains. */
+weir_status_t weir_peer_send(weir_peer_t *peer, const weir_am_t *am);
+
+/* Handles what a local peer has sent. Returns whether there was anything. */
+bool weir_peer_poll(weir_peer_t *peer);
+
+/* Groups ------------------------------------------------------------------------------------- */
+
+/* Collective, and without the lock. `state_bytes` sizes each peer's state. */
+weir_status_t weir_peer_group_create(MPI_Comm mpi, size_t state_bytes, weir_peer_group_t **group);
+
+/* Handles what the local peers have sent, and pushes what is queued for them. Returns whether
+ * anything happened. */
+bool weir_peer_group_poll(weir_peer_group_t *group);
+
+/* Whether messages wait in this process for more polling. */
+bool weir_peer_group_is_sending(const weir_peer_group_t *group);
 
 /* Call it until it returns true, polling in between: then no rank has a message in flight, or one
  * has died, and would be awaited for ever. */
 bool weir_peer_group_drain(weir_peer_group_t *group);
 void weir_peer_group_destroy(weir_peer_group_t *group);
-
-/* Sends head and body as one message of at most WEIR_MESSAGE_MAX_BYTES. Never blocks. */
-weir_status_t weir_peer_send(weir_peer_t *peer, const void *head, size_t head_bytes,
-                             const void *body, size_t body_bytes);
-
-/* Delivers what has arrived and pushes what is queued. Sets *moved if anything happened. */
-weir_status_t weir_peer_group_poll(weir_peer_group_t *group, weir_handler_t handler, bool *moved);
-
-/* Delivers what one rank of this node has sent. Returns whether there was anything. */
-bool weir_peer_poll(weir_peer_t *peer, weir_handler_t handler);
-
-/* Whether messages wait in this process for more polling. */
-bool weir_peer_group_is_sending(const weir_peer_group_t *group);
-
-/* Collective: gives every rank the error of the lowest rank that has one. */
-weir_status_t weir_agree(MPI_Comm mpi, weir_status_t status);
 
 #endif

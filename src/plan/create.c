@@ -16,7 +16,7 @@ static weir_status_t choose_mover(const char *function, weir_plan_t *plan,
         return WEIR_OK;
     WEIR_TRY(weir_gpu_of_memory(&first->memory, &plan->gpu));
     for (const weir_shape_t *shape = shapes; shape < shapes + count; shape++)
-        if (shape->bytes && !weir_gpu_reaches(plan->gpu, &shape->memory))
+        if (shape->bytes && !weir_device_reaches(plan->gpu->device, &shape->memory))
             return weir_fail(WEIR_ERR_UNSUPPORTED,
                              "%s: transfers[%zu] is on GPU %d, which cannot reach transfers[%zu]; "
                              "make a plan for each",
@@ -62,49 +62,47 @@ static void choose_wait(weir_plan_t *plan)
     weir_progress_unlock();
 }
 
-static weir_status_t bring_to_life(weir_plan_t *plan)
+static weir_status_t activate(weir_plan_t *plan)
 {
     weir_comm_t *internal = plan->child.comm;
     for (unsigned phases = 0; phases <= WEIR_PLAN_RUN; phases++)
         plan->calls[phases] = (weir_plan_call_t){plan, phases};
-    weir_status_t status = WEIR_OK;
+    uint64_t *word = &weir_plan_page(plan)->stream_wait;
+    plan->stream_wait = (weir_stream_wait_t){
+        plan->gpu, word, plan->host.address + offsetof(weir_plan_page_t, stream_wait), 1,
+        weir_plan_can_finish};
+    weir_stream_wait_release(&plan->stream_wait);
+    if (plan->gpu)
+        plan->spin =
+            weir_gpu_spin_words(plan->gpu, internal->abort_word,
+                                plan->host.address + offsetof(weir_plan_page_t, heartbeat));
     weir_progress_lock();
-    for (size_t i = 0; status == WEIR_OK && i < plan->conn_count; i++) {
-        weir_plan_conn_t *conn = &plan->conns[i];
-        if (conn->chunks && !weir_plan_peer(plan, conn)->process)
-            status = weir_relay_create(plan, conn);
-        plan->has_relays |= conn->relay != NULL;
-    }
     weir_child_attach(&plan->child, internal, WEIR_AM_ID_NONE, &weir_plan_ops);
     plan->child.heartbeat = &weir_plan_page(plan)->heartbeat;
     internal->objects++;
-    plan->cb.poll = weir_plan_progress;
-    if (plan->has_relays || plan->is_gated)
-        weir_progress_cb_add_passive(&plan->cb);
     weir_progress_unlock();
-    return weir_setup_agree(internal, status);
+    WEIR_TRY(weir_comm_agree(internal, WEIR_OK));
+    /* Every sender has opened its channel by now, so the receivers may give credit. */
+    weir_progress_lock();
+    plan->cb.poll = weir_plan_progress;
+    if (plan->spans_nodes || plan->waits_in_stream)
+        weir_progress_cb_add_passive(&plan->cb);
+    weir_plan_progress(&plan->cb);
+    weir_progress_unlock();
+    return WEIR_OK;
 }
 
-/* Returns whether the MPI has let go of the host area. */
-static bool stop(weir_plan_t *plan)
+static void stop(weir_plan_t *plan)
 {
     weir_comm_t *internal = plan->child.comm;
-    bool is_clean = true;
+
     weir_progress_lock();
-    for (size_t i = 0; i < plan->conn_count; i++) {
-        weir_plan_conn_t *conn = &plan->conns[i];
-        if (conn->relay)
-            is_clean &= weir_relay_stop(conn->relay);
-        if (!is_clean || !weir_comm_is_open(internal))
-            conn->placement.network_tag = 0;
-        weir_relay_destroy(conn);
-    }
+
     weir_list_remove(&plan->cb.link);
     weir_progress_set_busy_poll(&plan->wants_busy_poll, false);
     internal->objects -= weir_link_is_listed(&plan->child.link);
     weir_child_detach(&plan->child);
     weir_progress_unlock();
-    return is_clean;
 }
 
 /* CUDA wants a mapping closed before its owner frees the memory, hence the agreement. */
@@ -113,11 +111,13 @@ static void dismantle(weir_plan_t *plan)
     weir_error_t earlier = {0};
     weir_error_keep(&earlier, WEIR_ERR_STATE);
     for (size_t i = 0; i < plan->conn_count; i++) {
-        weir_gpu_area_close(&plan->conns[i].peers_gpu);
+        weir_mem_close(&plan->conns[i].peers_gpu);
         weir_host_area_close(&plan->conns[i].peers_host);
     }
-    weir_setup_agree(plan->child.comm, WEIR_OK);
-    if (stop(plan))
+    weir_comm_agree(plan->child.comm, WEIR_OK);
+    const bool is_host_free = weir_plan_close_channels(plan);
+    stop(plan);
+    if (is_host_free)
         weir_host_area_close(&plan->host);
     weir_gpu_area_close(&plan->device);
     if (plan->queue.ops)
@@ -141,12 +141,12 @@ static weir_status_t read_transfers(const char *function, weir_plan_t *plan, siz
 
 static weir_status_t connect_all(const char *function, weir_plan_t *plan, weir_status_t status)
 {
-    WEIR_TRY(weir_setup_agree(plan->child.comm, status));
+    WEIR_TRY(weir_comm_agree(plan->child.comm, status));
     WEIR_TRY(weir_plan_match(function, plan));
     choose_wait(plan);
     WEIR_TRY(weir_plan_place(plan));
     weir_host_area_seal(&plan->host);
-    return bring_to_life(plan);
+    return activate(plan);
 }
 
 weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t count,
@@ -159,7 +159,7 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
         status = weir_fail(WEIR_ERR_ARGUMENT, "%s: plan is NULL", function);
     weir_plan_t *made = calloc(1, sizeof *made);
     if (!made)
-        return weir_setup_give_up(comm->paired, weir_fail_memory("a plan"));
+        return weir_comm_give_up(comm->paired, weir_fail_memory("a plan"));
     made->child.comm = comm->paired;
     weir_shape_t *shapes = NULL;
     if (status == WEIR_OK)

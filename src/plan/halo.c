@@ -1,4 +1,5 @@
 /* Turns a block of a Cartesian grid into the transfers that fill its ghost cells. */
+#include "base/arguments.h"
 #include "mem/classify.h"
 #include "plan/plan.h"
 

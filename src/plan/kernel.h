@@ -3,7 +3,7 @@
 #define WEIR_PLAN_KERNEL_H
 
 #include "gpu/kernel/spin.h"
-#include "rma/launch.h"
+#include "plan/launch.h"
 
 #include <weir/detail/chunks.h>
 
@@ -83,14 +83,14 @@ WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan
     /* If the kernel started early, this costs nothing. */
     unsigned count = weir_plan_fetch(self, launch, share, 0);
     weir_await_earlier_kernels();
-    if (launch->gate && block == 0 && weir_is_leader())
-        weir_store((uint64_t *)WEIR_POINTER_AT(launch->gate), 0);
+    if (launch->stream_wait && block == 0 && weir_is_leader())
+        weir_store((uint64_t *)WEIR_POINTER_AT(launch->stream_wait), 0);
     for (unsigned first = 0, place = 0; count;) {
-        place = weir_plan_move(self->chunks, place, count, waiter.period);
+        place = weir_plan_move(self->chunks, place, count, waiter.spin.period);
         if (place < count) {
-            if (waiter.detail != weir_block_work_chunk(share, first + place))
+            if (waiter.spin.detail != weir_block_work_chunk(share, first + place))
                 weir_waiter_begin(&waiter, weir_block_work_chunk(share, first + place));
-            if (weir_waiter_sees_abort(&waiter))
+            if (weir_waiter_must_stop(&waiter))
                 return;
             continue;
         }

@@ -68,7 +68,7 @@ static weir_status_t swap_labels(check_t *check)
         total += check->sent[rank] + check->coming[rank];
     label_t *next = check->labels = calloc(total + 1, sizeof *next);
     if (!next)
-        return weir_setup_give_up(check->comm, weir_fail_memory("a plan"));
+        return weir_comm_give_up(check->comm, weir_fail_memory("a plan"));
     size_t count = 0;
     for (int rank = 0; rank < check->comm->size; next += check->coming[rank++])
         if (check->coming[rank])
@@ -81,19 +81,19 @@ static weir_status_t swap_labels(check_t *check)
         for (size_t j = 0; j < conn->shape_count; j++)
             *next++ = (label_t){conn->shapes[j].tag, conn->shapes[j].bytes};
     }
-    return weir_setup_exchange(check->comm, count, check->msgs);
+    return weir_comm_exchange(check->comm, count, check->msgs);
 }
 
 static weir_status_t run_check(check_t *check)
 {
     if (!check->sent || !check->coming || !check->msgs)
-        return weir_setup_give_up(check->comm, weir_fail_memory("a plan"));
+        return weir_comm_give_up(check->comm, weir_fail_memory("a plan"));
     for (size_t i = 0; i < check->plan->conn_count && check->plan->conns[i].sends; i++)
         check->sent[check->plan->conns[i].peer] = check->plan->conns[i].shape_count;
-    WEIR_TRY(weir_setup_all_to_all(check->comm, check->sent, sizeof *check->sent, check->coming,
-                                   sizeof *check->coming));
+    WEIR_TRY(weir_comm_all_to_all(check->comm, check->sent, sizeof *check->sent, check->coming,
+                                  sizeof *check->coming));
     WEIR_TRY(swap_labels(check));
-    return weir_setup_agree(check->comm, compare_all(check));
+    return weir_comm_agree(check->comm, compare_all(check));
 }
 
 weir_status_t weir_plan_match(const char *function, const weir_plan_t *plan)

@@ -14,7 +14,7 @@ enum { ALIGNMENT = 128, LL_GROWTH = 2 };
 #define MOST_BYTES_AS_LL (256 * WEIR_KIB)
 
 typedef struct {
-    weir_gpu_key_t rkey;
+    weir_rkey_t rkey;
     struct {
         bool has_mapped, spins, same_gpu, suits_ll;
     } answer;
@@ -58,7 +58,7 @@ static weir_status_t pass(const setup_t *setup, weir_status_t status, bool from_
                           size_t field, size_t bytes)
 {
     const weir_plan_t *plan = setup->plan;
-    WEIR_TRY(weir_setup_agree(plan->child.comm, status));
+    WEIR_TRY(weir_comm_agree(plan->child.comm, status));
     for (size_t i = 0; i < plan->conn_count; i++)
         setup->msgs[i] = (weir_internal_msg_t){plan->conns[i].sends == from_sender,
                                                (char *)&setup->handshakes[i] + field,
@@ -66,7 +66,7 @@ static weir_status_t pass(const setup_t *setup, weir_status_t status, bool from_
                                                plan->conns[i].peer,
                                                0,
                                                NULL};
-    return weir_setup_exchange(plan->child.comm, plan->conn_count, setup->msgs);
+    return weir_comm_exchange(plan->child.comm, plan->conn_count, setup->msgs);
 }
 
 #define PASS(setup, status, from_sender, field)                                                    \
@@ -74,7 +74,7 @@ static weir_status_t pass(const setup_t *setup, weir_status_t status, bool from_
          sizeof((setup)->handshakes->field))
 
 /* The GPU area has the pieces, their lists, and room for every link from this node. */
-static weir_status_t rkey(setup_t *setup)
+static weir_status_t create_gpu_area(setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
     if (!plan->gpu)
@@ -84,15 +84,15 @@ static weir_status_t rkey(setup_t *setup)
     setup->offsets_at = reserve(&used, setup->index_count * sizeof(int64_t));
     for (size_t i = 0; i < plan->conn_count; i++) {
         const weir_plan_conn_t *conn = &plan->conns[i];
-        if (conn->sends || !weir_plan_peer(plan, conn)->process)
+        if (conn->sends || !weir_peer_is_local(weir_plan_peer(plan, conn)))
             continue;
         setup->handshakes[i].placement.flags = reserve_flags(&used, conn);
         setup->handshakes[i].placement.slots = reserve_slots(&used, conn, suits_ll(conn));
     }
     WEIR_TRY(plan->gpu->device->ops->create_queue(plan->gpu->device, &plan->queue));
-    WEIR_TRY(weir_gpu_area_create(used, plan->gpu, &plan->queue, &plan->device));
+    WEIR_TRY(weir_gpu_area_create(used, &plan->queue, &plan->device));
     for (size_t i = 0; i < plan->conn_count; i++)
-        setup->handshakes[i].rkey = plan->device.key;
+        setup->handshakes[i].rkey = plan->device.rkey;
     return WEIR_OK;
 }
 
@@ -104,17 +104,17 @@ static void answer(const setup_t *setup)
         handshake_t *handshake = &setup->handshakes[i];
         handshake->answer.has_mapped =
             weir_plan_conn_is_loop(plan, conn) ||
-            (weir_plan_peer(plan, conn)->process && conn->chunks &&
-             weir_gpu_area_map(&handshake->rkey, plan->gpu, &conn->peers_gpu));
+            (weir_peer_is_local(weir_plan_peer(plan, conn)) && conn->chunks &&
+             weir_mem_import(plan->gpu->device, &handshake->rkey, &conn->peers_gpu));
         handshake->answer.spins = plan->spins;
         handshake->answer.suits_ll = suits_ll(conn);
-        handshake->answer.same_gpu = weir_gpu_has_uuid(plan->gpu, handshake->rkey.uuid);
+        handshake->answer.same_gpu = weir_rkey_is_on(&handshake->rkey, plan->gpu->device);
     }
 }
 
 /* A gate needs flags that the CPU sees, but not for what the plan's own start has sent. */
-static weir_status_t decide_conn(weir_plan_t *plan, weir_plan_conn_t *conn, handshake_t *handshake,
-                                 uint64_t *used)
+static void decide_conn(weir_plan_t *plan, weir_plan_conn_t *conn, handshake_t *handshake,
+                        uint64_t *used)
 {
     weir_placement_t *placement = &handshake->placement;
     bool is_loop = weir_plan_conn_is_loop(plan, conn);
@@ -127,15 +127,8 @@ static weir_status_t decide_conn(weir_plan_t *plan, weir_plan_conn_t *conn, hand
         placement->flags = reserve_flags(used, conn);
     if (!placement->slots_on_gpu)
         placement->slots = reserve_slots(used, conn, false);
-    plan->is_gated |= plan->gpu && !plan->spins && !conn->sends && !is_loop && conn->chunks;
-    weir_status_t status = WEIR_OK;
-    if (!conn->sends && !weir_plan_peer(plan, conn)->process) {
-        weir_progress_lock();
-        status = weir_relay_take_tag(&placement->network_tag);
-        weir_progress_unlock();
-    }
+    plan->waits_in_stream |= plan->gpu && !plan->spins && !conn->sends && !is_loop && conn->chunks;
     conn->placement = *placement;
-    return status;
 }
 
 static weir_status_t decide(const setup_t *setup)
@@ -144,26 +137,30 @@ static weir_status_t decide(const setup_t *setup)
     uint64_t used = weir_round_up(sizeof(weir_plan_page_t), ALIGNMENT);
     for (size_t i = 0; i < plan->conn_count; i++) {
         weir_plan_conn_t *conn = &plan->conns[i];
-        if (!conn->sends || !weir_plan_peer(plan, conn)->process)
-            WEIR_TRY(decide_conn(plan, conn, &setup->handshakes[i], &used));
+        if (!conn->sends || !weir_peer_is_local(weir_plan_peer(plan, conn)))
+            decide_conn(plan, conn, &setup->handshakes[i], &used);
     }
-    WEIR_TRY(weir_host_area_create(used, plan->gpu, &plan->host));
-    weir_plan_page(plan)->gate = 1;
-    for (size_t i = 0; i < plan->conn_count; i++)
+    WEIR_TRY(weir_host_area_create(used, weir_device_of(plan->gpu), &plan->host));
+    for (size_t i = 0; i < plan->conn_count; i++) {
+        weir_plan_conn_t *conn = &plan->conns[i];
+        if (!conn->sends && !weir_peer_is_local(weir_plan_peer(plan, conn)))
+            WEIR_TRY(weir_plan_open_channel(plan, conn));
         setup->handshakes[i].placement.host = plan->host.key;
+        setup->handshakes[i].placement.address = conn->placement.address;
+    }
     return WEIR_OK;
 }
 
 static weir_status_t adopt(weir_plan_t *plan, weir_plan_conn_t *conn, const handshake_t *handshake)
 {
-    if (!weir_plan_peer(plan, conn)->process) {
-        conn->placement.network_tag = handshake->placement.network_tag;
-        return WEIR_OK;
+    if (!weir_peer_is_local(weir_plan_peer(plan, conn))) {
+        conn->placement.address = handshake->placement.address;
+        return weir_plan_open_channel(plan, conn);
     }
     conn->placement = handshake->placement;
     if (conn->placement.flags_on_gpu || weir_plan_conn_is_loop(plan, conn))
         return WEIR_OK;
-    return weir_host_area_map(&conn->placement.host, plan->gpu, &conn->peers_host);
+    return weir_host_area_map(&conn->placement.host, weir_device_of(plan->gpu), &conn->peers_host);
 }
 
 /* Pieces ------------------------------------------------------------------------------------- */
@@ -171,7 +168,7 @@ static weir_status_t adopt(weir_plan_t *plan, weir_plan_conn_t *conn, const hand
 static uint64_t area_address(const weir_plan_t *plan, const weir_plan_conn_t *conn, bool on_gpu)
 {
     if (on_gpu)
-        return conn->peers_gpu.address ? conn->peers_gpu.address : plan->device.address;
+        return conn->peers_gpu.base ? conn->peers_gpu.base : plan->device.address;
     return conn->peers_host.at ? conn->peers_host.address : plan->host.address;
 }
 
@@ -241,16 +238,16 @@ static weir_status_t negotiate(setup_t *setup)
 {
     const weir_plan_t *plan = setup->plan;
     if (!setup->handshakes || !setup->msgs)
-        return weir_setup_give_up(plan->child.comm, weir_fail_memory("a plan"));
+        return weir_comm_give_up(plan->child.comm, weir_fail_memory("a plan"));
     for (size_t i = 0; i < plan->conn_count; i++)
         for (size_t j = 0; j < plan->conns[i].shape_count; j++)
             if (plan->conns[i].shapes[j].indices)
                 setup->index_count += plan->conns[i].shapes[j].counts[0];
-    WEIR_TRY(PASS(setup, rkey(setup), false, rkey));
+    WEIR_TRY(PASS(setup, create_gpu_area(setup), false, rkey));
     answer(setup);
     WEIR_TRY(PASS(setup, WEIR_OK, true, answer));
     WEIR_TRY(PASS(setup, decide(setup), false, placement));
-    return weir_setup_agree(plan->child.comm, describe(setup));
+    return weir_comm_agree(plan->child.comm, describe(setup));
 }
 
 weir_status_t weir_plan_place(weir_plan_t *plan)

@@ -8,8 +8,10 @@
 #ifndef WEIR_PLAN_PLAN_H
 #define WEIR_PLAN_PLAN_H
 
-#include "comm/child.h"
 #include "mem/alloc.h"
+#include "p2p/internal.h"
+#include "proxy/chan.h"
+#include "proxy/stream_wait.h"
 
 #include <weir/detail/layout.h>
 
@@ -33,10 +35,14 @@ typedef struct {
     bool slots_on_gpu, flags_on_gpu, same_gpu, uses_ll;
     uint64_t slots, flags; /* offsets in those areas */
     weir_region_key_t host;
-    int network_tag;
+    weir_chan_address_t address; /* between nodes */
 } weir_placement_t;
 
-typedef struct weir_relay weir_relay_t;
+/* Neighbouring chunks that cross the network as one. */
+typedef struct {
+    unsigned first_chunk, chunks;
+    uint64_t offset, bytes; /* in a slot */
+} weir_chunk_range_t;
 
 typedef struct {
     bool sends;
@@ -49,15 +55,18 @@ typedef struct {
     unsigned first_chunk, chunks;
     weir_placement_t placement;
     weir_host_area_t peers_host;
-    weir_gpu_area_t peers_gpu;
-    weir_relay_t *relay;
+    weir_import_t peers_gpu;
+    /* Between nodes. */
+    weir_chan_t *chan;
+    weir_plan_chunk_flags_t *flags;
+    weir_chunk_range_t *ranges;
+    unsigned range_count;
 } weir_plan_conn_t;
 
 /* The start of the host area. */
 typedef struct {
-    _Alignas(64) uint64_t aborted;
-    uint64_t heartbeat;
-    _Alignas(64) uint64_t gate;
+    _Alignas(64) uint64_t heartbeat;
+    _Alignas(64) uint64_t stream_wait;
 } weir_plan_page_t;
 
 enum { WEIR_PLAN_START = 1, WEIR_PLAN_WAIT = 2, WEIR_PLAN_RUN = 3 };
@@ -73,10 +82,12 @@ struct weir_plan {
     weir_gpu_t *gpu; /* whose kernels move the pieces; NULL if the CPU does */
     weir_queue_t queue;
     unsigned most_blocks;
-    bool spins, is_gated, has_relays;
+    bool spins, waits_in_stream, spans_nodes;
     bool may_overlap; /* so in one kernel, a block could overwrite what another has yet to send */
     weir_host_area_t host;
     weir_gpu_area_t device;
+    weir_spin_words_t spin;
+    weir_stream_wait_t stream_wait;
     weir_plan_conn_t *conns; /* the sending ones first */
     size_t conn_count;
     weir_plan_chunk_t *chunks; /* likewise */
@@ -87,7 +98,7 @@ struct weir_plan {
     /* Guarded by the engine's lock. */
     weir_progress_cb_t cb;
     bool is_started, is_exported, wants_busy_poll, has_used_cuda_stream;
-    uint64_t rounds_wanted, gates_wanted, gates_opened;
+    uint64_t rounds_wanted, waits_enqueued, waits_released;
 };
 
 static inline weir_plan_page_t *weir_plan_page(const weir_plan_t *plan)
@@ -136,27 +147,26 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
 weir_status_t weir_plan_match(const char *function, const weir_plan_t *plan);
 weir_status_t weir_plan_place(weir_plan_t *plan);
 
-/* relay.c: these want the lock --------------------------------------------------------------- */
+/* network.c: without the lock ---------------------------------------------------------------- */
 
-weir_status_t weir_relay_take_tag(int *tag);
-weir_status_t weir_relay_create(weir_plan_t *plan, weir_plan_conn_t *conn);
-bool weir_relay_advance(weir_relay_t *relay);
-uint64_t weir_relay_rounds(const weir_relay_t *relay);
+/* Opens the slot channel of a connection between nodes, once the host area exists. A receiver sets
+ * the address in its placement, and a sender uses it. */
+weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn);
 
-/* Cancels the receives that wait for later rounds, and gives up on sends. Returns false if the MPI
- * may still use the slots. */
-bool weir_relay_stop(weir_relay_t *relay);
-bool weir_relay_is_sending(const weir_relay_t *relay);
-void weir_relay_destroy(weir_plan_conn_t *conn);
+/* Returns whether the network has let go of the host area. */
+bool weir_plan_close_channels(weir_plan_t *plan);
 
-/* tend.c: these want the lock ---------------------------------------------------------------- */
+/* progress.c: these want the lock ------------------------------------------------------------- */
 
 extern const weir_child_ops_t weir_plan_ops;
 
 /* The CPU's part: relays and the gate. */
 bool weir_plan_progress(weir_progress_cb_t *cb);
 
+/* The predicate of its stream wait. */
+bool weir_plan_can_finish(weir_stream_wait_t *stream_wait);
+
 /* A round has been enqueued. */
-void weir_plan_expect_round(weir_plan_t *plan, bool uses_gate);
+void weir_plan_expect_round(weir_plan_t *plan);
 
 #endif

@@ -21,41 +21,36 @@ static bool has_arrived(const weir_plan_t *plan, const weir_plan_conn_t *conn)
     return true;
 }
 
-static bool tend_gate(weir_plan_t *plan)
+bool weir_plan_can_finish(weir_stream_wait_t *stream_wait)
 {
-    uint64_t *gate = &weir_plan_page(plan)->gate;
-    if (weir_load(gate))
-        return false;
+    weir_plan_t *plan = weir_container_of(stream_wait, weir_plan_t, stream_wait);
     const weir_plan_conn_t *late = plan->conns;
     while (late < plan->conns + plan->conn_count && has_arrived(plan, late))
         late++;
-    const bool waits = late < plan->conns + plan->conn_count &&
-                       weir_comm_is_open(plan->child.comm) &&
-                       !weir_internal_stream_is_stuck(plan->gpu);
-    if (waits != plan->child.is_waiting || (waits && late->first_chunk != plan->child.detail))
-        weir_child_set_waiting(&plan->child, waits, waits ? late->first_chunk : 0);
-    if (waits)
-        return false;
-    weir_store(gate, 1);
-    plan->gates_opened++;
-    return true;
+    if (late == plan->conns + plan->conn_count || !weir_comm_is_open(plan->child.comm))
+        return true;
+    if (!plan->child.is_waiting || late->first_chunk != plan->child.detail)
+        weir_child_set_waiting(&plan->child, true, late->first_chunk);
+    return false;
 }
 
-static uint64_t rounds_relayed(const weir_plan_t *plan)
+/* The rounds that all the channels have passed on. */
+static uint64_t rounds_passed(const weir_plan_t *plan)
 {
     uint64_t rounds = UINT64_MAX;
-    for (size_t i = 0; plan->has_relays && i < plan->conn_count; i++)
-        if (plan->conns[i].relay)
-            rounds = weir_min(rounds, weir_relay_rounds(plan->conns[i].relay));
+    for (size_t i = 0; i < plan->conn_count; i++)
+        if (plan->conns[i].chan)
+            rounds = weir_min(rounds,
+                              weir_chan_passed(plan->conns[i].chan) / plan->conns[i].range_count);
     return rounds;
 }
 
 static void update_busy_poll(weir_plan_t *plan)
 {
-    bool relays = plan->has_relays && weir_comm_is_open(plan->child.comm) &&
-                  (plan->is_exported || rounds_relayed(plan) < plan->rounds_wanted);
+    bool has_data = plan->spans_nodes && weir_comm_is_open(plan->child.comm) &&
+                    (plan->is_exported || rounds_passed(plan) < plan->rounds_wanted);
     weir_progress_set_busy_poll(&plan->wants_busy_poll,
-                                relays || plan->gates_opened < plan->gates_wanted);
+                                has_data || plan->waits_released < plan->waits_enqueued);
 }
 
 bool weir_plan_progress(weir_progress_cb_t *cb)
@@ -63,38 +58,41 @@ bool weir_plan_progress(weir_progress_cb_t *cb)
     weir_plan_t *plan = weir_container_of(cb, weir_plan_t, cb);
     bool moved = false;
     for (size_t i = 0; i < plan->conn_count; i++)
-        if (plan->conns[i].relay)
-            moved |= weir_relay_advance(plan->conns[i].relay);
-    if (plan->is_gated)
-        moved |= tend_gate(plan);
+        if (plan->conns[i].chan)
+            moved |= weir_chan_progress(plan->conns[i].chan);
+    if (plan->waits_in_stream && weir_stream_wait_progress(&plan->stream_wait)) {
+        weir_child_set_waiting(&plan->child, false, 0);
+        plan->waits_released++;
+        moved = true;
+    }
     update_busy_poll(plan);
     return moved;
 }
 
 /* Graphs may have made rounds that were never counted. */
-void weir_plan_expect_round(weir_plan_t *plan, bool uses_gate)
+void weir_plan_expect_round(weir_plan_t *plan)
 {
-    if (plan->has_relays)
-        plan->rounds_wanted = weir_max(plan->rounds_wanted, rounds_relayed(plan)) + 1;
-    if (uses_gate)
-        plan->gates_wanted = weir_max(plan->gates_wanted, plan->gates_opened) + 1;
+    if (plan->spans_nodes)
+        plan->rounds_wanted = weir_max(plan->rounds_wanted, rounds_passed(plan)) + 1;
+    if (plan->waits_in_stream)
+        plan->waits_enqueued = weir_max(plan->waits_enqueued, plan->waits_released) + 1;
     update_busy_poll(plan);
 }
 
 static void abort_plan(weir_comm_child_t *child)
 {
     weir_plan_t *plan = weir_container_of(child, weir_plan_t, child);
-    weir_store(&weir_plan_page(plan)->aborted, 1);
+
     for (size_t i = 0; i < plan->conn_count; i++)
-        if (plan->conns[i].relay)
-            weir_relay_stop(plan->conns[i].relay);
+        if (plan->conns[i].chan)
+            weir_chan_stop(plan->conns[i].chan);
 }
 
 static bool is_sending(weir_comm_child_t *child)
 {
     const weir_plan_t *plan = weir_container_of(child, weir_plan_t, child);
     for (size_t i = 0; i < plan->conn_count; i++)
-        if (plan->conns[i].relay && weir_relay_is_sending(plan->conns[i].relay))
+        if (plan->conns[i].chan && weir_chan_is_sending(plan->conns[i].chan))
             return true;
     return false;
 }

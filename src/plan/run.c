@@ -1,14 +1,17 @@
 /* Starting and awaiting a plan, for each mover and each kind of stream. */
+#include "base/arguments.h"
 #include "base/sizes.h"
 #include "gpu/kernel/block.h"
 #include "gpu/module.h"
 #include "gpu/occupancy.h"
-#include "mem/classify.h"
+#include "plan/launch.h"
 #include "plan/plan.h"
 #include "profile/profile.h"
-#include "rma/launch.h"
 
 #include <weir/detail/chunks.h>
+
+static weir_function_t functions[] = {{.name = "weir_run_plan"}};
+WEIR_MODULE(functions)
 
 /* By the CPU --------------------------------------------------------------------------------- */
 
@@ -17,18 +20,13 @@ typedef struct {
     const weir_plan_chunk_t *chunk;
 } awaited_t;
 
-static bool is_aborted(const weir_plan_t *plan)
-{
-    return weir_load(&weir_plan_page(plan)->aborted);
-}
-
 static bool is_ready(void *arg)
 {
     const awaited_t *awaited = arg;
     const weir_plan_chunk_t *chunk = awaited->chunk;
     return weir_plan_chunk_allows(weir_plan_chunk_flags(chunk), chunk->sends,
                                   weir_load(weir_plan_chunk_count(chunk))) ||
-           is_aborted(awaited->plan);
+           weir_comm_is_aborted(awaited->plan->child.comm);
 }
 
 static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
@@ -36,7 +34,7 @@ static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
     for (const weir_plan_chunk_t *chunk = plan->chunks + first; count; count--, chunk++) {
         while (!weir_plan_chunk_try(chunk, (weir_crew_t){0, 1},
                                     weir_load(weir_plan_chunk_count(chunk)), 0)) {
-            if (is_aborted(plan))
+            if (weir_comm_is_aborted(plan->child.comm))
                 return;
             weir_progress_lock();
             weir_child_set_waiting(&plan->child, true, (uint32_t)(chunk - plan->chunks));
@@ -45,7 +43,7 @@ static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
             weir_progress_unlock();
         }
     }
-    if (!plan->has_relays)
+    if (!plan->spans_nodes)
         return;
     weir_progress_lock();
     weir_plan_progress(&plan->cb);
@@ -54,25 +52,19 @@ static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
 
 /* By kernels --------------------------------------------------------------------------------- */
 
-static uint64_t page_address(const weir_plan_t *plan, size_t offset)
-{
-    return plan->host.address + offset;
-}
-
 static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue_t *queue)
 {
     const bool starts = phases & WEIR_PLAN_START;
     weir_plan_launch_t parameters = {
-        .wait_ctx =
-            weir_gpu_wait_ctx(plan->gpu, page_address(plan, offsetof(weir_plan_page_t, aborted))),
+        .wait_ctx = weir_gpu_wait_ctx(plan->gpu, plan->spin),
         .chunks = plan->device.address,
-        .gate = starts && plan->is_gated ? page_address(plan, offsetof(weir_plan_page_t, gate)) : 0,
+        .stream_wait = starts && plan->waits_in_stream ? plan->stream_wait.address : 0,
         .firsts = {0, plan->sends},
         .counts = {starts ? plan->sends : 0, phases & WEIR_PLAN_WAIT ? plan->receives : 0}};
     uint64_t chunks = weir_max(parameters.counts[0], parameters.counts[1]);
-    if (!chunks && !parameters.gate)
+    if (!chunks && !parameters.stream_wait)
         return WEIR_OK;
-    weir_kernel_t kernel = {WEIR_KERNEL_PLAN,   (unsigned)weir_clamp(chunks, 1, plan->most_blocks),
+    weir_kernel_t kernel = {functions,          (unsigned)weir_clamp(chunks, 1, plan->most_blocks),
                             WEIR_BLOCK_THREADS, &parameters,
                             sizeof parameters,  WEIR_GRID_PLAIN};
     return weir_occupancy_launch(plan->gpu, queue, &kernel, kernel.blocks);
@@ -80,13 +72,12 @@ static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue
 
 static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, weir_queue_t *queue)
 {
-    if (phases == WEIR_PLAN_START || (!plan->is_gated && !plan->may_overlap))
+    if (phases == WEIR_PLAN_START || (!plan->waits_in_stream && !plan->may_overlap))
         return launch(plan, phases, queue);
     if (phases & WEIR_PLAN_START)
         WEIR_TRY(launch(plan, WEIR_PLAN_START, queue));
-    if (plan->is_gated)
-        WEIR_TRY(
-            queue->ops->wait_word(queue, page_address(plan, offsetof(weir_plan_page_t, gate)), 1));
+    if (plan->waits_in_stream)
+        WEIR_TRY(weir_stream_wait_enqueue(&plan->stream_wait, queue));
     return launch(plan, WEIR_PLAN_WAIT, queue);
 }
 
@@ -130,7 +121,7 @@ static weir_status_t admit(const char *function, weir_plan_t *plan, unsigned pha
     plan->is_started = phases == WEIR_PLAN_START && !plan->is_exported;
     plan->has_used_cuda_stream |= stream && stream->gpu;
     if (starts && !is_capturing)
-        weir_plan_expect_round(plan, plan->is_gated);
+        weir_plan_expect_round(plan);
     return WEIR_OK;
 }
 
@@ -176,7 +167,7 @@ static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phase
                          "%s: stream belongs to another CUDA context than the plan's buffers",
                          function);
     bool is_capturing = false;
-    if (stream && stream->gpu && (plan->has_relays || plan->is_gated))
+    if (stream && stream->gpu && (plan->spans_nodes || plan->waits_in_stream))
         WEIR_TRY(stream->queue.ops->is_capturing(&stream->queue, &is_capturing));
     weir_progress_lock();
     weir_status_t status = admit(function, plan, phases, stream, is_capturing);
@@ -185,7 +176,8 @@ static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phase
     WEIR_TRY(weir_child_check(&plan->child, enqueue(plan, phases, stream, is_capturing)));
     if (began)
         count_in_profile(function, plan, phases, began);
-    return !stream && is_aborted(plan) ? weir_child_failure(&plan->child) : WEIR_OK;
+    return !stream && weir_comm_is_aborted(plan->child.comm) ? weir_child_failure(&plan->child)
+                                                             : WEIR_OK;
 }
 
 weir_status_t weir_plan_start(weir_plan_t *plan, weir_stream_t *stream)
@@ -210,9 +202,7 @@ weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t
     if (!plan->gpu && plan->sends + plan->receives)
         return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: the plan has no buffer in GPU memory",
                          function);
-    *device = (weir_device_plan_t){plan->device.address,
-                                   page_address(plan, offsetof(weir_plan_page_t, aborted)),
-                                   plan->sends, plan->receives};
+    *device = (weir_device_plan_t){plan->device.address, plan->spin, plan->sends, plan->receives};
     weir_progress_lock();
     plan->is_exported = true;
     plan->is_started = false;

@@ -1,4 +1,5 @@
 /* From a transfer, as the caller describes it, to the buffer's side of its pieces. */
+#include "base/arguments.h"
 #include "base/sizes.h"
 #include "mem/classify.h"
 #include "plan/plan.h"

@@ -1,6 +1,7 @@
 /* Gathers the ranks' counts when the job ends. */
 #include "base/log.h"
 #include "base/settings.h"
+#include "bootstrap/bootstrap.h"
 #include "profile/profile.h"
 #include "profile/records.h"
 #include "profile/signals.h"
@@ -73,7 +74,7 @@ void weir_profile_report_failure(void)
 /* Whether the root has room for them all. */
 static bool all_go_on(int root, bool has_room)
 {
-    PMPI_Bcast(&has_room, 1, MPI_C_BOOL, root, MPI_COMM_WORLD);
+    weir_bootstrap_broadcast(MPI_COMM_WORLD, &has_room, sizeof has_room, root);
     return has_room;
 }
 
@@ -107,21 +108,17 @@ static weir_records_t gather(const weir_records_t *own, int root)
 }
 
 /* Every rank takes part, as some may lack the settings that the others have. */
-static int report_at_finalize(MPI_Comm self, int key, void *value, void *extra)
+static void report_at_finalize(void)
 {
-    (void)self;
-    (void)key;
-    (void)value;
-    (void)extra;
     if (!covers_world) {
         weir_profile_report_failure();
-        return MPI_SUCCESS;
+        return;
     }
     has_reported = true;
     int root = is_wanted() ? own_rank : ranks;
     PMPI_Allreduce(MPI_IN_PLACE, &root, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     if (root == ranks)
-        return MPI_SUCCESS;
+        return;
     weir_records_t own = weir_tally_copy();
     weir_records_t all = gather(&own, root);
     free(own.at);
@@ -129,19 +126,15 @@ static int report_at_finalize(MPI_Comm self, int key, void *value, void *extra)
         publish(all, true);
     else
         free(all.at);
-    return MPI_SUCCESS;
 }
 
-/* MPI_Finalize deletes the attributes of MPI_COMM_SELF, the newest first. */
 static void start(void)
 {
-    int key = MPI_KEYVAL_INVALID;
-    PMPI_Comm_rank(MPI_COMM_WORLD, &own_rank);
-    PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    static void (*const hook)(void) = report_at_finalize;
+    own_rank = weir_bootstrap_rank(MPI_COMM_WORLD);
+    ranks = weir_bootstrap_size(MPI_COMM_WORLD);
     own_process = getpid();
-    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, report_at_finalize, &key, NULL);
-    PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
-    PMPI_Comm_free_keyval(&key);
+    weir_bootstrap_at_finalize(&hook);
     if (!is_wanted())
         return;
     weir_tally_begin(own_rank, ranks);

@@ -1,30 +1,23 @@
 #include "progress/progress.h"
 
-#include "base/thread.h"
-#include "gpu/op_slot.h"
+#include "base/lock.h"
 
 #include <semaphore.h>
-
-enum { QUIET_TICKS = 50, POLLS_A_REST = 4, RESTS_A_SIDE_CALL = 32, YIELDS_A_SIDE_CALL = 4 };
-#define TICK WEIR_MILLISECOND
-#define DORMANT_TICK (250 * WEIR_MILLISECOND) /* other nodes cannot wake the thread */
-#define WATCHDOG_PERIOD (200 * WEIR_MILLISECOND)
-#define POLL_AFTER_MOVING (100 * WEIR_MICROSECOND)
 
 typedef enum { THREAD_POLLING, THREAD_NAPPING, THREAD_DORMANT } thread_state_t;
 
 static struct {
-    _Alignas(128) atomic_bool locked;
-    atomic_uint contenders;
+    _Alignas(128) weir_lock_t lock;
     weir_progress_hooks_t hooks;
-    void (*side_call)(void);
+    void (*idle_hook)(void);
     weir_link_t groups, callbacks, passive, cuda_work;
     weir_error_t failure;
     long pending, busy_polls, comms;
     atomic_long captures;
     unsigned waiters;
     bool running, has_cuda_thread, cuda_work_signalled;
-    bool was_called; /* since the thread's last turn */
+    bool is_polling_net; /* some thread is, without the lock */
+    bool was_called;     /* since the thread's last turn */
     thread_state_t state;
     pthread_t progress_thread, cuda_thread;
     sem_t cuda_work_posted, has_started;
@@ -32,38 +25,10 @@ static struct {
 
 /* The lock ----------------------------------------------------------------------------------- */
 
-static bool try_lock(void)
-{
-    return !atomic_load_explicit(&progress.locked, memory_order_relaxed) &&
-           !atomic_exchange_explicit(&progress.locked, true, memory_order_acquire);
-}
-
-static void release(void)
-{
-    atomic_store_explicit(&progress.locked, false, memory_order_release);
-}
-
-__attribute__((noinline)) static void contend(void)
-{
-    progress.contenders++;
-    for (weir_backoff_t backoff = {0}; !try_lock();)
-        weir_backoff(&backoff);
-    progress.contenders--;
-}
-
 void weir_progress_lock(void)
 {
-    if (!try_lock())
-        contend();
+    weir_lock(&progress.lock);
     progress.was_called = true;
-}
-
-/* For polling loops, which would otherwise take the lock back before any caller got it. */
-static void lock_after_callers(void)
-{
-    for (weir_backoff_t backoff = {0};
-         atomic_load_explicit(&progress.contenders, memory_order_relaxed) || !try_lock();)
-        weir_backoff(&backoff);
 }
 
 static bool must_busy_poll(void)
@@ -86,7 +51,7 @@ void weir_progress_unlock(void)
                 (must_busy_poll() || (progress.state == THREAD_DORMANT && is_busy()));
     if (wake)
         progress.state = THREAD_POLLING;
-    release();
+    weir_unlock(&progress.lock);
     if (wake)
         weir_process_wake(weir_own_process());
 }
@@ -173,12 +138,39 @@ static bool poll_callbacks(weir_link_t *callbacks)
     return moved;
 }
 
-bool weir_progress_poll(void)
+/* Looking for a second message costs the first a round of the transport's progress, so that is
+ * done only when they come poll after poll. */
+static bool poll_net(weir_peer_group_t *group, bool is_waiter)
 {
     bool moved = false;
-    weir_list_for_each (link, &progress.groups)
-        weir_progress_check(weir_peer_group_poll(weir_container_of(link, weir_peer_group_t, link),
-                                                 progress.hooks.deliver, &moved));
+    weir_status_t status = WEIR_OK;
+    int left = group->is_streaming ? WEIR_MOST_AMS_PER_POLL : 1;
+    progress.is_polling_net = true;
+    progress.waiters += is_waiter;
+    do {
+        weir_net_received_t received;
+        weir_unlock(&progress.lock);
+        status = weir_net_progress(group->net, &received, &moved);
+        weir_lock_after_others(&progress.lock);
+        weir_progress_check(status);
+        group->is_streaming = received.data;
+        if (received.data)
+            weir_am_dispatch(&group->peers[received.rank], received.data, received.bytes);
+    } while (group->is_streaming && status == WEIR_OK && --left);
+    progress.waiters -= is_waiter;
+    progress.is_polling_net = false;
+    return moved;
+}
+
+static inline bool poll_all(bool is_waiter)
+{
+    bool moved = false;
+    weir_list_for_each (link, &progress.groups) {
+        weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
+        moved |= weir_peer_group_poll(group);
+        if (group->net && !progress.is_polling_net)
+            moved |= poll_net(group, is_waiter);
+    }
     if (!weir_list_is_empty(&progress.callbacks))
         moved |= poll_callbacks(&progress.callbacks);
     if (!weir_list_is_empty(&progress.passive))
@@ -190,6 +182,11 @@ bool weir_progress_poll(void)
     return moved;
 }
 
+bool weir_progress_poll(void)
+{
+    return poll_all(false);
+}
+
 void weir_progress_do_cuda_work(void)
 {
     for (weir_link_t *link; (link = weir_list_pop(&progress.cuda_work));) {
@@ -199,34 +196,35 @@ void weir_progress_do_cuda_work(void)
 }
 
 static inline void poll_until(bool (*is_over)(void *arg), void *arg, void (*run_cuda_work)(void),
-                              void (*side_call)(void))
+                              void (*idle_hook)(void))
 {
     weir_backoff_t backoff = {0};
     for (unsigned polls = 1, rests = 0; !is_over(arg); polls++) {
-        if (weir_progress_poll())
+        if (poll_all(true))
             backoff = (weir_backoff_t){0};
         run_cuda_work();
         if (is_over(arg))
             return;
         /* Resting and taking the lock back cost several polls, and would delay an arrival. */
-        if (polls % POLLS_A_REST && backoff.polls && !backoff.idle_since &&
-            !atomic_load_explicit(&progress.contenders, memory_order_relaxed))
+        if (polls % WEIR_POLLS_PER_UNLOCK && backoff.polls && !backoff.idle_since &&
+            !weir_lock_is_wanted(&progress.lock))
             continue;
         /* Counted only here: while a chore blocks this thread, the progress thread must poll. */
         progress.waiters++;
-        release();
-        if (side_call &&
-            ++rests % (backoff.idle_since ? YIELDS_A_SIDE_CALL : RESTS_A_SIDE_CALL) == 0)
-            side_call();
+        weir_unlock(&progress.lock);
+        if (idle_hook &&
+            ++rests % (backoff.idle_since ? WEIR_YIELDS_PER_IDLE_HOOK : WEIR_SPINS_PER_IDLE_HOOK) ==
+                0)
+            idle_hook();
         weir_backoff(&backoff);
-        lock_after_callers();
+        weir_lock_after_others(&progress.lock);
         progress.waiters--;
     }
 }
 
 void weir_progress_wait(bool (*is_over)(void *arg), void *arg)
 {
-    poll_until(is_over, arg, weir_progress_do_cuda_work, progress.side_call);
+    poll_until(is_over, arg, weir_progress_do_cuda_work, progress.idle_hook);
 }
 
 void weir_progress_rest_thread(void)
@@ -236,7 +234,7 @@ void weir_progress_rest_thread(void)
 
 void weir_progress_call_while_waiting(void (*fn)(void))
 {
-    progress.side_call = fn;
+    progress.idle_hook = fn;
 }
 
 /* Threads ------------------------------------------------------------------------------------ */
@@ -280,7 +278,7 @@ void weir_progress_note_programs_thread(void)
 
 void weir_progress_wait_without_cuda(bool (*is_over)(void *arg), void *arg)
 {
-    poll_until(is_over, arg, signal_cuda_thread, is_programs_thread ? progress.side_call : NULL);
+    poll_until(is_over, arg, signal_cuda_thread, is_programs_thread ? progress.idle_hook : NULL);
 }
 
 typedef struct {
@@ -292,11 +290,8 @@ typedef struct {
 static bool poll_own_node(void)
 {
     bool moved = false;
-    weir_list_for_each (link, &progress.groups) {
-        const weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
-        for (int i = 0; i < group->local_count; i++)
-            moved |= weir_peer_poll(group->locals[i], progress.hooks.deliver);
-    }
+    weir_list_for_each (link, &progress.groups)
+        moved |= weir_peer_group_poll(weir_container_of(link, weir_peer_group_t, link));
     return moved;
 }
 
@@ -315,19 +310,19 @@ static thread_state_t poll_once(pace_t *pace)
         return THREAD_POLLING;
     pace->backoff = (weir_backoff_t){0};
     if (!is_busy())
-        return ++pace->quiet_ticks > QUIET_TICKS ? THREAD_DORMANT : THREAD_NAPPING;
+        return ++pace->quiet_ticks > WEIR_QUIET_TICKS ? THREAD_DORMANT : THREAD_NAPPING;
     pace->quiet_ticks = 0;
     /* A caller that is busy with small messages takes them itself, and would fight for the lock. */
     const bool is_in_the_way = progress.was_called && weir_list_is_empty(&progress.callbacks);
     progress.was_called = false;
-    return !is_in_the_way && weir_now() - pace->moved_at < POLL_AFTER_MOVING ? THREAD_POLLING
-                                                                             : THREAD_NAPPING;
+    return !is_in_the_way && weir_now() - pace->moved_at < WEIR_POLL_AFTER_MOVING ? THREAD_POLLING
+                                                                                  : THREAD_NAPPING;
 }
 
 static void run_watchdog(uint64_t *checked_at)
 {
     const uint64_t now = weir_now();
-    if (now - *checked_at < WATCHDOG_PERIOD)
+    if (now - *checked_at < WEIR_WATCHDOG_PERIOD)
         return;
     *checked_at = now;
     progress.hooks.watchdog();
@@ -342,15 +337,15 @@ static void *run_progress(void *unused)
     sem_post(&progress.has_started);
     for (pace_t pace = {0};;) {
         unsigned wakes = wakeup->wakes;
-        lock_after_callers();
+        weir_lock_after_others(&progress.lock);
         if (!progress.running)
             break;
         run_watchdog(&checked_at);
         thread_state_t state = progress.state = poll_once(&pace);
-        release();
+        weir_unlock(&progress.lock);
         uint64_t sleep = state == THREAD_POLLING   ? weir_backoff_step(&pace.backoff)
-                         : state == THREAD_NAPPING ? TICK
-                                                   : DORMANT_TICK;
+                         : state == THREAD_NAPPING ? WEIR_TICK
+                                                   : WEIR_DORMANT_TICK;
         if (sleep) {
             wakeup->asleep = 1;
             weir_futex_wait(&wakeup->wakes, wakes, sleep);
@@ -358,7 +353,7 @@ static void *run_progress(void *unused)
         }
     }
     progress.state = THREAD_POLLING; /* so that nobody wakes it */
-    release();
+    weir_unlock(&progress.lock);
     weir_process_end_life(weir_own_process());
     return NULL;
 }
@@ -374,7 +369,7 @@ weir_status_t weir_progress_start(const weir_progress_hooks_t *hooks)
     progress.running = status == WEIR_OK;
     while (progress.running && sem_wait(&progress.has_started) != 0)
         continue; /* a signal came between */
-    release();
+    weir_unlock(&progress.lock);
     return status;
 }
 
@@ -392,6 +387,10 @@ bool weir_progress_stop(void)
     bool all_live = true;
     weir_progress_lock();
     weir_progress_wait(groups_are_drained, NULL);
+    for (weir_backoff_t backoff = {0}; progress.is_polling_net; weir_lock(&progress.lock)) {
+        weir_unlock(&progress.lock);
+        weir_backoff(&backoff);
+    }
     for (weir_link_t *link; (link = weir_list_pop(&progress.groups));) {
         weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
         all_live &= !group->has_lost_rank;
@@ -401,7 +400,7 @@ bool weir_progress_stop(void)
         continue;
     progress.running = false;
     bool has_cuda_thread = progress.has_cuda_thread;
-    release();
+    weir_unlock(&progress.lock);
 
     weir_process_wake(weir_own_process());
     pthread_join(progress.progress_thread, NULL);

@@ -28,7 +28,7 @@ typedef struct weir_cuda_work {
 } weir_cuda_work_t;
 
 typedef struct {
-    weir_handler_t deliver;
+
     /* Nothing can be relied on any more. This thread's error text says why. */
     void (*fail)(weir_status_t status);
     /* A few times a second, whatever the other threads do. */
@@ -69,7 +69,7 @@ void weir_progress_set_busy_poll(bool *counted, bool wants_busy_poll);
  * exists. Weir cannot see a replay coming. */
 weir_status_t weir_progress_stay_up_for_capture(weir_queue_t *queue);
 
-/* One round of progress. Returns whether data moved. */
+/* One round of progress. Returns whether data moved. Drops the lock while it polls a network. */
 bool weir_progress_poll(void);
 
 /* These two drop the lock at times. */

@@ -1,133 +1,334 @@
-/* Each chunk is one MPI message, and as many are in flight as the order has lanes. */
-#include "proxy/op.h"
+#include "proxy/chan.h"
 
 #include "base/sizes.h"
-#include "gpu/kernel/protocol.h"
 
 #include <stdlib.h>
 
-struct weir_network_leg {
-    weir_progress_cb_t cb; /* only for a refusal, which no request drives */
-    weir_network_plan_t plan;
-    weir_side_t ring_end; /* it drains the ring to send, and fills it to receive */
-    uint64_t chunks, issued, retired;
-    bool is_abandoned, was_cut_short;
-    MPI_Request requests[WEIR_MOST_NETWORK_SLOTS];
+enum { MOST_IN_FLIGHT = 16, LARGEST_CREDIT_BATCH = 4, BUCKETS = 1024 };
+
+enum {
+    AM_CREDIT = WEIR_AM_CHAN, /* to the sender: it may put this many chunks in all */
+    AM_STOP,                  /* to the sender of an endless channel: the rest is not wanted */
+    AM_END,                   /* to the receiver: this many have been put, and no more will be */
 };
 
-weir_status_t weir_network_leg_create(const weir_network_plan_t *plan, weir_network_leg_t **leg)
+typedef struct {
+    uint32_t kind, unused;
+    uint64_t id, count;
+} chan_am_t;
+
+struct weir_chan {
+    weir_link_t link;
+    weir_chan_config_t config;
+    weir_net_t *net;
+    uint64_t id; /* the receiver's choice */
+    bool sends, is_stopped;
+    weir_net_region_t region; /* registered until the channel is idle */
+    uint64_t credit, passed;
+    weir_progress_cb_t cb; /* once it has no owner */
+
+    /* The receiver's. */
+    uint64_t filled; /* the sender signals it */
+    weir_net_region_t filled_region;
+    uint64_t expected; /* chunks that have a slot; credit follows in batches */
+    uint64_t last;     /* the count at which the sender has ended */
+
+    /* The sender's. */
+    weir_net_remote_t remote, remote_filled;
+    uint64_t issued;
+    bool is_unwanted, has_told_end;
+    weir_net_op_t puts[];
+};
+
+static weir_link_t buckets[BUCKETS];
+
+static void tell(weir_peer_t *peer, uint32_t kind, uint64_t id, uint64_t count)
 {
-    *leg = calloc(1, sizeof **leg);
-    if (!*leg)
-        return weir_fail_memory("a transfer");
-    (*leg)->plan = *plan;
-    (*leg)->ring_end = (weir_side_t){.owner_segment = (uintptr_t)weir_own_process()->segment,
-                                     .sends = !plan->sends};
-    (*leg)->chunks = weir_max(weir_divide_up(plan->desc.bytes, weir_chunk_size(&plan->desc)), 1);
-    return WEIR_OK;
+    const chan_am_t am = {kind, 0, id, count};
+    weir_progress_check(weir_peer_send(
+        peer,
+        &(weir_am_t){.head = &am, .head_bytes = sizeof am, .must_arrive = kind != AM_CREDIT}));
 }
 
-static bool issue_chunk(weir_network_leg_t *leg)
-{
-    const weir_network_plan_t *plan = &leg->plan;
-    const weir_xfer_desc_t *desc = &plan->desc;
-    unsigned slot = (unsigned)(leg->issued % desc->slots);
-    uint64_t round = leg->issued / desc->slots;
-    if (leg->issued == leg->chunks || leg->issued - leg->retired == desc->slots)
-        return false;
-    if (plan->uses_ring && !leg->is_abandoned &&
-        !weir_ring_allows(&leg->ring_end, desc, round, weir_ring_poll(&leg->ring_end, desc, slot)))
-        return false;
+/* The receiver ------------------------------------------------------------------------------- */
 
-    int bytes = plan->sends && leg->is_abandoned ? 0 : (int)weir_chunk_bytes(desc, slot, round);
-    void *data = !bytes            ? NULL
-                 : plan->uses_ring ? weir_ring_slot(&leg->ring_end, desc, slot)
-                                   : (char *)plan->buffer + weir_chunk_offset(desc, slot, round);
-    MPI_Comm mpi = plan->peer->group->bulk;
-    MPI_Request *request = &leg->requests[slot];
-    int result = plan->sends
-                     ? PMPI_Isend(data, bytes, MPI_BYTE, plan->peer->rank, plan->tag, mpi, request)
-                     : PMPI_Irecv(data, bytes, MPI_BYTE, plan->peer->rank, plan->tag, mpi, request);
-    weir_progress_check(weir_check_mpi(plan->sends ? "MPI_Isend" : "MPI_Irecv", result));
-    leg->issued += result == MPI_SUCCESS;
-    return result == MPI_SUCCESS;
-}
-
-static bool retire_chunk(weir_network_leg_t *leg)
+static bool expect_chunks(weir_chan_t *chan)
 {
-    const weir_xfer_desc_t *desc = &leg->plan.desc;
-    unsigned slot = (unsigned)(leg->retired % desc->slots);
-    uint64_t round = leg->retired / desc->slots;
-    if (leg->retired == leg->issued)
-        return false;
-    MPI_Status status;
-    int done = 0;
-    int result = PMPI_Test(&leg->requests[slot], &done, &status);
-    weir_progress_check(weir_check_mpi("MPI_Test", result));
-    leg->was_cut_short |= result != MPI_SUCCESS;
-    if (!done)
-        return false;
-    if (!leg->plan.sends) {
-        int bytes = 0;
-        PMPI_Get_count(&status, MPI_BYTE, &bytes);
-        leg->was_cut_short |= (uint64_t)bytes != weir_chunk_bytes(desc, slot, round);
+    const weir_chan_config_t *config = &chan->config;
+    const uint64_t before = chan->expected;
+    while (chan->expected < weir_min(chan->last, chan->passed + MOST_IN_FLIGHT) &&
+           config->ops->is_ready(config->owner, chan->expected)) {
+        const weir_chan_chunk_t chunk = config->ops->locate(config->owner, chan->expected);
+        const weir_status_t status = weir_net_expect(
+            chan->net, &(weir_net_expected_t){config->peer->rank, &chan->region, chunk.offset,
+                                              chunk.bytes, &chan->filled, chan->expected + 1});
+        weir_progress_check(status);
+        if (status != WEIR_OK)
+            break;
+        chan->expected++;
     }
-    if (leg->plan.uses_ring && !leg->is_abandoned && !leg->was_cut_short)
-        weir_ring_pass(&leg->ring_end, desc, slot, round);
-    leg->retired++;
+    return chan->expected != before;
+}
+
+/* Credit waits for a batch, unless the sender has none left or this is the last. */
+static void give_credit(weir_chan_t *chan)
+{
+    const uint64_t owed = chan->expected - chan->credit;
+    const uint64_t batch = weir_clamp(chan->config.slots / 4, 1, LARGEST_CREDIT_BATCH);
+    if (!owed || (owed < batch && chan->credit != chan->passed && chan->expected != chan->last))
+        return;
+    chan->credit = chan->expected;
+    tell(chan->config.peer, AM_CREDIT, chan->id, chan->credit);
+}
+
+static bool progress_receiver(weir_chan_t *chan)
+{
+    const uint64_t filled = __atomic_load_n(&chan->filled, __ATOMIC_ACQUIRE);
+    bool moved = chan->passed < filled;
+    for (; chan->passed < filled; chan->passed++)
+        if (!chan->is_stopped)
+            chan->config.ops->pass(chan->config.owner, chan->passed);
+    if (!chan->is_stopped) {
+        moved |= expect_chunks(chan);
+        give_credit(chan);
+    } else if (chan->passed >= weir_min(chan->credit, chan->last) &&
+               weir_net_deregister(chan->net, &chan->filled_region, false)) {
+        weir_net_deregister(chan->net, &chan->region, false);
+    }
+    return moved;
+}
+
+/* The sender --------------------------------------------------------------------------------- */
+
+static bool is_next_filled(const weir_chan_t *chan)
+{
+    return chan->issued < chan->config.chunks &&
+           chan->config.ops->is_ready(chan->config.owner, chan->issued);
+}
+
+static bool put_next(weir_chan_t *chan)
+{
+    if (chan->has_told_end ||
+        chan->issued >= weir_min(chan->credit, chan->passed + MOST_IN_FLIGHT) ||
+        !is_next_filled(chan))
+        return false;
+    const weir_chan_chunk_t chunk = chan->config.ops->locate(chan->config.owner, chan->issued);
+    weir_net_op_t *put = &chan->puts[chan->issued % MOST_IN_FLIGHT];
+    *put = (weir_net_op_t){.local = chunk.bytes ? chan->region.base + chunk.offset : NULL,
+                           .region = &chan->region,
+                           .remote = &chan->remote,
+                           .offset = chunk.remote_offset,
+                           .bytes = chunk.bytes,
+                           .signal = {&chan->remote_filled, 0, chan->issued + 1, sizeof(uint64_t)},
+                           .is_expected = true};
+    const weir_status_t status = weir_net_put(chan->net, put);
+    weir_progress_check(status);
+    chan->issued += status == WEIR_OK;
+    return status == WEIR_OK;
+}
+
+static bool retire_next(weir_chan_t *chan)
+{
+    const weir_net_op_t *put = &chan->puts[chan->passed % MOST_IN_FLIGHT];
+    if (chan->passed == chan->issued || !put->is_complete)
+        return false;
+    if (put->status != WEIR_OK && !chan->is_stopped) {
+        weir_progress_check(weir_fail(put->status, "a transfer to another node has failed"));
+        return false;
+    }
+    if (!chan->is_stopped)
+        chan->config.ops->pass(chan->config.owner, chan->passed);
+    chan->passed++;
     return true;
 }
 
-bool weir_network_leg_advance(weir_network_leg_t *leg)
+/* So that whoever fills the slots does not wait for a receiver that has gone. */
+static bool discard_next(weir_chan_t *chan)
 {
-    if (leg->plan.device)
-        weir_progress_check(leg->plan.device->ops->bind_thread(leg->plan.device));
+    if (!chan->is_unwanted || chan->is_stopped || chan->passed != chan->issued ||
+        !is_next_filled(chan))
+        return false;
+    chan->config.ops->pass(chan->config.owner, chan->issued++);
+    chan->passed++;
+    return true;
+}
+
+static void tell_end(weir_chan_t *chan)
+{
+    if (!chan->has_told_end && chan->issued < chan->config.chunks)
+        tell(chan->config.peer, AM_END, chan->id, chan->issued);
+    chan->has_told_end = true;
+}
+
+static bool progress_sender(weir_chan_t *chan)
+{
     bool moved = false;
-    while (issue_chunk(leg))
+    while (put_next(chan) || retire_next(chan) || discard_next(chan))
         moved = true;
-    while (retire_chunk(leg))
-        moved = true;
+    if (chan->is_stopped && chan->passed == chan->issued)
+        weir_net_deregister(chan->net, &chan->region, false);
     return moved;
 }
 
-/* A leg that was cut short waits for word of the sender's abort. */
-bool weir_network_leg_is_finished(const weir_network_leg_t *leg)
+/* Either ------------------------------------------------------------------------------------- */
+
+bool weir_chan_is_idle(const weir_chan_t *chan)
 {
-    return leg->retired == leg->chunks && (leg->is_abandoned || !leg->was_cut_short);
+    return !chan->region.handle;
 }
 
-void weir_network_leg_abandon(weir_network_leg_t *leg)
+bool weir_chan_progress(weir_chan_t *chan)
 {
-    leg->is_abandoned = true;
+    return !weir_chan_is_idle(chan) && (chan->sends ? progress_sender : progress_receiver)(chan);
 }
 
-void weir_network_leg_destroy(weir_network_leg_t *leg)
+uint64_t weir_chan_passed(const weir_chan_t *chan)
 {
-    for (uint64_t chunk = leg->retired; chunk < leg->issued; chunk++) {
-        MPI_Request *request = &leg->requests[chunk % leg->plan.desc.slots];
-        if (!leg->plan.sends)
-            PMPI_Cancel(request);
-        PMPI_Request_free(request);
+    return chan->passed;
+}
+
+bool weir_chan_is_sending(const weir_chan_t *chan)
+{
+    return chan->sends && !chan->is_stopped &&
+           (chan->passed < chan->issued || is_next_filled(chan));
+}
+
+static void receive_am(weir_peer_t *peer, const void *message, size_t bytes)
+{
+    const chan_am_t *am = message;
+    (void)bytes;
+    weir_list_for_each (link, &buckets[am->id % BUCKETS]) {
+        weir_chan_t *chan = weir_container_of(link, weir_chan_t, link);
+        if (chan->id != am->id || chan->config.peer != peer || chan->sends == (am->kind == AM_END))
+            continue;
+        if (am->kind == AM_END) {
+            chan->last = am->count;
+        } else if (am->kind == AM_CREDIT) {
+            chan->credit = am->count;
+        } else {
+            chan->is_unwanted = true;
+            tell_end(chan);
+        }
+        return;
     }
-    weir_list_remove(&leg->cb.link);
-    free(leg);
 }
 
-static bool poll_refusal(weir_progress_cb_t *cb)
+/* Opening and closing ------------------------------------------------------------------------ */
+
+void weir_chan_prepare(void)
 {
-    weir_network_leg_t *leg = weir_container_of(cb, weir_network_leg_t, cb);
-    bool moved = weir_network_leg_advance(leg);
-    if (weir_network_leg_is_finished(leg))
-        weir_network_leg_destroy(leg);
+    weir_am_set_handler(WEIR_AM_CHAN, receive_am);
+}
+
+static void destroy(weir_chan_t *chan)
+{
+    for (uint64_t chunk = chan->passed; chunk < chan->issued; chunk++)
+        weir_net_abandon(chan->net, &chan->puts[chunk % MOST_IN_FLIGHT]);
+    weir_net_detach(chan->net, &chan->remote);
+    weir_net_detach(chan->net, &chan->remote_filled);
+    weir_net_deregister(chan->net, &chan->region, chan->credit > 0);
+    weir_net_deregister(chan->net, &chan->filled_region, chan->credit > 0);
+    weir_list_remove(&chan->link);
+    weir_list_remove(&chan->cb.link);
+    free(chan);
+}
+
+static weir_status_t register_and_attach(weir_chan_t *chan)
+{
+    WEIR_TRY(weir_net_register(chan->net, &chan->region));
+    if (!chan->sends)
+        return weir_net_register(chan->net, &chan->filled_region);
+    WEIR_TRY(weir_net_attach(chan->net, &chan->remote));
+    return weir_net_attach(chan->net, &chan->remote_filled);
+}
+
+/* `address` is NULL for a receiver. */
+static weir_status_t open_end(const weir_chan_config_t *config, const weir_chan_address_t *address,
+                              weir_chan_t **opened)
+{
+    static uint64_t last_id;
+    weir_chan_t *chan = malloc(sizeof *chan + (address ? MOST_IN_FLIGHT * sizeof *chan->puts : 0));
+    if (!chan)
+        return weir_fail_memory("a transfer");
+    *chan = (weir_chan_t){
+        .config = *config,
+        .net = config->peer->group->net,
+        .id = address ? address->id : ++last_id,
+        .sends = address != NULL,
+        .region = {.base = config->base, .bytes = config->bytes, .device = config->device},
+        .filled_region = {.base = (char *)&chan->filled, .bytes = sizeof chan->filled},
+        .last = config->chunks};
+    if (address) {
+        chan->remote = (weir_net_remote_t){.rank = config->peer->rank, .key = address->slots};
+        chan->remote_filled =
+            (weir_net_remote_t){.rank = config->peer->rank, .key = address->filled};
+    }
+    const weir_status_t status = register_and_attach(chan);
+    if (status != WEIR_OK) {
+        destroy(chan);
+        return status;
+    }
+    weir_list_append(&buckets[chan->id % BUCKETS], &chan->link);
+    *opened = chan;
+    return WEIR_OK;
+}
+
+weir_status_t weir_chan_open_receiver(const weir_chan_config_t *config, bool starts,
+                                      weir_chan_address_t *address, weir_chan_t **chan)
+{
+    WEIR_TRY(open_end(config, NULL, chan));
+    weir_chan_t *opened = *chan;
+    if (starts)
+        expect_chunks(opened);
+    opened->credit = opened->expected;
+    *address = (weir_chan_address_t){opened->id, opened->credit, opened->region.key,
+                                     opened->filled_region.key};
+    return WEIR_OK;
+}
+
+weir_status_t weir_chan_open_sender(const weir_chan_config_t *config,
+                                    const weir_chan_address_t *address, weir_chan_t **chan)
+{
+    WEIR_TRY(open_end(config, address, chan));
+    (*chan)->credit = address->credit;
+    return WEIR_OK;
+}
+
+void weir_chan_refuse(weir_peer_t *peer, const weir_chan_address_t *address)
+{
+    tell(peer, AM_END, address->id, 0);
+}
+
+void weir_chan_stop(weir_chan_t *chan)
+{
+    if (chan->is_stopped || weir_chan_is_idle(chan))
+        return;
+    chan->is_stopped = true;
+    if (chan->sends)
+        tell_end(chan);
+    else if (chan->last == WEIR_CHAN_ENDLESS)
+        tell(chan->config.peer, AM_STOP, chan->id, 0);
+}
+
+static bool wind_down(weir_progress_cb_t *cb)
+{
+    weir_chan_t *chan = weir_container_of(cb, weir_chan_t, cb);
+    const bool moved = weir_chan_progress(chan);
+    if (weir_chan_is_idle(chan))
+        destroy(chan);
     return moved;
 }
 
-void weir_network_leg_refuse(const weir_network_plan_t *plan)
+bool weir_chan_close(weir_chan_t *chan, bool leaves_memory)
 {
-    weir_network_leg_t *leg = NULL;
-    if (weir_network_leg_create(plan, &leg) != WEIR_OK)
-        return; /* the receiver gives up by itself, a little later */
-    leg->is_abandoned = true;
-    leg->cb.poll = poll_refusal;
-    weir_progress_cb_add(&leg->cb);
+    weir_chan_stop(chan);
+    weir_chan_progress(chan);
+    const bool is_idle = weir_chan_is_idle(chan);
+    if (is_idle || !leaves_memory) {
+        destroy(chan);
+    } else {
+        chan->cb.poll = wind_down;
+        weir_progress_cb_add_passive(&chan->cb);
+    }
+    return is_idle;
 }

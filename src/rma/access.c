@@ -1,4 +1,5 @@
 /* The calls on a window: they check a batch of accesses, choose a way for each, and make them. */
+#include "base/arguments.h"
 #include "gpu/kernel/block.h"
 #include "mem/classify.h"
 #include "profile/profile.h"
@@ -8,14 +9,14 @@
 #include <stdlib.h>
 #include <weir/detail/protocol.h>
 
-typedef enum { PROTO_NONE, PROTO_CPU, PROTO_KERNEL, PROTO_AM } proto_t;
+typedef enum { PROTO_NONE, PROTO_CPU, PROTO_KERNEL, PROTO_NET, PROTO_AM } proto_t;
 
 typedef struct {
     weir_access_t access;
     weir_memory_t memory;
-    const weir_target_t *target;
+    weir_target_t *target;
     proto_t proto;
-    bool meets_posts; /* kernels reach its peer by posts, which take a line of their own */
+    bool meets_cmds; /* kernels reach its peer by posts, which take a line of their own */
 } item_t;
 
 typedef struct {
@@ -79,7 +80,15 @@ static bool can_be_mapped(const weir_window_t *window, int rank)
     const weir_comm_t *comm = window->child.comm;
     const weir_window_rkey_t *rkey = &window->rkeys[rank];
     return rank == comm->rank ||
-           (comm->members[rank].peer->process && (rkey->has_host_key || rkey->gpu.is_shared));
+           (weir_peer_is_local(weir_comm_peer(comm, rank)) && (rkey->has_host_key || rkey->gpu.id));
+}
+
+/* On a stream, accesses must keep the order of their calls while they wait for it, which takes the
+ * target's queue of active messages. */
+static bool suits_net(const batch_t *batch, const item_t *item)
+{
+    return !batch->stream && item->target->has_remote && !item->target->uses_ams &&
+           !item->meets_cmds && weir_cpu_reaches(&item->memory);
 }
 
 static proto_t choose(const batch_t *batch, const item_t *item)
@@ -88,8 +97,10 @@ static proto_t choose(const batch_t *batch, const item_t *item)
     const weir_gpu_t *gpu = batch->window->gpu;
     const bool on_cuda_stream = batch->stream && batch->stream->gpu;
     const bool cpu_can = item->target->at && weir_cpu_reaches(&item->memory);
-    const bool kernel_can =
-        item->target->address && (!is_copy(access) || weir_gpu_reaches(gpu, &item->memory));
+    const bool kernel_can = item->target->address &&
+                            (!is_copy(access) || weir_device_reaches(gpu->device, &item->memory));
+    if (suits_net(batch, item) && (access->bytes || access->kind == WEIR_GET))
+        return PROTO_NET;
     if (is_copy(access) && !access->bytes) /* an empty get still waits for earlier notes */
         return access->kind == WEIR_GET && !can_be_mapped(batch->window, access->peer) ? PROTO_AM
                                                                                        : PROTO_NONE;
@@ -111,11 +122,12 @@ static weir_status_t prepare(batch_t *batch, item_t *item)
         WEIR_TRY(weir_window_adopt_gpu(window, gpu));
     }
     WEIR_TRY(weir_window_reach(window, item->access.peer, &item->target));
-    item->meets_posts =
+    item->meets_cmds =
         window->table.address && !item->target->address && item->access.kind != WEIR_WAIT;
     item->proto = choose(batch, item);
+    item->target->uses_ams |= item->proto == PROTO_AM;
     if (batch->is_capturing &&
-        (item->proto == PROTO_CPU || item->proto == PROTO_AM || item->meets_posts))
+        (item->proto == PROTO_CPU || item->proto == PROTO_AM || item->meets_cmds))
         return weir_fail(
             WEIR_ERR_UNSUPPORTED,
             "%s: stream is being captured, but this access to rank %d needs a CPU; use "
@@ -191,24 +203,28 @@ static weir_status_t make_by_am(const batch_t *batch, const weir_access_t *acces
 static weir_status_t make(batch_t *batch, const item_t *item, const item_t *previous)
 {
     const weir_access_t *access = &item->access;
-    if (item->meets_posts) {
+    if (item->proto == PROTO_AM && item->target->has_remote)
+        WEIR_TRY(weir_window_flush_net(batch->window, access->peer));
+    if (item->meets_cmds) {
         WEIR_TRY(flush_launch(batch));
-        WEIR_TRY(weir_window_settle_posts(batch->window, access->peer, batch->stream));
+        WEIR_TRY(weir_window_settle_cmds(batch->window, access->peer, batch->stream));
     }
     if (item->proto == PROTO_NONE)
         return WEIR_OK;
     if (item->proto == PROTO_KERNEL)
         return add_to_launch(batch, item);
     WEIR_TRY(flush_launch(batch));
+    if (item->proto == PROTO_NET)
+        return weir_window_by_net(batch->window, access);
     if (item->proto == PROTO_CPU)
         return weir_window_by_cpu(batch->window, access, item->target->at + access->offset,
                                   batch->stream);
-    const bool follows_put = !item->meets_posts && previous && previous->proto == PROTO_AM &&
+    const bool follows_put = !item->meets_cmds && previous && previous->proto == PROTO_AM &&
                              previous->access.kind == WEIR_PUT &&
                              previous->access.peer == access->peer;
     WEIR_TRY(make_by_am(batch, access, access->kind != WEIR_PUT && !follows_put));
     if (access->kind == WEIR_GET ||
-        !(item->meets_posts || can_be_mapped(batch->window, access->peer)))
+        !(item->meets_cmds || can_be_mapped(batch->window, access->peer)))
         return WEIR_OK;
     /* A later access that is direct, or a kernel's, must not overtake this one. */
     return make_by_am(batch, &(weir_access_t){.kind = WEIR_GET, .peer = access->peer}, false);

@@ -1,5 +1,4 @@
 /* Creating and destroying windows. */
-#include "base/settings.h"
 #include "mem/classify.h"
 #include "p2p/exchange.h"
 #include "rma/window.h"
@@ -15,15 +14,10 @@ static weir_status_t prepare_gpu(weir_window_t *window, weir_window_rkey_t *rkey
     WEIR_TRY(weir_gpu_of_memory(memory, &window->owner_gpu));
     WEIR_TRY(weir_window_adopt_gpu(window, window->owner_gpu));
     for (int rank = 0; rank < comm->size; rank++)
-        if (comm->members[rank].peer->process)
+        if (weir_peer_is_local(weir_comm_peer(comm, rank)))
             WEIR_TRY(weir_gpu_reach(window->owner_gpu, comm->members[rank].peer->process,
                                     &(weir_side_t){0}));
-    weir_device_t *device = window->owner_gpu->device;
-    memcpy(rkey->gpu.uuid, device->uuid, WEIR_UUID_BYTES);
-    rkey->offset = memory->address - memory->base;
-    rkey->gpu.is_shared =
-        memory->exportable && weir_settings.ipc &&
-        device->ops->ipc_export(device, memory->base, &rkey->gpu.handle) == WEIR_OK;
+    weir_mem_export(window->owner_gpu->device, memory, &rkey->gpu);
     return WEIR_OK;
 }
 
@@ -41,6 +35,7 @@ static weir_status_t prepare(weir_window_t *window, weir_window_rkey_t *rkey, we
     window->targets = calloc(size, sizeof *window->targets);
     if (!window->rkeys || !window->targets)
         return weir_fail_memory("a window");
+    WEIR_TRY(weir_window_register(window, rkey));
     if (!weir_cpu_reaches(&window->memory))
         return prepare_gpu(window, rkey);
     weir_shared_describe(window->base, rkey);
@@ -59,12 +54,15 @@ static weir_status_t open_window(weir_window_t *window, size_t bytes, weir_windo
     if (status == WEIR_OK)
         status = weir_window_serve(window, internal, am_id);
     weir_progress_unlock();
-    WEIR_TRY(weir_setup_agree(internal, status));
-    return weir_setup_all_to_all(internal, &rkey, 0, window->rkeys, sizeof rkey);
+    WEIR_TRY(weir_comm_agree(internal, status));
+    return weir_comm_all_to_all(internal, &rkey, 0, window->rkeys, sizeof rkey);
 }
 
 static void dismantle(weir_window_t *window)
 {
+    weir_error_t earlier = {0};
+    weir_error_keep(&earlier, WEIR_ERR_STATE);
+    weir_window_deregister(window);
     weir_progress_lock();
     weir_window_stop_serving(window);
     weir_progress_unlock();
@@ -76,6 +74,7 @@ static void dismantle(weir_window_t *window)
     free(window->rkeys);
     free(window->targets);
     free(window);
+    weir_error_raise(&earlier);
 }
 
 weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
@@ -86,7 +85,7 @@ weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
     WEIR_REQUIRE_POINTER(comm);
     weir_window_t *made = calloc(1, sizeof *made);
     if (!made)
-        return weir_setup_give_up(comm->paired, weir_fail_memory("a window"));
+        return weir_comm_give_up(comm->paired, weir_fail_memory("a window"));
     made->child.comm = comm->paired;
     made->base = base;
     pthread_mutex_init(&made->calls, NULL);
@@ -116,11 +115,13 @@ weir_status_t weir_window_destroy(weir_window_t *window)
     weir_progress_unlock();
     if (window->gpu || window->has_used_cuda_stream)
         weir_gpu_sync_all();
-    await(weir_window_has_passed_posts, window);
-    weir_setup_all_to_all(internal, window, 0, window, 0);
+    await(weir_window_has_passed_cmds, window);
+    for (int rank = 0; rank < internal->size; rank++)
+        weir_child_check(&window->child, weir_window_flush_net(window, rank));
+    weir_comm_all_to_all(internal, window, 0, window, 0);
     await(weir_window_has_served_all, window);
     weir_window_unmap(window);
-    weir_setup_agree(internal, WEIR_OK);
+    weir_comm_agree(internal, WEIR_OK);
     dismantle(window);
     return WEIR_OK;
 }

@@ -1,6 +1,7 @@
 /* Accesses to memory that this rank has mapped, by the CPU or a kernel, on any stream. */
 #include "base/sizes.h"
 #include "gpu/kernel/block.h"
+#include "gpu/module.h"
 #include "gpu/occupancy.h"
 #include "rma/window.h"
 
@@ -78,24 +79,38 @@ weir_status_t weir_window_by_cpu(weir_window_t *window, const weir_access_t *acc
     return run_in_order(&work, stream);
 }
 
-static weir_status_t settle_posts(work_t *work)
+static weir_status_t settle_cmds(work_t *work)
 {
     weir_request_t *echo = NULL;
     weir_progress_lock();
-    weir_progress_wait_without_cuda(weir_window_has_passed_posts, work->window);
+    weir_progress_wait_without_cuda(weir_window_has_passed_cmds, work->window);
     weir_window_ask_for_echo(work->window, work->access.peer, &echo);
     weir_progress_wait_without_cuda(weir_internal_msg_finish, &echo);
     weir_progress_unlock();
     return WEIR_OK;
 }
 
-weir_status_t weir_window_settle_posts(weir_window_t *window, int rank, weir_stream_t *stream)
+weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stream_t *stream)
 {
-    work_t work = {.run = settle_posts, .window = window, .access.peer = rank};
+    work_t work = {.run = settle_cmds, .window = window, .access.peer = rank};
     return run_in_order(&work, stream);
 }
 
 /* By a kernel -------------------------------------------------------------------------------- */
+
+static weir_function_t functions[] = {{.name = "weir_run_window"}};
+WEIR_MODULE(functions)
+
+weir_status_t weir_rma_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
+                              const weir_window_launch_t *launch, unsigned blocks)
+{
+    const weir_kernel_t kernel = {functions, blocks,         WEIR_BLOCK_THREADS,
+                                  launch,    sizeof *launch, WEIR_GRID_PLAIN};
+    for (unsigned i = 0; i < launch->count; i++)
+        if (launch->ops[i].kind == WEIR_WAIT)
+            return weir_occupancy_launch(gpu, queue, &kernel, blocks);
+    return queue->ops->launch(queue, &kernel);
+}
 
 /* A copy never waits, so its grid may fill the GPU. */
 static weir_status_t launch_on(const weir_window_t *window, const weir_window_launch_t *launch,
@@ -106,7 +121,7 @@ static weir_status_t launch_on(const weir_window_t *window, const weir_window_la
     const uint64_t most = (uint64_t)BLOCKS_A_PROCESSOR * window->gpu->device->processors;
     const uint64_t blocks =
         bytes > WEIR_LONE_BLOCK_BYTES ? weir_min(weir_divide_up(bytes, WEIR_PAGE_BYTES), most) : 1;
-    return weir_occupancy_launch_rma(window->gpu, queue, launch, (unsigned)blocks);
+    return weir_rma_launch(window->gpu, queue, launch, (unsigned)blocks);
 }
 
 /* Each thread that waits has a queue of its own, since another's access may be what it awaits. */
@@ -131,8 +146,8 @@ static weir_status_t run_on_own_queue(work_t *work)
 weir_status_t weir_window_by_kernel(weir_window_t *window, weir_window_launch_t *launch,
                                     weir_stream_t *stream)
 {
-    launch->wait_ctx = weir_gpu_wait_ctx(window->gpu, window->page.address +
-                                                          offsetof(weir_window_page_t, aborted));
+    launch->wait_ctx =
+        weir_gpu_wait_ctx(window->gpu, ((const weir_window_page_t *)(void *)window->page.at)->spin);
     if (stream && stream->gpu)
         return launch_on(window, launch, &stream->queue);
     work_t work = {.run = run_on_own_queue, .window = window, .launch = *launch};

@@ -1,15 +1,8 @@
-/* The parameters of the kernels for plans and windows. Compiled as C and as CUDA. */
+/* The parameters of the windows' kernel. Compiled as C and as CUDA. */
 #ifndef WEIR_RMA_LAUNCH_H
 #define WEIR_RMA_LAUNCH_H
 
 #include "gpu/wait_ctx.h"
-
-typedef struct {
-    weir_wait_ctx_t wait_ctx;
-    uint64_t chunks;
-    uint64_t gate;                 /* if not 0, a word that the kernel clears */
-    uint32_t firsts[2], counts[2]; /* of the pieces to send, and to receive */
-} weir_plan_launch_t;
 
 /* An access to memory that the kernel reaches. A word is at `to`, and `from` is its value. */
 typedef struct {

@@ -1,5 +1,5 @@
 /* Mapping the peers' parts of a window, each when it is first used. */
-#include "gpu/kernel/block.h"
+#include "base/arguments.h"
 #include "mem/classify.h"
 #include "rma/window.h"
 
@@ -11,13 +11,16 @@ weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu)
         return WEIR_OK;
     if (!window->queue.handle)
         WEIR_TRY(gpu->device->ops->create_queue(gpu->device, &window->queue));
-    WEIR_TRY(weir_host_area_create(sizeof(weir_window_page_t), gpu, &window->page));
+    WEIR_TRY(weir_host_area_create(sizeof(weir_window_page_t), gpu->device, &window->page));
     weir_host_area_seal(&window->page);
+    weir_window_page_t *page = (weir_window_page_t *)(void *)window->page.at;
+    page->spin =
+        weir_gpu_spin_words(gpu, window->child.comm->abort_word,
+                            window->page.address + offsetof(weir_window_page_t, heartbeat));
     window->gpu = gpu;
     weir_progress_lock();
-    window->polled_page = (weir_window_page_t *)(void *)window->page.at;
-    window->child.heartbeat = &window->polled_page->heartbeat;
-    weir_store(&window->polled_page->aborted, !weir_comm_is_open(window->child.comm));
+    window->polled_page = page;
+    window->child.heartbeat = &page->heartbeat;
     weir_progress_unlock();
     return WEIR_OK;
 }
@@ -26,33 +29,44 @@ static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t 
 {
     const weir_window_rkey_t *rkey = &window->rkeys[rank];
     const bool is_own = rank == window->child.comm->rank;
-    if (is_own && weir_gpu_reaches(window->gpu, &window->memory)) {
+    if (is_own && weir_device_reaches(window->gpu->device, &window->memory)) {
         target->address = window->memory.address;
         target->same_gpu = window->memory.kind == WEIR_MEMORY_DEVICE;
     } else if (rkey->has_host_key) {
-        WEIR_TRY(weir_host_area_map(&rkey->host, window->gpu, &target->for_gpu));
-        target->address = target->for_gpu.address + rkey->offset;
-    } else if (!is_own && weir_gpu_area_map(&rkey->gpu, window->gpu, &target->device)) {
-        target->address = target->device.address + rkey->offset;
-        target->same_gpu = weir_gpu_has_uuid(window->gpu, rkey->gpu.uuid);
+        WEIR_TRY(weir_host_area_map(&rkey->host, window->gpu->device, &target->for_gpu));
+        target->address = target->for_gpu.address + rkey->host_offset;
+    } else if (!is_own && weir_mem_import(window->gpu->device, &rkey->gpu, &target->device)) {
+        target->address = target->device.base + rkey->gpu.offset;
+        target->same_gpu = weir_rkey_is_on(&rkey->gpu, window->gpu->device);
     }
     target->has_tried_gpu = true;
     return WEIR_OK;
 }
 
-weir_status_t weir_window_reach(weir_window_t *window, int rank, const weir_target_t **reached)
+static weir_status_t attach(weir_window_t *window, int rank, weir_target_t *target)
+{
+    if (target->has_remote || !window->rkeys[rank].has_net_key)
+        return WEIR_OK;
+    target->remote = (weir_net_remote_t){.rank = weir_comm_peer(window->child.comm, rank)->rank,
+                                         .key = window->rkeys[rank].net};
+    WEIR_TRY(weir_net_attach(window->net, &target->remote));
+    target->has_remote = true;
+    return WEIR_OK;
+}
+
+weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t **reached)
 {
     const weir_comm_t *comm = window->child.comm;
     const weir_window_rkey_t *rkey = &window->rkeys[rank];
     weir_target_t *target = &window->targets[rank];
     *reached = target;
-    if (!comm->members[rank].peer->process)
-        return WEIR_OK;
+    if (!weir_peer_is_local(weir_comm_peer(comm, rank)))
+        return attach(window, rank, target);
     if (rank == comm->rank) {
         target->at = window->owner_gpu ? NULL : window->base;
     } else if (rkey->has_host_key && !target->at) {
         WEIR_TRY(weir_host_area_map(&rkey->host, NULL, &target->for_cpu));
-        target->at = target->for_cpu.at + rkey->offset;
+        target->at = target->for_cpu.at + rkey->host_offset;
     }
     return window->gpu && !target->has_tried_gpu ? map_for_gpu(window, rank, target) : WEIR_OK;
 }
@@ -62,7 +76,7 @@ void weir_window_unmap(weir_window_t *window)
     for (int rank = 0; window->targets && rank < window->child.comm->size; rank++) {
         weir_host_area_close(&window->targets[rank].for_cpu);
         weir_host_area_close(&window->targets[rank].for_gpu);
-        weir_gpu_area_close(&window->targets[rank].device);
+        weir_mem_close(&window->targets[rank].device);
     }
 }
 
@@ -75,8 +89,9 @@ static weir_status_t describe_peers(weir_window_t *window, weir_device_peer_t *p
                                     bool *has_indirect)
 {
     for (int rank = 0; rank < window->child.comm->size; rank++) {
-        const weir_target_t *target = NULL;
+        weir_target_t *target = NULL;
         WEIR_TRY(weir_window_reach(window, rank, &target));
+        WEIR_TRY(weir_window_flush_net(window, rank)); /* kernels' accesses must not overtake */
         peers[rank] = (weir_device_peer_t){target->address,
                                            window->rkeys[rank].bytes,
                                            window->page.address,
@@ -99,7 +114,7 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
                          "weir_window_for_device: stream belongs to another CUDA "
                          "context than the one that uses the window");
     if (!window->table.address)
-        WEIR_TRY(weir_gpu_area_create(PEERS_AT + bytes, gpu, &window->queue, &window->table));
+        WEIR_TRY(weir_gpu_area_create(PEERS_AT + bytes, &window->queue, &window->table));
     bool has_indirect = false;
     WEIR_TRY(describe_peers(window, peers, &has_indirect));
     WEIR_TRY(

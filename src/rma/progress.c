@@ -3,7 +3,7 @@
  * each line: an origin's calls are one, and its kernels another. And it passes on what this rank's
  * kernels have posted.
  */
-#include "gpu/kernel/block.h"
+#include "proxy/fifo.h"
 #include "rma/window.h"
 
 #include <inttypes.h>
@@ -32,8 +32,8 @@ static void post(weir_window_t *window, weir_internal_msg_t msg, weir_request_t 
 
 void weir_window_tell(weir_window_t *window, int rank, weir_window_am_t am)
 {
-    weir_am_send(&window->child, rank, &am, sizeof am);
-    weir_comm_wake(window->child.comm, rank);
+    weir_child_send(&window->child, rank, &am, sizeof am);
+    weir_peer_wake(weir_comm_peer(window->child.comm, rank));
 }
 
 static int data_tag(const weir_window_t *window, const weir_window_am_t *am)
@@ -125,17 +125,16 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
 
 /* This rank's kernels ------------------------------------------------------------------------ */
 
-static weir_post_t *next_post(const weir_window_t *window)
+static weir_proxy_cmd_t *next_cmd(const weir_window_t *window)
 {
     weir_window_page_t *page = window->polled_page;
     if (!page || !weir_comm_is_open(window->child.comm))
         return NULL;
-    weir_post_t *next = &page->posts[page->posts_taken % WEIR_POST_SLOTS];
-    return weir_load_acquire(&next->stamp) == page->posts_taken + 1 ? next : NULL;
+    return weir_fifo_peek(weir_window_fifo(page));
 }
 
 /* Even a signal has a message, whose credit keeps a kernel from flooding its peer. */
-static void send_post(weir_window_t *window, weir_post_t *next)
+static void send_cmd(weir_window_t *window, weir_proxy_cmd_t *next)
 {
     const weir_window_am_t am = {next->offset,        next->bytes,
                                  next->value,         (uint8_t)next->kind,
@@ -144,22 +143,22 @@ static void send_post(weir_window_t *window, weir_post_t *next)
     post(window,
          (weir_internal_msg_t){true, next->data, am.has_trigger ? 0 : am.bytes, next->peer,
                                data_tag(window, &am), NULL},
-         &window->post_request);
-    window->is_post_sent = true;
+         &window->cmd_request);
+    window->is_cmd_sent = true;
 }
 
-static bool pass_posts(weir_window_t *window)
+static bool pass_cmds(weir_window_t *window)
 {
     bool moved = false;
-    for (weir_post_t *next;
-         weir_internal_msg_finish(&window->post_request) && (next = next_post(window));
+    for (weir_proxy_cmd_t *next;
+         weir_internal_msg_finish(&window->cmd_request) && (next = next_cmd(window));
          moved = true) {
-        if (!window->is_post_sent) {
-            send_post(window, next);
+        if (!window->is_cmd_sent) {
+            send_cmd(window, next);
             continue;
         }
-        window->is_post_sent = false;
-        weir_store(&window->polled_page->posts_taken, window->polled_page->posts_taken + 1);
+        window->is_cmd_sent = false;
+        weir_fifo_pop(weir_window_fifo(window->polled_page));
     }
     return moved;
 }
@@ -200,7 +199,7 @@ void weir_window_update_busy_poll(weir_window_t *window)
 static bool poll_window(weir_progress_cb_t *cb)
 {
     weir_window_t *window = weir_container_of(cb, weir_window_t, cb);
-    bool moved = pass_posts(window);
+    bool moved = pass_cmds(window);
     weir_list_for_each (link, &window->busy_queues)
         moved |= serve_queue(window, weir_container_of(link, weir_window_queue_t, link));
     report_refusal(window);
@@ -208,38 +207,34 @@ static bool poll_window(weir_progress_cb_t *cb)
     return moved;
 }
 
-static void abort_window(weir_comm_child_t *child)
-{
-    weir_window_t *window = weir_container_of(child, weir_window_t, child);
-    if (window->polled_page)
-        weir_store(&window->polled_page->aborted, 1);
-}
-
 static bool is_sending(weir_comm_child_t *child)
 {
-    return !weir_window_has_passed_posts(weir_container_of(child, weir_window_t, child));
+    return !weir_window_has_passed_cmds(weir_container_of(child, weir_window_t, child));
 }
 
 /* The detail is a quarter of the offset. */
 static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
                      size_t room)
 {
-    snprintf(text, room, "the word at offset %" PRIu64 " of window %u (%s)", 4 * (uint64_t)detail,
-             child->am_id, by_kernel ? "in a kernel" : "on the CPU");
+    const weir_window_t *window = weir_container_of(child, weir_window_t, child);
+    if (window->awaited_target && !by_kernel)
+        snprintf(text, room, "an access to the window of rank %d (WEIR_NOW)",
+                 (int)(window->awaited_target - window->targets));
+    else
+        snprintf(text, room, "the word at offset %" PRIu64 " of window %u (%s)",
+                 4 * (uint64_t)detail, child->am_id, by_kernel ? "in a kernel" : "on the CPU");
 }
 
 /* Other nodes cannot wake the thread, so with them it never sleeps for long. */
 weir_status_t weir_window_serve(weir_window_t *window, weir_comm_t *internal, uint32_t am_id)
 {
-    static const weir_child_ops_t ops = {.abort = abort_window,
-                                         .receive_am = receive_am,
-                                         .is_sending = is_sending,
-                                         .describe = describe};
+    static const weir_child_ops_t ops = {
+        .receive_am = receive_am, .is_sending = is_sending, .describe = describe};
     window->queues = calloc(2 * (size_t)internal->size, sizeof *window->queues);
     if (!window->queues)
         return weir_fail_memory("a window");
     for (int rank = 0; rank < internal->size; rank++)
-        window->expects_ams |= !internal->members[rank].peer->process;
+        window->expects_ams |= !weir_peer_is_local(weir_comm_peer(internal, rank));
     weir_child_attach(&window->child, internal, am_id, &ops);
     window->child.heartbeat = window->polled_page ? &window->polled_page->heartbeat : NULL;
     internal->objects++;
@@ -251,9 +246,9 @@ weir_status_t weir_window_serve(weir_window_t *window, weir_comm_t *internal, ui
     return WEIR_OK;
 }
 
-bool weir_window_has_passed_posts(void *window)
+bool weir_window_has_passed_cmds(void *window)
 {
-    return !next_post(window) && !((const weir_window_t *)window)->post_request;
+    return !next_cmd(window) && !((const weir_window_t *)window)->cmd_request;
 }
 
 bool weir_window_has_served_all(void *window)

@@ -23,7 +23,7 @@ static block_t *block_around(const void *memory)
 
 static weir_status_t create_area(size_t bytes, weir_gpu_t *gpu, weir_host_area_t *area)
 {
-    WEIR_TRY(weir_host_area_create(bytes, gpu, area));
+    WEIR_TRY(weir_host_area_create(bytes, weir_device_of(gpu), area));
     if (area->address == (uintptr_t)area->at)
         return WEIR_OK;
     weir_host_area_close(area);
@@ -79,7 +79,7 @@ void weir_shared_describe(const void *base, weir_window_rkey_t *rkey)
     if (block && rkey->bytes <= block->area.key.bytes - offset) {
         rkey->has_host_key = true;
         rkey->host = block->area.key;
-        rkey->offset = offset;
+        rkey->host_offset = offset;
     }
     pthread_mutex_unlock(&mutex);
 }

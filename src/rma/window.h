@@ -6,8 +6,8 @@
 #ifndef WEIR_RMA_WINDOW_H
 #define WEIR_RMA_WINDOW_H
 
-#include "comm/child.h"
 #include "mem/alloc.h"
+#include "p2p/internal.h"
 #include "rma/launch.h"
 
 #include <weir/detail/layout.h>
@@ -15,10 +15,11 @@
 /* What each rank tells the others. */
 typedef struct {
     uint64_t bytes;
-    uint64_t offset; /* in the memory that a key opens */
-    bool has_host_key;
+    bool has_host_key, has_net_key;
     weir_region_key_t host;
-    weir_gpu_key_t gpu;
+    uint64_t host_offset;
+    weir_rkey_t gpu;
+    weir_net_key_t net;
 } weir_window_rkey_t;
 
 typedef struct {
@@ -26,7 +27,12 @@ typedef struct {
     uint64_t address; /* for the window's GPU, or 0 */
     bool same_gpu, has_tried_gpu;
     weir_host_area_t for_cpu, for_gpu;
-    weir_gpu_area_t device;
+    weir_import_t device;
+    /* On another node. */
+    bool has_remote;
+    bool uses_ams; /* from its first access by an active message on, all go that way, in order */
+    weir_net_remote_t remote;
+    uint64_t unflushed; /* bytes of puts; guarded by the progress lock */
 } weir_target_t;
 
 /* An access that the target is to make. */
@@ -54,6 +60,8 @@ struct weir_window {
     weir_memory_t memory;
     weir_gpu_t *owner_gpu; /* whose memory it is, if the CPU cannot reach it */
     weir_window_rkey_t *rkeys;
+    weir_net_t *net;          /* if it has ranks on other nodes, */
+    weir_net_region_t region; /* and lies in host memory */
 
     /* Held over a call, so that notes and their messages keep one order. It guards the next few. */
     pthread_mutex_t calls;
@@ -68,8 +76,9 @@ struct weir_window {
     weir_window_page_t *polled_page;
     weir_window_queue_t *queues;
     weir_link_t busy_queues;
-    weir_request_t *post_request;
-    bool is_post_sent, expects_ams, wants_busy_poll, has_used_cuda_stream;
+    weir_request_t *cmd_request;
+    const weir_target_t *awaited_target; /* for the watchdog */
+    bool is_cmd_sent, expects_ams, wants_busy_poll, has_used_cuda_stream;
 };
 
 static inline int weir_window_tag(const weir_window_t *window, int use)
@@ -86,11 +95,14 @@ void weir_shared_describe(const void *base, weir_window_rkey_t *rkey);
 weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu);
 
 /* Maps what it can of the rank's memory, for the CPU and for the window's GPU. */
-weir_status_t weir_window_reach(weir_window_t *window, int rank, const weir_target_t **reached);
+weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t **reached);
 
 void weir_window_unmap(weir_window_t *window);
 
 /* direct.c: without the engine's lock. `stream` is NULL for WEIR_NOW ------------------------- */
+
+weir_status_t weir_rma_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
+                              const weir_window_launch_t *launch, unsigned blocks);
 
 /* An access by the CPU, to the memory at `target`. */
 weir_status_t weir_window_by_cpu(weir_window_t *window, const weir_access_t *access, char *target,
@@ -99,7 +111,19 @@ weir_status_t weir_window_by_kernel(weir_window_t *window, weir_window_launch_t 
                                     weir_stream_t *stream);
 
 /* Waits until the rank has made all that this one's kernels have posted for it. */
-weir_status_t weir_window_settle_posts(weir_window_t *window, int rank, weir_stream_t *stream);
+weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stream_t *stream);
+
+/* network.c: without the progress lock ------------------------------------------------------- */
+
+/* Opens a window in host memory to the ranks of other nodes. Puts its key in `rkey`. */
+weir_status_t weir_window_register(weir_window_t *window, weir_window_rkey_t *rkey);
+void weir_window_deregister(weir_window_t *window);
+
+/* Makes an access at once. Its buffer is host memory, and its peer has a network key. */
+weir_status_t weir_window_by_net(weir_window_t *window, const weir_access_t *access);
+
+/* Waits until those to the rank have landed. */
+weir_status_t weir_window_flush_net(weir_window_t *window, int rank);
 
 /* server.c: these want the engine's lock ----------------------------------------------------- */
 
@@ -108,7 +132,7 @@ void weir_window_tell(weir_window_t *window, int rank, weir_window_am_t am);
 void weir_window_update_busy_poll(weir_window_t *window);
 /* Asks the rank for an empty reply, which follows all that has been passed on to it. */
 void weir_window_ask_for_echo(weir_window_t *window, int rank, weir_request_t **request);
-bool weir_window_has_passed_posts(void *window);
+bool weir_window_has_passed_cmds(void *window);
 bool weir_window_has_served_all(void *window);
 void weir_window_stop_serving(weir_window_t *window);
 

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 enum {
-    WEIR_MESSAGE_MAX_BYTES = 8192 + 256,
+    WEIR_MAILBOX_MAX_BYTES = 8192 + 256, /* of one message */
     WEIR_MAILBOX_CELLS = 1024,
     WEIR_RECV_TABLE_ENTRIES = 1024,
 };
@@ -28,7 +28,7 @@ typedef struct {
     _Alignas(128) atomic_uint_fast64_t recvs_posted;
     atomic_uint_fast64_t recv_table[WEIR_RECV_TABLE_ENTRIES];
     /* A message that starts near the end overhangs, so that it is never split. */
-    weir_cell_t cells[WEIR_MAILBOX_CELLS + WEIR_MESSAGE_MAX_BYTES / sizeof(weir_cell_t) + 1];
+    weir_cell_t cells[WEIR_MAILBOX_CELLS + WEIR_MAILBOX_MAX_BYTES / sizeof(weir_cell_t) + 1];
 } weir_mailbox_t;
 
 typedef struct {

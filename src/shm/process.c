@@ -10,6 +10,7 @@
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(weir_process_t *) processes;
+static weir_process_t *own_process;
 
 static weir_status_t find_or_map(const weir_region_key_t *key, weir_process_t **process)
 {
@@ -37,6 +38,21 @@ weir_status_t weir_process_attach(const weir_region_key_t *key, weir_process_t *
     weir_status_t status = find_or_map(key, process);
     pthread_mutex_unlock(&mutex);
     return status;
+}
+
+weir_status_t weir_process_create_own(size_t bytes)
+{
+    weir_region_key_t key;
+    WEIR_TRY(weir_region_create(bytes, &key));
+    weir_status_t status = weir_process_attach(&key, &own_process);
+    if (status != WEIR_OK)
+        weir_region_close(&key);
+    return status;
+}
+
+weir_process_t *weir_own_process(void)
+{
+    return own_process;
 }
 
 weir_process_t *weir_process_first(void)
@@ -81,13 +97,12 @@ static void look_for_life(weir_wakeup_t *wakeup)
         pthread_mutex_unlock(&wakeup->life);
 }
 
-bool weir_process_read(weir_process_t *process, void *to, uint64_t from, size_t bytes)
+int weir_process_read(const weir_process_t *process, void *to, uint64_t from, size_t bytes)
 {
     const struct iovec own = {to, bytes};
     const struct iovec other = {(void *)(uintptr_t)from, bytes};
     const ssize_t copied = process_vm_readv(process->key.pid, &own, 1, &other, 1, 0);
-    process->is_unreadable |= copied < 0 && errno != EFAULT;
-    return copied == (ssize_t)bytes;
+    return copied < 0 ? errno : copied == (ssize_t)bytes ? 0 : EFAULT;
 }
 
 bool weir_process_find_dead(void)

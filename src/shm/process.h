@@ -2,7 +2,7 @@
 #ifndef WEIR_SHM_PROCESS_H
 #define WEIR_SHM_PROCESS_H
 
-#include "base/region.h"
+#include "mem/region.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -32,8 +32,12 @@ typedef struct weir_process {
     weir_region_key_t key;
     void *segment;
     weir_reach_t reach[WEIR_MOST_GPUS];
-    bool is_unreadable; /* under the engine's lock */
+
 } weir_process_t;
+
+/* Once: makes this process's segment. */
+weir_status_t weir_process_create_own(size_t bytes);
+weir_process_t *weir_own_process(void);
 
 /* Finds the process that owns the segment, and maps it if it is new. */
 weir_status_t weir_process_attach(const weir_region_key_t *key, weir_process_t **process);
@@ -47,23 +51,23 @@ void weir_process_end_life(const weir_process_t *own);
 /* Brings each doorbell's `has_died` up to date, and returns whether any is set. */
 bool weir_process_find_dead(void);
 
-/* It has died, and all its threads have ended, which ends its kernels too. False for NULL. */
+/* It has died, and all its threads have ended, which ends its kernels too.  */
 bool weir_process_is_gone(const weir_process_t *process);
 
 void weir_process_wake(const weir_process_t *process);
 
-/* Copies from its memory. That needs the right to trace it, and fails on some pinned memory. */
-bool weir_process_read(weir_process_t *process, void *to, uint64_t from, size_t bytes);
+/* Copies from its memory, and returns 0 or an errno. That needs the right to trace it, and gives
+ * EFAULT on some pinned memory. */
+int weir_process_read(const weir_process_t *process, void *to, uint64_t from, size_t bytes);
 
 static inline weir_wakeup_t *weir_process_wakeup(const weir_process_t *process)
 {
     return process->segment;
 }
 
-/* False for NULL, which is a process of another node. */
 static inline bool weir_process_has_died(const weir_process_t *process)
 {
-    return process && weir_process_wakeup(process)->has_died;
+    return weir_process_wakeup(process)->has_died;
 }
 
 #endif

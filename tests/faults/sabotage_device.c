@@ -1,8 +1,8 @@
 /* Stands between Weir and the tables of the real or the simulated GPU. */
-#include "device/unkind.h"
 #include "faults/sabotage.h"
 #include "harness/check.h"
 #include "shm/process.h"
+#include "sim/sim.h"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -250,17 +250,17 @@ WRAP(const weir_device_ops_t *, weir_cuda_ops, void)
     return stand_before(real_weir_cuda_ops());
 }
 
-WRAP(const weir_device_ops_t *, weir_unkind_ops, uint64_t seed)
+WRAP(const weir_device_ops_t *, sim_ops, uint64_t seed)
 {
-    return stand_before(real_weir_unkind_ops(seed));
+    return stand_before(real_sim_ops(seed));
 }
 
-WRAP(weir_status_t, weir_unkind_begin_capture, void)
+WRAP(weir_status_t, sim_begin_capture, void)
 {
-    return REALLY(real_weir_unkind_begin_capture());
+    return REALLY(real_sim_begin_capture());
 }
 
-WRAP(weir_status_t, weir_unkind_replay, const weir_unkind_graph_t *graph)
+WRAP(weir_status_t, sim_replay, const sim_graph_t *graph)
 {
-    return REALLY(real_weir_unkind_replay(graph));
+    return REALLY(real_sim_replay(graph));
 }

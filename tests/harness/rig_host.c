@@ -1,8 +1,8 @@
 /* The host device, plain and in its unkind test mode. */
-#include "device/unkind.h"
-#include "device/unkind_memory.h"
 #include "harness/pattern.h"
 #include "harness/rig.h"
+#include "sim/memory.h"
+#include "sim/sim.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -17,7 +17,7 @@ static stream_t create_stream(void)
 static buffer_t as_cpu_sees(buffer_t buffer)
 {
     if (buffer.kind != PAGEABLE)
-        buffer.at = weir_unkind_translate((uintptr_t)buffer.at);
+        buffer.at = sim_translate((uintptr_t)buffer.at);
     return buffer;
 }
 
@@ -62,13 +62,13 @@ static void *allocate(kind_t kind, size_t bytes)
     weir_memory_kind_t simulated = kind == PINNED    ? WEIR_MEMORY_PINNED
                                    : kind == MANAGED ? WEIR_MEMORY_MANAGED
                                                      : WEIR_MEMORY_DEVICE;
-    CHECK_OK(weir_unkind_allocate(bytes, simulated, kind == DEVICE, &address));
+    CHECK_OK(sim_allocate(bytes, simulated, kind == DEVICE, &address));
     return (void *)(uintptr_t)address;
 }
 
 static void release(buffer_t buffer)
 {
-    weir_unkind_free((uintptr_t)buffer.at);
+    sim_free((uintptr_t)buffer.at);
 }
 
 static void fill(buffer_t buffer, uint64_t seed)
@@ -83,31 +83,31 @@ static size_t first_wrong(buffer_t buffer, uint64_t seed, uint8_t added)
 
 static void copy(void *to, const void *from, size_t bytes, bool to_device)
 {
-    memcpy(to_device ? weir_unkind_translate((uintptr_t)to) : to,
-           to_device ? from : weir_unkind_translate((uintptr_t)from), bytes);
+    memcpy(to_device ? sim_translate((uintptr_t)to) : to,
+           to_device ? from : sim_translate((uintptr_t)from), bytes);
 }
 
 static void begin_capture(stream_t stream)
 {
     (void)stream;
-    CHECK_OK(weir_unkind_begin_capture());
+    CHECK_OK(sim_begin_capture());
 }
 
 static void *end_capture(stream_t stream)
 {
     (void)stream;
-    return weir_unkind_end_capture();
+    return sim_end_capture();
 }
 
 static void replay(void *graph, stream_t stream)
 {
     (void)stream;
-    CHECK_OK(weir_unkind_replay(graph));
+    CHECK_OK(sim_replay(graph));
 }
 
 static void destroy_graph(void *graph)
 {
-    weir_unkind_destroy_graph(graph);
+    sim_destroy_graph(graph);
 }
 
 const rig_t unkind_rig = {.offers = NEEDS_GPU | NEEDS_NO_MPS,

@@ -4,7 +4,7 @@
 #include "harness/pattern.h"
 #include "harness/rig.h"
 #include "library/collective_case.h"
-#include "mem/import.h"
+#include "mem/ipc_cache.h"
 
 #include <unistd.h>
 

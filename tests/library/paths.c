@@ -2,7 +2,7 @@
 #include "base/settings.h"
 #include "harness/gauges.h"
 #include "harness/rig.h"
-#include "mem/import.h"
+#include "mem/ipc_cache.h"
 
 /* Rank 0 sends to rank 1, and rank `first` makes its call before the other does. */
 static void pass(buffer_t buffer, stream_t stream, int first, uint64_t seed)

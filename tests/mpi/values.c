@@ -1,6 +1,6 @@
 #include "values.h"
 
-#include "device/unkind_memory.h"
+#include "sim/memory.h"
 
 #include <string.h>
 #include <weir/info.h>
@@ -33,9 +33,9 @@ static void copy(void *to, const void *from, size_t bytes, kind_t kind, bool is_
     }
 #endif
     if (kind != PAGEABLE && is_inward)
-        to = weir_unkind_translate((uintptr_t)to);
+        to = sim_translate((uintptr_t)to);
     else if (kind != PAGEABLE)
-        from = weir_unkind_translate((uintptr_t)from);
+        from = sim_translate((uintptr_t)from);
     memcpy(to, from, bytes);
 }
 

@@ -9,34 +9,22 @@
 namespace weir_detail
 {
 
-/* The abort word is in host memory, which is slow, so a wait seldom looks at it. */
-struct spin {
-    enum { POLLS_A_LOOK = 4096 };
-    uint64_t *aborted;
-    uint32_t detail;
-    unsigned polls;
-    uint64_t since;
-
-    __device__ bool gives_up(weir_crew_t crew)
-    {
-        if (++polls % POLLS_A_LOOK)
-            return false;
-        if (crew.index == 0)
-            weir_send_heartbeat(aborted, &since, detail);
-        return weir_crew_any(crew, crew.index == 0 && weir_load(aborted) != 0);
-    }
-};
+WEIR_SHARED_CODE weir_spin_t begin_spin(const weir_spin_words_t *words, uint32_t detail)
+{
+    enum { POLLS_PER_CHECK = 4096 };
+    return {words, POLLS_PER_CHECK, 0, detail, 0};
+}
 
 WEIR_SHARED_CODE bool move_chunks(weir_crew_t crew, const weir_device_plan_t &plan, unsigned first,
                                   unsigned end, unsigned stride)
 {
     weir_crew_sync(crew);
     for (unsigned i = first; i < end; i += stride) {
-        spin waiter = {(uint64_t *)plan.aborted, i, 0, 0};
+        weir_spin_t spin = begin_spin(&plan.spin, i);
         const weir_plan_chunk_t *chunk = (const weir_plan_chunk_t *)plan.chunks + i;
         const uint64_t round = weir_plan_chunk_round(chunk, crew);
-        while (!weir_plan_chunk_try(chunk, crew, round, waiter.polls))
-            if (waiter.gives_up(crew))
+        while (!weir_plan_chunk_try(chunk, crew, round, spin.polls))
+            if (weir_spin_gives_up(&spin, crew))
                 return false;
     }
     return true;
@@ -90,45 +78,46 @@ WEIR_SHARED_CODE bool refuse(weir_crew_t crew, const weir_device_peer_t &peer, s
     return false;
 }
 
-/* Leaves an access for the progress thread. Posts are taken in the order of their numbers. */
-WEIR_RARE_CODE bool post(weir_crew_t crew, weir_device_peer_t peer, weir_access_kind_t kind,
+/* Leaves an access for the progress thread. */
+WEIR_RARE_CODE bool push(weir_crew_t crew, weir_device_peer_t peer, weir_access_kind_t kind,
                          size_t offset, const char *data, size_t bytes, uint64_t value)
 {
     __shared__ uint64_t number_of_block;
-    weir_window_page_t *page = page_of(peer);
+    const weir_fifo_t fifo = weir_window_fifo(page_of(peer));
     uint64_t number = 0;
     bool gave_up = false;
     if (crew.index == 0) {
-        number = weir_fetch_add((uint64_t *)peer.posts_made, 1);
-        while (!gave_up && number >= weir_load_acquire(&page->posts_taken) + WEIR_POST_SLOTS)
-            gave_up = weir_load(&page->aborted) != 0;
+        /* Each poll reads host memory anyway, and a flooding kernel may come here many times. */
+        weir_spin_t spin = {&page_of(peer)->spin, 1, 0, WEIR_NO_DETAIL, 0};
+        number = weir_fetch_add((uint64_t *)peer.cmds_pushed, 1);
+        while (!gave_up && !weir_fifo_has_room(fifo, number))
+            gave_up = weir_spin_gives_up(&spin, weir_thread());
         if (crew.size > 1)
             number_of_block = number;
     }
     if (weir_crew_any(crew, gave_up))
         return false;
-    weir_post_t *slot = &page->posts[(crew.size > 1 ? number_of_block : number) % WEIR_POST_SLOTS];
+    weir_proxy_cmd_t *cmd = weir_fifo_at(fifo, crew.size > 1 ? number_of_block : number);
     if (data)
-        copy(crew, slot->data, data, bytes);
+        copy(crew, cmd->data, data, bytes);
     weir_crew_sync(crew);
     if (crew.index == 0) {
-        slot->offset = offset;
-        slot->bytes = bytes;
-        slot->value = value;
-        slot->peer = peer.rank;
-        slot->kind = kind;
-        weir_fence(false);
-        weir_store(&slot->stamp, number + 1);
+        cmd->offset = offset;
+        cmd->bytes = bytes;
+        cmd->value = value;
+        cmd->peer = peer.rank;
+        cmd->kind = kind;
+        weir_fifo_publish(fifo, number);
     }
     return true;
 }
 
-WEIR_SHARED_CODE bool post_put(weir_crew_t crew, const char *data, size_t bytes,
+WEIR_SHARED_CODE bool push_put(weir_crew_t crew, const char *data, size_t bytes,
                                const weir_device_peer_t &peer, size_t offset)
 {
-    const size_t most = WEIR_POST_BYTES;
+    const size_t most = WEIR_CMD_BYTES;
     for (size_t done = 0; done < bytes; done += most)
-        if (!post(crew, peer, WEIR_PUT, offset + done, data + done,
+        if (!push(crew, peer, WEIR_PUT, offset + done, data + done,
                   bytes - done < most ? bytes - done : most, 0))
             return false;
     return true;

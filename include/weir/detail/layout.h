@@ -12,7 +12,27 @@
 extern "C" {
 #endif
 
-enum { WEIR_DEVICE_LAYOUT = 2 };
+enum { WEIR_DEVICE_LAYOUT = 3 };
+
+/* Waiting ------------------------------------------------------------------------------------ */
+
+/* The pinned words through which a spinning kernel and the CPU reach each other. */
+typedef struct {
+    uint64_t stop, stop_at; /* the wait is given up once the word at `stop` is at least this */
+    uint64_t heartbeat;     /* where the kernel tells the watchdog of a long wait */
+} weir_spin_words_t;
+
+/* Commands from kernels to the CPU ----------------------------------------------------------- */
+
+enum { WEIR_CMD_BYTES = 4096 - 64 };
+
+/* Its reader gives the fields after the stamp their meaning. */
+typedef struct {
+    uint64_t stamp __attribute__((aligned(64))); /* its number plus one, once it is whole */
+    uint64_t offset, bytes, value;
+    int32_t peer, kind;
+    char data[WEIR_CMD_BYTES] __attribute__((aligned(64)));
+} weir_proxy_cmd_t;
 
 /* Plans -------------------------------------------------------------------------------------- */
 
@@ -38,36 +58,29 @@ typedef struct {
 } weir_plan_chunk_t;
 
 typedef struct {
-    uint64_t chunks, aborted;
+    uint64_t chunks;
+    weir_spin_words_t spin;
     uint32_t sends, receives; /* pieces, in that order */
 } weir_device_plan_t;
 
 /* Windows ------------------------------------------------------------------------------------ */
 
-enum { WEIR_POST_SLOTS = 128, WEIR_POST_BYTES = 4096 - 64 };
-
-/* A kernel's put or signal, for the CPU to pass on. */
-typedef struct {
-    uint64_t stamp __attribute__((aligned(64))); /* its number plus one, once it is whole */
-    uint64_t offset, bytes, value;
-    int32_t peer, kind;
-    char data[WEIR_POST_BYTES] __attribute__((aligned(64)));
-} weir_post_t;
+enum { WEIR_WINDOW_FIFO_DEPTH = 128 };
 
 /* In pinned memory. */
 typedef struct {
-    uint64_t aborted __attribute__((aligned(64)));
+    weir_spin_words_t spin __attribute__((aligned(64)));
     uint64_t heartbeat;
-    uint64_t posts_taken __attribute__((aligned(64)));
+    uint64_t cmds_taken __attribute__((aligned(64)));
     uint64_t refused __attribute__((aligned(64))); /* then the next three describe an access */
     uint64_t refused_peer, refused_offset, refused_bytes;
-    weir_post_t posts[WEIR_POST_SLOTS];
+    weir_proxy_cmd_t cmds[WEIR_WINDOW_FIFO_DEPTH]; /* kernels' puts and signals, to be passed on */
 } weir_window_page_t;
 
 /* A rank's part of a window. */
 typedef struct {
     uint64_t address; /* 0 if it is reached through the CPU */
-    uint64_t bytes, page, posts_made;
+    uint64_t bytes, page, cmds_pushed;
     int32_t rank;
     uint32_t same_gpu;
 } weir_device_peer_t;

@@ -23,16 +23,83 @@ WEIR_SHARED_CODE bool weir_crew_any(weir_crew_t crew, bool vote)
     return crew.size > 1 ? weir_block_any(vote) : vote;
 }
 
-/* One thread of a waiting crew calls this now and then, with *since at first 0. Once the wait is
- * long, it tells the watchdog in the word behind the abort word: the milliseconds, above a detail.
- */
-WEIR_SHARED_CODE void weir_send_heartbeat(uint64_t *aborted, uint64_t *since, uint32_t detail)
+/* Spinning ----------------------------------------------------------------------------------- */
+
+#define WEIR_NO_DETAIL UINT32_MAX
+
+/* The state of a crew's spin loop. */
+typedef struct {
+    const weir_spin_words_t *words;
+    unsigned period, polls;
+    uint32_t detail; /* tells the watchdog what is awaited; with none there is no heartbeat */
+    uint64_t since;
+} weir_spin_t;
+
+/* Call it after each poll in vain. The words lie in host memory, which is slow to read, so they are
+ * checked only once in a period. */
+WEIR_SHARED_CODE bool weir_spin_is_due(weir_spin_t *spin)
+{
+    if (++spin->polls < spin->period)
+        return false;
+    spin->polls = 0;
+    return true;
+}
+
+/* A heartbeat is the milliseconds waited, above the detail. Short waits send none. */
+WEIR_SHARED_CODE void weir_spin_send_heartbeat(weir_spin_t *spin)
 {
     const uint64_t now = weir_wall_clock();
-    *since = *since ? *since : now;
-    const uint64_t milliseconds = (now - *since) / 1000000;
+    spin->since = spin->since ? spin->since : now;
+    const uint64_t milliseconds = (now - spin->since) / 1000000;
     if (milliseconds >= 500)
-        weir_store(aborted + 1, milliseconds << 32 | detail);
+        weir_store((uint64_t *)WEIR_POINTER_AT(spin->words->heartbeat),
+                   milliseconds << 32 | spin->detail);
+}
+
+WEIR_SHARED_CODE bool weir_spin_must_stop(weir_spin_t *spin, weir_crew_t crew)
+{
+    if (crew.index == 0 && spin->detail != WEIR_NO_DETAIL)
+        weir_spin_send_heartbeat(spin);
+    return weir_crew_any(crew,
+                         crew.index == 0 && weir_load_acquire((const uint64_t *)WEIR_POINTER_AT(
+                                                spin->words->stop)) >= spin->words->stop_at);
+}
+
+WEIR_SHARED_CODE bool weir_spin_gives_up(weir_spin_t *spin, weir_crew_t crew)
+{
+    return weir_spin_is_due(spin) && weir_spin_must_stop(spin, crew);
+}
+
+/* The FIFO from kernels to the CPU ----------------------------------------------------------- */
+
+/* A ring of commands in pinned memory. Kernels number them, and the CPU takes them in order. */
+typedef struct {
+    weir_proxy_cmd_t *cmds;
+    unsigned depth;
+    uint64_t *taken;
+} weir_fifo_t;
+
+WEIR_SHARED_CODE bool weir_fifo_has_room(weir_fifo_t fifo, uint64_t number)
+{
+    return number < weir_load_acquire(fifo.taken) + fifo.depth;
+}
+
+WEIR_SHARED_CODE weir_proxy_cmd_t *weir_fifo_at(weir_fifo_t fifo, uint64_t number)
+{
+    return &fifo.cmds[number % fifo.depth];
+}
+
+/* By one thread, after a barrier if others have written to the command. */
+WEIR_SHARED_CODE void weir_fifo_publish(weir_fifo_t fifo, uint64_t number)
+{
+    weir_fence(false);
+    weir_store(&weir_fifo_at(fifo, number)->stamp, number + 1);
+}
+
+WEIR_SHARED_CODE weir_fifo_t weir_window_fifo(weir_window_page_t *page)
+{
+    const weir_fifo_t fifo = {page->cmds, WEIR_WINDOW_FIFO_DEPTH, &page->cmds_taken};
+    return fifo;
 }
 
 /* Words -------------------------------------------------------------------------------------- */

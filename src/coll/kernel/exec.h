@@ -19,16 +19,20 @@ WEIR_SHARED_CODE void weir_copy_words(void *to, const void *from, unsigned bytes
 WEIR_SHARED_CODE void weir_fall_back(weir_coll_page_t *page, const weir_collective_launch_t *launch,
                                      const weir_wide_launch_t *wide)
 {
-    weir_copy_words(&page->call, &launch->call, sizeof page->call);
+    uint64_t *pushed = &((weir_coll_sync_t *)WEIR_POINTER_AT(launch->sync))->cmds_pushed;
+    const uint64_t number = weir_is_leader() ? weir_load(pushed) : 0;
+    weir_fallback_t *fallback = (weir_fallback_t *)(void *)page->cmd.data;
+    weir_copy_words(&fallback->call, &launch->call, sizeof fallback->call);
     if (weir_is_uneven(launch->call.signature.kind))
-        weir_copy_words(page->spans, wide->spans, sizeof page->spans);
+        weir_copy_words(fallback->spans, wide->spans, sizeof fallback->spans);
     weir_block_sync();
     if (!weir_is_leader())
         return;
     if (launch->proto == WEIR_EXEC_BEFORE_WAIT)
-        weir_store(&page->gate, 0);
-    weir_fence(false);
-    weir_store(&page->exec_blocks, launch->exec_blocks);
+        weir_store(&page->stream_wait, 0);
+    page->cmd.value = launch->exec_blocks;
+    weir_fifo_publish(weir_coll_fifo(page), number);
+    weir_store(pushed, number + 1);
 }
 
 /* This rank's comes first, as it would on the CPU. */
@@ -53,7 +57,7 @@ WEIR_RARE_CODE void weir_exec_kernel(weir_collective_block_t *shared,
     weir_coll_page_t *page = (weir_coll_page_t *)WEIR_POINTER_AT(launch->page);
     uint64_t *cursor = &((weir_coll_sync_t *)WEIR_POINTER_AT(launch->sync))->cursors[block];
     weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, &shared->helper, 0);
-    weir_waiter_begin(&waiter, WEIR_NOBODY); /* the CPU knows what is awaited */
+    weir_waiter_begin(&waiter, WEIR_NO_DETAIL); /* the CPU knows what is awaited */
     if (block == 0 && launch->proto != WEIR_EXEC_AFTER_WAIT)
         weir_fall_back(page, launch, wide);
     weir_command_t command;

@@ -13,7 +13,7 @@
 #include "coll/kernel/sync.h"
 #include "coll/kernel/zcopy.h"
 
-enum { WEIR_POLLS_A_FALLBACK = 64, WEIR_DIGEST_BITS = 48 };
+enum { WEIR_DIGEST_BITS = 48 };
 
 typedef enum { WEIR_AGREED, WEIR_FELL_BACK, WEIR_GAVE_UP } weir_verdict_t;
 
@@ -187,11 +187,12 @@ WEIR_SHARED_CODE weir_verdict_t weir_await_sig_words(weir_coll_ctx_t *self,
         whole &= weir_read_ll(self, ll);
         if (weir_block_all(whole))
             return WEIR_AGREED;
-        if (self->block ? weir_block_sees(&self->sync->fell_back, self->launch_number)
-                        : polls % WEIR_POLLS_A_FALLBACK == 0 && weir_must_fall_back(self, differs))
+        if (self->block
+                ? weir_block_sees(&self->sync->fell_back, self->launch_number)
+                : polls % WEIR_POLLS_PER_FALLBACK_CHECK == 0 && weir_must_fall_back(self, differs))
             return WEIR_FELL_BACK;
-        if (weir_is_leader() && polls % WEIR_OTHER_BLOCKS_POLLS == 0)
-            self->waiter.detail = weir_detail_of_absence(self, sig_word);
+        if (weir_is_leader() && polls % WEIR_OTHER_BLOCK_POLLS == 0)
+            self->waiter.spin.detail = weir_detail_of_absence(self, sig_word);
         if (weir_waiter_gives_up(&self->waiter))
             return WEIR_GAVE_UP;
     }

@@ -10,7 +10,6 @@
 
 #include "gpu/kernel/protocol.h"
 
-enum { WEIR_STALL_NS = 10 * 1000 };
 #define WEIR_NOBODY UINT32_MAX
 
 typedef enum { WEIR_IDLE, WEIR_MOVED, WEIR_FINISHED } weir_outcome_t;

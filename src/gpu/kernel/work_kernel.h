@@ -4,9 +4,6 @@
 
 #include "gpu/kernel/work.h"
 
-/* Then all blocks but the first leave, so that waiting kernels cannot fill a GPU for good. */
-enum { WEIR_PATIENCE_NS = 20 * 1000 * 1000, WEIR_LATE_OTHERS_NS = 1000 * 1000 };
-
 WEIR_SHARED_CODE bool weir_progress_other(weir_block_t *self, unsigned index, weir_visit_t visit)
 {
     const weir_op_slot_t *op_slot = &weir_segment_at(self->header.segment)->op_slots[index];

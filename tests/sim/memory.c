@@ -2,11 +2,11 @@
  * One reserved range has two halves. Device addresses lie in the lower, which is never mapped; the
  * bytes lie at the same offset in the upper.
  */
-#include "device/unkind_memory.h"
+#include "device/sim_op_memory.h"
 
 #include "base/log.h"
-#include "base/region.h"
 #include "base/sizes.h"
+#include "mem/region.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -106,8 +106,8 @@ static weir_status_t place(const block_t *model, uint64_t *address)
     return status;
 }
 
-weir_status_t weir_unkind_allocate(size_t bytes, weir_memory_kind_t kind, bool exportable,
-                                   uint64_t *address)
+weir_status_t sim_allocate(size_t bytes, weir_memory_kind_t kind, bool exportable,
+                           uint64_t *address)
 {
     block_t model = {.memory = {.kind = kind, .exportable = exportable}};
     WEIR_TRY(weir_region_create(bytes, &model.key));
@@ -117,7 +117,7 @@ weir_status_t weir_unkind_allocate(size_t bytes, weir_memory_kind_t kind, bool e
     return status;
 }
 
-void weir_unkind_free(uint64_t address)
+void sim_free(uint64_t address)
 {
     pthread_mutex_lock(&mutex);
     size_t first = granule_of(address);
@@ -143,7 +143,7 @@ static bool is_simulated(uint64_t address)
     return reserved && address - reserved < 2 * HALF_BYTES;
 }
 
-void weir_unkind_classify(const void *pointer, weir_memory_t *memory)
+void sim_classify(const void *pointer, weir_memory_t *memory)
 {
     uint64_t address = (uintptr_t)pointer;
     if (!is_simulated(address)) {
@@ -164,7 +164,7 @@ void weir_unkind_classify(const void *pointer, weir_memory_t *memory)
     pthread_mutex_unlock(&mutex);
 }
 
-weir_status_t weir_unkind_pin(void *host, size_t bytes)
+weir_status_t sim_pin(void *host, size_t bytes)
 {
     pthread_mutex_lock(&mutex);
     size_t slot = 0;
@@ -180,7 +180,7 @@ weir_status_t weir_unkind_pin(void *host, size_t bytes)
     return has_room ? WEIR_OK : weir_fail_memory("the simulated GPU's pinned ranges");
 }
 
-void weir_unkind_unpin(const void *host)
+void sim_unpin(const void *host)
 {
     pthread_mutex_lock(&mutex);
     for (size_t i = 0; i < pinned_count; i++)
@@ -191,7 +191,7 @@ void weir_unkind_unpin(const void *host)
 
 _Static_assert(sizeof(weir_region_key_t) <= sizeof(weir_ipc_handle_t), "a handle holds a key");
 
-weir_status_t weir_unkind_export(uint64_t base, weir_ipc_handle_t *handle)
+weir_status_t sim_export(uint64_t base, weir_ipc_handle_t *handle)
 {
     pthread_mutex_lock(&mutex);
     *handle = (weir_ipc_handle_t){{0}};
@@ -200,14 +200,14 @@ weir_status_t weir_unkind_export(uint64_t base, weir_ipc_handle_t *handle)
     return WEIR_OK;
 }
 
-weir_status_t weir_unkind_open(const weir_ipc_handle_t *handle, uint64_t *address)
+weir_status_t sim_open(const weir_ipc_handle_t *handle, uint64_t *address)
 {
     block_t model = {.memory.kind = WEIR_MEMORY_DEVICE, .is_imported = true};
     memcpy(&model.key, handle, sizeof model.key);
     return place(&model, address);
 }
 
-void *weir_unkind_translate(uint64_t address)
+void *sim_translate(uint64_t address)
 {
     if (is_simulated(address))
         return (void *)(address - reserved < HALF_BYTES ? address + HALF_BYTES : address);

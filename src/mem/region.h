@@ -4,8 +4,8 @@
  * A region is an anonymous file that others open through /proc. It has no name to leave behind, is
  * readable by its user alone, and does not count against the size of /dev/shm.
  */
-#ifndef WEIR_BASE_REGION_H
-#define WEIR_BASE_REGION_H
+#ifndef WEIR_MEM_REGION_H
+#define WEIR_MEM_REGION_H
 
 #include "base/status.h"
 

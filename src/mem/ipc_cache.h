@@ -3,32 +3,24 @@
  * buffer id, which is never used twice, so a new allocation at an old address is a new entry.
  * Thread-safe.
  */
-#ifndef WEIR_MEM_IMPORT_H
-#define WEIR_MEM_IMPORT_H
+#ifndef WEIR_MEM_IPC_CACHE_H
+#define WEIR_MEM_IPC_CACHE_H
 
-#include "device/device.h"
-#include "shm/process.h"
-
-/* A place in an allocation, as its owner describes it to a peer. */
-typedef struct {
-    weir_ipc_handle_t handle;
-    uint64_t id, base, size, offset;
-} weir_ipc_buffer_t;
+#include "mem/ipc.h"
 
 typedef struct weir_mapping weir_mapping_t;
 
-/* Returns false if the memory cannot, or by the settings may not, be mapped by others. */
-bool weir_ipc_export(weir_device_t *device, const weir_memory_t *memory, weir_ipc_buffer_t *buffer);
+/* Like weir_mem_export, but false too for an allocation that no peer's cache has room for. */
+bool weir_ipc_export(weir_device_t *device, const weir_memory_t *memory, weir_rkey_t *rkey);
 
 typedef enum { WEIR_IPC_MAPPED, WEIR_IPC_UNKNOWN, WEIR_IPC_REFUSED } weir_ipc_state_t;
 
 /* Makes no CUDA call. A mapping that it returns is held until it is released. */
-weir_ipc_state_t weir_ipc_find(weir_device_t *device, const weir_process_t *owner,
-                               const weir_ipc_buffer_t *buffer, weir_mapping_t **mapping);
+weir_ipc_state_t weir_ipc_find(weir_device_t *device, const weir_rkey_t *rkey,
+                               weir_mapping_t **mapping);
 
 /* Puts the buffer in the cache, if that has room. */
-void weir_ipc_map(weir_device_t *device, const weir_process_t *owner,
-                  const weir_ipc_buffer_t *buffer);
+void weir_ipc_map(weir_device_t *device, const weir_rkey_t *rkey);
 
 /* Whether a buffer has found no room, or shown an older mapping to be stale. */
 bool weir_ipc_wants_trim(void);
@@ -36,7 +28,7 @@ bool weir_ipc_wants_trim(void);
 /* Closes mappings to mend that. Like cudaFree, it may wait for all of the device's work. */
 void weir_ipc_trim(weir_device_t *device);
 
-uint64_t weir_ipc_address(const weir_mapping_t *mapping, const weir_ipc_buffer_t *buffer);
+uint64_t weir_ipc_address(const weir_mapping_t *mapping, const weir_rkey_t *rkey);
 void weir_ipc_release(weir_mapping_t *mapping);
 
 /* Turns a hold into one that lets the mapping be closed once it is stale. */

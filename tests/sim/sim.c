@@ -2,11 +2,11 @@
  * A simulated GPU, as unkind as a real one may be: all its streams share one finite in-order queue,
  * work starts after seeded delays, and the blocks of a kernel run one at a time.
  */
-#include "device/unkind.h"
+#include "sim/sim.h"
 
 #include "base/list.h"
 #include "base/thread.h"
-#include "device/unkind_memory.h"
+#include "device/sim_op_memory.h"
 #include "device/worker.h"
 
 #include <stdlib.h>
@@ -18,20 +18,20 @@ enum { ONE_DELAY_IN = 16, PROCESSORS = 4 };
 typedef struct {
     weir_link_t link; /* in a graph */
     size_t parameter_bytes;
-    void (*fn)(void *); /* if NULL, a kernel, or if that has no blocks, a wait, a write or a copy */
+    void (*fn)(void *); /* if NULL, a kernel, or if that has no blocks, a wait or a write */
     void *arg;
     unsigned kernel, blocks;
     uint64_t address, value;
     bool writes;
-    size_t copied_bytes; /* to `address`, from `value` */
+
     _Alignas(16) char parameters[];
 } work_t;
 
-struct weir_unkind_graph {
+struct sim_graph {
     weir_link_t work, farewells;
 };
 
-static _Thread_local weir_unkind_graph_t *capture;
+static _Thread_local sim_graph_t *capture;
 
 static const weir_device_ops_t device_ops;
 static const weir_queue_ops_t queue_ops;
@@ -42,12 +42,12 @@ static weir_device_t device = {.ops = &device_ops,
                                .runs_processes_together = true};
 static pthread_mutex_t worker_mutex = PTHREAD_MUTEX_INITIALIZER;
 static weir_worker_t *worker;
-static const weir_program_t *program;
+static sim_kernel_t kernels[WEIR_MOST_KERNELS];
 static unsigned random_state; /* the worker's */
 
 static void await_word(uint64_t address, uint64_t value)
 {
-    const uint64_t *word = weir_unkind_translate(address);
+    const uint64_t *word = sim_translate(address);
     weir_backoff_t backoff = {0};
     while (__atomic_load_n(word, __ATOMIC_ACQUIRE) < value)
         weir_backoff(&backoff);
@@ -59,7 +59,7 @@ static void run_kernel(const work_t *work)
     for (unsigned i = 0; i < work->blocks; i++) {
         /* Block 0 comes first, as on a GPU: the others may wait for what it announces. */
         unsigned block = i == 0 ? 0 : 1 + (first + i) % (work->blocks - 1);
-        program->kernels[work->kernel].simulate(work->parameters, block, work->blocks);
+        kernels[work->kernel](work->parameters, block, work->blocks);
     }
 }
 
@@ -72,12 +72,9 @@ static void run_work(void *arg)
         work->fn(work->arg);
     else if (work->blocks)
         run_kernel(work);
-    else if (work->copied_bytes)
-        memcpy(weir_unkind_translate(work->address), weir_unkind_translate(work->value),
-               work->copied_bytes);
+
     else if (work->writes)
-        __atomic_store_n((uint64_t *)weir_unkind_translate(work->address), work->value,
-                         __ATOMIC_RELEASE);
+        __atomic_store_n((uint64_t *)sim_translate(work->address), work->value, __ATOMIC_RELEASE);
     else
         await_word(work->address, work->value);
     free(work);
@@ -99,20 +96,20 @@ static weir_status_t enqueue(const work_t *model, const void *parameters, size_t
     return WEIR_OK;
 }
 
-weir_status_t weir_unkind_begin_capture(void)
+weir_status_t sim_begin_capture(void)
 {
     capture = calloc(1, sizeof *capture);
     return capture ? WEIR_OK : weir_fail_memory("a graph");
 }
 
-weir_unkind_graph_t *weir_unkind_end_capture(void)
+sim_graph_t *sim_end_capture(void)
 {
-    weir_unkind_graph_t *graph = capture;
+    sim_graph_t *graph = capture;
     capture = NULL;
     return graph;
 }
 
-weir_status_t weir_unkind_replay(const weir_unkind_graph_t *graph)
+weir_status_t sim_replay(const sim_graph_t *graph)
 {
     weir_list_for_each (link, &graph->work) {
         const work_t *work = weir_container_of(link, work_t, link);
@@ -121,7 +118,7 @@ weir_status_t weir_unkind_replay(const weir_unkind_graph_t *graph)
     return WEIR_OK;
 }
 
-void weir_unkind_destroy_graph(weir_unkind_graph_t *graph)
+void sim_destroy_graph(sim_graph_t *graph)
 {
     weir_list_for_each (link, &graph->work)
         free(weir_container_of(link, work_t, link));
@@ -130,7 +127,7 @@ void weir_unkind_destroy_graph(weir_unkind_graph_t *graph)
     free(graph);
 }
 
-static weir_status_t unkind_call_after_graph(weir_queue_t *queue, void (*fn)(void *), void *arg)
+static weir_status_t sim_op_call_after_graph(weir_queue_t *queue, void (*fn)(void *), void *arg)
 {
     (void)queue;
     work_t *work = malloc(sizeof *work);
@@ -143,78 +140,71 @@ static weir_status_t unkind_call_after_graph(weir_queue_t *queue, void (*fn)(voi
     return WEIR_OK;
 }
 
-static weir_status_t unkind_call(weir_queue_t *queue, void (*fn)(void *), void *arg)
+static weir_status_t sim_op_call(weir_queue_t *queue, void (*fn)(void *), void *arg)
 {
     (void)queue;
     return enqueue(&(work_t){.fn = fn, .arg = arg}, NULL, 0);
 }
 
-static weir_status_t unkind_launch(weir_queue_t *queue, const weir_kernel_t *kernel)
+static weir_status_t sim_op_launch(weir_queue_t *queue, const weir_kernel_t *kernel)
 {
     (void)queue;
-    return enqueue(&(work_t){.kernel = kernel->index, .blocks = kernel->blocks}, kernel->parameters,
-                   kernel->parameter_bytes);
+    return enqueue(&(work_t){.kernel = kernel->function->index, .blocks = kernel->blocks},
+                   kernel->parameters, kernel->parameter_bytes);
 }
 
 /* Its one queue keeps every turn. */
-static weir_status_t unkind_launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
+static weir_status_t sim_op_launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
                                               unsigned chain)
 {
     (void)chain;
-    return unkind_launch(queue, kernel);
+    return sim_op_launch(queue, kernel);
 }
 
-static weir_status_t unkind_wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
+static weir_status_t sim_op_wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
     (void)queue;
     return enqueue(&(work_t){.address = address, .value = value}, NULL, 0);
 }
 
-static weir_status_t unkind_copy(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes)
-{
-    (void)queue;
-    return bytes ? enqueue(&(work_t){.address = to, .value = from, .copied_bytes = bytes}, NULL, 0)
-                 : WEIR_OK;
-}
-
-static weir_status_t unkind_write_word(weir_queue_t *queue, uint64_t address, uint64_t value)
+static weir_status_t sim_op_write_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
     (void)queue;
     return enqueue(&(work_t){.address = address, .value = value, .writes = true}, NULL, 0);
 }
 
-static weir_status_t unkind_sync_device(weir_device_t *synced)
+static weir_status_t sim_op_sync_device(weir_device_t *synced)
 {
     (void)synced;
     weir_worker_sync(worker);
     return WEIR_OK;
 }
 
-static weir_status_t unkind_sync(weir_queue_t *queue)
+static weir_status_t sim_op_sync(weir_queue_t *queue)
 {
-    return unkind_sync_device(queue->device);
+    return sim_op_sync_device(queue->device);
 }
 
-static void unkind_destroy(weir_queue_t *queue)
+static void sim_op_destroy(weir_queue_t *queue)
 {
-    unkind_sync(queue);
+    sim_op_sync(queue);
 }
 
-static weir_status_t unkind_query(weir_queue_t *queue, bool *is_idle)
+static weir_status_t sim_op_query(weir_queue_t *queue, bool *is_idle)
 {
     (void)queue;
     *is_idle = weir_worker_is_idle(worker);
     return WEIR_OK; /* a fault in a simulated kernel ends the process */
 }
 
-static weir_status_t unkind_is_capturing(weir_queue_t *queue, bool *capturing)
+static weir_status_t sim_op_is_capturing(weir_queue_t *queue, bool *capturing)
 {
     (void)queue;
     *capturing = capture != NULL;
     return WEIR_OK;
 }
 
-static weir_status_t unkind_find(const weir_memory_t *memory, weir_device_t **found)
+static weir_status_t sim_op_find(const weir_memory_t *memory, weir_device_t **found)
 {
     (void)memory;
     pthread_mutex_lock(&worker_mutex);
@@ -224,21 +214,26 @@ static weir_status_t unkind_find(const weir_memory_t *memory, weir_device_t **fo
     return status;
 }
 
-static weir_status_t unkind_wrap_queue(void *handle, weir_queue_t *queue)
+/* Any handle stands for a stream. */
+static weir_status_t sim_op_wrap_queue(void *handle, weir_queue_t *queue)
 {
-    (void)handle;
-    (void)queue;
-    return weir_fail(WEIR_ERR_UNSUPPORTED, "WEIR_UNKIND replaces CUDA with a simulated GPU");
+    *queue = (weir_queue_t){.ops = &queue_ops, .handle = handle};
+    return sim_op_find(NULL, &queue->device);
 }
 
-static weir_status_t unkind_load(weir_device_t *target, const weir_program_t *kernels)
+static weir_status_t sim_op_load(weir_device_t *target, const weir_module_t *modules)
 {
     (void)target;
-    program = kernels;
+    for (const weir_module_t *module = modules; module; module = module->next)
+        for (const weir_function_t *function = module->functions;
+             function < module->functions + module->count; function++)
+            if (!(kernels[function->index] = sim_find_kernel(function->name)))
+                return weir_fail(WEIR_ERR_UNSUPPORTED, "the simulated GPU lacks %s",
+                                 function->name);
     return WEIR_OK;
 }
 
-static weir_status_t unkind_create_queue(weir_device_t *owner, weir_queue_t *queue)
+static weir_status_t sim_op_create_queue(weir_device_t *owner, weir_queue_t *queue)
 {
     static atomic_uintptr_t last_handle;
     *queue = (weir_queue_t){
@@ -246,92 +241,92 @@ static weir_status_t unkind_create_queue(weir_device_t *owner, weir_queue_t *que
     return WEIR_OK;
 }
 
-static weir_status_t unkind_bind_thread(weir_device_t *bound)
+static weir_status_t sim_op_bind_thread(weir_device_t *bound)
 {
     (void)bound;
     return weir_fail(WEIR_ERR_UNSUPPORTED, "no MPI can read the simulated GPU's memory");
 }
 
-static weir_status_t unkind_allocate(weir_queue_t *queue, size_t bytes, uint64_t *address)
+static weir_status_t sim_op_allocate(weir_queue_t *queue, size_t bytes, uint64_t *address)
 {
     (void)queue;
-    return weir_unkind_allocate(bytes, WEIR_MEMORY_DEVICE, true, address);
+    return sim_allocate(bytes, WEIR_MEMORY_DEVICE, true, address);
 }
 
-static weir_status_t unkind_upload(weir_queue_t *queue, uint64_t address, const void *data,
+static weir_status_t sim_op_upload(weir_queue_t *queue, uint64_t address, const void *data,
                                    size_t bytes)
 {
     (void)queue;
-    memcpy(weir_unkind_translate(address), data, bytes);
+    memcpy(sim_translate(address), data, bytes);
     return WEIR_OK;
 }
 
-static void unkind_unpin(weir_device_t *user, void *host)
+static void sim_op_unpin(weir_device_t *user, void *host)
 {
-    unkind_sync_device(user);
-    weir_unkind_unpin(host);
+    sim_op_sync_device(user);
+    sim_unpin(host);
 }
 
-static weir_status_t unkind_pin(weir_device_t *user, void *host, size_t bytes, uint64_t *address)
+static weir_status_t sim_op_pin(weir_device_t *user, void *host, size_t bytes, uint64_t *address)
 {
     (void)user;
     *address = (uintptr_t)host;
-    return weir_unkind_pin(host, bytes);
+    return sim_pin(host, bytes);
 }
 
-static weir_status_t unkind_ipc_export(weir_device_t *owner, uint64_t base,
+static weir_status_t sim_op_ipc_export(weir_device_t *owner, uint64_t base,
                                        weir_ipc_handle_t *handle)
 {
     (void)owner;
-    return weir_unkind_export(base, handle);
+    return sim_export(base, handle);
 }
 
-static weir_status_t unkind_ipc_open(weir_device_t *user, const weir_ipc_handle_t *handle,
+static weir_status_t sim_op_ipc_open(weir_device_t *user, const weir_ipc_handle_t *handle,
                                      uint64_t *address)
 {
     (void)user;
-    return weir_unkind_open(handle, address);
+    return sim_open(handle, address);
 }
 
-static void unkind_release(weir_device_t *user, uint64_t address)
+static void sim_op_release(weir_device_t *user, uint64_t address)
 {
-    unkind_sync_device(user);
-    weir_unkind_free(address);
+    sim_op_sync_device(user);
+    sim_free(address);
 }
 
 static const weir_queue_ops_t queue_ops = {
-    .call = unkind_call,
-    .sync = unkind_sync,
-    .destroy = unkind_destroy,
-    .launch = unkind_launch,
-    .launch_serialized = unkind_launch_serialized,
-    .wait_word = unkind_wait_word,
-    .write_word = unkind_write_word,
-    .copy = unkind_copy,
-    .query = unkind_query,
-    .is_capturing = unkind_is_capturing,
-    .call_after_graph = unkind_call_after_graph,
+    .call = sim_op_call,
+    .sync = sim_op_sync,
+    .destroy = sim_op_destroy,
+    .launch = sim_op_launch,
+    .launch_serialized = sim_op_launch_serialized,
+    .wait_word = sim_op_wait_word,
+    .write_word = sim_op_write_word,
+
+    .query = sim_op_query,
+    .is_capturing = sim_op_is_capturing,
+    .call_after_graph = sim_op_call_after_graph,
 };
 
 static const weir_device_ops_t device_ops = {
-    .classify = weir_unkind_classify,
-    .find = unkind_find,
-    .wrap_queue = unkind_wrap_queue,
-    .load = unkind_load,
-    .create_queue = unkind_create_queue,
-    .sync = unkind_sync_device,
-    .bind_thread = unkind_bind_thread,
-    .allocate = unkind_allocate,
-    .upload = unkind_upload,
-    .pin = unkind_pin,
-    .ipc_export = unkind_ipc_export,
-    .ipc_open = unkind_ipc_open,
-    .release = unkind_release,
-    .unpin = unkind_unpin,
-    .ipc_close = unkind_release,
+    .classify = sim_classify,
+    .find = sim_op_find,
+    .wrap_queue = sim_op_wrap_queue,
+    .load = sim_op_load,
+    .create_queue = sim_op_create_queue,
+    .sync = sim_op_sync_device,
+    .bind_thread = sim_op_bind_thread,
+    .allocate = sim_op_allocate,
+    .upload = sim_op_upload,
+    .pin = sim_op_pin,
+    .ipc_export = sim_op_ipc_export,
+    .ipc_open = sim_op_ipc_open,
+    .release = sim_op_release,
+    .unpin = sim_op_unpin,
+    .ipc_close = sim_op_release,
 };
 
-const weir_device_ops_t *weir_unkind_ops(uint64_t seed)
+const weir_device_ops_t *sim_ops(uint64_t seed)
 {
     random_state = (unsigned)seed;
     return &device_ops;

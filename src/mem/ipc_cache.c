@@ -1,24 +1,19 @@
-#include "mem/import.h"
+#include "mem/ipc_cache.h"
 
 #include "base/list.h"
-#include "base/log.h"
 #include "base/settings.h"
 #include "base/sizes.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { EXPORT_SLOTS = 256 };
-
 /* The driver maps at least this much, which also bounds the number of entries. */
 #define MAPPING_GRANULE (2 * WEIR_MIB)
 
 struct weir_mapping {
     weir_link_t link;
-    weir_device_t *device;
-    const weir_process_t *owner;
-    uint64_t id, base, size;
-    uint64_t address; /* 0 if the driver refused */
+    weir_import_t import; /* without a base if the driver refused */
+    uint64_t owner, id, base, size;
     uint64_t serial;
     unsigned holders, keepers;
     bool is_stale, is_closed;
@@ -32,56 +27,40 @@ static uint64_t mapped_bytes;
 static uint64_t room_wanted; /* by a buffer that did not fit */
 static atomic_bool wants_trim;
 static atomic_uint_fast64_t mappings_made;
-static weir_ipc_buffer_t exported[EXPORT_SLOTS];
 
 static uint64_t cost_of(uint64_t size)
 {
     return weir_round_up(size, MAPPING_GRANULE);
 }
 
-bool weir_ipc_export(weir_device_t *device, const weir_memory_t *memory, weir_ipc_buffer_t *buffer)
+bool weir_ipc_export(weir_device_t *device, const weir_memory_t *memory, weir_rkey_t *rkey)
 {
-    if (!memory->exportable || !weir_settings.ipc ||
-        cost_of(memory->size) > weir_settings.ipc_cache)
-        return false;
-    weir_ipc_buffer_t *slot = &exported[memory->id % EXPORT_SLOTS];
-    pthread_mutex_lock(&mutex);
-    *buffer = *slot;
-    pthread_mutex_unlock(&mutex);
-    if (buffer->id != memory->id || buffer->base != memory->base) {
-        *buffer = (weir_ipc_buffer_t){.id = memory->id, .base = memory->base, .size = memory->size};
-        if (device->ops->ipc_export(device, memory->base, &buffer->handle) != WEIR_OK)
-            return false;
-        pthread_mutex_lock(&mutex);
-        *slot = *buffer;
-        pthread_mutex_unlock(&mutex);
-    }
-    buffer->offset = memory->address - memory->base;
-    return true;
+    return memory->exportable && cost_of(memory->size) <= weir_settings.ipc_cache &&
+           weir_mem_export(device, memory, rkey);
 }
 
-static weir_mapping_t *look_up(const weir_device_t *device, const weir_process_t *owner,
-                               uint64_t id)
+static weir_mapping_t *look_up(const weir_device_t *device, const weir_rkey_t *rkey)
 {
     for (weir_link_t *link = weir_list_last(&mappings); link;
          link = weir_list_previous(&mappings, link)) {
         weir_mapping_t *mapping = weir_container_of(link, weir_mapping_t, link);
-        if (mapping->id == id && mapping->owner == owner && mapping->device == device)
+        if (mapping->id == rkey->id && mapping->owner == rkey->owner &&
+            mapping->import.device == device)
             return mapping;
     }
     return NULL;
 }
 
-weir_ipc_state_t weir_ipc_find(weir_device_t *device, const weir_process_t *owner,
-                               const weir_ipc_buffer_t *buffer, weir_mapping_t **mapping)
+weir_ipc_state_t weir_ipc_find(weir_device_t *device, const weir_rkey_t *rkey,
+                               weir_mapping_t **mapping)
 {
-    if (!weir_settings.ipc || cost_of(buffer->size) > weir_settings.ipc_cache)
+    if (!weir_settings.ipc || cost_of(rkey->size) > weir_settings.ipc_cache)
         return WEIR_IPC_REFUSED;
     pthread_mutex_lock(&mutex);
-    weir_mapping_t *found = look_up(device, owner, buffer->id);
-    weir_ipc_state_t state = !found           ? WEIR_IPC_UNKNOWN
-                             : found->address ? WEIR_IPC_MAPPED
-                                              : WEIR_IPC_REFUSED;
+    weir_mapping_t *found = look_up(device, rkey);
+    weir_ipc_state_t state = !found               ? WEIR_IPC_UNKNOWN
+                             : found->import.base ? WEIR_IPC_MAPPED
+                                                  : WEIR_IPC_REFUSED;
     if (state == WEIR_IPC_MAPPED) {
         found->holders++;
         weir_list_remove(&found->link);
@@ -113,17 +92,13 @@ static bool has_room(uint64_t bytes)
     return mapped_bytes + bytes <= weir_settings.ipc_cache;
 }
 
-static void map_unknown(const weir_mapping_t *wanted, const weir_ipc_handle_t *handle)
+static void map_unknown(const weir_mapping_t *wanted, const weir_rkey_t *rkey)
 {
     weir_mapping_t *mapping = malloc(sizeof *mapping);
     if (!mapping)
         return;
     *mapping = *wanted;
-    if (wanted->device->ops->ipc_open(wanted->device, handle, &mapping->address) != WEIR_OK) {
-        weir_log(WEIR_LOG_INFO, "staging messages, as a peer's buffer cannot be mapped: %s",
-                 weir_last_error());
-        mapping->address = 0;
-    }
+    weir_mem_import(wanted->import.device, rkey, &mapping->import);
     pthread_mutex_lock(&mutex);
     mapping->serial = ++mappings_made;
     weir_list_append(&mappings, &mapping->link);
@@ -131,18 +106,17 @@ static void map_unknown(const weir_mapping_t *wanted, const weir_ipc_handle_t *h
     pthread_mutex_unlock(&mutex);
 }
 
-void weir_ipc_map(weir_device_t *device, const weir_process_t *owner,
-                  const weir_ipc_buffer_t *buffer)
+void weir_ipc_map(weir_device_t *device, const weir_rkey_t *rkey)
 {
-    weir_mapping_t wanted = {.device = device,
-                             .owner = owner,
-                             .id = buffer->id,
-                             .base = buffer->base,
-                             .size = buffer->size};
-    uint64_t cost = cost_of(buffer->size);
+    weir_mapping_t wanted = {.import.device = device,
+                             .owner = rkey->owner,
+                             .id = rkey->id,
+                             .base = rkey->base,
+                             .size = rkey->size};
+    uint64_t cost = cost_of(rkey->size);
     pthread_mutex_lock(&mapping_mutex);
     pthread_mutex_lock(&mutex);
-    bool is_new = cost <= weir_settings.ipc_cache && !look_up(device, owner, buffer->id);
+    bool is_new = cost <= weir_settings.ipc_cache && !look_up(device, rkey);
     bool replaces_stale = is_new && mark_stale(&wanted);
     bool fits = has_room(cost);
     if (is_new && !fits) {
@@ -152,7 +126,7 @@ void weir_ipc_map(weir_device_t *device, const weir_process_t *owner,
     pthread_mutex_unlock(&mutex);
     /* It could get the stale one's address, which closing that would then seem to take away. */
     if (is_new && fits && !replaces_stale)
-        map_unknown(&wanted, &buffer->handle);
+        map_unknown(&wanted, rkey);
     pthread_mutex_unlock(&mapping_mutex);
 }
 
@@ -166,7 +140,7 @@ static void take_victims(const weir_device_t *device, bool only_stale, weir_link
 {
     weir_list_for_each (link, &mappings) {
         const weir_mapping_t *mapping = weir_container_of(link, weir_mapping_t, link);
-        if (mapping->holders || mapping->device != device ||
+        if (mapping->holders || mapping->import.device != device ||
             (only_stale ? !mapping->is_stale : mapping->keepers || has_room(room_wanted)))
             continue;
         mapped_bytes -= cost_of(mapping->size);
@@ -187,8 +161,7 @@ void weir_ipc_trim(weir_device_t *device)
     pthread_mutex_unlock(&mutex);
     weir_list_for_each (link, &victims) {
         weir_mapping_t *victim = weir_container_of(link, weir_mapping_t, link);
-        if (victim->address)
-            device->ops->ipc_close(device, victim->address);
+        weir_mem_close(&victim->import);
         pthread_mutex_lock(&mutex);
         victim->is_closed = true;
         if (!victim->keepers)
@@ -198,9 +171,9 @@ void weir_ipc_trim(weir_device_t *device)
     pthread_mutex_unlock(&mapping_mutex);
 }
 
-uint64_t weir_ipc_address(const weir_mapping_t *mapping, const weir_ipc_buffer_t *buffer)
+uint64_t weir_ipc_address(const weir_mapping_t *mapping, const weir_rkey_t *rkey)
 {
-    return mapping->address + buffer->offset;
+    return mapping->import.base + rkey->offset;
 }
 
 bool weir_ipc_is_stale(const weir_mapping_t *mapping)

@@ -1,4 +1,4 @@
-#include "base/region.h"
+#include "mem/region.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,20 @@
+/* Checks on the structs that callers pass. */
+#ifndef WEIR_BASE_ARGUMENTS_H
+#define WEIR_BASE_ARGUMENTS_H
+
+#include "base/status.h"
+
+/* Checks a struct that begins with its size. One from a later header may be longer than `known`, if
+ * the rest is zero. */
+weir_status_t weir_struct_check(const char *function, const char *name, const void *given,
+                                size_t known);
+
+/* The same for entry `index` of an array of them, which it finds. */
+weir_status_t weir_struct_at(const char *function, const char *name, const void *array,
+                             size_t index, size_t known, const void **entry);
+
+/* Checks the arguments with which <weir/device.cuh> asks for the handle of an object. */
+weir_status_t weir_check_export(const char *function, const void *object, const char *name,
+                                int layout, const void *device);
+
+#endif

@@ -1,0 +1,77 @@
+/* How long and how often Weir polls, on CPUs and in kernels. Times are nanoseconds. */
+#ifndef WEIR_BASE_POLLING_H
+#define WEIR_BASE_POLLING_H
+
+#include <stdint.h>
+
+#define WEIR_MICROSECOND ((uint64_t)1000)
+#define WEIR_MILLISECOND (1000 * WEIR_MICROSECOND)
+#define WEIR_SECOND (1000 * WEIR_MILLISECOND)
+
+/* An idle thread spins, then yields, and then sleeps for a fraction of the time it has waited. */
+enum { WEIR_SPINS_BEFORE_YIELDING = 256, WEIR_SLEEP_FRACTION = 64 };
+#define WEIR_YIELD_PERIOD (4 * WEIR_MILLISECOND)
+#define WEIR_LONGEST_SLEEP (500 * WEIR_MICROSECOND)
+
+/* A host stream's worker polls this long for its next call, as waking it would cost more. */
+#define WEIR_WORKER_POLL_PERIOD (100 * WEIR_MICROSECOND)
+
+/* A waiting caller drops the lock every few polls, and runs the idle hook every few of those. */
+enum { WEIR_POLLS_PER_UNLOCK = 4, WEIR_SPINS_PER_IDLE_HOOK = 32, WEIR_YIELDS_PER_IDLE_HOOK = 4 };
+
+/* So that one busy peer does not starve the rest. */
+enum { WEIR_MOST_AMS_PER_POLL = 256 };
+
+/* The progress thread polls for a moment after data has moved, and then once a tick. After some
+ * ticks with nothing pending it sleeps, but not for good: other nodes cannot wake it. */
+#define WEIR_POLL_AFTER_MOVING (100 * WEIR_MICROSECOND)
+#define WEIR_TICK WEIR_MILLISECOND
+enum { WEIR_QUIET_TICKS = 50 };
+#define WEIR_DORMANT_TICK (250 * WEIR_MILLISECOND)
+#define WEIR_WATCHDOG_PERIOD (200 * WEIR_MILLISECOND)
+
+/* A kernel that faults sets no flag, so a wait on the internal stream also asks the driver. */
+#define WEIR_FAULT_CHECK_PERIOD (100 * WEIR_MILLISECOND)
+
+/* The internal stream helps an operation after a delay that doubles from the first to the last.
+ * It counts as stuck if its kernel has not run in time. */
+#define WEIR_FIRST_HELP_DELAY (500 * WEIR_MICROSECOND)
+#define WEIR_LAST_HELP_DELAY (32 * WEIR_MILLISECOND)
+#define WEIR_STUCK_AFTER (2 * WEIR_MILLISECOND)
+
+/* After an abort, the time that a peer on another node gets to stop a transfer: a second, and one
+ * more for each megabyte. Only a peer that does not answer should use it up, since the MPI may go
+ * on writing to a buffer that is given up, and UCX aborts in MPI_Finalize. */
+static inline uint64_t weir_abort_grace(uint64_t bytes)
+{
+    const uint64_t grace = WEIR_SECOND + bytes * WEIR_MICROSECOND;
+    return grace < 30 * WEIR_SECOND ? grace : 30 * WEIR_SECOND;
+}
+
+/* Kernels ------------------------------------------------------------------------------------ */
+
+/* Polls between two checks for an abort. Reads of host memory are serialised, so only a kernel's
+ * first block checks often. */
+enum {
+    WEIR_FIRST_BLOCK_POLLS = 256,
+    WEIR_OTHER_BLOCK_POLLS = 4096,
+    WEIR_SINGLE_OP_POLLS = 64,
+    WEIR_SINGLE_OP_DESC_POLLS = 4, /* these polls read host memory themselves */
+    WEIR_POLLS_PER_FALLBACK_CHECK = 64,
+};
+
+enum {
+    /* Idle for this long, a kernel's first block looks beyond its own share of the work. */
+    WEIR_STALL_NS = 10 * 1000,
+    /* And for this long, at operations that peers may have opened on a window. */
+    WEIR_LATE_OTHERS_NS = 1000 * 1000,
+    /* Then all its other blocks leave, so that waiting kernels cannot fill a GPU for good. */
+    WEIR_PATIENCE_NS = 20 * 1000 * 1000,
+    /* The longest wait of a kernel that does not block its stream. */
+    WEIR_LINGER_NS = 30 * 1000,
+    /* A copy kernel waits for further work about as long as a launch takes. So the program's next
+     * kernel would not have ended any sooner. */
+    WEIR_STANDBY_NS = 10 * 1000,
+};
+
+#endif

@@ -1,0 +1,158 @@
+/* Chooses the transport, and calls it under the network's lock. */
+#include "base/log.h"
+#include "bootstrap/bootstrap.h"
+#include "net/transport.h"
+
+/* Ranks of different builds would misread each other. Raise it with any change to a message. */
+enum { WIRE_VERSION = 1 };
+
+const weir_transport_t *weir_transport = &weir_transport_mpi;
+
+#define RETURN_LOCKED(type, net, call)                                                             \
+    do {                                                                                           \
+        weir_lock(&(net)->lock);                                                                   \
+        const type result_ = (net)->transport->call;                                               \
+        weir_unlock(&(net)->lock);                                                                 \
+        return result_;                                                                            \
+    } while (0)
+
+static weir_status_t check_wire_version(MPI_Comm mpi)
+{
+    uint32_t seen[2] = {WIRE_VERSION, ~(uint32_t)WIRE_VERSION};
+    WEIR_TRY(weir_bootstrap_bitwise_or(mpi, seen, sizeof seen));
+    if (seen[0] & seen[1])
+        return weir_fail(WEIR_ERR_UNSUPPORTED,
+                         "the ranks have loaded different versions of Weir; this one has %s",
+                         weir_version());
+    return WEIR_OK;
+}
+
+weir_status_t weir_net_open(MPI_Comm mpi, weir_net_t **net)
+{
+    weir_net_t *opened = NULL;
+    WEIR_TRY(check_wire_version(mpi));
+    const weir_status_t status = weir_bootstrap_agree(mpi, weir_transport->open(mpi, &opened));
+    if (status == WEIR_OK) {
+        weir_log(WEIR_LOG_INFO, "using the %s transport between nodes", weir_transport->name);
+        *net = opened;
+    } else if (opened) {
+        weir_net_close(opened);
+    }
+    return status;
+}
+
+bool weir_net_drain(weir_net_t *net)
+{
+    RETURN_LOCKED(bool, net, drain(net));
+}
+
+void weir_net_close(weir_net_t *net)
+{
+    weir_list_for_each (link, &net->remotes)
+        weir_net_detach(net, weir_container_of(link, weir_net_remote_t, link));
+    weir_list_for_each (link, &net->regions)
+        weir_net_deregister(net, weir_container_of(link, weir_net_region_t, link), true);
+    net->transport->close(net);
+}
+
+bool weir_net_takes_gpu_memory(const weir_net_t *net)
+{
+    return net->takes_gpu_memory;
+}
+
+weir_status_t weir_net_send(weir_net_t *net, int rank, const weir_am_t *am)
+{
+    RETURN_LOCKED(weir_status_t, net, send(net, rank, am));
+}
+
+weir_status_t weir_net_progress(weir_net_t *net, weir_net_received_t *received, bool *moved)
+{
+    received->data = NULL;
+    weir_lock_after_others(&net->lock);
+    const weir_status_t status = net->transport->progress(net, received, moved);
+    weir_unlock(&net->lock);
+    return status;
+}
+
+bool weir_net_arm(weir_net_t *net)
+{
+    RETURN_LOCKED(bool, net, arm(net));
+}
+
+weir_status_t weir_net_register(weir_net_t *net, weir_net_region_t *region)
+{
+    weir_lock(&net->lock);
+    const weir_status_t status = net->transport->register_region(net, region);
+    if (status == WEIR_OK)
+        weir_list_append(&net->regions, &region->link);
+    weir_unlock(&net->lock);
+    return status;
+}
+
+bool weir_net_deregister(weir_net_t *net, weir_net_region_t *region, bool gives_up)
+{
+    if (!region->handle)
+        return true;
+    weir_lock(&net->lock);
+    if (net->transport->deregister_region(net, region, gives_up)) {
+        region->handle = NULL;
+        weir_list_remove(&region->link);
+    }
+    weir_unlock(&net->lock);
+    return !region->handle;
+}
+
+weir_status_t weir_net_attach(weir_net_t *net, weir_net_remote_t *remote)
+{
+    if (!net->transport->attach)
+        return WEIR_OK;
+    weir_lock(&net->lock);
+    const weir_status_t status = net->transport->attach(net, remote);
+    if (remote->handle)
+        weir_list_append(&net->remotes, &remote->link);
+    weir_unlock(&net->lock);
+    return status;
+}
+
+void weir_net_detach(weir_net_t *net, weir_net_remote_t *remote)
+{
+    if (!remote->handle)
+        return;
+    weir_lock(&net->lock);
+    net->transport->detach(net, remote);
+    weir_list_remove(&remote->link);
+    weir_unlock(&net->lock);
+    remote->handle = NULL;
+}
+
+weir_status_t weir_net_put(weir_net_t *net, weir_net_op_t *op)
+{
+    RETURN_LOCKED(weir_status_t, net, put(net, op));
+}
+
+weir_status_t weir_net_get(weir_net_t *net, weir_net_op_t *op)
+{
+    RETURN_LOCKED(weir_status_t, net, get(net, op));
+}
+
+weir_status_t weir_net_flush(weir_net_t *net, weir_net_op_t *op)
+{
+    RETURN_LOCKED(weir_status_t, net, flush(net, op));
+}
+
+void weir_net_abandon(weir_net_t *net, weir_net_op_t *op)
+{
+    if (op->is_complete)
+        return;
+    weir_lock(&net->lock);
+    if (!op->is_complete)
+        net->transport->abandon(net, op);
+    weir_unlock(&net->lock);
+}
+
+weir_status_t weir_net_expect(weir_net_t *net, const weir_net_expected_t *put)
+{
+    if (!net->transport->expect)
+        return WEIR_OK;
+    RETURN_LOCKED(weir_status_t, net, expect(net, put));
+}

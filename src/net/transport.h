@@ -1,0 +1,55 @@
+/*
+ * The table that a transport fills. Each entry is the function of that name in net/net.h, and is
+ * called with the network's lock held.
+ */
+#ifndef WEIR_NET_TRANSPORT_H
+#define WEIR_NET_TRANSPORT_H
+
+#include "base/lock.h"
+#include "net/net.h"
+
+typedef struct {
+    const char *name;
+    weir_status_t (*open)(MPI_Comm mpi, weir_net_t **net); /* on failure, *net is closed if set */
+    bool (*drain)(weir_net_t *net);
+    void (*close)(weir_net_t *net);
+
+    weir_status_t (*send)(weir_net_t *net, int rank, const weir_am_t *am);
+    weir_status_t (*progress)(weir_net_t *net, weir_net_received_t *received, bool *moved);
+    bool (*arm)(weir_net_t *net);
+
+    weir_status_t (*register_region)(weir_net_t *net, weir_net_region_t *region);
+    bool (*deregister_region)(weir_net_t *net, weir_net_region_t *region, bool gives_up);
+
+    weir_status_t (*put)(weir_net_t *net, weir_net_op_t *op);
+    weir_status_t (*get)(weir_net_t *net, weir_net_op_t *op);
+    weir_status_t (*flush)(weir_net_t *net, weir_net_op_t *op);
+    void (*abandon)(weir_net_t *net, weir_net_op_t *op);
+
+    /* These may be NULL. */
+    weir_status_t (*attach)(weir_net_t *net, weir_net_remote_t *remote);
+    void (*detach)(weir_net_t *net, weir_net_remote_t *remote);
+    weir_status_t (*expect)(weir_net_t *net, const weir_net_expected_t *put);
+} weir_transport_t;
+
+/* The start of each transport's own state, which it zeroes. */
+struct weir_net {
+    weir_lock_t lock;
+    const weir_transport_t *transport;
+    bool takes_gpu_memory;
+    weir_link_t regions, remotes; /* so that closing can end them */
+};
+
+extern const weir_transport_t weir_transport_mpi;
+
+/* The one that weir_net_open uses. Tests put their own here. */
+extern const weir_transport_t *weir_transport;
+
+static inline void weir_net_complete(weir_net_op_t *op, weir_status_t status)
+{
+    op->handle = NULL;
+    op->status = status;
+    atomic_store_explicit(&op->is_complete, true, memory_order_release);
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* What happens to a communicator's requests when it is aborted or destroyed. */
+#include "p2p/match.h"
+#include "p2p/request.h"
+#include "p2p/stalls.h"
+
+static void abort_requests(weir_comm_t *comm)
+{
+    weir_match_discard(comm);
+    weir_list_for_each (link, &comm->requests)
+        weir_request_abort(weir_container_of(link, weir_request_t, comm_link));
+}
+
+static void release_requests(weir_comm_t *comm)
+{
+    weir_match_discard(comm);
+    weir_list_for_each (link, &comm->requests) {
+        weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
+        if (request->is_unawaited) {
+            weir_request_mark_awaited(request, NULL);
+            weir_request_release(request);
+        }
+    }
+}
+
+/* A stream passes a send once its kernel is done, when the CPU may still have to pass it on. */
+static bool is_sending(const weir_comm_t *comm)
+{
+    weir_list_for_each (link, &comm->requests) {
+        const weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
+        if (!request->is_complete && weir_request_is_settled(request))
+            return true;
+    }
+    return false;
+}
+
+static bool has_aborted_kernels(const weir_comm_t *comm)
+{
+    weir_list_for_each (link, &comm->requests) {
+        const weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
+        if (request->is_quarantined && request->op.gpu)
+            return true;
+    }
+    return false;
+}
+
+static void end_quarantine(weir_comm_t *comm)
+{
+    weir_list_for_each (link, &comm->requests)
+        weir_request_end_quarantine(weir_container_of(link, weir_request_t, comm_link));
+}
+
+__attribute__((constructor)) static void install_hooks(void)
+{
+    static const weir_p2p_hooks_t hooks = {.peer_state_bytes = sizeof(weir_p2p_peer_t),
+                                           .deliver = weir_wire_deliver,
+                                           .abort = abort_requests,
+                                           .close = release_requests,
+                                           .is_sending = is_sending,
+                                           .has_aborted_kernels = has_aborted_kernels,
+                                           .end_quarantine = end_quarantine,
+                                           .find_stalls = weir_p2p_find_stalls};
+    weir_p2p_hooks = &hooks;
+}

@@ -1,0 +1,40 @@
+/* The messages that plans, windows and collectives send on an internal communicator. All these
+ * want the progress lock. */
+#ifndef WEIR_P2P_INTERNAL_H
+#define WEIR_P2P_INTERNAL_H
+
+#include "comm/child.h"
+#include "p2p/request.h"
+
+/* The inner communicator's tags. Each topic has a few of its own. */
+enum {
+    WEIR_TAG_SETUP = 0,
+    WEIR_TAG_MPI_BLOCK = 1, /* of a collective that libweir-mpi runs as messages */
+    WEIR_TAGS_PER_AM_ID = 8,
+    WEIR_TAGGED_AM_IDS = 1 << 26,
+    WEIR_FIRST_COLLECTIVE_TAG = 1 << 30,
+};
+
+static inline int weir_am_id_tag(uint32_t am_id, int index)
+{
+    return (int)(am_id % WEIR_TAGGED_AM_IDS + 1) * WEIR_TAGS_PER_AM_ID + index;
+}
+
+/* A message as with WEIR_NOW, but posted with no CUDA call and no wait. */
+typedef struct {
+    bool sends;
+    void *buffer;
+    size_t bytes;
+    int peer, tag;
+    weir_gpu_t *gpu; /* for its memory. It has reached the peer, and a pinned ticket is free */
+} weir_internal_msg_t;
+
+/* *request is NULL if the message has gone at once. Otherwise the caller holds it. */
+weir_status_t weir_internal_msg_post(weir_comm_t *comm, const weir_internal_msg_t *msg,
+                                     weir_request_t **request);
+
+/* Takes the address of a request, so that a wait can poll it. If the request is complete or NULL,
+ * releases it, sets it to NULL and returns true. */
+bool weir_internal_msg_finish(void *address);
+
+#endif

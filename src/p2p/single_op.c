@@ -1,0 +1,110 @@
+#include "p2p/single_op.h"
+
+#include "base/thread.h"
+#include "gpu/module.h"
+#include "gpu/occupancy.h"
+#include "gpu/work_slot.h"
+#include "p2p/launch.h"
+
+/* Below this, the further launches cost what the faster copy saves. */
+#define LEAST_TILED_BYTES (16 * WEIR_MIB)
+
+enum { ALONE, WITH_OTHERS, TILES, TILES_END };
+static weir_function_t functions[] = {[ALONE] = {.name = "weir_run_single_op"},
+                                      [WITH_OTHERS] = {.name = "weir_run_single_op_with_others"},
+                                      [TILES] = {.name = "weir_run_tiles"},
+                                      [TILES_END] = {.name = "weir_run_tiles_end"}};
+WEIR_MODULE(functions)
+
+static weir_single_op_launch_t describe(const weir_gpu_t *gpu, const weir_work_t *work)
+{
+    const weir_op_slot_t *op_slot = weir_own_op_slot((weir_op_handle_t){.index = work->op_slot});
+    const weir_spin_words_t words = {weir_gpu_address(gpu, &op_slot->done), work->generation, 0};
+    return (weir_single_op_launch_t){weir_gpu_wait_ctx(gpu, words), *work};
+}
+
+static weir_status_t launch_tiles(const weir_single_op_launch_t *launch, weir_queue_t *queue,
+                                  weir_grid_t grid)
+{
+    const unsigned tiles = (unsigned)weir_divide_up(launch->work.desc.bytes, WEIR_COPY_TILE_BYTES);
+    WEIR_TRY(
+        queue->ops->launch(queue, &(weir_kernel_t){&functions[TILES], tiles, WEIR_BLOCK_THREADS,
+                                                   launch, sizeof *launch, grid}));
+    return queue->ops->launch(queue, &(weir_kernel_t){&functions[TILES_END], 1, 1, launch,
+                                                      sizeof *launch, WEIR_GRID_PLAIN});
+}
+
+/* On a stream -------------------------------------------------------------------------------- */
+
+void weir_single_op_choose(weir_batch_t *batch, weir_gpu_op_t *op)
+{
+    if (op->gpu != batch->gpu)
+        return;
+    op->is_attended = true;
+    const bool is_tiled = !batch->launch.header.has_others && op->desc.proto == WEIR_PROTO_ZCOPY &&
+                          op->desc.bytes >= LEAST_TILED_BYTES;
+    if (is_tiled)
+        batch->launch.works[0].flags |= WEIR_WORK_TILED;
+    weir_counters.tiled += is_tiled;
+    op->is_single_op = is_tiled || batch->slots == 1;
+}
+
+weir_status_t weir_single_op_launch(const weir_batch_t *batch, weir_queue_t *queue)
+{
+    const weir_single_op_launch_t launch = describe(batch->gpu, &batch->launch.works[0]);
+    const bool is_tiled = launch.work.flags & WEIR_WORK_TILED;
+    const weir_kernel_t kernel = {
+        .function = &functions[batch->launch.header.others_come_late ? WITH_OTHERS : ALONE],
+        .blocks = 1,
+        .threads = is_tiled ? WEIR_BLOCK_THREADS : weir_batch_threads(batch),
+        .parameters = &launch,
+        .parameter_bytes = sizeof launch};
+    WEIR_TRY(weir_occupancy_launch(batch->gpu, queue, &kernel, 1));
+    return is_tiled ? launch_tiles(&launch, queue, WEIR_GRID_HELD_BACK) : WEIR_OK;
+}
+
+/* With WEIR_NOW ------------------------------------------------------------------------------ */
+
+/* No other kernel can help with tiles, so they go on the internal stream only where none of the
+ * program's streams can be waiting in their way. */
+bool weir_tiles_suit_now(const weir_request_t *receive)
+{
+    weir_gpu_t *gpu = receive->op.gpu;
+    return receive->desc.bytes >= LEAST_TILED_BYTES && !receive->stream && !gpu->has_streams &&
+           weir_gpu_spins(gpu);
+}
+
+/* After the first time it looks for a fault, which would stop the copy silently. */
+static void run_work(weir_cuda_work_t *work)
+{
+    weir_request_t *receive = weir_container_of(work, weir_request_t, copy_work);
+    weir_gpu_t *gpu = receive->op.gpu;
+    if (!receive->is_complete) {
+        const bool is_first = !receive->op.was_launched;
+        weir_work_t work_of_copy = weir_op_copy_work(&receive->op, 0);
+        work_of_copy.desc = receive->desc;
+        bool is_idle = false;
+        receive->op.was_launched = true;
+        weir_counters.tiled += is_first;
+        const weir_single_op_launch_t launch = describe(gpu, &work_of_copy);
+        weir_work_slots_close(gpu);
+        weir_progress_unlock();
+        weir_status_t status = is_first ? launch_tiles(&launch, &gpu->queue, WEIR_GRID_PLAIN)
+                                        : gpu->queue.ops->query(&gpu->queue, &is_idle);
+        weir_progress_lock();
+        weir_progress_check(status);
+    }
+    weir_request_release(receive);
+}
+
+void weir_tiles_progress_now(weir_request_t *receive)
+{
+    const uint64_t now = weir_now();
+    if (receive->copy_work.run &&
+        (now < receive->deadline || weir_link_is_listed(&receive->copy_work.link)))
+        return;
+    receive->deadline = now + WEIR_FAULT_CHECK_PERIOD;
+    receive->holders++;
+    receive->copy_work.run = run_work;
+    weir_cuda_work_post(&receive->copy_work);
+}

@@ -1,0 +1,128 @@
+/* A plan's connections between nodes. Each is an endless slot channel over the plan's own slots. */
+#include "base/sizes.h"
+#include "gpu/kernel/block.h"
+#include "plan/plan.h"
+
+#include <stdlib.h>
+#include <weir/detail/chunks.h>
+
+/* Each put has a cost, so chunks are merged up to this. */
+#define RANGE_BYTES (256 * WEIR_KIB)
+
+/* Both ends merge alike, since they cut their messages alike. */
+static void merge_chunks(weir_plan_conn_t *conn)
+{
+    weir_chunk_range_t *range = NULL;
+    unsigned chunk = 0;
+    uint64_t start = 0;
+    for (size_t i = 0; i < conn->shape_count; start += weir_slot_bytes(conn->shapes[i++].bytes)) {
+        const uint64_t bytes = conn->shapes[i].bytes;
+        for (uint64_t at = 0; at < bytes; at += weir_plan_chunk_bytes(bytes), chunk++) {
+            if (!range || range->bytes >= RANGE_BYTES) {
+                range = &conn->ranges[conn->range_count++];
+                *range = (weir_chunk_range_t){.first_chunk = chunk, .offset = start + at};
+            }
+            range->chunks++;
+            range->bytes =
+                start + weir_min(at + weir_plan_chunk_bytes(bytes), bytes) - range->offset;
+        }
+    }
+}
+
+/* The channel counts ranges, round after round. */
+static weir_chan_chunk_t locate(const void *owner, uint64_t number)
+{
+    const weir_plan_conn_t *conn = owner;
+    const weir_chunk_range_t *range = &conn->ranges[number % conn->range_count];
+    const uint64_t slot = number / conn->range_count % WEIR_PLAN_SLOTS;
+    const uint64_t offset = slot * conn->bytes + range->offset;
+    return (weir_chan_chunk_t){offset, offset, range->bytes};
+}
+
+/* The channel drains the slots to send, and fills them to receive. */
+static bool is_ready(const void *owner, uint64_t number)
+{
+    const weir_plan_conn_t *conn = owner;
+    const weir_chunk_range_t *range = &conn->ranges[number % conn->range_count];
+    for (unsigned i = range->chunks; i-- > 0;)
+        if (!weir_plan_chunk_allows(&conn->flags[range->first_chunk + i], !conn->sends,
+                                    number / conn->range_count))
+            return false;
+    return true;
+}
+
+static void pass(void *owner, uint64_t number)
+{
+    const weir_plan_conn_t *conn = owner;
+    const weir_chunk_range_t *range = &conn->ranges[number % conn->range_count];
+    for (unsigned i = 0; i < range->chunks; i++) {
+        weir_plan_chunk_flags_t *flags = &conn->flags[range->first_chunk + i];
+        weir_store(conn->sends ? &flags->drained : &flags->filled, number / conn->range_count + 1);
+    }
+}
+
+weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn)
+{
+    static const weir_chan_ops_t ops = {locate, is_ready, pass};
+    weir_placement_t *placement = &conn->placement;
+    if (!conn->chunks)
+        return WEIR_OK;
+    conn->ranges = calloc(conn->chunks, sizeof *conn->ranges);
+    if (!conn->ranges)
+        return weir_fail_memory("a plan");
+    merge_chunks(conn);
+    conn->flags = (weir_plan_chunk_flags_t *)(void *)(plan->host.at + placement->flags);
+    const weir_chan_config_t config = {.peer = weir_plan_peer(plan, conn),
+                                       .ops = &ops,
+                                       .owner = conn,
+                                       .base = plan->host.at + placement->slots,
+                                       .bytes = WEIR_PLAN_SLOTS * conn->bytes,
+                                       .chunks = WEIR_CHAN_ENDLESS,
+                                       .slots = WEIR_PLAN_SLOTS * conn->range_count};
+    plan->spans_nodes = true;
+    weir_progress_lock();
+    const weir_status_t status =
+        conn->sends ? weir_chan_open_sender(&config, &placement->address, &conn->chan)
+                    : weir_chan_open_receiver(&config, false, &placement->address, &conn->chan);
+    weir_progress_unlock();
+    return status;
+}
+
+typedef struct {
+    const weir_plan_t *plan;
+    uint64_t deadline; /* 0 until an abort */
+} closing_t;
+
+/* Without an abort every peer is closing its ends too. */
+static bool are_channels_idle(void *arg)
+{
+    closing_t *closing = arg;
+    const weir_plan_t *plan = closing->plan;
+    bool are_idle = true;
+    for (const weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count;
+         conn++) {
+        if (!conn->chan)
+            continue;
+        weir_chan_stop(conn->chan);
+        weir_chan_progress(conn->chan);
+        are_idle &= weir_chan_is_idle(conn->chan);
+    }
+    if (!closing->deadline && !weir_comm_is_open(plan->child.comm))
+        closing->deadline = weir_now() + weir_abort_grace(0);
+    return are_idle || (closing->deadline && weir_now() > closing->deadline);
+}
+
+bool weir_plan_close_channels(weir_plan_t *plan)
+{
+    bool is_free = true;
+    weir_progress_lock();
+    weir_progress_wait(are_channels_idle, &(closing_t){plan, 0});
+    for (weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++) {
+        if (conn->chan)
+            is_free &= weir_chan_close(conn->chan, true);
+        conn->chan = NULL;
+        free(conn->ranges);
+    }
+    weir_progress_unlock();
+    return is_free;
+}

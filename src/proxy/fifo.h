@@ -1,0 +1,21 @@
+/* The CPU's end of the FIFO from kernels. <weir/detail/protocol.h> has the kernels' end. */
+#ifndef WEIR_PROXY_FIFO_H
+#define WEIR_PROXY_FIFO_H
+
+#include "gpu/kernel/block.h"
+
+#include <weir/detail/protocol.h>
+
+/* The oldest command, if it is whole, or NULL. It stays valid until it is popped. */
+static inline weir_proxy_cmd_t *weir_fifo_peek(weir_fifo_t fifo)
+{
+    weir_proxy_cmd_t *cmd = weir_fifo_at(fifo, *fifo.taken);
+    return weir_load_acquire(&cmd->stamp) == *fifo.taken + 1 ? cmd : NULL;
+}
+
+static inline void weir_fifo_pop(weir_fifo_t fifo)
+{
+    weir_store(fifo.taken, *fifo.taken + 1);
+}
+
+#endif

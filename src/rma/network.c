@@ -1,0 +1,132 @@
+/* Accesses from host memory to host memory on another node, as the network's puts and gets. */
+#include "base/sizes.h"
+#include "base/thread.h"
+#include "rma/window.h"
+
+/* Puts need no receive, so a flush now and then keeps their origin from running far ahead. */
+#define MOST_UNFLUSHED (512 * WEIR_KIB)
+enum { COST_OF_A_PUT = 256 };
+
+weir_status_t weir_window_register(weir_window_t *window, weir_window_rkey_t *rkey)
+{
+    const weir_comm_t *comm = window->child.comm;
+    for (int rank = 0; rank < comm->size; rank++)
+        if (!weir_peer_is_local(weir_comm_peer(comm, rank)))
+            window->net = weir_comm_peer(comm, rank)->group->net;
+    if (!window->net || !weir_cpu_reaches(&window->memory))
+        return WEIR_OK;
+    window->region = (weir_net_region_t){.base = window->base, .bytes = rkey->bytes};
+    WEIR_TRY(weir_net_register(window->net, &window->region));
+    rkey->has_net_key = true;
+    rkey->net = window->region.key;
+    return WEIR_OK;
+}
+
+typedef struct {
+    weir_window_t *window;
+    const weir_net_op_t *op;
+    uint64_t deadline; /* 0 until an abort */
+} wait_t;
+
+static bool is_out_of_grace(wait_t *wait)
+{
+    if (!wait->deadline && !weir_comm_is_open(wait->window->child.comm))
+        wait->deadline = weir_now() + weir_abort_grace(wait->op ? wait->op->bytes : 0);
+    return wait->deadline && weir_now() > wait->deadline;
+}
+
+static bool is_deregistered(void *arg)
+{
+    wait_t *wait = arg;
+    return weir_net_deregister(wait->window->net, &wait->window->region, is_out_of_grace(wait));
+}
+
+void weir_window_deregister(weir_window_t *window)
+{
+    for (int rank = 0; window->targets && rank < window->child.comm->size; rank++)
+        weir_net_detach(window->net, &window->targets[rank].remote);
+    weir_progress_lock();
+    weir_progress_wait(is_deregistered, &(wait_t){.window = window});
+    weir_progress_unlock();
+}
+
+/* Another thread's wait on the window may have ended, and with it the watchdog's timing. */
+static bool is_op_over(void *arg)
+{
+    wait_t *wait = arg;
+    if (!wait->window->child.is_waiting) {
+        weir_child_set_waiting(&wait->window->child, true, 0);
+        wait->window->awaited_target = weir_container_of(wait->op->remote, weir_target_t, remote);
+    }
+    return wait->op->is_complete || is_out_of_grace(wait);
+}
+
+/* These want the progress lock. */
+static weir_status_t run(weir_window_t *window, weir_net_op_t *op,
+                         weir_status_t (*start)(weir_net_t *net, weir_net_op_t *op))
+{
+    WEIR_TRY(weir_error_raise(&window->child.comm->failure));
+    WEIR_TRY(start(window->net, op));
+    if (!op->is_complete) {
+        weir_progress_wait(is_op_over, &(wait_t){window, op, 0});
+        weir_child_set_waiting(&window->child, false, 0);
+        window->awaited_target = NULL;
+        weir_net_abandon(window->net, op);
+    }
+    WEIR_TRY(weir_error_raise(&window->child.comm->failure));
+    if (op->status == WEIR_OK)
+        return WEIR_OK;
+    /* Its owner has given the window up, and word of that abort is on its way. */
+    return weir_fail(WEIR_ERR_ABORTED, "the window of a rank on another node is gone");
+}
+
+static weir_status_t flush(weir_window_t *window, weir_target_t *target)
+{
+    const uint64_t bytes = target->unflushed;
+    if (bytes)
+        WEIR_TRY(run(window, &(weir_net_op_t){.remote = &target->remote}, weir_net_flush));
+    target->unflushed -= weir_min(bytes, target->unflushed);
+    return WEIR_OK;
+}
+
+static weir_status_t make(weir_window_t *window, const weir_access_t *access, size_t done)
+{
+    weir_target_t *target = &window->targets[access->peer];
+    weir_net_op_t op = {.remote = &target->remote};
+    if (access->kind == WEIR_SIGNAL) {
+        op.signal.remote = &target->remote;
+        op.signal.offset = access->offset;
+        op.signal.value = access->value;
+        op.signal.bytes = access->bytes;
+    } else {
+        op.local = (char *)access->buf + done;
+        op.offset = access->offset + done;
+        op.bytes = weir_min(access->bytes - done, WEIR_NET_MAX_BYTES);
+    }
+    if (access->kind == WEIR_GET)
+        return run(window, &op, weir_net_get);
+    if (target->unflushed > MOST_UNFLUSHED)
+        WEIR_TRY(flush(window, target));
+    target->unflushed += weir_min(op.bytes, WEIR_AM_MAX_BYTES) + COST_OF_A_PUT;
+    return run(window, &op, weir_net_put);
+}
+
+weir_status_t weir_window_by_net(weir_window_t *window, const weir_access_t *access)
+{
+    if (!access->bytes)
+        return weir_window_flush_net(window, access->peer);
+    weir_status_t status = WEIR_OK;
+    weir_progress_lock();
+    for (size_t done = 0; status == WEIR_OK && done < access->bytes; done += WEIR_NET_MAX_BYTES)
+        status = make(window, access, done);
+    weir_progress_unlock();
+    return status;
+}
+
+weir_status_t weir_window_flush_net(weir_window_t *window, int rank)
+{
+    weir_progress_lock();
+    const weir_status_t status = flush(window, &window->targets[rank]);
+    weir_progress_unlock();
+    return status;
+}

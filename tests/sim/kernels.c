@@ -1,0 +1,118 @@
+/* The kernels' own text, compiled for the simulated GPU. */
+#include "device/sim_op_memory.h"
+#include "sim/sim.h"
+
+#define WEIR_POINTER_AT(address) sim_translate(address)
+#include "coll/kernel/main.h"
+#include "ext/pack_kernel.h"
+#include "gpu/kernel/copy_kernel.h"
+#include "gpu/kernel/work_kernel.h"
+#include "p2p/single_op_kernel.h"
+#include "plan/kernel.h"
+#include "rma/kernel.h"
+
+static void simulate(const void *parameters, unsigned block, unsigned blocks)
+{
+    const weir_launch_header_t *header = parameters;
+    weir_block_t self = {.header = *header};
+    memcpy(self.works, (const char *)parameters + offsetof(weir_launch_t, works),
+           header->count * sizeof(weir_work_t));
+    weir_execute(&self, block, blocks);
+}
+
+static void simulate_single_op(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)block;
+    (void)blocks;
+    weir_execute_single_op(&(weir_single_op_t){0}, parameters, NULL);
+}
+
+static void simulate_helpful_single_op(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)block;
+    (void)blocks;
+    weir_execute_single_op(&(weir_single_op_t){0}, parameters, &(weir_block_t){0});
+}
+
+static void simulate_tiles(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)blocks;
+    weir_execute_tile(parameters, block);
+}
+
+static void simulate_tiles_end(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)block;
+    (void)blocks;
+    weir_execute_tiles_end(parameters);
+}
+
+static void simulate_copy_kernel(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)blocks;
+    weir_execute_copy_kernel(&(weir_block_t){0}, parameters, block);
+}
+
+static void simulate_typemap(const void *parameters, unsigned block, unsigned blocks)
+{
+    weir_execute_typemap(parameters, block, blocks);
+}
+
+/* Its blocks count on running side by side, so here the first does the work of all. */
+static void simulate_plan(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)blocks;
+    if (block == 0)
+        weir_execute_plan(&(weir_plan_block_t){0}, parameters, 0, 1);
+}
+
+/* A lane waits for the same lane of the other ranks, so all ranks take them in one order. */
+static void simulate_channels(const weir_collective_launch_t *launch,
+                              const weir_wide_launch_t *wide, unsigned blocks)
+{
+    weir_collective_block_t shared;
+    for (unsigned slot = 0; slot < blocks; slot++)
+        weir_execute_collective(&shared, launch, wide, slot, blocks);
+}
+
+static void simulate_collective(const void *parameters, unsigned block, unsigned blocks)
+{
+    if (block == 0)
+        simulate_channels(parameters, NULL, blocks);
+}
+
+static void simulate_wide_collective(const void *parameters, unsigned block, unsigned blocks)
+{
+    if (block == 0)
+        simulate_channels(parameters, parameters, blocks);
+}
+
+static void simulate_window(const void *parameters, unsigned block, unsigned blocks)
+{
+    weir_execute_window(&(weir_block_t){0}, parameters, block, blocks);
+}
+
+sim_kernel_t sim_find_kernel(const char *name)
+{
+    static const struct {
+        const char *name;
+        sim_kernel_t run;
+    } kernels[] = {
+        {"weir_run_single_op", simulate_single_op},
+        {"weir_run_single_op_with_others", simulate_helpful_single_op},
+        {"weir_run_tiles", simulate_tiles},
+        {"weir_run_tiles_end", simulate_tiles_end},
+        {"weir_run_work", simulate},
+        {"weir_run_works", simulate},
+        {"weir_run_copy_kernel", simulate_copy_kernel},
+        {"weir_run_typemap", simulate_typemap},
+        {"weir_run_collective", simulate_collective},
+        {"weir_run_wide_collective", simulate_wide_collective},
+        {"weir_run_plan", simulate_plan},
+        {"weir_run_window", simulate_window},
+    };
+    for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
+        if (strcmp(kernels[i].name, name) == 0)
+            return kernels[i].run;
+    return NULL;
+}
