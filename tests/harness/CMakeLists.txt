@@ -13,3 +13,11 @@ if(WEIR_HAVE_CUDA)
   target_compile_definitions(harness PRIVATE TEST_HAVE_CUDA)
   target_link_libraries(harness PUBLIC CUDA::cudart_static)
 endif()
+
+add_executable(harness-samples samples.c)
+target_link_libraries(harness-samples PRIVATE harness)
+target_link_options(harness-samples PRIVATE LINKER:--wrap=available_memory)
+set_target_properties(harness-samples PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+weir_add_test(NAME harness LABELS python
+  ENV TEST_SAMPLES=$<TARGET_FILE:harness-samples> TEST_MPI=${WEIR_MPI_NAME}
+  COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_verdicts.py)

@@ -1,4 +1,8 @@
-/* Usage: PROGRAM NAME... runs the suites and the single cases with these names. */
+/* Usage: PROGRAM NAME... runs the suites and the single cases with these names.
+ *
+ * A job has a shape that its command declares: a device, a number of ranks, and one node or more.
+ * Cases for another shape are left out, but a name that then runs nothing fails the job. If the
+ * machine cannot run a case of this shape, the others run and the job counts as skipped. */
 #include "harness/check.h"
 
 #include "base/settings.h"
@@ -110,16 +114,20 @@ static void report_hang(int signal_number)
     _exit(EXIT_FAILURE);
 }
 
-static bool is_one_node(void)
+static bool is_one_host(void)
 {
     MPI_Comm node = MPI_COMM_NULL;
     int size = 0;
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_size(node, &size);
     MPI_Comm_free(&node);
+    return size == ranks;
+}
+
+static bool is_split(void)
+{
     CHECK_OK(weir_settings_load());
-    return size == ranks &&
-           (!weir_settings.ranks_per_node || weir_settings.ranks_per_node >= (uint64_t)ranks);
+    return weir_settings.ranks_per_node && weir_settings.ranks_per_node < (uint64_t)ranks;
 }
 
 static bool is_large_machine(void)
@@ -130,17 +138,38 @@ static bool is_large_machine(void)
     return is_large;
 }
 
-static bool run_case(const test_case_t *test, unsigned offered)
+/* The needs that this job's shape cannot meet, on any machine. */
+static unsigned lacks_of_shape(void)
+{
+    const bool has_nodes = is_split() || test_setting("TEST_HOSTS", 1) > 1;
+    return (~rig->offers & (NEEDS_GPU | NEEDS_CUDA)) | (has_nodes ? NEEDS_ONE_NODE : 0);
+}
+
+static unsigned lacks_of_machine(void)
+{
+    unsigned lacks = ~rig->offers & NEEDS_NO_MPS;
+    lacks |= is_one_host() ? 0 : NEEDS_ONE_NODE;
+    lacks |= is_large_machine() ? 0 : NEEDS_LARGE_MACHINE;
+    lacks |= mpi_is_cuda_aware() ? 0 : NEEDS_CUDA_AWARE_MPI;
+    return lacks;
+}
+
+static const char *describe(unsigned needs)
+{
+    if (needs & NEEDS_CUDA)
+        return "a real GPU";
+    if (needs & NEEDS_GPU)
+        return "a GPU, real or simulated";
+    if (needs & NEEDS_ONE_NODE)
+        return "all ranks in one node";
+    if (needs & NEEDS_LARGE_MACHINE)
+        return "12 GiB of free memory, and on a GPU 24 GiB";
+    return needs & NEEDS_NO_MPS ? "a GPU without MPS" : "a CUDA-aware MPI";
+}
+
+static void run_case(const test_case_t *test)
 {
     static bool has_run;
-    if (ranks < test->least_ranks || (test->needs & ~(offered | NEEDS_FIRST_USE))) {
-        if (rank == 0)
-            printf("skipped %s%s\n", test->name,
-                   test->needs & ~offered & NEEDS_LARGE_MACHINE
-                       ? ": it needs 12 GiB of free memory, and on a GPU 24 GiB"
-                       : "");
-        return false;
-    }
     running = test->name;
     context[0] = '\0';
     alarm((unsigned)test_setting("TEST_CASE_DEADLINE", 200));
@@ -156,28 +185,73 @@ static bool run_case(const test_case_t *test, unsigned offered)
     rig_release_all();
     if (rank == 0)
         printf("passed  %s (%.2f s)\n", test->name, MPI_Wtime() - start);
-    return true;
 }
 
-static int run_named(const char *name, unsigned offered)
+static bool has_name(const test_case_t *test, const char *name)
 {
-    int known = 0;
-    int passed = 0;
+    return strcmp(name, test->suite) == 0 || strcmp(name, test->name) == 0;
+}
+
+static bool fits(const test_case_t *test, unsigned shape_lacks)
+{
+    return ranks >= test->least_ranks && !(test->needs & shape_lacks);
+}
+
+static void check_name(const char *name, unsigned shape_lacks)
+{
+    bool is_known = false;
     for (const test_case_t *test = tests; test; test = test->next) {
-        if (strcmp(name, test->suite) != 0 && strcmp(name, test->name) != 0)
-            continue;
-        known++;
-        passed += run_case(test, offered);
+        if (has_name(test, name) && fits(test, shape_lacks))
+            return;
+        is_known |= has_name(test, name);
     }
-    if (!known)
+    if (!is_known)
         test_fail(__FILE__, __LINE__, "no suite or case is named %s", name);
-    return passed;
+    test_fail(__FILE__, __LINE__, "no case of %s fits this job's device, ranks and nodes", name);
+}
+
+/* Returns how many cases the machine could not run. */
+static int run_named(const char *name, unsigned shape_lacks, unsigned machine_lacks)
+{
+    int skipped = 0;
+    for (const test_case_t *test = tests; test; test = test->next) {
+        if (!has_name(test, name))
+            continue;
+        if (!fits(test, shape_lacks)) {
+            if (rank == 0 && ranks < test->least_ranks)
+                printf("left out %s: it is for %d ranks or more\n", test->name, test->least_ranks);
+            else if (rank == 0)
+                printf("left out %s: it is for %s\n", test->name,
+                       describe(test->needs & shape_lacks));
+        } else if (test->needs & machine_lacks) {
+            skipped++;
+            if (rank == 0)
+                printf("skipped %s: it needs %s\n", test->name,
+                       describe(test->needs & machine_lacks));
+        } else {
+            run_case(test);
+        }
+    }
+    return skipped;
+}
+
+static int run_all(int count, char **names)
+{
+    const unsigned shape_lacks = lacks_of_shape();
+    const unsigned machine_lacks = lacks_of_machine();
+    int skipped = 0;
+    if (count == 0)
+        test_fail(__FILE__, __LINE__, "name a suite or a case");
+    for (int i = 0; i < count; i++)
+        check_name(names[i], shape_lacks);
+    for (int i = 0; i < count; i++)
+        skipped += run_named(names[i], shape_lacks, machine_lacks);
+    return skipped ? EXIT_SKIPPED : EXIT_SUCCESS;
 }
 
 int main(int argc, char **argv)
 {
     int level = MPI_THREAD_SINGLE;
-    int passed = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
@@ -185,15 +259,8 @@ int main(int argc, char **argv)
     setlinebuf(stdout);
     standard_error = dup(STDERR_FILENO);
     signal(SIGALRM, report_hang);
-    if (rig_open()) {
-        unsigned offered =
-            rig->offers | (is_one_node() ? NEEDS_ONE_NODE : 0) |
-            (is_large_machine() ? NEEDS_LARGE_MACHINE : 0) |
-            (rig->offers & NEEDS_CUDA && mpi_is_cuda_aware() ? NEEDS_CUDA_AWARE_MPI : 0);
-        for (int i = 1; i < argc; i++)
-            passed += run_named(argv[i], offered);
-    }
+    const int status = rig_open() ? run_all(argc - 1, argv + 1) : EXIT_SKIPPED;
     running = "MPI_Finalize";
     MPI_Finalize();
-    return passed ? EXIT_SUCCESS : EXIT_SKIPPED;
+    return status;
 }

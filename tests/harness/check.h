@@ -31,7 +31,7 @@ typedef struct test_case {
 
 void test_register(test_case_t *test);
 
-/* All ranks run the body. A job that lacks the ranks or the `needs` reports it as skipped. */
+/* All ranks run the body. check.c says what a job does that lacks the ranks or the `needs`. */
 #define TEST(suite, name, least_ranks, needs)                                                      \
     static void name(void);                                                                        \
     __attribute__((constructor)) static void register_##name(void)                                 \

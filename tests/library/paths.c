@@ -208,7 +208,7 @@ TEST(nodes, between_nodes_gpu_messages_are_staged_for_the_mpi, 2, NEEDS_GPU)
 }
 
 /* Run with WEIR_RANKS_PER_NODE=1 and WEIR_CUDA_AWARE_MPI=1. */
-TEST(cuda_aware, a_cuda_aware_mpi_gets_gpu_pointers, 2, NEEDS_CUDA_AWARE_MPI)
+TEST(cuda_aware, a_cuda_aware_mpi_gets_gpu_pointers, 2, NEEDS_CUDA | NEEDS_CUDA_AWARE_MPI)
 {
     expect_path(DEVICE, 8, stream_create(NOW), WEIR_PATH_NETWORK);
     expect_path(DEVICE, 20 * MIB, stream_create(NOW), WEIR_PATH_NETWORK);
