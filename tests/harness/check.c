@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "harness/gauges.h"
 #include "harness/rig.h"
+#include "harness/tcp.h"
 #include "mpi_library.h"
 
 #include <signal.h>
@@ -235,6 +236,16 @@ static int run_named(const char *name, unsigned shape_lacks, unsigned machine_la
     return skipped;
 }
 
+/* tests/launch arranges this. */
+static bool should_use_tcp(void)
+{
+#ifdef OPEN_MPI
+    return is_split() && !test_setting("TEST_KEEP_TRANSPORT", 0) && is_one_host();
+#else
+    return false;
+#endif
+}
+
 static int run_all(int count, char **names)
 {
     const unsigned shape_lacks = lacks_of_shape();
@@ -244,6 +255,8 @@ static int run_all(int count, char **names)
         test_fail(__FILE__, __LINE__, "name a suite or a case");
     for (int i = 0; i < count; i++)
         check_name(names[i], shape_lacks);
+    if (should_use_tcp())
+        check_mpi_uses_tcp();
     for (int i = 0; i < count; i++)
         skipped += run_named(names[i], shape_lacks, machine_lacks);
     return skipped ? EXIT_SKIPPED : EXIT_SUCCESS;

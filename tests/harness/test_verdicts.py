@@ -43,5 +43,11 @@ class Verdicts(unittest.TestCase):
     def test_a_skip_hides_no_failure(self):
         self.expect(FAILED, ["skipped on_a_large_machine", "FAILED wrong"], "machines", "failures")
 
+    if os.environ["TEST_MPI"] == "openmpi":
+
+        def test_a_split_job_that_avoids_tcp_fails(self):
+            job = {"ranks": 2, "through": ["env", "OMPI_MCA_btl=^tcp"], "WEIR_RANKS_PER_NODE": "1"}
+            self.expect(FAILED, ["the MPI does not reach rank"], "anywhere", **job)
+
 
 unittest.main()

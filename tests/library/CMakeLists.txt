@@ -50,7 +50,7 @@ library_test(stream-waits RANKS 2 SUITES ${core} ENV WEIR_GPU_WAIT=stream ON unk
 library_test(no-ipc RANKS 2 SUITES no_ipc memory ENV WEIR_IPC=0 ON unkind gpu)
 library_test(paths RANKS 2 SUITES paths ENV WEIR_IPC_CACHE=64M ON unkind gpu)
 library_test(cuda-aware RANKS 2 SUITES cuda_aware ON gpu
-  ENV WEIR_RANKS_PER_NODE=1 WEIR_CUDA_AWARE_MPI=1)
+  ENV WEIR_RANKS_PER_NODE=1 WEIR_CUDA_AWARE_MPI=1 TEST_KEEP_TRANSPORT=1)
 library_test(threads RANKS 2 SUITES threads LABELS threads)
 library_test(threads-split RANKS 2 SUITES threads LABELS threads ENV WEIR_RANKS_PER_NODE=1)
 library_test(model RANKS 3 SUITES model LABELS threads)
