@@ -1,10 +1,16 @@
 set(WEIR_TEST_SLOWDOWN 1 CACHE STRING "A factor for the tests' deadlines, on a slow machine")
 
+# All that the tests labelled `threads` run, so that TSan's build can leave out the rest.
+add_custom_target(threads-programs)
+
 # weir_add_test(NAME name RANKS n [ENV VAR=value...] [LABELS label...] [TIMEOUT seconds]
 #               COMMAND program args...)
 #
 # Runs the program on n ranks through tests/launch. A test that exits with 77 shows as skipped.
 # Without RANKS the command runs as it is, and finds the launcher in $TEST_LAUNCH.
+#
+# CI runs a test labelled `any-mpi` only under ASan, on MPICH, and one labelled `many-ranks` only in
+# the plain build, on Open MPI. Split jobs are never `any-mpi`, as only Open MPI's use TCP.
 function(weir_add_test)
   cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;RANKS;TIMEOUT" "ENV;LABELS;COMMAND")
   set(launch ${PROJECT_SOURCE_DIR}/tests/launch)
@@ -30,11 +36,19 @@ function(weir_add_test)
   if(test_ENV MATCHES WEIR_RANKS_PER_NODE AND host IN_LIST test_LABELS)
     list(APPEND test_LABELS between-nodes)
   endif()
+  if(test_LABELS MATCHES "many-ranks|between-nodes" OR NOT host IN_LIST test_LABELS)
+    list(REMOVE_ITEM test_LABELS any-mpi)
+  endif()
   math(EXPR last_resort "${test_TIMEOUT} + 15")
   list(APPEND test_ENV
     TEST_LAUNCH=${launch} TEST_MPIEXEC=${WEIR_MPIEXEC} TEST_DEADLINE=${test_TIMEOUT})
   if(WEIR_MPI_IS_MPICH)
     list(APPEND test_ENV TEST_PRELOAD=$<TARGET_FILE:mpich_preload>)
+  endif()
+  if(threads IN_LIST test_LABELS)
+    string(REGEX MATCHALL "TARGET_FILE:[^>]+" programs "${test_COMMAND};${test_ENV}")
+    list(TRANSFORM programs REPLACE TARGET_FILE: "")
+    add_dependencies(threads-programs ${programs})
   endif()
   add_test(NAME ${test_NAME} COMMAND ${test_COMMAND})
   set_tests_properties(${test_NAME} PROPERTIES RESOURCE_LOCK "${lock}"

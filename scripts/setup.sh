@@ -114,11 +114,12 @@ configure() {
         -DMPIEXEC_EXECUTABLE="$(command -v "mpiexec$2")" "${@:3}"
 }
 
-# Takes the arguments of configure.
+# Takes the arguments of configure. $build_target may name a part to build.
 build() {
     say "Building in $1"
     configure "$@"
-    cmake --build "$1" --parallel "$(nproc)" | sed '/^\[[0-9]*\/[0-9]*\] /d'
+    cmake --build "$1" --parallel "$(nproc)" --target "${build_target:-all}" |
+        sed '/^\[[0-9]*\/[0-9]*\] /d'
 }
 
 # run_tests FOLDER [CTEST_OPTION...]

@@ -24,12 +24,12 @@ TEST(shapes, in_one_node, 1, NEEDS_ONE_NODE)
 
 TEST(shapes, on_a_large_gpu, 1, NEEDS_GPU | NEEDS_LARGE_MACHINE)
 {
-    CHECK(!"reached");
+    test_fail(__FILE__, __LINE__, "it must not run here");
 }
 
 TEST(machines, on_a_large_machine, 1, NEEDS_LARGE_MACHINE)
 {
-    CHECK(!"reached");
+    test_fail(__FILE__, __LINE__, "it must not run here");
 }
 
 TEST(machines, on_any_machine, 1, 0)

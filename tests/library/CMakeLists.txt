@@ -26,7 +26,7 @@ function(library_test name)
     if(NOT device STREQUAL host)
       list(APPEND suites ${test_GPU_SUITES})
     endif()
-    set(labels host ${test_LABELS})
+    set(labels host any-mpi ${test_LABELS})
     if(device STREQUAL gpu)
       list(FILTER labels INCLUDE REGEX large)
       list(APPEND labels gpu)
@@ -108,6 +108,7 @@ if(COMPUTE_SANITIZER)
     COMMAND ${COMPUTE_SANITIZER} --error-exitcode 1 --require-cuda-init no ${program} messages memory)
 endif()
 
-weir_add_test(NAME settings LABELS host COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/settings.sh ${program})
+weir_add_test(NAME settings LABELS host any-mpi
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/settings.sh ${program})
 weir_add_test(NAME two-hosts LABELS host
   COMMAND ${PROJECT_SOURCE_DIR}/tests/two_hosts 2 ${program} messages streams model plans windows)

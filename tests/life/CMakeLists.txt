@@ -21,7 +21,7 @@ weir_add_test(NAME life-fuzz LABELS host COMMAND life_fuzz 100000 ${samples})
 function(add_life_test name label device)
   string(REPLACE -gpu "" script ${name})
   string(REPLACE - _ script ${script})
-  weir_add_test(NAME life-${name} LABELS ${label}
+  weir_add_test(NAME life-${name} LABELS ${label} any-mpi
     ENV TEST_LIFE=$<TARGET_FILE:weir-life> TEST_DEVICE=${device}
     COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${script}.py)
 endfunction()

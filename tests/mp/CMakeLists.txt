@@ -10,7 +10,7 @@ endif()
 set(program $<TARGET_FILE:mp-tests>)
 set(suites messages windows misuse comm gdsync)
 function(mp_test name label ranks)
-  weir_add_test(NAME mp-${name} RANKS ${ranks} LABELS ${label} ENV ${ARGN}
+  weir_add_test(NAME mp-${name} RANKS ${ranks} LABELS ${label} any-mpi ENV ${ARGN}
     COMMAND ${program} ${suites})
 endfunction()
 
