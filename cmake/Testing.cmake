@@ -11,6 +11,7 @@ add_custom_target(threads-programs)
 #
 # CI runs a test labelled `any-mpi` only under ASan, on MPICH, and one labelled `many-ranks` only in
 # the plain build, on Open MPI. Split jobs are never `any-mpi`, as only Open MPI's use TCP.
+# Together, the tests labelled `gpu-quick` launch each of the library's kernels and take each path.
 function(weir_add_test)
   cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;RANKS;TIMEOUT" "ENV;LABELS;COMMAND")
   set(launch ${PROJECT_SOURCE_DIR}/tests/launch)

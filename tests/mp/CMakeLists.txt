@@ -21,7 +21,7 @@ mp_test(unkind-stream-waits host 2 WEIR_UNKIND=4 WEIR_GPU_WAIT=stream)
 if(WEIR_HAVE_CUDA)
   list(APPEND suites kernels)
 endif()
-mp_test(gpu gpu 2 TEST_GPU=1)
+mp_test(gpu "gpu;gpu-quick" 2 TEST_GPU=1)
 mp_test(gpu-split gpu 3 TEST_GPU=1 WEIR_RANKS_PER_NODE=2)
 
 # These mostly sleep until the timeout.

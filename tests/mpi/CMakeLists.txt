@@ -28,6 +28,7 @@ layer_test(timeout-unkind 3 host ENV WEIR_UNKIND=4 WEIR_TIMEOUT=200 WEIR_RANKS_P
   SUITES all_agree_with_the_mpi)
 layer_test(hangs-gpu 2 gpu ENV TEST_GPU=1 WEIR_TIMEOUT=1 SUITES hangs)
 layer_test(gpu 4 gpu ENV TEST_GPU=1 SUITES ${all} threads)
+layer_test(quick-gpu 2 "gpu;gpu-quick" ENV TEST_GPU=1 SUITES short_cuts datatypes)
 layer_test(split-gpu 4 gpu ENV TEST_GPU=1 WEIR_RANKS_PER_NODE=2 SUITES ${all})
 if(WEIR_HAVE_CUDA)
   layer_test(reset-gpu 2 gpu ENV TEST_GPU=1 SUITES reset)
