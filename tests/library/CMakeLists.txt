@@ -115,5 +115,5 @@ endif()
 
 weir_add_test(NAME settings LABELS host any-mpi
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/settings.sh ${program})
-weir_add_test(NAME two-hosts LABELS host
+weir_add_test(NAME two-hosts LABELS host many-ranks
   COMMAND ${PROJECT_SOURCE_DIR}/tests/two_hosts 2 ${program} messages streams model plans windows)
