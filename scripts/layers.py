@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Checks that each folder includes only what the table of layers in docs/architecture.md allows."""
+"""Checks that each folder includes only what the table of layers in docs/architecture.md allows,
+and that the library calls the MPI and maps memory only in the places meant for that."""
 
 import argparse
 import os
@@ -10,6 +11,12 @@ from pathlib import Path
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 SOURCES = (".c", ".h", ".cu", ".cuh")
+
+# What the library may name only in these files and folders.
+RESERVED = {
+    r"\bPMPI_\w+": ("src/bootstrap/", "src/net/mpi.c", "src/profile/report.c"),
+    r"(?<=->)(allocate|release|pin|unpin|ipc_export|ipc_open|ipc_close)\b": ("src/mem/",),
+}
 
 
 def read_layers(root: Path) -> dict[str, set[str]]:
@@ -29,6 +36,15 @@ def find_sources(root: Path) -> set[str]:
     return {str(file.relative_to(root)) for file in files}
 
 
+def check_reserved(source: str, lines: list[str]) -> Iterator[str]:
+    for pattern, places in RESERVED.items():
+        if not source.startswith("src/") or source.startswith(places):
+            continue
+        for number, line in enumerate(lines, 1):
+            if match := re.search(pattern, line):
+                yield f"{source}:{number}: only {', '.join(places)} may name {match[0]}"
+
+
 def check(root: Path) -> Iterator[str]:
     layers = read_layers(root)
     sources = find_sources(root)
@@ -43,7 +59,9 @@ def check(root: Path) -> Iterator[str]:
             continue
         # The nearest header of a name counts, wherever the build would look.
         roots = [own, f"{own}include", "include", "src", *sorted(layers[own]), *layers, ""]
-        for number, line in enumerate((root / source).read_text().splitlines(), 1):
+        lines = (root / source).read_text().splitlines()
+        yield from check_reserved(source, lines)
+        for number, line in enumerate(lines, 1):
             if not (match := INCLUDE.match(line)):
                 continue
             folders = [os.path.dirname(source), *roots] if match[1] == '"' else roots

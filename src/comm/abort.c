@@ -7,7 +7,7 @@ static void fail_one(weir_comm_t *comm, weir_status_t status)
 {
     weir_error_keep(&comm->failure, status);
     __atomic_store_n(comm->abort_word, 1, __ATOMIC_RELEASE);
-    weir_p2p_hooks->abort(comm);
+    weir_p2p_hooks.abort(comm);
     weir_children_abort(comm);
 }
 
@@ -98,7 +98,7 @@ weir_status_t weir_comm_error(weir_comm_t *comm)
 static bool has_just_stopped(const weir_comm_t *comm)
 {
     return !comm->has_told_stopped && !comm->is_destroyed && !comm->incomplete &&
-           !weir_p2p_hooks->has_aborted_kernels(comm);
+           !weir_p2p_hooks.has_aborted_kernels(comm);
 }
 
 void weir_comm_follow_up_abort(weir_comm_t *comm)
@@ -116,5 +116,5 @@ void weir_comm_follow_up_abort(weir_comm_t *comm)
         all_have_stopped &= !weir_peer_is_local(member->peer) || member->has_stopped;
     }
     if (all_have_stopped)
-        weir_p2p_hooks->end_quarantine(comm);
+        weir_p2p_hooks.end_quarantine(comm);
 }

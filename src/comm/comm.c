@@ -9,8 +9,6 @@
 /* A context is a slot below a count of its uses, so a late message never finds a new owner. */
 enum { SLOTS = WEIR_MOST_CONTEXTS };
 
-const weir_p2p_hooks_t *weir_p2p_hooks;
-
 static weir_comm_t *slots[SLOTS];
 static uint32_t last_context;
 static weir_link_t comms;
@@ -119,7 +117,7 @@ void weir_comm_collect(weir_comm_t *comm)
 
 static void retire(weir_comm_t *comm)
 {
-    weir_p2p_hooks->end_quarantine(comm);
+    weir_p2p_hooks.end_quarantine(comm);
     weir_children_retire(comm);
     leave_registry(comm);
     weir_comm_collect(comm);
@@ -144,7 +142,7 @@ static void close_comm(weir_comm_t *comm)
 {
     comm->is_destroyed = true;
     weir_progress_count_comms(-1);
-    weir_p2p_hooks->close(comm);
+    weir_p2p_hooks.close(comm);
     if (is_disconnected) {
         retire(comm);
         return;
@@ -177,8 +175,7 @@ static void drain_and_close(weir_comm_t *comm)
     weir_progress_wait(is_idle, internal);
     weir_progress_wait(is_idle, comm);
     /* Kernels that were enqueued before an abort still run, and may still move data. */
-    if (weir_p2p_hooks->has_aborted_kernels(comm) ||
-        weir_p2p_hooks->has_aborted_kernels(internal)) {
+    if (weir_p2p_hooks.has_aborted_kernels(comm) || weir_p2p_hooks.has_aborted_kernels(internal)) {
         weir_progress_unlock();
         weir_gpu_sync_all();
         weir_progress_lock();
@@ -207,7 +204,7 @@ static bool has_sent_all(void *unused)
     (void)unused;
     weir_list_for_each (link, &comms) {
         const weir_comm_t *comm = weir_container_of(link, weir_comm_t, link);
-        if (weir_children_are_sending(comm) || weir_p2p_hooks->is_sending(comm))
+        if (weir_children_are_sending(comm) || weir_p2p_hooks.is_sending(comm))
             return false;
     }
     return true;

@@ -81,8 +81,8 @@ typedef struct {
     void (*find_stalls)(struct weir_watchdog_pass *pass, weir_comm_t *comm);
 } weir_p2p_hooks_t;
 
-/* Set when the library is loaded. */
-extern const weir_p2p_hooks_t *weir_p2p_hooks;
+/* Defined in p2p/hooks.c. */
+extern const weir_p2p_hooks_t weir_p2p_hooks;
 
 /* This needs no lock. */
 static inline bool weir_comm_is_aborted(const weir_comm_t *comm)

@@ -40,7 +40,7 @@ static weir_status_t start_library(void)
     WEIR_TRY(weir_bootstrap_check_cuda_awareness());
     weir_chan_prepare();
     weir_am_set_handler(WEIR_AM_COMM, weir_comm_deliver);
-    weir_am_set_handler(WEIR_AM_P2P, weir_p2p_hooks->deliver);
+    weir_am_set_handler(WEIR_AM_P2P, weir_p2p_hooks.deliver);
     WEIR_TRY(weir_progress_start(&hooks));
     return weir_bootstrap_at_finalize(&at_finalize);
 }
@@ -84,7 +84,7 @@ static weir_status_t find_or_make_group(const making_t *making)
     if (id && !(bits[0] & bits[1]))
         return WEIR_OK;
     weir_peer_group_t *group = NULL;
-    WEIR_TRY(weir_peer_group_create(making->mpi, weir_p2p_hooks->peer_state_bytes, &group));
+    WEIR_TRY(weir_peer_group_create(making->mpi, weir_p2p_hooks.peer_state_bytes, &group));
     join_group(making, group);
     weir_progress_lock();
     weir_progress_add_group(group);

@@ -124,7 +124,7 @@ static void look_at(weir_watchdog_pass_t *pass, weir_comm_t *comm, bool has_deat
     pass->failure.status = WEIR_OK;
     if (has_deaths)
         look_at_ranks(pass, comm);
-    weir_p2p_hooks->find_stalls(pass, comm);
+    weir_p2p_hooks.find_stalls(pass, comm);
     look_at_mpi_call(pass, comm);
     weir_list_for_each (link, &comm->children)
         look_at_child(pass, weir_container_of(link, weir_comm_child_t, link));

@@ -49,15 +49,11 @@ static void end_quarantine(weir_comm_t *comm)
         weir_request_end_quarantine(weir_container_of(link, weir_request_t, comm_link));
 }
 
-__attribute__((constructor)) static void install_hooks(void)
-{
-    static const weir_p2p_hooks_t hooks = {.peer_state_bytes = sizeof(weir_p2p_peer_t),
-                                           .deliver = weir_wire_deliver,
-                                           .abort = abort_requests,
-                                           .close = release_requests,
-                                           .is_sending = is_sending,
-                                           .has_aborted_kernels = has_aborted_kernels,
-                                           .end_quarantine = end_quarantine,
-                                           .find_stalls = weir_p2p_find_stalls};
-    weir_p2p_hooks = &hooks;
-}
+const weir_p2p_hooks_t weir_p2p_hooks = {.peer_state_bytes = sizeof(weir_p2p_peer_t),
+                                         .deliver = weir_wire_deliver,
+                                         .abort = abort_requests,
+                                         .close = release_requests,
+                                         .is_sending = is_sending,
+                                         .has_aborted_kernels = has_aborted_kernels,
+                                         .end_quarantine = end_quarantine,
+                                         .find_stalls = weir_p2p_find_stalls};

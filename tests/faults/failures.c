@@ -1,6 +1,5 @@
 /* Each request that Weir makes of the system or the GPU fails in turn, on one rank. */
 #include "base/log.h"
-#include "base/settings.h"
 #include "comm/comm.h"
 #include "faults/level.h"
 #include "faults/sabotage.h"
@@ -36,8 +35,8 @@ static weir_status_t run_program(trial_t *trial)
     WEIR_TRY(weir_comm_create(MPI_COMM_WORLD, NULL, &traffic->comm));
     weir_stream_t **stream = &traffic->stream.weir;
     *stream = WEIR_NOW;
-    weir_status_t status = traffic->stream.cuda
-                               ? weir_stream_from_cuda(traffic->stream.cuda, stream)
+    weir_status_t status = trial->mode == DEVICE_STREAM && rig->offers & NEEDS_GPU
+ ? weir_stream_from_cuda(traffic->stream.cuda, stream)
                            : trial->mode != NOW ? weir_stream_create_host(stream)
                                                 : WEIR_OK;
     if (status == WEIR_OK)
@@ -64,7 +63,7 @@ static void check_explained(weir_status_t status)
 }
 
 /* Returns whether a gauge has passed its highest reading, on any rank. `rises` counts for each. */
-static bool has_risen(sort_t sort, int *rises)
+static bool has_risen(int *rises)
 {
     level_t level = read_level();
     for (int i = 0;
@@ -72,11 +71,7 @@ static bool has_risen(sort_t sort, int *rises)
         usleep(1000);
         level = read_level();
     }
-    if (weir_settings.ranks_per_node && (sort == PLAN || sort == GRAPH)) {
-        /* An aborted plan keeps the slots that the MPI has yet to send from. */
-        highest.of[SHARED_MAPPINGS] = level.of[SHARED_MAPPINGS];
-        highest.of[PINNED_BYTES] = level.of[PINNED_BYTES];
-    }
+
     const bool is_higher = first_above(&level, &highest) < GAUGES;
     for (gauge_t gauge = 0; gauge < GAUGES; gauge++) {
         if (level.of[gauge] <= highest.of[gauge])
@@ -113,7 +108,7 @@ static void fail_each_call(trial_t *trial)
         int rises[GAUGES] = {0};
         do
             has_struck = fail_after(trial, spared);
-        while (has_risen(trial->sort, rises));
+        while (has_risen(rises));
     }
 }
 
@@ -171,33 +166,33 @@ TEST(lasting, so_do_failures_that_last, 1, 0)
     fail_each_call_of_each_sort(true);
 }
 
-enum { LETTERS = 24, SHORT_BYTES = 8192 };
+enum { POSTED = 24, SHORT_BYTES = 8192 };
 
-static size_t length_of(int letter)
+static size_t length_of(int message)
 {
-    return SHORT_BYTES + (letter % 4 == 0); /* a byte more, and it is not eager */
+    return SHORT_BYTES + (message % 4 == 0); /* a byte more, and it is not eager */
 }
 
 /* Rank 1 keeps Weir from looking at them, so that they overflow the mailbox and come at once. */
-static void pass_letters(buffer_t buffer, weir_comm_t *comm, long spared, int victim)
+static void pass_messages(buffer_t buffer, weir_comm_t *comm, long spared, int victim)
 {
-    weir_request_t *requests[LETTERS] = {0};
-    weir_envelope_t envelopes[LETTERS];
-    const size_t room = buffer.bytes / LETTERS;
-    for (int i = 0; rank == 1 && i < LETTERS; i++)
+    weir_request_t *requests[POSTED] = {0};
+    weir_envelope_t envelopes[POSTED];
+    const size_t room = buffer.bytes / POSTED;
+    for (int i = 0; rank == 1 && i < POSTED; i++)
         CHECK_OK(weir_irecv(buffer.at + i * room, room, 0, 0, comm, WEIR_NOW, &requests[i]));
     if (rank == 1)
         weir_progress_lock();
     barrier();
     sabotage_begin(rank == victim ? SYSTEM_CALLS : 0, spared, false);
-    for (int i = 0; rank == 0 && i < LETTERS; i++)
+    for (int i = 0; rank == 0 && i < POSTED; i++)
         if (weir_isend(buffer.at + i * room, length_of(i), 1, 0, comm, WEIR_NOW, &requests[i]))
             CHECK_OK(weir_comm_abort(comm));
     barrier();
     if (rank == 1)
         weir_progress_unlock();
-    weir_wait(LETTERS, requests, WEIR_NOW, envelopes);
-    for (int i = 0; rank == 1 && i < LETTERS; i++) {
+    weir_wait(POSTED, requests, WEIR_NOW, envelopes);
+    for (int i = 0; rank == 1 && i < POSTED; i++) {
         if (envelopes[i].status != WEIR_OK)
             continue;
         CHECK_ENVELOPE(envelopes[i], 0, 0, length_of(i));
@@ -207,15 +202,15 @@ static void pass_letters(buffer_t buffer, weir_comm_t *comm, long spared, int vi
 
 TEST(failures, no_message_takes_the_place_of_one_that_was_lost, 2, 0)
 {
-    buffer_t buffer = buffer_create(PAGEABLE, (size_t)LETTERS * 2 * SHORT_BYTES);
+    buffer_t buffer = buffer_create(PAGEABLE, (size_t)POSTED * 2 * SHORT_BYTES);
     for (int victim = 0; victim < 2; victim++) {
         for (long spared = 0, has_struck = true; has_struck; spared++) {
             test_context("one fails after %ld calls on rank %d", spared, victim);
-            for (int i = 0; i < LETTERS; i++)
+            for (int i = 0; i < POSTED; i++)
                 buffer_fill(slice(buffer, (size_t)i * 2 * SHORT_BYTES, length_of(i)),
                             rank ? 999 : i);
             renew_world();
-            pass_letters(buffer, world, spared, victim);
+            pass_messages(buffer, world, spared, victim);
             has_struck = on_any_rank(sabotage_end());
         }
     }
@@ -223,13 +218,13 @@ TEST(failures, no_message_takes_the_place_of_one_that_was_lost, 2, 0)
 
 TEST(failures, an_abort_arrives_though_the_mailbox_was_full_and_memory_out, 2, NEEDS_ONE_NODE)
 {
-    static char letter[SHORT_BYTES];
+    static char message[SHORT_BYTES];
     weir_request_t *request = NULL;
     if (rank == 1)
         weir_progress_lock();
     barrier();
     while (rank == 0 && !weir_peer_group_is_sending(world->members[1].peer->group))
-        CHECK_OK(weir_isend(letter, sizeof letter, 1, 0, world, WEIR_NOW, &request));
+        CHECK_OK(weir_isend(message, sizeof message, 1, 0, world, WEIR_NOW, &request));
     if (rank == 0) {
         sabotage_begin(SYSTEM_CALLS, 0, true);
         CHECK_OK(weir_comm_abort(world));

@@ -57,11 +57,10 @@ TEST(footprint, a_rank_takes_under_64_mib_of_gpu_and_of_pinned_memory, 8,
 
 static atomic_long polls;
 
-WRAP(weir_status_t, weir_peer_group_poll, weir_peer_group_t *channel, weir_handler_t handler,
-     bool *moved)
+WRAP(bool, weir_peer_group_poll, weir_peer_group_t *group)
 {
     polls++;
-    return real_weir_peer_group_poll(channel, handler, moved);
+    return real_weir_peer_group_poll(group);
 }
 
 /* It naps 50 times for a millisecond, and then looks four times a second. */

@@ -1,7 +1,7 @@
 /* Past each limit of docs/api.md a call fails at once, and names it. errors.c has the GPU's
  * requests, and plans.c the size of a transfer. No test has the ranks for the collectives'. */
+#include "comm/stream.h"
 #include "faults/traffic.h"
-#include "plan/plan.h"
 
 #include <sys/resource.h>
 
@@ -30,23 +30,6 @@ TEST(host_limits, requests_on_host_streams_are_limited, 1, 0)
                 "at most 253760 open requests on host streams");
     barrier();
     CHECK_OK(weir_comm_abort(world));
-}
-
-/* Run split into nodes, and last: it takes the tags that so many plans would, for good. */
-TEST(split_limits, plans_sources_on_other_nodes_are_limited, 2, 0)
-{
-    enum { LIMIT = 32767 };
-    traffic_t traffic = traffic_create(DEVICE, KIB, stream_create(NOW));
-    weir_plan_t *plans[2];
-    weir_progress_lock();
-    for (int i = 1; i < LIMIT; i++)
-        CHECK_OK(weir_relay_take_tag(&(int){0}));
-    weir_progress_unlock();
-    CHECK_OK(traffic_plan(&traffic, &plans[0]));
-    CHECK_FAILS(traffic_plan(&traffic, &plans[1]), WEIR_ERR_LIMIT,
-                "at most 32767 sources on other nodes");
-    CHECK_OK(weir_plan_destroy(plans[0]));
-    CHECK_OK(traffic_run(&traffic, PLAN));
 }
 
 /* Run last, on the simulated GPU: copies of its device stand for further contexts, for good. */

@@ -160,9 +160,9 @@ static weir_status_t wrap_queue(void *handle, weir_queue_t *queue)
     return adopt_queue(queue);
 }
 
-static weir_status_t load(weir_device_t *device, const weir_program_t *program)
+static weir_status_t load(weir_device_t *device, const weir_module_t *modules)
 {
-    return UNLESS_STRUCK(DEVICE_CALLS, real->load(device, program));
+    return UNLESS_STRUCK(DEVICE_CALLS, real->load(device, modules));
 }
 
 static weir_status_t create_queue(weir_device_t *device, weir_queue_t *queue)

@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "harness/pattern.h"
 #include "progress/progress.h"
+#include "sim/sim.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -26,11 +27,19 @@ static buffer_t buffers[MOST_TAKEN];
 static stream_t streams[MOST_TAKEN];
 static size_t buffer_count, stream_count;
 
+/* libweir-mpi looks for a GPU in MPI_Init, so this comes before main. */
+__attribute__((constructor)) static void install_sim(void)
+{
+    const long seed = test_setting("TEST_SIM", 0);
+    if (seed)
+        weir_device_install(sim_ops((uint64_t)seed));
+}
+
 bool rig_open(void)
 {
-    rig = test_setting("TEST_GPU", 0)      ? cuda_rig()
-          : test_setting("WEIR_UNKIND", 0) ? &unkind_rig
-                                           : &host_rig;
+    rig = test_setting("TEST_GPU", 0)   ? cuda_rig()
+          : test_setting("TEST_SIM", 0) ? &sim_rig
+                                        : &host_rig;
     if (!rig && rank == 0)
         puts("skipped: there is no GPU");
     return rig != NULL;

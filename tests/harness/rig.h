@@ -1,6 +1,6 @@
 /*
  * Memory and streams on the device under test: the GPU if TEST_GPU=1, the simulated GPU if
- * WEIR_UNKIND is set, and otherwise the host. All that a case takes is released after it.
+ * TEST_SIM is set, and otherwise the host. All that a case takes is released after it.
  */
 #ifndef TESTS_HARNESS_RIG_H
 #define TESTS_HARNESS_RIG_H
@@ -62,7 +62,7 @@ typedef struct {
 } rig_t;
 
 extern const rig_t *rig;
-extern const rig_t host_rig, unkind_rig;
+extern const rig_t host_rig, sim_rig;
 
 /* NULL if there is no GPU. */
 const rig_t *cuda_rig(void);

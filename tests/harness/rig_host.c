@@ -1,4 +1,4 @@
-/* The host device, plain and in its unkind test mode. */
+/* The host, and the simulated GPU. */
 #include "harness/pattern.h"
 #include "harness/rig.h"
 #include "sim/memory.h"
@@ -11,6 +11,14 @@ static stream_t create_stream(void)
 {
     stream_t stream = {0};
     CHECK_OK(weir_stream_create_host(&stream.weir));
+    return stream;
+}
+
+static stream_t create_sim_stream(void)
+{
+    static atomic_uintptr_t last_handle;
+    stream_t stream = {0};
+    CHECK_OK(weir_stream_from_cuda((struct CUstream_st *)++last_handle, &stream.weir));
     return stream;
 }
 
@@ -110,21 +118,21 @@ static void destroy_graph(void *graph)
     sim_destroy_graph(graph);
 }
 
-const rig_t unkind_rig = {.offers = NEEDS_GPU | NEEDS_NO_MPS,
-                          .kinds = MANAGED + 1,
-                          .modes = DEVICE_STREAM + 1,
-                          .allocate = allocate,
-                          .release = release,
-                          .fill = fill,
-                          .first_wrong = first_wrong,
-                          .create_stream = create_stream,
-                          .increment = increment,
-                          .drain = drain,
-                          .copy = copy,
-                          .begin_capture = begin_capture,
-                          .end_capture = end_capture,
-                          .replay = replay,
-                          .destroy_graph = destroy_graph};
+const rig_t sim_rig = {.offers = NEEDS_GPU | NEEDS_NO_MPS,
+                       .kinds = MANAGED + 1,
+                       .modes = DEVICE_STREAM + 1,
+                       .allocate = allocate,
+                       .release = release,
+                       .fill = fill,
+                       .first_wrong = first_wrong,
+                       .create_stream = create_sim_stream,
+                       .increment = increment,
+                       .drain = drain,
+                       .copy = copy,
+                       .begin_capture = begin_capture,
+                       .end_capture = end_capture,
+                       .replay = replay,
+                       .destroy_graph = destroy_graph};
 
 #ifndef TEST_HAVE_CUDA
 const rig_t *cuda_rig(void)

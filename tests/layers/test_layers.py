@@ -22,23 +22,35 @@ class Layers(unittest.TestCase):
 
     def test_each_wrong_include_is_named(self):
         wrong = {
-            "src/base/up.c": ('"message/comm.h"', "may not include src/message/comm.h"),
-            "src/engine/angled.cu": ("<plan/plan.h>", "may not include src/plan/plan.h"),
-            "src/plan/beside.h": ('"../window/window.h"', "may not include src/window/window.h"),
-            "compat/mpi/deep.c": ('"message/comm.h"', "may not include src/message/comm.h"),
-            "apps/life/inside.c": ('"private/private.h"', "may not include src/ext/private.h"),
+            "src/base/up.c": ('"comm/comm.h"', "may not include src/comm/comm.h"),
+            "src/gpu/angled.cu": ("<plan/plan.h>", "may not include src/plan/plan.h"),
+            "src/plan/beside.h": ('"../rma/window.h"', "may not include src/rma/window.h"),
+            "compat/mpi/deep.c": ('"comm/comm.h"', "may not include src/comm/comm.h"),
+            "apps/life/inside.c": ('"ext/ext.h"', "may not include src/ext/ext.h"),
             "tools/bench/borrow.c": ('"formats/rule.h"', "may not include apps/life/formats/"),
             "include/weir/leak.h": ('"base/list.h"', "may not include src/base/list.h"),
             "src/base/test.c": ('"harness/check.h"', "harness/check.h is in no layer"),
             "src/new/file.c": ("<stdio.h>", "its folder is not in the table"),
         }
+        self.check_findings({file: (f"#include {h}", text) for file, (h, text) in wrong.items()})
+
+    def test_the_mpi_and_the_mapping_calls_stay_in_their_places(self):
+        self.check_findings(
+            {
+                "src/plan/direct.c": ("PMPI_Isend(data);", "src/net/mpi.c.* may name PMPI_Isend"),
+                "src/net/other.c": ("PMPI_Barrier(mpi);", "may name PMPI_Barrier"),
+                "src/rma/own.c": ("device->ops->ipc_open(device);", "src/mem/ may name ipc_open"),
+            }
+        )
+
+    def check_findings(self, wrong):
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder)
             for part in "apps", "compat", "docs", "include", "src", "tools":
                 shutil.copytree(ROOT / part, root / part)
-            for file, (header, _) in wrong.items():
+            for file, (line, _) in wrong.items():
                 (root / file).parent.mkdir(exist_ok=True)
-                (root / file).write_text(f"#include {header}\n")
+                (root / file).write_text(f"{line}\n")
             status, output = check(root)
         self.assertEqual((status, len(output.splitlines())), (1, len(wrong)), output)
         for file, (_, finding) in wrong.items():

@@ -17,14 +17,14 @@ endfunction()
 
 set(all point_to_point short_cuts errors datatypes collectives)
 layer_test(host 2 host ENV WEIR_MPI=always SUITES ${all})
-layer_test(unkind 2 host ENV WEIR_UNKIND=1 SUITES ${all})
-layer_test(split-unkind 3 host ENV WEIR_UNKIND=2 WEIR_RANKS_PER_NODE=2 TEST_TYPES=20
+layer_test(sim 2 host ENV TEST_SIM=1 SUITES ${all})
+layer_test(split-sim 3 host ENV TEST_SIM=2 WEIR_RANKS_PER_NODE=2 TEST_TYPES=20
   SUITES point_to_point errors datatypes all_agree_with_the_mpi)
-layer_test(threads-unkind 2 "host;threads" ENV WEIR_UNKIND=3 SUITES threads)
+layer_test(threads-sim 2 "host;threads" ENV TEST_SIM=3 SUITES threads)
 layer_test(hangs 2 "host;threads" ENV WEIR_MPI=always WEIR_TIMEOUT=1 SUITES hangs)
-layer_test(stalls 2 host ENV WEIR_UNKIND=1 WEIR_STALL_SECONDS=1 SUITES stalls)
+layer_test(stalls 2 host ENV TEST_SIM=1 WEIR_STALL_SECONDS=1 SUITES stalls)
 layer_test(timeout 2 host ENV WEIR_MPI=always WEIR_TIMEOUT=30 SUITES collectives)
-layer_test(timeout-unkind 3 host ENV WEIR_UNKIND=4 WEIR_TIMEOUT=200 WEIR_RANKS_PER_NODE=2
+layer_test(timeout-sim 3 host ENV TEST_SIM=4 WEIR_TIMEOUT=200 WEIR_RANKS_PER_NODE=2
   SUITES all_agree_with_the_mpi)
 layer_test(hangs-gpu 2 gpu ENV TEST_GPU=1 WEIR_TIMEOUT=1 SUITES hangs)
 layer_test(gpu 4 gpu ENV TEST_GPU=1 SUITES ${all} threads)
@@ -58,7 +58,7 @@ else()
     harness ${WEIR_MPI_OBJECTS} ${fortran_libraries} gfortran)
   set_target_properties(mpi-fortran-tests PROPERTIES
     ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  weir_add_test(NAME mpi-fortran RANKS 2 LABELS host ENV WEIR_UNKIND=4
+  weir_add_test(NAME mpi-fortran RANKS 2 LABELS host ENV TEST_SIM=4
     COMMAND $<TARGET_FILE:mpi-fortran-tests> fortran)
 endif()
 

@@ -90,7 +90,7 @@ class Profile(unittest.TestCase):
         self.assertEqual(re.findall(r"profile of rank (\d)", text), ["0", "1", "2"])
 
     def test_weirs_own_calls(self):
-        text = self.succeed(2, WEIR_TRAFFIC, "known_traffic", WEIR_UNKIND="1")
+        text = self.succeed(2, WEIR_TRAFFIC, "known_traffic", TEST_SIM="1")
         self.assertNotIn("profile", text)
         expected = {
             ("weir_send", "device"): (3, 132104),

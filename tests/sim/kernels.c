@@ -1,5 +1,5 @@
 /* The kernels' own text, compiled for the simulated GPU. */
-#include "device/sim_op_memory.h"
+#include "sim/memory.h"
 #include "sim/sim.h"
 
 #define WEIR_POINTER_AT(address) sim_translate(address)

@@ -2,7 +2,7 @@
  * One reserved range has two halves. Device addresses lie in the lower, which is never mapped; the
  * bytes lie at the same offset in the upper.
  */
-#include "device/sim_op_memory.h"
+#include "sim/memory.h"
 
 #include "base/log.h"
 #include "base/sizes.h"

@@ -1,13 +1,13 @@
 /*
- * A simulated GPU, as unkind as a real one may be: all its streams share one finite in-order queue,
- * work starts after seeded delays, and the blocks of a kernel run one at a time.
+ * A simulated GPU, as awkward as a real one may be: all its streams share one finite in-order
+ * queue, work starts after seeded delays, and the blocks of a kernel run one at a time.
  */
 #include "sim/sim.h"
 
 #include "base/list.h"
 #include "base/thread.h"
-#include "device/sim_op_memory.h"
 #include "device/worker.h"
+#include "sim/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -36,10 +36,8 @@ static _Thread_local sim_graph_t *capture;
 static const weir_device_ops_t device_ops;
 static const weir_queue_ops_t queue_ops;
 
-static weir_device_t device = {.ops = &device_ops,
-                               .uuid = "unkind",
-                               .processors = PROCESSORS,
-                               .runs_processes_together = true};
+static weir_device_t device = {
+    .ops = &device_ops, .uuid = "sim", .processors = PROCESSORS, .runs_processes_together = true};
 static pthread_mutex_t worker_mutex = PTHREAD_MUTEX_INITIALIZER;
 static weir_worker_t *worker;
 static sim_kernel_t kernels[WEIR_MOST_KERNELS];
@@ -208,7 +206,7 @@ static weir_status_t sim_op_find(const weir_memory_t *memory, weir_device_t **fo
 {
     (void)memory;
     pthread_mutex_lock(&worker_mutex);
-    weir_status_t status = worker ? WEIR_OK : weir_worker_create("weir-unkind", &worker);
+    weir_status_t status = worker ? WEIR_OK : weir_worker_create("weir-sim", &worker);
     pthread_mutex_unlock(&worker_mutex);
     *found = &device;
     return status;
@@ -237,7 +235,7 @@ static weir_status_t sim_op_create_queue(weir_device_t *owner, weir_queue_t *que
 {
     static atomic_uintptr_t last_handle;
     *queue = (weir_queue_t){
-        .ops = &queue_ops, .device = owner, .handle = (void *)++last_handle, .is_own = true};
+        .ops = &queue_ops, .device = owner, .handle = (void *)--last_handle, .is_own = true};
     return WEIR_OK;
 }
 

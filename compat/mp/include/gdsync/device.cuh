@@ -91,7 +91,10 @@ __device__ inline bool gives_up(uint64_t *lookout, uint64_t *since, const volati
 {
     if (!lookout)
         return false;
-    weir_send_heartbeat(lookout, since, (uint32_t)(uintptr_t)word);
+    const weir_spin_words_t words = {(uint64_t)lookout, 1, (uint64_t)(lookout + 1)};
+    weir_spin_t spin = {&words, 0, 0, (uint32_t)(uintptr_t)word, *since};
+    weir_spin_send_heartbeat(&spin);
+    *since = spin.since;
     return weir_load(lookout) != 0;
 }
 
