@@ -19,7 +19,7 @@ enum { TAG_AM, TAG_HEADER, TAG_DRAIN };
 /* Tags of the `data` communicator are a serial number and one of these. */
 enum { TAG_EXPECTED, TAG_PUT, TAG_GET, TAG_KINDS };
 
-enum { POSTED_RECEIVES = 8, INLINE_BYTES = 8192, REGION_BUCKETS = 1024, AMS_PER_DATA_POLL = 16 };
+enum { POSTED_RECEIVES = 8, INLINE_BYTES = 8192, REGION_BUCKETS = 1024 };
 
 typedef struct {
     weir_link_t link;
@@ -87,10 +87,10 @@ struct mpi_net {
     weir_link_t in_flight; /* oldest first */
     unsigned oldest;       /* the MPI fills receives in the order of posting */
     bool is_oldest_used;   /* its caller may still read it, so the next progress posts it again */
-    unsigned ams_received;
+
     am_buf_t receives[POSTED_RECEIVES];
 
-    /* The active transfers, in the form that MPI_Testsome wants. */
+    /* The active transfers, in the form that MPI_Testsome wants, with room for one more request. */
     size_t count, capacity, expected_count, gpu_count;
     transfer_t **transfers;
     MPI_Request *requests;
@@ -189,7 +189,7 @@ static bool grow(void *array, size_t count, size_t bytes)
 static weir_status_t reserve_transfer(mpi_net_t *self)
 {
     const size_t capacity = weir_max(2 * self->capacity, 64);
-    if (self->count < self->capacity)
+    if (self->count + 1 < self->capacity)
         return WEIR_OK;
     if (!grow(&self->transfers, capacity, sizeof(transfer_t *)) ||
         !grow(&self->requests, capacity, sizeof(MPI_Request)) ||
@@ -258,41 +258,6 @@ static weir_status_t outcome_of(const transfer_t *transfer, MPI_Status *status)
     if (transfer->receives && PMPI_Get_count(status, MPI_BYTE, &bytes) == MPI_SUCCESS &&
         (size_t)bytes != transfer->bytes)
         return weir_fail(WEIR_ERR_STATE, "the memory of a peer is no longer registered");
-    return WEIR_OK;
-}
-
-/* Unlike MPI_Testsome, MPI_Test looks again after its round of progress, so it is quicker. */
-static weir_status_t test_transfers(mpi_net_t *self, int *count)
-{
-    if (self->gpu_count)
-        WEIR_TRY(self->device->ops->bind_thread(self->device));
-    self->finished[0] = 0;
-    const int result = self->count == 1 ? PMPI_Test(self->requests, count, self->statuses)
-                                        : PMPI_Testsome((int)self->count, self->requests, count,
-                                                        self->finished, self->statuses);
-    for (int i = 0; result != MPI_ERR_IN_STATUS && i < *count; i++)
-        self->statuses[i].MPI_ERROR = result;
-    return *count > 0 ? WEIR_OK : weir_check_mpi("MPI_Test", result);
-}
-
-/* Finishing one moves others in the arrays, so the finished ones are listed first. */
-static weir_status_t poll_transfers(mpi_net_t *self, bool *moved)
-{
-    int count = 0;
-    transfer_t *first = NULL;
-    transfer_t **last = &first;
-    WEIR_TRY(test_transfers(self, &count));
-    for (int i = 0; i < count; i++, last = &(*last)->next) {
-        *last = self->transfers[self->finished[i]];
-        (*last)->status = outcome_of(*last, &self->statuses[i]);
-    }
-    *last = NULL;
-    for (transfer_t *transfer = first, *next; transfer; transfer = next) {
-        next = transfer->next;
-        deactivate(self, transfer);
-        transfer->finish(self, transfer);
-        *moved = true;
-    }
     return WEIR_OK;
 }
 
@@ -613,37 +578,83 @@ static weir_status_t post_receive(mpi_net_t *self, am_buf_t *buf)
                                      MPI_ANY_TAG, self->control, &buf->request));
 }
 
-static weir_status_t receive(mpi_net_t *self, weir_net_received_t *received, bool *moved)
+static weir_status_t receive(mpi_net_t *self, MPI_Status *status, weir_net_received_t *received)
 {
+    const am_buf_t *buf = &self->receives[self->oldest];
+    int bytes = 0;
+    self->is_oldest_used = true;
+    WEIR_TRY(weir_check_mpi("a message between nodes", status->MPI_ERROR));
+    if (status->MPI_TAG == TAG_HEADER)
+        return receive_header(self, status->MPI_SOURCE, (const void *)buf->data);
+    PMPI_Get_count(status, MPI_BYTE, &bytes);
+    if (status->MPI_TAG == TAG_AM)
+        *received = (weir_net_received_t){status->MPI_SOURCE, buf->data, (size_t)bytes};
+    return WEIR_OK;
+}
+
+/* Tests the transfers, and behind them the oldest receive, in one round of the MPI's progress.
+ * Unlike MPI_Test, MPI_Testsome may not look again after that round, so it is called twice. */
+static weir_status_t test_all(mpi_net_t *self, int *count)
+{
+    MPI_Request *oldest = &self->receives[self->oldest].request;
+    int result = MPI_SUCCESS;
+    if (self->gpu_count)
+        WEIR_TRY(self->device->ops->bind_thread(self->device));
+    self->requests[self->count] = *oldest;
+    self->finished[0] = 0;
+    if (!self->count)
+        result = PMPI_Test(self->requests, count, self->statuses);
+    for (int i = 0; self->count && i < 2 && !*count && result == MPI_SUCCESS; i++)
+        result = PMPI_Testsome((int)self->count + 1, self->requests, count, self->finished,
+                               self->statuses);
+    *oldest = self->requests[self->count];
+    for (int i = 0; result != MPI_ERR_IN_STATUS && i < *count; i++)
+        self->statuses[i].MPI_ERROR = result;
+    return *count > 0 ? WEIR_OK : weir_check_mpi("MPI_Test", result);
+}
+
+/* Finishing one moves others in the arrays, so they are listed first. */
+static void finish_transfers(mpi_net_t *self, int count)
+{
+    transfer_t *first = NULL;
+    for (int i = count; i-- > 0;) {
+        transfer_t *transfer = self->transfers[self->finished[i]];
+        transfer->status = outcome_of(transfer, &self->statuses[i]);
+        transfer->next = first;
+        first = transfer;
+    }
+    for (transfer_t *transfer = first, *next; transfer; transfer = next) {
+        next = transfer->next;
+        deactivate(self, transfer);
+        transfer->finish(self, transfer);
+    }
+}
+
+static weir_status_t mpi_progress(weir_net_t *net, weir_net_received_t *received, bool *moved)
+{
+    mpi_net_t *self = as_mpi(net);
+    int count = 0;
+    WEIR_TRY(retire_sends(self, moved));
     if (self->is_oldest_used) {
         WEIR_TRY(post_receive(self, &self->receives[self->oldest]));
         self->oldest = (self->oldest + 1) % POSTED_RECEIVES;
         self->is_oldest_used = false;
     }
-    am_buf_t *buf = &self->receives[self->oldest];
-    MPI_Status status;
-    int arrived = 0;
-    int bytes = 0;
-    WEIR_TRY(test(&buf->request, &arrived, &status));
-    if (!arrived)
-        return WEIR_OK;
-    *moved = self->is_oldest_used = true;
-    if (status.MPI_TAG == TAG_HEADER)
-        return receive_header(self, status.MPI_SOURCE, (const void *)buf->data);
-    PMPI_Get_count(&status, MPI_BYTE, &bytes);
-    if (status.MPI_TAG == TAG_AM)
-        *received = (weir_net_received_t){status.MPI_SOURCE, buf->data, (size_t)bytes};
-    return WEIR_OK;
-}
-
-/* Testing the transfers would delay an active message by a round of the MPI's progress. */
-static weir_status_t mpi_progress(weir_net_t *net, weir_net_received_t *received, bool *moved)
-{
-    mpi_net_t *self = as_mpi(net);
-    WEIR_TRY(retire_sends(self, moved));
-    WEIR_TRY(receive(self, received, moved));
-    if (self->count && (!received->data || ++self->ams_received % AMS_PER_DATA_POLL == 0))
-        WEIR_TRY(poll_transfers(self, moved));
+    WEIR_TRY(test_all(self, &count));
+    *moved |= count > 0;
+    MPI_Status status = {0};
+    bool has_message = false;
+    for (int i = 0; i < count && !has_message; i++) {
+        has_message = (size_t)self->finished[i] == self->count;
+        if (!has_message)
+            continue;
+        status = self->statuses[i];
+        self->statuses[i] = self->statuses[--count];
+        self->finished[i] = self->finished[count];
+    }
+    finish_transfers(self, count);
+    if (has_message)
+        weir_error_keep(&self->failure, receive(self, &status, received));
     return weir_error_take(&self->failure);
 }
 
