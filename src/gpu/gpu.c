@@ -103,8 +103,8 @@ weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu)
     return status;
 }
 
-/* A context keeps its handle through a reset, but the driver crashes on those of its kernels. Any
- * allocation after that has a higher id than all before. */
+/* A context keeps its handle through a reset, but the driver crashes on the old kernel handles.
+ * Allocations after a reset have higher ids than all before, so only a new id needs this check. */
 static weir_status_t check_for_reset(weir_gpu_t *gpu, uint64_t allocation)
 {
     if (dev_segment_id(gpu) != gpu->dev_segment_id)
@@ -117,7 +117,7 @@ static weir_status_t check_for_reset(weir_gpu_t *gpu, uint64_t allocation)
 
 weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu)
 {
-    /* Finding a primary context retains it, which is done once. */
+    /* Finding a primary context retains it, so the result is cached. */
     bool is_primary = !memory->context && (unsigned)memory->ordinal < MOST_ORDINALS;
     weir_device_t *device = is_primary ? primary_devices[memory->ordinal] : NULL;
     if (!device)
@@ -197,7 +197,7 @@ unsigned weir_gpu_count_sharers(weir_gpu_t *gpu)
             sharers += is_gpu_of(gpu, process, i);
     }
     unsigned rivals = sharers + undecided;
-    if (weir_settings.ranks_per_node) /* the ranks of pretended nodes may be on this GPU too */
+    if (weir_settings.ranks_per_node) /* ranks of emulated nodes may be on this GPU too */
         weir_list_for_each (link, weir_progress_groups())
             rivals =
                 (unsigned)weir_max(rivals, weir_container_of(link, weir_peer_group_t, link)->size);

@@ -1,4 +1,4 @@
-/* What the engine keeps for each GPU that the process uses. GPUs live as long as the process. */
+/* The state of each GPU that the process uses. It lives as long as the process. */
 #ifndef WEIR_GPU_GPU_H
 #define WEIR_GPU_GPU_H
 
@@ -9,13 +9,13 @@
 #include "mem/ipc_cache.h"
 #include "progress/progress.h"
 
-/* A job's turn at a berth. */
+/* Identifies a work item in a work slot. */
 typedef struct {
     uint64_t launch, stamp;
 } weir_work_ref_t;
 
 typedef struct {
-    uint64_t launch; /* the ferry that takes further jobs, or 0 */
+    uint64_t launch; /* the copy kernel that takes further work, or 0 */
     uint64_t opened_at;
     uint64_t stamps[WEIR_WORK_SLOTS];
     weir_work_ref_t latest[WEIR_WORK_SLOTS];
@@ -24,17 +24,17 @@ typedef struct {
 typedef struct {
     weir_device_t *device;
     unsigned index;
-    uint64_t segment, dev_segment; /* its own process's, as its kernels see them */
-    weir_queue_t queue;            /* for the pump */
+    uint64_t segment, dev_segment; /* this process's, as the GPU's kernels see them */
+    weir_queue_t queue;            /* the internal stream */
     atomic_bool has_streams;       /* of the program's, on which Weir may have left a wait */
     atomic_uint rivals;            /* processes whose kernels may come to run side by side on it */
     uint64_t dev_segment_id;
-    atomic_uint_fast64_t newest_allocation; /* whose id has been seen while the arena was there */
+    atomic_uint_fast64_t newest_allocation; /* the highest id checked for a device reset */
 
-    /* The rest is guarded by the engine's lock. */
-    weir_link_t open_ops; /* started by some call, and awaited by no kernel so far */
+    /* The progress lock guards the rest. */
+    weir_link_t open_ops; /* those that no blocking kernel awaits so far */
     unsigned enqueued_ops;
-    unsigned windows; /* over its memory: peers may open jobs on them at any time */
+    unsigned windows; /* over its memory: peers may open operations on them at any time */
     unsigned sharers; /* processes of this node that use the GPU, this one included */
     weir_cuda_work_t launcher;
     weir_link_t due_ops;
@@ -42,7 +42,7 @@ typedef struct {
     weir_work_slots_t work_slots;
 } weir_gpu_t;
 
-/* These are called without the lock, and may block on first use. ----------------------------- */
+/* Without the progress lock. These may block on first use -------------------------------------- */
 
 /* Reads the settings, makes the segment and looks for a GPU driver, unless that has been done. */
 weir_status_t weir_gpu_prepare(void);
@@ -50,41 +50,41 @@ weir_status_t weir_gpu_prepare(void);
 weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu);
 weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu);
 
-/* Maps a process's memory for the GPU's kernels, and says where in the end's home fields. The arena
- * is 0 if the process has none yet, or IPC fails. */
+/* Maps a process's segments for the GPU's kernels, and sets the side's owner addresses. That of the
+ * device segment is 0 if the process has none yet, or IPC fails. */
 weir_status_t weir_gpu_reach(weir_gpu_t *gpu, weir_process_t *process, weir_side_t *side);
 
-/* The same with no CUDA call, once the process has been reached. */
+/* Sets the addresses with no CUDA call, after an earlier weir_gpu_reach. */
 void weir_gpu_reach_as_mapped(const weir_gpu_t *gpu, const weir_process_t *process,
                               weir_side_t *side);
 
 /* Waits for all the work of every GPU. */
 void weir_gpu_sync_all(void);
 
-/* These want the lock. ----------------------------------------------------------------------- */
+/* With the progress lock ----------------------------------------------------------------------- */
 
-/* Brings `sharers` and `rivals` up to date, and returns the first. */
+/* Updates `sharers` and `rivals`, and returns `sharers`. */
 unsigned weir_gpu_count_sharers(weir_gpu_t *gpu);
 
 /* Whether kernels may wait by spinning. While processes take turns on a GPU, a kernel that spins
  * keeps the one that it waits for out for a whole time slice. */
 bool weir_gpu_spins(weir_gpu_t *gpu);
 
-/* Tries to map a peer's buffer for single copies. Drops the lock. */
+/* Tries to map a peer's buffer for zero-copy. Drops the lock. */
 void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_rkey_t *rkey);
 
-/* Makes room among those mappings. That waits for the GPU, so it is put off while Weir has work
- * enqueued or the caller's queue, if it has one, is busy. Drops the lock. */
+/* Evicts mapped buffers. Unmapping waits for the GPU, so it is put off while Weir has work enqueued
+ * or `queue`, if not NULL, is busy. Drops the lock. */
 void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue);
 
-/* Together, the waiting kernels of a GPU's processes fill half of it. This needs no lock. */
+/* One process's share of the half of the GPU that waiting kernels may fill. Needs no lock. */
 unsigned weir_gpu_share_of_blocks(const weir_gpu_t *gpu, unsigned processes);
 
 /* The widest grid for messages. */
 unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu);
 
-/* For kernels that keep all their blocks while they wait: however many processes wait for the last,
- * a processor stays empty for whatever that one has to run first. */
+/* The widest grid for a kernel that keeps all its blocks while it waits. If all sharers but one
+ * wait, a processor stays empty for whatever the last has to run first. */
 unsigned weir_blocks_that_may_wait(unsigned processors, unsigned sharers);
 
 bool weir_gpu_holds_dev_segment_of(const weir_gpu_t *gpu, const weir_process_t *process);
@@ -105,14 +105,14 @@ static inline uint64_t weir_gpu_address(const weir_gpu_t *gpu, const void *in_se
     return gpu->segment + ((uintptr_t)in_segment - (uintptr_t)weir_own_process()->segment);
 }
 
-/* Tells this GPU's jobs from those of the process's other GPUs. */
+/* Tells this GPU's operations from those of the process's other GPUs. */
 static inline uint32_t weir_gpu_side_stamp(const weir_gpu_t *gpu)
 {
     return gpu->index << 28;
 }
 
-/* For a kernel that waits until an abort, at most. `abort_word` lies in the segment, and
- * `heartbeat` is an address for the GPU. */
+/* For a spin loop that an abort stops. `abort_word` lies in the segment, and `heartbeat` is an
+ * address for the GPU. */
 static inline weir_spin_words_t weir_gpu_spin_words(const weir_gpu_t *gpu,
                                                     const uint64_t *abort_word, uint64_t heartbeat)
 {

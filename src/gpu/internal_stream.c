@@ -1,7 +1,7 @@
 /*
- * Kernels on Weir's own stream. They run the jobs of WEIR_NOW and of host streams, and help a CUDA
- * stream's job along while that stream is busy or idle. They wait for moments at most: a waiting
- * kernel would block the program's cudaDeviceSynchronize or cudaFree.
+ * The internal stream, which is Weir's own. Its kernels run the operations of WEIR_NOW and of host
+ * streams, and advance a CUDA stream's operation while that stream is busy or idle. They wait only
+ * briefly, as a waiting kernel would block the program's cudaDeviceSynchronize or cudaFree.
  */
 #include "base/sizes.h"
 #include "gpu/kernel/protocol.h"
@@ -13,7 +13,7 @@ enum { WARP_THREADS = 32, MOST_COPY_KERNELS = 2 };
 /* Launches must reach the queue in the order of their numbers, so they go one at a time. */
 static bool is_launching[WEIR_MOST_GPUS];
 
-/* Counts the lanes in which the job's end may move a chunk. */
+/* Counts the slots in which this side may move a chunk. */
 static unsigned ready_slots(const weir_gpu_op_t *op)
 {
     const weir_xfer_desc_t *desc = &op->desc;
@@ -39,7 +39,7 @@ bool weir_op_can_finish(weir_gpu_op_t *op)
 {
     if (!op->gpu || !weir_op_has_desc(op))
         return false;
-    /* Flags on the device are out of the CPU's sight: the job was routed for spinning. */
+    /* The CPU cannot see flags on the device, which are used only where kernels may spin. */
     return op->desc.flags_on_device ||
            (weir_desc_has_one_round(&op->desc) && ready_slots(op) == op->desc.slots);
 }
@@ -57,7 +57,7 @@ bool weir_internal_stream_is_stuck(const weir_gpu_t *gpu)
            weir_now() - gpu->launch_wanted_at > WEIR_STUCK_AFTER;
 }
 
-/* Only a job's first launch may be a ferry. */
+/* Only an operation's first launch may be a copy kernel. */
 static bool suits_copy_kernel(const weir_gpu_op_t *op)
 {
     return !op->queue && !op->was_launched && !op->desc.flags_on_device &&
@@ -65,8 +65,8 @@ static bool suits_copy_kernel(const weir_gpu_op_t *op)
            (op->is_expected || ready_slots(op) == op->desc.slots);
 }
 
-/* A ferry may follow a kernel that is still running, which hides its launch. */
-static bool has_room_for(const weir_gpu_op_t *op)
+/* A copy kernel may be queued behind a running kernel, which hides the launch latency. */
+static bool may_launch(const weir_gpu_op_t *op)
 {
     const weir_gpu_t *gpu = op->gpu;
     return !is_launching[gpu->index] &&
@@ -96,7 +96,7 @@ static weir_gpu_op_t *take(weir_gpu_op_t *op, bool by_copy_kernel)
     return op;
 }
 
-/* These three drop the lock. */
+/* The next three functions return with the progress lock dropped. */
 static weir_status_t launch_work_kernel(weir_gpu_t *gpu)
 {
     weir_batch_t batch;
@@ -109,7 +109,7 @@ static weir_status_t launch_work_kernel(weir_gpu_t *gpu)
     return weir_batch_launch(&batch, &gpu->queue);
 }
 
-/* The first job has been found to suit, and flags may change before a second look. */
+/* The first due operation is known to suit. A second check could differ, as flags change. */
 static weir_status_t launch_copy_kernel(weir_gpu_t *gpu, uint64_t now)
 {
     weir_copy_launch_t launch = {
@@ -146,7 +146,7 @@ static void launch_due_ops(weir_cuda_work_t *work)
 {
     weir_gpu_t *gpu = weir_container_of(work, weir_gpu_t, launcher);
     const weir_gpu_op_t *first = first_due_op(gpu);
-    const bool launches = first && has_room_for(first);
+    const bool launches = first && may_launch(first);
     const uint64_t now = weir_now();
     if (!launches && (!is_in_flight(gpu) || now - gpu->fault_checked_at < WEIR_FAULT_CHECK_PERIOD))
         return;
@@ -162,10 +162,10 @@ static void launch_due_ops(weir_cuda_work_t *work)
     weir_progress_check(status);
 }
 
-/* How long a stream's own kernels get before the pump helps. */
+/* How long other kernels get before the internal stream helps the operation. */
 static uint64_t patience_with(const weir_gpu_op_t *op)
 {
-    if (op->had_copy_kernel) /* its first block has left, but others may still be copying */
+    if (op->had_copy_kernel) /* block 0 has exited, but others may still be copying */
         return op->desc.slots > 1 ? WEIR_FIRST_HELP_DELAY : WEIR_STALL_NS;
     if (!op->queue || op->is_awaited_by_host)
         return 0;
@@ -192,7 +192,7 @@ static bool is_due(weir_gpu_op_t *op, uint64_t now)
     return true;
 }
 
-/* Returns whether a block that stands by has the job in hand. */
+/* Returns whether the operation is pending in a work slot, after posting it if possible. */
 static bool is_in_work_slot(weir_gpu_op_t *op, uint64_t now)
 {
     if (op->work_ref.stamp) {
@@ -217,9 +217,9 @@ void weir_op_progress(weir_gpu_op_t *op)
         return;
     uint64_t now = weir_now();
     gpu->launcher.run = launch_due_ops;
-    if (is_in_work_slot(op, now) || !has_room_for(op)) {
-        if (now - gpu->fault_checked_at >
-            WEIR_FAULT_CHECK_PERIOD) /* a fault would stop it silently */
+    if (is_in_work_slot(op, now) || !may_launch(op)) {
+        /* A fault would stop the running kernel silently. */
+        if (now - gpu->fault_checked_at > WEIR_FAULT_CHECK_PERIOD)
             weir_cuda_work_post(&gpu->launcher);
         return;
     }

@@ -1,4 +1,4 @@
-/* The entry points of the kernels that advance any open message. */
+/* The entry points of the work kernel and the copy kernel. */
 #include "gpu/kernel/copy_kernel.h"
 #include "gpu/kernel/work_kernel.h"
 
@@ -16,7 +16,7 @@ template <typename Launch> static __device__ __forceinline__ void run(const Laun
     weir_execute(&self, blockIdx.x, gridDim.x);
 }
 
-/* Four ordinary blocks fit on a processor, so that the ranks of a GPU leave each other room. */
+/* Four ordinary blocks fit on a processor, so that ranks can share a GPU. */
 extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
     weir_run_work(const __grid_constant__ weir_small_launch_t launch)
 {

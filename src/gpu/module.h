@@ -1,6 +1,6 @@
 /*
- * Each feature compiles its kernels into a module, and embeds that in the file that launches them.
- * Loading a module waits for running kernels, so a GPU loads all of them at its first use.
+ * Each feature compiles its kernels into a module, and embeds it in the file that launches them.
+ * Loading a module waits for running kernels, so a GPU loads all modules at its first use.
  */
 #ifndef WEIR_GPU_MODULE_H
 #define WEIR_GPU_MODULE_H
@@ -8,7 +8,7 @@
 #include "base/sizes.h"
 #include "device/device.h"
 
-/* The build defines WEIR_FATBIN for that file, unless it is host-only. */
+/* The build defines WEIR_FATBIN for the embedding file, except in a host-only build. */
 #ifdef WEIR_FATBIN
 __asm__(".pushsection .rodata\n"
         ".balign 64\n"

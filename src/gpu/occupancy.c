@@ -14,7 +14,7 @@ static struct {
     unsigned serialized;
 } occupancies[WEIR_MOST_GPUS];
 
-/* A launch may block while it is held, but only behind calls that came first. */
+/* A launch may block with this mutex held, but only behind calls that came first. */
 static pthread_mutex_t serial_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t permit_mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -24,7 +24,7 @@ static const void *identify(const weir_queue_t *queue)
     return queue->is_per_thread ? &this_thread : queue->handle;
 }
 
-/* How many streams may hold such a kernel, and another behind it that has started early. */
+/* How many streams can each have such a kernel resident, and the next one started early. */
 static unsigned count_permits(const weir_gpu_t *gpu, const weir_kernel_t *kernel,
                               unsigned kept_blocks)
 {
@@ -48,7 +48,7 @@ static void return_permit(const weir_gpu_t *gpu, weir_queue_t *queue)
     queue->permit = 0;
 }
 
-/* The stream's own among the first `limit`, or else the first free one. */
+/* Takes the stream's own permit among the first `limit`, or else the first free one. */
 static bool take_permit(const weir_gpu_t *gpu, weir_queue_t *queue, unsigned limit)
 {
     permit_t *permits = occupancies[gpu->index].permits;
@@ -60,7 +60,7 @@ static bool take_permit(const weir_gpu_t *gpu, weir_queue_t *queue, unsigned lim
             vacant = permit;
         else if (permit->stream == identify(queue))
             own = permit;
-    /* A queue that stands for many streams keeps its seat for the first of them. */
+    /* A per-thread queue stands for many streams, and keeps its permit for the first. */
     permit_t *taken = queue->permit && queue->permit <= limit ? NULL : own ? own : vacant;
     if (taken) {
         return_permit(gpu, queue);

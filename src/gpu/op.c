@@ -54,7 +54,6 @@ void weir_batch_init(weir_batch_t *batch, weir_gpu_t *gpu, bool blocks_stream)
     batch->slots = 0;
     batch->blocks = 1;
     batch->largest = 0;
-
     batch->launch.header = (weir_launch_header_t){.segment = gpu->segment,
                                                   .dev_segment = gpu->dev_segment,
                                                   .side_stamp = weir_gpu_side_stamp(gpu),
@@ -87,7 +86,7 @@ void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *
         work->flags = (uint16_t)(flags | WEIR_WORK_POLL_ONLY);
         return;
     }
-    /* Stream order makes an earlier job of the same queue reached. */
+    /* By stream order, an earlier operation of the same queue is triggered. */
     bool is_triggered = op->is_started || (flags & WEIR_WORK_START) ||
                         (op->queue == queue && !queue->is_per_thread);
     work->flags = (uint16_t)(flags | (is_triggered ? 0 : WEIR_WORK_CHECK_TRIGGER));
@@ -155,7 +154,6 @@ unsigned weir_batch_threads(const weir_batch_t *batch)
 weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)
 {
     const weir_launch_t *launch = &batch->launch;
-
     weir_kernel_t kernel = {
         &functions[MANY_WORKS], batch->blocks,  weir_batch_threads(batch), launch,
         sizeof *launch,         WEIR_GRID_PLAIN};

@@ -1,4 +1,9 @@
-/* An operation as kernels know it, and the launches that advance it. */
+/*
+ * An operation as kernels know it, and the launches that advance it.
+ *
+ * An incomplete operation is open unless one blocking kernel both starts and finishes it. To avoid
+ * deadlock, every kernel that blocks a stream also advances its GPU's triggered open operations.
+ */
 #ifndef WEIR_GPU_OP_H
 #define WEIR_GPU_OP_H
 
@@ -9,27 +14,27 @@ typedef struct {
     weir_gpu_t *gpu; /* whose kernels move the bytes; NULL if a CPU does */
     weir_side_t side;
     const weir_process_t *owner;
-    weir_xfer_desc_t desc; /* a copy of the ticket's, once that has been seen */
+    weir_xfer_desc_t desc; /* a copy of the op slot's, once that has been seen */
     uint64_t bytes;
-    const weir_queue_t *queue; /* whose kernel starts it; NULL if only the pump drives it */
-    bool is_started;           /* as far as the CPU knows */
+    const weir_queue_t *queue; /* whose kernel starts it; NULL for the internal stream */
+    bool is_started;           /* triggered, as far as the CPU knows */
     bool is_open, is_enqueued, is_attended, is_single_op, is_awaited_by_host;
     bool is_expected; /* its data are on their way, and a kernel may wait for them */
-    bool is_followed; /* by another job within the same call, so its kernel should stand by */
-    bool is_likely_to_expose; /* so until it has an order, it gets a grid that can start early */
+    bool is_followed; /* by another operation of the same call, so its kernel should linger */
+    /* If so, and there is no descriptor yet, its grid is kept small enough to start early. */
+    bool is_likely_to_expose;
     bool was_launched, had_copy_kernel;
     unsigned work_slot;
-    weir_work_ref_t work_ref; /* its stamp is 0 unless a block at that berth may yet get to it */
+    weir_work_ref_t work_ref; /* its stamp is 0 unless the work slot's block may yet take it */
     weir_link_t open_link, due_link;
     uint64_t ready_since, patience;
-    uint64_t enqueued_at; /* a moment of the IPC cache */
+    uint64_t enqueued_at; /* a weir_ipc_moment */
 } weir_gpu_op_t;
 
-/* Lets every blocking kernel of its GPU advance the job, once its ticket says it is reached. */
 void weir_op_open(weir_gpu_op_t *op);
 void weir_op_close(weir_gpu_op_t *op);
 
-/* Whether its GPU has no other open job. */
+/* Whether the GPU has no other open operation. */
 static inline bool weir_op_is_alone(const weir_gpu_op_t *op)
 {
     const weir_link_t *open = &op->gpu->open_ops;
@@ -47,21 +52,22 @@ static inline weir_work_t weir_op_copy_work(const weir_gpu_op_t *op, unsigned fi
                          .first_block = first_block};
 }
 
-/* Looks for the order in the ticket. */
+/* Fetches the descriptor from the op slot if need be. */
 bool weir_op_has_desc(weir_gpu_op_t *op);
 
-/* Whether a kernel could finish the job now without waiting, as far as the CPU can see. */
+/* Whether a kernel could finish the operation without waiting, as far as the CPU can see. */
 bool weir_op_can_finish(weir_gpu_op_t *op);
 
-/* The pump launches short kernels, which never wait, for jobs that no other kernel is advancing.
- * Call this on each poll of a started job. */
+/* Call on each poll of a started operation. If no other kernel is advancing the operation, this
+ * launches a short one on the internal stream. */
 void weir_op_progress(weir_gpu_op_t *op);
 
 extern const weir_function_t *const weir_copy_kernel;
 
-/* Whether the pump's kernels are held up, as they are behind a stream wait in a shared queue. */
+/* Whether the internal stream is held up, as behind a stream wait in a shared hardware queue. */
 bool weir_internal_stream_is_stuck(const weir_gpu_t *gpu);
 
+/* The work items of one launch. */
 typedef struct {
     weir_gpu_t *gpu;
     unsigned slots, blocks;
@@ -76,15 +82,15 @@ bool weir_batch_is_full(const weir_batch_t *batch);
 void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *queue,
                     unsigned flags);
 
-/* Completes a blocking batch with the GPU's open jobs.  */
+/* Completes a blocking batch with the GPU's open operations. */
 void weir_batch_add_others(weir_batch_t *batch, const weir_queue_t *queue);
 
-/* Has the kernel mark the ticket reached as it leaves, and done if it may and has finished. */
+/* Has the kernel mark the op slot triggered on exit, and done if it may and has finished. */
 void weir_batch_signal(weir_batch_t *batch, weir_op_handle_t handle, bool may_mark_done);
 
 unsigned weir_batch_threads(const weir_batch_t *batch);
 
-/* Without the lock. */
+/* Without the progress lock. */
 weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue);
 
 #endif

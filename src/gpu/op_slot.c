@@ -5,15 +5,15 @@
 _Static_assert(sizeof(weir_segment_header_t) <= WEIR_SEGMENT_HEADER_BYTES, "the header fits");
 _Static_assert(sizeof(weir_xfer_desc_t) == sizeof(uint32_t) * WEIR_DESC_LL_WORDS &&
                    sizeof(weir_side_t) == sizeof(weir_xfer_desc_t),
-               "descriptors fill their packets");
+               "a descriptor and a side each fill their LL words");
 _Static_assert(WEIR_PINNED_BYTES % (64 << 10) == 0, "whole pages are pinned, of any usual size");
 
 enum { HOST_OP_SLOTS = WEIR_OP_SLOTS - WEIR_GPU_OP_SLOTS };
 
 static uint64_t generations[WEIR_OP_SLOTS];
 
-/* Pinned tickets go round in order, which keeps generations far from the 32 bits that a packet
- * holds. The others are a stack, so that few pages are touched. */
+/* Pinned op slots are reused in FIFO order, which keeps generations far below the 32 bits that an
+ * LL word holds. The others form a stack, so that few pages are touched. */
 static uint16_t returned_pinned[WEIR_GPU_OP_SLOTS];
 static uint64_t pinned_taken, pinned_returned;
 static uint32_t returned_host[HOST_OP_SLOTS];

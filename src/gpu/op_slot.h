@@ -1,4 +1,4 @@
-/* This process's segment, and its tickets. */
+/* The header of a segment, and this process's op slots. */
 #ifndef WEIR_GPU_OP_SLOT_H
 #define WEIR_GPU_OP_SLOT_H
 
@@ -17,12 +17,12 @@ typedef struct {
 
 typedef struct {
     weir_wakeup_t wakeup;
-    _Alignas(128) atomic_uint gpu_count; /* publishes the pages, and with the first the arena */
+    _Alignas(128) atomic_uint gpu_count; /* publishes `gpus`, and at 1 `dev_segment` */
     weir_rkey_t dev_segment; /* of the first GPU: messages to the others are staged on the host */
     weir_gpu_page_t gpus[WEIR_MOST_GPUS];
 } weir_segment_header_t;
 
-/* One use of a ticket. Generation 0 means none. */
+/* One use of an op slot. Generation 0 means none. */
 typedef struct {
     uint64_t generation;
     uint32_t index;

@@ -4,11 +4,11 @@
 
 #include <string.h>
 
-enum { MOST_POOL_PAGES = 1024, FIRST_UNREAL_PAGE = WEIR_HOST_PAGES + WEIR_DEVICE_PAGES };
+enum { MOST_POOL_PAGES = 1024, FIRST_UNBACKED_PAGE = WEIR_HOST_PAGES + WEIR_DEVICE_PAGES };
 
 struct weir_pool {
     unsigned first, pages;
-    unsigned live; /* grants that will come back */
+    unsigned live; /* staging buffers that will be returned */
     weir_link_t waiting;
     bool used[MOST_POOL_PAGES];
 };
@@ -35,13 +35,13 @@ static area_t areas[WEIR_AREAS] = {
                           {.first = WEIR_HOST_PAGES + 1024, .pages = 1024}},
     [WEIR_AREA_IN_PLACE] = {0,
                             0,
-                            {.first = FIRST_UNREAL_PAGE, .pages = 1024},
-                            {.first = FIRST_UNREAL_PAGE + 1024, .pages = 128}},
+                            {.first = FIRST_UNBACKED_PAGE, .pages = 1024},
+                            {.first = FIRST_UNBACKED_PAGE + 1024, .pages = 128}},
 };
 
 static uint64_t next_stamp = 1;
 
-/* Orders ------------------------------------------------------------------------------------- */
+/* Descriptors ---------------------------------------------------------------------------------- */
 
 unsigned weir_slots_for(uint64_t bytes)
 {
@@ -123,7 +123,7 @@ bool weir_desc_has_one_round(const weir_xfer_desc_t *desc)
     return desc->bytes <= ring_bytes(desc);
 }
 
-/* Pools -------------------------------------------------------------------------------------- */
+/* Pools ---------------------------------------------------------------------------------------- */
 
 static unsigned pages_for(weir_area_t area, const weir_xfer_desc_t *desc)
 {
@@ -133,37 +133,38 @@ static unsigned pages_for(weir_area_t area, const weir_xfer_desc_t *desc)
 
 static bool take_pages(weir_pool_t *pool, unsigned pages, unsigned *first)
 {
-    const bool *side = pool->used + pool->pages;
-    for (bool *start = pool->used; start + pages <= side;) {
+    const bool *end = pool->used + pool->pages;
+    for (bool *start = pool->used; start + pages <= end;) {
         const bool *taken = memrchr(start, true, pages);
         if (!taken) {
             memset(start, true, pages);
             *first = (unsigned)(start - pool->used);
             return true;
         }
-        start = memchr(taken, false, (size_t)(side - taken));
+        start = memchr(taken, false, (size_t)(end - taken));
         if (!start)
             break;
     }
     return false;
 }
 
-static void call_next(weir_pool_t *pool)
+static void wake_first_waiter(weir_pool_t *pool)
 {
     weir_link_t *next = weir_list_first(&pool->waiting);
     if (next)
         weir_progress_cb_add(weir_container_of(next, weir_staging_buf_t, link)->cb);
 }
 
-static void leave_line(weir_staging_buf_t *staging)
+static void leave_queue(weir_staging_buf_t *staging)
 {
     if (!weir_link_is_listed(&staging->link))
         return;
     weir_list_remove(&staging->link);
-    call_next(staging->pool);
+    wake_first_waiter(staging->pool);
 }
 
-/* Only abandoned rings are in the way if the pool has no live one, and waiting would not help. */
+/* If the pool has no live buffer, only abandoned ones are in the way. Waiting would not help, so
+ * the ring shrinks. */
 static bool take_ring(weir_staging_buf_t *staging, weir_area_t area, bool may_shrink,
                       weir_xfer_desc_t *desc)
 {
@@ -196,12 +197,12 @@ bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_
 {
     weir_pool_t *pool = both_triggered ? &areas[area].on_demand : &areas[area].ahead;
     if (staging->pool != pool)
-        leave_line(staging);
+        leave_queue(staging);
     staging->pool = pool;
     staging->cb = cb;
     const weir_link_t *first = weir_list_first(&pool->waiting);
     if ((!first || first == &staging->link) && take_ring(staging, area, both_triggered, desc)) {
-        leave_line(staging);
+        leave_queue(staging);
         place(desc, area, pool->first + staging->first);
         return true;
     }
@@ -212,12 +213,12 @@ bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_
 
 void weir_staging_abandon(weir_staging_buf_t *staging)
 {
-    leave_line(staging);
+    leave_queue(staging);
     if (!staging->pages || staging->is_abandoned)
         return;
     staging->is_abandoned = true;
     staging->pool->live--;
-    call_next(staging->pool);
+    wake_first_waiter(staging->pool);
 }
 
 void weir_staging_release(weir_staging_buf_t *staging)
@@ -226,6 +227,6 @@ void weir_staging_release(weir_staging_buf_t *staging)
         return;
     weir_staging_abandon(staging);
     memset(staging->pool->used + staging->first, false, staging->pages);
-    call_next(staging->pool);
+    wake_first_waiter(staging->pool);
     *staging = (weir_staging_buf_t){0};
 }

@@ -1,4 +1,5 @@
-/* What a waiting kernel needs to see an abort and the open messages. Compiled as C and as CUDA. */
+/* The wait context: what a waiting kernel needs to see an abort and to advance open operations.
+ * Compiled as C and as CUDA. */
 #ifndef WEIR_GPU_WAIT_CTX_H
 #define WEIR_GPU_WAIT_CTX_H
 

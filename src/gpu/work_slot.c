@@ -3,7 +3,7 @@
 #include "base/counters.h"
 #include "gpu/kernel/protocol.h"
 
-/* However many jobs come, a ferry ends, for another thread may be synchronising the device. */
+/* Another thread may be synchronising the device, so a copy kernel ends even under load. */
 #define LONGEST_SERVICE (500 * WEIR_MICROSECOND)
 
 static weir_work_slot_t *work_slot_at(const weir_gpu_t *gpu, unsigned index)
@@ -54,9 +54,9 @@ void weir_work_slots_open(weir_gpu_t *gpu, weir_copy_launch_t *launch, weir_gpu_
     work_slots->launch = launch->header.signal;
     work_slots->opened_at = now;
     launch->work_slots = weir_gpu_address(gpu, work_slot_at(gpu, 0));
+    /* Skips the stamp that the previous copy kernel may still await. */
     for (unsigned i = 0; i < WEIR_WORK_SLOTS; i++)
-        launch->stamps[i] = work_slots->stamps[i] +=
-            2; /* past what the last ferry may still await */
+        launch->stamps[i] = work_slots->stamps[i] += 2;
     for (unsigned i = 0; i < launch->header.count; i++)
         assign(ops[i], i);
 }

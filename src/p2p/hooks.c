@@ -22,7 +22,7 @@ static void release_requests(weir_comm_t *comm)
     }
 }
 
-/* A stream passes a send once its kernel is done, when the CPU may still have to pass it on. */
+/* A stream moves past a send once its kernel is done, but the CPU may still hold the data. */
 static bool is_sending(const weir_comm_t *comm)
 {
     weir_list_for_each (link, &comm->requests) {

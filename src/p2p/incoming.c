@@ -9,7 +9,7 @@ static weir_incoming_t *new_incoming(weir_comm_t *comm, const weir_wire_t *head,
                                      const weir_sender_t *sender)
 {
     weir_incoming_t *incoming = malloc(sizeof *incoming + (sender->is_eager ? sender->bytes : 0));
-    if (!incoming) { /* at once, or the next message would take this one's receive */
+    if (!incoming) { /* fail at once, or the next message would take this one's receive */
         weir_comm_fail(comm, weir_fail_memory("an incoming message"));
         if (sender->is_eager)
             weir_credit_return(comm->members[head->source].peer, sender->bytes);
@@ -95,7 +95,7 @@ void weir_incoming_triggered(weir_peer_t *peer, uint64_t id, const void *payload
     const weir_link_t *expecting = &weir_p2p_peer(peer)->expecting;
     weir_incoming_t *incoming = find_expected(expecting, id);
     if (!incoming)
-        return; /* granted meanwhile */
+        return; /* a CTS has been sent meanwhile */
     if (!weir_peer_is_local(peer))
         mark_triggered_up_to(expecting, incoming);
     weir_list_remove(&incoming->expecting_link);

@@ -1,12 +1,12 @@
-/* The messages that plans, windows and collectives send on an internal communicator. All these
- * want the progress lock. */
+/* Internal messages, which plans, windows and collectives send on an internal communicator. Call
+ * with the progress lock. */
 #ifndef WEIR_P2P_INTERNAL_H
 #define WEIR_P2P_INTERNAL_H
 
 #include "comm/child.h"
 #include "p2p/request.h"
 
-/* The inner communicator's tags. Each topic has a few of its own. */
+/* The internal communicator's tags. Each AM id has a few of its own. */
 enum {
     WEIR_TAG_SETUP = 0,
     WEIR_TAG_MPI_BLOCK = 1, /* of a collective that libweir-mpi runs as messages */
@@ -26,7 +26,9 @@ typedef struct {
     void *buffer;
     size_t bytes;
     int peer, tag;
-    weir_gpu_t *gpu; /* for its memory. It has reached the peer, and a pinned ticket is free */
+    /* For GPU memory. The caller has run weir_gpu_reach for the peer, and a pinned op slot is
+     * free. */
+    weir_gpu_t *gpu;
 } weir_internal_msg_t;
 
 /* *request is NULL if the message has gone at once. Otherwise the caller holds it. */

@@ -1,4 +1,4 @@
-/* The entry points of the kernels for one blocking message. */
+/* The entry points of the single-op kernel and the tile kernels. */
 #include "p2p/single_op_kernel.h"
 
 extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
@@ -12,8 +12,8 @@ extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
     weir_run_single_op_with_others(const __grid_constant__ weir_single_op_launch_t launch)
 {
     __shared__ weir_single_op_t self;
-    __shared__ weir_block_t helper;
-    weir_execute_single_op(&self, &launch, &helper);
+    __shared__ weir_block_t others;
+    weir_execute_single_op(&self, &launch, &others);
 }
 
 extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)

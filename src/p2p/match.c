@@ -1,6 +1,7 @@
 /*
- * Both queues are hash tables whose chains keep their order. A receive stands under its own source
- * and tag, wildcards included; a send stands under each of the four keys that could take it.
+ * The posted and unexpected queues are hash tables whose chains keep their order. A receive is
+ * filed under its own source and tag, wildcards included; a send under each of the four keys that
+ * could match it.
  */
 #include "p2p/match.h"
 
@@ -61,7 +62,7 @@ static weir_incoming_t *incoming_at(weir_link_t *link, int pattern)
     return weir_container_of(link - pattern, weir_incoming_t, by_pattern);
 }
 
-/* Queues ------------------------------------------------------------------------------------- */
+/* Queues --------------------------------------------------------------------------------------- */
 
 static inline weir_request_t *first_posted_under(wanted_t key)
 {
@@ -136,9 +137,9 @@ static weir_link_t *all_sends_chain(weir_comm_t *comm)
     return &unexpected[ANYTHING][bucket_of((wanted_t){comm, WEIR_ANY_SOURCE, WEIR_ANY_TAG})];
 }
 
-/* Contests ----------------------------------------------------------------------------------- */
+/* Deferred matches ----------------------------------------------------------------------------- */
 
-/* Newest first: a stream reaches its sends in order, so none can seem to overtake an earlier. */
+/* Newest first: a stream triggers its sends in order, so none can seem to overtake an earlier. */
 static bool look_at_op_slots(weir_comm_t *comm)
 {
     bool changed = false;
@@ -208,7 +209,7 @@ void weir_match_retry(weir_comm_t *comm)
         settle(comm);
 }
 
-/* Matching ----------------------------------------------------------------------------------- */
+/* Matching ------------------------------------------------------------------------------------- */
 
 void weir_match_post(weir_request_t *receive)
 {
@@ -245,7 +246,7 @@ void weir_match_arrive(weir_incoming_t *incoming)
     add_send(incoming);
     if (!receive)
         return;
-    /* This send may be reached, and must not overtake one that its stream reached before. */
+    /* This send may be triggered, and must not overtake an earlier one of its stream. */
     look_at_op_slots(incoming->comm);
     settle(incoming->comm);
 }
@@ -273,12 +274,12 @@ weir_incoming_t *weir_match_probe(weir_comm_t *comm, int source, int tag)
     weir_incoming_t *incoming = first_send_for((wanted_t){comm, source, tag});
     if (!incoming || !incoming->sender.is_triggered)
         return NULL;
-    /* It must be what a receive with its source and tag would get next. */
+    /* The send must be what a receive with its source and tag would get next. */
     wanted_t exact = key_of_send(incoming);
     return first_send_for(exact) == incoming && !first_receive_for(exact) ? incoming : NULL;
 }
 
-/* The newest, as an eager send that has finished may have had the same id. */
+/* Finds the newest, as an eager send that has finished may have had the same id. */
 weir_incoming_t *weir_match_find_send(weir_comm_t *comm, int source, int tag, uint64_t id)
 {
     const wanted_t key = {comm, source, tag};

@@ -1,9 +1,9 @@
 /*
  * MPI's matching, in the receiving process.
  *
- * A send is known from the moment it is called, and a receive that names its source takes it at
- * once. WEIR_ANY_SOURCE and probes see a send only when its stream has reached it: an earlier match
- * could pick one that depends on the very receive. Until then later receives leave that send alone.
+ * A send is known from the moment it is called, and a receive that names its source matches it at
+ * once. An untriggered send might depend on the very receive, so WEIR_ANY_SOURCE and probes see
+ * only triggered sends. Until then the match is deferred, and later receives leave that send alone.
  */
 #ifndef WEIR_P2P_MATCH_H
 #define WEIR_P2P_MATCH_H
@@ -24,25 +24,25 @@ typedef struct weir_incoming {
     char payload[];
 } weir_incoming_t;
 
-/* Each hands any match to weir_receive_matched. */
+/* Both hand any match to weir_receive_matched. */
 void weir_match_post(weir_request_t *receive);
 void weir_match_arrive(weir_incoming_t *incoming);
 
-/* Call it when a send of another node has been reached. */
+/* Retries deferred matches. Call when a send of another node is triggered. */
 void weir_match_retry(weir_comm_t *comm);
 
 void weir_match_unpost(weir_request_t *receive);
 
-/* The posted receive that a reached send would match now, if no send is ahead of it. */
+/* The posted receive that a triggered send would match, or NULL while a match is deferred. */
 weir_request_t *weir_match_peek(weir_comm_t *comm, int source, int tag);
 
-/* Whether the newest receive gets its source's next send with its tag, after offered ones. */
+/* Whether only receives in the receive table could match a send ahead of this newest one. */
 bool weir_match_follows_only_published(const weir_request_t *receive);
 
 weir_incoming_t *weir_match_probe(weir_comm_t *comm, int source, int tag);
 weir_incoming_t *weir_match_find_send(weir_comm_t *comm, int source, int tag, uint64_t id);
 
-/* Takes an unexpected send out of the matcher's sight. */
+/* Removes a send from the unexpected queue. */
 void weir_match_take(weir_incoming_t *incoming);
 
 void weir_match_visit_unexpected(weir_comm_t *comm,

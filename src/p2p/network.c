@@ -15,7 +15,7 @@ bool weir_request_is_gpu_direct(const weir_request_t *request)
            !request->incoming->sender.is_eager;
 }
 
-/* The channel's view of a request ------------------------------------------------------------ */
+/* The slot channel's view of a request --------------------------------------------------------- */
 
 static uint64_t count_chunks(const weir_xfer_desc_t *desc)
 {
@@ -52,7 +52,7 @@ static weir_chan_chunk_t locate_in_ring(const void *owner, uint64_t chunk)
     return place;
 }
 
-/* The channel drains the ring to send, and fills it to receive. */
+/* The slot channel drains the ring to send, and fills it to receive. */
 static weir_side_t ring_side(const weir_request_t *request)
 {
     return (weir_side_t){.owner_segment = (uintptr_t)weir_own_process()->segment,
@@ -102,7 +102,7 @@ static weir_chan_config_t configure(weir_request_t *request, weir_peer_t *peer)
     return config;
 }
 
-/* Phases ------------------------------------------------------------------------------------- */
+/* Phases --------------------------------------------------------------------------------------- */
 
 static weir_phase_result_t await_abort(weir_request_t *request)
 {
@@ -139,7 +139,7 @@ weir_phase_result_t weir_request_open_channel(weir_request_t *request, weir_peer
     return weir_request_enter(request, run_channel);
 }
 
-/* Aborting ----------------------------------------------------------------------------------- */
+/* Aborting ------------------------------------------------------------------------------------- */
 
 static weir_phase_result_t wind_down_channel(weir_request_t *request)
 {

@@ -9,8 +9,8 @@ void weir_request_take_path(weir_request_t *request, weir_path_t path)
     weir_counters.received[path] += !request->sends;
 }
 
-/* A sending kernel learns its path from the receiver, in its ticket. One that got no order lent its
- * buffer under the CPUs' control. */
+/* The receiver writes the protocol into a sending kernel's op slot. A send with no descriptor was
+ * zero-copy, ordered by the CPUs. */
 static weir_path_t path_of_kernel(const weir_request_t *send)
 {
     weir_xfer_desc_t desc;

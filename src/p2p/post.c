@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The stream's own kernels, where they reach the buffer; else the buffer's GPU, or the CPU. */
+/* The stream's kernels, if they can access the buffer; else the CPU; else the buffer's GPU. */
 static weir_status_t choose_mover(weir_request_t *request, const weir_memory_t *memory)
 {
     weir_stream_t *stream = request->stream;
@@ -30,7 +30,7 @@ static weir_peer_t *named_peer(const weir_request_t *request)
     return request->peer == WEIR_ANY_SOURCE ? NULL : weir_comm_peer(request->comm, request->peer);
 }
 
-/* Returns the job's home. */
+/* Returns the owner. */
 static weir_process_t *describe_op(weir_request_t *request, const weir_memory_t *memory)
 {
     weir_gpu_op_t *op = &request->op;
@@ -43,7 +43,7 @@ static weir_process_t *describe_op(weir_request_t *request, const weir_memory_t 
     return owner;
 }
 
-/* Makes the CUDA calls, which must come before the lock. */
+/* Makes the CUDA calls, which must come before the progress lock is taken. */
 static weir_status_t prepare_op(weir_request_t *request, const weir_memory_t *memory)
 {
     weir_gpu_op_t *op = &request->op;
@@ -133,7 +133,6 @@ weir_status_t weir_internal_msg_post(weir_comm_t *comm, const weir_internal_msg_
                               .peer = msg->peer,
                               .tag = msg->tag,
                               .comm = comm};
-
     const weir_memory_t memory = {.kind = msg->gpu ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_PAGEABLE,
                                   .address = (uintptr_t)msg->buffer};
     weir_request_t *made = new_request(&call, &memory);
@@ -206,7 +205,7 @@ static weir_status_t enqueue_or_wait(const weir_call_t *call, weir_request_t *re
 weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
 {
     if (request->stream && weir_comm_is_open(request->comm))
-        weir_progress_poll(); /* to match what has been sent, and to take back finished tickets */
+        weir_progress_poll(); /* to match what has been sent, and to reclaim op slots */
     if (request->op.gpu) {
         bool on_gpu_stream = request->stream && request->stream->gpu;
         weir_gpu_trim_mappings(request->op.gpu, on_gpu_stream ? &request->stream->queue : NULL);

@@ -1,4 +1,4 @@
-/* The steps of a send, a receive or a probe whose arguments have been checked. */
+/* The stages of a send, a receive or a probe whose arguments have been checked. */
 #ifndef WEIR_P2P_POST_H
 #define WEIR_P2P_POST_H
 
@@ -18,7 +18,8 @@ typedef struct {
     weir_incoming_t *incoming; /* that a probe has taken for this receive */
 } weir_call_t;
 
-/* These three without the lock. The first two return whether it has gone, with no request. */
+/* Call the next three without the progress lock. The first two return whether the message has gone,
+ * with no request. */
 static inline bool weir_try_to_send(weir_comm_t *comm, const void *host, size_t bytes, int peer,
                                     int tag)
 {
@@ -34,22 +35,22 @@ bool weir_call_sends_at_once(const weir_call_t *call, const weir_memory_t *memor
 weir_status_t weir_call_prepare(const weir_call_t *call, const weir_memory_t *memory,
                                 weir_request_t **made);
 
-/* Takes over the prepared request. Drops the lock at times. */
+/* Takes over the prepared request. May drop the lock. */
 weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request);
 
-/* The same in short, for WEIR_NOW and a peer that is not WEIR_PROC_NULL. */
+/* Prepares and posts a receive, for WEIR_NOW and a peer that is not WEIR_PROC_NULL. */
 weir_status_t weir_post_host_receive(weir_comm_t *comm, void *host, size_t bytes, int peer, int tag,
                                      weir_request_t **request);
 
 typedef struct {
     weir_comm_t *comm;
     int peer, tag;
-    weir_incoming_t **taken; /* if not NULL, gets the send, which leaves the matcher */
+    weir_incoming_t **taken; /* if not NULL, gets the send, which leaves its queue */
     bool found;
     weir_envelope_t envelope;
 } weir_probe_t;
 
-/* Without the lock. */
+/* Without the progress lock. */
 weir_status_t weir_probe_run(weir_probe_t *probe, bool blocks);
 
 #endif

@@ -1,5 +1,4 @@
-/* The receiving end, which chooses the way of each message and owns its staging memory. */
-#include "base/settings.h"
+/* The receiving side, which chooses each message's protocol and owns its staging buffer. */
 #include "base/sizes.h"
 #include "base/thread.h"
 #include "p2p/match.h"
@@ -11,7 +10,7 @@
 /* Mapping is a CUDA call, which a thread that sits in cudaFree can hold up for good. */
 #define MAPPING_PATIENCE (200 * WEIR_MILLISECOND)
 #define SHORT_RING_BYTES (128 * WEIR_KIB)
-#define MOST_READ_A_POLL WEIR_MIB /* it holds the lock meanwhile */
+#define MOST_READ_A_POLL WEIR_MIB /* the read holds the progress lock */
 
 void weir_receive_set_envelope(weir_request_t *receive, int source, int tag, size_t sent_bytes)
 {
@@ -35,8 +34,8 @@ static void write_own_desc(weir_request_t *receive, const weir_xfer_desc_t *desc
     weir_op_slot_write_desc(weir_own_process(), receive->op.handle, desc);
 }
 
-/* A sender of this node that has been reached is launching its kernel, so ours may start too.
- * Not beside other jobs: it would hold up their kernels, for which that sender may be waiting. */
+/* A triggered sender of this node is launching its kernel, so ours may start too. But not beside
+ * other operations: it would hold up their kernels, for which that sender may be waiting. */
 static void expect_data(weir_request_t *receive)
 {
     const weir_incoming_t *incoming = receive->incoming;
@@ -56,7 +55,7 @@ static void send_cts(weir_request_t *receive, const weir_xfer_desc_t *desc)
                    &receive->target, receive->chan ? sizeof receive->target : 0);
 }
 
-/* Eager -------------------------------------------------------------------------------------- */
+/* Eager ---------------------------------------------------------------------------------------- */
 
 static void store_payload(weir_request_t *receive, const void *payload)
 {
@@ -75,7 +74,7 @@ void weir_receive_at_once(weir_request_t *receive, const weir_wire_t *head, cons
 
 static weir_phase_result_t await_payload(weir_request_t *receive)
 {
-    if (!receive->incoming->has_payload) /* polling lets the pump start its kernel */
+    if (!receive->incoming->has_payload) /* polling lets the internal stream launch early */
         return receive->op.is_expected ? WEIR_PHASE_POLL : WEIR_PHASE_PARKED;
     if (receive->op.gpu) {
         weir_request_take_path(receive, WEIR_PATH_EAGER);
@@ -103,7 +102,7 @@ static weir_phase_result_t pass_payload_to_kernel(weir_request_t *receive)
     return weir_request_enter(receive, await_payload);
 }
 
-/* Staged in a node --------------------------------------------------------------------------- */
+/* Staged in a node ----------------------------------------------------------------------------- */
 
 static bool shares_dev_segment(const weir_request_t *receive)
 {
@@ -111,7 +110,7 @@ static bool shares_dev_segment(const weir_request_t *receive)
            receive->op.gpu->index == 0;
 }
 
-/* Only kernels can see flags in the arena, so both ends must be free to wait in one. */
+/* Only kernels can see flags in the device segment, so both sides must be free to spin. */
 static void place_flags(const weir_request_t *receive, weir_xfer_desc_t *desc)
 {
     const weir_sender_t *sender = &receive->incoming->sender;
@@ -161,7 +160,7 @@ static weir_phase_result_t use_ring(weir_request_t *receive)
     return write_descs(receive, &desc);
 }
 
-/* A single copy ------------------------------------------------------------------------------ */
+/* Zero-copy ------------------------------------------------------------------------------------ */
 
 static weir_phase_result_t return_buffer(weir_request_t *receive)
 {
@@ -208,7 +207,7 @@ static void map_senders_buffer(weir_cuda_work_t *work)
 {
     weir_request_t *receive = weir_container_of(work, weir_request_t, map_work);
     if (receive->incoming) {
-        const weir_rkey_t rkey = receive->incoming->buffer; /* an abort may free that meanwhile */
+        const weir_rkey_t rkey = receive->incoming->buffer; /* an abort may free `incoming` */
         weir_gpu_map_buffer(receive->op.gpu, &rkey);
     }
     receive->has_tried_mapping = true;
@@ -237,9 +236,10 @@ static weir_phase_result_t use_zcopy(weir_request_t *receive)
     return WEIR_PHASE_POLL;
 }
 
-/* A single copy between CPUs ----------------------------------------------------------------- */
+/* Zero-copy between CPUs ----------------------------------------------------------------------- */
 
-/* An abort may have handed the buffer back to its owner, so it ends after a look at the mail. */
+/* An abort may have returned the buffer to the sending program. So the receive completes only on
+ * the next poll, after the mailbox has been checked. */
 static weir_phase_result_t read_senders_buffer(weir_request_t *receive)
 {
     const weir_incoming_t *incoming = receive->incoming;
@@ -287,7 +287,7 @@ static weir_phase_result_t choose_local_proto(weir_request_t *receive)
     return weir_request_enter(receive, use_ring);
 }
 
-/* Between nodes ------------------------------------------------------------------------------ */
+/* Between nodes -------------------------------------------------------------------------------- */
 
 static weir_phase_result_t use_network(weir_request_t *receive)
 {
@@ -295,23 +295,21 @@ static weir_phase_result_t use_network(weir_request_t *receive)
     bool is_staged = receive->op.gpu && !weir_request_is_gpu_direct(receive);
     receive->desc =
         weir_desc_network(receive->envelope.length, is_staged || incoming->sender.by_kernel);
-    /* Once granted, every chunk must find room, or the sender's ring would be held up. */
-    bool has_room = is_staged && weir_desc_has_one_round(&receive->desc);
-    if ((!has_room && !receive->op.is_started) ||
+    /* After the CTS no chunk may have to wait for a slot, or the sender's ring would be held up. */
+    bool fits_in_ring = is_staged && weir_desc_has_one_round(&receive->desc);
+    if ((!fits_in_ring && !receive->op.is_started) ||
         !weir_staging_take(&receive->staging, is_staged ? WEIR_AREA_INBOUND : WEIR_AREA_IN_PLACE,
                            both_triggered(receive), &receive->cb, &receive->desc))
         return WEIR_PHASE_PARKED;
-
     weir_list_remove(&incoming->expecting_link);
     weir_request_take_path(receive, is_staged ? WEIR_PATH_NETWORK_RING : WEIR_PATH_NETWORK);
-
     const weir_phase_result_t result = weir_request_open_channel(receive, incoming->peer);
     if (receive->chan)
         send_cts(receive, &receive->desc);
     return result;
 }
 
-/* Matching ----------------------------------------------------------------------------------- */
+/* Matching ------------------------------------------------------------------------------------- */
 
 static weir_phase_result_t await_match(weir_request_t *receive)
 {
@@ -324,7 +322,7 @@ void weir_receive_matched(weir_request_t *receive, weir_incoming_t *incoming)
     if (receive->posted_recv)
         weir_p2p_peer(incoming->peer)->has_missed_posted_recv = true;
     weir_recv_withdraw(receive);
-    weir_staging_release(&receive->staging); /* the offer's */
+    weir_staging_release(&receive->staging); /* taken for sender-side matching */
     receive->incoming = incoming;
     incoming->receive = receive;
     weir_receive_set_envelope(receive, incoming->source, incoming->tag, incoming->sender.bytes);

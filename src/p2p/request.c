@@ -1,7 +1,5 @@
 #include "p2p/request.h"
 
-#include "base/settings.h"
-#include "base/sizes.h"
 #include "base/thread.h"
 #include "p2p/match.h"
 
@@ -9,7 +7,7 @@
 
 enum { OP_SLOTS_FOR_WAITS = 192 };
 
-/* Tickets, unpinned and pinned, that only their owner's next call can free. */
+/* Op slots, unpinned and pinned, that only a further call of the program's can free. */
 static size_t kept_op_slots[2];
 
 /* malloc and free would be a tenth of the work for a small message. */
@@ -86,7 +84,7 @@ weir_status_t weir_request_admit(weir_request_t *request)
     return WEIR_OK;
 }
 
-/* Progress ----------------------------------------------------------------------------------- */
+/* Progress ------------------------------------------------------------------------------------- */
 
 static bool keeps_gpu_waiting_for_cpu(const weir_request_t *request)
 {
@@ -152,7 +150,7 @@ static void release_staging(weir_request_t *request)
 
 weir_phase_result_t weir_request_complete(weir_request_t *request)
 {
-    /* libweir-mpi looks at it without the lock. */
+    /* libweir-mpi reads this flag without the lock. */
     __atomic_store_n(&request->is_complete, true, __ATOMIC_RELAXED);
     weir_list_remove(&request->cb.link);
     note_movement(request);
@@ -190,7 +188,7 @@ weir_phase_result_t weir_request_run_proxy_op(weir_request_t *request)
     return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
 }
 
-/* Results ------------------------------------------------------------------------------------ */
+/* Results -------------------------------------------------------------------------------------- */
 
 bool weir_request_is_settled(const weir_request_t *request)
 {
@@ -237,7 +235,7 @@ void weir_request_mark_awaited(weir_request_t *request, weir_stream_t *stream)
     update_busy_poll(request);
 }
 
-/* Aborting ----------------------------------------------------------------------------------- */
+/* Aborting ------------------------------------------------------------------------------------- */
 
 void weir_request_abort(weir_request_t *request)
 {

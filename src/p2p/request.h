@@ -1,8 +1,8 @@
 /*
- * A send or a receive. It goes through phases, each a function that the engine's lock guards.
+ * A request is a send or a receive. Its phases are functions that run under the progress lock.
  *
- * Holders keep it alive: its protocol until it is complete, its owner until it is awaited, and any
- * stream, wait or chore that still refers to it.
+ * `holders` counts references: the protocol's until the request is complete, the caller's until it
+ * is awaited, and one for any stream, wait or CUDA work that still refers to it.
  */
 #ifndef WEIR_P2P_REQUEST_H
 #define WEIR_P2P_REQUEST_H
@@ -19,7 +19,7 @@ typedef enum {
     WEIR_PHASE_NEXT,   /* the phase has changed */
     WEIR_PHASE_MOVED,  /* data moved; poll again */
     WEIR_PHASE_POLL,   /* nothing moved; poll again, once the request is started */
-    WEIR_PHASE_PARKED, /* only an event can move it on */
+    WEIR_PHASE_PARKED, /* only an event can move the request on */
 } weir_phase_result_t;
 
 typedef weir_phase_result_t (*weir_phase_t)(weir_request_t *request);
@@ -36,7 +36,7 @@ struct weir_request {
     bool spins;       /* its own CUDA stream moves the bytes, and may wait in a kernel */
     bool is_exported; /* in `exported` */
     bool is_exposed;  /* counted in weir_sends_exposed */
-    bool is_reusable; /* it came from weir_request_reuse */
+    bool is_reusable; /* from weir_request_reuse */
     weir_memory_kind_t memory_kind;
     const char *profiled_call; /* NULL unless the profile counts it */
     uint64_t called_at, returned_at;
@@ -52,7 +52,7 @@ struct weir_request {
     weir_progress_cb_t cb;
     weir_link_t comm_link, match_link;
     uint64_t serial;
-    uint64_t posted_recv; /* its word on the sender's board, or 0 */
+    uint64_t posted_recv; /* its word in the receive table, or 0 */
     weir_incoming_t *incoming;
     weir_trigger_t trigger;
     weir_gpu_op_t op;
@@ -61,15 +61,18 @@ struct weir_request {
     weir_cuda_work_t map_work, copy_work;
     weir_chan_t *chan; /* while its data cross the network */
     uint64_t deadline;
-    /* The watchdog's. A waiter, which is a stream or a thread, moves if any request does. */
+    /* For the watchdog. A waiter (a stream or a thread) has moved if any of its requests has. */
     uint64_t quiet_since, *waiter_moved_at, starts_before_wait;
-    bool is_watched;  /* as if it were awaited: it is one of several, of which any will do */
-    bool is_internal; /* its attachment answers to the watchdog for it */
-    bool has_target;  /* a send between its CTS from another node and the opening of its channel */
-    bool must_be_staged; /* the progress thread has posted it, so the MPI may make no CUDA call for
-                            it */
+    /* Timed as if awaited: the caller waits for any one of several requests. */
+    bool is_watched;
+    /* The communicator's child, not this request, reports stalls to the watchdog. */
+    bool is_internal;
+    /* A send has its CTS from another node, and has yet to open its slot channel. */
+    bool has_target;
+    /* The progress thread may have posted the request, so the MPI must make no CUDA call. */
+    bool must_be_staged;
 
-    /* These are not zeroed at first, and are set by the phase that needs them. */
+    /* The rest is not zeroed. The phase that needs a field sets it. */
     weir_xfer_desc_t desc;
     weir_proxy_op_t proxy_op;
     union {
@@ -78,22 +81,22 @@ struct weir_request {
     };
 };
 
-/* Without a stream each copy costs a launch, so a single one pays sooner. */
+/* Without a stream each copy costs a launch, so zero-copy pays sooner. */
 static inline uint64_t weir_zcopy_min(bool is_now)
 {
     return weir_settings.single_copy_min / (is_now ? 4 : 1);
 }
 
-/* request.c ---------------------------------------------------------------------------------- */
+/* request.c ------------------------------------------------------------------------------------ */
 
-/* Waits, dropping the lock, until `count` tickets are free. */
+/* Waits, dropping the lock, until `count` op slots are free. */
 void weir_await_op_slots(bool pinned, size_t count);
 
-/* Takes the request into its communicator, with a ticket if it needs one. Drops the lock at times.
- * On success the caller and the protocol each hold it. */
+/* Adds the request to its communicator, with an op slot if it needs one. May drop the lock. On
+ * success the caller and the protocol each hold the request. */
 weir_status_t weir_request_admit(weir_request_t *request);
 
-/* Runs its phases as far as they go. Returns whether data moved. */
+/* Runs the phases as far as they go. Returns whether data moved. */
 bool weir_request_advance(weir_request_t *request);
 
 static inline weir_phase_result_t weir_request_enter(weir_request_t *request, weir_phase_t phase)
@@ -102,25 +105,25 @@ static inline weir_phase_result_t weir_request_enter(weir_request_t *request, we
     return WEIR_PHASE_NEXT;
 }
 
-/* Its stream has reached it. */
+/* Call once the request is triggered. */
 void weir_request_start(weir_request_t *request);
 
-/* Phases that both ends share. */
+/* Phases that both sides share. */
 weir_phase_result_t weir_request_complete(weir_request_t *request);
 weir_phase_result_t weir_request_await_kernel(weir_request_t *request);
 weir_phase_result_t weir_request_run_proxy_op(weir_request_t *request);
 
-/* Whether its buffer is its owner's again, and its envelope final. */
+/* Whether the buffer is the caller's again, and the envelope final. */
 bool weir_request_is_settled(const weir_request_t *request);
 
-/* With a stream, that gets any error. The caller takes over the owner's hold. */
+/* `stream`, if not NULL, gets any error. The wait takes over the caller's reference. */
 void weir_request_mark_awaited(weir_request_t *request, weir_stream_t *stream);
 void weir_request_report_late(weir_request_t *request);
 
-/* Returns its status, and makes the detail this thread's error text. */
+/* Returns the request's status, and makes the detail this thread's error text. */
 weir_status_t weir_request_raise(const weir_request_t *request);
 
-/* What it holds stays out of use until no rank's kernels can touch that any more. */
+/* Quarantines the request: its resources stay out of use until no rank's kernels can touch them. */
 void weir_request_abort(weir_request_t *request);
 void weir_request_end_quarantine(weir_request_t *request);
 
@@ -129,7 +132,7 @@ void weir_request_release(weir_request_t *request);
 /* Like malloc, for a request that is then marked reusable. */
 weir_request_t *weir_request_reuse(void);
 
-/* path.c ------------------------------------------------------------------------------------- */
+/* path.c --------------------------------------------------------------------------------------- */
 
 weir_path_t weir_path_of_desc(const weir_xfer_desc_t *desc);
 void weir_request_take_path(weir_request_t *request, weir_path_t path);
@@ -138,34 +141,34 @@ void weir_request_take_path(weir_request_t *request, weir_path_t path);
 const char *weir_request_path_name(const weir_request_t *request);
 void weir_request_count_in_profile(const weir_request_t *request);
 
-/* network.c: the data of a message between nodes --------------------------------------------- */
+/* network.c: the data of a message between nodes ----------------------------------------------- */
 
-/* Whether the network takes its GPU buffer as it is. */
+/* Whether the network takes the GPU buffer without staging. */
 bool weir_request_is_gpu_direct(const weir_request_t *request);
 
-/* Opens its end of a slot channel, by `desc`. That sets a receive's `target`, and uses a send's. */
+/* Opens this side of a slot channel, by `desc`. Sets a receive's `target`, and uses a send's. */
 weir_phase_result_t weir_request_open_channel(weir_request_t *request, weir_peer_t *peer);
 
-/* On an abort: returns the phase that ends it. */
+/* On an abort: returns the phase that ends the request. */
 weir_phase_t weir_request_stop_channel(weir_request_t *request);
 
-/* cancel.c ----------------------------------------------------------------------------------- */
+/* cancel.c ------------------------------------------------------------------------------------- */
 
 void weir_request_cancel(weir_request_t *request);
 void weir_incoming_cancel(weir_comm_t *comm, const weir_wire_number_t *about);
 void weir_send_cancelled(const weir_wire_number_t *about);
 
-/* send.c ------------------------------------------------------------------------------------- */
+/* send.c --------------------------------------------------------------------------------------- */
 
-/* Open sends of host memory to this node, which keep this CPU or the receiver's busy. */
+/* Incomplete sends of host memory within the node, which keep this CPU or the receiver's busy. */
 extern size_t weir_sends_exposed;
 
 /* Sends host memory with no request, if it is small and there is credit. */
 bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag);
 void weir_send_begin(weir_request_t *send);
-void weir_send_cts(const weir_wire_cts_t *staging);
+void weir_send_handle_cts(const weir_wire_cts_t *cts);
 
-/* receive.c ---------------------------------------------------------------------------------- */
+/* receive.c ------------------------------------------------------------------------------------ */
 
 void weir_receive_begin(weir_request_t *receive);
 void weir_receive_matched(weir_request_t *receive, weir_incoming_t *incoming);
@@ -173,7 +176,7 @@ void weir_receive_at_once(weir_request_t *receive, const weir_wire_t *head, cons
                           size_t bytes);
 void weir_receive_set_envelope(weir_request_t *receive, int source, int tag, size_t sent_bytes);
 
-/* arrival.c ---------------------------------------------------------------------------------- */
+/* incoming.c ----------------------------------------------------------------------------------- */
 
 void weir_incoming_eager(weir_comm_t *comm, const weir_wire_t *head, const void *payload,
                          size_t bytes);
@@ -182,13 +185,13 @@ void weir_incoming_triggered(weir_peer_t *peer, uint64_t id, const void *payload
 bool weir_incoming_is_triggered(const weir_incoming_t *incoming);
 void weir_incoming_free(weir_incoming_t *incoming);
 
-/* offer.c ------------------------------------------------------------------------------------ */
+/* sender_match.c ------------------------------------------------------------------------------- */
 
 void weir_recv_publish(weir_request_t *receive);
 void weir_recv_withdraw(weir_request_t *receive);
 void weir_recv_matched_by_sender(const weir_wire_matched_t *matched);
 
-/* Maps the buffer of the offer that the send would claim. Drops the lock for that. */
+/* Maps the buffer of the posted receive that the send would match. Drops the lock for that. */
 void weir_sender_match_prepare(const weir_request_t *send);
 bool weir_sender_match(weir_request_t *send);
 

@@ -1,6 +1,6 @@
 /*
- * The sending end. Small messages that pass through a CPU are eager. For all others the receiver
- * chooses the way, and writes the order into a kernel's ticket or sends it to a CPU as a grant.
+ * The sending side. Small messages that pass through a CPU are eager. For all others the receiver
+ * chooses the protocol. It writes the descriptor to a kernel's op slot, or sends a CPU a CTS.
  */
 #include "p2p/request.h"
 
@@ -13,7 +13,7 @@ static weir_peer_t *peer_of(const weir_request_t *send)
     return send->comm->members[send->peer].peer;
 }
 
-/* The receiver's CPU has to match this send, and may be asleep behind an offer. */
+/* The receiver's CPU has to match this send, but may sleep while it has published receives. */
 static void note_unmatched(weir_peer_t *peer)
 {
     weir_p2p_peer(peer)->last_unmatched = peer->messages_sent;
@@ -38,7 +38,7 @@ static void tell_about(weir_request_t *send, weir_wire_kind_t kind, const void *
     weir_comm_tell(send->comm, send->peer, &about, sizeof about, body, bytes);
 }
 
-/* Eager -------------------------------------------------------------------------------------- */
+/* Eager ---------------------------------------------------------------------------------------- */
 
 static weir_phase_result_t send_payload(weir_request_t *send)
 {
@@ -53,8 +53,8 @@ _Static_assert((int)WEIR_EAGER_BYTES <= (int)WEIR_PAGE_BYTES, "an eager message 
 static weir_phase_result_t send_kernel_payload(weir_request_t *send)
 {
     char payload[WEIR_EAGER_BYTES];
-    weir_proxy_op_t leg = weir_proxy_op(payload, false, weir_own_process(), &send->desc);
-    if (!weir_proxy_op_advance(&leg))
+    weir_proxy_op_t proxy_op = weir_proxy_op(payload, false, weir_own_process(), &send->desc);
+    if (!weir_proxy_op_advance(&proxy_op))
         return WEIR_PHASE_POLL;
     tell_about(send, WEIR_WIRE_PAYLOAD, payload, send->bytes);
     return weir_request_enter(send, weir_request_await_kernel);
@@ -74,7 +74,7 @@ static weir_phase_result_t stage_kernel_payload(weir_request_t *send)
     return weir_request_enter(send, send_kernel_payload);
 }
 
-/* Granted ------------------------------------------------------------------------------------ */
+/* Rendezvous ----------------------------------------------------------------------------------- */
 
 static weir_phase_result_t await_cts(weir_request_t *send)
 {
@@ -96,7 +96,7 @@ static weir_phase_result_t enter_network(weir_request_t *send)
     return weir_request_open_channel(send, peer_of(send));
 }
 
-void weir_send_cts(const weir_wire_cts_t *cts)
+void weir_send_handle_cts(const weir_wire_cts_t *cts)
 {
     weir_request_t *send = (weir_request_t *)(uintptr_t)cts->id;
     const weir_peer_t *receiver = peer_of(send);
@@ -117,9 +117,9 @@ void weir_send_cts(const weir_wire_cts_t *cts)
     weir_request_advance(send);
 }
 
-/* Beginning ---------------------------------------------------------------------------------- */
+/* Beginning ------------------------------------------------------------------------------------ */
 
-static void rts(weir_request_t *send, bool is_eager)
+static void send_rts(weir_request_t *send, bool is_eager)
 {
     const weir_gpu_op_t *op = &send->op;
     weir_peer_t *peer = peer_of(send);
@@ -149,7 +149,7 @@ static void rts(weir_request_t *send, bool is_eager)
     }
     weir_comm_tell(send->comm, send->peer, &message, offsetof(weir_wire_rts_t, buffer),
                    &send->exported, sender->is_exported ? sizeof send->exported : 0);
-    /* Either this sees an offer that is being posted, or its poster sees the message. */
+    /* A full fence: either we see that a receive is being published, or its rank sees the RTS. */
     if (weir_peer_is_local(peer))
         atomic_fetch_add(&weir_process_wakeup(weir_own_process())->listening, 0);
     note_unmatched(peer);
@@ -164,9 +164,9 @@ static weir_phase_t first_phase(weir_request_t *send)
         return weir_request_await_kernel;
     bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->is_exported &&
                     !weir_request_is_gpu_direct(send) && weir_credit_take(peer, send->bytes);
-    rts(send, is_eager);
-    if (op->gpu &&
-        (is_eager || !weir_peer_is_local(peer))) { /* its kernel hands the bytes to our own CPU */
+    send_rts(send, is_eager);
+    if (op->gpu && (is_eager || !weir_peer_is_local(peer))) {
+        /* The kernel hands the bytes to our own CPU. */
         op->owner = weir_own_process();
         op->side.owner_segment = op->gpu->segment;
     }

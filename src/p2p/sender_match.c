@@ -1,20 +1,22 @@
 /*
- * Matching by the sender, so that two CUDA streams in a node need no third thread.
+ * Sender-side matching, so that two CUDA streams in a node need no third thread.
  *
- * A receive that is called first names a ring or its buffer in its ticket, and posts the ticket on
- * the sender's board. The send, called second, takes the first offer with its tag and writes both
- * orders. This agrees with the receiver's own matching because a receive is offered only if all
- * that could come before it are, and a send claims only when the receiver has dealt with all of the
- * sender's earlier, unclaimed sends. In any other case the receiver's CPU matches.
+ * A receive that is called first describes a ring or its buffer in its op slot. It publishes the op
+ * slot in the receive table, which lies in the mailbox from the sender. The send takes the first
+ * entry with its tag and writes both descriptors.
+ *
+ * The result agrees with the receiver's own matching, for two reasons. A receive is published only
+ * if all that could match before it are. And a send takes an entry only once the receiver has
+ * handled all earlier sends that took none. In any other case the receiver's CPU matches.
  */
 #include "base/counters.h"
-#include "base/settings.h"
 #include "p2p/match.h"
 #include "p2p/request.h"
 
 #include <string.h>
 
-enum { OP_SLOT_BITS = 16 }; /* a board word is the offer's number plus one, above its ticket */
+/* A word of the receive table is the posted receive's number plus one, above its op slot. */
+enum { OP_SLOT_BITS = 16 };
 
 typedef struct {
     uint32_t context;
@@ -24,7 +26,8 @@ typedef struct {
     weir_rkey_t buffer;
 } posted_recv_t;
 
-_Static_assert(sizeof(posted_recv_t) <= WEIR_POSTED_RECV_BYTES, "an offer fits in its ticket");
+_Static_assert(sizeof(posted_recv_t) <= WEIR_POSTED_RECV_BYTES,
+               "a posted receive fits in its op slot");
 
 static weir_request_t *published[WEIR_GPU_OP_SLOTS];
 
@@ -38,14 +41,14 @@ static bool is_other_local_rank(const weir_request_t *request)
     return request->peer != WEIR_ANY_SOURCE && peer_of(request)->link == WEIR_LINK_SHM;
 }
 
-static bool take_down(weir_mailbox_t *mailbox, uint64_t word)
+static bool clear_entry(weir_mailbox_t *mailbox, uint64_t word)
 {
     uint64_t number = (word >> OP_SLOT_BITS) - 1;
     return atomic_compare_exchange_strong(&mailbox->recv_table[number % WEIR_RECV_TABLE_ENTRIES],
                                           &word, 0);
 }
 
-/* The receiver ------------------------------------------------------------------------------- */
+/* The receiver --------------------------------------------------------------------------------- */
 
 static bool choose_proto(weir_request_t *receive, posted_recv_t *posted_recv)
 {
@@ -82,7 +85,7 @@ void weir_recv_publish(weir_request_t *receive)
     receive->posted_recv = (number + 1) << OP_SLOT_BITS | posted_recv.handle.index;
     atomic_store_explicit(entry, receive->posted_recv, memory_order_release);
     atomic_store_explicit(&peer->inbox->recvs_posted, number + 1, memory_order_release);
-    /* A send that has just missed the offer did not wake us either. */
+    /* A send that has just missed the entry did not wake us either. */
     weir_process_wakeup(weir_own_process())->listening++;
     weir_peer_poll(peer);
 }
@@ -91,7 +94,7 @@ void weir_recv_withdraw(weir_request_t *receive)
 {
     if (!receive->posted_recv)
         return;
-    take_down(peer_of(receive)->inbox, receive->posted_recv);
+    clear_entry(peer_of(receive)->inbox, receive->posted_recv);
     receive->posted_recv = 0;
     weir_process_wakeup(weir_own_process())->listening--;
 }
@@ -111,10 +114,10 @@ void weir_recv_matched_by_sender(const weir_wire_matched_t *matched)
     weir_request_advance(receive);
 }
 
-/* The sender --------------------------------------------------------------------------------- */
+/* The sender ----------------------------------------------------------------------------------- */
 
-/* Returns the board word of the offer that the send may claim, or 0. The copy of the offer is good
- * if the word is still there afterwards. */
+/* Returns the table word of the posted receive that the send may match, or 0. *posted_recv is valid
+ * if the word is still in the table afterwards. */
 static uint64_t find_posted_recv(const weir_request_t *send, posted_recv_t *posted_recv)
 {
     const weir_peer_t *peer = peer_of(send);
@@ -134,10 +137,10 @@ static uint64_t find_posted_recv(const weir_request_t *send, posted_recv_t *post
         weir_op_handle_t handle = {.index = (uint16_t)word};
         memcpy(posted_recv, weir_op_slot_of(peer->process, handle)->posted_recv,
                sizeof *posted_recv);
+        /* A send that is too long is left to the receiver, which reports the truncation. */
         if (posted_recv->context == send->comm->members[send->peer].context &&
             posted_recv->tag == send->tag)
-            return send->bytes <= posted_recv->desc.bytes ? word
-                                                          : 0; /* the receiver reports truncation */
+            return send->bytes <= posted_recv->desc.bytes ? word : 0;
     }
     return 0;
 }
@@ -184,7 +187,7 @@ bool weir_sender_match(weir_request_t *send)
     posted_recv_t posted_recv;
     weir_xfer_desc_t desc;
     uint64_t word = find_posted_recv(send, &posted_recv);
-    if (!word || !adopt(send, &posted_recv, &desc) || !take_down(peer->outbox.mailbox, word))
+    if (!word || !adopt(send, &posted_recv, &desc) || !clear_entry(peer->outbox.mailbox, word))
         return false;
     weir_xfer_desc_t receivers = desc.proto == WEIR_PROTO_ZCOPY ? weir_desc_expose(&desc) : desc;
     weir_op_slot_write_desc(peer->process, posted_recv.handle, &receivers);

@@ -34,7 +34,7 @@ static weir_status_t launch_tiles(const weir_single_op_launch_t *launch, weir_qu
                                                       sizeof *launch, WEIR_GRID_PLAIN});
 }
 
-/* On a stream -------------------------------------------------------------------------------- */
+/* On a stream ---------------------------------------------------------------------------------- */
 
 void weir_single_op_choose(weir_batch_t *batch, weir_gpu_op_t *op)
 {
@@ -63,7 +63,7 @@ weir_status_t weir_single_op_launch(const weir_batch_t *batch, weir_queue_t *que
     return is_tiled ? launch_tiles(&launch, queue, WEIR_GRID_HELD_BACK) : WEIR_OK;
 }
 
-/* With WEIR_NOW ------------------------------------------------------------------------------ */
+/* With WEIR_NOW -------------------------------------------------------------------------------- */
 
 /* No other kernel can help with tiles, so they go on the internal stream only where none of the
  * program's streams can be waiting in their way. */
@@ -74,7 +74,7 @@ bool weir_tiles_suit_now(const weir_request_t *receive)
            weir_gpu_spins(gpu);
 }
 
-/* After the first time it looks for a fault, which would stop the copy silently. */
+/* The first call launches the tiles. Later calls check for a fault, which sets no flag. */
 static void run_work(weir_cuda_work_t *work)
 {
     weir_request_t *receive = weir_container_of(work, weir_request_t, copy_work);

@@ -1,9 +1,10 @@
 /*
- * The kernel for a blocking call whose message is one chunk or tiled, while no other job is open.
+ * The single-op kernel runs a blocking call whose message is one chunk or tiled, while no other
+ * operation is open. This is the path of a ping-pong.
  *
- * No other block knows of the job, so it needs no claims, and the code is short enough to start
- * fast. This is the path of a ping-pong. Peers may open jobs on a window at any time, so with one
- * the kernel has a helper, and after a long wait advances those too.
+ * No other block knows of the operation, so it needs no claims, and the code is short enough to
+ * start fast. Peers may open operations on a window at any time. So if the GPU has a window, the
+ * kernel gets `others`, and advances those operations after a long wait.
  */
 #ifndef WEIR_P2P_SINGLE_OP_KERNEL_H
 #define WEIR_P2P_SINGLE_OP_KERNEL_H
@@ -38,7 +39,7 @@ WEIR_SHARED_CODE bool weir_single_op_fetch_desc(weir_single_op_t *self,
                                  self->scratch);
 }
 
-/* These two return false if they gave up. */
+/* The next two functions return false if they gave up. */
 WEIR_SHARED_CODE bool weir_single_op_ll(weir_single_op_t *self, weir_single_op_wait_t *wait)
 {
     const weir_side_t *side = &wait->work->side;
@@ -73,7 +74,7 @@ WEIR_SHARED_CODE bool weir_single_op_chunk(weir_single_op_t *self, weir_single_o
     weir_fence(desc->same_gpu);
     if (desc->proto == WEIR_PROTO_RING) {
         weir_ring_pass(side, desc, 0, 0);
-        weir_fence(desc->same_gpu); /* before the CPU may grant the ring anew */
+        weir_fence(desc->same_gpu); /* before the CPU may reuse the ring */
     } else {
         weir_zcopy_finish(side, desc);
     }
@@ -83,13 +84,13 @@ WEIR_SHARED_CODE bool weir_single_op_chunk(weir_single_op_t *self, weir_single_o
 /* The end of the kernel orders the received data ahead of the rest of the stream. */
 WEIR_SHARED_CODE void weir_execute_single_op(weir_single_op_t *self,
                                              const weir_single_op_launch_t *launch,
-                                             weir_block_t *helper)
+                                             weir_block_t *others)
 {
     const weir_work_t *work = &launch->work;
     weir_single_op_wait_t wait = {
         work, &weir_segment_at(launch->wait_ctx.segment)->op_slots[work->op_slot],
-        weir_waiter(&launch->wait_ctx, helper, 0)};
-    weir_waiter_begin(&wait.waiter, WEIR_NO_DETAIL); /* its request answers to the watchdog */
+        weir_waiter(&launch->wait_ctx, others, 0)};
+    weir_waiter_begin(&wait.waiter, WEIR_NO_DETAIL); /* the watchdog times the request instead */
     if (weir_is_leader())
         self->desc = work->desc;
     weir_block_sync();
@@ -106,7 +107,7 @@ WEIR_SHARED_CODE void weir_execute_single_op(weir_single_op_t *self,
     bool is_finished = self->desc.proto == WEIR_PROTO_LL ? weir_single_op_ll(self, &wait)
                                                          : weir_single_op_chunk(self, &wait);
     if (is_finished && weir_is_leader())
-        weir_store(work->flags & WEIR_WORK_TILED ? weir_tiles_permit(launch) : &wait.op_slot->done,
+        weir_store(work->flags & WEIR_WORK_TILED ? weir_tiles_flag(launch) : &wait.op_slot->done,
                    work->generation);
 }
 

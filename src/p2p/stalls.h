@@ -1,10 +1,10 @@
-/* What the watchdog learns of requests and probes that wait. These want the progress lock. */
+/* What the watchdog learns of requests and probes that wait. Call with the progress lock. */
 #ifndef WEIR_P2P_STALLS_H
 #define WEIR_P2P_STALLS_H
 
 #include "comm/watchdog.h"
 
-/* A blocking probe has no request to show for it. The caller takes it off its list. */
+/* Stands for a blocking probe, which has no request. The caller unlinks it afterwards. */
 typedef struct {
     weir_link_t link;
     const weir_comm_t *comm;

@@ -1,9 +1,11 @@
 /*
- * On a GPU stream a call is one kernel, or three if it is tiled. Two things put the CPU in the way:
+ * On a GPU stream a call is one kernel, or three if it is tiled. In two cases the stream also waits
+ * for the CPU, through a cpu_wait_t:
  *
- * - A report follows the kernel if envelopes are wanted, or a request has no ticket to watch.
- * - A gate comes before it where kernels must not spin: a stream wait, which the CPU opens when the
- *   kernel can finish without waiting.
+ * - If envelopes are wanted, or a request has no op slot to poll, a further kernel waits until the
+ *   CPU has seen the requests settle.
+ * - Where kernels must not spin, a stream wait comes first. The CPU releases it when the kernel can
+ *   finish without waiting.
  */
 #include "p2p/single_op.h"
 #include "p2p/wait.h"
@@ -13,7 +15,7 @@ typedef struct {
     weir_wait_t wait;
     weir_trigger_t trigger;
     weir_progress_cb_t cb;
-    weir_stream_wait_t stream_wait; /* unless a kernel spins for it */
+    weir_stream_wait_t stream_wait; /* unused if a kernel spins instead */
 } cpu_wait_t;
 
 static weir_status_t launch(weir_stream_t *stream, const weir_batch_t *batch, bool is_single_op)
@@ -25,7 +27,7 @@ static weir_status_t launch(weir_stream_t *stream, const weir_batch_t *batch, bo
     return status;
 }
 
-/* Starting ----------------------------------------------------------------------------------- */
+/* Starting ------------------------------------------------------------------------------------- */
 
 static void on_request_triggered(weir_trigger_t *trigger)
 {
@@ -68,9 +70,9 @@ weir_status_t weir_gpu_stream_start(weir_request_t *request)
     return launch_start(&batch, request);
 }
 
-/* Checkpoints -------------------------------------------------------------------------------- */
+/* Waits for the CPU ---------------------------------------------------------------------------- */
 
-static void pass(cpu_wait_t *cpu_wait)
+static void finish_cpu_wait(cpu_wait_t *cpu_wait)
 {
     weir_op_handle_t handle = cpu_wait->trigger.handle;
     weir_list_remove(&cpu_wait->cb.link);
@@ -82,10 +84,10 @@ static void pass(cpu_wait_t *cpu_wait)
 
 static bool poll_envelopes(weir_progress_cb_t *cb)
 {
-    cpu_wait_t *report = weir_container_of(cb, cpu_wait_t, cb);
-    bool is_over = weir_wait_is_over(&report->wait);
+    cpu_wait_t *cpu_wait = weir_container_of(cb, cpu_wait_t, cb);
+    bool is_over = weir_wait_is_over(&cpu_wait->wait);
     if (is_over)
-        pass(report);
+        finish_cpu_wait(cpu_wait);
     return is_over;
 }
 
@@ -105,14 +107,14 @@ static bool can_all_finish(weir_stream_wait_t *stream_wait)
     return wait->settled == wait->count;
 }
 
-/* The kernel before it releases the wait itself if it has finished all the requests. */
+/* The preceding kernel releases the stream wait itself if it has finished all the requests. */
 static bool poll_stream_wait(weir_progress_cb_t *cb)
 {
     cpu_wait_t *cpu_wait = weir_container_of(cb, cpu_wait_t, cb);
     weir_stream_wait_progress(&cpu_wait->stream_wait);
     if (weir_stream_wait_holds(&cpu_wait->stream_wait))
         return false;
-    pass(cpu_wait);
+    finish_cpu_wait(cpu_wait);
     return true;
 }
 
@@ -121,14 +123,13 @@ static void on_cpu_wait_triggered(weir_trigger_t *trigger)
     weir_progress_cb_add(&weir_container_of(trigger, cpu_wait_t, trigger)->cb);
 }
 
-/* The caller has made sure of a ticket. */
+/* The caller has made sure of a free op slot. */
 static cpu_wait_t *add_cpu_wait(weir_stream_t *stream, const weir_wait_t *wait,
                                 bool (*poll)(weir_progress_cb_t *cb))
 {
     cpu_wait_t *cpu_wait = (cpu_wait_t *)weir_wait_copy(wait, sizeof *cpu_wait);
     if (!cpu_wait)
         return NULL;
-
     cpu_wait->cb.poll = poll;
     cpu_wait->trigger =
         (weir_trigger_t){.handle = weir_op_slot_take(true), .on_triggered = on_cpu_wait_triggered};
@@ -137,7 +138,7 @@ static cpu_wait_t *add_cpu_wait(weir_stream_t *stream, const weir_wait_t *wait,
     return cpu_wait;
 }
 
-/* A checkpoint frees itself, so it may be touched after the launch only if that failed. */
+/* A cpu_wait_t frees itself, so it may be touched after the launch only if that failed. */
 static weir_status_t launch_cpu_wait(weir_stream_t *stream, const weir_batch_t *batch,
                                      cpu_wait_t *cpu_wait)
 {
@@ -149,7 +150,7 @@ static weir_status_t launch_cpu_wait(weir_stream_t *stream, const weir_batch_t *
     return status;
 }
 
-/* Waiting ------------------------------------------------------------------------------------ */
+/* Waiting -------------------------------------------------------------------------------------- */
 
 static bool is_open(const weir_request_t *request)
 {
@@ -171,7 +172,7 @@ static void add_awaited(weir_batch_t *batch, weir_stream_t *stream, const weir_w
 }
 
 static weir_status_t enqueue_stream_wait(weir_stream_t *stream, const weir_wait_t *wait,
-                                         bool is_watchable)
+                                         bool all_have_op_slots)
 {
     weir_await_op_slots(true, 1);
     weir_batch_t batch;
@@ -194,7 +195,7 @@ static weir_status_t enqueue_stream_wait(weir_stream_t *stream, const weir_wait_
         cpu_wait->stream_wait = stream_wait =
             (weir_stream_wait_t){stream->gpu, done, weir_gpu_address(stream->gpu, done),
                                  handle.generation, can_all_finish};
-        weir_batch_signal(&batch, handle, is_watchable && next == wait->count);
+        weir_batch_signal(&batch, handle, all_have_op_slots && next == wait->count);
         status = launch_cpu_wait(stream, &batch, cpu_wait);
     }
     if (status != WEIR_OK) {
@@ -237,32 +238,32 @@ static weir_status_t enqueue_waits(weir_stream_t *stream, const weir_wait_t *wai
 static weir_status_t enqueue_envelopes(weir_stream_t *stream, const weir_wait_t *wait)
 {
     weir_await_op_slots(true, 1);
-    cpu_wait_t *report = add_cpu_wait(stream, wait, poll_envelopes);
-    if (!report)
+    cpu_wait_t *cpu_wait = add_cpu_wait(stream, wait, poll_envelopes);
+    if (!cpu_wait)
         return weir_fail_memory("a wait");
     weir_batch_t batch;
     weir_batch_init(&batch, stream->gpu, true);
-    weir_batch_add(&batch, &(weir_gpu_op_t){.handle = report->trigger.handle}, &stream->queue,
+    weir_batch_add(&batch, &(weir_gpu_op_t){.handle = cpu_wait->trigger.handle}, &stream->queue,
                    WEIR_WORK_START | WEIR_WORK_AWAIT);
     weir_batch_add_others(&batch, &stream->queue);
-    return launch_cpu_wait(stream, &batch, report);
+    return launch_cpu_wait(stream, &batch, cpu_wait);
 }
 
 weir_status_t weir_gpu_stream_wait(weir_stream_t *stream, const weir_wait_t *wait)
 {
     bool any_open = false;
-    bool is_watchable = true;
+    bool all_have_op_slots = true;
     for (size_t i = 0; i < wait->count; i++) {
         any_open |= is_open(wait->requests[i]);
-        is_watchable &= is_open(wait->requests[i]) == has_open_op_slot(wait->requests[i]);
+        all_have_op_slots &= is_open(wait->requests[i]) == has_open_op_slot(wait->requests[i]);
     }
     bool waits_in_stream = any_open && !weir_gpu_spins(stream->gpu);
     if (waits_in_stream)
-        WEIR_TRY(enqueue_stream_wait(stream, wait, is_watchable));
+        WEIR_TRY(enqueue_stream_wait(stream, wait, all_have_op_slots));
     if (wait->starts && !waits_in_stream)
         WEIR_TRY(enqueue_blocking_call(wait->requests[0]));
     else
         WEIR_TRY(enqueue_waits(stream, wait));
-    bool wants_report = (wait->envelopes && wait->count) || !is_watchable;
-    return wants_report ? enqueue_envelopes(stream, wait) : WEIR_OK;
+    bool needs_cpu_wait = (wait->envelopes && wait->count) || !all_have_op_slots;
+    return needs_cpu_wait ? enqueue_envelopes(stream, wait) : WEIR_OK;
 }

@@ -1,8 +1,8 @@
 /*
- * The largest single copies of a blocking call, in three kernels. The solo kernel awaits the loan,
- * a plain grid copies a tile a block, and one thread returns the loan. The grid neither waits nor
- * claims, so it may fill the GPU. Unlike the driver's copy, it does nothing if an abort ended the
- * wait.
+ * The largest zero-copy transfers, in three kernels. The single-op kernel waits until the other
+ * buffer is exposed, a plain grid copies one tile a block, and one thread hands the buffer back.
+ * The grid neither waits nor claims, so it may fill the GPU. It does nothing if an abort ended the
+ * wait. With WEIR_NOW the CPU waits in place of the first kernel.
  */
 #ifndef WEIR_P2P_TILES_KERNEL_H
 #define WEIR_P2P_TILES_KERNEL_H
@@ -10,7 +10,7 @@
 #include "gpu/kernel/protocol.h"
 #include "p2p/launch.h"
 
-WEIR_SHARED_CODE uint64_t *weir_tiles_permit(const weir_single_op_launch_t *launch)
+WEIR_SHARED_CODE uint64_t *weir_tiles_flag(const weir_single_op_launch_t *launch)
 {
     return &weir_dev_segment_at(launch->wait_ctx.dev_segment)
                 ->dev_states[launch->work.op_slot]
@@ -21,7 +21,7 @@ WEIR_SHARED_CODE bool weir_tiles_begin(const weir_single_op_launch_t *launch)
 {
     weir_await_earlier_kernels();
     return !(launch->work.flags & WEIR_WORK_TILED) ||
-           weir_load(weir_tiles_permit(launch)) == launch->work.generation;
+           weir_load(weir_tiles_flag(launch)) == launch->work.generation;
 }
 
 WEIR_SHARED_CODE void weir_execute_tile(const weir_single_op_launch_t *launch, unsigned block)

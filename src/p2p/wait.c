@@ -13,7 +13,8 @@ bool weir_wait_is_over(void *arg)
     return wait->settled == wait->count;
 }
 
-/* A caller with WEIR_NOW may not call Weir again for long, so it also sees its sends off. */
+/* A WEIR_NOW caller may not call Weir again for long, so it waits until its sends are complete, not
+ * just settled. */
 static bool are_complete(void *arg)
 {
     weir_wait_t *wait = arg;
@@ -65,7 +66,7 @@ static weir_status_t wait_now(const weir_wait_t *wait)
     uint64_t moved_at = 0;
     for (size_t i = 0; i < wait->count; i++)
         if (wait->requests[i] && !wait->requests[i]->is_complete)
-            wait->requests[i]->waiter_moved_at = &moved_at; /* they are complete before it goes */
+            wait->requests[i]->waiter_moved_at = &moved_at; /* they complete before this returns */
     weir_progress_wait(are_complete, &progress);
     fill_envelopes(wait);
     for (size_t i = 0; i < wait->count; i++)
@@ -74,7 +75,7 @@ static weir_status_t wait_now(const weir_wait_t *wait)
     return WEIR_OK;
 }
 
-/* The peers count on operations that have been announced, and would wait for ever. */
+/* Peers already know of these operations, and would wait for ever. */
 static weir_status_t abort_if_failed(weir_status_t status, const weir_wait_t *wait)
 {
     if (status == WEIR_OK)
@@ -112,7 +113,7 @@ weir_status_t weir_start_on_stream(weir_request_t *request)
                            &(weir_wait_t){.count = 1, .requests = &request});
 }
 
-/* The public calls --------------------------------------------------------------------------- */
+/* The public calls ----------------------------------------------------------------------------- */
 
 static weir_status_t check_entry(const char *function, weir_request_t *request, size_t index,
                                  const weir_stream_t *stream)

@@ -63,7 +63,7 @@ static void deliver_to_comm(weir_comm_t *comm, weir_peer_t *peer, const weir_wir
         weir_incoming_triggered(peer, about->number, about + 1);
         break;
     case WEIR_WIRE_CTS:
-        weir_send_cts((const void *)head);
+        weir_send_handle_cts((const void *)head);
         break;
     case WEIR_WIRE_CANCEL:
         weir_incoming_cancel(comm, about);

@@ -1,4 +1,4 @@
-/* What ranks say to each other over a channel. All ranks run the same build on the same ABI. */
+/* The active messages of point-to-point. All ranks run the same build on the same ABI. */
 #ifndef WEIR_P2P_WIRE_H
 #define WEIR_P2P_WIRE_H
 
@@ -9,33 +9,32 @@
 enum { WEIR_EAGER_BYTES = 8192 };
 
 typedef enum {
-    /* A send is called with one of these three, so they fix the order of matching. */
+    /* Each send begins with one of the first three kinds, so they fix the order of matching. */
     WEIR_WIRE_EAGER = WEIR_AM_P2P, /* the bytes follow the head */
     WEIR_WIRE_RTS,                 /* weir_wire_rts_t */
-    WEIR_WIRE_MATCHED, /* weir_wire_matched_t: the sender has matched an offered receive */
+    WEIR_WIRE_MATCHED, /* weir_wire_matched_t: the sender has matched a posted receive */
 
     WEIR_WIRE_TRIGGERED, /* weir_wire_number_t, with a send's id; between nodes */
-    WEIR_WIRE_PAYLOAD,   /* likewise, and the bytes of an announced eager send follow */
+    WEIR_WIRE_PAYLOAD,   /* likewise, then the bytes of an eager send that sent an RTS */
     WEIR_WIRE_CTS,       /* weir_wire_cts_t: how the sending CPU is to move the bytes, if at all */
     WEIR_WIRE_CREDIT,    /* weir_wire_number_t: eager bytes that the receiver no longer holds */
-    WEIR_WIRE_CANCEL,    /* weir_wire_number_t, with the id of a send that is to be taken back */
-    WEIR_WIRE_CANCELLED, /* the answer, if it was still unmatched */
-
+    WEIR_WIRE_CANCEL,    /* weir_wire_number_t, with the id of the send to cancel */
+    WEIR_WIRE_CANCELLED, /* the answer, if the send was still unmatched */
 } weir_wire_kind_t;
 
-/* What a receiver must know of a send to choose its way. */
+/* What a receiver must know of a send to choose the protocol. */
 typedef struct {
     uint64_t bytes, id;
     weir_op_handle_t handle;
-    uint64_t address; /* of its buffer, for a single copy; or 0 */
-    uint32_t stream;  /* its sends are reached in order; 0 for none */
+    uint64_t address; /* of the buffer, for zero-copy; or 0 */
+    uint32_t stream;  /* a stream's sends are triggered in order; 0 for none */
     uint8_t gpu;      /* the index, in the sending process */
     bool is_triggered : 1;
     bool is_eager : 1;
     bool by_kernel : 1;
     bool spins : 1;               /* on a CUDA stream, and free to wait in a kernel */
     bool reaches_dev_segment : 1; /* the receiver's */
-    bool same_gpu : 1;            /* as that arena */
+    bool same_gpu : 1;            /* as that device segment */
     bool is_exported : 1;
 } weir_sender_t;
 
@@ -66,16 +65,16 @@ typedef struct {
     weir_wire_t head;
     uint64_t id;
     weir_xfer_desc_t desc;
-    weir_net_target_t target; /* left off in a node */
+    weir_net_target_t target; /* left off within a node */
 } weir_wire_cts_t;
 
-/* The message layer's state for a peer, shared by the communicators of a channel. */
+/* A peer's point-to-point state, shared by the communicators of a peer group. */
 typedef struct {
     uint64_t credit_used, credit_owed;
-    weir_link_t expecting;       /* its sends for which REACHED or PAYLOAD is still to come */
+    weir_link_t expecting;       /* its sends whose TRIGGERED or PAYLOAD is still to come */
     uint64_t last_unmatched;     /* the number of our last send that its CPU has to match */
-    uint64_t first_posted;       /* all before this on its board are closed */
-    bool has_missed_posted_recv; /* its last send that met an offer of ours did not claim it */
+    uint64_t first_posted;       /* its receive table has no live entry before this */
+    bool has_missed_posted_recv; /* its last send to a receive in our table left us to match */
 } weir_p2p_peer_t;
 
 static inline weir_p2p_peer_t *weir_p2p_peer(const weir_peer_t *peer)
@@ -87,7 +86,7 @@ static inline weir_p2p_peer_t *weir_p2p_peer(const weir_peer_t *peer)
 bool weir_credit_take(weir_peer_t *peer, uint64_t bytes);
 void weir_credit_return(weir_peer_t *peer, uint64_t bytes);
 
-/* The handler of these kinds. */
+/* The handler of all the kinds above. */
 void weir_wire_deliver(weir_peer_t *peer, const void *message, size_t bytes);
 
 #endif

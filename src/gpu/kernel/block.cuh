@@ -27,7 +27,7 @@ WEIR_SHARED_CODE bool weir_is_leader()
     return threadIdx.x == 0;
 }
 
-/* For chores that should not hold up the leader's warp. */
+/* For side work that should not hold up the leader's warp. */
 WEIR_SHARED_CODE bool weir_is_last_thread()
 {
     return threadIdx.x == blockDim.x - 1;
@@ -58,7 +58,7 @@ WEIR_SHARED_CODE uint64_t weir_fetch_max(uint64_t *word, uint64_t value)
     return atomicMax((unsigned long long *)word, value);
 }
 
-/* Nanoseconds at 2 GHz, and longer at a slower clock. Only patience is measured with it. */
+/* Nanoseconds at 2 GHz, and longer at a slower clock. Used only for timeouts. */
 WEIR_SHARED_CODE uint64_t weir_block_clock()
 {
     return (uint64_t)clock64() / 2;
@@ -69,8 +69,8 @@ WEIR_SHARED_CODE void weir_block_rest()
     __nanosleep(100);
 }
 
-/* From sm_90 a kernel may start while the one before it runs, which hides its launch. It touches no
- * data before the first of these, and only then calls the second, so that at most one is early. */
+/* From sm_90 a kernel may start while the previous one runs, which hides its launch. It awaits that
+ * one before it touches data, and only then lets the next start, so at most one is early. */
 WEIR_SHARED_CODE void weir_await_previous_grid()
 {
 #if __CUDA_ARCH__ >= 900

@@ -1,6 +1,6 @@
 /*
- * The primitives that protocol.h and executor.h are written in, for a CPU: a block of one thread.
- * block.cuh has the same for a GPU.
+ * The primitives that kernel bodies are written in, for a CPU: a block of one thread. block.cuh has
+ * the same for a GPU.
  */
 #ifndef WEIR_GPU_KERNEL_BLOCK_H
 #define WEIR_GPU_KERNEL_BLOCK_H
@@ -46,7 +46,7 @@ static inline void weir_block_sync(void)
 {
 }
 
-/* These two are barriers as well. */
+/* Both votes are barriers as well. */
 static inline bool weir_block_any(bool vote)
 {
     return vote;
@@ -57,7 +57,7 @@ static inline bool weir_block_all(bool vote)
     return vote;
 }
 
-/* These two change words of the block's shared memory atomically. */
+/* Atomic updates of the block's shared memory. */
 static inline void weir_block_lower(uint32_t *word, uint32_t value)
 {
     *word = value < *word ? value : *word;

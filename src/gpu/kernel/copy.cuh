@@ -1,4 +1,4 @@
-/* Threads copy bytes with 16-byte accesses, however the two ends are aligned. */
+/* Threads copy bytes with 16-byte accesses, however source and target are aligned. */
 #ifndef WEIR_GPU_KERNEL_COPY_CUH
 #define WEIR_GPU_KERNEL_COPY_CUH
 

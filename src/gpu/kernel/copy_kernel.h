@@ -1,12 +1,12 @@
 /*
- * The pump's kernel for jobs that need one round, in which each block has one chunk.
+ * The copy kernel runs operations of one round on the internal stream, one chunk a block.
  *
- * It is short, so it starts fast. A block claims its chunk first and then waits a moment for the
- * data, so a receiver's kernel can start while the sender's does. If none come, it gives the claim
- * back and leaves the job to the executor.
+ * It is short, so it starts fast. So that a receiver's kernel can start while the sender's does, a
+ * block claims its chunk and then waits briefly for the data. If none come, it gives the claim back
+ * and leaves the operation to the work kernel.
  *
- * Small messages come in bursts, and a launch costs more than any of them. So a ferry of one-lane
- * jobs has a block at each berth, which stands by for a moment to be handed the next.
+ * Small messages come in bursts, and a launch costs more than any of them. So if each operation is
+ * one chunk, the blocks linger and poll their work slots for more.
  */
 #ifndef WEIR_GPU_KERNEL_COPY_KERNEL_H
 #define WEIR_GPU_KERNEL_COPY_KERNEL_H
@@ -51,13 +51,13 @@ WEIR_SHARED_CODE void weir_copy_kernel_move(weir_block_t *self, const weir_work_
         weir_fence(false);
         weir_ring_pass(&work->side, desc, slot, 0);
     } else if (desc->slots > 1) {
-        weir_fence(true); /* the block that finishes the job orders this chunk for all others */
+        weir_fence(true); /* the finishing block orders this chunk for all observers */
     }
     if (weir_work_account(self, work))
         weir_work_finish(self, work);
 }
 
-/* Returns whether the job with that stamp has come, in self->swept. Later jobs may read what was
+/* Returns whether the work item with `stamp` has come, in self->other. Its data may have been
  * written after this kernel began, hence the acquiring loads. */
 WEIR_SHARED_CODE bool weir_copy_kernel_linger(weir_block_t *self, const weir_work_slot_t *work_slot,
                                               uint64_t stamp, uint64_t patience)
@@ -108,7 +108,7 @@ WEIR_SHARED_CODE void weir_execute_copy_kernel(weir_block_t *self, const weir_co
                        launch->header.signal);
         if (!work_slot)
             return;
-        weir_block_sync(); /* the leader is done with the step */
+        weir_block_sync(); /* the leader is done with the work item */
         if (!weir_copy_kernel_linger(self, work_slot, ++stamp,
                                      is_followed ? (uint64_t)WEIR_LINGER_NS
                                                  : (uint64_t)WEIR_STANDBY_NS))

@@ -1,4 +1,4 @@
-/* How the two ends of a message move its bytes. CPUs and kernels both run this code. */
+/* How the two sides of a message move its bytes. CPUs and kernels both run this code. */
 #ifndef WEIR_GPU_KERNEL_PROTOCOL_H
 #define WEIR_GPU_KERNEL_PROTOCOL_H
 
@@ -24,11 +24,11 @@ WEIR_SHARED_CODE bool weir_block_sees(const uint64_t *word, uint64_t generation)
     return weir_block_any(weir_is_leader() && weir_load_acquire(word) >= generation);
 }
 
-/* Packets ------------------------------------------------------------------------------------ */
+/* LL ------------------------------------------------------------------------------------------- */
 
 typedef uint32_t __attribute__((may_alias)) weir_half_t;
 
-/* Even an empty message has one, to say that it was sent. */
+/* Even an empty message has one word, to say that it was sent. */
 WEIR_SHARED_CODE unsigned weir_ll_word_count(uint64_t bytes)
 {
     return bytes ? (unsigned)(bytes + 3) / 4 : 1;
@@ -46,7 +46,7 @@ WEIR_SHARED_CODE void weir_ll_write(weir_ll_word_t *ll_words, const void *data, 
     }
 }
 
-/* Returns whether all have come. `data` is scratch until then, and has room for whole packets. */
+/* Returns whether all words have come. Until then `data` is scratch. It must hold whole words. */
 WEIR_SHARED_CODE bool weir_ll_read(void *data, const weir_ll_word_t *ll_words, uint64_t bytes,
                                    uint64_t generation)
 {
@@ -68,7 +68,7 @@ WEIR_SHARED_CODE weir_ll_word_t *weir_owner_ll_words(const weir_side_t *side,
                : weir_segment_at(side->owner_segment)->op_slots[desc->owner].ll_words;
 }
 
-/* A sender writes its buffer as packets. A receiver stores those that it has read to `scratch`. */
+/* A sender writes its buffer as LL words. A receiver copies out what it has read into `scratch`. */
 WEIR_SHARED_CODE void weir_ll_move(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                    const void *scratch)
 {
@@ -91,7 +91,7 @@ WEIR_SHARED_CODE void weir_ll_move(const weir_side_t *side, const weir_xfer_desc
     }
 }
 
-/* Copies a descriptor from its packets, if it is there whole. */
+/* Copies a descriptor or a side from its LL words, if all have come. */
 WEIR_SHARED_CODE bool weir_fetch_descriptor(void *descriptor, const weir_ll_word_t *ll_words,
                                             uint64_t generation, void *scratch)
 {
@@ -104,7 +104,7 @@ WEIR_SHARED_CODE bool weir_fetch_descriptor(void *descriptor, const weir_ll_word
     return true;
 }
 
-/* Chunks ------------------------------------------------------------------------------------- */
+/* Chunks --------------------------------------------------------------------------------------- */
 
 WEIR_SHARED_CODE uint64_t weir_chunk_size(const weir_xfer_desc_t *desc)
 {
@@ -131,7 +131,7 @@ WEIR_SHARED_CODE uint64_t weir_chunk_bytes(const weir_xfer_desc_t *desc, unsigne
     return left < weir_chunk_size(desc) ? left : weir_chunk_size(desc);
 }
 
-/* Rings -------------------------------------------------------------------------------------- */
+/* Rings ---------------------------------------------------------------------------------------- */
 
 WEIR_SHARED_CODE weir_slot_flags_t *weir_ring_flags(const weir_side_t *side,
                                                     const weir_xfer_desc_t *desc, unsigned slot)
@@ -148,7 +148,7 @@ WEIR_SHARED_CODE void *weir_ring_slot(const weir_side_t *side, const weir_xfer_d
     return WEIR_POINTER_AT(base + desc->data + slot * weir_chunk_size(desc));
 }
 
-/* The flag that the other end writes. */
+/* Reads the flag that the other side writes. */
 WEIR_SHARED_CODE uint64_t weir_ring_poll(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                          unsigned slot)
 {
@@ -156,14 +156,14 @@ WEIR_SHARED_CODE uint64_t weir_ring_poll(const weir_side_t *side, const weir_xfe
     return weir_load_acquire(side->sends ? &flags->drained : &flags->filled);
 }
 
-/* Whether that flag lets this end use the lane's slot. */
+/* Whether the flag from weir_ring_poll lets this side use the slot. */
 WEIR_SHARED_CODE bool weir_ring_allows(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                        uint64_t round, uint64_t flag)
 {
     return side->sends ? round == 0 || flag >= desc->stamp + round : flag > desc->stamp + round;
 }
 
-/* Hands the slot to the other end. One thread calls it, after a barrier and a fence. */
+/* Hands the slot to the other side. One thread calls it, after a barrier and a fence. */
 WEIR_SHARED_CODE void weir_ring_pass(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                      unsigned slot, uint64_t round)
 {
@@ -171,7 +171,7 @@ WEIR_SHARED_CODE void weir_ring_pass(const weir_side_t *side, const weir_xfer_de
     weir_store(side->sends ? &flags->filled : &flags->drained, desc->stamp + round + 1);
 }
 
-/* Single copies ------------------------------------------------------------------------------ */
+/* Zero-copy ------------------------------------------------------------------------------------ */
 
 WEIR_SHARED_CODE weir_op_dev_state_t *weir_owner_dev_state(const weir_side_t *side,
                                                            const weir_xfer_desc_t *desc)
@@ -179,23 +179,23 @@ WEIR_SHARED_CODE weir_op_dev_state_t *weir_owner_dev_state(const weir_side_t *si
     return &weir_dev_segment_at(side->owner_dev_segment)->dev_states[desc->owner];
 }
 
-/* Round 0 of the lender, by one thread. Earlier kernels have ended, so it needs no fence. */
+/* The exposing side's round 0, by one thread. Earlier kernels have ended, so it needs no fence. */
 WEIR_SHARED_CODE void weir_zcopy_expose(const weir_side_t *side, const weir_xfer_desc_t *desc)
 {
     if (!desc->is_exposed)
         weir_store(&weir_owner_dev_state(side, desc)->exposed, desc->stamp);
 }
 
-/* Allows the lender's round 1. One thread calls it, after a barrier and a fence. */
+/* Allows the exposing side's round 1. One thread calls it, after a barrier and a fence. */
 WEIR_SHARED_CODE void weir_zcopy_finish(const weir_side_t *side, const weir_xfer_desc_t *desc)
 {
     if (desc->flags_on_device)
         weir_store(&weir_owner_dev_state(side, desc)->copied, desc->stamp);
 }
 
-/* Either ------------------------------------------------------------------------------------- */
+/* Ring or zero-copy ---------------------------------------------------------------------------- */
 
-/* The word that the other end writes to let this one go on. */
+/* Reads the word that the other side writes to let this one go on. */
 WEIR_SHARED_CODE uint64_t weir_slot_poll(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                          unsigned slot)
 {
@@ -215,7 +215,7 @@ WEIR_SHARED_CODE bool weir_round_is_allowed(const weir_side_t *side, const weir_
     return flag >= desc->stamp || (desc->proto == WEIR_PROTO_EXPOSE && round == 0);
 }
 
-/* Moves one chunk between the buffer and its slot or, in a single copy, the other buffer. */
+/* Moves one chunk between the buffer and its slot or, with zero-copy, the other buffer. */
 WEIR_SHARED_CODE void weir_chunk_move(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                       unsigned slot, uint64_t round)
 {

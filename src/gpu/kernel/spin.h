@@ -1,6 +1,6 @@
 /*
- * How Weir's own kernels spin. Beyond the checks of any spin loop, they advance the GPU's open
- * messages now and then, since the awaited rank may be waiting for one of those.
+ * The spin loop of Weir's own kernels. It also advances the GPU's open operations now and then,
+ * since the awaited rank may be waiting for one of those.
  */
 #ifndef WEIR_GPU_KERNEL_SPIN_H
 #define WEIR_GPU_KERNEL_SPIN_H
@@ -13,7 +13,7 @@
 typedef struct {
     weir_spin_t spin;
     const weir_wait_ctx_t *ctx;
-    weir_block_t *others; /* shared memory for advancing them; NULL if none can be open */
+    weir_block_t *others; /* shared memory to advance open operations in, or NULL */
     unsigned checks, checks_per_progress;
 } weir_waiter_t;
 
@@ -54,7 +54,7 @@ WEIR_SHARED_CODE void weir_waiter_begin(weir_waiter_t *waiter, uint32_t detail)
     waiter->spin.since = 0;
 }
 
-/* The whole block calls it after a period of polls in vain. */
+/* The whole block calls this after a period of failed polls. */
 WEIR_SHARED_CODE bool weir_waiter_must_stop(weir_waiter_t *waiter)
 {
     const weir_wait_ctx_t *ctx = waiter->ctx;
@@ -67,7 +67,7 @@ WEIR_SHARED_CODE bool weir_waiter_must_stop(weir_waiter_t *waiter)
     return false;
 }
 
-/* Or this after each. */
+/* The whole block calls this after each failed poll. */
 WEIR_SHARED_CODE bool weir_waiter_gives_up(weir_waiter_t *waiter)
 {
     return weir_spin_is_due(&waiter->spin) && weir_waiter_must_stop(waiter);

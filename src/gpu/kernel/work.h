@@ -1,9 +1,10 @@
 /*
- * One block of a kernel advances one job.
+ * How one block of a kernel advances one operation.
  *
- * Blocks keep nothing between visits: they claim each chunk in the job's twin before they move it.
- * So any block of any kernel can advance any job, and none depends on another being resident.
- * Every function here is called by the whole block and returns the same in all its threads.
+ * A visit is one attempt at that. Blocks keep nothing between visits: they claim each chunk in the
+ * device state before they move it. So any block of any kernel can advance any operation, and none
+ * needs another to be resident. Unless marked for the leader (thread 0), each function is called by
+ * the whole block and returns the same in all threads.
  */
 #ifndef WEIR_GPU_KERNEL_WORK_H
 #define WEIR_GPU_KERNEL_WORK_H
@@ -22,14 +23,14 @@ typedef struct {
     uint64_t scratch[WEIR_LL_BYTES / 8];
     uint64_t round;
     uint32_t slot, elected;
-    bool took_over; /* that lane is another block's */
+    bool took_over; /* `slot` is another block's */
     uint32_t open[WEIR_OPEN_WORDS];
 } weir_block_t;
 
 typedef struct {
     unsigned block, blocks;
-    bool stalled; /* block 0, idle for a while: take on any lane, and look for an abort */
-    bool stays;   /* until the job is finished, not just until its own lanes are taken */
+    bool stalled; /* block 0, idle for a while: take any slot, and check for an abort */
+    bool stays;   /* until the operation finishes, not just until its own slots are claimed */
 } weir_visit_t;
 
 WEIR_SHARED_CODE weir_op_slot_t *weir_work_op_slot(const weir_block_t *self,
@@ -49,10 +50,10 @@ WEIR_SHARED_CODE bool weir_work_sees(const weir_work_t *work, const uint64_t *wo
     return weir_block_sees(word, work->generation);
 }
 
-/* Scouting ----------------------------------------------------------------------------------- */
+/* Fetching the descriptor ---------------------------------------------------------------------- */
 
-/* Reads of one line of host memory take turns, at 2 us each. So one block reads the ticket, and the
- * others hear of it in the twin. */
+/* Reads of one line of host memory are serialised, at 2 us each. So one block reads the op slot,
+ * and relays the descriptor to the others through the device state. */
 
 WEIR_SHARED_CODE bool weir_work_fetch_desc(weir_block_t *self, weir_work_t *work)
 {
@@ -61,24 +62,24 @@ WEIR_SHARED_CODE bool weir_work_fetch_desc(weir_block_t *self, weir_work_t *work
                                  self->scratch);
 }
 
-WEIR_SHARED_CODE bool weir_work_look(weir_block_t *self, weir_work_t *work, bool tells)
+WEIR_SHARED_CODE bool weir_work_read_op_slot(weir_block_t *self, weir_work_t *work, bool relays)
 {
     weir_op_dev_state_t *dev_state = weir_work_dev_state(self, work);
     bool found = weir_work_fetch_desc(self, work) &&
                  (!(work->flags & WEIR_WORK_CHECK_TRIGGER) ||
                   weir_work_sees(work, &weir_work_op_slot(self, work)->triggered));
-    if (tells && found) {
+    if (relays && found) {
         if (work->flags & WEIR_WORK_CHECK_TRIGGER)
             weir_fence(true);
         weir_ll_write(dev_state->desc, &work->desc, sizeof work->desc, work->generation);
-    } else if (tells && weir_is_leader()) {
+    } else if (relays && weir_is_leader()) {
         weir_store(&dev_state->desc_is_missing, work->generation);
     }
     return found;
 }
 
-/* A kernel that starts a job may not linger, so it waits for the outcome of the first look. */
-WEIR_SHARED_CODE bool weir_work_listen(weir_block_t *self, weir_work_t *work)
+/* A kernel that starts an operation may not linger, so this awaits the result of the first read. */
+WEIR_SHARED_CODE bool weir_work_read_relayed(weir_block_t *self, weir_work_t *work)
 {
     const weir_op_dev_state_t *dev_state = weir_work_dev_state(self, work);
     const uint64_t start = weir_block_clock();
@@ -91,13 +92,14 @@ WEIR_SHARED_CODE bool weir_work_listen(weir_block_t *self, weir_work_t *work)
     return true;
 }
 
-/* Returns whether the job is reached and has its order, which a CPU may deliver at any time. */
+/* Whether the operation is triggered and has its descriptor, which a CPU may write at any time. */
 WEIR_SHARED_CODE bool weir_work_get_desc(weir_block_t *self, weir_work_t *work, weir_visit_t visit)
 {
     if (work->flags & (WEIR_WORK_HAS_DESC | WEIR_WORK_POLL_ONLY))
         return work->flags & WEIR_WORK_HAS_DESC;
-    bool looks = visit.stalled || visit.block == work->first_block;
-    if (looks ? !weir_work_look(self, work, visit.blocks > 1) : !weir_work_listen(self, work))
+    bool reads_op_slot = visit.stalled || visit.block == work->first_block;
+    if (reads_op_slot ? !weir_work_read_op_slot(self, work, visit.blocks > 1)
+                      : !weir_work_read_relayed(self, work))
         return false;
     weir_block_sync();
     if (weir_is_leader())
@@ -106,9 +108,9 @@ WEIR_SHARED_CODE bool weir_work_get_desc(weir_block_t *self, weir_work_t *work, 
     return true;
 }
 
-/* Claims ------------------------------------------------------------------------------------- */
+/* Claims --------------------------------------------------------------------------------------- */
 
-/* Past every real round if a later job has the ticket. */
+/* Returns a round past the last if a later operation has the op slot. */
 WEIR_SHARED_CODE uint64_t weir_next_round(const weir_block_t *self, const weir_work_t *work,
                                           unsigned slot)
 {
@@ -120,7 +122,7 @@ WEIR_SHARED_CODE uint64_t weir_next_round(const weir_block_t *self, const weir_w
 WEIR_SHARED_CODE bool weir_round_exists(const weir_xfer_desc_t *desc, unsigned slot, uint64_t round)
 {
     if (desc->proto == WEIR_PROTO_EXPOSE)
-        return round < 2; /* lend the buffer, then take it back */
+        return round < 2; /* expose the buffer, then take it back */
     return round >> WEIR_ROUND_BITS == 0 && weir_chunk_exists(desc, slot, round);
 }
 
@@ -131,8 +133,8 @@ WEIR_SHARED_CODE bool weir_claim_round(weir_block_t *self, const weir_work_t *wo
     return weir_fetch_max(&weir_work_dev_state(self, work)->claims[slot], claim) < claim;
 }
 
-/* MOVED, with the lane and the round in `self`, if the block has won a chunk. FINISHED if the lanes
- * that it may take have none left. */
+/* Returns MOVED, with the slot and the round in `self`, if the block has won a chunk, and FINISHED
+ * if the slots that it may take have none left. */
 WEIR_SHARED_CODE weir_outcome_t weir_work_claim(weir_block_t *self, const weir_work_t *work,
                                                 weir_visit_t visit)
 {
@@ -152,7 +154,7 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_claim(weir_block_t *self, const weir_w
             continue;
         has_more = true;
         if (weir_round_is_allowed(&work->side, &work->desc, round, flag)) {
-            choice = i; /* the lowest wins, so its own lane comes first */
+            choice = i; /* the lowest wins, so the block's own slot comes first */
             weir_block_lower(&self->elected, choice);
             break;
         }
@@ -174,9 +176,9 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_claim(weir_block_t *self, const weir_w
     return won ? WEIR_MOVED : WEIR_IDLE;
 }
 
-/* Moving ------------------------------------------------------------------------------------- */
+/* Moving --------------------------------------------------------------------------------------- */
 
-/* The leader's. `done` lets the CPU reuse the ticket and the ring, and may hand it the data. */
+/* Leader only. `done` lets the CPU reuse the op slot and the ring, and may hand it the data. */
 WEIR_SHARED_CODE void weir_work_finish(weir_block_t *self, const weir_work_t *work)
 {
     const uint16_t in_one_call = WEIR_WORK_START | WEIR_WORK_AWAIT;
@@ -186,7 +188,7 @@ WEIR_SHARED_CODE void weir_work_finish(weir_block_t *self, const weir_work_t *wo
     weir_store(&weir_work_op_slot(self, work)->done, work->generation);
 }
 
-/* The leader's. Returns whether the chunk was the job's last. */
+/* Leader only. Returns whether the chunk was the operation's last. */
 WEIR_SHARED_CODE bool weir_work_account(weir_block_t *self, const weir_work_t *work)
 {
     const uint64_t chunk_size = weir_chunk_size(&work->desc);
@@ -196,7 +198,7 @@ WEIR_SHARED_CODE bool weir_work_account(weir_block_t *self, const weir_work_t *w
     weir_fetch_max(moved, work->generation << 32);
     if (((uint32_t)weir_fetch_add(moved, 1) + 1) * chunk_size < work->desc.bytes)
         return false;
-    /* The other blocks' chunks come before what follows. A CPU hears after a wider fence. */
+    /* Orders the other blocks' chunks before later stores. A CPU is told after a wider fence. */
     weir_fence(work->desc.same_gpu || !work->desc.flags_on_device);
     return true;
 }
@@ -259,7 +261,7 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_chunks(weir_block_t *self, const weir_
     return weir_block_any(finished) ? WEIR_FINISHED : WEIR_MOVED;
 }
 
-/* Block 0 alone sees that a CPU has finished or aborted the job, and tells the others. */
+/* Only block 0 sees that a CPU has finished or aborted the operation. It tells the others. */
 WEIR_SHARED_CODE bool weir_work_is_done(weir_block_t *self, const weir_work_t *work)
 {
     if (!weir_work_sees(work, &weir_work_op_slot(self, work)->done))

@@ -1,4 +1,4 @@
-/* The body of Weir's kernel: it advances a launch's steps, and while they stall, every open job. */
+/* The work kernel: it advances its work items, and while they stall, every open operation. */
 #ifndef WEIR_GPU_KERNEL_WORK_KERNEL_H
 #define WEIR_GPU_KERNEL_WORK_KERNEL_H
 
@@ -17,7 +17,7 @@ WEIR_SHARED_CODE bool weir_progress_other(weir_block_t *self, unsigned index, we
         work->first_block = 0;
     }
     weir_block_sync();
-    /* Only the jobs that any kernel of this GPU may advance have an end with its stamp. */
+    /* Only this GPU's open operations have a side with its stamp. */
     if (!weir_fetch_descriptor(&work->side, op_slot->side,
                                work->generation ^ self->header.side_stamp, self->scratch))
         return false;
@@ -49,7 +49,7 @@ WEIR_SHARED_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visi
     return moved;
 }
 
-/* Returns the steps that the launch awaits, as bits. */
+/* Returns the awaited work items, as bits. */
 WEIR_SHARED_CODE uint32_t weir_begin(weir_block_t *self, unsigned block)
 {
     uint32_t awaited = 0;
@@ -59,7 +59,7 @@ WEIR_SHARED_CODE uint32_t weir_begin(weir_block_t *self, unsigned block)
     if (block == 0 && self->header.blocks_stream && !(self->works[0].flags & WEIR_WORK_POLL_ONLY))
         weir_work_fetch_desc(self, &self->works[0]);
     weir_await_earlier_kernels();
-    /* No other block can know of the job yet, so the loan need not wait for its claim. */
+    /* No other block can know of the operation yet, so exposing need not wait for the claim. */
     const weir_work_t *first = &self->works[0];
     if (block == 0 && weir_is_leader() && self->header.count && (first->flags & WEIR_WORK_START) &&
         first->desc.proto == WEIR_PROTO_EXPOSE) {
@@ -73,7 +73,7 @@ WEIR_SHARED_CODE uint32_t weir_begin(weir_block_t *self, unsigned block)
     return awaited;
 }
 
-/* Clears the finished steps from *pending. Returns whether anything moved. */
+/* Clears the finished work items from *pending. Returns whether anything moved. */
 WEIR_SHARED_CODE bool weir_visit_works(weir_block_t *self, weir_visit_t visit, uint32_t awaited,
                                        uint32_t *pending)
 {
@@ -85,7 +85,7 @@ WEIR_SHARED_CODE bool weir_visit_works(weir_block_t *self, weir_visit_t visit, u
         visit.stays = stays && (awaited >> i & 1);
         weir_outcome_t outcome = weir_work_attend(self, &self->works[i], visit);
         moved |= outcome == WEIR_MOVED;
-        /* Block 0 keeps a bystander until a stall has let it try the other blocks' lanes too. */
+        /* Block 0 keeps an unawaited item until a stall has let it try the other blocks' slots. */
         if (outcome == WEIR_FINISHED && (visit.stays || visit.stalled || visit.block != 0))
             *pending &= ~(1U << i);
     }
@@ -140,7 +140,7 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
                                                 : (uint64_t)WEIR_PATIENCE_NS;
         if (weir_block_any(idle >= limit))
             break;
-        /* Only now and then, since such a visit is slow to notice the data. */
+        /* A stalled visit is slow to notice the data, so it is made only now and then. */
         visit.stalled = weir_block_any(block == 0 && !visit.stalled && idle > stalls_after);
         if (visit.stalled)
             stalls_after = idle + WEIR_STALL_NS;
