@@ -1,8 +1,9 @@
 /*
  * Plans and windows from inside a kernel. Header-only; docs/kernels.md has the rules.
  *
- * Each call begins with who makes it: weir_thread(), or weir_block() in all threads of a block,
- * which synchronises them. It returns false if it was refused or the communicator was aborted.
+ * A call's first argument is its crew, the threads that make it: weir_thread(), or weir_block() in
+ * all threads of a block, which synchronises them. A call returns false if it was refused or the
+ * communicator was aborted.
  */
 #ifndef WEIR_DEVICE_CUH
 #define WEIR_DEVICE_CUH
@@ -52,7 +53,7 @@ WEIR_SHARED_CODE bool weir_device_plan_wait(weir_crew_t crew, const weir_device_
                                     parts);
 }
 
-/* Windows. A peer is looked up once, outside any loop. WEIR_PROC_NULL takes anything. */
+/* Windows. Look a peer up once, outside any loop. Any access to WEIR_PROC_NULL succeeds. */
 
 WEIR_SHARED_CODE weir_device_peer_t weir_device_peer(const weir_device_window_t &window, int rank)
 {

@@ -122,7 +122,7 @@ weir_status_t weir_send(const void *buf, size_t bytes, int peer, int tag, weir_c
 weir_status_t weir_recv(void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
                         weir_stream_t *stream, weir_envelope_t *envelope);
 
-/* These never block their stream. */
+/* weir_isend and weir_irecv never block their stream. */
 weir_status_t weir_isend(const void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
                          weir_stream_t *stream, weir_request_t **request);
 weir_status_t weir_irecv(void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
@@ -182,15 +182,15 @@ typedef struct {
     void *const *fields; /* the first ghost cell of each */
 } weir_halo_t;
 
-/* These three are collective, and block. The k-th send to a peer with a tag matches the peer's k-th
- * receive with that tag, and must have its size. */
+/* Creating and destroying a plan are collective, and block. The k-th send to a peer with a tag
+ * matches the peer's k-th receive with that tag, and must have its size. */
 weir_status_t weir_plan_create(size_t count, const weir_transfer_t *transfers, weir_comm_t *comm,
                                weir_plan_t **plan);
 weir_status_t weir_plan_create_halo(const weir_halo_t *halo, weir_comm_t *comm, weir_plan_t **plan);
 weir_status_t weir_plan_destroy(weir_plan_t *plan);
 
 /* A start reads all that is sent, and its wait writes all that is received. A run does both at
- * once. They can be captured in a graph. */
+ * once. All three can be captured in a graph. */
 weir_status_t weir_plan_start(weir_plan_t *plan, weir_stream_t *stream);
 weir_status_t weir_plan_wait(weir_plan_t *plan, weir_stream_t *stream);
 weir_status_t weir_plan_run(weir_plan_t *plan, weir_stream_t *stream);
@@ -221,7 +221,8 @@ typedef struct {
     int reserved;
 } weir_access_t;
 
-/* Both are collective, and block. The memory stays the caller's, and may be of any kind. */
+/* Creating and destroying a window are collective, and block. The memory stays the caller's, and
+ * may be of any kind. */
 weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
                                  weir_window_t **window);
 weir_status_t weir_window_destroy(weir_window_t *window);
@@ -241,8 +242,8 @@ weir_status_t weir_wait_value(size_t offset, weir_compare_t compare, uint64_t va
 weir_status_t weir_window_batch(size_t count, const weir_access_t *accesses, weir_window_t *window,
                                 weir_stream_t *stream);
 
-/* Zeroed memory that the CPU and the stream's GPU both address, for small hand-overs. The ranks of
- * a node reach a window over it directly. */
+/* Zeroed memory that the CPU and the stream's GPU both address, for small exchanges between them.
+ * The ranks of a node reach a window over it directly. */
 weir_status_t weir_shared_allocate(size_t bytes, weir_stream_t *stream, void **memory);
 weir_status_t weir_shared_free(void *memory);
 

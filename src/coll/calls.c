@@ -10,7 +10,7 @@
 typedef struct {
     weir_collective_kind_t kind;
     const void *buffers[2];
-    size_t count; /* bytes, unless it is a reduction */
+    size_t count; /* elements for a reduction, else bytes */
     int root;
     weir_type_t type;
     weir_op_t op;
@@ -124,7 +124,7 @@ static weir_status_t read_buffer(const arguments_t *given, unsigned side, size_t
     return WEIR_OK;
 }
 
-/* Uneven blocks may lie in each other's gaps, or take the very place of their counterpart. */
+/* Uneven blocks may lie in each other's gaps, or start exactly where their counterpart does. */
 static weir_status_t check_uneven_overlap(const arguments_t *given, const weir_coll_args_t *args)
 {
     const int size = given->comm->size;
@@ -146,7 +146,8 @@ static weir_status_t check_uneven_overlap(const arguments_t *given, const weir_c
     return WEIR_OK;
 }
 
-/* In place, a gather or a scatter only copies a block onto itself. The others overwrite input. */
+/* In place, a gather or a scatter only copies a block onto itself. Other collectives overwrite
+ * input. */
 static weir_status_t read_overlap(const arguments_t *given, const size_t *extents,
                                   weir_coll_args_t *args)
 {
@@ -216,7 +217,7 @@ static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
     return status == WEIR_OK ? weir_collective_enqueue(&args, stream) : status;
 }
 
-/* The bytes are this rank's input, or its output if it has none. */
+/* The bytes are this rank's input, or its output if there is no input. */
 static void count_in_profile(const arguments_t *given, const weir_span_t *spans, uint64_t began)
 {
     const bool is_root = given->comm->rank == given->root;

@@ -53,7 +53,7 @@ WEIR_SHARED_CODE float weir_from_f16(uint16_t half)
                            (uint32_t)(half & 0x8000) << 16);
 }
 
-/* Adding a half leaves a subnormal's rounded bits at the bottom of the mantissa. */
+/* Adding 0.5 leaves a subnormal's rounded bits at the bottom of the mantissa. */
 WEIR_SHARED_CODE uint16_t weir_to_f16(float value)
 {
     const uint32_t bits = weir_float_bits(value);
@@ -74,7 +74,7 @@ WEIR_SHARED_CODE uint16_t weir_to_f16(float value)
 #define WEIR_INDEPENDENT_LOOP _Pragma("GCC ivdep")
 #endif
 
-/* Sets each element of `to` to an expression of x and y. `to` may be one of the two. */
+/* Sets each element of `to` to an expression of x and y. `to` may be `a` or `b`. */
 #define WEIR_COMBINE_AS(Type, expression)                                                          \
     do {                                                                                           \
         typedef __attribute__((may_alias)) Type element_t;                                         \

@@ -20,7 +20,7 @@ static bool follows(const weir_copy_t *later, const weir_copy_t *earlier)
            later->from == earlier->from + earlier->bytes;
 }
 
-/* Each command costs the kernel a read of host memory, so small neighbours become one. */
+/* Each command costs the kernel a read of host memory, so small adjacent copies are merged. */
 static bool merge(weir_copy_t *last, const weir_copy_t *copy)
 {
     if (!last->bytes || !copy->bytes || last->bytes + copy->bytes > COMMAND_BYTES)
@@ -40,20 +40,20 @@ weir_status_t weir_exec_queue_add(weir_exec_queue_t *exec_queue, weir_copy_t cop
         exec_queue->first = exec_queue->count = 0;
     else if (merge(&exec_queue->queue[exec_queue->count - 1], &copy))
         return WEIR_OK;
-    if (exec_queue->count == exec_queue->room) {
-        size_t room = weir_max(2 * exec_queue->room, 64);
-        weir_copy_t *queue = reallocarray(exec_queue->queue, room, sizeof *queue);
+    if (exec_queue->count == exec_queue->capacity) {
+        size_t capacity = weir_max(2 * exec_queue->capacity, 64);
+        weir_copy_t *queue = reallocarray(exec_queue->queue, capacity, sizeof *queue);
         if (!queue)
             return weir_fail_memory("a collective");
         exec_queue->queue = queue;
-        exec_queue->room = room;
+        exec_queue->capacity = capacity;
     }
     exec_queue->queue[exec_queue->count++] = copy;
     return WEIR_OK;
 }
 
-/* Commands go to the lines in turn, so this many in flight fit in all. */
-static uint64_t room_for_commands(const weir_exec_queue_t *exec_queue)
+/* Commands go to the blocks' rings in turn, so one count covers all rings. */
+static uint64_t free_commands(const weir_exec_queue_t *exec_queue)
 {
     return (uint64_t)exec_queue->exec_blocks * WEIR_COMMANDS -
            (exec_queue->issued - exec_queue->retired);
@@ -77,7 +77,7 @@ static bool issue_next(weir_exec_queue_t *exec_queue)
         return false;
     weir_copy_t *copy = &exec_queue->queue[exec_queue->first];
     const unsigned commands = copy->bytes ? 1 : exec_queue->exec_blocks;
-    if (room_for_commands(exec_queue) < commands)
+    if (free_commands(exec_queue) < commands)
         return false;
     const uint32_t bytes = (uint32_t)weir_min(copy->bytes, COMMAND_BYTES);
     for (unsigned i = 0; i < commands; i++)

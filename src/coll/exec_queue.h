@@ -1,4 +1,4 @@
-/* The CPU's end of engine/servant.h: it queues copies, and deals them to the kernel's blocks. */
+/* The CPU's side of kernel/exec.h: queues copies, and deals them to the exec kernel's blocks. */
 #ifndef WEIR_COLL_EXEC_QUEUE_H
 #define WEIR_COLL_EXEC_QUEUE_H
 
@@ -6,7 +6,7 @@
 #include "coll/layout.h"
 
 typedef struct {
-    uint64_t to, from, bytes; /* no bytes: every block is to end */
+    uint64_t to, from, bytes; /* 0 bytes ends every thread block */
     weir_origin_t origin;
 } weir_copy_t;
 
@@ -14,16 +14,17 @@ enum { WEIR_COMMANDS_IN_FLIGHT = WEIR_MOST_EXEC_BLOCKS * WEIR_COMMANDS };
 
 typedef struct {
     weir_coll_page_t *page;
-    uint64_t written[WEIR_MOST_EXEC_BLOCKS]; /* commands, as long as the desk lasts */
+    uint64_t written[WEIR_MOST_EXEC_BLOCKS]; /* commands to each block since the page was zeroed */
 
     /* The rest starts anew with each collective. Progress is counted in bytes. */
     unsigned exec_blocks;
     weir_copy_t *queue;
-    size_t first, count, room;
+    size_t first, count, capacity;
     uint64_t queued_bytes, issued_bytes, copied_bytes;
     uint64_t issued, retired;
     struct {
-        uint64_t number, end; /* in its line, and in bytes */
+        uint64_t number; /* in its block's ring */
+        uint64_t end;    /* `issued_bytes` after this command */
     } in_flight[WEIR_COMMANDS_IN_FLIGHT];
 } weir_exec_queue_t;
 

@@ -54,7 +54,7 @@ static uint64_t pinned_address_of(const weir_executor_t *executor, const char *m
 static uint64_t offset_in_stages(const weir_slice_t *slice, weir_place_t place)
 {
     _Static_assert(WEIR_COLLECTIVE_STAGING_BYTES / 2 <= sizeof((weir_coll_sync_t *)0)->stages,
-                   "fits");
+                   "the input of all active slices fits in the stages");
     return slice->number % WEIR_SLICES_AT_ONCE * (WEIR_SLICE_STAGING_BYTES / 2) +
            (uint64_t)place.index * slice->stride;
 }
@@ -64,7 +64,7 @@ static void command(const weir_executor_t *executor, weir_copy_t copy)
     weir_comm_check(executor->comm, weir_exec_queue_add(executor->exec_queue, copy));
 }
 
-/* Copies a block between the caller's buffer and its shadow, if it has one. */
+/* Copies a block between the caller's buffer and its shadow, if any. */
 static void mirror(const weir_executor_t *executor, const weir_slice_t *slice, weir_place_t place)
 {
     if (place.space == WEIR_TMP || !executor->is_shadowed[place.space])
@@ -97,8 +97,8 @@ static bool has_copied(const weir_executor_t *executor, const weir_slice_t *slic
 
 /* Steps -------------------------------------------------------------------------------------- */
 
-/* Only the two ends know an alltoallv's sizes. Its last slice is always short, even empty, so sizes
- * that differ always give some slice two lengths. */
+/* Only sender and receiver know an alltoallv block's size. The last slice is always short, even
+ * empty, so a mismatch always shows in the length of some slice. */
 static bool is_past_end(const weir_executor_t *executor, const weir_slice_t *slice,
                         weir_place_t place)
 {
@@ -106,7 +106,7 @@ static bool is_past_end(const weir_executor_t *executor, const weir_slice_t *sli
            slice->number * executor->slice_bytes > whole_span(executor, place).bytes;
 }
 
-/* Only the same collective, with the same signature, has the tag. */
+/* The tag hashes the serial and the signature, so that different calls do not match. */
 static void post(const weir_executor_t *executor, weir_slice_t *slice,
                  const weir_schedule_step_t *step)
 {
@@ -283,7 +283,7 @@ int weir_executor_awaited_rank(const weir_executor_t *executor)
     return -1;
 }
 
-/* All ranks cut alike, whatever their memory. */
+/* All ranks must cut the same slices, whatever their kind of memory. */
 static weir_status_t cut_into_slices(weir_executor_t *executor, uint64_t blocks)
 {
     const weir_signature_t *signature = &executor->call->signature;
@@ -304,7 +304,7 @@ static weir_status_t cut_into_slices(weir_executor_t *executor, uint64_t blocks)
     return WEIR_OK;
 }
 
-/* Each slice at work has its requests in the scratch memory, and its blocks too unless pinned. */
+/* The scratch memory holds each active slice's requests, and its blocks unless they are pinned. */
 static weir_status_t lay_out(weir_executor_t *executor)
 {
     const weir_schedule_t *schedule = executor->schedule;

@@ -1,10 +1,10 @@
 /*
- * Runs any schedule on the CPU, with messages on host memory.
+ * The executor runs any schedule on the CPU, with messages on host memory.
  *
- * Blocks are cut into slices, and a few slices run the schedule side by side, so staging is bounded
- * and copies overlap messages. A GPU buffer has a shadow in pinned memory: its input goes down
- * before the first step, and each block of output goes up as it is written, while steps still
- * forward it.
+ * To bound staging memory and overlap copies with messages, blocks are cut into slices, and a few
+ * slices run the schedule side by side. A GPU buffer has a shadow in pinned memory. Input is copied
+ * there before the first step, and each output block is copied back once written, while later steps
+ * still forward it.
  */
 #ifndef WEIR_COLL_EXECUTOR_H
 #define WEIR_COLL_EXECUTOR_H
@@ -20,35 +20,35 @@ typedef struct {
     bool is_active;
     uint64_t number;
     char *staging;
-    uint64_t stride;    /* of its blocks there */
-    uint64_t copy_mark; /* it goes on when the copier has come this far */
+    uint64_t stride;    /* between blocks in `staging` */
+    uint64_t copy_mark; /* the slice waits until `copied_bytes` reaches this */
     size_t next_step, round_start;
     weir_request_t **requests;
     int posted, finished;
 } weir_slice_t;
 
 typedef struct {
-    /* The caller sets these. */
+    /* Set by the caller. */
     weir_comm_t *comm;
     const weir_collective_t *call;
     const weir_span_t *spans;
     const weir_schedule_t *schedule;
     uint64_t serial;               /* the same on all ranks */
-    weir_exec_queue_t *exec_queue; /* and the pinned staging memory, if a buffer is on the GPU */
-    char *pinned;
+    weir_exec_queue_t *exec_queue; /* NULL without an exec kernel */
+    char *pinned;                  /* staging memory, if a buffer is on the GPU */
     uint64_t pinned_address;
-    uint64_t stages; /* of this rank's board, where the input goes if the schedule folds */
+    uint64_t stages; /* in this rank's sync area; a node reduction's input goes there */
 
     bool is_shadowed[2];
     uint64_t largest, slice_bytes, slices, begun;
     weir_slice_t window[WEIR_SLICES_AT_ONCE];
 
-    /* These outlast a collective. */
+    /* Kept between collectives. */
     char *scratch;
     size_t scratch_bytes;
 } weir_executor_t;
 
-/* These want the engine's lock. A failure aborts the communicator. */
+/* All calls need the progress lock. A failure aborts the communicator. */
 void weir_executor_begin(weir_executor_t *executor);
 
 /* Returns whether anything happened. Sets *is_over once all steps have run and all copies are

@@ -1,8 +1,9 @@
 /*
- * A collective on host memory in a node: each CPU is the one block of a lane on the host board.
+ * A collective on host memory in one node. The CPUs run one channel (kernel/channel.h) over the
+ * host sync area, each in place of a thread block.
  *
- * The first round carries the statements too. If one says that its rank cannot take part, no output
- * has been written yet, and all go on with a schedule.
+ * The first round carries the signature messages too. If one says that its rank cannot take part,
+ * no output has been written yet, and all ranks go on with a schedule.
  */
 #include "base/sizes.h"
 #include "coll/kernel/channel.h"
@@ -28,7 +29,7 @@ static inline bool weir_reduces_own_part_unstaged(void)
 static inline char *weir_stage_of(const weir_coll_ctx_t *self, unsigned rank, uint64_t round)
 {
     const weir_team_t *team = weir_container_of(self, member_t, ctx)->team;
-    return weir_host_side(&team->host_sync, (int)rank, round + 1)->stage;
+    return weir_host_slot(&team->host_sync, (int)rank, round + 1)->stage;
 }
 
 static bool is_round_over(void *arg)
@@ -39,13 +40,13 @@ static bool is_round_over(void *arg)
                                    : weir_host_sync_missing_rank(&team->host_sync) < 0);
 }
 
-/* Sizes that do not fit are left to the schedule, which names them. */
+/* Mismatched sizes are left to the schedule, which reports them. */
 static bool can_all_take_part(member_t *member)
 {
     const weir_host_sync_t *sync = &member->team->host_sync;
     uint64_t balance = 0;
     for (int rank = 0; rank < sync->size; rank++) {
-        const weir_sig_msg_t *sig_msg = &weir_host_side(sync, rank, sync->round)->sig_msg;
+        const weir_sig_msg_t *sig_msg = &weir_host_slot(sync, rank, sync->round)->sig_msg;
         if (!sig_msg->is_for_channel)
             return false;
         balance += sig_msg->balance;
@@ -75,7 +76,7 @@ static inline bool weir_meet(weir_coll_ctx_t *self)
     return member->has_agreed;
 }
 
-/* Only when all have spoken is an alltoallv's largest block known. */
+/* An alltoallv's largest block is known only after the first round. */
 static bool run(member_t *member)
 {
     const weir_signature_t *signature = &member->team->call.signature;

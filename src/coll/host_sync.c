@@ -15,25 +15,25 @@ weir_status_t weir_host_sync_map(const weir_region_key_t *key, int size, weir_ho
 
 weir_status_t weir_host_sync_create(int size, weir_host_sync_t *sync)
 {
-    WEIR_TRY(weir_region_create(sizeof *sync->memory + (size_t)size * sizeof sync->memory->sides[0],
+    WEIR_TRY(weir_region_create(sizeof *sync->memory + (size_t)size * sizeof sync->memory->slots[0],
                                 &sync->key));
-    sync->has_descriptor = true;
+    sync->has_fd = true;
     return weir_host_sync_map(&sync->key, size, sync);
 }
 
 bool weir_host_sync_seal(weir_host_sync_t *sync)
 {
-    if (sync->has_descriptor && sync->memory &&
+    if (sync->has_fd && sync->memory &&
         weir_load(&sync->memory->mapped_by) == (uint64_t)sync->size) {
         weir_region_close(&sync->key);
-        sync->has_descriptor = false;
+        sync->has_fd = false;
     }
-    return !sync->has_descriptor;
+    return !sync->has_fd;
 }
 
 void weir_host_sync_close(weir_host_sync_t *sync)
 {
-    if (sync->has_descriptor)
+    if (sync->has_fd)
         weir_region_close(&sync->key);
     if (sync->memory)
         munmap(sync->memory, sync->key.bytes);

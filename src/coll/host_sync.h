@@ -1,9 +1,9 @@
 /*
- * The shared memory on which the CPUs of a team in one node meet.
+ * The host sync area: shared memory through which the CPUs of a one-node team synchronise.
  *
- * Each rank has two sides, which it writes in turn, one in each round. A side has a stage for data,
- * and in the first round of a collective says what the rank called. No rank begins a round before
- * it has read the last, so a side is never written while a peer reads it.
+ * Each rank has two slots, which it writes in alternate rounds. A slot has a stage for data and, in
+ * a collective's first round, the rank's signature message. No rank begins a round before it has
+ * read the previous one, so a slot is never written while a peer reads it.
  */
 #ifndef WEIR_COLL_HOST_SYNC_H
 #define WEIR_COLL_HOST_SYNC_H
@@ -13,7 +13,7 @@
 
 enum { WEIR_HOST_STAGE_BYTES = 256 << 10 };
 
-/* What a rank says of a collective that its CPU runs. */
+/* The signature message: how a rank describes a collective that its CPU runs. */
 typedef struct {
     weir_signature_t signature;
     uint64_t serial;
@@ -26,48 +26,49 @@ typedef struct {
     uint64_t round WEIR_ALIGNED(128);
     weir_sig_msg_t sig_msg;
     char stage[WEIR_HOST_STAGE_BYTES] WEIR_ALIGNED(64);
-} weir_host_side_t;
+} weir_host_slot_t;
 
 typedef struct {
     uint64_t mapped_by; /* this many ranks */
-    weir_host_side_t sides[][2];
+    weir_host_slot_t slots[][2];
 } weir_host_sync_memory_t;
 
 typedef struct {
     weir_host_sync_memory_t *memory;
     weir_region_key_t key;
-    bool has_descriptor;
+    bool has_fd;
     int size;
-    uint64_t round; /* the last that this rank has told of */
+    uint64_t round; /* the last that this rank has published */
 } weir_host_sync_t;
 
-/* One rank creates it, and the others map it. */
+/* One rank creates the area, and the others map it. */
 weir_status_t weir_host_sync_create(int size, weir_host_sync_t *sync);
 weir_status_t weir_host_sync_map(const weir_region_key_t *key, int size, weir_host_sync_t *sync);
 
-/* Gives back the creator's file descriptor if all have mapped it. Returns whether it holds none. */
+/* Closes the creator's file descriptor once all ranks have mapped the area. Returns whether this
+ * rank holds no descriptor. */
 bool weir_host_sync_seal(weir_host_sync_t *sync);
 void weir_host_sync_close(weir_host_sync_t *sync);
 
-static inline weir_host_side_t *weir_host_side(const weir_host_sync_t *sync, int rank,
+static inline weir_host_slot_t *weir_host_slot(const weir_host_sync_t *sync, int rank,
                                                uint64_t round)
 {
-    return &sync->memory->sides[rank][round % 2];
+    return &sync->memory->slots[rank][round % 2];
 }
 
-/* Tells of the next round, whose side this rank has written. */
+/* Publishes the next round, whose slot this rank has written. */
 static inline void weir_host_sync_tell(weir_host_sync_t *sync, int rank)
 {
     sync->round++;
-    weir_store(&weir_host_side(sync, rank, sync->round)->round, sync->round);
+    weir_store(&weir_host_slot(sync, rank, sync->round)->round, sync->round);
 }
 
 static inline bool weir_host_sync_has(const weir_host_sync_t *sync, int rank, uint64_t round)
 {
-    return weir_load_acquire(&weir_host_side(sync, rank, round)->round) == round;
+    return weir_load_acquire(&weir_host_slot(sync, rank, round)->round) == round;
 }
 
-/* The first that has not told of this rank's round, or -1. */
+/* The first rank that has not published this rank's round, or -1. */
 int weir_host_sync_missing_rank(const weir_host_sync_t *sync);
 
 #endif

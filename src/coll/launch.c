@@ -1,4 +1,4 @@
-/* Gets a checked collective under way, for each kind of memory and stream. */
+/* Launches a checked collective, for each kind of memory and stream. */
 #include "base/settings.h"
 #include "base/sizes.h"
 #include "base/thread.h"
@@ -13,7 +13,7 @@ static weir_function_t functions[] = {
     [NARROW] = {.name = "weir_run_collective"}, [WIDE] = {.name = "weir_run_wide_collective"}};
 WEIR_MODULE(functions)
 
-/* A graph keeps the way that it was captured with, so the first capture waits for the peers. */
+/* A graph keeps the protocol chosen at capture, so the first capture waits for the peers' rkeys. */
 #define CAPTURE_PATIENCE (2 * WEIR_SECOND)
 
 static size_t span_bytes(const weir_coll_args_t *args)
@@ -21,7 +21,7 @@ static size_t span_bytes(const weir_coll_args_t *args)
     return args->spans ? 2 * (size_t)args->team->topo.size * sizeof(weir_span_t) : 0;
 }
 
-/* Meeting the peers' boards ------------------------------------------------------------------ */
+/* Mapping the peers' sync areas -------------------------------------------------------------- */
 
 static bool has_all_infos(const weir_team_t *team)
 {
@@ -97,7 +97,7 @@ static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, bool is_capt
                           (spins || is_worth_time_slicing(args));
     if (!may_fuse || !has_peer_sync(team, is_capturing))
         return spins ? WEIR_EXEC : WEIR_EXEC_BEFORE_WAIT;
-    static const char *const names[] = {"as packets", "in one shot", "in two phases"};
+    static const char *const names[] = {"as LL words", "in one shot", "in two phases"};
     const weir_coll_proto_t proto = weir_proto_select(signature, team->topo.size);
     weir_progress_lock();
     weir_team_log_proto(team, signature->kind, names[proto], "fused kernels");
@@ -105,7 +105,8 @@ static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, bool is_capt
     return proto;
 }
 
-/* Lanes pair up across ranks, so their number depends only on what the ranks agree on. */
+/* Each thread block is a channel that spans all ranks, so their number depends only on what the
+ * ranks agree on. */
 static unsigned count_blocks(const weir_coll_args_t *args, weir_coll_proto_t proto,
                              unsigned *exec_blocks)
 {
@@ -115,7 +116,7 @@ static unsigned count_blocks(const weir_coll_args_t *args, weir_coll_proto_t pro
     const bool is_one_block = signature->kind == WEIR_BROADCAST || proto == WEIR_FUSE_TWO_PHASE;
     const uint64_t bytes = signature->bytes * (is_one_block ? 2 : (uint64_t)team->topo.size);
     uint64_t wanted = weir_max(weir_divide_up(bytes, BYTES_A_BLOCK), 1);
-    if (bytes <= 2 * WEIR_MIB) /* then starting early gains more than further blocks would */
+    if (bytes <= 2 * WEIR_MIB) /* an early start gains more than further blocks would */
         wanted = weir_min(wanted, WEIR_MOST_BLOCKS_STARTED_EARLY);
     uint64_t blocks = WEIR_MOST_EXEC_BLOCKS;
     if (proto == WEIR_FUSE_LL)
@@ -166,7 +167,7 @@ static weir_status_t pack_spans(const weir_coll_args_t *args, bool is_capturing,
     return WEIR_OK;
 }
 
-/* The progress thread must be up when the kernel hands its call over. */
+/* The progress thread must be awake when the kernel falls back. */
 static weir_status_t expect_fallback(weir_team_t *team, weir_queue_t *queue, bool is_capturing)
 {
     if (is_capturing)
@@ -234,12 +235,12 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     return weir_occupancy_launch(res->gpu, queue, &kernel, blocks);
 }
 
-/* At once ------------------------------------------------------------------------------------ */
+/* Blocking calls ----------------------------------------------------------------------------- */
 
 typedef struct {
     const weir_team_t *team;
     uint64_t fused, serial;
-    uint64_t deadline; /* a kernel that has faulted says nothing, so then the queue is asked */
+    uint64_t deadline; /* a faulted kernel never reports, so after this the queue is synced */
 } before_t;
 
 static bool has_fused(const before_t *before)

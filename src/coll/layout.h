@@ -1,4 +1,10 @@
-/* What the CPU and the kernels of a collective share. Compiled as C and as CUDA. */
+/*
+ * What a collective's CPU code and kernels share. Compiled as C and as CUDA.
+ *
+ * A block of data is what one rank gives or gets, and a span is its place in a buffer. A collective
+ * is fused if the node's kernels finish it with no CPU. Otherwise each kernel falls back to its CPU
+ * and becomes an exec kernel, which copies on the CPU's command.
+ */
 #ifndef WEIR_COLL_LAYOUT_H
 #define WEIR_COLL_LAYOUT_H
 
@@ -26,19 +32,20 @@ enum {
     WEIR_MOST_FUSED_RANKS = 16,
     WEIR_MOST_CHANNELS = 64,
     WEIR_STAGE_BYTES = 32 << 10,
-    WEIR_COLL_LL_BYTES = 1 << 10,       /* the largest block that travels as packets */
-    WEIR_COLL_LL_TOTAL_BYTES = 4 << 10, /* and the most from all ranks */
+    WEIR_COLL_LL_BYTES = 1 << 10,       /* the largest block that is sent as LL words */
+    WEIR_COLL_LL_TOTAL_BYTES = 4 << 10, /* the limit for all ranks' blocks together */
     WEIR_COLL_ZCOPY_BYTES = 256 << 10,
     WEIR_MOST_MAPPINGS = 64,
     WEIR_MOST_EXEC_BLOCKS = 16,
     WEIR_COMMANDS = 32,
 };
 
+/* A call's two sides: its input and output buffers. */
 enum { WEIR_IN, WEIR_OUT };
 
 /* What all ranks must agree on. */
 typedef struct {
-    uint64_t digest; /* of the rest, and of an allgatherv's sizes */
+    uint64_t digest; /* a hash of the other fields, and of an allgatherv's sizes */
     uint64_t bytes;  /* of a block; the largest, if they differ */
     int32_t root;
     uint8_t kind, type, op, forced;
@@ -48,49 +55,50 @@ typedef struct {
     uint64_t offset, bytes;
 } weir_span_t;
 
-/* All that is needed to run a call. A kernel carries it, so a replay needs no other state. */
+/* All that is needed to run a call. Kernels carry it, so a graph replay needs no other state. */
 typedef struct {
     weir_signature_t signature;
     uint64_t buffers[2];
-    uint64_t spans; /* host memory, if they do not fit in the launch */
+    uint64_t spans; /* a weir_kept_spans_t, if the spans do not fit in the launch */
     uint8_t is_on_gpu[2], overlaps, is_expected;
-    uint8_t can_node_reduce; /* its kernel reaches the boards of the node */
+    uint8_t can_node_reduce; /* the kernel has the node's sync areas mapped */
 } weir_collective_t;
 
-/* A rank's GPU memory for one communicator. Stamps count the collectives that were fused. */
+/* The sync area: a rank's GPU memory for one communicator, which the node's other ranks map. A
+ * collective's stamp is one more than the number of fused collectives before it. */
 typedef struct {
     uint64_t fused WEIR_ALIGNED(128);
     uint64_t launches;
     uint64_t cmds_pushed;
-    uint64_t deciders WEIR_ALIGNED(128); /* these two count the blocks of a launch */
+    uint64_t deciders WEIR_ALIGNED(128); /* this and `leavers` count a launch's thread blocks */
     uint64_t leavers;
     uint64_t cursors[WEIR_MOST_EXEC_BLOCKS];
-    uint64_t fell_back WEIR_ALIGNED(128); /* the launch that was left to the CPU */
+    uint64_t fell_back WEIR_ALIGNED(128); /* the last launch that fell back */
     uint64_t sig_words[2][WEIR_MOST_FUSED_RANKS] WEIR_ALIGNED(128);
     weir_ll_word_t ll[2][WEIR_MOST_FUSED_RANKS][WEIR_COLL_LL_BYTES / 4];
     struct {
-        uint64_t votes[2][WEIR_MOST_FUSED_RANKS] WEIR_ALIGNED(128); /* twice a round, and a bit */
+        uint64_t votes[2][WEIR_MOST_FUSED_RANKS] WEIR_ALIGNED(128); /* 2 * round + vote */
     } channels[WEIR_MOST_CHANNELS];
     char stages[WEIR_MOST_CHANNELS][2][WEIR_STAGE_BYTES] WEIR_ALIGNED(1024);
 } weir_coll_sync_t;
 
-/* Where a command reads. For a fold, `from` is an offset in the stages of the node's boards. */
+/* Where a command reads. For a node reduction, `from` is an offset in each sync area's stages. */
 typedef enum { WEIR_FROM_GPU, WEIR_FROM_HOST, WEIR_FROM_PEERS } weir_origin_t;
 
-/* A copy that the CPU asks of a kernel. Without bytes, the kernel ends. */
+/* A copy that the CPU asks of the exec kernel. A command of 0 bytes ends the thread block. */
 typedef struct {
     uint64_t to, from;
     uint32_t bytes, origin;
 } weir_command_t;
 
-/* The data of the command with which a kernel leaves a call to the CPU. The command's value is the
- * number of blocks that will copy for it. */
+/* The data of the FIFO command with which a kernel falls back. The command's `value` is the number
+ * of thread blocks that will copy. */
 typedef struct {
     weir_collective_t call;
     weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS];
 } weir_fallback_t;
 
-/* A rank's pinned memory for one communicator. */
+/* The page: pinned memory through which a rank's kernels and CPU talk, for one communicator. */
 typedef struct {
     uint64_t heartbeat WEIR_ALIGNED(64);
     uint64_t fallback WEIR_ALIGNED(64); /* the stamp of a collective that a peer's CPU runs */
@@ -104,7 +112,7 @@ typedef struct {
     } queues[WEIR_MOST_EXEC_BLOCKS];
 } weir_coll_page_t;
 
-/* A kernel ends only after the CPU has taken its command, so there is always room for the next. */
+/* A kernel ends only after the CPU has taken its command, so a FIFO of one is enough. */
 WEIR_SHARED_CODE weir_fifo_t weir_coll_fifo(weir_coll_page_t *page)
 {
     const weir_fifo_t fifo = {&page->cmd, 1, &page->cmds_taken};
@@ -112,12 +120,12 @@ WEIR_SHARED_CODE weir_fifo_t weir_coll_fifo(weir_coll_page_t *page)
 }
 
 typedef enum {
-    WEIR_FUSE_LL,          /* one block, and flags that travel with the data */
+    WEIR_FUSE_LL,          /* one thread block; flags travel with the data */
     WEIR_FUSE_ONE_SHOT,    /* each rank stages its data, and the others read it */
-    WEIR_FUSE_TWO_PHASE,   /* each rank reduces a part, and the others read that */
+    WEIR_FUSE_TWO_PHASE,   /* each rank reduces a part, and the others read it */
     WEIR_EXEC,             /* the CPU runs the collective, and the kernel copies for it */
-    WEIR_EXEC_BEFORE_WAIT, /* the same, but the kernel ends early and a gate follows */
-    WEIR_EXEC_AFTER_WAIT,  /* the kernel after the gate */
+    WEIR_EXEC_BEFORE_WAIT, /* likewise, but the kernel ends early, before a stream wait */
+    WEIR_EXEC_AFTER_WAIT,  /* the kernel after that stream wait */
 } weir_coll_proto_t;
 
 typedef struct {
@@ -135,11 +143,11 @@ typedef struct {
     uint64_t key, address;
 } weir_known_mapping_t;
 
-/* For uneven blocks, or a call that may be a single copy. */
+/* The larger parameters of a call that has uneven blocks or may be zero-copy. */
 typedef struct {
     weir_collective_launch_t launch;
-    /* What each rank tells all. For an alltoallv, its largest block and a hash that cancels over
-     * all ranks. For a single copy, the id of each buffer's allocation and the offset in that. */
+    /* Metadata for all ranks. For an alltoallv: this rank's largest block, and weir_balance_of. For
+     * zero-copy: each buffer's allocation id and offset. */
     uint64_t meta[4];
     unsigned mapping_count;
     union {
@@ -207,7 +215,7 @@ WEIR_SHARED_CODE weir_span_t weir_block_span(const weir_signature_t *signature,
     return span;
 }
 
-/* What the span has from `first` on, up to `most` bytes. */
+/* The part of the span from byte `first` on, up to `most` bytes. */
 WEIR_SHARED_CODE weir_span_t weir_span_cut(weir_span_t span, uint64_t first, uint64_t most)
 {
     const uint64_t left = span.bytes > first ? span.bytes - first : 0;

@@ -1,12 +1,11 @@
 /*
- * The peers' buffers that a team keeps mapped for single copies.
+ * The rcache: the peers' buffers that a team keeps mapped for zero-copy.
  *
- * Each large call tells the node which allocations it uses. Only those of this call or a later one
- * are mapped, since their owner cannot have freed them yet. A rank that always calls first would
- * learn nothing that way, so after a miss it waits a little for the others, a few times in a row at
- * most.
+ * Each large call announces its allocations to the node. An owner may have freed those of earlier
+ * calls, so only those of this call or a later one are mapped. A rank that always calls first would
+ * then never map any, so after a miss it waits briefly for the others, at most a few times in a
+ * row.
  */
-#include "base/sizes.h"
 #include "base/thread.h"
 #include "coll/team.h"
 
@@ -19,7 +18,7 @@ typedef struct {
     weir_link_t link;
     weir_known_mapping_t known;
     weir_mapping_t *mapping;
-    bool is_captured; /* so a graph may use it until the team ends */
+    bool is_captured; /* a graph may use the mapping until the team ends */
 } entry_t;
 
 static entry_t *entry_at(weir_link_t *link)
@@ -66,7 +65,7 @@ static void tell_and_listen(weir_team_t *team, const weir_buffers_am_t *am, bool
 {
     const weir_comm_t *comm = team->child.comm;
     weir_progress_lock();
-    weir_team_tell_neighbours(team, am, sizeof *am);
+    weir_team_tell_local_ranks(team, am, sizeof *am);
     weir_progress_poll();
     patience_t patience = {team, am->number, weir_now() + PATIENCE};
     if (!has_heard_all(&patience) &&
@@ -79,7 +78,6 @@ static void tell_and_listen(weir_team_t *team, const weir_buffers_am_t *am, bool
 static entry_t *map(weir_team_t *team, int rank, const weir_rkey_t *buffer)
 {
     weir_device_t *device = team->res->gpu->device;
-
     weir_mapping_t *mapping = NULL;
     weir_ipc_map(device, buffer);
     if (weir_ipc_find(device, buffer, &mapping) != WEIR_IPC_MAPPED)
@@ -119,8 +117,8 @@ void weir_rcache_clear(weir_rcache_t *rcache)
         drop(entry_at(link));
 }
 
-/* A kernel uses a mapping only if its owner names it, so a freed one may go even if a graph has it.
- * Returns whether there was one. */
+/* A kernel uses a mapping only if the owner announces the allocation, so the mapping of a freed one
+ * may go even if a graph holds it. Returns whether any was dropped. */
 static bool drop_stale(weir_rcache_t *rcache)
 {
     bool has_dropped = false;
@@ -132,7 +130,7 @@ static bool drop_stale(weir_rcache_t *rcache)
     return has_dropped;
 }
 
-/* The others go only if nothing else would make room. */
+/* Live mappings are dropped only if none is stale. */
 static void drop_entries(weir_rcache_t *rcache)
 {
     if (drop_stale(rcache))
@@ -151,7 +149,7 @@ static bool is_crowded(weir_rcache_t *rcache)
 }
 
 /* Collectives do not overlap, so while their stream is idle no kernel uses the mappings. */
-static bool make_room(weir_team_t *team, weir_queue_t *queue)
+static bool try_to_evict(weir_team_t *team, weir_queue_t *queue)
 {
     bool is_idle = false;
     if (!weir_ipc_wants_trim() && !is_crowded(&team->rcache))
@@ -172,7 +170,7 @@ static void add_all(weir_team_t *team, const weir_buffers_am_t *heard, uint64_t 
             add(team, rank, &heard[rank].buffers[side]);
 }
 
-/* Those that were named last, if they do not all fit. */
+/* If not all mappings fit, the launch gets the most recently announced. */
 static void hand_to_launch(weir_rcache_t *rcache, bool is_capturing, weir_wide_launch_t *launch)
 {
     unsigned left = 0;
@@ -201,13 +199,13 @@ void weir_rcache_consult(const weir_coll_args_t *args, weir_queue_t *queue, bool
         launch->meta[2 * side] = am.buffers[side].id;
         launch->meta[2 * side + 1] = am.buffers[side].offset;
     }
-    if (!is_capturing && make_room(team, queue) && !weir_ipc_wants_trim())
+    if (!is_capturing && try_to_evict(team, queue) && !weir_ipc_wants_trim())
         rcache->waits = 0;
     weir_buffers_am_t heard[WEIR_MOST_FUSED_RANKS];
     tell_and_listen(team, &am, is_capturing, heard);
     const uint64_t before = weir_ipc_moment();
     add_all(team, heard, am.number);
-    if (!is_capturing && make_room(team, queue))
+    if (!is_capturing && try_to_evict(team, queue))
         add_all(team, heard, am.number);
     if (weir_ipc_moment() != before)
         rcache->waits = 0;

@@ -1,16 +1,15 @@
-/* The process's kits, and its mappings of its peers' boards. Both only grow. */
+/* The process's collective resources, and its mappings of peers' sync areas. Both only grow. */
 #include "base/sizes.h"
 #include "coll/team.h"
 
 #include <stdlib.h>
 
-_Static_assert(sizeof(weir_coll_page_t) <= WEIR_COLL_PAGE_BYTES, "the desk fits");
+_Static_assert(sizeof(weir_coll_page_t) <= WEIR_COLL_PAGE_BYTES, "the page fits");
 
-static weir_link_t spare_resources; /* guarded by the engine's lock */
+static weir_link_t spare_resources; /* guarded by the progress lock */
 
 static weir_status_t build(weir_gpu_t *gpu, weir_coll_res_t *res)
 {
-
     res->gpu = gpu;
     WEIR_TRY(gpu->device->ops->create_queue(gpu->device, &res->queue));
     WEIR_TRY(weir_gpu_area_create(sizeof(weir_coll_sync_t), &res->queue, &res->sync));
@@ -63,7 +62,6 @@ weir_status_t weir_coll_res_take(weir_gpu_t *gpu, weir_coll_res_t **taken)
     }
     weir_host_area_seal(&res->pinned);
     res->exec_queue.page = weir_coll_res_page(res);
-
     *taken = res;
     return WEIR_OK;
 }
@@ -75,7 +73,7 @@ void weir_coll_res_put_back(weir_coll_res_t *res)
 
 /* Mapping ------------------------------------------------------------------------------------ */
 
-/* Single copies are fastest if hardly a processor runs two blocks. */
+/* Zero-copy is fastest if few multiprocessors run two thread blocks. */
 static void fit_channels(weir_team_t *team, int local_rank)
 {
     unsigned sharers = 1;
@@ -94,7 +92,6 @@ static void fit_channels(weir_team_t *team, int local_rank)
 
 void weir_coll_res_map_peers(weir_team_t *team)
 {
-
     weir_gpu_t *gpu = team->res->gpu;
     team->has_tried_peer_sync = team->has_peer_sync = team->same_gpu = true;
     team->most_channels = team->most_copying_channels = WEIR_MOST_CHANNELS;

@@ -1,8 +1,10 @@
 /*
- * How CPUs compare their calls. Each rank sends its statement to the next. Where kernels may fuse,
- * all must hear from all, since no rank may finish before every kernel has taken its greeting back:
- * the first time by notes, and from then on through the host board. So must the ranks of a node
- * that may fold.
+ * How CPUs check that all ranks made the same call.
+ *
+ * Each rank sends its signature message to the next. Where kernels may fuse, no rank may finish
+ * before every kernel has retracted its signature word, so all ranks must hear from all: by active
+ * messages the first time, and then through the host sync area. The local ranks of a possible node
+ * reduction also all hear from each other.
  */
 #include "base/thread.h"
 #include "coll/team.h"
@@ -31,7 +33,7 @@ static void compare(const weir_team_t *team, const weir_sig_msg_t *heard, int so
                                                     &heard->signature, source));
 }
 
-/* By notes ----------------------------------------------------------------------------------- */
+/* By active messages ------------------------------------------------------------------------- */
 
 static void send_ams(weir_team_t *team, const weir_sig_msg_t *sig_msg)
 {
@@ -48,7 +50,7 @@ static void send_ams(weir_team_t *team, const weir_sig_msg_t *sig_msg)
     if (!weir_comm_is_open(comm))
         return;
     if (tells_node)
-        weir_team_tell_neighbours(team, &am, sizeof am);
+        weir_team_tell_local_ranks(team, &am, sizeof am);
     if (!tells_node || weir_local_rank_of(team, next) < 0)
         weir_child_send(&team->child, next, &am, sizeof am);
 }
@@ -87,9 +89,9 @@ static bool compare_ams(weir_team_t *team)
     return team->sig_msgs_missing == 0 && weir_host_sync_seal(&team->host_sync);
 }
 
-/* Through the host board --------------------------------------------------------------------- */
+/* Through the host sync area ----------------------------------------------------------------- */
 
-static bool compare_sides(weir_team_t *team)
+static bool compare_slots(weir_team_t *team)
 {
     const weir_host_sync_t *sync = &team->host_sync;
     if (!team->sig_msgs_missing)
@@ -97,12 +99,12 @@ static bool compare_sides(weir_team_t *team)
     if (weir_host_sync_missing_rank(sync) >= 0)
         return false;
     for (int rank = 0; rank < sync->size; rank++)
-        compare(team, &weir_host_side(sync, rank, sync->round)->sig_msg, rank);
+        compare(team, &weir_host_slot(sync, rank, sync->round)->sig_msg, rank);
     team->sig_msgs_missing = 0;
     return true;
 }
 
-/* Either ------------------------------------------------------------------------------------- */
+/* Common to both ----------------------------------------------------------------------------- */
 
 void weir_sig_check_begin(weir_team_t *team, bool is_for_channel, uint64_t balance)
 {
@@ -117,7 +119,8 @@ void weir_sig_check_begin(weir_team_t *team, bool is_for_channel, uint64_t balan
     team->all_can_node_reduce = team->call.can_node_reduce;
     team->may_wake = team->can_fuse;
     team->wake_at = 0;
-    /* An abort may have cut the last lane short, and a peer would take this round for its next. */
+    /* An abort may have cut the last channel short, and a peer would mistake this round for the
+     * next round of that channel. */
     if (!weir_comm_is_open(team->child.comm)) {
         team->sig_msgs_missing = 0;
         return;
@@ -126,12 +129,13 @@ void weir_sig_check_begin(weir_team_t *team, bool is_for_channel, uint64_t balan
         send_ams(team, &sig_msg);
         return;
     }
-    weir_host_side(&team->host_sync, rank, team->host_sync.round + 1)->sig_msg = sig_msg;
+    weir_host_slot(&team->host_sync, rank, team->host_sync.round + 1)->sig_msg = sig_msg;
     weir_host_sync_tell(&team->host_sync, rank);
     team->sig_msgs_missing = team->host_sync.size - 1;
 }
 
-/* A peer with a card may have a kernel that waits, and only its thread can summon that. */
+/* A peer with GPU resources may have a waiting kernel, which only that peer's progress thread can
+ * make fall back. */
 static void wake_peers(weir_team_t *team)
 {
     const weir_comm_t *comm = team->child.comm;
@@ -149,7 +153,7 @@ static void wake_peers(weir_team_t *team)
 bool weir_sig_check_advance(weir_team_t *team)
 {
     const bool is_over =
-        weir_uses_host_sync(team, team->serial) ? compare_sides(team) : compare_ams(team);
+        weir_uses_host_sync(team, team->serial) ? compare_slots(team) : compare_ams(team);
     if (!is_over && team->may_wake)
         wake_peers(team);
     return is_over;
@@ -161,7 +165,7 @@ int weir_sig_check_awaited_rank(const weir_team_t *team)
     if (weir_uses_host_sync(team, team->serial))
         return weir_host_sync_missing_rank(&team->host_sync);
     if (team->unheard)
-        return team->neighbours[__builtin_ctz(team->unheard)];
+        return team->local_ranks[__builtin_ctz(team->unheard)];
     return team->sig_msgs_missing ? (comm->rank + comm->size - 1) % comm->size : -1;
 }
 
@@ -170,7 +174,7 @@ const weir_sig_msg_t *weir_sig_check_peek(const weir_team_t *team, uint64_t seri
     const weir_host_sync_t *sync = &team->host_sync;
     for (int rank = 0; weir_uses_host_sync(team, serial) && rank < sync->size; rank++)
         if (weir_host_sync_has(sync, rank, sync->round + 1))
-            return &weir_host_side(sync, rank, sync->round + 1)->sig_msg;
+            return &weir_host_slot(sync, rank, sync->round + 1)->sig_msg;
     weir_list_for_each (link, &team->sig_msgs)
         if (heard_at(link)->am.sig_msg.serial == serial)
             return &heard_at(link)->am.sig_msg;

@@ -1,4 +1,4 @@
-/* What the ranks of a collective must agree on, as a number and in words. */
+/* A collective's signature, as a hash and as text for errors. */
 #include "base/sizes.h"
 #include "coll/team.h"
 

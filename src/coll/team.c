@@ -1,4 +1,4 @@
-/* A team's life, and the collectives that its CPU runs. */
+/* Creating and destroying a team, and running its collectives on the CPU. */
 #include "coll/team.h"
 
 #include "base/log.h"
@@ -24,14 +24,14 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
         memcpy(&team->rcache.heard[source], text, bytes);
 }
 
-void weir_team_tell_neighbours(const weir_team_t *team, const void *am, size_t bytes)
+void weir_team_tell_local_ranks(const weir_team_t *team, const void *am, size_t bytes)
 {
     for (int local_rank = 0; local_rank < team->local_size; local_rank++)
         if (local_rank != team->local_rank)
-            weir_child_send(&team->child, team->neighbours[local_rank], am, bytes);
+            weir_child_send(&team->child, team->local_ranks[local_rank], am, bytes);
 }
 
-/* Tells a kernel that is waiting, or will be, that a peer's CPU has begun its collective. */
+/* Makes a current or future kernel fall back if a peer's CPU has begun the same collective. */
 static void update_fallback(weir_team_t *team, uint64_t serial)
 {
     const weir_sig_msg_t *sig_msg = weir_sig_check_peek(team, serial);
@@ -74,7 +74,7 @@ static const weir_schedule_t *schedule_for(weir_team_t *team)
     return schedule;
 }
 
-/* `exec_blocks` is 0 unless a kernel has handed the call over. */
+/* `exec_blocks` is 0 unless a kernel has fallen back. */
 static void begin(weir_team_t *team, const weir_collective_t *call, const weir_span_t *spans,
                   unsigned exec_blocks)
 {
@@ -125,7 +125,8 @@ static bool has_more_copies(weir_stream_wait_t *stream_wait)
     return weir_container_of(stream_wait, weir_team_t, stream_wait)->has_more_copies;
 }
 
-/* The kernel before a gate makes the first copies. The gate opens when there is more to do. */
+/* The kernel before a stream wait makes the first copies. The wait is released when there are more
+ * copies, or the collective is over. */
 static bool advance_kernel(weir_team_t *team, bool is_over, uint64_t first_bytes)
 {
     weir_exec_queue_t *exec_queue = &team->res->exec_queue;
@@ -192,7 +193,7 @@ void weir_team_run(weir_team_t *team, const weir_collective_t *call, const weir_
         update_fallback(team, team->serial);
 }
 
-/* Watching the desk -------------------------------------------------------------------------- */
+/* Polling the page --------------------------------------------------------------------------- */
 
 void weir_team_update_busy_poll(weir_team_t *team)
 {
@@ -231,10 +232,10 @@ static bool poll_page(weir_progress_cb_t *cb)
     return cmd != NULL;
 }
 
-/* Life --------------------------------------------------------------------------------------- */
+/* The team as a child of its communicator ---------------------------------------------------- */
 
 static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
-                     size_t room)
+                     size_t capacity)
 {
     const weir_team_t *team = team_at(child);
     int rank = by_kernel ? (int)(detail / WEIR_COLLECTIVES) - 1 : weir_sig_check_awaited_rank(team);
@@ -247,7 +248,7 @@ static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, 
     if (!call)
         call = weir_collective_names[by_kernel ? detail % WEIR_COLLECTIVES
                                                : team->call.signature.kind];
-    snprintf(text, room, "%s in %s (%s)", who, call, by_kernel ? "in a kernel" : "on the CPU");
+    snprintf(text, capacity, "%s in %s (%s)", who, call, by_kernel ? "in a kernel" : "on the CPU");
 }
 
 static void abort_team(weir_comm_child_t *child)
@@ -270,7 +271,7 @@ void weir_team_set_resources(weir_team_t *team, weir_coll_res_t *res)
     weir_coll_res_info_t *info = &team->infos[team->local_rank];
     *info = (weir_coll_res_info_t){WEIR_COLL_AM_RESOURCES, (uint16_t)res->gpu->device->processors,
                                    (uint16_t)weir_gpu_count_sharers(res->gpu), res->sync.rkey};
-    weir_team_tell_neighbours(team, info, sizeof *info);
+    weir_team_tell_local_ranks(team, info, sizeof *info);
 }
 
 static bool is_drained(void *arg)
@@ -309,7 +310,7 @@ static void retire_team(weir_comm_child_t *child)
     free(team);
 }
 
-static weir_status_t lay_out(const weir_comm_t *comm, weir_topo_t *topo)
+static weir_status_t create_topo(const weir_comm_t *comm, weir_topo_t *topo)
 {
     const size_t group_size = (size_t)comm->members[0].peer->group->size;
     int *nodes = calloc((size_t)comm->size + group_size, sizeof *nodes);
@@ -325,17 +326,17 @@ static weir_status_t lay_out(const weir_comm_t *comm, weir_topo_t *topo)
     return status;
 }
 
-static void find_neighbours(weir_team_t *team, int rank)
+static void find_local_ranks(weir_team_t *team, int rank)
 {
     const weir_topo_t *topo = &team->topo;
     const int group = topo->group_of[rank];
     const int first = topo->is_one_node ? 0 : topo->starts[group];
-    team->neighbours = topo->order + first;
+    team->local_ranks = topo->order + first;
     team->local_size = topo->is_one_node ? topo->size : topo->starts[group + 1] - first;
     team->local_rank = weir_local_rank_of(team, rank);
     if (team->local_size <= WEIR_MOST_FUSED_RANKS)
         return;
-    team->neighbours += team->local_rank;
+    team->local_ranks += team->local_rank;
     team->local_size = 1;
     team->local_rank = 0;
 }
@@ -350,13 +351,13 @@ weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found)
         return WEIR_OK;
     }
     weir_team_t *team = calloc(1, sizeof *team);
-    weir_status_t status = team ? lay_out(comm, &team->topo) : weir_fail_memory("a collective");
+    weir_status_t status = team ? create_topo(comm, &team->topo) : weir_fail_memory("a collective");
     if (status != WEIR_OK) {
         free(team);
         return status;
     }
     team->can_fuse = team->topo.is_one_node && comm->size <= WEIR_MOST_FUSED_RANKS;
-    find_neighbours(team, comm->rank);
+    find_local_ranks(team, comm->rank);
     team->page_cb.poll = poll_page;
     team->run_cb.poll = poll_running;
     weir_child_attach(&team->child, comm->paired, WEIR_AM_ID_COLLECTIVES, &ops);

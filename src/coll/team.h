@@ -1,9 +1,9 @@
 /*
- * A communicator's state for collectives, made at the first of them.
+ * A team is a communicator's state for collectives, made at the first collective.
  *
- * In a node, ranks whose data is on GPUs finish a collective in fused kernels, and their CPUs never
- * hear of it. Any other is run by the CPUs, which compare their calls: in a node on host memory as
- * a lane, and otherwise by a schedule.
+ * If all ranks share a node and have their data on GPUs, fused kernels run a collective and no CPU
+ * takes part. Otherwise the CPUs compare their signatures and run it: as a channel in shared memory
+ * if all have host memory in one node, or else by a schedule.
  */
 #ifndef WEIR_COLL_TEAM_H
 #define WEIR_COLL_TEAM_H
@@ -13,28 +13,28 @@
 #include "mem/alloc.h"
 #include "proxy/stream_wait.h"
 
-/* What a team needs on a GPU. Peers keep it mapped, so it is never freed, but used again. */
+/* A team's resources on a GPU. Peers keep them mapped, so they are reused and never freed. */
 typedef struct {
     weir_link_t link;
     weir_gpu_t *gpu;
     weir_queue_t queue;
     weir_gpu_area_t sync;
-    weir_host_area_t pinned; /* the desk, and then the staging memory */
+    weir_host_area_t pinned; /* the page, and then the staging memory */
     weir_exec_queue_t exec_queue;
 } weir_coll_res_t;
 
 enum { WEIR_COLL_PAGE_BYTES = 64 << 10 };
 
-/* The active messages between the ranks of a team begin with one of these. */
+/* The first word of a team's active messages. */
 enum { WEIR_COLL_AM_RESOURCES = 1, WEIR_COLL_AM_BUFFERS, WEIR_COLL_AM_SIGNATURE };
 
 typedef struct {
-    uint32_t kind;                /* 0 until it has come */
-    uint16_t processors, sharers; /* of its GPU, also from outside the communicator */
+    uint32_t kind;                /* 0 until the message has arrived */
+    uint16_t processors, sharers; /* of the sender's GPU; sharers may be in any communicator */
     weir_rkey_t rkey;
 } weir_coll_res_info_t;
 
-/* The allocations of a rank's latest call that may be a single copy. An id of 0 is none. */
+/* The allocations of a rank's latest call that may be zero-copy. An id of 0 means none. */
 typedef struct {
     uint32_t kind;
     uint64_t number; /* among such calls */
@@ -42,9 +42,9 @@ typedef struct {
 } weir_buffers_am_t;
 
 typedef struct {
-    weir_link_t entries; /* the last named comes last */
+    weir_link_t entries; /* the most recently announced last */
     unsigned waits;
-    /* These two are guarded by the engine's lock. */
+    /* The progress lock guards the fields below. */
     uint64_t calls;
     weir_buffers_am_t heard[WEIR_MOST_FUSED_RANKS];
 } weir_rcache_t;
@@ -54,18 +54,18 @@ typedef struct {
     weir_topo_t topo;
     bool can_fuse;
 
-    /* The ranks of this node, in order, unless they are too many for a kernel: then this one alone.
-     * Boards and cards are by a rank's seat among them. */
-    const int *neighbours;
+    /* The communicator rank of each local rank, in order. If the node has too many ranks for a
+     * kernel, only this one is listed. `peer_sync` and `infos` are indexed by local rank. */
+    const int *local_ranks;
     int local_size, local_rank;
 
-    /* Only the one collective call at a time uses these. */
+    /* Collective calls do not overlap, so these fields need no lock. */
     uint64_t peer_sync[WEIR_MOST_FUSED_RANKS];
     bool has_waited_for_infos, has_tried_peer_sync, has_peer_sync, same_gpu;
     unsigned most_channels, most_copying_channels;
     weir_rcache_t rcache;
 
-    /* The rest is guarded by the engine's lock. */
+    /* The progress lock guards the rest. */
     weir_coll_res_t *res;
     weir_stream_wait_t stream_wait;
     weir_coll_res_info_t infos[WEIR_MOST_FUSED_RANKS];
@@ -79,11 +79,11 @@ typedef struct {
     /* The collective that the CPU is running. */
     bool is_running, has_schedule, has_exec_kernel, waits_in_stream, has_told_end;
     bool has_more_copies; /* than the kernel before the stream wait has made */
-    uint64_t serial;      /* how many it has finished */
+    uint64_t serial;      /* collectives that the CPU has finished */
     int sig_msgs_missing;
-    unsigned unheard;         /* a bit for each whose note is due */
-    bool all_can_node_reduce; /* of the neighbours that have spoken */
-    bool may_wake;            /* the peers, once it is `wake_at` */
+    unsigned unheard;         /* a bit for each local rank whose signature message is due */
+    bool all_can_node_reduce; /* of the local ranks heard from so far */
+    bool may_wake;            /* the peers, at time `wake_at` */
     uint64_t wake_at;
     weir_collective_t call;
     weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS];
@@ -91,19 +91,19 @@ typedef struct {
     weir_executor_t executor;
 } weir_team_t;
 
-/* Spans that do not fit in a launch. They are freed after their call, or if that may be replayed,
- * with the team. */
+/* Spans that do not fit in a launch. They are freed after their call, or with the team if a graph
+ * may replay the call. */
 typedef struct {
     weir_link_t link;
     bool is_captured;
     weir_span_t spans[];
 } weir_kept_spans_t;
 
-/* -1 for a rank that is no neighbour. */
+/* -1 for a rank that is not in `local_ranks`. */
 static inline int weir_local_rank_of(const weir_team_t *team, int rank)
 {
     int local_rank = team->local_size - 1;
-    while (local_rank >= 0 && team->neighbours[local_rank] != rank)
+    while (local_rank >= 0 && team->local_ranks[local_rank] != rank)
         local_rank--;
     return local_rank;
 }
@@ -123,94 +123,96 @@ static inline weir_coll_page_t *weir_coll_res_page(const weir_coll_res_t *res)
 
 extern const char *const weir_collective_names[WEIR_COLLECTIVES];
 
-/* 0 for no type. */
+/* 0 for an invalid type. */
 size_t weir_type_bytes(weir_type_t type);
 void weir_signature_digest(weir_signature_t *signature, const weir_span_t *spans, int size);
 
-/* WEIR_ERR_ARGUMENT, naming both. */
+/* Fails with WEIR_ERR_ARGUMENT, and describes both calls. */
 weir_status_t weir_signatures_differ(const weir_signature_t *own, int rank,
                                      const weir_signature_t *other, int other_rank);
 
-/* What each rank of an alltoallv adds to a sum that is 0 if all their sizes fit. */
+/* This rank's term of a checksum that is 0 if an alltoallv's sends and receives match in size. */
 uint64_t weir_balance_of(const weir_span_t *spans, int rank, int size);
 
-/* agreement.c: these want the lock ----------------------------------------------------------- */
+/* sig_check.c: with the progress lock -------------------------------------------------------- */
 
 typedef struct {
     uint32_t kind, unused;
     weir_sig_msg_t sig_msg;
-    weir_region_key_t host_sync; /* in rank 0's first */
+    weir_region_key_t host_sync; /* only in rank 0's first message */
 } weir_sig_am_t;
 
-/* Tells the peers of the running call. The two last are for its statement. */
+/* Sends the running call's signature message, which carries the last two arguments. */
 void weir_sig_check_begin(weir_team_t *team, bool is_for_channel, uint64_t balance);
 void weir_sig_check_hear(weir_team_t *team, int source, const weir_sig_am_t *am);
 
-/* Returns whether all that this rank is to hear have been compared. A difference aborts. */
+/* Returns whether every expected signature has been compared. A mismatch aborts. */
 bool weir_sig_check_advance(weir_team_t *team);
 
 /* A rank that the call waits to hear from, or -1. */
 int weir_sig_check_awaited_rank(const weir_team_t *team);
 
-/* What some peer has said of the next collective, whose serial that is, or NULL. */
+/* Any peer's signature message for the next collective, whose serial is given, or NULL. */
 const weir_sig_msg_t *weir_sig_check_peek(const weir_team_t *team, uint64_t serial);
 void weir_sig_check_destroy(weir_team_t *team);
 
-/* The first collective makes the host board known. */
+/* The first collective distributes the host sync area's key, so only later ones use the area. */
 static inline bool weir_uses_host_sync(const weir_team_t *team, uint64_t serial)
 {
     return team->host_sync.memory && serial > 0;
 }
 
-/* host_lane.c -------------------------------------------------------------------------------- */
+/* host_channel.c ----------------------------------------------------------------------------- */
 
-/* Begins the agreement on the running call, and if all ranks can, runs it as a lane. Returns
- * whether it has. Wants the lock, and drops it at times. */
+/* Begins the running call's signature check, and runs the call as a channel if all ranks can.
+ * Returns whether the call ran. Needs the progress lock, and drops it at times. */
 bool weir_host_channel_run(weir_team_t *team, const weir_span_t *spans);
 
-/* team.c: these want the lock ---------------------------------------------------------------- */
+/* team.c: with the progress lock ------------------------------------------------------------- */
 
 weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found);
 
-/* At the info level if it differs from the last time. Both texts are constants. */
+/* Logs at the info level if the protocol has changed. Both texts must be constants. */
 void weir_team_log_proto(weir_team_t *team, unsigned kind, const char *proto, const char *doer);
 
-void weir_team_tell_neighbours(const weir_team_t *team, const void *am, size_t bytes);
+void weir_team_tell_local_ranks(const weir_team_t *team, const void *am, size_t bytes);
 
-/* Takes the kit into use, and tells the node of it. */
+/* Takes the resources into use, and sends their rkey to the other local ranks. */
 void weir_team_set_resources(weir_team_t *team, weir_coll_res_t *res);
 void weir_team_update_busy_poll(weir_team_t *team);
 
-/* Runs a call whose buffers the CPU reaches. Drops the lock at times, and makes no CUDA call. */
+/* Runs a call on host memory. Drops the lock at times, and makes no CUDA call. */
 void weir_team_run(weir_team_t *team, const weir_collective_t *call, const weir_span_t *spans);
 
-/* kit.c: without the lock, but for the last -------------------------------------------------- */
+/* resources.c: without the progress lock ----------------------------------------------------- */
 
 weir_status_t weir_coll_res_take(weir_gpu_t *gpu, weir_coll_res_t **taken);
 
-/* Once every rank's card has come. Sets `has_peer_sync` if all can be mapped. */
+/* Call once every local rank's rkey has arrived. Sets `has_peer_sync` if all can be mapped. */
 void weir_coll_res_map_peers(weir_team_t *team);
+
+/* Needs the progress lock. */
 void weir_coll_res_put_back(weir_coll_res_t *res);
 
-/* launch.c: without the lock ----------------------------------------------------------------- */
+/* launch.c: without the progress lock -------------------------------------------------------- */
 
 /* A call whose arguments have been checked. */
 typedef struct {
     weir_team_t *team;
     weir_collective_t call;
-    const weir_span_t *spans; /* NULL unless its blocks differ */
+    const weir_span_t *spans; /* NULL unless the blocks are uneven */
     weir_gpu_t *gpu;          /* of the stream or a buffer; NULL if neither has one */
     bool kernels_reach;       /* both buffers */
     weir_memory_t memories[2];
-    uint64_t number; /* among the calls that may be single copies, or 0 */
+    uint64_t number; /* among the calls that may be zero-copy, or 0 */
 } weir_coll_args_t;
 
 /* `stream` is NULL for WEIR_NOW. */
 weir_status_t weir_collective_enqueue(const weir_coll_args_t *args, weir_stream_t *stream);
 
-/* directory.c: without the lock -------------------------------------------------------------- */
+/* rcache.c: without the progress lock -------------------------------------------------------- */
 
-/* Fills in the launch's census and mappings. */
+/* Fills in the launch's metadata and mappings. */
 void weir_rcache_consult(const weir_coll_args_t *args, weir_queue_t *queue, bool is_capturing,
                          weir_wide_launch_t *launch);
 void weir_rcache_clear(weir_rcache_t *rcache);

@@ -82,7 +82,7 @@ static weir_status_t activate(weir_plan_t *plan)
     internal->objects++;
     weir_progress_unlock();
     WEIR_TRY(weir_comm_agree(internal, WEIR_OK));
-    /* Every sender has opened its channel by now, so the receivers may give credit. */
+    /* Every sender has opened its slot channel by now, so the receivers may give credit. */
     weir_progress_lock();
     plan->cb.poll = weir_plan_progress;
     if (plan->spans_nodes || plan->waits_in_stream)
@@ -95,9 +95,7 @@ static weir_status_t activate(weir_plan_t *plan)
 static void stop(weir_plan_t *plan)
 {
     weir_comm_t *internal = plan->child.comm;
-
     weir_progress_lock();
-
     weir_list_remove(&plan->cb.link);
     weir_progress_set_busy_poll(&plan->wants_busy_poll, false);
     internal->objects -= weir_link_is_listed(&plan->child.link);

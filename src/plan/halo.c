@@ -84,7 +84,7 @@ static int step_on(const weir_halo_t *halo, int direction, int axis)
     return direction % 3 - 1;
 }
 
-/* WEIR_PROC_NULL if there are no ghosts to fill that way. */
+/* WEIR_PROC_NULL if there are no ghosts to fill in that direction. */
 static int neighbour(const weir_halo_t *halo, int rank, int direction)
 {
     int peer = 0;
@@ -102,7 +102,7 @@ static int neighbour(const weir_halo_t *halo, int rank, int direction)
     return steps == 1 || (steps > 1 && halo->corners) ? peer : WEIR_PROC_NULL;
 }
 
-/* The cells that are sent in a direction, or the ghosts that lie in it. */
+/* The cells that are sent in a direction, or the ghosts on that side. */
 static weir_transfer_t slab(const weir_halo_t *halo, void *field, int direction, bool sends)
 {
     weir_transfer_t transfer = {.size = sizeof transfer,
@@ -158,7 +158,7 @@ weir_status_t weir_plan_create_halo(const weir_halo_t *halo, weir_comm_t *comm, 
             status = weir_fail_memory("a plan");
     }
     status = weir_plan_make(function, status, count, transfers, comm, plan);
-    if (status == WEIR_OK) /* its slabs interleave, but cells and ghosts are apart */
+    if (status == WEIR_OK) /* the slabs' ranges interleave, but cells and ghosts are disjoint */
         (*plan)->may_overlap = false;
     free(transfers);
     return status;

@@ -1,4 +1,4 @@
-/* The kernel that starts a plan, awaits it, or does both. Each block takes whole pieces. */
+/* The kernel that starts a plan, awaits it, or does both. Each block takes whole chunks. */
 #ifndef WEIR_PLAN_KERNEL_H
 #define WEIR_PLAN_KERNEL_H
 
@@ -9,7 +9,7 @@
 
 enum { WEIR_CHUNKS_AT_HAND = 16 };
 
-/* The pieces that a block takes in turn: first its sends, and then its receives. */
+/* The chunks that a block takes in turn: first its sends, and then its receives. */
 typedef struct {
     unsigned firsts[2], stride, sends, count;
 } weir_block_work_t;
@@ -37,7 +37,7 @@ WEIR_SHARED_CODE unsigned weir_block_work_chunk(weir_block_work_t share, unsigne
                                : share.firsts[1] + (index - share.sends) * share.stride;
 }
 
-/* Returns how many pieces are now at hand. */
+/* Loads the block's next chunks into shared memory, and returns how many. */
 WEIR_SHARED_CODE unsigned weir_plan_fetch(weir_plan_block_t *self, const weir_plan_launch_t *launch,
                                           weir_block_work_t share, unsigned first_index)
 {
@@ -55,13 +55,13 @@ WEIR_SHARED_CODE unsigned weir_plan_fetch(weir_plan_block_t *self, const weir_pl
     return count;
 }
 
-/* Moves the pieces from `place` on. Returns the first that had not moved after `patience` tries, or
- * `count`. It is not inlined, as the watch would push its state out of the registers. */
+/* Moves the chunks from `place` on. Returns the first that has not moved after `patience` tries, or
+ * `count`. If inlined, the spin loop would push this function's state out of the registers. */
 WEIR_RARE_CODE unsigned weir_plan_move(const weir_plan_chunk_t *chunks, unsigned place,
                                        unsigned count, unsigned patience)
 {
     const weir_crew_t crew = weir_whole_block();
-    /* Each round is read a piece ahead, so that no move waits for it. */
+    /* Each chunk's round is read one chunk ahead, so that no copy waits for that load. */
     uint64_t round = weir_plan_chunk_round(&chunks[place], crew);
     uint64_t next = place + 1 < count ? weir_plan_chunk_round(&chunks[place + 1], crew) : 0;
     for (; place < count; place++) {
@@ -80,7 +80,7 @@ WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan
 {
     weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, &self->helper, block);
     const weir_block_work_t share = weir_block_work(launch, block, blocks);
-    /* If the kernel started early, this costs nothing. */
+    /* If the kernel started early, the fetch overlaps the previous kernel. */
     unsigned count = weir_plan_fetch(self, launch, share, 0);
     weir_await_earlier_kernels();
     if (launch->stream_wait && block == 0 && weir_is_leader())

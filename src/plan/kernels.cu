@@ -1,4 +1,4 @@
-/* The entry points of the plans' kernel. */
+/* The entry point of the plans' kernel. */
 #include "plan/kernel.h"
 
 extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)

@@ -7,8 +7,8 @@
 typedef struct {
     weir_wait_ctx_t wait_ctx;
     uint64_t chunks;
-    uint64_t stream_wait;          /* if not 0, a word that the kernel clears */
-    uint32_t firsts[2], counts[2]; /* of the pieces to send, and to receive */
+    uint64_t stream_wait;          /* if not 0, the stream wait's word, which the kernel clears */
+    uint32_t firsts[2], counts[2]; /* of the chunks to send, and to receive */
 } weir_plan_launch_t;
 
 #endif

@@ -1,4 +1,4 @@
-/* Each receiver compares what its peers send with what it receives. */
+/* Checks that sends match receives. Each sender gives its peer a label for each message. */
 #include "p2p/exchange.h"
 #include "plan/plan.h"
 

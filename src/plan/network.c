@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <weir/detail/chunks.h>
 
-/* Each put has a cost, so chunks are merged up to this. */
+/* Each put has a cost, so chunks are merged into ranges of about this size. */
 #define RANGE_BYTES (256 * WEIR_KIB)
 
-/* Both ends merge alike, since they cut their messages alike. */
+/* Both sides cut their messages alike, so they get the same ranges. */
 static void merge_chunks(weir_plan_conn_t *conn)
 {
     weir_chunk_range_t *range = NULL;
@@ -29,7 +29,7 @@ static void merge_chunks(weir_plan_conn_t *conn)
     }
 }
 
-/* The channel counts ranges, round after round. */
+/* Each of the slot channel's chunks is a range. Their numbers run on across rounds. */
 static weir_chan_chunk_t locate(const void *owner, uint64_t number)
 {
     const weir_plan_conn_t *conn = owner;
@@ -39,7 +39,7 @@ static weir_chan_chunk_t locate(const void *owner, uint64_t number)
     return (weir_chan_chunk_t){offset, offset, range->bytes};
 }
 
-/* The channel drains the slots to send, and fills them to receive. */
+/* The slot channel drains the slots to send, and fills them to receive. */
 static bool is_ready(const void *owner, uint64_t number)
 {
     const weir_plan_conn_t *conn = owner;
@@ -93,7 +93,7 @@ typedef struct {
     uint64_t deadline; /* 0 until an abort */
 } closing_t;
 
-/* Without an abort every peer is closing its ends too. */
+/* Without an abort every peer is closing its slot channels too. */
 static bool are_channels_idle(void *arg)
 {
     closing_t *closing = arg;

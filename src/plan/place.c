@@ -1,6 +1,6 @@
 /*
- * Gives each link its slots and flags, and then describes the pieces. A receiver offers its GPU
- * area, the sender says whether it could map that, and the receiver decides.
+ * Places each connection's slots and flags, and then describes the chunks. The receiver sends the
+ * rkey of its GPU area, the sender answers whether it could map the area, and the receiver decides.
  */
 #include "base/sizes.h"
 #include "p2p/exchange.h"
@@ -10,7 +10,7 @@
 
 enum { ALIGNMENT = 128, LL_GROWTH = 2 };
 
-/* Packets save two fences and a read, and double the bytes. */
+/* LL words save two fences and a read, but double the bytes. */
 #define MOST_BYTES_AS_LL (256 * WEIR_KIB)
 
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
     weir_plan_t *plan;
-    handshake_t *handshakes; /* one for each link */
+    handshake_t *handshakes; /* one for each connection */
     weir_internal_msg_t *msgs;
     uint64_t offsets_at, index_count;
 } setup_t;
@@ -53,7 +53,7 @@ static uint64_t reserve_flags(uint64_t *used, const weir_plan_conn_t *conn)
     return reserve(used, conn->chunks * sizeof(weir_plan_chunk_flags_t));
 }
 
-/* Passes one field of each link's talk, from its sender or from its receiver. */
+/* Passes one field of each connection's handshake, from the sender or from the receiver. */
 static weir_status_t pass(const setup_t *setup, weir_status_t status, bool from_sender,
                           size_t field, size_t bytes)
 {
@@ -73,7 +73,8 @@ static weir_status_t pass(const setup_t *setup, weir_status_t status, bool from_
     pass(setup, status, from_sender, offsetof(handshake_t, field),                                 \
          sizeof((setup)->handshakes->field))
 
-/* The GPU area has the pieces, their lists, and room for every link from this node. */
+/* The GPU area holds the chunks, their offset lists, and the slots and flags of every incoming
+ * connection within the node. */
 static weir_status_t create_gpu_area(setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
@@ -112,7 +113,8 @@ static void answer(const setup_t *setup)
     }
 }
 
-/* A gate needs flags that the CPU sees, but not for what the plan's own start has sent. */
+/* A stream wait needs flags that the CPU can read, except for a rank's messages to itself, which
+ * the start kernel has already sent. */
 static void decide_conn(weir_plan_t *plan, weir_plan_conn_t *conn, handshake_t *handshake,
                         uint64_t *used)
 {
@@ -163,7 +165,7 @@ static weir_status_t adopt(weir_plan_t *plan, weir_plan_conn_t *conn, const hand
     return weir_host_area_map(&conn->placement.host, weir_device_of(plan->gpu), &conn->peers_host);
 }
 
-/* Pieces ------------------------------------------------------------------------------------- */
+/* Chunks ------------------------------------------------------------------------------------- */
 
 static uint64_t area_address(const weir_plan_t *plan, const weir_plan_conn_t *conn, bool on_gpu)
 {

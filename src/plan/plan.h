@@ -1,9 +1,10 @@
 /*
- * A plan's messages are cut into pieces. All the pieces from one rank to another form a link, with
- * two slots in the receiver's memory. So a sender may run two rounds ahead, and no further.
+ * A plan's messages are cut into chunks. All chunks from one rank to another form a connection,
+ * with two slots in the receiver's memory. A round is one run of the plan, so a sender may be at
+ * most two rounds ahead. A plan's mover is the GPU or the CPU that copies its chunks.
  *
- * Between nodes each end has the slots and flags in its own host memory, and a relay in the
- * progress thread stands in for the other end.
+ * Between nodes each side has the slots and flags in its own host memory, and a slot channel in the
+ * progress thread stands in for the other side.
  */
 #ifndef WEIR_PLAN_PLAN_H
 #define WEIR_PLAN_PLAN_H
@@ -15,14 +16,14 @@
 
 #include <weir/detail/layout.h>
 
-/* A transfer in its simplest form. */
+/* A transfer, with contiguous axes merged. */
 typedef struct {
     bool sends;
     int peer, tag;
     size_t position; /* among the caller's transfers */
     uint64_t bytes;
     uint64_t buffer, run_bytes;
-    uint64_t low, high;  /* the addresses between which it lies */
+    uint64_t low, high;  /* the range of addresses that it touches */
     unsigned dimensions; /* the fastest first; a list has one */
     uint64_t counts[WEIR_MOST_DIMENSIONS];
     int64_t strides[WEIR_MOST_DIMENSIONS];
@@ -30,15 +31,15 @@ typedef struct {
     weir_memory_t memory;
 } weir_shape_t;
 
-/* Where the receiver has put a link. It tells the sender. */
+/* Where a connection's slots and flags are. The receiver decides, and tells the sender. */
 typedef struct {
     bool slots_on_gpu, flags_on_gpu, same_gpu, uses_ll;
-    uint64_t slots, flags; /* offsets in those areas */
+    uint64_t slots, flags; /* offsets in the GPU area or the host area */
     weir_region_key_t host;
     weir_chan_address_t address; /* between nodes */
 } weir_placement_t;
 
-/* Neighbouring chunks that cross the network as one. */
+/* Adjacent chunks that cross the network in one put. */
 typedef struct {
     unsigned first_chunk, chunks;
     uint64_t offset, bytes; /* in a slot */
@@ -51,7 +52,7 @@ typedef struct {
     size_t shape_count;
     uint64_t bytes; /* of a slot */
     uint64_t payload;
-    weir_memory_kind_t memory_kind; /* of its first message */
+    weir_memory_kind_t memory_kind; /* of the first message */
     unsigned first_chunk, chunks;
     weir_placement_t placement;
     weir_host_area_t peers_host;
@@ -71,7 +72,7 @@ typedef struct {
 
 enum { WEIR_PLAN_START = 1, WEIR_PLAN_WAIT = 2, WEIR_PLAN_RUN = 3 };
 
-/* The argument of a stream's callback. It lasts as long as the plan, since a graph may keep it. */
+/* The argument of a stream callback. A graph may keep it, so it lasts as long as the plan. */
 typedef struct {
     weir_plan_t *plan;
     unsigned phases;
@@ -79,11 +80,13 @@ typedef struct {
 
 struct weir_plan {
     weir_comm_child_t child;
-    weir_gpu_t *gpu; /* whose kernels move the pieces; NULL if the CPU does */
+    weir_gpu_t *gpu; /* the mover; NULL for the CPU */
     weir_queue_t queue;
     unsigned most_blocks;
     bool spins, waits_in_stream, spans_nodes;
-    bool may_overlap; /* so in one kernel, a block could overwrite what another has yet to send */
+    /* Send and receive buffers may overlap, so in a single kernel one block could overwrite what
+     * another has yet to send. */
+    bool may_overlap;
     weir_host_area_t host;
     weir_gpu_area_t device;
     weir_spin_words_t spin;
@@ -95,7 +98,7 @@ struct weir_plan {
     int64_t *offsets;
     weir_plan_call_t calls[WEIR_PLAN_RUN + 1];
 
-    /* Guarded by the engine's lock. */
+    /* Guarded by the progress lock. */
     weir_progress_cb_t cb;
     bool is_started, is_exported, wants_busy_poll, has_used_cuda_stream;
     uint64_t rounds_wanted, waits_enqueued, waits_released;
@@ -118,21 +121,21 @@ static inline bool weir_plan_conn_is_loop(const weir_plan_t *plan, const weir_pl
 
 /* shape.c ------------------------------------------------------------------------------------ */
 
-/* Checks the transfers. Gives those with a peer, sorted by direction, peer, tag and position. */
+/* Checks the transfers. Returns those with a peer, sorted by direction, peer, tag and position. */
 weir_status_t weir_shapes_read(const char *function, size_t count, const weir_transfer_t *transfers,
                                const weir_comm_t *comm, weir_shape_t **shapes, size_t *shape_count);
 
 /* Whether some send and some receive lie in the same range of addresses. */
 bool weir_shapes_may_overlap(const weir_shape_t *shapes, size_t count);
 
-/* How both ends cut a message, and the room that it takes in a slot. */
+/* The size of a message's chunks, and of its part of a slot. Both sides compute the same. */
 uint64_t weir_plan_chunk_bytes(uint64_t message_bytes);
 uint64_t weir_slot_bytes(uint64_t message_bytes);
 
-/* Describes the buffer's side of the piece that starts at byte `first` of the message. */
+/* Fills in the buffer's fields of the chunk that starts at byte `first` of the message. */
 weir_plan_chunk_t weir_shape_chunk(const weir_shape_t *shape, uint64_t first, bool uses_ll);
 
-/* Whether it is made of aligned words of four bytes. */
+/* Whether the shape consists of aligned 4-byte words. */
 bool weir_shape_suits_ll(const weir_shape_t *shape);
 
 /* create.c ----------------------------------------------------------------------------------- */
@@ -147,7 +150,7 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
 weir_status_t weir_plan_match(const char *function, const weir_plan_t *plan);
 weir_status_t weir_plan_place(weir_plan_t *plan);
 
-/* network.c: without the lock ---------------------------------------------------------------- */
+/* network.c: without the progress lock ------------------------------------------------------- */
 
 /* Opens the slot channel of a connection between nodes, once the host area exists. A receiver sets
  * the address in its placement, and a sender uses it. */
@@ -156,17 +159,17 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn);
 /* Returns whether the network has let go of the host area. */
 bool weir_plan_close_channels(weir_plan_t *plan);
 
-/* progress.c: these want the lock ------------------------------------------------------------- */
+/* progress.c: with the progress lock --------------------------------------------------------- */
 
 extern const weir_child_ops_t weir_plan_ops;
 
-/* The CPU's part: relays and the gate. */
+/* Advances the slot channels and the stream wait. */
 bool weir_plan_progress(weir_progress_cb_t *cb);
 
-/* The predicate of its stream wait. */
+/* The predicate of the plan's stream wait. */
 bool weir_plan_can_finish(weir_stream_wait_t *stream_wait);
 
-/* A round has been enqueued. */
+/* Call when a round is enqueued. */
 void weir_plan_expect_round(weir_plan_t *plan);
 
 #endif

@@ -1,7 +1,7 @@
 /*
- * What the CPU does for a plan in the background. Besides the relays there is the gate: where
- * kernels must not spin, the start closes it, the stream waits at it, and the CPU opens it once the
- * wait's kernel can finish at once.
+ * A plan's progress callback, which advances its slot channels and its stream wait. Where kernels
+ * must not spin, the start kernel clears the stream wait's word, and the CPU sets the word once the
+ * wait kernel can finish at once.
  */
 #include "base/sizes.h"
 #include "gpu/kernel/block.h"
@@ -34,7 +34,7 @@ bool weir_plan_can_finish(weir_stream_wait_t *stream_wait)
     return false;
 }
 
-/* The rounds that all the channels have passed on. */
+/* The rounds that all the slot channels have passed on. */
 static uint64_t rounds_passed(const weir_plan_t *plan)
 {
     uint64_t rounds = UINT64_MAX;
@@ -69,7 +69,7 @@ bool weir_plan_progress(weir_progress_cb_t *cb)
     return moved;
 }
 
-/* Graphs may have made rounds that were never counted. */
+/* Graph replays may have run rounds that were never counted. */
 void weir_plan_expect_round(weir_plan_t *plan)
 {
     if (plan->spans_nodes)
@@ -82,7 +82,6 @@ void weir_plan_expect_round(weir_plan_t *plan)
 static void abort_plan(weir_comm_child_t *child)
 {
     weir_plan_t *plan = weir_container_of(child, weir_plan_t, child);
-
     for (size_t i = 0; i < plan->conn_count; i++)
         if (plan->conns[i].chan)
             weir_chan_stop(plan->conns[i].chan);
@@ -97,15 +96,15 @@ static bool is_sending(weir_comm_child_t *child)
     return false;
 }
 
-/* The detail is a piece. */
+/* `detail` is the index of the awaited chunk. */
 static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
-                     size_t room)
+                     size_t capacity)
 {
     const weir_plan_conn_t *conn = weir_container_of(child, weir_plan_t, child)->conns;
     while (detail >= conn->first_chunk + conn->chunks)
         conn++;
-    snprintf(text, room, "rank %d to %s a plan (%s)", conn->peer, conn->sends ? "await" : "start",
-             by_kernel ? "in a kernel" : "on the CPU");
+    snprintf(text, capacity, "rank %d to %s a plan (%s)", conn->peer,
+             conn->sends ? "await" : "start", by_kernel ? "in a kernel" : "on the CPU");
 }
 
 const weir_child_ops_t weir_plan_ops = {

@@ -102,7 +102,7 @@ static void call_back_on_host_stream(void *arg)
     weir_child_end_callback(&call->plan->child, perform(call->plan, call->phases));
 }
 
-/* Not counted, since a graph may replay it. */
+/* A graph may replay this callback, so it is not counted among the child's pending ones. */
 static void call_back_on_cuda_stream(void *arg)
 {
     const weir_plan_call_t *call = arg;

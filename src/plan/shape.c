@@ -1,4 +1,4 @@
-/* From a transfer, as the caller describes it, to the buffer's side of its pieces. */
+/* Turns the caller's transfers into shapes, and shapes into chunks. */
 #include "base/arguments.h"
 #include "base/sizes.h"
 #include "mem/classify.h"
@@ -192,7 +192,7 @@ bool weir_shapes_may_overlap(const weir_shape_t *shapes, size_t count)
     for (size_t i = 0; i < count; i++)
         sorted[i] = &shapes[i];
     qsort(sorted, count, sizeof(const weir_shape_t *), compare_lows);
-    uint64_t reach[2] = {0, 0}; /* of the receives and the sends so far */
+    uint64_t reach[2] = {0, 0}; /* the highest address so far, of receives and of sends */
     bool overlaps = false;
     for (size_t i = 0; i < count; i++) {
         overlaps |= sorted[i]->bytes && sorted[i]->low < reach[!sorted[i]->sends];
@@ -202,7 +202,7 @@ bool weir_shapes_may_overlap(const weir_shape_t *shapes, size_t count)
     return overlaps;
 }
 
-/* Pieces ------------------------------------------------------------------------------------- */
+/* Chunks ------------------------------------------------------------------------------------- */
 
 uint64_t weir_plan_chunk_bytes(uint64_t message_bytes)
 {
@@ -214,7 +214,7 @@ uint64_t weir_slot_bytes(uint64_t message_bytes)
     return weir_round_up(message_bytes, WIDEST_UNIT);
 }
 
-/* 16, 8, 4 or 1: the widest that every run is aligned to. */
+/* 16, 8, 4 or 1: the widest unit that every run is aligned to. */
 static unsigned unit_of(const weir_shape_t *shape)
 {
     uint64_t bits = shape->buffer | shape->run_bytes | WIDEST_UNIT;

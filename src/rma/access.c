@@ -1,4 +1,4 @@
-/* The calls on a window: they check a batch of accesses, choose a way for each, and make them. */
+/* The calls on a window. Each checks a batch of accesses, chooses protocols, and runs them. */
 #include "base/arguments.h"
 #include "gpu/kernel/block.h"
 #include "mem/classify.h"
@@ -16,7 +16,7 @@ typedef struct {
     weir_memory_t memory;
     weir_target_t *target;
     proto_t proto;
-    bool meets_cmds; /* kernels reach its peer by posts, which take a line of their own */
+    bool meets_cmds; /* users' kernels reach the peer by commands, which queue separately */
 } item_t;
 
 typedef struct {
@@ -62,12 +62,13 @@ static weir_status_t check(const batch_t *batch, item_t *item)
     WEIR_TRY(weir_check_address(batch->function, window->child.comm, access->peer, 0, false));
     if (access->peer == WEIR_PROC_NULL)
         return WEIR_OK;
-    const uint64_t room = window->rkeys[access->peer].bytes;
-    if (!weir_span_fits(access->offset, access->bytes, room))
+    const uint64_t window_bytes = window->rkeys[access->peer].bytes;
+    if (!weir_span_fits(access->offset, access->bytes, window_bytes))
         return weir_fail(WEIR_ERR_ARGUMENT,
                          "%s: %zu bytes at offset %zu lie outside the window of rank %d, which has "
                          "%" PRIu64,
-                         batch->function, access->bytes, access->offset, access->peer, room);
+                         batch->function, access->bytes, access->offset, access->peer,
+                         window_bytes);
     if (!is_copy(access))
         return check_word(batch->function, access);
     return weir_buffer_check(batch->function, "buf", access->buf, access->bytes, &item->memory);
@@ -83,8 +84,8 @@ static bool can_be_mapped(const weir_window_t *window, int rank)
            (weir_peer_is_local(weir_comm_peer(comm, rank)) && (rkey->has_host_key || rkey->gpu.id));
 }
 
-/* On a stream, accesses must keep the order of their calls while they wait for it, which takes the
- * target's queue of active messages. */
+/* Accesses that wait for a stream must keep the order of their calls, which only the target's queue
+ * of active messages ensures. */
 static bool suits_net(const batch_t *batch, const item_t *item)
 {
     return !batch->stream && item->target->has_remote && !item->target->uses_ams &&
@@ -101,7 +102,7 @@ static proto_t choose(const batch_t *batch, const item_t *item)
                             (!is_copy(access) || weir_device_reaches(gpu->device, &item->memory));
     if (suits_net(batch, item) && (access->bytes || access->kind == WEIR_GET))
         return PROTO_NET;
-    if (is_copy(access) && !access->bytes) /* an empty get still waits for earlier notes */
+    if (is_copy(access) && !access->bytes) /* an empty get still flushes active messages */
         return access->kind == WEIR_GET && !can_be_mapped(batch->window, access->peer) ? PROTO_AM
                                                                                        : PROTO_NONE;
     const bool should_not_spin = access->kind == WEIR_WAIT && !batch->spins && !batch->is_capturing;
@@ -167,7 +168,7 @@ static weir_status_t add_to_launch(batch_t *batch, const item_t *item)
     return is_large ? flush_launch(batch) : WEIR_OK;
 }
 
-/* The note and the posting of its messages are one step. Any waiting comes after it. */
+/* The active message and the posts of its data must be one atomic step, so waiting comes later. */
 static weir_status_t post_am(const batch_t *batch, const weir_access_t *access, bool has_trigger,
                              weir_request_t **requests)
 {
@@ -226,7 +227,7 @@ static weir_status_t make(batch_t *batch, const item_t *item, const item_t *prev
     if (access->kind == WEIR_GET ||
         !(item->meets_cmds || can_be_mapped(batch->window, access->peer)))
         return WEIR_OK;
-    /* A later access that is direct, or a kernel's, must not overtake this one. */
+    /* An empty get keeps a later direct access, or a kernel's, from overtaking this one. */
     return make_by_am(batch, &(weir_access_t){.kind = WEIR_GET, .peer = access->peer}, false);
 }
 

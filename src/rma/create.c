@@ -46,7 +46,7 @@ static weir_status_t open_window(weir_window_t *window, size_t bytes, weir_windo
 {
     weir_comm_t *internal = window->child.comm;
     weir_window_rkey_t rkey;
-    memset(&rkey, 0, sizeof rkey); /* its padding travels too */
+    memset(&rkey, 0, sizeof rkey); /* the padding is sent too */
     rkey.bytes = bytes;
     weir_status_t status = prepare(window, &rkey, out);
     weir_progress_lock();
@@ -104,8 +104,8 @@ static void await(bool (*is_over)(void *window), weir_window_t *window)
     weir_progress_unlock();
 }
 
-/* A message from each rank follows its last note. The agreement then keeps the memory from being
- * freed while a peer maps it. After an abort neither waits. */
+/* The empty all-to-all follows each rank's last active message. The agreement then keeps the memory
+ * from being freed while a peer maps it. After an abort neither waits. */
 weir_status_t weir_window_destroy(weir_window_t *window)
 {
     WEIR_REQUIRE_POINTER(window);

@@ -44,7 +44,7 @@ static bool has_value(const work_t *work)
     return weir_word_is(work->target, work->access.bytes, work->access.compare, work->access.value);
 }
 
-/* Another thread's wait on the window may have ended, and with it the watch. */
+/* Another thread's wait on the window may have ended, and stopped the watchdog's timer. */
 static bool is_wait_over(void *arg)
 {
     const work_t *work = arg;
@@ -124,7 +124,7 @@ static weir_status_t launch_on(const weir_window_t *window, const weir_window_la
     return weir_rma_launch(window->gpu, queue, launch, (unsigned)blocks);
 }
 
-/* Each thread that waits has a queue of its own, since another's access may be what it awaits. */
+/* A wait may depend on another thread's access, so each wait gets a queue of its own. */
 static weir_status_t run_on_own_queue(work_t *work)
 {
     weir_window_t *window = work->window;

@@ -1,4 +1,7 @@
-/* The kernel for a window's accesses: one block makes several in order, or many share one copy. */
+/*
+ * The kernel for a window's accesses: one block runs several RMA ops in order, or many blocks share
+ * one copy.
+ */
 #ifndef WEIR_RMA_KERNEL_H
 #define WEIR_RMA_KERNEL_H
 

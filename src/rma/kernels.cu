@@ -1,4 +1,4 @@
-/* The entry points of the windows' kernel. */
+/* The entry point of the windows' kernel. */
 #include "rma/kernel.h"
 
 extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)

@@ -4,7 +4,8 @@
 
 #include "gpu/wait_ctx.h"
 
-/* An access to memory that the kernel reaches. A word is at `to`, and `from` is its value. */
+/* An RMA op: an access to mapped memory. A signal or wait has its word at `to`, and its value in
+ * `from`. */
 typedef struct {
     uint64_t to, from, bytes;
     uint32_t detail; /* of a wait, for the watchdog */

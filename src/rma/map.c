@@ -82,7 +82,7 @@ void weir_window_unmap(weir_window_t *window)
 
 /* For users' kernels ------------------------------------------------------------------------- */
 
-/* The table in GPU memory has the count of posts, and then the peers. */
+/* The table in GPU memory has the count of pushed commands, and then the peers. */
 enum { PEERS_AT = 128 };
 
 static weir_status_t describe_peers(weir_window_t *window, weir_device_peer_t *peers,
@@ -91,7 +91,7 @@ static weir_status_t describe_peers(weir_window_t *window, weir_device_peer_t *p
     for (int rank = 0; rank < window->child.comm->size; rank++) {
         weir_target_t *target = NULL;
         WEIR_TRY(weir_window_reach(window, rank, &target));
-        WEIR_TRY(weir_window_flush_net(window, rank)); /* kernels' accesses must not overtake */
+        WEIR_TRY(weir_window_flush_net(window, rank)); /* or kernels could overtake puts */
         peers[rank] = (weir_device_peer_t){target->address,
                                            window->rkeys[rank].bytes,
                                            window->page.address,

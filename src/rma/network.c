@@ -50,7 +50,7 @@ void weir_window_deregister(weir_window_t *window)
     weir_progress_unlock();
 }
 
-/* Another thread's wait on the window may have ended, and with it the watchdog's timing. */
+/* Another thread's wait on the window may have ended, and stopped the watchdog's timer. */
 static bool is_op_over(void *arg)
 {
     wait_t *wait = arg;
@@ -61,7 +61,7 @@ static bool is_op_over(void *arg)
     return wait->op->is_complete || is_out_of_grace(wait);
 }
 
-/* These want the progress lock. */
+/* run, flush and make need the progress lock. */
 static weir_status_t run(weir_window_t *window, weir_net_op_t *op,
                          weir_status_t (*start)(weir_net_t *net, weir_net_op_t *op))
 {
@@ -76,7 +76,7 @@ static weir_status_t run(weir_window_t *window, weir_net_op_t *op,
     WEIR_TRY(weir_error_raise(&window->child.comm->failure));
     if (op->status == WEIR_OK)
         return WEIR_OK;
-    /* Its owner has given the window up, and word of that abort is on its way. */
+    /* The target has given up the window, and the notice of its abort is on the way. */
     return weir_fail(WEIR_ERR_ABORTED, "the window of a rank on another node is gone");
 }
 

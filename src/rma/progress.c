@@ -1,7 +1,7 @@
 /*
- * The progress thread's part in a window. It makes the accesses that peers ask for, in order for
- * each line: an origin's calls are one, and its kernels another. And it passes on what this rank's
- * kernels have posted.
+ * A window's progress callback. It makes the accesses that peers ask for, in order within each
+ * queue: every origin has one queue for its host calls, and one for its kernels. It also forwards
+ * the commands that this rank's kernels have pushed to the FIFO.
  */
 #include "proxy/fifo.h"
 #include "rma/window.h"
@@ -73,7 +73,7 @@ static void make_access(weir_window_t *window, remote_op_t *op, int source)
         weir_word_set(place, am->bytes, am->value);
 }
 
-/* Returns whether the task has ended. */
+/* Returns whether the op has ended. */
 static bool advance(weir_window_t *window, remote_op_t *op, int source)
 {
     for (;; op->stage++) {
@@ -133,7 +133,7 @@ static weir_proxy_cmd_t *next_cmd(const weir_window_t *window)
     return weir_fifo_peek(weir_window_fifo(page));
 }
 
-/* Even a signal has a message, whose credit keeps a kernel from flooding its peer. */
+/* Even a signal sends a message, since flow control then keeps a kernel from flooding its peer. */
 static void send_cmd(weir_window_t *window, weir_proxy_cmd_t *next)
 {
     const weir_window_am_t am = {next->offset,        next->bytes,
@@ -187,7 +187,7 @@ static void report_refusal(weir_window_t *window)
     weir_store(&page->refused, 0);
 }
 
-/* The task ----------------------------------------------------------------------------------- */
+/* The progress callback ---------------------------------------------------------------------- */
 
 void weir_window_update_busy_poll(weir_window_t *window)
 {
@@ -212,20 +212,20 @@ static bool is_sending(weir_comm_child_t *child)
     return !weir_window_has_passed_cmds(weir_container_of(child, weir_window_t, child));
 }
 
-/* The detail is a quarter of the offset. */
+/* `detail` is the awaited word's offset divided by 4. */
 static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
-                     size_t room)
+                     size_t capacity)
 {
     const weir_window_t *window = weir_container_of(child, weir_window_t, child);
     if (window->awaited_target && !by_kernel)
-        snprintf(text, room, "an access to the window of rank %d (WEIR_NOW)",
+        snprintf(text, capacity, "an access to the window of rank %d (WEIR_NOW)",
                  (int)(window->awaited_target - window->targets));
     else
-        snprintf(text, room, "the word at offset %" PRIu64 " of window %u (%s)",
+        snprintf(text, capacity, "the word at offset %" PRIu64 " of window %u (%s)",
                  4 * (uint64_t)detail, child->am_id, by_kernel ? "in a kernel" : "on the CPU");
 }
 
-/* Other nodes cannot wake the thread, so with them it never sleeps for long. */
+/* Other nodes cannot wake the progress thread, so a window that spans nodes keeps it polling. */
 weir_status_t weir_window_serve(weir_window_t *window, weir_comm_t *internal, uint32_t am_id)
 {
     static const weir_child_ops_t ops = {

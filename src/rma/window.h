@@ -1,7 +1,10 @@
 /*
- * A rank touches a peer's part of a window directly where it can map it: cudaMalloc memory and
- * Weir's shared memory, in a node. Otherwise it sends a note, and the peer's progress thread posts
- * the matching message on the window's memory.
+ * The rank that makes an access is its origin, and the rank whose memory it touches is its target.
+ *
+ * In a node, the origin maps cudaMalloc memory and Weir's shared memory, and accesses them
+ * directly. Between nodes, WEIR_NOW accesses from host to host are the network's puts and gets.
+ * Otherwise the origin sends an active message, and the target's progress thread posts the matching
+ * send or receive on the window's memory.
  */
 #ifndef WEIR_RMA_WINDOW_H
 #define WEIR_RMA_WINDOW_H
@@ -12,7 +15,7 @@
 
 #include <weir/detail/layout.h>
 
-/* What each rank tells the others. */
+/* What peers need to reach a rank's memory. */
 typedef struct {
     uint64_t bytes;
     bool has_host_key, has_net_key;
@@ -30,20 +33,21 @@ typedef struct {
     weir_import_t device;
     /* On another node. */
     bool has_remote;
-    bool uses_ams; /* from its first access by an active message on, all go that way, in order */
+    bool uses_ams; /* set by the first active message; to keep order, later accesses follow */
     weir_net_remote_t remote;
-    uint64_t unflushed; /* bytes of puts; guarded by the progress lock */
+    uint64_t unflushed; /* the cost of puts, in bytes; guarded by the progress lock */
 } weir_target_t;
 
-/* An access that the target is to make. */
+/* The active message that asks the target for an access. */
 typedef struct {
     uint64_t offset, bytes, value;
     uint8_t kind;
     bool from_kernel;
-    bool has_trigger;  /* an empty message, which says that the origin's stream has come to it */
+    bool has_trigger;  /* an empty message follows when the origin's stream triggers the access */
     uint8_t unused[5]; /* so that no byte that travels is undefined */
 } weir_window_am_t;
 
+/* The uses of a window's message tags. */
 enum {
     WEIR_WINDOW_DATA,
     WEIR_WINDOW_KERNEL_DATA,
@@ -58,20 +62,21 @@ struct weir_window {
     weir_comm_child_t child;
     char *base;
     weir_memory_t memory;
-    weir_gpu_t *owner_gpu; /* whose memory it is, if the CPU cannot reach it */
+    weir_gpu_t *owner_gpu; /* the memory's GPU, if the CPU cannot reach the memory */
     weir_window_rkey_t *rkeys;
-    weir_net_t *net;          /* if it has ranks on other nodes, */
-    weir_net_region_t region; /* and lies in host memory */
+    weir_net_t *net;          /* if some ranks are on other nodes */
+    weir_net_region_t region; /* registered if, in addition, `base` is host memory */
 
-    /* Held over a call, so that notes and their messages keep one order. It guards the next few. */
+    /* Held over a call, so that active messages and their data keep one order. Guards the fields
+     * down to `table`. */
     pthread_mutex_t calls;
     weir_target_t *targets;
-    weir_gpu_t *gpu; /* whose kernels make direct accesses: the first that wanted to */
+    weir_gpu_t *gpu; /* makes the direct accesses; the first GPU to use the window */
     weir_queue_t queue;
     weir_host_area_t page;
-    weir_gpu_area_t table; /* once users' kernels may use the window */
+    weir_gpu_area_t table; /* for users' kernels, once the window is exported */
 
-    /* Guarded by the engine's lock. */
+    /* Guarded by the progress lock. */
     weir_progress_cb_t cb;
     weir_window_page_t *polled_page;
     weir_window_queue_t *queues;
@@ -86,20 +91,20 @@ static inline int weir_window_tag(const weir_window_t *window, int use)
     return weir_am_id_tag(window->child.am_id, use);
 }
 
-/* shared.c: fills in the card's host key, if the memory is Weir's shared memory. */
+/* shared.c: fills in the rkey's host key, if the memory is Weir's shared memory. */
 void weir_shared_describe(const void *base, weir_window_rkey_t *rkey);
 
-/* reach.c: these want the `calls` mutex ------------------------------------------------------ */
+/* map.c: with the `calls` mutex -------------------------------------------------------------- */
 
-/* Makes `gpu` the window's, unless it has one. */
+/* Makes `gpu` the window's GPU, unless the window has one. */
 weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu);
 
-/* Maps what it can of the rank's memory, for the CPU and for the window's GPU. */
+/* Maps the rank's memory where possible, for the CPU and for the window's GPU. */
 weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t **reached);
 
 void weir_window_unmap(weir_window_t *window);
 
-/* direct.c: without the engine's lock. `stream` is NULL for WEIR_NOW ------------------------- */
+/* direct.c: without the progress lock. `stream` is NULL for WEIR_NOW ------------------------- */
 
 weir_status_t weir_rma_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
                               const weir_window_launch_t *launch, unsigned blocks);
@@ -110,28 +115,30 @@ weir_status_t weir_window_by_cpu(weir_window_t *window, const weir_access_t *acc
 weir_status_t weir_window_by_kernel(weir_window_t *window, weir_window_launch_t *launch,
                                     weir_stream_t *stream);
 
-/* Waits until the rank has made all that this one's kernels have posted for it. */
+/* Waits until `rank` has made every access that this rank's kernels have pushed for it. */
 weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stream_t *stream);
 
 /* network.c: without the progress lock ------------------------------------------------------- */
 
-/* Opens a window in host memory to the ranks of other nodes. Puts its key in `rkey`. */
+/* Registers a window in host memory with the network, and puts the key in `rkey`. */
 weir_status_t weir_window_register(weir_window_t *window, weir_window_rkey_t *rkey);
 void weir_window_deregister(weir_window_t *window);
 
-/* Makes an access at once. Its buffer is host memory, and its peer has a network key. */
+/* Makes a blocking access. The buffer must be host memory, and the peer must have a network key. */
 weir_status_t weir_window_by_net(weir_window_t *window, const weir_access_t *access);
 
-/* Waits until those to the rank have landed. */
+/* Waits until the network's puts to `rank` have landed. */
 weir_status_t weir_window_flush_net(weir_window_t *window, int rank);
 
-/* server.c: these want the engine's lock ----------------------------------------------------- */
+/* progress.c: with the progress lock --------------------------------------------------------- */
 
 weir_status_t weir_window_serve(weir_window_t *window, weir_comm_t *internal, uint32_t am_id);
 void weir_window_tell(weir_window_t *window, int rank, weir_window_am_t am);
 void weir_window_update_busy_poll(weir_window_t *window);
-/* Asks the rank for an empty reply, which follows all that has been passed on to it. */
+
+/* Asks `rank` for an empty reply, which follows every kernel's command sent to it so far. */
 void weir_window_ask_for_echo(weir_window_t *window, int rank, weir_request_t **request);
+
 bool weir_window_has_passed_cmds(void *window);
 bool weir_window_has_served_all(void *window);
 void weir_window_stop_serving(weir_window_t *window);

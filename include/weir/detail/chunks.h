@@ -1,4 +1,4 @@
-/* Part of <weir/device.cuh>, and not for direct use: how a plan's pieces move. */
+/* Part of <weir/device.cuh>, and not for direct use: how a plan's chunks move. */
 #ifndef WEIR_DETAIL_CHUNKS_H
 #define WEIR_DETAIL_CHUNKS_H
 
@@ -25,8 +25,8 @@ WEIR_RARE_CODE int64_t weir_plan_chunk_offset(const weir_plan_chunk_t *chunk, ui
     return offset;
 }
 
-/* Where a thread's units lie, from `first` on. Past the end of the piece, it repeats that one. The
- * code is kept short, as a kernel begins with none of it in the cache. */
+/* The addresses of a thread's units, from `first` on. Past the end of the chunk, unit `first` is
+ * repeated. A kernel starts with a cold instruction cache, so the code is kept short. */
 WEIR_SHARED_CODE void weir_plan_chunk_locate(const weir_plan_chunk_t *chunk, uint32_t first,
                                              weir_crew_t crew, char **own)
 {
@@ -101,17 +101,18 @@ WEIR_SHARED_CODE void weir_plan_chunk_copy(const weir_plan_chunk_t *chunk, char 
 }
 #endif
 
-/* Packets ------------------------------------------------------------------------------------ */
+/* LL words ----------------------------------------------------------------------------------- */
 
-/* Each word of the slot has four bytes of data below its round's stamp, so data and signal are one
- * indivisible store. Neither end needs a fence: each of its stores depends on what it has read. */
+/* As in NCCL's LL protocol, each word of the slot has four bytes of data below its round's stamp,
+ * so data and signal are one indivisible store. Each side's stores depend on what it has read, so
+ * neither needs a fence. */
 
 WEIR_SHARED_CODE uint64_t weir_plan_chunk_stamp(uint64_t round)
 {
     return (round + 1) << 32;
 }
 
-/* It reads the buffer while `is_allowed` is still on its way. Returns whether it has stored. */
+/* Reads the buffer while the load behind `is_allowed` is in flight. Returns `is_allowed`. */
 WEIR_SHARED_CODE bool weir_plan_chunk_write_ll(const weir_plan_chunk_t *chunk, uint64_t *slot,
                                                weir_crew_t crew, uint64_t round, bool is_allowed)
 {
@@ -140,7 +141,7 @@ WEIR_SHARED_CODE bool weir_plan_chunk_write_ll(const weir_plan_chunk_t *chunk, u
     return is_allowed;
 }
 
-/* Returns whether all of this thread's had come. */
+/* Returns whether all of this thread's LL words had arrived. */
 WEIR_SHARED_CODE bool weir_plan_chunk_read_ll(const weir_plan_chunk_t *chunk, const uint64_t *slot,
                                               weir_crew_t crew, uint64_t round)
 {
@@ -187,15 +188,15 @@ WEIR_SHARED_CODE weir_plan_chunk_flags_t *weir_plan_chunk_flags(const weir_plan_
     return (weir_plan_chunk_flags_t *)WEIR_POINTER_AT(chunk->flags);
 }
 
-/* The rounds that this end has finished. */
+/* The rounds that this side has finished. */
 WEIR_SHARED_CODE uint64_t *weir_plan_chunk_count(const weir_plan_chunk_t *chunk)
 {
     return chunk->sends ? &weir_plan_chunk_flags(chunk)->filled
                         : &weir_plan_chunk_flags(chunk)->drained;
 }
 
-/* That count, in the threads that need it. Without packets it may lie in host memory, where the
- * reads of a block's warps would take turns. */
+/* The count of rounds, in the threads that need it. Without LL words the count may lie in host
+ * memory, where the reads of a block's warps would be serialised. */
 WEIR_SHARED_CODE uint64_t weir_plan_chunk_round(const weir_plan_chunk_t *chunk, weir_crew_t crew)
 {
     return chunk->uses_ll || crew.index == 0 ? weir_load(weir_plan_chunk_count(chunk)) : 0;
@@ -226,8 +227,8 @@ WEIR_SHARED_CODE bool weir_plan_chunk_try_ll(const weir_plan_chunk_t *chunk, uin
     return !weir_crew_any(crew, !has_moved);
 }
 
-/* Moves the round that weir_plan_chunk_round gave, if the other end allows it. Returns whether it
- * did. `tries` have been in vain; after a few, one thread polls for all, and spares the GPU's
+/* Moves the round that weir_plan_chunk_round gave, and returns true, if the other side allows it.
+ * `tries` counts failed attempts. After a few, one thread polls for all, to spare the GPU's
  * cache. */
 WEIR_SHARED_CODE bool weir_plan_chunk_try(const weir_plan_chunk_t *chunk, weir_crew_t crew,
                                           uint64_t round, unsigned tries)

@@ -41,7 +41,7 @@ WEIR_SHARED_CODE bool copy_as(weir_crew_t crew, char *to, const char *from, size
     return true;
 }
 
-/* The barriers keep the compiler from moving accesses of the buffer's own type across it. */
+/* The barriers keep the compiler from moving accesses of the buffer's own type across the copy. */
 WEIR_SHARED_CODE void copy(weir_crew_t crew, char *to, const char *from, size_t bytes)
 {
     asm volatile("" ::: "memory");
@@ -78,7 +78,7 @@ WEIR_SHARED_CODE bool refuse(weir_crew_t crew, const weir_device_peer_t &peer, s
     return false;
 }
 
-/* Leaves an access for the progress thread. */
+/* Pushes an access to the FIFO, for the progress thread to forward. */
 WEIR_RARE_CODE bool push(weir_crew_t crew, weir_device_peer_t peer, weir_access_kind_t kind,
                          size_t offset, const char *data, size_t bytes, uint64_t value)
 {

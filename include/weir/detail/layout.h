@@ -18,7 +18,7 @@ enum { WEIR_DEVICE_LAYOUT = 3 };
 
 /* The pinned words through which a spinning kernel and the CPU reach each other. */
 typedef struct {
-    uint64_t stop, stop_at; /* the wait is given up once the word at `stop` is at least this */
+    uint64_t stop, stop_at; /* the wait is given up once the word at `stop` reaches `stop_at` */
     uint64_t heartbeat;     /* where the kernel tells the watchdog of a long wait */
 } weir_spin_words_t;
 
@@ -26,9 +26,9 @@ typedef struct {
 
 enum { WEIR_CMD_BYTES = 4096 - 64 };
 
-/* Its reader gives the fields after the stamp their meaning. */
+/* The FIFO's reader defines the meaning of the fields after the stamp. */
 typedef struct {
-    uint64_t stamp __attribute__((aligned(64))); /* its number plus one, once it is whole */
+    uint64_t stamp __attribute__((aligned(64))); /* the command's number plus one, once complete */
     uint64_t offset, bytes, value;
     int32_t peer, kind;
     char data[WEIR_CMD_BYTES] __attribute__((aligned(64)));
@@ -38,18 +38,18 @@ typedef struct {
 
 enum { WEIR_PLAN_SLOTS = 2 };
 
-/* The rounds that each end has finished. Nothing else counts them, so a launch can be replayed. */
+/* The rounds that each side has finished. No parameter counts them, so a launch can be replayed. */
 typedef struct {
     uint64_t filled __attribute__((aligned(64)));
     uint64_t drained;
 } weir_plan_chunk_flags_t;
 
-/* Part of a message, which one crew moves between a buffer and a slot in units of one size. Its
- * elements are runs of units, which lie in an array or are listed. */
+/* A chunk: part of a message, which one crew moves between a buffer and a slot in units of one
+ * size. Each element is a run of units, and the runs form an array or a list. */
 typedef struct {
-    uint64_t buffer, offsets; /* the latter, if not 0, lists where each run lies */
+    uint64_t buffer, offsets; /* `offsets`, if not 0, lists where each run lies */
     int64_t strides[WEIR_MOST_DIMENSIONS];
-    /* Units in a run, then the axes from the fastest; and where in them the piece begins. */
+    /* Units in a run, then the axes from the fastest; and where in them the chunk begins. */
     uint32_t counts[1 + WEIR_MOST_DIMENSIONS], start[1 + WEIR_MOST_DIMENSIONS];
     uint64_t slot, slot_stride, flags;
     uint32_t units;
@@ -60,7 +60,7 @@ typedef struct {
 typedef struct {
     uint64_t chunks;
     weir_spin_words_t spin;
-    uint32_t sends, receives; /* pieces, in that order */
+    uint32_t sends, receives; /* counts of chunks, in that order */
 } weir_device_plan_t;
 
 /* Windows ------------------------------------------------------------------------------------ */
@@ -72,14 +72,14 @@ typedef struct {
     weir_spin_words_t spin __attribute__((aligned(64)));
     uint64_t heartbeat;
     uint64_t cmds_taken __attribute__((aligned(64)));
-    uint64_t refused __attribute__((aligned(64))); /* then the next three describe an access */
+    uint64_t refused __attribute__((aligned(64))); /* if set, the next three describe the access */
     uint64_t refused_peer, refused_offset, refused_bytes;
     weir_proxy_cmd_t cmds[WEIR_WINDOW_FIFO_DEPTH]; /* kernels' puts and signals, to be passed on */
 } weir_window_page_t;
 
 /* A rank's part of a window. */
 typedef struct {
-    uint64_t address; /* 0 if it is reached through the CPU */
+    uint64_t address; /* 0 if the memory is reached through the CPU */
     uint64_t bytes, page, cmds_pushed;
     int32_t rank;
     uint32_t same_gpu;

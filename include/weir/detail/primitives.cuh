@@ -62,7 +62,7 @@ WEIR_SHARED_CODE void weir_store_pair(uint64_t *words, uint64_t first, uint64_t 
                  : "memory");
 }
 
-/* Unlike a fence, it leaves the processor's cache as it is. */
+/* Unlike a fence, a release store leaves the processor's cache as it is. */
 WEIR_SHARED_CODE void weir_store_release(uint64_t *word, uint64_t value, bool same_gpu)
 {
     if (same_gpu)

@@ -1,6 +1,7 @@
 /*
- * Part of <weir/device.cuh>, and not for direct use: crews, and how a window's words are read. The
- * library's kernels and its CPU code use it too, each after its own primitives.
+ * Part of <weir/device.cuh>, and not for direct use: crews, spin loops, the FIFO, and a window's
+ * words. The library's kernels and its CPU code include this file too, each after its own
+ * primitives.
  */
 #ifndef WEIR_DETAIL_PROTOCOL_H
 #define WEIR_DETAIL_PROTOCOL_H
@@ -35,8 +36,8 @@ typedef struct {
     uint64_t since;
 } weir_spin_t;
 
-/* Call it after each poll in vain. The words lie in host memory, which is slow to read, so they are
- * checked only once in a period. */
+/* Call after each failed poll. The spin words lie in host memory, which is slow to read, so they
+ * are checked only once in a period. */
 WEIR_SHARED_CODE bool weir_spin_is_due(weir_spin_t *spin)
 {
     if (++spin->polls < spin->period)
@@ -45,7 +46,8 @@ WEIR_SHARED_CODE bool weir_spin_is_due(weir_spin_t *spin)
     return true;
 }
 
-/* A heartbeat is the milliseconds waited, above the detail. Short waits send none. */
+/* A heartbeat has the milliseconds waited in its high half, and the detail in its low half. Short
+ * waits send none. */
 WEIR_SHARED_CODE void weir_spin_send_heartbeat(weir_spin_t *spin)
 {
     const uint64_t now = weir_wall_clock();
@@ -89,7 +91,7 @@ WEIR_SHARED_CODE weir_proxy_cmd_t *weir_fifo_at(weir_fifo_t fifo, uint64_t numbe
     return &fifo.cmds[number % fifo.depth];
 }
 
-/* By one thread, after a barrier if others have written to the command. */
+/* Call in one thread, after a barrier if others have written to the command. */
 WEIR_SHARED_CODE void weir_fifo_publish(weir_fifo_t fifo, uint64_t number)
 {
     weir_fence(false);

@@ -42,7 +42,7 @@ void weir_build_ring_allgather(weir_schedule_t *schedule)
     }
 }
 
-/* The ranks in `count` groups, from `first` on and round the end. */
+/* The ranks in `count` groups, from `first` on and wrapping around. */
 static int ranks_in(const weir_schedule_t *schedule, int first, int count)
 {
     const weir_topo_t *topo = schedule->topo;
@@ -51,7 +51,7 @@ static int ranks_in(const weir_schedule_t *schedule, int first, int count)
     return topo->starts[end % topo->groups] + end / topo->groups * topo->size - topo->starts[begin];
 }
 
-/* The groups are a power of two, and each swaps all that it has with one other. */
+/* The number of groups is a power of two. Each swaps all its blocks with one other group. */
 static void double_recursively(weir_schedule_t *schedule, int own, int distance)
 {
     const int *starts = schedule->topo->starts;
@@ -64,7 +64,7 @@ static void double_recursively(weir_schedule_t *schedule, int own, int distance)
                   ranks_in(schedule, held, distance));
 }
 
-/* Each group keeps the blocks from its own on, and appends those of a group further on. */
+/* Each group stores blocks starting with its own, and appends those of a later group. */
 static void double_as_bruck(weir_schedule_t *schedule, int own, int distance)
 {
     const int missing = schedule->topo->groups - distance;

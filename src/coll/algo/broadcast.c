@@ -10,7 +10,7 @@ void weir_build_broadcast(weir_schedule_t *schedule)
     const weir_place_t data = weir_at(schedule->rank == schedule->root ? WEIR_IN : WEIR_OUT, 0);
     const bool is_chain = schedule->algorithm == WEIR_PIPELINE;
     if (schedule->rank == weir_leader(schedule, own)) {
-        int reach = 1; /* to its parent in the tree; its children are nearer */
+        int reach = 1; /* the distance to the parent in the tree; children are nearer */
         while (reach < groups && !(place & reach))
             reach *= 2;
         if (place)
@@ -23,7 +23,7 @@ void weir_build_broadcast(weir_schedule_t *schedule)
     weir_add_fanout(schedule, data, 1);
 }
 
-/* Dissemination: after round k a leader has heard, at some remove, from 2^k others. */
+/* Dissemination: after round k a leader has heard, directly or not, from 2^k others. */
 void weir_build_barrier(weir_schedule_t *schedule)
 {
     const int own = weir_own_group(schedule);

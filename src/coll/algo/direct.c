@@ -38,7 +38,7 @@ static void reduce_operands(weir_schedule_t *schedule)
         weir_add_copy(schedule, out, own);
 }
 
-/* A barrier has no step: in a node, the ranks' signatures already go from each to all. */
+/* A barrier has no step: in a node, the signature messages already go from each to all. */
 void weir_build_direct(weir_schedule_t *schedule)
 {
     const int size = schedule->topo->size;

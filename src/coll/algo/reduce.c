@@ -1,8 +1,8 @@
 /* Reductions among groups. Each leader first reduces its own group, so a node sends one vector. */
 #include "coll/algo/schedule.h"
 
-/* A leader's running total of each block: its input at first, and then in WEIR_TMP. Blocks are
- * received behind those. */
+/* A leader's running total of each block: at first its input, and then in WEIR_TMP. Incoming blocks
+ * land in WEIR_TMP after the totals. */
 typedef struct {
     weir_schedule_t *schedule;
     int group, blocks;
@@ -32,7 +32,7 @@ static void absorb(totals_t *totals, int peer, bool is_peer_first)
     totals->has_begun = true;
 }
 
-/* The others say that their input is ready, and are told when it has been read. */
+/* The fan-in says that every input is ready, and the fan-out that the leader has read them. */
 static void node_reduce(totals_t *totals)
 {
     weir_add_fanin(totals->schedule);
@@ -89,7 +89,7 @@ void weir_build_doubling_allreduce(weir_schedule_t *schedule)
     weir_add_fanout(schedule, out, 1);
 }
 
-/* Each part goes once round the ring to be reduced, and once more to be known. */
+/* Each part goes once round the ring to be reduced, and once more to be distributed. */
 void weir_build_ring_allreduce(weir_schedule_t *schedule)
 {
     const int groups = schedule->topo->groups;
@@ -139,7 +139,7 @@ void weir_build_binomial_reduce(weir_schedule_t *schedule)
         weir_add_copy(schedule, weir_at(WEIR_OUT, 0), total_of(&totals, 0));
 }
 
-/* In round k a leader sends the group k further on that group's blocks. */
+/* In round k, the leader of group g sends group g + k the blocks of that group's ranks. */
 void weir_build_pairwise_reduce_scatter(weir_schedule_t *schedule)
 {
     const totals_t totals = reduce_group(schedule);

@@ -1,4 +1,4 @@
-/* Layouts, and the means with which algorithms write their steps. */
+/* Topologies, and the helpers with which algorithms build schedules. */
 #include "coll/algo/schedule.h"
 
 #include "base/sizes.h"
@@ -13,7 +13,7 @@ weir_status_t weir_topo_create(int size, const int *nodes, weir_topo_t *topo)
     *topo = (weir_topo_t){size, 0, true, memory, memory + size, memory + 2 * (size_t)size + 2};
     for (int rank = 0; rank < size; rank++)
         topo->is_one_node &= nodes[rank] == 0;
-    /* A counting sort. Counted two places on, the starts end up right once the ranks are placed. */
+    /* A counting sort. Counting at index + 2 leaves the starts right once the ranks are placed. */
     for (int rank = 0; rank < size; rank++) {
         bool leads = topo->is_one_node || nodes[rank] == rank;
         topo->group_of[rank] = leads ? topo->groups++ : topo->group_of[nodes[rank]];
@@ -54,14 +54,14 @@ int weir_leader(const weir_schedule_t *schedule, int group)
 
 static void add(weir_schedule_t *schedule, weir_schedule_step_t step)
 {
-    if (schedule->count == schedule->room) {
-        size_t room = weir_max(2 * schedule->room, 16);
-        weir_schedule_step_t *steps = reallocarray(schedule->steps, room, sizeof *steps);
+    if (schedule->count == schedule->capacity) {
+        size_t capacity = weir_max(2 * schedule->capacity, 16);
+        weir_schedule_step_t *steps = reallocarray(schedule->steps, capacity, sizeof *steps);
         schedule->is_out_of_memory |= !steps;
         if (!steps)
             return;
         schedule->steps = steps;
-        schedule->room = room;
+        schedule->capacity = capacity;
     }
     schedule->steps[schedule->count++] = step;
     if (step.kind < WEIR_DO_WAIT && ++schedule->in_flight > schedule->most_in_flight)

@@ -1,6 +1,6 @@
 /*
- * An algorithm is a pure function from a rank and a layout to a list of steps. The steps name
- * blocks, and know neither their size nor their memory. Each block of the output is written once.
+ * An algorithm is a pure function from a rank and a topology to a schedule: a list of steps. Steps
+ * name blocks, but not their size or memory. Each output block is written once.
  */
 #ifndef WEIR_COLL_ALGO_SCHEDULE_H
 #define WEIR_COLL_ALGO_SCHEDULE_H
@@ -22,13 +22,13 @@ typedef enum {
     WEIR_ALGORITHMS
 } weir_algorithm_t;
 
-/* Ranks in groups, of which only the leaders talk to other groups. Between nodes a group is a node;
- * in a single node each rank is one. */
+/* The topology: ranks in groups, of which only the leaders talk to other groups. Between nodes a
+ * group is a node; in a single node each rank is a group. */
 typedef struct {
     int size, groups;
     bool is_one_node;
     int *order;  /* the ranks, group by group */
-    int *starts; /* of each group in that order, and then its end */
+    int *starts; /* each group's first index in `order`, and then the end */
     int *group_of;
 } weir_topo_t;
 
@@ -45,10 +45,10 @@ typedef struct {
 typedef enum {
     WEIR_DO_SEND,        /* `count` blocks at `from`; more than one only in WEIR_TMP */
     WEIR_DO_RECV,        /* likewise, at `to` */
-    WEIR_DO_WAIT,        /* for those since the last wait: the end of a round */
+    WEIR_DO_WAIT,        /* for the messages since the last wait; ends a round */
     WEIR_DO_COPY,        /* to = from */
     WEIR_DO_REDUCE,      /* to = from op other */
-    WEIR_DO_NODE_REDUCE, /* to = the reduction of `from` over the group, whose ranks keep still */
+    WEIR_DO_NODE_REDUCE, /* to = `from` reduced over the group, whose other ranks wait */
 } weir_step_kind_t;
 
 typedef struct {
@@ -64,11 +64,12 @@ typedef struct {
     int rank, root;
     bool reduces_in_node; /* the GPU of the group's leader reads the others' input */
 
-    /* These two are the same on all ranks. Block k of any space is as long as part k % parts. */
+    /* `parts` and `blocks` are the same on all ranks. Block k of any space is as long as part k %
+     * parts. */
     int parts, blocks[WEIR_SPACES];
-    int tmp_part; /* unless it is -1, the part that all of WEIR_TMP is as long as */
+    int tmp_part; /* if not -1, every block of WEIR_TMP is as long as this part */
     weir_schedule_step_t *steps;
-    size_t count, room;
+    size_t count, capacity;
     int in_flight, most_in_flight;
     bool is_out_of_memory;
 } weir_schedule_t;
@@ -102,11 +103,11 @@ static inline weir_place_t weir_at(int space, int index)
     return (weir_place_t){space, index};
 }
 
-/* Groups are counted round, so any number names one. */
+/* Group numbers wrap around, so any integer names a group. */
 int weir_group(const weir_schedule_t *schedule, int group);
 int weir_own_group(const weir_schedule_t *schedule);
 
-/* A group's first rank, or the root if that is in it. */
+/* The root if it is in the group, or else the group's first rank. */
 int weir_leader(const weir_schedule_t *schedule, int group);
 
 #define WEIR_FOR_RANKS_OF(schedule, group, member)                                                 \
@@ -116,10 +117,10 @@ int weir_leader(const weir_schedule_t *schedule, int group);
          ((member) = (schedule)->topo->order[at_], true);                                          \
          at_++)
 
-/* The leader hears from the rest of its group, without data. */
+/* Fan-in: the leader gets an empty message from every other rank of its group. */
 void weir_add_fanin(weir_schedule_t *schedule);
 
-/* Passes blocks from the leader to the rest of its group. */
+/* Fan-out: passes blocks from the leader to the rest of its group. */
 void weir_add_fanout(weir_schedule_t *schedule, weir_place_t place, int count);
 
 void weir_build_direct(weir_schedule_t *schedule);

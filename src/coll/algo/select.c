@@ -1,4 +1,4 @@
-/* Which algorithm runs. It depends only on what all ranks agree on. */
+/* Choosing an algorithm. The choice depends only on what all ranks agree on. */
 #include "base/settings.h"
 #include "base/sizes.h"
 #include "coll/algo/schedule.h"
@@ -9,7 +9,7 @@ const char *const weir_algorithm_names[WEIR_ALGORITHMS] = {
 
 typedef enum { ANYWHERE, IN_A_NODE, IN_KERNELS } scope_t;
 
-/* The first row that fits. A size is that of a rank's block, and docs/figures.md has the
+/* The first matching row wins. A size is that of a rank's block, and docs/figures.md has the
  * measurements behind it. */
 typedef struct {
     weir_collective_kind_t kind;
@@ -75,7 +75,7 @@ weir_algorithm_t weir_algorithm_select(const weir_signature_t *signature, const 
     return algorithm == WEIR_RECURSIVE_DOUBLING && !can_double ? WEIR_BRUCK : algorithm;
 }
 
-/* Less than this is quicker on the CPU than a second command to the kernel is. */
+/* Below this size, reducing on the CPU is quicker than a second command to the kernel. */
 bool weir_is_worth_node_reduce(const weir_signature_t *signature, const weir_topo_t *topo)
 {
     const uint64_t blocks = weir_is_wide(signature->kind, WEIR_IN) ? (uint64_t)topo->size : 1;
@@ -84,7 +84,7 @@ bool weir_is_worth_node_reduce(const weir_signature_t *signature, const weir_top
            weir_algorithm_select(signature, topo) > WEIR_TWO_PHASE;
 }
 
-/* Ranks that take turns on a GPU lose milliseconds at each meeting. A single copy has just two. */
+/* Ranks that time-slice a GPU lose milliseconds at each barrier. Zero-copy has only two. */
 bool weir_is_worth_fusing_time_sliced(const weir_signature_t *signature)
 {
     return signature->bytes >= (signature->kind == WEIR_BROADCAST ? 32 : 8) * WEIR_MIB;

@@ -1,9 +1,10 @@
 /*
  * A collective among the kernels, or the CPUs, of a node, through memory that they all map.
  *
- * Block k of each rank forms lane k, which needs no other lane. In each round every rank stages a
- * chunk in its own board, tells the others, and reads theirs. A rank tells of a round only when it
- * has read the one before, so two stages are enough and nothing needs an acknowledgement.
+ * Thread block k of every rank forms channel k, which is independent of the others. In each round,
+ * every rank copies a chunk to a stage (a buffer in its sync area), signals the others, and reads
+ * their stages. A rank signals a round only after reading the previous one, so two stages are
+ * enough and nothing needs an acknowledgement.
  */
 #ifndef WEIR_COLL_KERNEL_CHANNEL_H
 #define WEIR_COLL_KERNEL_CHANNEL_H
@@ -11,13 +12,13 @@
 #include "coll/kernel/context.h"
 #include "coll/kernel/reduce.h"
 
-/* Whoever includes this defines these four, for its boards. */
+/* The includer defines the next four functions for its kind of sync area. */
 WEIR_SHARED_CODE unsigned weir_stage_bytes(void);
 WEIR_SHARED_CODE bool weir_reduces_own_part_unstaged(void); /* if sources need no alignment */
 WEIR_SHARED_CODE char *weir_stage_of(const weir_coll_ctx_t *self, unsigned rank, uint64_t round);
 
-/* Tells of this round's stage, awaits the others' and makes them the sources. Returns false if it
- * gave up. */
+/* The barrier of a round: signals this rank's stage, awaits the others' and makes them the sources.
+ * Returns false after an abort. */
 WEIR_SHARED_CODE bool weir_meet(weir_coll_ctx_t *self);
 
 /* A stage has one chunk for all the readers, or one for each. */
@@ -70,7 +71,7 @@ WEIR_SHARED_CODE void weir_stage(const weir_coll_ctx_t *self, const weir_chunks_
     }
 }
 
-/* This needs no peer, so it can overlap the greetings. */
+/* Staging needs no peer, so it can overlap the exchange of signature words. */
 WEIR_SHARED_CODE void weir_stage_first_chunk(const weir_coll_ctx_t *self, uint64_t largest)
 {
     const weir_chunks_t chunks = weir_chunks_of(self, largest);
@@ -109,7 +110,7 @@ WEIR_SHARED_CODE void weir_reduce_chunk(const weir_coll_ctx_t *self, const weir_
                           signature->type, signature->op);
 }
 
-/* Returns false if it gave up. */
+/* Returns false after an abort. */
 WEIR_SHARED_CODE bool weir_run_channel(weir_coll_ctx_t *self, uint64_t largest,
                                        bool is_first_staged)
 {

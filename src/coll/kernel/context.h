@@ -1,4 +1,4 @@
-/* One block's part in a collective of a node, and whom it reads from. */
+/* A thread block's state in a collective within a node, and the ranks that it reads from. */
 #ifndef WEIR_COLL_KERNEL_CONTEXT_H
 #define WEIR_COLL_KERNEL_CONTEXT_H
 
@@ -16,7 +16,7 @@ typedef struct {
     weir_block_t helper;
 } weir_collective_block_t;
 
-/* What each thread knows. */
+/* Each thread's private state. */
 typedef struct {
     weir_collective_block_t *shared;
     const weir_collective_launch_t *launch;
@@ -26,7 +26,7 @@ typedef struct {
     char *buffers[2];
     unsigned block, blocks;
     uint64_t stamp, launch_number;
-    uint64_t round; /* of its lane, over all collectives */
+    uint64_t round; /* of the channel, over all collectives */
     weir_waiter_t waiter;
 } weir_coll_ctx_t;
 

@@ -1,6 +1,6 @@
 /*
- * A kernel that hands its collective to the CPU, and then copies between GPU and pinned memory as
- * the CPU commands. So the CPU makes no CUDA call, and a graph can replay it all.
+ * The exec kernel passes its collective to the CPU, and then copies between GPU and pinned memory
+ * as the CPU commands. So the CPU makes no CUDA call, and a graph can replay the collective.
  */
 #ifndef WEIR_COLL_KERNEL_EXEC_H
 #define WEIR_COLL_KERNEL_EXEC_H
@@ -35,7 +35,7 @@ WEIR_SHARED_CODE void weir_fall_back(weir_coll_page_t *page, const weir_collecti
     weir_store(pushed, number + 1);
 }
 
-/* This rank's comes first, as it would on the CPU. */
+/* This rank's input is the first operand, as it would be on the CPU. */
 WEIR_SHARED_CODE void weir_node_reduce(weir_collective_block_t *shared,
                                        const weir_collective_launch_t *launch,
                                        const weir_command_t *command)

@@ -1,10 +1,10 @@
 /*
  * The kernel of a collective.
  *
- * It first greets every rank with its signature. If all greet alike, the kernels finish the
- * collective among themselves. If one differs, or a peer's CPU says that it is running this
- * collective, the kernel takes its greeting back and serves its own CPU instead. No output has been
- * written by then, so ranks need not know each other's kind of memory.
+ * The kernel first writes its signature word (its stamp and digest) to every rank. If all words
+ * match, the kernels finish the collective among themselves. If one differs, or a peer's CPU is
+ * running this collective, the kernel retracts its word and falls back. No output has been written
+ * by then, so ranks need not know each other's kind of memory.
  */
 #ifndef WEIR_COLL_KERNEL_MAIN_H
 #define WEIR_COLL_KERNEL_MAIN_H
@@ -17,12 +17,12 @@ enum { WEIR_DIGEST_BITS = 48 };
 
 typedef enum { WEIR_AGREED, WEIR_FELL_BACK, WEIR_GAVE_UP } weir_verdict_t;
 
-/* Letters: small blocks that travel with the greeting --------------------------------------- */
+/* Small blocks, sent as LL words with the signature word ------------------------------------- */
 
 typedef struct {
     const char *data;
     weir_signature_t signature;
-    unsigned words, stride; /* packets of the longest, and its room among those received */
+    unsigned words, stride; /* LL words of the longest block; words between received blocks */
 } weir_ll_blocks_t;
 
 WEIR_SHARED_CODE bool weir_has_meta(const weir_coll_ctx_t *self)
@@ -71,15 +71,15 @@ WEIR_SHARED_CODE uint64_t weir_sig_word(const weir_coll_ctx_t *self)
            self->launch->call.signature.digest >> (64 - WEIR_DIGEST_BITS);
 }
 
-/* Writes the greeting and the letters to every board, or takes them back. */
+/* Writes the signature word and the LL words to every sync area, or retracts them. */
 WEIR_SHARED_CODE void weir_post_sig_word(const weir_coll_ctx_t *self, const weir_ll_blocks_t *ll,
-                                         bool takes_back)
+                                         bool retracts)
 {
     const weir_collective_launch_t *launch = self->launch;
     const unsigned parity = self->stamp % 2;
     WEIR_FOR_THREADS (rank, launch->size) {
         weir_store(&weir_sync_of(self, rank)->sig_words[parity][launch->rank],
-                   weir_sig_word(self) - ((uint64_t)(2 * takes_back) << WEIR_DIGEST_BITS));
+                   weir_sig_word(self) - ((uint64_t)(2 * retracts) << WEIR_DIGEST_BITS));
     }
     if (!weir_rank_has(&ll->signature, WEIR_IN, launch->rank))
         return;
@@ -90,12 +90,12 @@ WEIR_SHARED_CODE void weir_post_sig_word(const weir_coll_ctx_t *self, const weir
             weir_span_cut(weir_span_for(self, &ll->signature, WEIR_IN, rank), 4ULL * word, 4);
         if (span.bytes && weir_rank_has(&ll->signature, WEIR_OUT, rank))
             weir_store(&weir_sync_of(self, rank)->ll[parity][launch->rank][word],
-                       (self->stamp - 2ULL * takes_back) << 32 |
+                       (self->stamp - 2ULL * retracts) << 32 |
                            weir_word_at(ll->data + span.offset, span.bytes));
     }
 }
 
-/* Returns, for this thread's share, whether they have all come. */
+/* Returns whether all of this thread's LL words have arrived. */
 WEIR_SHARED_CODE bool weir_read_ll(const weir_coll_ctx_t *self, const weir_ll_blocks_t *ll)
 {
     const weir_sources_t sources = weir_sources_of(self, &ll->signature);
@@ -118,7 +118,7 @@ WEIR_SHARED_CODE void weir_deliver_ll(const weir_coll_ctx_t *self, const weir_ll
     const weir_signature_t *signature = &ll->signature;
     const weir_sources_t sources = weir_sources_of(self, signature);
     const char *received = (const char *)self->shared->ll;
-    const unsigned room = 4 * ll->stride;
+    const unsigned stride_bytes = 4 * ll->stride;
     if (!weir_is_reduction(signature->kind)) {
         WEIR_FOR_THREADS (i, sources.count * ll->stride) {
             const weir_span_t span = weir_span_cut(
@@ -130,14 +130,14 @@ WEIR_SHARED_CODE void weir_deliver_ll(const weir_coll_ctx_t *self, const weir_ll
         }
     } else if (sources.count && signature->bytes) {
         WEIR_FOR_THREADS (i, sources.count)
-            self->shared->sources[i] = received + (size_t)i * room;
+            self->shared->sources[i] = received + (size_t)i * stride_bytes;
         weir_block_sync();
         weir_block_reduce(self->buffers[WEIR_OUT], self->shared->sources, sources.count, 0,
                           (unsigned)signature->bytes, signature->type, signature->op);
     }
 }
 
-/* Returns whether every rank's sizes fit its peers'. Sets the largest block of any. */
+/* Returns whether an alltoallv's sizes match. Sets *largest to the largest block of any rank. */
 WEIR_SHARED_CODE bool weir_read_meta(const weir_coll_ctx_t *self, uint64_t *largest)
 {
     uint64_t balance = 0;
@@ -150,7 +150,7 @@ WEIR_SHARED_CODE bool weir_read_meta(const weir_coll_ctx_t *self, uint64_t *larg
     return balance == 0;
 }
 
-/* Meeting ------------------------------------------------------------------------------------ */
+/* Agreeing ----------------------------------------------------------------------------------- */
 
 WEIR_SHARED_CODE bool weir_must_fall_back(const weir_coll_ctx_t *self, bool differs)
 {
@@ -158,7 +158,7 @@ WEIR_SHARED_CODE bool weir_must_fall_back(const weir_coll_ctx_t *self, bool diff
                           (weir_is_leader() && weir_load(&self->page->fallback) == self->stamp));
 }
 
-/* For the watchdog: the collective, and above that one more than the first rank that is missing. */
+/* For the watchdog: kind + WEIR_COLLECTIVES * (the first missing rank + 1, or 0 if none). */
 WEIR_SHARED_CODE uint32_t weir_detail_of_absence(const weir_coll_ctx_t *self, uint64_t sig_word)
 {
     unsigned rank = 0;
@@ -169,8 +169,8 @@ WEIR_SHARED_CODE uint32_t weir_detail_of_absence(const weir_coll_ctx_t *self, ui
            (rank + 1) % (self->launch->size + 1) * WEIR_COLLECTIVES;
 }
 
-/* Block 0 alone decides to hand over. Its own greeting counts too, so once that is taken back a
- * late block cannot mistake the greetings of the next collective for these. */
+/* Block 0 alone decides to fall back. This rank's own word must match too, so once that is
+ * retracted, a late block cannot mistake the next collective's words for this one's. */
 WEIR_SHARED_CODE weir_verdict_t weir_await_sig_words(weir_coll_ctx_t *self,
                                                      const weir_ll_blocks_t *ll)
 {
@@ -198,8 +198,8 @@ WEIR_SHARED_CODE weir_verdict_t weir_await_sig_words(weir_coll_ctx_t *self,
     }
 }
 
-/* A kernel ends only when its writes to host memory have landed, so unless the CPU awaits this word
- * it is written at the start, and taken back with the greeting. */
+/* A kernel ends only when its writes to host memory have landed. So unless the CPU awaits the
+ * page's `fused`, it is written at the start, and retracted with the signature word. */
 WEIR_SHARED_CODE void weir_tell_page_early(const weir_coll_ctx_t *self, uint64_t fused)
 {
     if (weir_is_last_thread() && !self->launch->is_awaited)
@@ -220,7 +220,7 @@ WEIR_SHARED_CODE weir_verdict_t weir_agree(weir_coll_ctx_t *self, const weir_ll_
     if (verdict == WEIR_AGREED && self->launch->call.signature.kind == WEIR_ALLTOALLV &&
         !weir_read_meta(self, largest))
         verdict = WEIR_FELL_BACK;
-    /* After an abort too, or a late peer would copy into buffers that have been given back. */
+    /* Retract after an abort too, or a late peer would copy into buffers that were released. */
     if (verdict != WEIR_AGREED && self->block == 0) {
         weir_post_sig_word(self, ll, true);
         weir_tell_page_early(self, self->stamp - 1);
@@ -230,7 +230,7 @@ WEIR_SHARED_CODE weir_verdict_t weir_agree(weir_coll_ctx_t *self, const weir_ll_
     return verdict;
 }
 
-/* Returns, to the last block that comes, true. */
+/* Returns true in the last block to arrive. */
 WEIR_SHARED_CODE bool weir_is_last_to_pass(const weir_coll_ctx_t *self, uint64_t *count)
 {
     if (self->blocks > 1 && weir_fetch_add(count, 1) + 1 < self->blocks)
@@ -240,7 +240,7 @@ WEIR_SHARED_CODE bool weir_is_last_to_pass(const weir_coll_ctx_t *self, uint64_t
     return true;
 }
 
-/* The counts are for the next launch, so they change once every block has its verdict. */
+/* Every block reads the counts as it starts, so they change only once all have their verdict. */
 WEIR_SHARED_CODE void weir_count_launch(const weir_coll_ctx_t *self, bool is_fused)
 {
     if (!weir_is_last_thread() || !weir_is_last_to_pass(self, &self->sync->deciders))
@@ -286,7 +286,7 @@ WEIR_SHARED_CODE weir_verdict_t weir_fuse(weir_coll_ctx_t *self)
     return is_copied || weir_run_channel(self, largest, stages_early) ? WEIR_AGREED : WEIR_GAVE_UP;
 }
 
-/* `wide` is NULL unless the launch is one. */
+/* `wide` is NULL unless the parameters are a weir_wide_launch_t. */
 WEIR_SHARED_CODE void weir_execute_collective(weir_collective_block_t *shared,
                                               const weir_collective_launch_t *launch,
                                               const weir_wide_launch_t *wide, unsigned block,
@@ -303,7 +303,7 @@ WEIR_SHARED_CODE void weir_execute_collective(weir_collective_block_t *shared,
         self.stamp = weir_load(&self.sync->fused) + 1;
         self.launch_number = weir_load(&self.sync->launches) + 1;
         self.round = weir_rounds_so_far(&self);
-        /* So the greeting releases the buffers. The fence overlaps those loads. */
+        /* The fence makes the signature word release the buffers, and overlaps the loads above. */
         if (weir_tries_zcopy(&self) && block == 0) {
             WEIR_FOR_THREADS (rank, launch->size)
                 weir_fence(launch->same_gpu);

@@ -4,8 +4,8 @@
 
 #include "coll/combine.h"
 
-/* One block's share of a stretch of bytes. Blocks take tiles in turn, so that all work in the same
- * few pages of memory. */
+/* One thread block's share of a byte range. So that all blocks work in the same few memory pages,
+ * they take tiles in turn. */
 typedef struct {
     uint64_t first, end;
     unsigned blocks;
@@ -80,8 +80,8 @@ WEIR_RARE_CODE void weir_block_reduce(char *to, const char *const *sources, unsi
                           bytes - at);
 }
 
-/* These two write whole vectors to every target, which may be a source too. Streaming stores leave
- * the cache to the sources. */
+/* The two _to_all functions write whole vectors to every target, which may be a source too.
+ * Streaming stores leave the cache to the sources. */
 WEIR_RARE_CODE void weir_block_reduce_to_all(char *const *targets, const char *const *sources,
                                              unsigned count, weir_tiles_t tiles, unsigned type,
                                              unsigned op)

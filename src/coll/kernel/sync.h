@@ -1,4 +1,4 @@
-/* The lanes of kernels, on boards in GPU memory. */
+/* The channel primitives for kernels, on the sync areas in GPU memory. */
 #ifndef WEIR_COLL_KERNEL_SYNC_H
 #define WEIR_COLL_KERNEL_SYNC_H
 
@@ -24,8 +24,8 @@ WEIR_SHARED_CODE char *weir_stage_of(const weir_coll_ctx_t *self, unsigned rank,
     return weir_sync_of(self, rank)->stages[self->block][round % 2];
 }
 
-/* A meeting. *is_for is this rank's vote, and becomes whether all are for it. A rank that is a
- * round ahead has a word of its own for that round. */
+/* The channel's barrier, with a vote: *is_for goes in as this rank's, and comes out as the AND of
+ * all. A rank may be one round ahead, so odd and even rounds use separate words. */
 WEIR_SHARED_CODE bool weir_vote(weir_coll_ctx_t *self, bool *is_for)
 {
     const weir_collective_launch_t *launch = self->launch;
@@ -62,7 +62,7 @@ WEIR_SHARED_CODE bool weir_meet(weir_coll_ctx_t *self)
     return weir_vote(self, &is_for);
 }
 
-/* How many rounds the lane has had. */
+/* The rounds that this channel has finished. */
 WEIR_SHARED_CODE uint64_t weir_rounds_so_far(const weir_coll_ctx_t *self)
 {
     const uint64_t even =

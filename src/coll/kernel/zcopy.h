@@ -1,9 +1,10 @@
 /*
- * A large broadcast, allgather or allreduce straight between the ranks' buffers.
+ * Zero-copy: a large broadcast, allgather or allreduce straight between the ranks' buffers.
  *
- * With its greeting each rank names its two buffers. Each looks the others' up among the mappings
- * that its launch carries, and all vote. If any is missing, they stage the data instead. Copying
- * twice does no harm unless a reduction is in place, so only then do they vote before they copy.
+ * Each rank sends the names (allocation id and offset) of its two buffers with its signature word,
+ * and looks up its peers' among the launch's mappings. All then vote, and stage the data instead if
+ * a mapping is missing. Copying twice harms only an in-place reduction, so only that votes before
+ * it copies.
  */
 #ifndef WEIR_COLL_KERNEL_ZCOPY_H
 #define WEIR_COLL_KERNEL_ZCOPY_H
@@ -15,14 +16,14 @@ WEIR_SHARED_CODE bool weir_tries_zcopy(const weir_coll_ctx_t *self)
     return self->wide && !weir_is_uneven(self->launch->call.signature.kind);
 }
 
-/* Parameters are slow to read the first time, and this needs no earlier kernel. */
+/* Parameters are slow to read the first time, and reading them need not await earlier kernels. */
 WEIR_SHARED_CODE void weir_fetch_parameters(const weir_coll_ctx_t *self)
 {
     WEIR_FOR_THREADS (i, self->wide->mapping_count)
         self->shared->mappings[i] = self->wide->mappings[i];
     WEIR_FOR_THREADS (i, sizeof self->wide->meta / sizeof(uint64_t))
         self->shared->meta[i] = self->wide->meta[i];
-    WEIR_FOR_THREADS (rank, self->launch->size) /* only to have read them */
+    WEIR_FOR_THREADS (rank, self->launch->size) /* only to warm the cache */
         self->shared->buffers[WEIR_IN][rank] = self->launch->peer_sync[rank];
     weir_block_sync();
 }
@@ -54,7 +55,7 @@ WEIR_SHARED_CODE bool weir_look_up_all(const weir_coll_ctx_t *self)
     return weir_block_all(has_all);
 }
 
-/* On any rank: its two names are the same. */
+/* Whether an allreduce is in place on any rank, which then sent the same name twice. */
 WEIR_SHARED_CODE bool weir_reduces_in_place(const weir_coll_ctx_t *self)
 {
     enum { NAME_WORDS = 4 };
@@ -78,7 +79,7 @@ WEIR_SHARED_CODE void weir_copy_share(const weir_coll_ctx_t *self)
     const weir_signature_t *signature = &launch->call.signature;
     const bool gathers = signature->kind == WEIR_ALLGATHER;
     const bool reduces = signature->kind == WEIR_ALLREDUCE;
-    /* A rank keeps to one stretch, as each page that it touches takes room in the GPU's TLB. */
+    /* Each page touched takes an entry in the GPU's TLB, so a rank keeps to one range. */
     const uint64_t share = weir_part_bytes(signature->bytes, gathers ? 1 : launch->size);
     const uint64_t stretch = (share + 127) & -128ULL;
     const uint64_t start = gathers ? 0 : launch->rank * stretch;
@@ -105,8 +106,8 @@ WEIR_SHARED_CODE void weir_copy_share(const weir_coll_ctx_t *self)
         weir_block_copy_to_all(shared->targets, targets, shared->sources[0], tiles);
 }
 
-/* Sets *is_done, unless the data has to be staged. The last meeting says that all have finished
- * with this rank's buffers. Returns false if it gave up. */
+/* Sets *is_done, unless the data has to be staged. The last vote also says that all ranks have
+ * finished with this rank's buffers. Returns false after an abort. */
 WEIR_SHARED_CODE bool weir_coll_zcopy(weir_coll_ctx_t *self, bool *is_done)
 {
     *is_done = weir_look_up_all(self);
