@@ -4,7 +4,7 @@
 
 enum { SLOT_BITS = 8 };
 
-/* The MPI's table of attributes is slow. A slot is its communicator's until that is freed. */
+/* A cache, as the MPI's attributes are slow. A communicator keeps its slot until it is freed. */
 static struct {
     _Atomic(MPI_Comm) mpi;
     comm_t *comm;
@@ -32,12 +32,12 @@ static int *find_world_ranks(const comm_t *comm)
     return ranks;
 }
 
-/* The attribute has no callback for its deletion: MPICH may run that in Weir's progress thread. */
+/* The attribute has no delete callback: MPICH may run one in Weir's progress thread. */
 static comm_t *add(MPI_Comm mpi)
 {
     int is_inter = 0;
     comm_t *comm = calloc(1, sizeof *comm);
-    if (!comm) { /* without it, this rank would match messages in another place than its peers */
+    if (!comm) { /* this rank would match in the MPI, and its peers in Weir */
         weir_log(WEIR_LOG_WARN, "out of memory for a communicator");
         PMPI_Abort(mpi, MPI_ERR_NO_MEM);
         return NULL;

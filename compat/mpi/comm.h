@@ -11,7 +11,7 @@ typedef struct {
     int peers; /* the size of the remote group, or else `size` */
     bool is_inter, spans_nodes;
     int *world_ranks;   /* of the peers, while profiling */
-    int collective_gpu; /* the ordinal to which Weir's collectives have tied it, or -1 */
+    int collective_gpu; /* the GPU that Weir's collectives have tied it to, or -1 */
     atomic_int holders;
     weir_link_t link;
 } comm_t;
@@ -32,12 +32,12 @@ static inline comm_t *comm_of(MPI_Comm mpi)
 /* Collective: gives a new communicator a Weir one, if it can have one. */
 void comm_adopt(MPI_Comm mpi);
 
-/* Whether the layer may add collectives of its own. Processes of another job may not have it. */
+/* Whether the layer may add collectives of its own. Another job's processes may lack the layer. */
 bool comm_is_all_layered(const comm_t *comm);
 
 void comm_rename(MPI_Comm mpi, const char *name);
 
-/* Frees it with `free_in_mpi`. Its requests keep it alive in Weir. */
+/* Frees the MPI's communicator with `free_in_mpi`. Open requests keep Weir's alive. */
 int comm_free(MPI_Comm *mpi, int (*free_in_mpi)(MPI_Comm *mpi));
 
 void comm_destroy(comm_t *comm);

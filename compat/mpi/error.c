@@ -6,7 +6,7 @@
 int error_class_of_failure(weir_status_t status)
 {
     switch (status) {
-    case WEIR_ERR_ARGUMENT: /* the layer has checked all the others */
+    case WEIR_ERR_ARGUMENT: /* the layer has checked all other arguments */
         return MPI_ERR_BUFFER;
     case WEIR_ERR_TRUNCATED:
         return MPI_ERR_TRUNCATE;

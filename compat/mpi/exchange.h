@@ -7,16 +7,16 @@
 
 #include <limits.h>
 
-/* Each call has its own copy of the short ways, in which its mode and count are constants. */
+/* Each call has its own copy of the fast paths, in which its mode and count are constants. */
 #define EXCHANGE_INLINE static inline __attribute__((always_inline))
 
-/* The ways for any data. There is one transfer, or a receive and then a send. */
+/* The general paths, for any data. There is one transfer, or a receive and then a send. */
 int exchange_in_full(const char *call, comm_t *comm, int count, const transfer_t *transfers,
                      MPI_Status *status);
 int exchange_request(const char *call, comm_t *comm, int count, const transfer_t *transfers,
                      bool is_persistent, MPI_Request *handle);
 
-/* Host memory of a common type goes the short way, with no view. */
+/* Host memory of a common type takes a fast path, with no view. */
 EXCHANGE_INLINE bool is_plain(const comm_t *comm, const transfer_t *transfer, size_t limit,
                               size_t *bytes)
 {
@@ -71,7 +71,7 @@ EXCHANGE_INLINE int receive_later(const char *call, comm_t *comm, const transfer
     return error_class_of(outcome);
 }
 
-/* These two raise their errors. */
+/* exchange_now and exchange_later raise their errors. */
 EXCHANGE_INLINE int exchange_now(const char *call, comm_t *comm, int count,
                                  const transfer_t *transfers, MPI_Status *status)
 {
@@ -103,7 +103,7 @@ EXCHANGE_INLINE int exchange_later(const char *call, comm_t *comm, int count,
                            : exchange_request(call, comm, count, transfers, is_persistent, handle));
 }
 
-/* matched.c ---------------------------------------------------------------------------------- */
+/* matched.c ------------------------------------------------------------------------------------ */
 
 /* Makes a handle for a message that a probe has taken. */
 int matched_create(comm_t *comm, const weir_receipt_t *receipt, weir_incoming_t *incoming,

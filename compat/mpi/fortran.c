@@ -1,7 +1,7 @@
 /*
  * The MPIs' Fortran bindings convert their arguments and call PMPI_X, past any C wrapper. So the
- * layer points those libraries' slots for PMPI_X at its own MPI_X. That serves mpif.h, `use mpi`
- * and `use mpi_f08` alike, and leaves handles, statuses and array descriptors to the MPI.
+ * layer points those libraries' GOT entries for PMPI_X at its own MPI_X. That serves mpif.h, `use
+ * mpi` and `use mpi_f08` alike, and leaves handles, statuses and array descriptors to the MPI.
  */
 #include "layer.h"
 
@@ -71,7 +71,7 @@ static const void *dynamic_table(const binding_t *binding, int tag)
     return (const void *)(address < binding->base ? address + binding->base : address);
 }
 
-/* NULL unless the layer defines it. */
+/* NULL unless the layer defines `name`. */
 static void *own_function(void *own, const char *name)
 {
     Dl_info here;
@@ -101,7 +101,7 @@ static bool protect(const binding_t *binding, int rights)
     return mprotect((void *)binding->locked, binding->locked_end - binding->locked, rights) == 0;
 }
 
-/* At load time for Fortran's MPI_Init, and again then for bindings that were loaded since. */
+/* Runs at load time for Fortran's MPI_Init, and in MPI_Init for bindings loaded since. */
 __attribute__((constructor)) void fortran_redirect(void)
 {
     bindings_t bindings = {.count = 0};

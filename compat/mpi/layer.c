@@ -14,14 +14,15 @@
 layer_t layer = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static pthread_t main_thread;
-static MPI_Comm silent; /* a copy of the world: MPICH makes no progress for a probe of one rank */
+static MPI_Comm
+    poke_comm; /* a copy of the world: MPICH makes no progress for a probe of one rank */
 
 void layer_poke_mpi(void)
 {
     int found = 0;
     if (layer.is_on && layer.uses_weir &&
         (layer.is_threaded || pthread_equal(pthread_self(), main_thread)))
-        PMPI_Iprobe(MPI_ANY_SOURCE, 0, silent, &found, MPI_STATUS_IGNORE);
+        PMPI_Iprobe(MPI_ANY_SOURCE, 0, poke_comm, &found, MPI_STATUS_IGNORE);
 }
 
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF, the newest first. So the program's own
@@ -37,7 +38,7 @@ static int stop(MPI_Comm self, int key, void *value, void *extra)
     datatypes_stop();
     layer.is_on = false;
     PMPI_Comm_free(&layer.self);
-    return layer.uses_weir ? PMPI_Comm_free(&silent) : MPI_SUCCESS;
+    return layer.uses_weir ? PMPI_Comm_free(&poke_comm) : MPI_SUCCESS;
 }
 
 static void turn_on(void)
@@ -49,7 +50,7 @@ static void turn_on(void)
     PMPI_Query_thread(&level);
     PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag_limit, &found);
     if (layer.uses_weir)
-        PMPI_Comm_dup(MPI_COMM_WORLD, &silent);
+        PMPI_Comm_dup(MPI_COMM_WORLD, &poke_comm);
     PMPI_Comm_dup(MPI_COMM_SELF, &layer.self);
     PMPI_Comm_set_errhandler(layer.self, MPI_ERRORS_RETURN);
     layer.tag_limit = *tag_limit;
@@ -57,8 +58,8 @@ static void turn_on(void)
     main_thread = pthread_self();
     weir_ext_call_while_waiting(layer_poke_mpi);
     datatypes_start();
-    if (!layer.is_profiled) /* it tells pinned from pageable memory */
-        host_survey();
+    if (!layer.is_profiled) /* the profile tells pinned from pageable memory */
+        host_map_init();
     comms_start();
     requests_start();
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop, &key, NULL);
@@ -111,8 +112,9 @@ static bool runs_on_one_host(void)
     return nodes && strcmp(nodes, "1") == 0;
 }
 
-/* Between nodes Weir's thread calls the MPI. In one node that level would only slow the MPI. With
- * MPI_THREAD_SERIALIZED, a thread that waits in Weir could not tell whether it may poke the MPI. */
+/* Between nodes the progress thread calls the MPI. In one node MPI_THREAD_MULTIPLE would only slow
+ * the MPI. With MPI_THREAD_SERIALIZED, a thread that waits in Weir could not tell whether it may
+ * poke the MPI. */
 static bool needs_threads(int required)
 {
     const weir_settings_t *settings = NULL;

@@ -1,4 +1,4 @@
-/* What all of libweir-mpi shares: whether it is on, and how it reports errors. */
+/* What all of libweir-mpi, "the layer", shares: whether it is on, and how it reports errors. */
 #ifndef WEIR_MPI_LAYER_H
 #define WEIR_MPI_LAYER_H
 
@@ -59,7 +59,7 @@ static inline int error_class_of(weir_status_t status)
     return status == WEIR_OK ? MPI_SUCCESS : error_class_of_failure(status);
 }
 
-/* These hand an error to the handler of their object, and return it. */
+/* Each hands an error to its object's handler, and returns the error. */
 int error_raise_on_comm(const char *call, MPI_Comm comm, int error);
 int error_raise_on_file(const char *call, MPI_File file, int error);
 int error_raise_on_window(const char *call, MPI_Win window, int error);

@@ -1,5 +1,5 @@
-/* The program's handle for a message that a probe has taken from Weir is an empty message of the
- * MPI's, from this rank to itself. So it converts to Fortran. */
+/* An MPI_Message must convert to Fortran. So the handle for a message that a probe has taken from
+ * Weir is an empty message of the MPI's, from this rank to itself. */
 #include "exchange.h"
 
 #include <stdlib.h>

@@ -27,16 +27,16 @@ int message_open(const char *call, comm_t *comm, const transfer_t *transfer, mes
                                  transfer->mode == MODE_RECEIVE);
 }
 
-static int use_parcel(message_t *message, weir_message_t *post)
+static int use_pack_buf(message_t *message, weir_message_t *post)
 {
     const view_t *view = &message->view;
-    /* Eager data are packed straight to the host, which saves each end a second kernel. */
-    if (!message->parcel.at)
-        TRY(parcel_take(view, view->bytes > EAGER_BYTES, &message->parcel));
-    post->buffer = message->parcel.at;
-    post->memory = message->parcel.scratch ? message->parcel.scratch->memory
-                                           : (weir_memory_t){.kind = WEIR_MEMORY_PAGEABLE};
-    return post->sends ? view_pack(view, &message->parcel) : MPI_SUCCESS;
+    /* Eager data are packed straight to the host, which saves each rank a second kernel. */
+    if (!message->pack_buf.at)
+        TRY(pack_buf_take(view, view->bytes > EAGER_BYTES, &message->pack_buf));
+    post->buffer = message->pack_buf.at;
+    post->memory = message->pack_buf.scratch ? message->pack_buf.scratch->memory
+                                             : (weir_memory_t){.kind = WEIR_MEMORY_PAGEABLE};
+    return post->sends ? view_pack(view, &message->pack_buf) : MPI_SUCCESS;
 }
 
 int message_start(message_t *message, bool blocks)
@@ -59,7 +59,7 @@ int message_start(message_t *message, bool blocks)
                            .is_internal = message->is_internal,
                            .incoming = message->incoming};
     if (!view_is_run(view) || message->mode == MODE_COPIED)
-        TRY(use_parcel(message, &post));
+        TRY(use_pack_buf(message, &post));
     weir_status_t status =
         weir_ext_post(&post, blocks ? NULL : &message->pending, &message->receipt);
     message->error = error_class_of(status);
@@ -71,8 +71,8 @@ int message_finish(message_t *message)
     if (message->pending)
         message->error = error_class_of(weir_ext_finish(message->pending, &message->receipt));
     message->pending = NULL;
-    if (message->mode == MODE_RECEIVE && message->parcel.at)
-        TRY(view_unpack(&message->view, &message->parcel, message->receipt.length));
+    if (message->mode == MODE_RECEIVE && message->pack_buf.at)
+        TRY(view_unpack(&message->view, &message->pack_buf, message->receipt.length));
     return message->error;
 }
 

@@ -5,7 +5,7 @@
 #include "comm.h"
 #include "data/view.h"
 
-#define EAGER_BYTES (8 * WEIR_KIB) /* no longer send returns before it is received */
+#define EAGER_BYTES (8 * WEIR_KIB) /* a longer send waits for its receive */
 
 typedef enum {
     MODE_RECEIVE,
@@ -33,7 +33,7 @@ typedef struct {
     bool is_internal; /* a part of a collective */
     weir_incoming_t *incoming;
     view_t view;
-    parcel_t parcel;
+    pack_buf_t pack_buf;
     weir_request_t *pending;
     weir_receipt_t receipt;
     int error;
@@ -41,7 +41,7 @@ typedef struct {
 
 int message_check_address(const comm_t *comm, int peer, int tag, bool allows_wildcards);
 
-/* Sets all but its view. */
+/* Sets all fields but the view. */
 static inline void message_address(const char *call, comm_t *comm, message_mode_t mode, int peer,
                                    message_t *message)
 {
@@ -52,7 +52,7 @@ static inline void message_address(const char *call, comm_t *comm, message_mode_
     message->tag = 0;
     message->is_internal = false;
     message->incoming = NULL;
-    message->parcel = (parcel_t){0};
+    message->pack_buf = (pack_buf_t){0};
     message->pending = NULL;
 }
 
@@ -61,8 +61,8 @@ int message_open(const char *call, comm_t *comm, const transfer_t *transfer, mes
 
 static inline void message_close(message_t *message)
 {
-    if (message->parcel.at)
-        parcel_release(&message->parcel);
+    if (message->pack_buf.at)
+        pack_buf_release(&message->pack_buf);
     view_close(&message->view);
 }
 

@@ -48,15 +48,15 @@ int request_create(const char *call, comm_t *comm, request_t **request)
     return MPI_SUCCESS;
 }
 
-int request_make_room(request_t *request, size_t messages)
+int request_reserve(request_t *request, size_t messages)
 {
-    if (messages > request->room_for) {
-        free(request->room);
-        request->room = malloc(messages * sizeof *request->room);
-        request->room_for = request->room ? messages : 0;
+    if (messages > request->array_capacity) {
+        free(request->array);
+        request->array = malloc(messages * sizeof *request->array);
+        request->array_capacity = request->array ? messages : 0;
     }
-    request->messages = request->room;
-    return request->room ? MPI_SUCCESS : fail_memory("a collective");
+    request->messages = request->array;
+    return request->array ? MPI_SUCCESS : fail_memory("a collective");
 }
 
 void requests_start(void)
@@ -104,7 +104,7 @@ int request_adopt(staged_t *staged, int result, bool is_persistent, MPI_Request 
     return MPI_SUCCESS;
 }
 
-/* Starting ----------------------------------------------------------------------------------- */
+/* Starting ------------------------------------------------------------------------------------- */
 
 static void cancel_messages(request_t *request)
 {
@@ -153,7 +153,7 @@ int request_start(request_t *request)
     return MPI_SUCCESS;
 }
 
-/* Completing --------------------------------------------------------------------------------- */
+/* Completing ----------------------------------------------------------------------------------- */
 
 bool request_messages_are_complete(const request_t *request)
 {
@@ -278,7 +278,7 @@ int request_cancel(request_t *request)
     return MPI_SUCCESS;
 }
 
-/* Abandoned requests ------------------------------------------------------------------------- */
+/* Abandoned requests --------------------------------------------------------------------------- */
 
 static void keep_or_destroy(request_t *request, bool waits)
 {
@@ -327,7 +327,7 @@ void requests_await_buffered(void)
     visit_abandoned(is_buffered);
 }
 
-/* Finalising --------------------------------------------------------------------------------- */
+/* Finalising ----------------------------------------------------------------------------------- */
 
 static bool has_passed(void *barrier)
 {
@@ -344,7 +344,7 @@ static void await_all_ranks(void)
         weir_ext_poll();
 }
 
-/* What has been matched is delivered, and the rest is taken back. */
+/* What has been matched is delivered, and the rest is cancelled. */
 static void wind_up(request_t *request)
 {
     if (request->is_used && request->is_active && !request->is_staged) {
@@ -372,7 +372,7 @@ static void discard(request_t *request)
     if (request->is_used)
         request_destroy(request);
     weir_list_remove(&request->link);
-    free(request->room);
+    free(request->array);
     free(request);
 }
 

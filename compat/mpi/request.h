@@ -14,8 +14,8 @@ typedef struct request {
     MPI_Request handle;
     struct request *next_in_bucket;
     weir_link_t link; /* while it is unused, or freed but not complete */
-    message_t *room;  /* for the messages of a collective; kept for the next */
-    size_t room_for;
+    message_t *array; /* for the messages of a collective; kept for the next */
+    size_t array_capacity;
 
     const char *call;
     comm_t *comm; /* held; may be NULL */
@@ -58,7 +58,7 @@ static inline request_t *request_of(MPI_Request handle)
 extern request_t *request_sent;
 
 int request_create(const char *call, comm_t *comm, request_t **request);
-int request_make_room(request_t *request, size_t messages);
+int request_reserve(request_t *request, size_t messages);
 void request_destroy(request_t *request);
 
 /* Completes a staged call that has returned `result`, and perhaps a request in *handle. */
@@ -66,7 +66,7 @@ int request_adopt(staged_t *staged, int result, bool is_persistent, MPI_Request 
 
 int request_start(request_t *request);
 
-/* Does what is left to do once all its parts are complete. Returns whether they are. */
+/* To settle is to unpack and count, once all parts are complete. Returns whether they are. */
 bool request_try_to_settle(request_t *request, bool waits);
 
 static inline bool request_settle(request_t *request, bool waits)
@@ -74,13 +74,13 @@ static inline bool request_settle(request_t *request, bool waits)
     return request->is_settled || request_try_to_settle(request, waits);
 }
 
-/* Has Weir report it if it hangs, though no call awaits just this one. */
+/* Has the watchdog report a hang of the request, though no call awaits just this one. */
 void request_watch(const request_t *request, bool is_watched);
 
-/* Settles it within the call that started it, and returns its error. */
+/* Settles a request within the call that started it, and returns its error. */
 int request_await_in_call(request_t *request);
 
-/* Under Weir's lock too. */
+/* May be called under the progress lock. */
 bool request_messages_are_complete(const request_t *request);
 
 /* Of a settled request. Leaves MPI_ERROR as it is. */
@@ -89,13 +89,13 @@ void request_get_status(const request_t *request, MPI_Status *status);
 /* Makes a settled request inactive, or destroys it. */
 void request_retire(request_t *request, MPI_Request *handle);
 
-/* Awaits and retires them in one pass, up to the first that is not a set of messages, or fails.
- * Returns how many came before that. `statuses` may be NULL. */
+/* Awaits and retires requests in one pass, up to the first that is not a set of messages, or fails.
+ * Returns how many came before that one. `statuses` may be NULL. */
 int requests_conclude(int count, MPI_Request *handles, MPI_Status *statuses);
 
 int request_cancel(request_t *request);
 
-/* Destroys it once it is complete. */
+/* Destroys the request once it is complete. */
 void request_abandon(request_t *request);
 
 extern atomic_size_t requests_abandoned;

@@ -6,7 +6,7 @@
 enum { SHADOW_ALIGNMENT = 64 };
 #define MAPPED_FROM (16 * WEIR_MIB) /* a wide shadow may be mostly holes */
 
-static size_t spread_bytes(const view_t *view)
+static size_t unpacked_bytes(const view_t *view)
 {
     return (size_t)(view->part.high - view->part.low) + SHADOW_ALIGNMENT;
 }
@@ -15,26 +15,27 @@ static size_t spread_bytes(const view_t *view)
 static uintptr_t shadow_base(const shadow_t *shadow)
 {
     const view_t *view = &shadow->view;
-    if (!shadow->spread)
-        return (uintptr_t)shadow->parcel.at - view->part.low;
-    uintptr_t base = (uintptr_t)shadow->spread - view->part.low;
+    if (!shadow->unpacked)
+        return (uintptr_t)shadow->pack_buf.at - view->part.low;
+    uintptr_t base = (uintptr_t)shadow->unpacked - view->part.low;
     return base + (view->base - base) % SHADOW_ALIGNMENT;
 }
 
-static int cast_shadow(shadow_t *shadow)
+static int allocate_shadow(shadow_t *shadow)
 {
-    TRY(parcel_take(&shadow->view, false, &shadow->parcel));
+    TRY(pack_buf_take(&shadow->view, false, &shadow->pack_buf));
     if (view_is_run(&shadow->view))
         return MPI_SUCCESS;
-    size_t bytes = spread_bytes(&shadow->view);
+    size_t bytes = unpacked_bytes(&shadow->view);
     if (bytes < MAPPED_FROM) {
-        shadow->spread = malloc(bytes);
+        shadow->unpacked = malloc(bytes);
     } else {
         void *mapped = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        shadow->spread = mapped == MAP_FAILED ? NULL : mapped;
+        shadow->unpacked = mapped == MAP_FAILED ? NULL : mapped;
     }
-    return shadow->spread ? MPI_SUCCESS : fail_memory("a copy on the host as wide as the datatype");
+    return shadow->unpacked ? MPI_SUCCESS
+                            : fail_memory("a copy on the host as wide as the datatype");
 }
 
 static int open_side(const char *call, const side_t *side, shadow_t *shadow)
@@ -46,14 +47,14 @@ static int open_side(const char *call, const side_t *side, shadow_t *shadow)
     if (!view_is_on_gpu(&shadow->view))
         return error == MPI_ERR_NO_MEM ? error : MPI_SUCCESS;
     TRY(error);
-    TRY(cast_shadow(shadow));
+    TRY(allocate_shadow(shadow));
     side_redirect(side, (void *)shadow_base(shadow));
     return MPI_SUCCESS;
 }
 
 static bool is_stored(const shadow_t *shadow)
 {
-    return shadow->parcel.at && (shadow->use & WRITES);
+    return shadow->pack_buf.at && (shadow->use & WRITES);
 }
 
 int staged_open(staged_t *staged, const side_t sides[SIDES])
@@ -70,30 +71,30 @@ int staged_open(staged_t *staged, const side_t sides[SIDES])
 void staged_close(staged_t *staged)
 {
     for (shadow_t *shadow = staged->shadows; shadow < staged->shadows + SIDES; shadow++) {
-        if (shadow->spread && spread_bytes(&shadow->view) >= MAPPED_FROM)
-            munmap(shadow->spread, spread_bytes(&shadow->view));
-        else if (shadow->spread)
-            free(shadow->spread);
-        if (shadow->parcel.at)
-            parcel_release(&shadow->parcel);
+        if (shadow->unpacked && unpacked_bytes(&shadow->view) >= MAPPED_FROM)
+            munmap(shadow->unpacked, unpacked_bytes(&shadow->view));
+        else if (shadow->unpacked)
+            free(shadow->unpacked);
+        if (shadow->pack_buf.at)
+            pack_buf_release(&shadow->pack_buf);
         view_close(&shadow->view);
     }
 }
 
-static void copy_spread(const shadow_t *shadow, size_t bytes, bool unpacks)
+static void copy_unpacked(const shadow_t *shadow, size_t bytes, bool unpacks)
 {
-    if (shadow->spread)
+    if (shadow->unpacked)
         layout_copy(shadow->view.layout, &shadow->view.part.node, shadow_base(shadow), bytes,
-                    shadow->parcel.at, unpacks);
+                    shadow->pack_buf.at, unpacks);
 }
 
 int staged_load(staged_t *staged)
 {
     for (const shadow_t *shadow = staged->shadows; shadow < staged->shadows + SIDES; shadow++) {
-        if (!shadow->parcel.at || !(shadow->use & READS))
+        if (!shadow->pack_buf.at || !(shadow->use & READS))
             continue;
-        TRY(view_pack(&shadow->view, &shadow->parcel));
-        copy_spread(shadow, shadow->view.bytes, true);
+        TRY(view_pack(&shadow->view, &shadow->pack_buf));
+        copy_unpacked(shadow, shadow->view.bytes, true);
     }
     return MPI_SUCCESS;
 }
@@ -113,7 +114,7 @@ static size_t bytes_written(const staged_t *staged, const shadow_t *shadow,
 
 static bool has_shadow(const staged_t *staged)
 {
-    return staged->shadows[0].parcel.at || staged->shadows[1].parcel.at;
+    return staged->shadows[0].pack_buf.at || staged->shadows[1].pack_buf.at;
 }
 
 static void count_call(const staged_t *staged, const MPI_Status *status)
@@ -151,8 +152,8 @@ int staged_store(staged_t *staged, int result, const MPI_Status *status)
         if (!is_stored(shadow))
             continue;
         size_t bytes = bytes_written(staged, shadow, status);
-        copy_spread(shadow, bytes, false);
-        TRY(view_unpack(&shadow->view, &shadow->parcel, bytes));
+        copy_unpacked(shadow, bytes, false);
+        TRY(view_unpack(&shadow->view, &shadow->pack_buf, bytes));
     }
     if (staged->began)
         count_call(staged, status);

@@ -1,6 +1,6 @@
 /*
- * A call that the MPI makes. Each buffer on a GPU gets a shadow on the host, laid out alike, so the
- * call keeps its datatypes and displacements, and the other ranks need not know.
+ * A staged call is one that the MPI makes. Each GPU buffer gets a shadow: a host copy with the same
+ * layout. So the call keeps its datatypes and displacements, and other ranks need not know.
  */
 #ifndef WEIR_MPI_STAGED_H
 #define WEIR_MPI_STAGED_H
@@ -13,8 +13,8 @@ enum { SIDES = 2 };
 typedef struct {
     view_t view;
     unsigned use;
-    parcel_t parcel; /* empty for host memory. It is the shadow itself if the data are one run */
-    char *spread;    /* otherwise this is */
+    pack_buf_t pack_buf; /* empty for host memory; the shadow, if the data are one run */
+    char *unpacked;      /* the shadow otherwise */
 } shadow_t;
 
 typedef struct {
@@ -39,13 +39,13 @@ void staged_close(staged_t *staged);
 int staged_load(staged_t *staged);
 int staged_store(staged_t *staged, int result, const MPI_Status *status);
 
-/* Whether there is anything to do when it completes. */
+/* Whether there is anything to do when the call completes. */
 bool staged_needs_watching(const staged_t *staged);
 
 /* Hands an error of the layer's own to the handler. */
 int staged_raise(const staged_t *staged, int error);
 
-/* The two halves of a call. They raise their errors, and on failure close it. */
+/* The two halves of a call. Both raise their errors, and on failure close `staged`. */
 int staged_begin(staged_t *staged, const side_t sides[SIDES]);
 int staged_end(staged_t *staged, int result, const MPI_Status *status);
 

@@ -4,12 +4,12 @@
 
 #include "base/status.h"
 
-/* Checks a struct that begins with its size. One from a later header may be longer than `known`, if
+/* Checks a struct that begins with its size. A later header's struct may be longer than `known`, if
  * the rest is zero. */
 weir_status_t weir_struct_check(const char *function, const char *name, const void *given,
                                 size_t known);
 
-/* The same for entry `index` of an array of them, which it finds. */
+/* Finds and checks entry `index` of an array of such structs. */
 weir_status_t weir_struct_at(const char *function, const char *name, const void *array,
                              size_t index, size_t known, const void **entry);
 

@@ -25,7 +25,7 @@ void weir_counters_log(void)
 {
     static const char *const names[WEIR_PATH_COUNT] = {
         [WEIR_PATH_EAGER] = "eagerly",
-        [WEIR_PATH_LL] = "as packets",
+        [WEIR_PATH_LL] = "as LL words",
         [WEIR_PATH_HOST_RING] = "through a host ring",
         [WEIR_PATH_DEVICE_RING] = "through a device ring",
         [WEIR_PATH_ZCOPY] = "by a single copy",
@@ -38,6 +38,6 @@ void weir_counters_log(void)
             weir_log(WEIR_LOG_INFO, "received %" PRIu64 " messages %s",
                      weir_counters.received[path], names[path]);
     if (weir_counters.posted_to_work_slot)
-        weir_log(WEIR_LOG_INFO, "handed %" PRIu64 " copies to a kernel that stood by",
+        weir_log(WEIR_LOG_INFO, "posted %" PRIu64 " copies to a running kernel's work slots",
                  weir_counters.posted_to_work_slot);
 }

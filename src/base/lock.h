@@ -1,4 +1,4 @@
-/* A spin lock for short sections. A thread that polls in a loop can let the others go first. */
+/* A spin lock for short sections. A polling thread can let other threads go first. */
 #ifndef WEIR_BASE_LOCK_H
 #define WEIR_BASE_LOCK_H
 

@@ -13,10 +13,10 @@ enum { WEIR_SPINS_BEFORE_YIELDING = 256, WEIR_SLEEP_FRACTION = 64 };
 #define WEIR_YIELD_PERIOD (4 * WEIR_MILLISECOND)
 #define WEIR_LONGEST_SLEEP (500 * WEIR_MICROSECOND)
 
-/* A host stream's worker polls this long for its next call, as waking it would cost more. */
+/* Waking a host stream's worker is costly, so it polls this long for its next call. */
 #define WEIR_WORKER_POLL_PERIOD (100 * WEIR_MICROSECOND)
 
-/* A waiting caller drops the lock every few polls, and runs the idle hook every few of those. */
+/* A waiting caller drops the lock every few polls, and runs the idle hook every few unlocks. */
 enum { WEIR_POLLS_PER_UNLOCK = 4, WEIR_SPINS_PER_IDLE_HOOK = 32, WEIR_YIELDS_PER_IDLE_HOOK = 4 };
 
 /* So that one busy peer does not starve the rest. */
@@ -33,8 +33,8 @@ enum { WEIR_QUIET_TICKS = 50 };
 /* A kernel that faults sets no flag, so a wait on the internal stream also asks the driver. */
 #define WEIR_FAULT_CHECK_PERIOD (100 * WEIR_MILLISECOND)
 
-/* The internal stream helps an operation after a delay that doubles from the first to the last.
- * It counts as stuck if its kernel has not run in time. */
+/* If a stream's own kernels do not advance an operation, the internal stream does, after a delay
+ * that doubles from the first to the last. It is stuck if its kernel has not run in time. */
 #define WEIR_FIRST_HELP_DELAY (500 * WEIR_MICROSECOND)
 #define WEIR_LAST_HELP_DELAY (32 * WEIR_MILLISECOND)
 #define WEIR_STUCK_AFTER (2 * WEIR_MILLISECOND)
@@ -48,7 +48,7 @@ static inline uint64_t weir_abort_grace(uint64_t bytes)
     return grace < 30 * WEIR_SECOND ? grace : 30 * WEIR_SECOND;
 }
 
-/* Kernels ------------------------------------------------------------------------------------ */
+/* Kernels -------------------------------------------------------------------------------------- */
 
 /* Polls between two checks for an abort. Reads of host memory are serialised, so only a kernel's
  * first block checks often. */
@@ -61,15 +61,15 @@ enum {
 };
 
 enum {
-    /* Idle for this long, a kernel's first block looks beyond its own share of the work. */
+    /* Idle for this long, a kernel's first block also advances work other than its own. */
     WEIR_STALL_NS = 10 * 1000,
-    /* And for this long, at operations that peers may have opened on a window. */
+    /* The same for operations that peers may have opened on a window. */
     WEIR_LATE_OTHERS_NS = 1000 * 1000,
-    /* Then all its other blocks leave, so that waiting kernels cannot fill a GPU for good. */
+    /* So that waiting kernels cannot fill a GPU, all blocks but the first exit after this. */
     WEIR_PATIENCE_NS = 20 * 1000 * 1000,
     /* The longest wait of a kernel that does not block its stream. */
     WEIR_LINGER_NS = 30 * 1000,
-    /* A copy kernel waits for further work about as long as a launch takes. So the program's next
+    /* A copy kernel polls its work slots for about as long as a launch takes, so the program's next
      * kernel would not have ended any sooner. */
     WEIR_STANDBY_NS = 10 * 1000,
 };

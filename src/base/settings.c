@@ -106,7 +106,6 @@ static const setting_t settings[] = {
      &weir_settings.broadcast, "the algorithm of weir_broadcast; any but auto is run by the CPU"},
     {"WEIR_GPU", "0", NUMBER, &weir_settings.gpu,
      "for the program: the CUDA device that weir-run chose for this rank"},
-
 };
 
 static weir_error_t outcome;

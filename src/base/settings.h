@@ -24,7 +24,6 @@ typedef struct {
     uint64_t mpi;
     uint64_t profile;
     const char *profile_file; /* NULL for none */
-
     uint64_t gpu;
 } weir_settings_t;
 

@@ -57,24 +57,24 @@ weir_status_t weir_fail_system(const char *what, int error_number)
                      strerror_r(error_number, buffer, sizeof buffer));
 }
 
-void weir_error_keep(weir_error_t *slot, weir_status_t status)
+void weir_error_keep(weir_error_t *kept, weir_status_t status)
 {
-    if (slot->status != WEIR_OK || status == WEIR_OK)
+    if (kept->status != WEIR_OK || status == WEIR_OK)
         return;
-    slot->status = status;
-    memcpy(slot->text, last_error, sizeof slot->text);
+    kept->status = status;
+    memcpy(kept->text, last_error, sizeof kept->text);
 }
 
-weir_status_t weir_error_raise(const weir_error_t *slot)
+weir_status_t weir_error_raise(const weir_error_t *kept)
 {
-    if (slot->status != WEIR_OK)
-        memcpy(last_error, slot->text, sizeof last_error);
-    return slot->status;
+    if (kept->status != WEIR_OK)
+        memcpy(last_error, kept->text, sizeof last_error);
+    return kept->status;
 }
 
-weir_status_t weir_error_take(weir_error_t *slot)
+weir_status_t weir_error_take(weir_error_t *kept)
 {
-    weir_status_t status = weir_error_raise(slot);
-    slot->status = WEIR_OK;
+    weir_status_t status = weir_error_raise(kept);
+    kept->status = WEIR_OK;
     return status;
 }

@@ -1,4 +1,4 @@
-/* Error texts: one for each thread, and a slot for errors that are reported later. */
+/* Error texts: one for each thread, and weir_error_t for errors that are reported later. */
 #ifndef WEIR_BASE_STATUS_H
 #define WEIR_BASE_STATUS_H
 
@@ -36,13 +36,13 @@ void weir_describe_failure(const char *format, ...) WEIR_PRINTF(1);
 /* WEIR_ERR_SYSTEM, with the text of `error_number`. */
 weir_status_t weir_fail_system(const char *what, int error_number);
 
-/* Keeps `status` and this thread's text, unless the slot holds an earlier error. */
-void weir_error_keep(weir_error_t *slot, weir_status_t status);
+/* Stores `status` and this thread's text, unless *kept holds an earlier error. */
+void weir_error_keep(weir_error_t *kept, weir_status_t status);
 
-/* Makes the slot's error this thread's. */
-weir_status_t weir_error_raise(const weir_error_t *slot);
+/* Makes the kept error this thread's, and returns its status. */
+weir_status_t weir_error_raise(const weir_error_t *kept);
 
-/* Likewise, and empties the slot. */
-weir_status_t weir_error_take(weir_error_t *slot);
+/* Likewise, and clears *kept. */
+weir_status_t weir_error_take(weir_error_t *kept);
 
 #endif

@@ -46,7 +46,7 @@ typedef struct {
  * how long to sleep: a small fraction of the time already waited. */
 uint64_t weir_backoff_step(weir_backoff_t *backoff);
 
-/* The same, and sleeps. */
+/* Calls weir_backoff_step, and sleeps for as long as it says. */
 void weir_backoff(weir_backoff_t *backoff);
 
 /* With more ranks than cores, spinning only delays the rank that is awaited. */

@@ -50,7 +50,7 @@ weir_status_t weir_bootstrap_check_cuda_awareness(void)
     return WEIR_OK;
 }
 
-/* Ranks -------------------------------------------------------------------------------------- */
+/* Ranks ---------------------------------------------------------------------------------------- */
 
 int weir_bootstrap_rank(MPI_Comm mpi)
 {
@@ -95,7 +95,7 @@ weir_status_t weir_bootstrap_dup(MPI_Comm mpi, MPI_Comm *copy)
     return WEIR_OK;
 }
 
-/* Of the cores that its ranks may use: a job is often given only some of a machine's. */
+/* A job often gets only some of a machine's cores, so count those that its ranks may use. */
 static bool has_fewer_cores_than_ranks(MPI_Comm host)
 {
     cpu_set_t cores;
@@ -127,7 +127,7 @@ void weir_bootstrap_free(MPI_Comm *mpi)
         PMPI_Comm_free(mpi);
 }
 
-/* Collectives -------------------------------------------------------------------------------- */
+/* Collectives ---------------------------------------------------------------------------------- */
 
 weir_status_t weir_bootstrap_allgather(MPI_Comm mpi, const void *own, void *all, size_t bytes)
 {
@@ -170,7 +170,7 @@ bool weir_bootstrap_test_barrier(MPI_Comm mpi, weir_bootstrap_barrier_t *barrier
     return PMPI_Test(&barrier->request, &passed, MPI_STATUS_IGNORE) != MPI_SUCCESS || passed;
 }
 
-/* The end ------------------------------------------------------------------------------------ */
+/* Finalising ----------------------------------------------------------------------------------- */
 
 static int run_hook(MPI_Comm self, int key, void *hook, void *extra)
 {

@@ -1,6 +1,6 @@
 /*
  * What Weir needs from the MPI to start and to end: who the ranks are, and a few small collectives.
- * Those that take a communicator are collective over it and block, unless they only look it up.
+ * A call that takes a communicator is collective and blocks, unless it is only a query.
  */
 #ifndef WEIR_BOOTSTRAP_BOOTSTRAP_H
 #define WEIR_BOOTSTRAP_BOOTSTRAP_H
@@ -15,17 +15,17 @@ weir_status_t weir_check_mpi(const char *what, int mpi_result);
 /* Checks that the MPI is running, is the one that Weir was built for, and that `mpi` is usable. */
 weir_status_t weir_bootstrap_check(const char *function, MPI_Comm mpi);
 
-/* Fails if WEIR_CUDA_AWARE_MPI is set, but the MPI says that it is not. */
+/* Fails if WEIR_CUDA_AWARE_MPI is set, but the MPI says that it is not CUDA-aware. */
 weir_status_t weir_bootstrap_check_cuda_awareness(void);
 
 int weir_bootstrap_rank(MPI_Comm mpi);
 int weir_bootstrap_size(MPI_Comm mpi);
 bool weir_bootstrap_has_all_ranks(MPI_Comm mpi);
 
-/* `scratch` has two ints a rank of `mpi`. Returns its second half, with their ranks in `other`. */
+/* Returns each rank's number in `other`, in the second half of `scratch` (two ints a rank). */
 const int *weir_bootstrap_translate(MPI_Comm mpi, MPI_Comm other, int *scratch);
 
-/* The copy returns its errors. */
+/* The copy has MPI_ERRORS_RETURN. */
 weir_status_t weir_bootstrap_dup(MPI_Comm mpi, MPI_Comm *copy);
 
 /* The ranks of this node, as WEIR_RANKS_PER_NODE defines that. */
@@ -46,7 +46,7 @@ typedef struct {
     MPI_Request request;
 } weir_bootstrap_barrier_t;
 
-/* A barrier that does not block. Zero it, and call this until it returns true. */
+/* A nonblocking barrier. Zero *barrier, and call until the result is true. */
 bool weir_bootstrap_test_barrier(MPI_Comm mpi, weir_bootstrap_barrier_t *barrier);
 
 /* Has MPI_Finalize call *hook while the MPI still works. The latest hook runs first. */

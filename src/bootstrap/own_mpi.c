@@ -25,7 +25,7 @@ typedef struct {
     int count;
 } libraries_t;
 
-/* They are opened later: dlopen here would take the loader's two locks in the wrong order. */
+/* Only notes the path: dlopen here would take the loader's two locks in the wrong order. */
 static int note_library(struct dl_phdr_info *library, size_t size, void *arg)
 {
     (void)size;

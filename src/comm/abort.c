@@ -1,4 +1,4 @@
-/* Aborting a communicator, and taking back what its operations held once nobody can touch that. */
+/* Aborting a communicator, and reclaiming its operations' memory once no rank can touch it. */
 #include "base/log.h"
 #include "comm/child.h"
 #include "profile/profile.h"
@@ -25,19 +25,19 @@ void weir_comm_fail_locally(weir_comm_t *comm, weir_status_t status)
     }
 }
 
-/* If memory is out, the watchdog tries again. */
+/* If memory has run out, the watchdog sends again. */
 static void tell_of_abort(weir_comm_t *comm, int rank)
 {
     weir_member_t *member = &comm->members[rank];
     const weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_ABORT, 0);
-    weir_error_t news = comm->failure;
-    if (news.status != WEIR_ERR_ABORTED) {
-        news.status = WEIR_OK;
-        weir_error_keep(&news, weir_fail(WEIR_ERR_ABORTED, "rank %d failed: %s", comm->rank,
-                                         comm->failure.text));
+    weir_error_t error = comm->failure;
+    if (error.status != WEIR_ERR_ABORTED) {
+        error.status = WEIR_OK;
+        weir_error_keep(&error, weir_fail(WEIR_ERR_ABORTED, "rank %d failed: %s", comm->rank,
+                                          comm->failure.text));
     }
     const weir_status_t status = weir_peer_send(
-        member->peer, &(weir_am_t){&head, &news, sizeof head, sizeof news, .must_arrive = true});
+        member->peer, &(weir_am_t){&head, &error, sizeof head, sizeof error, .must_arrive = true});
     member->has_missed_abort = status == WEIR_ERR_NO_MEMORY;
     if (!member->has_missed_abort)
         weir_progress_check(status);
@@ -92,7 +92,7 @@ weir_status_t weir_comm_error(weir_comm_t *comm)
     return status;
 }
 
-/* Afterwards --------------------------------------------------------------------------------- */
+/* After an abort ------------------------------------------------------------------------------- */
 
 /* Nothing tells when an enqueued kernel has run, so a rank that has one stops only by closing. */
 static bool has_just_stopped(const weir_comm_t *comm)

@@ -1,6 +1,7 @@
 /*
- * What plans, windows and collectives get from their inner communicator: word of its fate, short
- * notes between their ranks, and messages that a task can post. All want the engine's lock.
+ * A child is a plan, a window or the collectives' state, attached to an internal communicator. It
+ * is told of aborts and destruction, and exchanges active messages with its counterparts on the
+ * other ranks. Calls need the progress lock, unless they say otherwise.
  */
 #ifndef WEIR_COMM_CHILD_H
 #define WEIR_COMM_CHILD_H
@@ -8,7 +9,7 @@
 #include "comm/comm.h"
 #include "comm/stream.h"
 
-/* Topic 0 is the collectives'. Windows count on from it, alike on all ranks. */
+/* An AM id names a child, alike on all ranks. Windows count on from the collectives' id. */
 enum { WEIR_AM_ID_COLLECTIVES = 0 };
 #define WEIR_AM_ID_NONE UINT32_MAX
 
@@ -16,19 +17,19 @@ typedef struct weir_comm_child weir_comm_child_t;
 
 /* All but `describe` may be NULL. */
 typedef struct {
-    /* Releases the waits that do not watch the abort word. It makes no CUDA call. */
+    /* Releases the waits that do not poll the abort word. Makes no CUDA call. */
     void (*abort)(weir_comm_child_t *child);
-    /* It may be in the midst of a delivery, so it posts nothing. */
+    /* May run in the middle of a delivery, so it must post no message. */
     void (*receive_am)(weir_comm_child_t *child, int source, const void *text, size_t bytes);
     /* The communicator is being destroyed: waits for enqueued work. May drop the lock. */
     void (*drain)(weir_comm_child_t *child);
-    /* No rank of the node uses the communicator any more. It makes no CUDA call. */
+    /* No rank of the node uses the communicator any more. Makes no CUDA call. */
     void (*retire)(weir_comm_child_t *child);
-    /* Whether the CPU has yet to pass on data that a stream has already left behind. */
+    /* Whether the CPU has yet to send data of an operation that its stream has passed. */
     bool (*is_sending)(weir_comm_child_t *child);
-    /* Says what a kernel or the CPU waits for, from the detail that it left. */
+    /* Says what a kernel or the CPU waits for, given the wait's `detail`. */
     void (*describe)(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
-                     size_t room);
+                     size_t capacity);
 } weir_child_ops_t;
 
 struct weir_comm_child {
@@ -36,17 +37,17 @@ struct weir_comm_child {
     const weir_child_ops_t *ops;
     weir_comm_t *comm;
     uint32_t am_id;
-    weir_link_t streams; /* that it has used, which are told of an abort */
-    unsigned callbacks;  /* that streams have yet to finish */
+    weir_link_t streams; /* those that the child has used, and an abort must reach */
+    unsigned callbacks;  /* enqueued on streams, and not finished */
 
-    /* For the watchdog: a kernel's pulse, if it has kernels, and the CPU's wait. */
+    /* For the watchdog: the kernels' heartbeat, or NULL, and the CPU's wait. */
     uint64_t *heartbeat;
     bool is_waiting;
     uint32_t detail;
     uint64_t quiet_since, stalled_at;
 };
 
-/* The CPU begins or ends a wait for it. */
+/* The CPU begins or ends a wait on the child. */
 static inline void weir_child_set_waiting(weir_comm_child_t *child, bool is_waiting,
                                           uint32_t detail)
 {
@@ -55,7 +56,7 @@ static inline void weir_child_set_waiting(weir_comm_child_t *child, bool is_wait
     child->quiet_since = 0;
 }
 
-/* Hands it the notes that came early, and any abort. */
+/* Also delivers the active messages that came early, and any abort. */
 void weir_child_attach(weir_comm_child_t *child, weir_comm_t *internal, uint32_t am_id,
                        const weir_child_ops_t *ops);
 void weir_child_detach(weir_comm_child_t *child);
@@ -64,13 +65,14 @@ weir_comm_child_t *weir_child_of(const weir_comm_t *internal, uint32_t am_id);
 /* `stream` may be NULL. */
 weir_status_t weir_child_use_stream(weir_comm_child_t *child, weir_stream_t *stream);
 
-/* Without the lock. The first aborts unless `status` is WEIR_OK, since the peers count on this
- * rank, and returns it. The second returns the communicator's failure. */
+/* Without the lock. Peers count on this rank, so a failure aborts. Returns `status`. */
 weir_status_t weir_child_check(const weir_comm_child_t *child, weir_status_t status);
+
+/* Without the lock. Returns the communicator's failure. */
 weir_status_t weir_child_failure(const weir_comm_child_t *child);
 
-/* Without the lock. The first enqueues a callback, and counts it until that calls the second, which
- * checks its outcome. */
+/* Without the lock. Enqueues `fn`, which must end with weir_child_end_callback. That call aborts if
+ * `outcome` is a failure. */
 weir_status_t weir_child_defer(weir_comm_child_t *child, weir_queue_t *queue, void (*fn)(void *),
                                void *arg);
 void weir_child_end_callback(weir_comm_child_t *child, weir_status_t outcome);
@@ -78,10 +80,10 @@ void weir_child_end_callback(weir_comm_child_t *child, weir_status_t outcome);
 /* Drops the lock at times. */
 void weir_child_await_callbacks(weir_comm_child_t *child);
 
-/* Notes from one rank arrive in order. They take no credit, so their sender must bound them. */
+/* One rank's messages arrive in order. They have no flow control, so the sender must bound them. */
 void weir_child_send(const weir_comm_child_t *child, int to, const void *text, size_t bytes);
 
-/* For the communicator. ---------------------------------------------------------------------- */
+/* For the communicator ------------------------------------------------------------------------- */
 
 void weir_child_deliver(weir_comm_t *comm, const weir_wire_t *head, size_t bytes);
 void weir_children_abort(weir_comm_t *comm);

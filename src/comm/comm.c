@@ -6,26 +6,27 @@
 
 #include <stdlib.h>
 
-/* A context is a slot below a count of its uses, so a late message never finds a new owner. */
-enum { SLOTS = WEIR_MOST_CONTEXTS };
+/* A context's low bits index the table, and its high bits count the entry's uses. So a late message
+ * never finds a newer communicator. */
+enum { TABLE_SIZE = WEIR_MOST_CONTEXTS };
 
-static weir_comm_t *slots[SLOTS];
+static weir_comm_t *table[TABLE_SIZE];
 static uint32_t last_context;
 static weir_link_t comms;
 static bool is_winding_up, is_disconnected;
 
 weir_status_t weir_comm_register(weir_comm_t *comm)
 {
-    for (int tried = 0; slots[++last_context % SLOTS];)
-        if (++tried == SLOTS)
+    for (int tried = 0; table[++last_context % TABLE_SIZE];)
+        if (++tried == TABLE_SIZE)
             return weir_fail(WEIR_ERR_LIMIT, "a process can have at most %d communicators at once",
-                             SLOTS / 2);
+                             TABLE_SIZE / 2);
     weir_segment_t *segment = weir_own_process()->segment;
     comm->context = last_context;
-    comm->abort_word =
-        comm->is_internal ? comm->paired->abort_word : &segment->abort_words[comm->context % SLOTS];
+    comm->abort_word = comm->is_internal ? comm->paired->abort_word
+                                         : &segment->abort_words[comm->context % TABLE_SIZE];
     __atomic_store_n(comm->abort_word, 0, __ATOMIC_RELEASE);
-    slots[comm->context % SLOTS] = comm;
+    table[comm->context % TABLE_SIZE] = comm;
     weir_list_append(&comms, &comm->link);
     weir_progress_count_comms(1);
     return WEIR_OK;
@@ -34,7 +35,7 @@ weir_status_t weir_comm_register(weir_comm_t *comm)
 static void leave_registry(weir_comm_t *comm)
 {
     if (weir_link_is_listed(&comm->link))
-        slots[comm->context % SLOTS] = NULL;
+        table[comm->context % TABLE_SIZE] = NULL;
     weir_list_remove(&comm->link);
 }
 
@@ -52,7 +53,7 @@ const weir_link_t *weir_comms(void)
 
 weir_comm_t *weir_comm_of_context(uint32_t context)
 {
-    weir_comm_t *comm = slots[context % SLOTS];
+    weir_comm_t *comm = table[context % TABLE_SIZE];
     return comm && comm->context == context ? comm : NULL;
 }
 
@@ -107,7 +108,7 @@ weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, 
     return WEIR_OK;
 }
 
-/* Destroying --------------------------------------------------------------------------------- */
+/* Destroying ----------------------------------------------------------------------------------- */
 
 void weir_comm_collect(weir_comm_t *comm)
 {
@@ -197,7 +198,7 @@ weir_status_t weir_comm_destroy(weir_comm_t *comm)
     return status;
 }
 
-/* Finalising --------------------------------------------------------------------------------- */
+/* Finalising ----------------------------------------------------------------------------------- */
 
 static bool has_sent_all(void *unused)
 {

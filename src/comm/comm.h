@@ -1,4 +1,4 @@
-/* Communicators. The engine's lock guards all but the fields that creation fixes. */
+/* Communicators. The progress lock guards all but the fields that creation fixes. */
 #ifndef WEIR_COMM_COMM_H
 #define WEIR_COMM_COMM_H
 
@@ -10,16 +10,16 @@ enum { WEIR_PATTERNS = 4 }; /* a receive names its source or not, and its tag or
 /* The start of every active message about a communicator. All ranks run the same build. */
 typedef struct {
     uint32_t kind;
-    uint32_t context; /* the addressee's number for the communicator */
+    uint32_t context; /* the receiver's id for the communicator */
     int32_t source, tag;
 } weir_wire_t;
 
 /* This layer's own kinds. */
 enum {
-    WEIR_WIRE_CHILD = WEIR_AM_COMM, /* for the child whose id is the tag; its data follow */
+    WEIR_WIRE_CHILD = WEIR_AM_COMM, /* for the child whose AM id is the tag; data follow */
     WEIR_WIRE_ABORT,                /* a weir_error_t follows the head */
-    WEIR_WIRE_STOPPED, /* since the abort, nothing of the rank's touches what messages held */
-    WEIR_WIRE_CLOSED,  /* the rank has destroyed the communicator, and its kernels are done */
+    WEIR_WIRE_STOPPED,              /* the rank has stopped touching aborted operations' memory */
+    WEIR_WIRE_CLOSED, /* the rank has destroyed the communicator, and its kernels are done */
 };
 
 typedef struct {
@@ -27,8 +27,8 @@ typedef struct {
     uint32_t context;
     int world_rank; /* for the profile; MPI_UNDEFINED outside MPI_COMM_WORLD */
     bool has_missed_message, has_missed_abort;
-    bool has_stopped; /* in this node: it touches nothing that the abort cut short */
-    bool has_closed;  /* in this node: it has destroyed the communicator */
+    bool has_stopped; /* local ranks: as WEIR_WIRE_STOPPED says */
+    bool has_closed;  /* local ranks: as WEIR_WIRE_CLOSED says */
 } weir_member_t;
 
 struct weir_comm {
@@ -42,13 +42,13 @@ struct weir_comm {
     weir_link_t link;
     weir_error_t failure, late_error;
     bool is_destroyed, has_told_stopped;
-    int open_local_ranks; /* until they close it, they may write to its rings and tickets */
+    int open_local_ranks; /* until they close, they may write to its rings and op slots */
 
-    /* Plans, windows and collectives talk on an inner communicator, out of the program's sight. The
-     * two are each other's sibling, and fail together. */
+    /* Plans, windows and collectives use an internal communicator that the program cannot see. It
+     * and the program's communicator point to each other, and fail together. */
     weir_comm_t *paired;
     bool is_internal;
-    weir_link_t children, early_ams; /* of the inner one; the notes await their attachment */
+    weir_link_t children, early_ams; /* internal only; early AMs await their child */
     uint32_t last_am_id;
     unsigned objects; /* plans and windows */
 
@@ -60,22 +60,23 @@ struct weir_comm {
     weir_link_t requests;
     size_t unawaited, incomplete;
     size_t posted[WEIR_PATTERNS], unexpected;
-    weir_link_t untriggered; /* unexpected sends of this node whose ticket is to be watched */
-    weir_progress_cb_t
-        deferred_match; /* active while a receive and a send fit but may not match yet */
+    weir_link_t untriggered; /* unexpected local sends whose op slot is still polled */
+    /* Active while a receive and a send fit, but may not match yet. */
+    weir_progress_cb_t deferred_match;
 };
 
 struct weir_watchdog_pass;
 
-/* What a communicator asks of the layer that has its requests. All are called under the lock. */
+/* A communicator's calls into src/p2p/, which owns its requests. All run under the lock. */
 typedef struct {
     size_t peer_state_bytes;
     weir_am_handler_t deliver;
     void (*abort)(weir_comm_t *comm);
     void (*close)(weir_comm_t *comm); /* none of its requests is incomplete */
-    /* Whether the CPU has yet to pass on data that a stream has already left behind. */
+    /* Whether the CPU has yet to send data of an operation that its stream has passed. */
     bool (*is_sending)(const weir_comm_t *comm);
-    /* After an abort: whether kernels may still run for it, and then that none can any more. */
+    /* After an abort: whether kernels may still run. Once none can, the quarantine ends: the
+     * aborted operations' memory is reused. */
     bool (*has_aborted_kernels)(const weir_comm_t *comm);
     void (*end_quarantine)(weir_comm_t *comm);
     void (*find_stalls)(struct weir_watchdog_pass *pass, weir_comm_t *comm);
@@ -84,7 +85,7 @@ typedef struct {
 /* Defined in p2p/hooks.c. */
 extern const weir_p2p_hooks_t weir_p2p_hooks;
 
-/* This needs no lock. */
+/* Needs no lock. */
 static inline bool weir_comm_is_aborted(const weir_comm_t *comm)
 {
     return __atomic_load_n(comm->abort_word, __ATOMIC_ACQUIRE);
@@ -105,8 +106,8 @@ static inline weir_wire_t weir_wire_head(const weir_comm_t *comm, int to, uint32
     return (weir_wire_t){kind, comm->members[to].context, comm->rank, tag};
 }
 
-/* A failure to send is a failure of the engine. Until that has aborted the communicator, nothing
- * may follow the lost message, or it would be taken for it. */
+/* A failure to send aborts every communicator at the next poll. Until then nothing may follow the
+ * lost message, or the receiver would take the next for the lost one. */
 static inline void weir_comm_tell(const weir_comm_t *comm, int to, const void *head,
                                   size_t head_bytes, const void *body, size_t body_bytes)
 {
@@ -121,21 +122,21 @@ static inline void weir_comm_tell(const weir_comm_t *comm, int to, const void *h
     weir_progress_check(status);
 }
 
-/* Checks those arguments of `function`. Without the lock, as are the next two. */
+/* Checks `function`'s communicator, peer and tag. Without the lock, as are the next two. */
 weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, int peer, int tag,
                                  bool allows_wildcards);
 
-/* weir_comm_create. With a group it need not look for one, and fails with WEIR_ERR_UNSUPPORTED
- * unless that has all the ranks. */
+/* The body of weir_comm_create. `group` may be NULL. Otherwise it saves the search for a peer
+ * group, and must have all the ranks, or the result is WEIR_ERR_UNSUPPORTED. */
 weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_peer_group_t *group,
                              weir_comm_t **comm);
 
 /* Aborts for a failure that leaves this rank unable to take part, and returns `status`. */
 weir_status_t weir_comm_give_up(weir_comm_t *comm, weir_status_t status);
 
-/* The rest wants the lock. ------------------------------------------------------------------- */
+/* Under the progress lock ---------------------------------------------------------------------- */
 
-/* Gives it a context, by which its messages find it. */
+/* Assigns the context, by which messages find the communicator. */
 weir_status_t weir_comm_register(weir_comm_t *comm);
 void weir_comm_unregister(weir_comm_t *comm);
 
@@ -156,16 +157,16 @@ static inline void weir_comm_check(weir_comm_t *comm, weir_status_t status)
         weir_comm_fail(comm, status);
 }
 
-/* Now and then, once it has failed. */
+/* The watchdog calls this on a failed communicator, to end its quarantine. */
 void weir_comm_follow_up_abort(weir_comm_t *comm);
 
-/* A rank of the node has destroyed it, or is gone. That may free it. */
+/* A local rank has destroyed the communicator, or is gone. May free `comm`. */
 void weir_comm_closed_by(weir_comm_t *comm, int rank);
 
 /* Frees a destroyed communicator once nothing refers to it. */
 void weir_comm_collect(weir_comm_t *comm);
 
-/* At MPI_Finalize: before the channels go, and after. */
+/* At MPI_Finalize: before the peer groups are destroyed, and after. */
 void weir_comms_wind_up(void);
 void weir_comms_disconnect(void);
 bool weir_comms_are_winding_up(void);

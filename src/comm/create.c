@@ -1,4 +1,4 @@
-/* Creating communicators, and the life of the library: from the first of them to MPI_Finalize. */
+/* Creating communicators, and the library's life: from the first creation to MPI_Finalize. */
 #include "base/arguments.h"
 #include "base/counters.h"
 #include "base/log.h"
@@ -45,7 +45,7 @@ static weir_status_t start_library(void)
     return weir_bootstrap_at_finalize(&at_finalize);
 }
 
-/* Finding the peers -------------------------------------------------------------------------- */
+/* Finding the peers ---------------------------------------------------------------------------- */
 
 /* Fills in the members' peers. Returns whether the group has them all. */
 static bool join_group(const making_t *making, weir_peer_group_t *group)
@@ -79,7 +79,7 @@ static uint64_t join_existing_group(const making_t *making)
 static weir_status_t find_or_make_group(const making_t *making)
 {
     const uint64_t id = join_existing_group(making);
-    uint64_t bits[2] = {id, ~id}; /* those that any rank has set, and clear */
+    uint64_t bits[2] = {id, ~id}; /* the bits that any rank has set, and has clear */
     WEIR_TRY(weir_bootstrap_bitwise_or(making->mpi, bits, sizeof bits));
     if (id && !(bits[0] & bits[1]))
         return WEIR_OK;
@@ -92,7 +92,7 @@ static weir_status_t find_or_make_group(const making_t *making)
     return WEIR_OK;
 }
 
-/* Connecting --------------------------------------------------------------------------------- */
+/* Connecting ----------------------------------------------------------------------------------- */
 
 static weir_status_t register_pair(const making_t *making)
 {
@@ -117,7 +117,7 @@ static weir_status_t register_pair(const making_t *making)
     return status;
 }
 
-/* Without a name it takes its first rank's count, so that all ranks call it the same. */
+/* So that all ranks use one name, an unnamed communicator is numbered by rank 0's context. */
 static void learn_contexts(const making_t *making, const uint32_t (*contexts)[PAIR])
 {
     weir_comm_t *comm = making->comms[USERS];
@@ -144,7 +144,7 @@ static weir_status_t connect_pair(const making_t *making)
     return weir_bootstrap_agree(making->mpi, weir_error_raise(&error));
 }
 
-/* Making ------------------------------------------------------------------------------------- */
+/* Making --------------------------------------------------------------------------------------- */
 
 static weir_status_t allocate(making_t *making)
 {

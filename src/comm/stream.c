@@ -42,7 +42,7 @@ void weir_stream_release(weir_stream_t *stream)
 {
     if (--stream->holders)
         return;
-    if (stream->gpu) /* only now, as its kernels may outlast weir_stream_destroy */
+    if (stream->gpu) /* this late, as kernels may outlast weir_stream_destroy */
         weir_occupancy_leave(stream->gpu, &stream->queue);
     pthread_mutex_destroy(&stream->calls);
     free(stream);

@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-/* A place in a GPU stream, whose ticket a kernel marks as reached. */
+/* A point in a GPU stream. A kernel there marks the op slot as triggered, and the CPU polls it. */
 typedef struct weir_trigger {
     weir_link_t link;
     weir_op_handle_t handle;
@@ -15,13 +15,13 @@ typedef struct weir_trigger {
 
 struct weir_stream {
     weir_queue_t queue;
-    weir_gpu_t *gpu; /* NULL if a worker thread runs it */
+    weir_gpu_t *gpu; /* NULL for a host stream */
     uint32_t id;
-    /* Held over a call, so that messages are matched in the order in which they are enqueued.
-     * Taken before the engine's lock. */
+    /* Held over a call, so that messages are matched in the order in which they are enqueued. Taken
+     * before the progress lock. */
     pthread_mutex_t calls;
 
-    /* Guarded by the engine's lock. */
+    /* Guarded by the progress lock. */
     unsigned holders;
     bool is_destroyed;
     weir_link_t triggers;
@@ -38,7 +38,7 @@ weir_status_t weir_stream_check(const char *function, weir_stream_t *stream,
 weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *stream,
                                            weir_stream_t **actual);
 
-/* Takes the stream's mutex, if it is not NULL, and the engine's lock. */
+/* Takes the stream's mutex, if there is a stream, and the progress lock. */
 static inline void weir_stream_begin_call(weir_stream_t *stream)
 {
     if (stream)
@@ -53,11 +53,11 @@ static inline void weir_stream_end_call(weir_stream_t *stream)
         pthread_mutex_unlock(&stream->calls);
 }
 
-/* These want the engine's lock. */
+/* The rest needs the progress lock. */
 void weir_stream_release(weir_stream_t *stream);
 void weir_stream_add_trigger(weir_stream_t *stream, weir_trigger_t *trigger);
 
-/* After a failed launch: treats the marker as reached, since no kernel will say so. */
+/* Fires the trigger at once. For a failed launch, after which no kernel will. */
 void weir_stream_drop_trigger(weir_trigger_t *trigger);
 
 #endif

@@ -1,7 +1,6 @@
 /*
- * Nothing on a fast path reads a clock for this. A wait clears its `quiet_since` when it moves, and
- * the watchdog sets that when it finds it clear. A waiting kernel times itself, and leaves a pulse
- * in pinned memory.
+ * So that no fast path reads a clock, a wait only clears its `quiet_since` on progress, and the
+ * watchdog sets it. A waiting kernel times itself, and writes a heartbeat to pinned memory.
  */
 #include "comm/watchdog.h"
 
@@ -54,7 +53,7 @@ bool weir_watchdog_report(weir_watchdog_pass_t *pass, const weir_comm_t *comm,
     return true;
 }
 
-/* Calls without a request -------------------------------------------------------------------- */
+/* Calls without a request ---------------------------------------------------------------------- */
 
 void weir_watchdog_add_creation(weir_creation_t *creation)
 {
@@ -73,7 +72,7 @@ static void look_at_creations(const weir_watchdog_pass_t *pass)
     }
 }
 
-/* The MPI cannot be made to return, so this is only reported. */
+/* The MPI cannot be made to return, so its stall is only reported. */
 static void look_at_mpi_call(const weir_watchdog_pass_t *pass, weir_comm_t *comm)
 {
     const char *call = comm->mpi_call;
@@ -87,7 +86,7 @@ static void look_at_mpi_call(const weir_watchdog_pass_t *pass, weir_comm_t *comm
                  comm->name, comm->rank, stall.quiet / WEIR_SECOND, call);
 }
 
-/* Plans, windows and collectives ------------------------------------------------------------- */
+/* Plans, windows and collectives --------------------------------------------------------------- */
 
 static void look_at_child(weir_watchdog_pass_t *pass, weir_comm_child_t *child)
 {
@@ -97,7 +96,7 @@ static void look_at_child(weir_watchdog_pass_t *pass, weir_comm_child_t *child)
     if (heartbeat ? !is_stalled(stall.quiet)
                   : !child->is_waiting || !weir_watchdog_time(pass, &child->quiet_since, &stall))
         return;
-    /* Blocks overwrite each other's pulses, and a look may find none. */
+    /* Blocks overwrite each other's heartbeats, and a pass may find none. */
     stall.is_new = child->stalled_at + stall.quiet < pass->now;
     child->stalled_at = pass->now;
     child->ops->describe(child, heartbeat != 0, heartbeat ? (uint32_t)heartbeat : child->detail,
@@ -105,7 +104,7 @@ static void look_at_child(weir_watchdog_pass_t *pass, weir_comm_child_t *child)
     weir_watchdog_report(pass, child->comm, &stall);
 }
 
-/* Looking ------------------------------------------------------------------------------------ */
+/* One pass ------------------------------------------------------------------------------------- */
 
 static void look_at_ranks(weir_watchdog_pass_t *pass, const weir_comm_t *comm)
 {
@@ -134,7 +133,7 @@ static void look_at(weir_watchdog_pass_t *pass, weir_comm_t *comm, bool has_deat
     weir_comm_fail(comm, weir_error_raise(&pass->failure));
 }
 
-/* One at a time, as the last frees the communicator. */
+/* One rank a pass, as the last to close frees the communicator. */
 static void close_for_the_dead(weir_comm_t *comm)
 {
     for (int rank = 0; rank < comm->size; rank++) {

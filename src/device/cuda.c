@@ -16,7 +16,6 @@ typedef struct {
     weir_device_t base;
     weir_link_t link;
     CUcontext context;
-
     CUfunction kernels[WEIR_MOST_KERNELS];
     CUevent events[WEIR_MOST_PERMITS];
     bool starts_kernels_early; /* programmatic dependent launch */
@@ -33,47 +32,47 @@ static cuda_device_t *as_cuda(weir_device_t *device)
     return weir_container_of(device, cuda_device_t, base);
 }
 
-/* Contexts ----------------------------------------------------------------------------------- */
+/* Contexts ------------------------------------------------------------------------------------- */
 
 typedef struct {
     CUcontext before;
     bool switched, is_relaxed;
     CUstreamCaptureMode capture_mode;
-} visit_t;
+} scope_t;
 
-/* For calls that any capture allows. They are on the path of every message. */
-static visit_t enter_plainly(CUcontext context)
+/* For calls that any capture allows, which are on every message's path. */
+static scope_t enter_plainly(CUcontext context)
 {
-    visit_t visit = {.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
-    weir_cu.CtxGetCurrent(&visit.before);
-    visit.switched = visit.before != context;
-    if (visit.switched)
+    scope_t scope = {.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
+    weir_cu.CtxGetCurrent(&scope.before);
+    scope.switched = scope.before != context;
+    if (scope.switched)
         weir_cu.CtxSetCurrent(context);
-    return visit;
+    return scope;
 }
 
 /* The relaxed mode keeps a call from spoiling a graph capture on some other stream. */
-static visit_t enter(CUcontext context)
+static scope_t enter(CUcontext context)
 {
-    visit_t visit = enter_plainly(context);
-    visit.is_relaxed = true;
-    weir_cu.ThreadExchangeStreamCaptureMode(&visit.capture_mode);
-    return visit;
+    scope_t scope = enter_plainly(context);
+    scope.is_relaxed = true;
+    weir_cu.ThreadExchangeStreamCaptureMode(&scope.capture_mode);
+    return scope;
 }
 
-static weir_status_t leave(visit_t *visit, weir_status_t status)
+static weir_status_t leave(scope_t *scope, weir_status_t status)
 {
-    if (visit->is_relaxed)
-        weir_cu.ThreadExchangeStreamCaptureMode(&visit->capture_mode);
-    if (visit->switched)
-        weir_cu.CtxSetCurrent(visit->before);
+    if (scope->is_relaxed)
+        weir_cu.ThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    if (scope->switched)
+        weir_cu.CtxSetCurrent(scope->before);
     return status;
 }
 
 #define RETURN_FROM_CONTEXT(device, call)                                                          \
     do {                                                                                           \
-        visit_t visit_ = enter(as_cuda(device)->context);                                          \
-        return leave(&visit_, (call));                                                             \
+        scope_t scope_ = enter(as_cuda(device)->context);                                          \
+        return leave(&scope_, (call));                                                             \
     } while (0)
 
 static int attribute(CUdevice device, int name)
@@ -106,8 +105,8 @@ static weir_status_t find_or_add_device(CUcontext context, weir_device_t **devic
         }
     }
     cuda_device_t described = {.context = context};
-    visit_t visit = enter(context);
-    WEIR_TRY(leave(&visit, describe_current_context(&described.base)));
+    scope_t scope = enter(context);
+    WEIR_TRY(leave(&scope, describe_current_context(&described.base)));
     cuda_device_t *added = malloc(sizeof *added);
     if (!added)
         return weir_fail_memory("a device");
@@ -151,7 +150,7 @@ static weir_status_t cuda_sync_device(weir_device_t *device)
     RETURN_FROM_CONTEXT(device, weir_check_cuda("cuCtxSynchronize", weir_cu.CtxSynchronize()));
 }
 
-/* Memory ------------------------------------------------------------------------------------- */
+/* Memory --------------------------------------------------------------------------------------- */
 
 static void cuda_classify(const void *pointer, weir_memory_t *memory)
 {
@@ -168,8 +167,8 @@ static void cuda_classify(const void *pointer, weir_memory_t *memory)
     weir_memory_t found = {0};
     void *values[] = {&type,       &managed,  &found.address, &found.context, &found.ordinal,
                       &exportable, &found.id, &found.base,    &found.size};
-    /* Each attribute costs time, so after pageable memory the type is asked for alone at first. The
-     * call fails while the program has not initialised CUDA, when all its memory is pageable. */
+    /* Each attribute costs time, so after pageable memory only the type is queried first. The query
+     * fails until the program initialises CUDA, and until then all memory is pageable. */
     static _Thread_local bool was_pageable;
     if (was_pageable)
         weir_cu.PointerGetAttributes(1, names, values, (CUdeviceptr)pointer);
@@ -227,14 +226,14 @@ static weir_status_t cuda_upload(weir_queue_t *queue, uint64_t address, const vo
 
 static void cuda_release(weir_device_t *device, uint64_t address)
 {
-    visit_t visit = enter(as_cuda(device)->context);
-    leave(&visit, WEIR_CU(MemFree, address));
+    scope_t scope = enter(as_cuda(device)->context);
+    leave(&scope, WEIR_CU(MemFree, address));
 }
 
 static void cuda_unpin(weir_device_t *device, void *host)
 {
-    visit_t visit = enter(as_cuda(device)->context);
-    leave(&visit, WEIR_CU(MemHostUnregister, host));
+    scope_t scope = enter(as_cuda(device)->context);
+    leave(&scope, WEIR_CU(MemHostUnregister, host));
 }
 
 static weir_status_t register_host_memory(void *host, size_t bytes, uint64_t *address)
@@ -270,13 +269,13 @@ static weir_status_t cuda_ipc_open(weir_device_t *device, const weir_ipc_handle_
 
 static void cuda_ipc_close(weir_device_t *device, uint64_t address)
 {
-    visit_t visit = enter(as_cuda(device)->context);
-    leave(&visit, WEIR_CU(IpcCloseMemHandle, address));
+    scope_t scope = enter(as_cuda(device)->context);
+    leave(&scope, WEIR_CU(IpcCloseMemHandle, address));
 }
 
-/* Kernels ------------------------------------------------------------------------------------ */
+/* Kernels -------------------------------------------------------------------------------------- */
 
-/* Asking for an attribute loads a kernel now. A lazy load later could wait for a waiting stream. */
+/* A lazy load could block behind a waiting stream, so load each kernel by querying it. */
 static weir_status_t load_module(cuda_device_t *device, const weir_module_t *module)
 {
     CUmodule loaded = NULL;
@@ -327,8 +326,8 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bo
         .numAttrs = device->starts_kernels_early && may_start_early,
     };
     void *parameters[] = {(void *)kernel->parameters};
-    visit_t visit = enter_plainly(device->context);
-    return leave(&visit, WEIR_CU(LaunchKernelEx, &config, device->kernels[kernel->function->index],
+    scope_t scope = enter_plainly(device->context);
+    return leave(&scope, WEIR_CU(LaunchKernelEx, &config, device->kernels[kernel->function->index],
                                  parameters, NULL));
 }
 
@@ -345,7 +344,7 @@ static weir_status_t launch_after(CUevent chain, weir_queue_t *queue, const weir
 {
     WEIR_TRY(WEIR_CU(StreamWaitEvent, queue->handle, chain, 0));
     WEIR_TRY(launch(queue, kernel, false));
-    /* The kernel is on its way, so the call cannot fail now. A fault shows in the next. */
+    /* The kernel is enqueued, so this call must not fail. The next call shows any fault. */
     weir_cu.EventRecord(chain, queue->handle);
     return WEIR_OK;
 }
@@ -357,7 +356,7 @@ static weir_status_t cuda_launch_serialized(weir_queue_t *queue, const weir_kern
                         launch_after(as_cuda(queue->device)->events[chain], queue, kernel));
 }
 
-/* Queues ------------------------------------------------------------------------------------- */
+/* Queues --------------------------------------------------------------------------------------- */
 
 static weir_status_t cuda_wrap_queue(void *handle, weir_queue_t *queue)
 {
@@ -403,8 +402,8 @@ static void cuda_destroy(weir_queue_t *queue)
 {
     if (!queue->is_own || !queue->handle)
         return;
-    visit_t visit = enter(as_cuda(queue->device)->context);
-    leave(&visit, WEIR_CU(StreamDestroy, queue->handle));
+    scope_t scope = enter(as_cuda(queue->device)->context);
+    leave(&scope, WEIR_CU(StreamDestroy, queue->handle));
 }
 
 static weir_status_t cuda_wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
@@ -415,8 +414,8 @@ static weir_status_t cuda_wait_word(weir_queue_t *queue, uint64_t address, uint6
 
 static weir_status_t cuda_write_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
-    visit_t visit = enter_plainly(as_cuda(queue->device)->context);
-    return leave(&visit, WEIR_CU(StreamWriteValue64, queue->handle, address, value,
+    scope_t scope = enter_plainly(as_cuda(queue->device)->context);
+    return leave(&scope, WEIR_CU(StreamWriteValue64, queue->handle, address, value,
                                  CU_STREAM_WRITE_VALUE_DEFAULT));
 }
 
@@ -435,8 +434,8 @@ static weir_status_t cuda_query(weir_queue_t *queue, bool *is_idle)
 static weir_status_t cuda_is_capturing(weir_queue_t *queue, bool *capturing)
 {
     CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
-    visit_t visit = enter_plainly(as_cuda(queue->device)->context);
-    WEIR_TRY(leave(&visit, WEIR_CU(StreamIsCapturing, queue->handle, &state)));
+    scope_t scope = enter_plainly(as_cuda(queue->device)->context);
+    WEIR_TRY(leave(&scope, WEIR_CU(StreamIsCapturing, queue->handle, &state)));
     *capturing = state != CU_STREAM_CAPTURE_STATUS_NONE;
     return WEIR_OK;
 }
@@ -472,7 +471,6 @@ static const weir_queue_ops_t queue_ops = {
     .launch_serialized = cuda_launch_serialized,
     .wait_word = cuda_wait_word,
     .write_word = cuda_write_word,
-
     .query = cuda_query,
     .is_capturing = cuda_is_capturing,
     .call_after_graph = cuda_call_after_graph,

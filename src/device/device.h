@@ -18,9 +18,9 @@ typedef struct weir_device weir_device_t;
 typedef struct weir_queue weir_queue_t;
 
 typedef enum {
-    WEIR_MEMORY_PAGEABLE, /* only the CPU reaches it */
-    WEIR_MEMORY_PINNED,   /* both do */
-    WEIR_MEMORY_DEVICE,   /* only its own GPU does */
+    WEIR_MEMORY_PAGEABLE, /* only the CPU can access it */
+    WEIR_MEMORY_PINNED,   /* the CPU and GPUs can */
+    WEIR_MEMORY_DEVICE,   /* only its own GPU can */
     WEIR_MEMORY_MANAGED,  /* left to GPUs, so that it does not migrate */
 } weir_memory_kind_t;
 
@@ -53,17 +53,17 @@ typedef struct weir_module {
     const struct weir_module *next;
 } weir_module_t;
 
-/* A kernel that starts early holds its processors idle, which a rank that lags may need. So a large
- * grid starts early only where no wait lies ahead of it. */
+/* A kernel starts early by programmatic dependent launch. It then holds SMs idle, which a lagging
+ * rank may need. So a large grid starts early only where no wait lies ahead of it. */
 enum { WEIR_MOST_BLOCKS_STARTED_EARLY = 16 };
 
 typedef enum {
     WEIR_GRID_PLAIN,
-    WEIR_GRID_GATHERS_FIRST, /* it lets the next start only once every rank has come */
-    WEIR_GRID_HELD_BACK,     /* by the kernel before it, until that ends */
+    WEIR_GRID_GATHERS_FIRST, /* lets the next kernel start only once all ranks have arrived */
+    WEIR_GRID_HELD_BACK,     /* until the previous kernel ends */
 } weir_grid_t;
 
-enum { WEIR_MOST_PERMITS = 16 };
+enum { WEIR_MOST_PERMITS = 16 }; /* see gpu/occupancy.h */
 
 typedef struct {
     const weir_function_t *function;
@@ -80,10 +80,10 @@ typedef struct {
 
     /* The rest is for GPUs. */
     weir_status_t (*launch)(weir_queue_t *queue, const weir_kernel_t *kernel);
-    /* The kernel starts once the last with that turn has ended, whichever queue that was on. */
+    /* The kernel starts once the chain's previous kernel has ended, on whichever queue. */
     weir_status_t (*launch_serialized)(weir_queue_t *queue, const weir_kernel_t *kernel,
                                        unsigned chain);
-    /* Holds the queue, and no processor, until the pinned word at `address` reaches `value`. */
+    /* Blocks the queue, using no SM, until the pinned word at `address` reaches `value`. */
     weir_status_t (*wait_word)(weir_queue_t *queue, uint64_t address, uint64_t value);
     /* Stores to a pinned word, after a fence for all the queue's earlier work. */
     weir_status_t (*write_word)(weir_queue_t *queue, uint64_t address, uint64_t value);
@@ -102,8 +102,8 @@ struct weir_queue {
     bool is_per_thread; /* stands for another queue in each thread */
     atomic_bool last_gathers_first;
     bool is_own; /* made by create_queue */
-    /* These two are for engine/room.h. */
-    bool is_programs;
+    /* For gpu/occupancy.h. */
+    bool is_programs;   /* the program's queue, not Weir's */
     atomic_uint permit; /* from 1 */
 };
 
@@ -131,7 +131,7 @@ typedef struct {
     weir_status_t (*ipc_export)(weir_device_t *device, uint64_t base, weir_ipc_handle_t *handle);
     weir_status_t (*ipc_open)(weir_device_t *device, const weir_ipc_handle_t *handle,
                               uint64_t *address);
-    /* These three may wait for all of the device's work. */
+    /* The rest may wait for all of the device's work. */
     void (*release)(weir_device_t *device, uint64_t address);
     void (*unpin)(weir_device_t *device, void *host);
     void (*ipc_close)(weir_device_t *device, uint64_t address);
@@ -155,7 +155,7 @@ void weir_device_install(const weir_device_ops_t *ops);
 /* Looks for the driver, once. */
 void weir_device_prepare(void);
 
-/* The table that that has found, or NULL. */
+/* The table that weir_device_prepare has found, or NULL. */
 const weir_device_ops_t *weir_accelerator(void);
 
 /* Whether this build can use GPUs, and whether this host has one. Neither initialises CUDA. */

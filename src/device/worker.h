@@ -10,7 +10,7 @@ typedef struct weir_worker weir_worker_t;
 
 weir_status_t weir_worker_create(const char *name, weir_worker_t **worker);
 
-/* Runs what is queued first. */
+/* First runs what is queued. */
 void weir_worker_destroy(weir_worker_t *worker);
 
 /* Blocks while the queue is full. */

@@ -1,5 +1,5 @@
 /*
- * Memory that Weir makes for itself. These call CUDA and may block, so not under the progress lock.
+ * Weir's own allocations. The functions call CUDA and may block, so do not hold the progress lock.
  * Closing may wait for the GPU, and is safe on a zeroed struct.
  */
 #ifndef WEIR_MEM_ALLOC_H
@@ -14,7 +14,7 @@ weir_status_t weir_mem_pin(weir_device_t *device, void *host, size_t bytes, uint
 /* Host memory that the ranks of a node can share. With a device it is pinned. */
 typedef struct {
     char *at;
-    uint64_t address; /* as the device's kernels see it; without one, `at` */
+    uint64_t address; /* as kernels see it; `at` if there is no device */
     weir_region_key_t key;
     weir_device_t *device;
     bool has_descriptor;
@@ -25,7 +25,7 @@ weir_status_t weir_host_area_create(size_t bytes, weir_device_t *device, weir_ho
 weir_status_t weir_host_area_map(const weir_region_key_t *key, weir_device_t *device,
                                  weir_host_area_t *area);
 
-/* Gives back its file descriptor, once no further peer is to map it. */
+/* Closes the area's file descriptor, after which no further peer can map it. */
 void weir_host_area_seal(weir_host_area_t *area);
 void weir_host_area_close(weir_host_area_t *area);
 

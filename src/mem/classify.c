@@ -19,13 +19,13 @@ weir_status_t weir_buffer_check(const char *function, const char *name, const vo
         weir_accelerator()->classify(buffer, memory);
     if (memory->kind == WEIR_MEMORY_PAGEABLE)
         return WEIR_OK;
-    uint64_t room = memory->base + memory->size - (uintptr_t)buffer;
-    if (memory->exportable && bytes > room)
+    uint64_t capacity = memory->base + memory->size - (uintptr_t)buffer;
+    if (memory->exportable && bytes > capacity)
         return weir_fail(WEIR_ERR_ARGUMENT,
                          "%s: bytes is %zu, but %s lies %zu bytes before the end of its allocation",
-                         function, bytes, name, (size_t)room);
+                         function, bytes, name, (size_t)capacity);
     /* A kernel cannot use a buffer that is registered only in part. */
-    if (memory->kind == WEIR_MEMORY_PINNED && (bytes > room || !memory->address))
+    if (memory->kind == WEIR_MEMORY_PINNED && (bytes > capacity || !memory->address))
         memory->kind = WEIR_MEMORY_PAGEABLE;
     return WEIR_OK;
 }

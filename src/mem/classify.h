@@ -1,10 +1,10 @@
-/* What kind of memory a caller's buffer is. These call CUDA, so not under the progress lock. */
+/* What kind of memory a caller's buffer is. This calls CUDA, so do not hold the progress lock. */
 #ifndef WEIR_MEM_CLASSIFY_H
 #define WEIR_MEM_CLASSIFY_H
 
 #include "device/device.h"
 
-/* Checks the argument `name` of `function`, and says what memory it is. No bytes are pageable. */
+/* Checks and classifies the argument `name` of `function`. An empty buffer counts as pageable. */
 weir_status_t weir_buffer_check(const char *function, const char *name, const void *buffer,
                                 size_t bytes, weir_memory_t *memory);
 

@@ -19,12 +19,12 @@ struct weir_mapping {
     bool is_stale, is_closed;
 };
 
-/* `mutex` is never held over a CUDA call, since the progress thread takes it. */
+/* The progress thread takes `mutex`, so it is never held over a CUDA call. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t mapping_mutex = PTHREAD_MUTEX_INITIALIZER;
 static weir_link_t mappings; /* least recently used first */
 static uint64_t mapped_bytes;
-static uint64_t room_wanted; /* by a buffer that did not fit */
+static uint64_t bytes_wanted; /* by a buffer that did not fit */
 static atomic_bool wants_trim;
 static atomic_uint_fast64_t mappings_made;
 
@@ -71,7 +71,7 @@ weir_ipc_state_t weir_ipc_find(weir_device_t *device, const weir_rkey_t *rkey,
     return state;
 }
 
-/* Their owner must have freed them, since another allocation has taken their addresses. */
+/* Marks mappings that `wanted` overlaps: their owner must have freed those allocations. */
 static bool mark_stale(const weir_mapping_t *wanted)
 {
     bool found = false;
@@ -87,7 +87,7 @@ static bool mark_stale(const weir_mapping_t *wanted)
     return found;
 }
 
-static bool has_room(uint64_t bytes)
+static bool can_fit(uint64_t bytes)
 {
     return mapped_bytes + bytes <= weir_settings.ipc_cache;
 }
@@ -118,13 +118,13 @@ void weir_ipc_map(weir_device_t *device, const weir_rkey_t *rkey)
     pthread_mutex_lock(&mutex);
     bool is_new = cost <= weir_settings.ipc_cache && !look_up(device, rkey);
     bool replaces_stale = is_new && mark_stale(&wanted);
-    bool fits = has_room(cost);
+    bool fits = can_fit(cost);
     if (is_new && !fits) {
-        room_wanted = weir_max(cost, weir_settings.ipc_cache / 2);
+        bytes_wanted = weir_max(cost, weir_settings.ipc_cache / 2);
         wants_trim = true;
     }
     pthread_mutex_unlock(&mutex);
-    /* It could get the stale one's address, which closing that would then seem to take away. */
+    /* A new mapping could get a stale one's address, and seem to be closed along with it. */
     if (is_new && fits && !replaces_stale)
         map_unknown(&wanted, rkey);
     pthread_mutex_unlock(&mapping_mutex);
@@ -135,13 +135,13 @@ bool weir_ipc_wants_trim(void)
     return atomic_load_explicit(&wants_trim, memory_order_relaxed);
 }
 
-/* Moves the stale mappings to `victims`, or the oldest until there is room. */
+/* Moves to `victims` the stale mappings, or the oldest until `bytes_wanted` fit. */
 static void take_victims(const weir_device_t *device, bool only_stale, weir_link_t *victims)
 {
     weir_list_for_each (link, &mappings) {
         const weir_mapping_t *mapping = weir_container_of(link, weir_mapping_t, link);
         if (mapping->holders || mapping->import.device != device ||
-            (only_stale ? !mapping->is_stale : mapping->keepers || has_room(room_wanted)))
+            (only_stale ? !mapping->is_stale : mapping->keepers || can_fit(bytes_wanted)))
             continue;
         mapped_bytes -= cost_of(mapping->size);
         weir_list_remove(link);
@@ -156,7 +156,7 @@ void weir_ipc_trim(weir_device_t *device)
     pthread_mutex_lock(&mutex);
     take_victims(device, true, &victims);
     take_victims(device, false, &victims);
-    room_wanted = 0;
+    bytes_wanted = 0;
     wants_trim = false;
     pthread_mutex_unlock(&mutex);
     weir_list_for_each (link, &victims) {

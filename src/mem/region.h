@@ -9,7 +9,6 @@
 
 #include "base/status.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* What another process needs to map a region. */
@@ -24,7 +23,7 @@ weir_status_t weir_region_create(size_t bytes, weir_region_key_t *key);
 /* Maps at `where`, or anywhere if that is NULL. */
 weir_status_t weir_region_map(const weir_region_key_t *key, void *where, void **address);
 
-/* By its creator. Mappings stay valid, but no new one can be made. */
+/* By the creator. Mappings stay valid, but no new one can be made. */
 void weir_region_close(const weir_region_key_t *key);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * The network between nodes, as the layers above see it. A transport implements this, by filling
- * the table of net/transport.h.
+ * The network between nodes, as the layers above see it. A transport implements it by filling the
+ * table of net/transport.h.
  *
  * 1. Active messages to one peer arrive in order. They are not ordered with puts and gets.
  * 2. One rank's puts, gets and flushes on one remote region take effect in the order of their
@@ -10,7 +10,7 @@
  *    A complete put has read its source, but may not have landed.
  * 5. A region's owner deregisters it only after its peers are done with it, or have failed.
  *
- * Each network has a lock of its own, so any thread may call these, with or without the progress
+ * Each network has a lock of its own, so any thread may call it, with or without the progress
  * lock. Only opening, closing, and registering or attaching GPU memory may block or call CUDA.
  */
 #ifndef WEIR_NET_NET_H
@@ -29,15 +29,15 @@ typedef struct weir_net weir_net_t;
 /* Collective. Ranks are those of `mpi`. Peers are connected on first use. */
 weir_status_t weir_net_open(MPI_Comm mpi, weir_net_t **net);
 
-/* Call it until it returns true, with progress in between: then all that this rank has sent has
- * arrived. Once that holds on all ranks, they may close. */
+/* Call until true, with progress in between: then all that this rank has sent has arrived. Once
+ * that holds on all ranks, they may close. */
 bool weir_net_drain(weir_net_t *net);
 void weir_net_close(weir_net_t *net);
 
 /* Whether regions may lie in GPU memory. */
 bool weir_net_takes_gpu_memory(const weir_net_t *net);
 
-/* Active messages ---------------------------------------------------------------------------- */
+/* Active messages ------------------------------------------------------------------------------ */
 
 /* Head and body travel as one message, of at most WEIR_AM_MAX_BYTES. */
 typedef struct {
@@ -62,16 +62,16 @@ typedef struct {
     size_t bytes;
 } weir_net_received_t;
 
-/* Advances all operations, and gives the next active message, which is valid until the next call.
- * So one thread calls it at a time. Sets *moved if anything happened. */
+/* Advances all operations, and sets *moved if anything happened. The active message that it gives
+ * is valid until the next call, so only one thread may poll at a time. */
 weir_status_t weir_net_progress(weir_net_t *net, weir_net_received_t *received, bool *moved);
 
 /* Before a long sleep. Returns false if something that was sent still needs progress here. */
 bool weir_net_arm(weir_net_t *net);
 
-/* Memory ------------------------------------------------------------------------------------- */
+/* Memory --------------------------------------------------------------------------------------- */
 
-/* What a peer needs to reach a region. It may be copied and sent as it is. */
+/* A region's rkey: what a peer needs to access it. It may be copied and sent as it is. */
 typedef struct {
     uint64_t words[8];
 } weir_net_key_t;
@@ -82,15 +82,15 @@ typedef struct {
     weir_device_t *device; /* NULL for host memory */
     /* Set by registering. */
     weir_net_key_t key;
-    void *handle; /* NULL again once it is deregistered, or the network is closed */
+    void *handle; /* NULL again after deregistering, or closing the network */
     weir_link_t link;
 } weir_net_region_t;
 
 weir_status_t weir_net_register(weir_net_t *net, weir_net_region_t *region);
 
-/* Accesses that have not begun are dropped. Returns false while one is under way, and is then
- * called again. With `gives_up`, for a peer that does not answer, it always returns true, but the
- * transport may still touch the memory. Does nothing to a region without a handle. */
+/* Drops accesses that have not begun. Returns false while one is under way; then call again. With
+ * `gives_up`, for a peer that does not answer, it always returns true, but the transport may still
+ * touch the memory. Does nothing to a region without a handle. */
 bool weir_net_deregister(weir_net_t *net, weir_net_region_t *region, bool gives_up);
 
 /* A peer's region. */
@@ -104,28 +104,28 @@ typedef struct {
 weir_status_t weir_net_attach(weir_net_t *net, weir_net_remote_t *remote);
 void weir_net_detach(weir_net_t *net, weir_net_remote_t *remote);
 
-/* Puts and gets ------------------------------------------------------------------------------ */
+/* Puts and gets -------------------------------------------------------------------------------- */
 
-/* The caller keeps it, and what it points to, until it is complete or abandoned. */
+/* The caller keeps the struct, and what it points to, until it is complete or abandoned. */
 typedef struct {
     char *local;
     const weir_net_region_t *region; /* around `local`; may be NULL for host memory */
     const weir_net_remote_t *remote;
-    uint64_t offset; /* in that */
+    uint64_t offset; /* in `remote` */
     size_t bytes;
     struct {
         const weir_net_remote_t *remote; /* NULL for no signal */
         uint64_t offset, value;
         size_t bytes; /* 4 or 8 */
     } signal;
-    bool is_expected; /* the target has called weir_net_expect for it */
+    bool is_expected; /* the target has called weir_net_expect */
 
     atomic_bool is_complete;
     weir_status_t status;
     void *handle; /* the transport's */
 } weir_net_op_t;
 
-/* If one of these three returns an error, the operation has not begun, and will not complete. */
+/* If a put, get or flush returns an error, it has not begun, and will not complete. */
 weir_status_t weir_net_put(weir_net_t *net, weir_net_op_t *op);
 weir_status_t weir_net_get(weir_net_t *net, weir_net_op_t *op);
 
@@ -144,8 +144,8 @@ typedef struct {
     uint64_t *signal, value;
 } weir_net_expected_t;
 
-/* Describes the next put to a region, so that a two-sided transport can post a receive for it. A
- * region for which this is used has one origin, and gets no other operations. */
+/* Describes the next put to a region, so that a two-sided transport can post a receive for it. Such
+ * a region has one origin, and gets no other operations. */
 weir_status_t weir_net_expect(weir_net_t *net, const weir_net_expected_t *put);
 
 #endif

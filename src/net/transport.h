@@ -42,7 +42,7 @@ struct weir_net {
 
 extern const weir_transport_t weir_transport_mpi;
 
-/* The one that weir_net_open uses. Tests put their own here. */
+/* The transport that weir_net_open uses. Tests put their own here. */
 extern const weir_transport_t *weir_transport;
 
 static inline void weir_net_complete(weir_net_op_t *op, weir_status_t status)

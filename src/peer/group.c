@@ -1,4 +1,4 @@
-/* Making and destroying groups. Each step ends in agreement, so that no rank is left waiting. */
+/* Making and destroying peer groups. Each step ends in agreement, so no rank is left waiting. */
 #include "base/log.h"
 #include "base/settings.h"
 #include "peer/peer.h"

@@ -5,11 +5,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
-_Static_assert((int)WEIR_AM_MAX_BYTES <= (int)WEIR_MAILBOX_MAX_BYTES, "both links carry the same");
+_Static_assert((int)WEIR_AM_MAX_BYTES <= (int)WEIR_MAILBOX_MAX_BYTES,
+               "an AM must fit in a mailbox");
 
 enum { CELLS_PREFETCHED = 5 };
 
-/* The only kind of this layer: a rank of the sender's node has died. */
+/* This layer's only active message: a rank of the sender's node has died. */
 static const uint32_t rank_lost = WEIR_AM_PEER;
 
 typedef struct {
@@ -76,10 +77,10 @@ static bool push_backlog(weir_peer_t *peer)
     bool moved = false;
     weir_list_for_each (link, &peer->backlog) {
         queued_t *queued = weir_container_of(link, queued_t, link);
-        char *room = weir_mailbox_reserve(&peer->outbox, queued->bytes);
-        if (!room)
+        char *cell = weir_mailbox_reserve(&peer->outbox, queued->bytes);
+        if (!cell)
             break;
-        memcpy(room, queued->data, queued->bytes);
+        memcpy(cell, queued->data, queued->bytes);
         weir_mailbox_publish(&peer->outbox, queued->bytes);
         weir_list_remove(link);
         peer->group->backlog_count--;

@@ -1,10 +1,10 @@
 /*
- * A peer is a rank that this process can send active messages to: short messages that a handler
- * takes on arrival. They arrive in order, through a mailbox in a node and through the network
- * between nodes.
+ * A peer is a rank that this process can send active messages (AMs) to: short messages that a
+ * handler takes on arrival. They arrive in order, through a mailbox in a node and through the
+ * network between nodes.
  *
- * Peers come in groups. All communicators within a group share it, and it lives until MPI_Finalize.
- * Apart from set-up, these calls want the progress lock.
+ * A peer group holds the peers of a set of ranks. All communicators within that set share it, and
+ * it lives until MPI_Finalize. Apart from set-up, calls need the progress lock.
  */
 #ifndef WEIR_PEER_PEER_H
 #define WEIR_PEER_PEER_H
@@ -20,7 +20,7 @@ typedef enum { WEIR_LINK_SELF, WEIR_LINK_SHM, WEIR_LINK_NET } weir_link_kind_t;
 /* What a peer's link allows beyond active messages. */
 enum {
     WEIR_CAP_READ = 1,       /* weir_peer_read */
-    WEIR_CAP_GPU_IPC = 2,    /* it may map this process's GPU memory */
+    WEIR_CAP_GPU_IPC = 2,    /* the peer may map this process's GPU memory */
     WEIR_CAP_GPU_DIRECT = 4, /* the network takes GPU memory, with no staging */
 };
 
@@ -35,11 +35,11 @@ typedef struct {
     uint64_t messages_sent;
     void *state; /* for point-to-point messages; zeroed at first */
 
-    /* Only in this node. */
+    /* Only for local peers, those of this node. */
     weir_process_t *process;
     weir_mailbox_t *inbox;
     weir_mailbox_writer_t outbox;
-    weir_link_t backlog; /* what the outbox had no room for */
+    weir_link_t backlog; /* messages that did not fit in the outbox */
 } weir_peer_t;
 
 struct weir_peer_group {
@@ -58,7 +58,7 @@ struct weir_peer_group {
     weir_bootstrap_barrier_t barrier;
 };
 
-/* Whether it shares memory with this process. */
+/* Whether the peer shares memory with this process. */
 static inline bool weir_peer_is_local(const weir_peer_t *peer)
 {
     return peer->link != WEIR_LINK_NET;
@@ -70,19 +70,19 @@ static inline bool weir_peer_has_died(const weir_peer_t *peer)
     return weir_peer_is_local(peer) && weir_process_has_died(peer->process);
 }
 
-/* Has its progress thread look at its messages soon. Only a local peer's can be woken. */
+/* Wakes the peer's progress thread. Does nothing between nodes. */
 static inline void weir_peer_wake(const weir_peer_t *peer)
 {
     if (weir_peer_is_local(peer))
         weir_process_wake(peer->process);
 }
 
-/* Copies from its host memory. A refusal takes WEIR_CAP_READ away. */
+/* Copies from the peer's host memory. If Linux refuses, WEIR_CAP_READ is cleared. */
 bool weir_peer_read(weir_peer_t *peer, void *to, uint64_t from, size_t bytes);
 
-/* Active messages ---------------------------------------------------------------------------- */
+/* Active messages ------------------------------------------------------------------------------ */
 
-/* A message begins with its kind, a uint32_t. Each layer numbers its kinds from one of these. */
+/* An AM begins with its kind, a uint32_t. Each layer numbers its kinds from its base here. */
 enum {
     WEIR_AM_LAYER_KINDS = 0x100,
     WEIR_AM_PEER = 0x000,
@@ -105,7 +105,7 @@ weir_status_t weir_peer_send(weir_peer_t *peer, const weir_am_t *am);
 /* Handles what a local peer has sent. Returns whether there was anything. */
 bool weir_peer_poll(weir_peer_t *peer);
 
-/* Groups ------------------------------------------------------------------------------------- */
+/* Peer groups ---------------------------------------------------------------------------------- */
 
 /* Collective, and without the lock. `state_bytes` sizes each peer's state. */
 weir_status_t weir_peer_group_create(MPI_Comm mpi, size_t state_bytes, weir_peer_group_t **group);
@@ -117,8 +117,8 @@ bool weir_peer_group_poll(weir_peer_group_t *group);
 /* Whether messages wait in this process for more polling. */
 bool weir_peer_group_is_sending(const weir_peer_group_t *group);
 
-/* Call it until it returns true, polling in between: then no rank has a message in flight, or one
- * has died, and would be awaited for ever. */
+/* Call until true, polling in between. Then no rank has a message in flight, or a rank has died and
+ * would be awaited for ever. */
 bool weir_peer_group_drain(weir_peer_group_t *group);
 void weir_peer_group_destroy(weir_peer_group_t *group);
 

@@ -1,4 +1,4 @@
-/* Counts calls and traffic for WEIR_PROFILE. Any thread may call these, with or without a lock. */
+/* Counts calls and traffic for WEIR_PROFILE. Any thread may call in, with or without a lock. */
 #ifndef WEIR_PROFILE_PROFILE_H
 #define WEIR_PROFILE_PROFILE_H
 
@@ -12,17 +12,17 @@ typedef struct {
     uint64_t bytes, nanoseconds;
 } weir_sample_t;
 
-/* Once MPI is up and the settings are read: has MPI_Finalize report, after all that is set up
- * later has ended. Later calls do nothing. */
+/* Call once MPI is up and the settings are read. MPI_Finalize then reports, after ending all that
+ * was set up later. Further calls do nothing. */
 void weir_profile_start(void);
 
 /* Every rank of MPI_COMM_WORLD has started, so that the report may be collective. */
 void weir_profile_covers_world(void);
 
-/* One has died, so each of the others reports alone after all. */
+/* A rank has died, so each of the others reports alone after all. */
 void weir_profile_lacks_a_rank(void);
 
-/* When a call began, or 0 if it is not to be counted. */
+/* The start time for a call, or 0 if the call is not to be counted. */
 uint64_t weir_profile_clock(void);
 
 /* Leaves this thread's calls uncounted, while they serve one that is counted. */
@@ -39,7 +39,7 @@ static inline void weir_profile_count_traffic(int world_rank, uint64_t bytes)
 /* Counts a call that began at `began`, unless that is 0. */
 void weir_profile_count_since(uint64_t began, weir_sample_t sample);
 
-/* Reports this rank's counts alone, unless it has reported. */
+/* Reports this rank's counts alone, unless they have been reported. */
 void weir_profile_report_failure(void);
 
 #endif

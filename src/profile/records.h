@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Calls that are alike, or if it has no operation, the traffic to a peer. */
+/* A set of like calls, or if `operation` is empty, the traffic to a peer. */
 typedef struct {
     char operation[40], memory[12], path[28];
     int rank, peer;

@@ -22,23 +22,23 @@ static bool is_wanted(void)
 }
 
 /* In one write, so that the blocks of several ranks do not mix. */
-static void print(weir_records_t *records, bool is_whole_op)
+static void print(weir_records_t *records, bool is_whole_job)
 {
     char *text = NULL;
     size_t bytes = 0;
     FILE *out = open_memstream(&text, &bytes);
     if (!out)
         return;
-    if (is_whole_op)
+    if (is_whole_job)
         weir_records_print_summary(records, out);
-    if (!is_whole_op || weir_settings.profile == WEIR_PROFILE_ALL)
+    if (!is_whole_job || weir_settings.profile == WEIR_PROFILE_ALL)
         weir_records_print_ranks(records, out);
     if (fclose(out) == 0)
         fputs(text, stderr);
     free(text);
 }
 
-static void publish(weir_records_t records, bool is_whole_op)
+static void publish(weir_records_t records, bool is_whole_job)
 {
     const char *path = weir_settings.profile_file;
     char own_path[PATH_MAX + 16];
@@ -47,8 +47,8 @@ static void publish(weir_records_t records, bool is_whole_op)
         return;
     }
     if (weir_settings.profile != WEIR_PROFILE_OFF)
-        print(&records, is_whole_op);
-    if (path && !is_whole_op) {
+        print(&records, is_whole_job);
+    if (path && !is_whole_job) {
         snprintf(own_path, sizeof own_path, "%s.%d", path, own_rank);
         path = own_path;
     }
@@ -65,17 +65,17 @@ static void report_alone(void)
 
 void weir_profile_report_failure(void)
 {
-    /* A second thread waits for the first, as it is about to end the process. */
+    /* A second caller is about to end the process, so it waits for the first. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (own_process == getpid() && is_wanted())
         pthread_once(&once, report_alone);
 }
 
-/* Whether the root has room for them all. */
-static bool all_go_on(int root, bool has_room)
+/* Tells all ranks whether the root's allocation has succeeded. */
+static bool root_has_memory(int root, bool has_memory)
 {
-    weir_bootstrap_broadcast(MPI_COMM_WORLD, &has_room, sizeof has_room, root);
-    return has_room;
+    weir_bootstrap_broadcast(MPI_COMM_WORLD, &has_memory, sizeof has_memory, root);
+    return has_memory;
 }
 
 static weir_records_t gather(const weir_records_t *own, int root)
@@ -84,7 +84,7 @@ static weir_records_t gather(const weir_records_t *own, int root)
     weir_records_t all = {.ranks = ranks};
     int count = (int)own->count;
     int *counts = is_root ? calloc((size_t)ranks, 2 * sizeof *counts) : NULL;
-    if (!all_go_on(root, counts != NULL)) {
+    if (!root_has_memory(root, counts != NULL)) {
         free(counts);
         return all;
     }
@@ -96,7 +96,7 @@ static weir_records_t gather(const weir_records_t *own, int root)
     }
     if (is_root && all.count < INT_MAX)
         all.at = calloc(all.count + 1, sizeof *all.at);
-    if (all_go_on(root, all.at != NULL)) {
+    if (root_has_memory(root, all.at != NULL)) {
         MPI_Datatype record = MPI_DATATYPE_NULL;
         PMPI_Type_contiguous(sizeof(weir_record_t), MPI_BYTE, &record);
         PMPI_Type_commit(&record);

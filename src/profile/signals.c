@@ -1,6 +1,6 @@
 /*
- * A launcher or a batch system ends the ranks of a failed job with a signal. Its handler may do
- * next to nothing, so a thread reports, and then lets the signal take its course.
+ * A launcher or a batch system ends a failed job's ranks with a signal. A handler may do next to
+ * nothing, so a thread reports, and then lets the signal take its course.
  */
 #include "profile/signals.h"
 

@@ -17,13 +17,13 @@ static struct {
     unsigned waiters;
     bool running, has_cuda_thread, cuda_work_signalled;
     bool is_polling_net; /* some thread is, without the lock */
-    bool was_called;     /* since the thread's last turn */
+    bool was_called;     /* since the progress thread last polled */
     thread_state_t state;
     pthread_t progress_thread, cuda_thread;
     sem_t cuda_work_posted, has_started;
 } progress;
 
-/* The lock ----------------------------------------------------------------------------------- */
+/* The lock ------------------------------------------------------------------------------------- */
 
 void weir_progress_lock(void)
 {
@@ -56,7 +56,7 @@ void weir_progress_unlock(void)
         weir_process_wake(weir_own_process());
 }
 
-/* Work --------------------------------------------------------------------------------------- */
+/* Work ----------------------------------------------------------------------------------------- */
 
 void weir_progress_add_group(weir_peer_group_t *group)
 {
@@ -99,10 +99,10 @@ void weir_progress_cb_add_passive(weir_progress_cb_t *cb)
     weir_list_append(&progress.passive, &cb->link);
 }
 
-void weir_progress_set_busy_poll(bool *counted, bool must_busy_poll)
+void weir_progress_set_busy_poll(bool *counted, bool wants_busy_poll)
 {
-    progress.busy_polls += must_busy_poll - *counted;
-    *counted = must_busy_poll;
+    progress.busy_polls += wants_busy_poll - *counted;
+    *counted = wants_busy_poll;
 }
 
 static void forget_capture(void *unused)
@@ -124,7 +124,7 @@ void weir_cuda_work_post(weir_cuda_work_t *work)
         weir_list_append(&progress.cuda_work, &work->link);
 }
 
-/* A task may remove any other, so the list is rotated up to a marker instead of walked. */
+/* A callback may remove any other, so the list is rotated up to a sentinel, not walked. */
 static bool poll_callbacks(weir_link_t *callbacks)
 {
     static weir_link_t sentinel;
@@ -138,8 +138,8 @@ static bool poll_callbacks(weir_link_t *callbacks)
     return moved;
 }
 
-/* Looking for a second message costs the first a round of the transport's progress, so that is
- * done only when they come poll after poll. */
+/* Polling for a second message delays the first by a round of the transport's progress. So it is
+ * done only if the last poll found a message too. */
 static bool poll_net(weir_peer_group_t *group, bool is_waiter)
 {
     bool moved = false;
@@ -205,11 +205,11 @@ static inline void poll_until(bool (*is_over)(void *arg), void *arg, void (*run_
         run_cuda_work();
         if (is_over(arg))
             return;
-        /* Resting and taking the lock back cost several polls, and would delay an arrival. */
+        /* Backing off and relocking cost several polls, and would delay a message. */
         if (polls % WEIR_POLLS_PER_UNLOCK && backoff.polls && !backoff.idle_since &&
             !weir_lock_is_wanted(&progress.lock))
             continue;
-        /* Counted only here: while a chore blocks this thread, the progress thread must poll. */
+        /* Counted only here: while CUDA work blocks this thread, the progress thread must poll. */
         progress.waiters++;
         weir_unlock(&progress.lock);
         if (idle_hook &&
@@ -237,7 +237,7 @@ void weir_progress_call_while_waiting(void (*fn)(void))
     progress.idle_hook = fn;
 }
 
-/* Threads ------------------------------------------------------------------------------------ */
+/* Threads -------------------------------------------------------------------------------------- */
 
 static void *run_cuda_thread(void *unused)
 {
@@ -259,7 +259,7 @@ static void signal_cuda_thread(void)
         return;
     if (!progress.has_cuda_thread) {
         weir_status_t status =
-            weir_thread_start("weir-chores", run_cuda_thread, NULL, &progress.cuda_thread);
+            weir_thread_start("weir-cuda", run_cuda_thread, NULL, &progress.cuda_thread);
         weir_progress_check(status);
         progress.has_cuda_thread = status == WEIR_OK;
         if (!progress.has_cuda_thread)
@@ -295,7 +295,7 @@ static bool poll_own_node(void)
     return moved;
 }
 
-/* Polls unless a caller does, and decides what the thread does next. */
+/* Polls unless a caller does, and returns the progress thread's next state. */
 static thread_state_t poll_once(pace_t *pace)
 {
     if (progress.waiters) {

@@ -1,13 +1,13 @@
 /*
- * The engine's lock, and who makes progress.
+ * The progress lock, and who makes progress.
  *
- * One lock guards the engine and all layers above it, and is never held over a CUDA call. A thread
- * that waits for something polls for everything. When none does, the progress thread takes over: it
- * spins while a GPU depends on the CPU, looks every millisecond while anything is pending, and
- * otherwise sleeps. It makes no CUDA call, because those can block behind a waiting stream; it
- * leaves them as chores for the next caller or for a second thread.
+ * One lock guards this layer and all above it, and is never held over a CUDA call. A thread that
+ * waits for something polls for everything. When none does, the progress thread takes over: it
+ * busy-polls while a GPU depends on the CPU, polls every millisecond while anything is pending, and
+ * otherwise sleeps. A CUDA call can block behind a waiting stream, so the progress thread makes
+ * none. It leaves such CUDA work to the next caller or to a second thread.
  *
- * Unless it says otherwise, every function of the engine wants the lock held.
+ * Every function here needs the lock, unless it says otherwise.
  */
 #ifndef WEIR_PROGRESS_PROGRESS_H
 #define WEIR_PROGRESS_PROGRESS_H
@@ -15,20 +15,19 @@
 #include "device/device.h"
 #include "peer/peer.h"
 
-/* Polled while it is active. Returns whether it moved data. */
+/* A progress callback: polled while it is listed. `poll` returns whether it moved data. */
 typedef struct weir_progress_cb {
     weir_link_t link;
     bool (*poll)(struct weir_progress_cb *cb);
 } weir_progress_cb_t;
 
-/* Run once for each posting. It may drop the lock. */
+/* CUDA work: `run` is called once for each posting, and may drop the lock. */
 typedef struct weir_cuda_work {
     weir_link_t link;
     void (*run)(struct weir_cuda_work *work);
 } weir_cuda_work_t;
 
 typedef struct {
-
     /* Nothing can be relied on any more. This thread's error text says why. */
     void (*fail)(weir_status_t status);
     /* A few times a second, whatever the other threads do. */
@@ -38,8 +37,8 @@ typedef struct {
 void weir_progress_lock(void);
 void weir_progress_unlock(void);
 
-/* Without the lock. Stopping drains and destroys the channels, and returns false if one of
- * their ranks has died. */
+/* Without the lock. Stopping drains and destroys the peer groups, and returns false if one of their
+ * ranks has died. */
 weir_status_t weir_progress_start(const weir_progress_hooks_t *hooks);
 bool weir_progress_stop(void);
 
@@ -59,33 +58,33 @@ void weir_progress_count_comms(int change);
 void weir_progress_cb_add(weir_progress_cb_t *cb);
 void weir_cuda_work_post(weir_cuda_work_t *work);
 
-/* Polls the task like an active one, but does not keep the progress thread awake for it. */
+/* Adds a callback that does not keep the progress thread awake. */
 void weir_progress_cb_add_passive(weir_progress_cb_t *cb);
 
-/* Keeps one count of urgency while `wants_busy_poll`. *counted is the caller's record of that. */
+/* Holds one count of busy polling while `wants_busy_poll`. *counted says whether it is held. */
 void weir_progress_set_busy_poll(bool *counted, bool wants_busy_poll);
 
-/* Without the lock: the thread polls while the graph that the queue is capturing, or a copy of it,
- * exists. Weir cannot see a replay coming. */
+/* Without the lock. Weir cannot see a graph's replay coming, so the progress thread busy-polls
+ * while the graph that the queue is capturing, or a copy of it, exists. */
 weir_status_t weir_progress_stay_up_for_capture(weir_queue_t *queue);
 
 /* One round of progress. Returns whether data moved. Drops the lock while it polls a network. */
 bool weir_progress_poll(void);
 
-/* These two drop the lock at times. */
+/* Both drop the lock at times. */
 void weir_progress_do_cuda_work(void);
 void weir_progress_wait(bool (*is_over)(void *arg), void *arg);
 
-/* For good: only callers poll from now on. */
+/* Stops the progress thread's polling for good: only callers poll from then on. */
 void weir_progress_rest_thread(void);
 
-/* Has weir_progress_wait call `fn` now and then, without the lock. Set before any thread waits. */
+/* Sets the idle hook, which waits call now and then without the lock. Set it before any wait. */
 void weir_progress_call_while_waiting(void (*fn)(void));
 
 /* A wait for a thread that may not call CUDA, such as a stream's callback. */
 void weir_progress_wait_without_cuda(bool (*is_over)(void *arg), void *arg);
 
-/* This thread runs no stream's callbacks, so that wait may call `fn` too. */
+/* Says that this thread runs no stream's callbacks, so the wait above may call the idle hook. */
 void weir_progress_note_programs_thread(void);
 
 #endif

@@ -25,10 +25,10 @@ struct weir_chan {
     bool sends, is_stopped;
     weir_net_region_t region; /* registered until the channel is idle */
     uint64_t credit, passed;
-    weir_progress_cb_t cb; /* once it has no owner */
+    weir_progress_cb_t cb; /* winds the channel down once it has no owner */
 
     /* The receiver's. */
-    uint64_t filled; /* the sender signals it */
+    uint64_t filled; /* chunks that have landed, as the sender signals */
     weir_net_region_t filled_region;
     uint64_t expected; /* chunks that have a slot; credit follows in batches */
     uint64_t last;     /* the count at which the sender has ended */
@@ -50,7 +50,7 @@ static void tell(weir_peer_t *peer, uint32_t kind, uint64_t id, uint64_t count)
         &(weir_am_t){.head = &am, .head_bytes = sizeof am, .must_arrive = kind != AM_CREDIT}));
 }
 
-/* The receiver ------------------------------------------------------------------------------- */
+/* The receiver --------------------------------------------------------------------------------- */
 
 static bool expect_chunks(weir_chan_t *chan)
 {
@@ -98,7 +98,7 @@ static bool progress_receiver(weir_chan_t *chan)
     return moved;
 }
 
-/* The sender --------------------------------------------------------------------------------- */
+/* The sender ----------------------------------------------------------------------------------- */
 
 static bool is_next_filled(const weir_chan_t *chan)
 {
@@ -170,7 +170,7 @@ static bool progress_sender(weir_chan_t *chan)
     return moved;
 }
 
-/* Either ------------------------------------------------------------------------------------- */
+/* Both sides ----------------------------------------------------------------------------------- */
 
 bool weir_chan_is_idle(const weir_chan_t *chan)
 {
@@ -213,7 +213,7 @@ static void receive_am(weir_peer_t *peer, const void *message, size_t bytes)
     }
 }
 
-/* Opening and closing ------------------------------------------------------------------------ */
+/* Opening and closing -------------------------------------------------------------------------- */
 
 void weir_chan_prepare(void)
 {
@@ -243,8 +243,8 @@ static weir_status_t register_and_attach(weir_chan_t *chan)
 }
 
 /* `address` is NULL for a receiver. */
-static weir_status_t open_end(const weir_chan_config_t *config, const weir_chan_address_t *address,
-                              weir_chan_t **opened)
+static weir_status_t open_side(const weir_chan_config_t *config, const weir_chan_address_t *address,
+                               weir_chan_t **opened)
 {
     static uint64_t last_id;
     weir_chan_t *chan = malloc(sizeof *chan + (address ? MOST_IN_FLIGHT * sizeof *chan->puts : 0));
@@ -276,7 +276,7 @@ static weir_status_t open_end(const weir_chan_config_t *config, const weir_chan_
 weir_status_t weir_chan_open_receiver(const weir_chan_config_t *config, bool starts,
                                       weir_chan_address_t *address, weir_chan_t **chan)
 {
-    WEIR_TRY(open_end(config, NULL, chan));
+    WEIR_TRY(open_side(config, NULL, chan));
     weir_chan_t *opened = *chan;
     if (starts)
         expect_chunks(opened);
@@ -289,7 +289,7 @@ weir_status_t weir_chan_open_receiver(const weir_chan_config_t *config, bool sta
 weir_status_t weir_chan_open_sender(const weir_chan_config_t *config,
                                     const weir_chan_address_t *address, weir_chan_t **chan)
 {
-    WEIR_TRY(open_end(config, address, chan));
+    WEIR_TRY(open_side(config, address, chan));
     (*chan)->credit = address->credit;
     return WEIR_OK;
 }

@@ -1,13 +1,13 @@
 /*
- * A slot channel carries chunks, in order, from one rank's memory to that of a rank on another
- * node.
+ * A slot channel carries chunks, in order, from one rank's memory to a rank on another node.
  *
- * At each end a kernel or a CPU fills or drains slots as it would within a node, and the channel
- * stands in for the other end. When a slot is filled, the sender puts its chunk into the receiver's
- * slot, and signals the count of chunks. The receiver gives credit back as its slots are drained,
- * and the sender never puts beyond its credit.
+ * On each side a kernel or a CPU fills or drains slots as it would within a node, and the channel
+ * stands in for the other side. When a slot is filled, the sender puts its chunk into the
+ * receiver's slot, and signals the count of chunks. The receiver gives credit back as its slots are
+ * drained, and the sender never puts beyond its credit. A side's owner is the request or plan that
+ * opened it.
  *
- * All calls want the progress lock. A failure of the network aborts every communicator.
+ * All calls need the progress lock. A failure of the network aborts every communicator.
  */
 #ifndef WEIR_PROXY_CHAN_H
 #define WEIR_PROXY_CHAN_H
@@ -18,13 +18,13 @@
 
 typedef struct weir_chan weir_chan_t;
 
-/* Offsets are from each end's base. */
+/* Offsets are from each side's base. */
 typedef struct {
     uint64_t offset, remote_offset;
     size_t bytes;
 } weir_chan_chunk_t;
 
-/* How an end's owner lays out its slots and their flags. Chunks are numbered from 0. */
+/* How the owner lays out its slots and their flags. Chunks are numbered from 0. */
 typedef struct {
     weir_chan_chunk_t (*locate)(const void *owner, uint64_t chunk);
     /* Whether the sender's slot is filled, or the receiver's is free. */
@@ -39,9 +39,9 @@ typedef struct {
     void *owner;
     char *base;
     size_t bytes;
-    weir_device_t *device; /* if that is GPU memory */
+    weir_device_t *device; /* if `base` is GPU memory */
     uint64_t chunks;       /* in all, or WEIR_CHAN_ENDLESS */
-    unsigned slots;        /* how many chunks this end holds at once */
+    unsigned slots;        /* how many chunks this side holds at once */
 } weir_chan_config_t;
 
 /* What the receiver's owner passes to the sender's. */
@@ -53,34 +53,35 @@ typedef struct {
 /* Once, before any peer can send. */
 void weir_chan_prepare(void);
 
-/* A receiver gives credit from its first progress on, or at once if `starts` is set. That must wait
- * until the sender is sure to open its end or to refuse, since closing waits to hear from it. */
+/* A receiver gives credit from its first progress on, or at once if `starts` is set. After that,
+ * closing waits to hear from the sender. So start only if the sender is sure to open or to
+ * refuse. */
 weir_status_t weir_chan_open_receiver(const weir_chan_config_t *config, bool starts,
                                       weir_chan_address_t *address, weir_chan_t **chan);
 weir_status_t weir_chan_open_sender(const weir_chan_config_t *config,
                                     const weir_chan_address_t *address, weir_chan_t **chan);
 
-/* In place of opening the sender's end: tells the receiver that nothing will come. */
+/* In place of opening the sender's side: tells the receiver that nothing will come. */
 void weir_chan_refuse(weir_peer_t *peer, const weir_chan_address_t *address);
 
-/* Its owner calls this on each poll. Returns whether anything happened. */
+/* The owner calls this on each poll. Returns whether anything happened. */
 bool weir_chan_progress(weir_chan_t *chan);
 
-/* The chunks that have been passed. */
+/* How many chunks this side has finished. */
 uint64_t weir_chan_passed(const weir_chan_t *chan);
 
 /* Whether a filled slot has yet to be sent. */
 bool weir_chan_is_sending(const weir_chan_t *chan);
 
-/* Ends the channel early. Progress then winds it down, which takes the peer's part too. */
+/* Ends the channel early. Progress on both sides then winds it down. */
 void weir_chan_stop(weir_chan_t *chan);
 
-/* Whether it has wound down, so that the network no longer touches its memory. */
+/* Whether the channel has wound down, so that the network no longer touches its memory. */
 bool weir_chan_is_idle(const weir_chan_t *chan);
 
-/* Stops and frees it. Returns false if it was not idle, so that the memory may still be touched.
- * Then, if the caller `leaves_memory` to it, it winds down in the background. Otherwise it gives up
- * on the peer. */
+/* Stops and frees the channel. Returns false if it was not idle, so that the memory may still be
+ * touched. With `leaves_memory` it then winds down in the background, and otherwise gives up on the
+ * peer. */
 bool weir_chan_close(weir_chan_t *chan, bool leaves_memory);
 
 #endif

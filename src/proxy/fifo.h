@@ -1,4 +1,4 @@
-/* The CPU's end of the FIFO from kernels. <weir/detail/protocol.h> has the kernels' end. */
+/* The CPU's side of the command FIFO. <weir/detail/protocol.h> has the kernels' side. */
 #ifndef WEIR_PROXY_FIFO_H
 #define WEIR_PROXY_FIFO_H
 

@@ -26,7 +26,7 @@ bool weir_proxy_op_advance(weir_proxy_op_t *op)
     if (op->desc.proto == WEIR_PROTO_LL)
         return op->is_finished = move_ll(op);
 
-    /* At most one round, since the engine's lock is held. */
+    /* At most one round, since the progress lock is held. */
     const weir_side_t *side = &op->side;
     const weir_xfer_desc_t *desc = &op->desc;
     unsigned chunks = 0;

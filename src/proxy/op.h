@@ -1,10 +1,10 @@
-/* The parts of a message's way that a CPU runs. */
+/* A proxy op is a side of a transfer that a CPU runs. */
 #ifndef WEIR_PROXY_OP_H
 #define WEIR_PROXY_OP_H
 
 #include "gpu/staging.h"
 
-/* Between host memory and a ring or packets in shared memory. */
+/* Copies between host memory and a ring or LL words in shared memory. */
 typedef struct {
     weir_side_t side;
     weir_xfer_desc_t desc;

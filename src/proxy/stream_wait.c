@@ -18,8 +18,8 @@ void weir_stream_wait_release(const weir_stream_wait_t *wait)
     weir_store(wait->word, wait->value);
 }
 
-/* Streams share hardware queues, so the wait may hold up the internal stream, whose work it may be
- * waiting for. Then it is released early: the kernel behind it spins, and does that work. */
+/* Streams share hardware queues, so the wait may block the internal stream, on whose work it may
+ * depend. Then the wait is released early: the kernel behind it spins, and does that work. */
 bool weir_stream_wait_progress(weir_stream_wait_t *wait)
 {
     if (!weir_stream_wait_holds(wait) ||

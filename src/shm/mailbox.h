@@ -3,7 +3,6 @@
 #define WEIR_SHM_MAILBOX_H
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -24,7 +23,7 @@ typedef struct {
     /* The reader's: cells that may be written again, and messages that it has dealt with. */
     _Alignas(128) atomic_uint_fast64_t cells_read;
     atomic_uint_fast64_t messages_handled;
-    /* Words that the reader posts for the writer. The message layer gives them meaning. */
+    /* The receive table, which the reader posts for sender-side matching. src/p2p/ fills it. */
     _Alignas(128) atomic_uint_fast64_t recvs_posted;
     atomic_uint_fast64_t recv_table[WEIR_RECV_TABLE_ENTRIES];
     /* A message that starts near the end overhangs, so that it is never split. */
@@ -37,7 +36,7 @@ typedef struct {
     uint64_t cells_read; /* as last seen, to leave the reader's cache line alone */
 } weir_mailbox_writer_t;
 
-/* Returns room for `bytes`, or NULL if the mailbox is full. */
+/* Returns where to write `bytes`, or NULL if the mailbox is full. */
 void *weir_mailbox_reserve(weir_mailbox_writer_t *writer, size_t bytes);
 void weir_mailbox_publish(weir_mailbox_writer_t *writer, size_t bytes);
 

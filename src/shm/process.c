@@ -62,7 +62,7 @@ weir_process_t *weir_process_first(void)
 
 void weir_process_wake(const weir_process_t *process)
 {
-    /* Sequentially consistent: either the sleeper sees the ring, or this sees it asleep. */
+    /* Sequentially consistent: either the sleeper sees the new count, or this sees it asleep. */
     weir_wakeup_t *wakeup = weir_process_wakeup(process);
     wakeup->wakes++;
     if (wakeup->asleep && atomic_exchange(&wakeup->asleep, 0))
@@ -85,7 +85,7 @@ void weir_process_end_life(const weir_process_t *own)
     pthread_mutex_unlock(&weir_process_wakeup(own)->life);
 }
 
-/* Only the first to try the mutex is told, so it tells the others. */
+/* Only the first process to try the mutex gets EOWNERDEAD, so it records the death. */
 static void look_for_life(weir_wakeup_t *wakeup)
 {
     const int outcome = pthread_mutex_trylock(&wakeup->life);

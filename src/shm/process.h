@@ -1,4 +1,4 @@
-/* The processes of this node, each with its segment of shared memory mapped once. */
+/* The processes of this node. Each owns a segment of shared memory, which is mapped here once. */
 #ifndef WEIR_SHM_PROCESS_H
 #define WEIR_SHM_PROCESS_H
 
@@ -6,17 +6,18 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
 enum { WEIR_MOST_GPUS = 16 }; /* contexts that one process uses */
 
-/* The start of every segment: how others wake the process's progress thread, or learn its fate. */
+/* The start of every segment: how peers wake the progress thread, or learn of the owner's death. */
 typedef struct {
     _Alignas(128) atomic_uint wakes;
     atomic_uint asleep;
-    /* Non-zero while the thread sleeps although a stream waits for a message to be matched. */
+    /* Posted receives that streams wait for. While there are any, an unmatched send wakes us. */
     _Alignas(128) atomic_uint listening;
-    /* Robust, and held by the thread. Linux gives it up before it frees a dead process's memory,
-     * which can take seconds, and whether or not the parent has reaped the process. */
+    /* Robust, and held by the progress thread. Linux releases it before freeing a dead process's
+     * memory, which can take seconds, and whether or not the parent has reaped the process. */
     _Alignas(128) pthread_mutex_t life;
     atomic_bool has_died;
 } weir_wakeup_t;
@@ -32,7 +33,6 @@ typedef struct weir_process {
     weir_region_key_t key;
     void *segment;
     weir_reach_t reach[WEIR_MOST_GPUS];
-
 } weir_process_t;
 
 /* Once: makes this process's segment. */
@@ -44,20 +44,20 @@ weir_status_t weir_process_attach(const weir_region_key_t *key, weir_process_t *
 
 weir_process_t *weir_process_first(void);
 
-/* By one thread of the process itself. If that ends between the two, the process has died. */
+/* By one thread of the process itself. If it ends between the two calls, the process has died. */
 void weir_process_begin_life(const weir_process_t *own);
 void weir_process_end_life(const weir_process_t *own);
 
-/* Brings each doorbell's `has_died` up to date, and returns whether any is set. */
+/* Updates each process's `has_died`, and returns whether any is set. */
 bool weir_process_find_dead(void);
 
-/* It has died, and all its threads have ended, which ends its kernels too.  */
+/* Whether the process has died and all its threads have ended, which ends its kernels too. */
 bool weir_process_is_gone(const weir_process_t *process);
 
 void weir_process_wake(const weir_process_t *process);
 
-/* Copies from its memory, and returns 0 or an errno. That needs the right to trace it, and gives
- * EFAULT on some pinned memory. */
+/* Copies from the process's memory, and returns 0 or an errno. Needs the right to trace the
+ * process, and gives EFAULT on some pinned memory. */
 int weir_process_read(const weir_process_t *process, void *to, uint64_t from, size_t bytes);
 
 static inline weir_wakeup_t *weir_process_wakeup(const weir_process_t *process)

@@ -32,8 +32,8 @@
                    : collective_end(&collective, &staged, IN_MPI(which, real arguments));          \
     }
 
-/* Parameters and arguments are in parentheses, and each is followed by a comma. `is_plain` tells
- * small calls on host memory, which go straight to the MPI. */
+/* Parameters and arguments are in parentheses, and each is followed by a comma. `is_plain` is true
+ * of small calls on host memory, which go straight to the MPI. */
 /* clang-format off */
 #define PERSISTENT_AS(function, real, parameters, arguments, is_plain, description)                \
     DEFINE_FORM(function, real, FORM_PERSISTENT, request,                                          \

@@ -64,18 +64,18 @@ static bool is_foreign(MPI_Request handle)
 
 typedef struct {
     int active, staged, foreign;
-} census_t;
+} request_counts_t;
 
-static census_t take_census(const call_t *call)
+static request_counts_t count_requests(const call_t *call)
 {
-    census_t census = {0};
+    request_counts_t counts = {0};
     for (int i = 0; i < call->count; i++) {
         const request_t *request = request_of(call->handles[i]);
-        census.active += request && request->is_active;
-        census.staged += request && request->is_active && request->is_staged;
-        census.foreign += !request && call->handles[i] != MPI_REQUEST_NULL;
+        counts.active += request && request->is_active;
+        counts.staged += request && request->is_active && request->is_staged;
+        counts.foreign += !request && call->handles[i] != MPI_REQUEST_NULL;
     }
-    return census;
+    return counts;
 }
 
 static void note_error(call_t *call, const request_t *request)
@@ -88,7 +88,7 @@ static void note_error(call_t *call, const request_t *request)
     comm_hold(request->comm);
 }
 
-/* Hands the program a settled request, with its status in `slot`. */
+/* Hands the program a settled request, with its status at index `slot`. */
 static inline void deliver(call_t *call, int index, int slot, bool sets_error)
 {
     request_t *request = request_of(call->handles[index]);
@@ -113,7 +113,8 @@ static int settle_each(call_t *call, bool waits)
 {
     int settled = 0;
     bool has_staged = false;
-    /* Weir's first: its wait advances the MPI too, but the MPI's leaves Weir to a slow thread. */
+    /* Weir's requests first: Weir's wait advances the MPI too, but the MPI's wait leaves Weir to
+     * the slower progress thread. */
     for (int i = 0; i < call->count; i++) {
         request_t *request = request_of(call->handles[i]);
         if (!request)
@@ -130,19 +131,19 @@ static int settle_each(call_t *call, bool waits)
     return settled;
 }
 
-/* A wait for any of several requests. Once it has grown long, Weir's watchdog is shown them all. */
+/* A wait for any of several requests. Once it has grown long, Weir's watchdog tracks them all. */
 typedef struct {
     const call_t *call;
     weir_backoff_t backoff;
-    unsigned looks;
+    unsigned polls;
     bool is_watched;
-} vigil_t;
+} any_wait_t;
 
-enum { LOOKS_BEFORE_WATCHING = 512 };
+enum { POLLS_BEFORE_WATCHING = 512 };
 
-static bool is_to_be_watched(vigil_t *vigil)
+static bool is_to_be_watched(any_wait_t *wait)
 {
-    return !vigil->is_watched && ++vigil->looks > LOOKS_BEFORE_WATCHING;
+    return !wait->is_watched && ++wait->polls > POLLS_BEFORE_WATCHING;
 }
 
 static void watch_each(const call_t *call, bool is_watched)
@@ -154,38 +155,38 @@ static void watch_each(const call_t *call, bool is_watched)
 
 static bool is_pause_over(void *arg)
 {
-    vigil_t *vigil = arg;
-    for (int i = 0; i < vigil->call->count; i++) {
-        const request_t *request = active_at(vigil->call, i);
+    any_wait_t *wait = arg;
+    for (int i = 0; i < wait->call->count; i++) {
+        const request_t *request = active_at(wait->call, i);
         if (request && request_messages_are_complete(request))
             return true;
     }
-    return is_to_be_watched(vigil);
+    return is_to_be_watched(wait);
 }
 
 /* Between two tests. */
-static void pause_for_any(vigil_t *vigil)
+static void pause_for_any(any_wait_t *vigil)
 {
     if (is_to_be_watched(vigil)) {
         watch_each(vigil->call, true);
         vigil->is_watched = true;
     }
-    const census_t census = take_census(vigil->call);
-    if (census.foreign || census.staged)
+    const request_counts_t counts = count_requests(vigil->call);
+    if (counts.foreign || counts.staged)
         weir_backoff(&vigil->backoff);
     else
         weir_ext_await(is_pause_over, vigil);
 }
 
-static void end_vigil(const vigil_t *vigil)
+static void end_any_wait(const any_wait_t *wait)
 {
-    if (vigil->is_watched)
-        watch_each(vigil->call, false);
+    if (wait->is_watched)
+        watch_each(wait->call, false);
 }
 
-/* All ---------------------------------------------------------------------------------------- */
+/* All ------------------------------------------------------------------------------------------ */
 
-/* `result` is the MPI's for the rest of the array, if it has seen it. */
+/* `result` is the MPI's for the foreign requests, if it was called. */
 static int deliver_all(call_t *call, int result)
 {
     bool sets_errors = call->error != MPI_SUCCESS || result != MPI_SUCCESS;
@@ -240,19 +241,19 @@ static int end_unfinished(call_t *call)
 int MPI_Testall(int count, MPI_Request requests[], int *flag, MPI_Status *statuses)
 {
     call_t call = begin(__func__, count, requests, statuses, MPI_STATUSES_IGNORE);
-    const census_t census = take_census(&call);
-    if (!census.active || !flag)
+    const request_counts_t counts = count_requests(&call);
+    if (!counts.active || !flag)
         return end(&call, PMPI_Testall(count, requests, flag, statuses));
     weir_ext_poll();
-    *flag = settle_each(&call, false) == census.active;
+    *flag = settle_each(&call, false) == counts.active;
     int result =
-        *flag && census.foreign ? PMPI_Testall(count, requests, flag, statuses) : MPI_SUCCESS;
+        *flag && counts.foreign ? PMPI_Testall(count, requests, flag, statuses) : MPI_SUCCESS;
     if (!*flag && result == MPI_SUCCESS)
         return end_unfinished(&call);
     return deliver_all(&call, result);
 }
 
-/* One ---------------------------------------------------------------------------------------- */
+/* One ------------------------------------------------------------------------------------------ */
 
 int MPI_Wait(MPI_Request *request, MPI_Status *status)
 {
@@ -291,7 +292,7 @@ int MPI_Request_get_status(MPI_Request request, int *flag, MPI_Status *status)
     return end(&call, MPI_SUCCESS);
 }
 
-/* Any ---------------------------------------------------------------------------------------- */
+/* Any ------------------------------------------------------------------------------------------ */
 
 /* Some request of the layer's is active. */
 static int test_any(call_t *call, int *index, int *flag, MPI_Status *status)
@@ -319,7 +320,7 @@ static int test_any(call_t *call, int *index, int *flag, MPI_Status *status)
 int MPI_Testany(int count, MPI_Request requests[], int *index, int *flag, MPI_Status *status)
 {
     call_t call = begin(__func__, count, requests, status, MPI_STATUS_IGNORE);
-    if (!take_census(&call).active || !index || !flag)
+    if (!count_requests(&call).active || !index || !flag)
         return end(&call, PMPI_Testany(count, requests, index, flag, status));
     return end(&call, test_any(&call, index, flag, status));
 }
@@ -327,25 +328,25 @@ int MPI_Testany(int count, MPI_Request requests[], int *index, int *flag, MPI_St
 int MPI_Waitany(int count, MPI_Request requests[], int *index, MPI_Status *status)
 {
     call_t call = begin(__func__, count, requests, status, MPI_STATUS_IGNORE);
-    if (!take_census(&call).active || !index)
+    if (!count_requests(&call).active || !index)
         return end(&call, PMPI_Waitany(count, requests, index, status));
-    vigil_t vigil = {.call = &call};
+    any_wait_t wait = {.call = &call};
     int flag = 0;
     int result = MPI_SUCCESS;
     while ((result = test_any(&call, index, &flag, status)) == MPI_SUCCESS && !flag)
-        pause_for_any(&vigil);
-    end_vigil(&vigil);
+        pause_for_any(&wait);
+    end_any_wait(&wait);
     return end(&call, result);
 }
 
-/* Some --------------------------------------------------------------------------------------- */
+/* Some ----------------------------------------------------------------------------------------- */
 
 /* Some request of the layer's is active. */
 static int test_some(call_t *call, int *done, int *indices, MPI_Status *statuses)
 {
     int result = MPI_SUCCESS;
     *done = 0;
-    if (take_census(call).foreign)
+    if (count_requests(call).foreign)
         result = PMPI_Testsome(call->count, call->handles, done, indices, statuses);
     if (*done == MPI_UNDEFINED)
         *done = 0;
@@ -367,7 +368,7 @@ static int test_some(call_t *call, int *done, int *indices, MPI_Status *statuses
 int MPI_Testsome(int count, MPI_Request requests[], int *done, int indices[], MPI_Status *statuses)
 {
     call_t call = begin(__func__, count, requests, statuses, MPI_STATUSES_IGNORE);
-    if (!take_census(&call).active || !done || !indices)
+    if (!count_requests(&call).active || !done || !indices)
         return end(&call, PMPI_Testsome(count, requests, done, indices, statuses));
     return end_with_statuses(&call, test_some(&call, done, indices, statuses));
 }
@@ -375,17 +376,17 @@ int MPI_Testsome(int count, MPI_Request requests[], int *done, int indices[], MP
 int MPI_Waitsome(int count, MPI_Request requests[], int *done, int indices[], MPI_Status *statuses)
 {
     call_t call = begin(__func__, count, requests, statuses, MPI_STATUSES_IGNORE);
-    if (!take_census(&call).active || !done || !indices)
+    if (!count_requests(&call).active || !done || !indices)
         return end(&call, PMPI_Waitsome(count, requests, done, indices, statuses));
-    vigil_t vigil = {.call = &call};
+    any_wait_t wait = {.call = &call};
     int result = MPI_SUCCESS;
     while ((result = test_some(&call, done, indices, statuses)) == MPI_SUCCESS && !*done)
-        pause_for_any(&vigil);
-    end_vigil(&vigil);
+        pause_for_any(&wait);
+    end_any_wait(&wait);
     return end_with_statuses(&call, result);
 }
 
-/* The rest ----------------------------------------------------------------------------------- */
+/* The rest ------------------------------------------------------------------------------------- */
 
 static int start(const char *call, MPI_Request *handle)
 {

@@ -89,7 +89,7 @@ static int end_split(MPI_File file, int result)
     return result;
 }
 
-/* The MPIs remember the buffer, and ignore this one. */
+/* The MPIs remember the buffer of the begin call, and ignore this one. */
 #define DEFINE_END(name, qualifier)                                                                \
     int MPI_File_##name(MPI_File file, qualifier void *buf, MPI_Status *status)                    \
     {                                                                                              \

@@ -5,18 +5,18 @@
 /* The part of a packed buffer that one call touches. */
 typedef struct {
     int64_t bytes, position;
-} stretch_t;
+} span_t;
 
-static side_t packed_side(void *argument, stretch_t *stretch, int64_t room, unsigned use)
+static side_t packed_side(void *argument, span_t *span, int64_t capacity, unsigned use)
 {
-    if (stretch->bytes > room - stretch->position)
-        stretch->bytes = room - stretch->position;
+    if (span->bytes > capacity - span->position)
+        span->bytes = capacity - span->position;
     return (side_t){.argument = argument,
-                    .use = stretch->position >= 0 ? use : 0,
+                    .use = span->position >= 0 ? use : 0,
                     .blocks = 1,
                     .type = MPI_BYTE,
-                    .counts = NUMBERS(&stretch->bytes),
-                    .displacements = NUMBERS(&stretch->position)};
+                    .counts = NUMBERS(&span->bytes),
+                    .displacements = NUMBERS(&span->position)};
 }
 
 static bool is_valid(count_t count, MPI_Datatype type, const void *position)
@@ -32,28 +32,28 @@ static int64_t packed_bytes(count_t count, MPI_Datatype type)
     return bytes;
 }
 
-int CALL(Pack)(const void *in, count_t count, MPI_Datatype type, void *out, count_t room,
+int CALL(Pack)(const void *in, count_t count, MPI_Datatype type, void *out, count_t capacity,
                count_t *position, MPI_Comm comm)
 {
     if (!is_valid(count, type, position))
-        return REAL(Pack)(in, count, type, out, room, position, comm);
-    stretch_t stretch = {packed_bytes(count, type), *position};
+        return REAL(Pack)(in, count, type, out, capacity, position, comm);
+    span_t span = {packed_bytes(count, type), *position};
     staged_t staged = {.call = __func__, .comm = comm_of(comm)};
     TRY(staged_begin(&staged, SIDES_OF(SIDE(in, count, type, READS),
-                                       packed_side(&out, &stretch, room, UPDATES))));
-    return staged_end(&staged, REAL(Pack)(in, count, type, out, room, position, comm), NULL);
+                                       packed_side(&out, &span, capacity, UPDATES))));
+    return staged_end(&staged, REAL(Pack)(in, count, type, out, capacity, position, comm), NULL);
 }
 
-int CALL(Unpack)(const void *in, count_t room, count_t *position, void *out, count_t count,
+int CALL(Unpack)(const void *in, count_t capacity, count_t *position, void *out, count_t count,
                  MPI_Datatype type, MPI_Comm comm)
 {
     if (!is_valid(count, type, position))
-        return REAL(Unpack)(in, room, position, out, count, type, comm);
-    stretch_t stretch = {packed_bytes(count, type), *position};
+        return REAL(Unpack)(in, capacity, position, out, count, type, comm);
+    span_t span = {packed_bytes(count, type), *position};
     staged_t staged = {.call = __func__, .comm = comm_of(comm)};
     TRY(staged_begin(&staged, SIDES_OF(SIDE(out, count, type, UPDATES),
-                                       packed_side(&in, &stretch, room, READS))));
-    return staged_end(&staged, REAL(Unpack)(in, room, position, out, count, type, comm), NULL);
+                                       packed_side(&in, &span, capacity, READS))));
+    return staged_end(&staged, REAL(Unpack)(in, capacity, position, out, count, type, comm), NULL);
 }
 
 #ifdef LARGE_COUNTS
@@ -70,28 +70,28 @@ static int64_t external_bytes(const char *form, count_t count, MPI_Datatype type
 }
 
 int CALL(Pack_external)(const char *form, const void *in, count_t count, MPI_Datatype type,
-                        void *out, external_t room, external_t *position)
+                        void *out, external_t capacity, external_t *position)
 {
     if (!is_valid(count, type, position))
-        return REAL(Pack_external)(form, in, count, type, out, room, position);
-    stretch_t stretch = {external_bytes(form, count, type), *position};
+        return REAL(Pack_external)(form, in, count, type, out, capacity, position);
+    span_t span = {external_bytes(form, count, type), *position};
     staged_t staged = {.call = __func__};
     TRY(staged_begin(&staged, SIDES_OF(SIDE(in, count, type, READS),
-                                       packed_side(&out, &stretch, room, UPDATES))));
-    int result = REAL(Pack_external)(form, in, count, type, out, room, position);
+                                       packed_side(&out, &span, capacity, UPDATES))));
+    int result = REAL(Pack_external)(form, in, count, type, out, capacity, position);
     return staged_end(&staged, result, NULL);
 }
 
-int CALL(Unpack_external)(const char *form, const void *in, external_t room, external_t *position,
-                          void *out, count_t count, MPI_Datatype type)
+int CALL(Unpack_external)(const char *form, const void *in, external_t capacity,
+                          external_t *position, void *out, count_t count, MPI_Datatype type)
 {
     if (!is_valid(count, type, position))
-        return REAL(Unpack_external)(form, in, room, position, out, count, type);
-    stretch_t stretch = {external_bytes(form, count, type), *position};
+        return REAL(Unpack_external)(form, in, capacity, position, out, count, type);
+    span_t span = {external_bytes(form, count, type), *position};
     staged_t staged = {.call = __func__};
     TRY(staged_begin(&staged, SIDES_OF(SIDE(out, count, type, UPDATES),
-                                       packed_side(&in, &stretch, room, READS))));
-    int result = REAL(Unpack_external)(form, in, room, position, out, count, type);
+                                       packed_side(&in, &span, capacity, READS))));
+    int result = REAL(Unpack_external)(form, in, capacity, position, out, count, type);
     return staged_end(&staged, result, NULL);
 }
 

@@ -4,8 +4,8 @@
 #include "exchange.h"
 
 /*
- * Each form defines one call. `transfers` and `sides` describe the same buffers for the two ways,
- * and `traits` are fields of staged_t. All five lists are in parentheses.
+ * Each form defines one call. `transfers` describes its buffers for Weir, and `sides` for a staged
+ * call. `traits` are fields of staged_t. All five lists are in parentheses.
  */
 #define PROLOGUE(real_call, in_weir, transfers, traits)                                            \
     comm_t *own = comm_of(comm);                                                                   \

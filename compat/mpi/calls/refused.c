@@ -86,7 +86,7 @@ PARTITIONED(Precv_init, )
 #endif
 #endif
 
-/* It fails on all ranks, or the others would wait for ever. */
+/* A refusal fails on all ranks, or the others would wait for ever. */
 int CALL(Win_create)(void *base, MPI_Aint size, displacement_t unit, MPI_Info info, MPI_Comm comm,
                      MPI_Win *win)
 {

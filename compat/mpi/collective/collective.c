@@ -10,7 +10,7 @@ int collective_begin(collective_t *collective, staged_t *staged)
             error = collective_try_weir(collective);
     }
     if (!collective->is_done) {
-        collective_mend_sum(collective);
+        collective_fix_sum(collective);
         *staged = (staged_t){.call = collective->call,
                              .comm = collective->comm,
                              .blocks = collective->form == FORM_BLOCKING};

@@ -1,6 +1,6 @@
 /*
- * A collective call. A rank does not know what memory the others pass, so the way is chosen by
- * what all ranks know: the kind of call and its size.
+ * A collective call. A rank does not know what memory the others pass, so the algorithm is chosen
+ * by what all ranks know: the kind of call and its size.
  */
 #ifndef WEIR_MPI_COLLECTIVE_COLLECTIVE_H
 #define WEIR_MPI_COLLECTIVE_COLLECTIVE_H
@@ -31,7 +31,7 @@ enum { OUT, IN };
 /* Below this, a block is quicker through the host, where one kernel moves those of all peers. */
 #define LARGE_BLOCK_BYTES (32 * WEIR_KIB)
 
-/* Between nodes Weir's way costs a round trip more, also for host memory. */
+/* Between nodes Weir's algorithms cost a round trip more, also for host memory. */
 static inline size_t large_block_bytes(const comm_t *comm)
 {
     return comm->spans_nodes ? 8 * LARGE_BLOCK_BYTES : LARGE_BLOCK_BYTES;
@@ -53,14 +53,14 @@ typedef struct {
     bool is_done; /* without the MPI */
 } collective_t;
 
-/* A rank may pass a call straight on only where it would have passed it on in the end. */
+/* A rank may take the fast path to the MPI only if the full path would end there too. */
 static inline bool collective_may_pass(void)
 {
     return !layer.is_profiled && !layer.takes_host_collectives;
 }
 
-/* These two surround a blocking collective of the MPI's, which Weir can report but not release. So
- * with WEIR_TIMEOUT the ranks first meet in Weir. The first raises no error. */
+/* Enter and leave surround a blocking collective of the MPI's, which Weir can report but not
+ * release. So with WEIR_TIMEOUT the ranks first run a barrier in Weir. Entering raises no error. */
 static inline int collective_enter_mpi(const comm_t *comm, const char *call)
 {
     if (!comm->weir)
@@ -96,13 +96,13 @@ static inline bool operands_are_plain(const void *out, const void *in, MPI_Count
                                       MPI_Datatype type)
 {
     const layout_t *layout = datatype_slot(type)->layout;
-    /* The sums of shorter types may need mending. */
+    /* Sums of shorter types may need collective_fix_sum. */
     return layout && layout->extent > (int64_t)sizeof(short) &&
            count < (MPI_Count)LARGE_BLOCK_BYTES && block_is_plain(out, count * blocks, type) &&
            block_is_plain(in, out == MPI_IN_PLACE ? count * blocks : count, type);
 }
 
-/* Unless it fails or is done, the MPI's call is to follow, and then the end. These raise errors. */
+/* Unless begin fails or sets is_done, the MPI's call follows, and then end. Both raise errors. */
 int collective_begin(collective_t *collective, staged_t *staged);
 int collective_end(const collective_t *collective, staged_t *staged, int result);
 
@@ -110,9 +110,9 @@ int collective_end(const collective_t *collective, staged_t *staged, int result)
 void collective_assign_roles(collective_t *collective);
 
 /* Replaces the operation where the MPI would get it wrong. */
-void collective_mend_sum(const collective_t *collective);
+void collective_fix_sum(const collective_t *collective);
 
-/* Each of these sets is_done if it takes the call. */
+/* Each sets is_done if it takes the call. */
 int collective_try_pairwise(collective_t *collective);
 int collective_try_weir(collective_t *collective);
 

@@ -97,7 +97,7 @@ static bool overlap(const view_t *a, const view_t *b)
     return first < second + b->bytes && second < first + a->bytes;
 }
 
-/* What is wrong with an argument is left for the staged call to report. */
+/* A bad argument is left for the staged call to report. */
 static int open_views(const collective_t *collective, size_t alignment, view_t views[SIDES])
 {
     int vote = 0;
@@ -128,15 +128,15 @@ static int broadcast(const collective_t *collective, const view_t *view)
     if (view_is_run(view))
         return broadcast_from(view_lowest_byte(view), view->bytes, collective);
     const bool is_root = collective->root == collective->comm->rank;
-    parcel_t parcel = {0};
-    int error = parcel_take(view, true, &parcel);
+    pack_buf_t pack_buf = {0};
+    int error = pack_buf_take(view, true, &pack_buf);
     if (error == MPI_SUCCESS && is_root)
-        error = view_pack(view, &parcel);
+        error = view_pack(view, &pack_buf);
     if (error == MPI_SUCCESS)
-        error = broadcast_from(parcel.at, view->bytes, collective);
+        error = broadcast_from(pack_buf.at, view->bytes, collective);
     if (error == MPI_SUCCESS && !is_root)
-        error = view_unpack(view, &parcel, view->bytes);
-    parcel_release(&parcel);
+        error = view_unpack(view, &pack_buf, view->bytes);
+    pack_buf_release(&pack_buf);
     return error;
 }
 

@@ -1,6 +1,6 @@
 /*
- * Gathers, scatters and all-to-alls as one Weir message for each block. Both ends of a block know
- * its size, and each may have any memory and any datatype.
+ * Gathers, scatters and all-to-alls as one Weir message for each block. Sender and receiver both
+ * know a block's size, and each may have any memory and any datatype.
  */
 #include "collective/collective.h"
 
@@ -8,7 +8,8 @@
 
 enum { MOST_RANKS = 512 }; /* each takes two of Weir's open requests */
 
-/* Only an allgather's varying sizes are known to all. MPIs too send others block by block. */
+/* Only an allgather's varying sizes are known to all ranks. MPIs too send the other calls with
+ * varying sizes block by block. */
 static bool suits(const collective_t *collective)
 {
     const collective_kind_t kind = collective->kind;
@@ -72,11 +73,11 @@ static int add_send(const collective_t *collective, request_t *request, int peer
                        MODE_STANDARD);
 }
 
-/* Small sends go here and now, each rank's first to another peer. */
+/* Small sends leave at once, and each rank begins with a different peer. */
 static int add_messages(const collective_t *collective, request_t *request)
 {
     const comm_t *comm = collective->comm;
-    TRY(request_make_room(request, 2 * (size_t)comm->size));
+    TRY(request_reserve(request, 2 * (size_t)comm->size));
     for (int distance = comm->size - 1; distance >= collective->is_in_place; distance--)
         TRY(add_send(collective, request, (comm->rank + distance) % comm->size));
     for (int distance = collective->is_in_place; distance < comm->size; distance++)
@@ -84,19 +85,18 @@ static int add_messages(const collective_t *collective, request_t *request)
     return MPI_SUCCESS;
 }
 
-/* A message to itself would go through a ring. */
+/* A rank's message to itself would go through a ring. */
 static void copy_own_block(request_t *request)
 {
-    message_t *ends[SIDES] = {NULL};
+    message_t *own[SIDES] = {NULL};
     for (int i = 0; i < request->message_count; i++)
         if (request->messages[i].peer == request->comm->rank)
-            ends[request->messages[i].mode == MODE_RECEIVE ? IN : OUT] = &request->messages[i];
-    if (!is_plain(ends[IN]) || !is_plain(ends[OUT]) ||
-        ends[IN]->view.bytes != ends[OUT]->view.bytes)
+            own[request->messages[i].mode == MODE_RECEIVE ? IN : OUT] = &request->messages[i];
+    if (!is_plain(own[IN]) || !is_plain(own[OUT]) || own[IN]->view.bytes != own[OUT]->view.bytes)
         return;
-    memmove(view_lowest_byte(&ends[IN]->view), view_lowest_byte(&ends[OUT]->view),
-            ends[IN]->view.bytes);
-    ends[IN]->peer = ends[OUT]->peer = MPI_PROC_NULL;
+    memmove(view_lowest_byte(&own[IN]->view), view_lowest_byte(&own[OUT]->view),
+            own[IN]->view.bytes);
+    own[IN]->peer = own[OUT]->peer = MPI_PROC_NULL;
 }
 
 static weir_sample_t describe(const collective_t *collective)

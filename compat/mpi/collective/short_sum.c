@@ -1,6 +1,6 @@
 /*
  * Open MPI 4.1's vector code saturates sums of 8- and 16-bit integers, where C and a GPU wrap. So
- * that a result does not depend on the way that its call takes, the layer adds those itself.
+ * that a result does not depend on who runs the call, the layer adds those types itself.
  */
 #include "collective/collective.h"
 
@@ -29,7 +29,7 @@ static bool is_saturated(MPI_Datatype type)
 #endif
 }
 
-void collective_mend_sum(const collective_t *collective)
+void collective_fix_sum(const collective_t *collective)
 {
     if (!layer.uses_weir || !collective->op || *collective->op != MPI_SUM ||
         !is_saturated(collective->sides[OUT].type))

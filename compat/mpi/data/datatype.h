@@ -7,8 +7,8 @@
 void datatypes_start(void);
 void datatypes_stop(void);
 
-/* Common predefined types, whose elements lie in a row, skip the MPI's table of attributes. Fixed
- * once the layer is on. */
+/* Common predefined types, which are contiguous, skip the MPI's table of attributes. Fixed once the
+ * layer is on. */
 typedef struct {
     MPI_Datatype type;
     layout_t *layout;
@@ -17,7 +17,7 @@ typedef struct {
 enum { COMMON_TYPE_BITS = 8 };
 extern common_type_t common_types[1 << COMMON_TYPE_BITS];
 
-/* Its layout is NULL unless the type is common. */
+/* The slot's layout is NULL unless the type is common. */
 static inline common_type_t *datatype_slot(MPI_Datatype type)
 {
     size_t slot = SLOT_OF(type, COMMON_TYPE_BITS);

@@ -14,7 +14,7 @@ typedef struct {
     MPI_Aint *addresses;
     MPI_Count *larges;
     MPI_Datatype *types;
-} recipe_t;
+} contents_t;
 
 typedef struct {
     MPI_Count ints, addresses, larges, types;
@@ -40,59 +40,59 @@ static bool is_predefined(int combiner)
            combiner == MPI_COMBINER_F90_COMPLEX || combiner == MPI_COMBINER_F90_INTEGER;
 }
 
-static int read_recipe(MPI_Datatype type, envelope_t is, recipe_t *recipe)
+static int read_contents(MPI_Datatype type, envelope_t is, contents_t *contents)
 {
     MPI_Count *memory = calloc((size_t)(is.ints + is.addresses + is.larges + is.types), 8);
     if (!memory)
         return fail_memory("a datatype");
-    *recipe = (recipe_t){.combiner = is.combiner,
-                         .is_large = is.larges > 0,
-                         .type_count = is.types,
-                         .memory = memory,
-                         .larges = memory,
-                         .addresses = (MPI_Aint *)(memory + is.larges),
-                         .types = (MPI_Datatype *)(memory + is.larges + is.addresses),
-                         .ints = (int *)(memory + is.larges + is.addresses + is.types)};
+    *contents = (contents_t){.combiner = is.combiner,
+                             .is_large = is.larges > 0,
+                             .type_count = is.types,
+                             .memory = memory,
+                             .larges = memory,
+                             .addresses = (MPI_Aint *)(memory + is.larges),
+                             .types = (MPI_Datatype *)(memory + is.larges + is.addresses),
+                             .ints = (int *)(memory + is.larges + is.addresses + is.types)};
 #if MPI_VERSION >= 4
-    PMPI_Type_get_contents_c(type, is.ints, is.addresses, is.larges, is.types, recipe->ints,
-                             recipe->addresses, recipe->larges, recipe->types);
+    PMPI_Type_get_contents_c(type, is.ints, is.addresses, is.larges, is.types, contents->ints,
+                             contents->addresses, contents->larges, contents->types);
 #else
-    PMPI_Type_get_contents(type, (int)is.ints, (int)is.addresses, (int)is.types, recipe->ints,
-                           recipe->addresses, recipe->types);
+    PMPI_Type_get_contents(type, (int)is.ints, (int)is.addresses, (int)is.types, contents->ints,
+                           contents->addresses, contents->types);
 #endif
     return MPI_SUCCESS;
 }
 
-static void free_recipe(recipe_t *recipe)
+static void free_contents(contents_t *contents)
 {
-    for (MPI_Count i = 0; i < recipe->type_count; i++)
-        if (!is_predefined(envelope_of(recipe->types[i]).combiner))
-            PMPI_Type_free(&recipe->types[i]);
-    free(recipe->memory);
+    for (MPI_Count i = 0; i < contents->type_count; i++)
+        if (!is_predefined(envelope_of(contents->types[i]).combiner))
+            PMPI_Type_free(&contents->types[i]);
+    free(contents->memory);
 }
 
-static int64_t next_count(recipe_t *recipe)
+static int64_t next_count(contents_t *contents)
 {
-    return recipe->is_large ? *recipe->larges++ : *recipe->ints++;
+    return contents->is_large ? *contents->larges++ : *contents->ints++;
 }
 
-static int64_t next_address(recipe_t *recipe)
+static int64_t next_address(contents_t *contents)
 {
-    return recipe->is_large ? *recipe->larges++ : *recipe->addresses++;
+    return contents->is_large ? *contents->larges++ : *contents->addresses++;
 }
 
 /* Returns a reader of the next `count` counts, and moves past them. */
-static recipe_t next_counts(recipe_t *recipe, int64_t count)
+static contents_t next_counts(contents_t *contents, int64_t count)
 {
-    recipe_t reader = *recipe;
-    if (recipe->is_large)
-        recipe->larges += count;
+    contents_t reader = *contents;
+    if (contents->is_large)
+        contents->larges += count;
     else
-        recipe->ints += count;
+        contents->ints += count;
     return reader;
 }
 
-static int64_t count_at(const recipe_t *reader, int64_t index)
+static int64_t count_at(const contents_t *reader, int64_t index)
 {
     return reader->is_large ? reader->larges[index] : reader->ints[index];
 }
@@ -105,7 +105,7 @@ static int64_t extent_of(MPI_Datatype type)
     return extent;
 }
 
-/* Constructors ------------------------------------------------------------------------------- */
+/* Constructors --------------------------------------------------------------------------------- */
 
 static int flatten(layout_t *layout, MPI_Datatype type, part_t *part);
 
@@ -122,58 +122,58 @@ static part_t predefined(layout_t *layout, MPI_Datatype type)
     return sequence_close(layout, &pair);
 }
 
-static part_t vector(layout_t *layout, recipe_t *recipe, part_t old, int64_t extent)
+static part_t vector(layout_t *layout, contents_t *contents, part_t old, int64_t extent)
 {
-    int64_t count = next_count(recipe);
-    part_t block = part_repeat(layout, old, next_count(recipe), extent);
-    bool in_elements = recipe->combiner == MPI_COMBINER_VECTOR;
+    int64_t count = next_count(contents);
+    part_t block = part_repeat(layout, old, next_count(contents), extent);
+    bool in_elements = contents->combiner == MPI_COMBINER_VECTOR;
     return part_repeat(layout, block, count,
-                       in_elements ? next_count(recipe) * extent : next_address(recipe));
+                       in_elements ? next_count(contents) * extent : next_address(contents));
 }
 
-static part_t indexed(layout_t *layout, recipe_t *recipe, part_t old, int64_t extent)
+static part_t indexed(layout_t *layout, contents_t *contents, part_t old, int64_t extent)
 {
-    const int combiner = recipe->combiner;
+    const int combiner = contents->combiner;
     bool has_one_length =
         combiner == MPI_COMBINER_INDEXED_BLOCK || combiner == MPI_COMBINER_HINDEXED_BLOCK;
     bool in_elements = combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_INDEXED_BLOCK;
-    int64_t count = next_count(recipe);
-    recipe_t lengths = next_counts(recipe, has_one_length ? 1 : count);
+    int64_t count = next_count(contents);
+    contents_t lengths = next_counts(contents, has_one_length ? 1 : count);
     sequence_t blocks = {0};
     for (int64_t i = 0; i < count; i++) {
         part_t block = part_repeat(layout, old, count_at(&lengths, has_one_length ? 0 : i), extent);
-        sequence_add(
-            layout, &blocks,
-            part_shift(block, in_elements ? next_count(recipe) * extent : next_address(recipe)));
+        sequence_add(layout, &blocks,
+                     part_shift(block, in_elements ? next_count(contents) * extent
+                                                   : next_address(contents)));
     }
     return sequence_close(layout, &blocks);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the datatype's nesting */
-static int structure(layout_t *layout, recipe_t *recipe, part_t *part)
+static int structure(layout_t *layout, contents_t *contents, part_t *part)
 {
-    int64_t count = next_count(recipe);
-    recipe_t lengths = next_counts(recipe, count);
+    int64_t count = next_count(contents);
+    contents_t lengths = next_counts(contents, count);
     sequence_t members = {0};
     int error = MPI_SUCCESS;
     for (int64_t i = 0; i < count && error == MPI_SUCCESS; i++) {
         part_t member = part_run(0);
-        error = flatten(layout, recipe->types[i], &member);
-        member = part_repeat(layout, member, count_at(&lengths, i), extent_of(recipe->types[i]));
-        sequence_add(layout, &members, part_shift(member, next_address(recipe)));
+        error = flatten(layout, contents->types[i], &member);
+        member = part_repeat(layout, member, count_at(&lengths, i), extent_of(contents->types[i]));
+        sequence_add(layout, &members, part_shift(member, next_address(contents)));
     }
     *part = sequence_close(layout, &members);
     return error;
 }
 
-static part_t subarray(layout_t *layout, recipe_t *recipe, part_t part, int64_t stride)
+static part_t subarray(layout_t *layout, contents_t *contents, part_t part, int64_t stride)
 {
-    const int dimensions = *recipe->ints++;
-    recipe_t sizes = next_counts(recipe, dimensions);
-    recipe_t lengths = next_counts(recipe, dimensions);
-    recipe_t starts = next_counts(recipe, dimensions);
+    const int dimensions = *contents->ints++;
+    contents_t sizes = next_counts(contents, dimensions);
+    contents_t lengths = next_counts(contents, dimensions);
+    contents_t starts = next_counts(contents, dimensions);
     for (int i = 0; i < dimensions; i++) {
-        int axis = *recipe->ints == MPI_ORDER_C ? dimensions - 1 - i : i;
+        int axis = *contents->ints == MPI_ORDER_C ? dimensions - 1 - i : i;
         part = part_repeat(layout, part, count_at(&lengths, axis), stride);
         part = part_shift(part, count_at(&starts, axis) * stride);
         stride *= count_at(&sizes, axis);
@@ -199,14 +199,14 @@ static part_t deal(layout_t *layout, part_t cell, int64_t stride, int64_t cells,
     return sequence_close(layout, &share);
 }
 
-static part_t darray(layout_t *layout, recipe_t *recipe, part_t part, int64_t stride)
+static part_t darray(layout_t *layout, contents_t *contents, part_t part, int64_t stride)
 {
-    const int rank = recipe->ints[1];
-    const int dimensions = recipe->ints[2];
-    recipe->ints += 3;
-    recipe_t sizes = next_counts(recipe, dimensions);
-    const int *ways = recipe->ints;
-    const int *blocks = ways + dimensions;
+    const int rank = contents->ints[1];
+    const int dimensions = contents->ints[2];
+    contents->ints += 3;
+    contents_t sizes = next_counts(contents, dimensions);
+    const int *distributions = contents->ints;
+    const int *blocks = distributions + dimensions;
     const int *grid = blocks + dimensions;
     for (int i = 0; i < dimensions; i++) {
         int axis = grid[dimensions] == MPI_ORDER_C ? dimensions - 1 - i : i;
@@ -215,8 +215,10 @@ static part_t darray(layout_t *layout, recipe_t *recipe, part_t part, int64_t st
             place /= grid[later];
         int64_t cells = count_at(&sizes, axis);
         int64_t block = blocks[axis];
-        if (ways[axis] == MPI_DISTRIBUTE_NONE || block == MPI_DISTRIBUTE_DFLT_DARG)
-            block = ways[axis] == MPI_DISTRIBUTE_CYCLIC ? 1 : (cells + grid[axis] - 1) / grid[axis];
+        if (distributions[axis] == MPI_DISTRIBUTE_NONE || block == MPI_DISTRIBUTE_DFLT_DARG)
+            block = distributions[axis] == MPI_DISTRIBUTE_CYCLIC
+                        ? 1
+                        : (cells + grid[axis] - 1) / grid[axis];
         part = deal(layout, part, stride, cells, block, grid[axis], place % grid[axis]);
         stride *= cells;
     }
@@ -224,37 +226,37 @@ static part_t darray(layout_t *layout, recipe_t *recipe, part_t part, int64_t st
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int follow(layout_t *layout, recipe_t *recipe, part_t *part)
+static int follow(layout_t *layout, contents_t *contents, part_t *part)
 {
-    if (recipe->combiner == MPI_COMBINER_STRUCT)
-        return structure(layout, recipe, part);
-    TRY(flatten(layout, recipe->types[0], part));
-    const int64_t extent = extent_of(recipe->types[0]);
-    switch (recipe->combiner) {
+    if (contents->combiner == MPI_COMBINER_STRUCT)
+        return structure(layout, contents, part);
+    TRY(flatten(layout, contents->types[0], part));
+    const int64_t extent = extent_of(contents->types[0]);
+    switch (contents->combiner) {
     case MPI_COMBINER_DUP:
     case MPI_COMBINER_RESIZED:
         break;
     case MPI_COMBINER_CONTIGUOUS:
-        *part = part_repeat(layout, *part, next_count(recipe), extent);
+        *part = part_repeat(layout, *part, next_count(contents), extent);
         break;
     case MPI_COMBINER_VECTOR:
     case MPI_COMBINER_HVECTOR:
-        *part = vector(layout, recipe, *part, extent);
+        *part = vector(layout, contents, *part, extent);
         break;
     case MPI_COMBINER_INDEXED:
     case MPI_COMBINER_HINDEXED:
     case MPI_COMBINER_INDEXED_BLOCK:
     case MPI_COMBINER_HINDEXED_BLOCK:
-        *part = indexed(layout, recipe, *part, extent);
+        *part = indexed(layout, contents, *part, extent);
         break;
     case MPI_COMBINER_SUBARRAY:
-        *part = subarray(layout, recipe, *part, extent);
+        *part = subarray(layout, contents, *part, extent);
         break;
     case MPI_COMBINER_DARRAY:
-        *part = darray(layout, recipe, *part, extent);
+        *part = darray(layout, contents, *part, extent);
         break;
     default:
-        return fail(MPI_ERR_TYPE, "the datatype has the unknown combiner %d", recipe->combiner);
+        return fail(MPI_ERR_TYPE, "the datatype has the unknown combiner %d", contents->combiner);
     }
     return MPI_SUCCESS;
 }
@@ -269,10 +271,10 @@ static int flatten(layout_t *layout, MPI_Datatype type, part_t *part)
         *part = predefined(layout, type);
         return MPI_SUCCESS;
     }
-    recipe_t recipe;
-    TRY(read_recipe(type, envelope, &recipe));
-    int error = follow(layout, &recipe, part);
-    free_recipe(&recipe);
+    contents_t contents;
+    TRY(read_contents(type, envelope, &contents));
+    int error = follow(layout, &contents, part);
+    free_contents(&contents);
     if (error == MPI_SUCCESS && !layout->lacks_memory && part_bytes(part) != (uint64_t)size)
         return fail(MPI_ERR_TYPE, "the MPI's description of the datatype does not give its size");
     return error;

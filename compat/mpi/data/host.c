@@ -33,12 +33,12 @@ static void note_stack(uintptr_t top)
     host_map.stack.start = top - host_map.stack.bytes;
 }
 
-void host_survey(void)
+void host_map_init(void)
 {
     dl_iterate_phdr(note_statics, NULL);
     FILE *maps = fopen("/proc/self/maps", "re");
     char *line = NULL;
-    for (size_t room = 0; maps && getline(&line, &room, maps) > 0;) {
+    for (size_t capacity = 0; maps && getline(&line, &capacity, maps) > 0;) {
         char *rest = NULL;
         const uintptr_t start = strtoull(line, &rest, 16);
         const char *name = strrchr(line, ' ');

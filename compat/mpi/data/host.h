@@ -1,7 +1,7 @@
 /*
  * Addresses that are known to be host memory: the main thread's stack, the heap and the program's
- * static data. Asking the driver would add a tenth to a small message between CPUs. No answer of
- * the driver's can be kept, since it may later map GPU memory where host memory has been.
+ * static data. Asking the driver would add a tenth to a small message between CPUs. Its answers
+ * cannot be cached, since it may later map GPU memory where host memory has been.
  */
 #ifndef WEIR_MPI_DATA_HOST_H
 #define WEIR_MPI_DATA_HOST_H
@@ -21,8 +21,8 @@ typedef struct {
 
 extern host_map_t host_map;
 
-/* Until this is called, none is known. */
-void host_survey(void);
+/* Until this is called, no address is known. */
+void host_map_init(void);
 
 static inline bool host_surely_has(uintptr_t address)
 {

@@ -13,7 +13,7 @@ static int64_t greater(int64_t a, int64_t b)
     return a > b ? a : b;
 }
 
-static bool make_room(weir_type_node_t **nodes, size_t *capacity, size_t count)
+static bool reserve(weir_type_node_t **nodes, size_t *capacity, size_t count)
 {
     if (*nodes && count <= *capacity)
         return true;
@@ -26,13 +26,13 @@ static bool make_room(weir_type_node_t **nodes, size_t *capacity, size_t count)
     return true;
 }
 
-/* Returns the index of the first. Blocks of one type follow each other, and share their child. */
+/* Returns the first node's index. Consecutive blocks of one type share their child. */
 static uint32_t store(layout_t *layout, const weir_type_node_t *nodes, size_t count)
 {
     size_t first = layout->node_count;
     if (count == 1 && first && memcmp(&layout->nodes[first - 1], nodes, sizeof *nodes) == 0)
         return (uint32_t)first - 1;
-    if (!make_room(&layout->nodes, &layout->capacity, first + count)) {
+    if (!reserve(&layout->nodes, &layout->capacity, first + count)) {
         layout->lacks_memory = true;
         return 0;
     }
@@ -41,7 +41,7 @@ static uint32_t store(layout_t *layout, const weir_type_node_t *nodes, size_t co
     return (uint32_t)first;
 }
 
-/* Parts -------------------------------------------------------------------------------------- */
+/* Parts ---------------------------------------------------------------------------------------- */
 
 part_t part_shift(part_t part, int64_t offset)
 {
@@ -117,7 +117,7 @@ void sequence_add(layout_t *layout, sequence_t *sequence, part_t part)
     if (last && absorb(last, &part.node))
         return;
     part.node.start = last ? last->start + last->count * last->size : 0;
-    if (make_room(&sequence->nodes, &sequence->capacity, sequence->count + 1))
+    if (reserve(&sequence->nodes, &sequence->capacity, sequence->count + 1))
         sequence->nodes[sequence->count++] = part.node;
     else
         layout->lacks_memory = true;
@@ -140,7 +140,7 @@ part_t sequence_close(layout_t *layout, sequence_t *sequence)
     return part;
 }
 
-/* Layouts ------------------------------------------------------------------------------------ */
+/* Layouts -------------------------------------------------------------------------------------- */
 
 layout_t *layout_create(void)
 {
@@ -184,7 +184,7 @@ void layout_release(layout_t *layout)
     free(layout);
 }
 
-/* Walking ------------------------------------------------------------------------------------ */
+/* Walking -------------------------------------------------------------------------------------- */
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the datatype's nesting */
 int layout_walk(const layout_t *layout, const weir_type_node_t *root, uintptr_t base,

@@ -1,4 +1,4 @@
-/* Typemaps in the form that Weir's kernel takes, how they are put together, and walked on a CPU. */
+/* A layout is a typemap in the form that Weir's pack kernel takes. A run is contiguous bytes. */
 #ifndef WEIR_MPI_DATA_LAYOUT_H
 #define WEIR_MPI_DATA_LAYOUT_H
 
@@ -39,13 +39,13 @@ static inline part_t part_run(uint64_t bytes)
 
 part_t part_shift(part_t part, int64_t offset);
 
-/* This leaves a finished layout as it is, if the part is its whole. */
+/* Does not change a finished layout, if `part` is that layout's `whole`. */
 part_t part_repeat(layout_t *layout, part_t part, int64_t count, int64_t stride);
 
 /* Copies the whole of another layout. */
 part_t part_import(layout_t *layout, const layout_t *other);
 
-/* Parts in a row. Zero it at first. */
+/* Consecutive parts. Zero it at first. */
 typedef struct {
     weir_type_node_t *nodes;
     size_t count, capacity;
@@ -73,7 +73,7 @@ typedef int (*visitor_t)(void *arg, uintptr_t first, uint64_t size, uint64_t cou
 int layout_walk(const layout_t *layout, const weir_type_node_t *root, uintptr_t base,
                 uint64_t bytes, visitor_t visit, void *arg);
 
-/* Copies those to `packed`, or from it. */
+/* Copies the same bytes to `packed`, or from it. */
 void layout_copy(const layout_t *layout, const weir_type_node_t *root, uintptr_t base,
                  uint64_t bytes, char *packed, bool unpacks);
 

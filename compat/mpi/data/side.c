@@ -49,7 +49,7 @@ int side_view_block(const char *call, const side_t *side, int block, view_t *vie
 }
 
 /* Blocks of one type lie in one array, so the first stands for all. */
-static int survey_blocks(const char *call, const side_t *side, view_t *view)
+static int scan_blocks(const char *call, const side_t *side, view_t *view)
 {
     for (int i = 0; i < side->blocks; i++) {
         layout_t *layout = NULL;
@@ -99,7 +99,7 @@ int side_view(const char *call, const side_t *side, view_t *view)
     *view = (view_t){0};
     if (side->blocks && (!side->counts.at || !side->displacements.at))
         return fail(MPI_ERR_ARG, "the counts or the displacements are NULL");
-    TRY(survey_blocks(call, side, view));
+    TRY(scan_blocks(call, side, view));
     if (!view_is_on_gpu(view))
         return MPI_SUCCESS;
     layout_t *joined = NULL;

@@ -1,10 +1,10 @@
-/* One buffer argument of an MPI call, with the arguments that describe it. */
+/* A side is one buffer argument of an MPI call, with the arguments that describe it. */
 #ifndef WEIR_MPI_DATA_SIDE_H
 #define WEIR_MPI_DATA_SIDE_H
 
 #include "data/view.h"
 
-/* Of ints, or of MPI_Count or MPI_Aint. */
+/* An array of int, MPI_Count or MPI_Aint. */
 typedef struct {
     const void *at;
     size_t width;
@@ -45,12 +45,12 @@ static inline MPI_Count side_count(const side_t *side, int block)
     return side->counts.width ? number_at(side->counts, block) : side->count;
 }
 
-/* Of a block, if all have one type. 0 if that is not valid. */
+/* A block's mean size, if all have one type. 0 if the type is not valid. */
 size_t side_mean_bytes(const side_t *side);
 
 int side_view_block(const char *call, const side_t *side, int block, view_t *view);
 
-/* Of all its blocks. If they lie on the host, the view has only their bytes and their memory. */
+/* Views all blocks. If they lie on the host, only `bytes` and `memory` are set. */
 int side_view(const char *call, const side_t *side, view_t *view);
 
 #endif

@@ -20,17 +20,17 @@ static bool lies_in(const weir_memory_t *memory, uintptr_t low, uintptr_t high)
     return low >= memory->base && high <= memory->base + memory->size;
 }
 
-/* Scattered data ----------------------------------------------------------------------------- */
+/* Scattered data ------------------------------------------------------------------------------- */
 
 typedef struct {
     const char *call;
     view_t *view;
-} survey_t;
+} scan_t;
 
 typedef struct {
-    weir_scratch_t packed; /* moves on */
+    weir_scratch_t packed; /* advances with each run */
     bool unpacks;
-} courier_t;
+} pack_cursor_t;
 
 /* A vector may be separate allocations at equal distances. Sets *count to the runs that lie with
  * the first: all of them, or one. */
@@ -48,15 +48,15 @@ static int locate_runs(const char *call, uintptr_t first, uint64_t size, int64_t
     return MPI_SUCCESS;
 }
 
-static int survey_runs(void *arg, uintptr_t first, uint64_t size, uint64_t count, int64_t stride)
+static int scan_runs(void *arg, uintptr_t first, uint64_t size, uint64_t count, int64_t stride)
 {
-    survey_t *survey = arg;
+    scan_t *scan = arg;
     for (uint64_t taken = count; count; count -= taken, first += taken * stride, taken = count) {
         view_t runs;
-        TRY(locate_runs(survey->call, first, size, stride, &taken, &runs));
+        TRY(locate_runs(scan->call, first, size, stride, &taken, &runs));
         if (view_is_on_gpu(&runs)) {
-            survey->view->memory = runs.memory;
-            survey->view->is_scattered = true;
+            scan->view->memory = runs.memory;
+            scan->view->is_scattered = true;
         }
     }
     return MPI_SUCCESS;
@@ -78,23 +78,23 @@ static int run_kernel(const view_t *view, const weir_scratch_t *packed, size_t b
     return error_class_of(weir_ext_pack(&typemap, packed, bytes, unpacks));
 }
 
-static int carry_runs(void *arg, uintptr_t first, uint64_t size, uint64_t count, int64_t stride)
+static int pack_runs(void *arg, uintptr_t first, uint64_t size, uint64_t count, int64_t stride)
 {
-    courier_t *courier = arg;
+    pack_cursor_t *cursor = arg;
     for (uint64_t taken = count; count; count -= taken, first += taken * stride, taken = count) {
         view_t runs;
         TRY(locate_runs("a datatype", first, size, stride, &taken, &runs));
         if (view_is_on_gpu(&runs))
-            TRY(run_kernel(&runs, &courier->packed, taken * size, courier->unpacks));
+            TRY(run_kernel(&runs, &cursor->packed, taken * size, cursor->unpacks));
         else
-            layout_copy(NULL, &runs.part.node, first, size, courier->packed.at, courier->unpacks);
-        courier->packed.at += taken * size;
-        courier->packed.memory.address += taken * size;
+            layout_copy(NULL, &runs.part.node, first, size, cursor->packed.at, cursor->unpacks);
+        cursor->packed.at += taken * size;
+        cursor->packed.memory.address += taken * size;
     }
     return MPI_SUCCESS;
 }
 
-/* Views -------------------------------------------------------------------------------------- */
+/* Views ---------------------------------------------------------------------------------------- */
 
 static int find_memory(const char *call, view_t *view)
 {
@@ -114,8 +114,8 @@ static int find_memory(const char *call, view_t *view)
             view->base + view->part.high > last.base + last.size)
             return fail(MPI_ERR_BUFFER, "the datatype reaches past the end of its GPU allocation");
     }
-    return layout_walk(view->layout, &view->part.node, view->base, view->bytes, survey_runs,
-                       &(survey_t){call, view});
+    return layout_walk(view->layout, &view->part.node, view->base, view->bytes, scan_runs,
+                       &(scan_t){call, view});
 }
 
 /* Field by field, as zeroing the whole view first would take as long again. */
@@ -165,12 +165,12 @@ bool view_is_out_of_reach(const void *buffer, MPI_Count count, MPI_Datatype type
     return view.memory.kind == WEIR_MEMORY_DEVICE || view.is_scattered;
 }
 
-/* Packing ------------------------------------------------------------------------------------ */
+/* Packing -------------------------------------------------------------------------------------- */
 
-int parcel_take(const view_t *view, bool stays_on_gpu, parcel_t *parcel)
+int pack_buf_take(const view_t *view, bool stays_on_gpu, pack_buf_t *parcel)
 {
     if (!view_is_on_gpu(view)) {
-        *parcel = (parcel_t){malloc(view->bytes + 1), NULL};
+        *parcel = (pack_buf_t){malloc(view->bytes + 1), NULL};
         return parcel->at ? MPI_SUCCESS : fail_memory("a copy of the data");
     }
     TRY(error_class_of(weir_ext_scratch_take(&view->memory, stays_on_gpu && !view->is_scattered,
@@ -179,32 +179,32 @@ int parcel_take(const view_t *view, bool stays_on_gpu, parcel_t *parcel)
     return MPI_SUCCESS;
 }
 
-void parcel_release(parcel_t *parcel)
+void pack_buf_release(pack_buf_t *parcel)
 {
     if (parcel->scratch)
         weir_ext_scratch_release(parcel->scratch);
     else
         free(parcel->at);
-    *parcel = (parcel_t){0};
+    *parcel = (pack_buf_t){0};
 }
 
-static int move(const view_t *view, const parcel_t *parcel, size_t bytes, bool unpacks)
+static int move(const view_t *view, const pack_buf_t *pack_buf, size_t bytes, bool unpacks)
 {
     if (view->is_scattered)
-        return layout_walk(view->layout, &view->part.node, view->base, bytes, carry_runs,
-                           &(courier_t){*parcel->scratch, unpacks});
+        return layout_walk(view->layout, &view->part.node, view->base, bytes, pack_runs,
+                           &(pack_cursor_t){*pack_buf->scratch, unpacks});
     if (view_is_on_gpu(view))
-        return run_kernel(view, parcel->scratch, bytes, unpacks);
-    layout_copy(view->layout, &view->part.node, view->base, bytes, parcel->at, unpacks);
+        return run_kernel(view, pack_buf->scratch, bytes, unpacks);
+    layout_copy(view->layout, &view->part.node, view->base, bytes, pack_buf->at, unpacks);
     return MPI_SUCCESS;
 }
 
-int view_pack(const view_t *view, const parcel_t *parcel)
+int view_pack(const view_t *view, const pack_buf_t *pack_buf)
 {
-    return move(view, parcel, view->bytes, false);
+    return move(view, pack_buf, view->bytes, false);
 }
 
-int view_unpack(const view_t *view, const parcel_t *parcel, size_t bytes)
+int view_unpack(const view_t *view, const pack_buf_t *pack_buf, size_t bytes)
 {
-    return move(view, parcel, bytes, true);
+    return move(view, pack_buf, bytes, true);
 }

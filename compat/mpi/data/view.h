@@ -1,4 +1,4 @@
-/* The data that a buffer, a count and a datatype name, in memory of any kind. */
+/* A view is the data that a buffer, a count and a datatype name, in memory of any kind. */
 #ifndef WEIR_MPI_DATA_VIEW_H
 #define WEIR_MPI_DATA_VIEW_H
 
@@ -11,7 +11,7 @@ typedef struct {
     size_t bytes;
     weir_memory_t memory; /* of its lowest byte; if it is scattered, of one on a GPU */
     bool is_scattered;    /* over several allocations, some of them on a GPU */
-    bool is_followed;     /* once it is packed, the same call goes on to unpack a result */
+    bool is_followed;     /* after packing, the same call unpacks a result */
 } view_t;
 
 /* `call` is for errors. Closing is safe after a failure, and on a zeroed view. */
@@ -45,17 +45,17 @@ static inline void *view_lowest_byte(const view_t *view)
 /* Whether the MPI would fault on this data. */
 bool view_is_out_of_reach(const void *buffer, MPI_Count count, MPI_Datatype type);
 
-/* Room for a view's data, packed. */
+/* A buffer for a view's packed data. */
 typedef struct {
     char *at;
     weir_scratch_t *scratch; /* NULL for pageable memory */
-} parcel_t;
+} pack_buf_t;
 
-/* It lies on the GPU only if the view does and `stays_on_gpu`. A zeroed one may be released. */
-int parcel_take(const view_t *view, bool stays_on_gpu, parcel_t *parcel);
-void parcel_release(parcel_t *parcel);
+/* The buffer is on the GPU only if the view is and `stays_on_gpu`. A zeroed one may be released. */
+int pack_buf_take(const view_t *view, bool stays_on_gpu, pack_buf_t *parcel);
+void pack_buf_release(pack_buf_t *parcel);
 
-int view_pack(const view_t *view, const parcel_t *parcel);
-int view_unpack(const view_t *view, const parcel_t *parcel, size_t bytes);
+int view_pack(const view_t *view, const pack_buf_t *pack_buf);
+int view_unpack(const view_t *view, const pack_buf_t *pack_buf, size_t bytes);
 
 #endif
