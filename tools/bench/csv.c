@@ -52,11 +52,11 @@ static void write_machine(FILE *file, const group_t *group)
         write_text(file, texts[i], false);
 }
 
-static void write_row(FILE *file, const options_t *options, const contest_t *contest,
+static void write_row(FILE *file, const options_t *options, const comparison_t *comparison,
                       const result_t *result)
 {
-    const group_t *group = contest->group;
-    fprintf(file, "%s,%s,%s,%s,%zu,%.4f,%.4f,%.4f,%.6f", contest->benchmark->name,
+    const group_t *group = comparison->group;
+    fprintf(file, "%s,%s,%s,%s,%zu,%.4f,%.4f,%.4f,%.6f", comparison->benchmark->name,
             memory_is_gpu(group->memory, 0) ? "gpu" : "host",
             memory_is_gpu(group->memory, 1) ? "gpu" : "host", result->mode->name, result->bytes,
             result->median_us, result->min_us, result->max_us, result->gb_per_s);
@@ -73,10 +73,11 @@ static void write_row(FILE *file, const options_t *options, const contest_t *con
     fputc('\n', file);
 }
 
-void csv_write_rows(const options_t *options, const contest_t *contest, const result_t *results)
+void csv_write_rows(const options_t *options, const comparison_t *comparison,
+                    const result_t *results)
 {
     FILE *file = output_begin();
-    for (int i = 0; i < contest->count; i++)
-        write_row(file, options, contest, &results[i]);
+    for (int i = 0; i < comparison->count; i++)
+        write_row(file, options, comparison, &results[i]);
     output_end(TO_CSV);
 }

@@ -6,6 +6,7 @@
 
 extern const char csv_header[];
 
-void csv_write_rows(const options_t *options, const contest_t *contest, const result_t *results);
+void csv_write_rows(const options_t *options, const comparison_t *comparison,
+                    const result_t *results);
 
 #endif

@@ -29,12 +29,12 @@ static const char *thread_level(void)
     return level == MPI_THREAD_SERIALIZED ? "serialized" : "multiple";
 }
 
-static void list_settings(char *list, size_t room)
+static void list_settings(char *list, size_t capacity)
 {
     size_t used = 0;
-    for (char **entry = environ; *entry && used < room; entry++)
+    for (char **entry = environ; *entry && used < capacity; entry++)
         if (strncmp(*entry, "WEIR_", strlen("WEIR_")) == 0)
-            used += (size_t)snprintf(list + used, room - used, "%s%s", used ? " " : "", *entry);
+            used += (size_t)snprintf(list + used, capacity - used, "%s%s", used ? " " : "", *entry);
 }
 
 static bool all_have_gpu(const job_t *job, gpu_use_t gpu_use)

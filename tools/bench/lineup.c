@@ -18,24 +18,24 @@ typedef struct {
     tally_t tally;
 } turn_t;
 
-static const char *misfit(const bench_mode_t *mode, const contest_t *contest)
+static const char *misfit(const bench_mode_t *mode, const comparison_t *comparison)
 {
-    memory_t memory = contest->group->memory;
-    const method_t *method = mode->methods[contest->benchmark->work];
+    memory_t memory = comparison->group->memory;
+    const method_t *method = mode->methods[comparison->benchmark->work];
     if (!method)
         return "it does not do this benchmark";
     if ((mode->needs == NEEDS_A_GPU && memory == HOST_HOST) ||
         (mode->needs == NEEDS_ONLY_GPUS && memory != GPU_GPU))
         return "it is for GPU memory";
-    return method->obstacle ? method->obstacle(contest->benchmark, contest->group) : NULL;
+    return method->obstacle ? method->obstacle(comparison->benchmark, comparison->group) : NULL;
 }
 
-static void enter(turn_t *turn, int index, contest_t *contest)
+static void enter(turn_t *turn, int index, comparison_t *comparison)
 {
     const bench_mode_t *mode = turn->options->modes[index];
     entrant_t *entrant = &turn->entrants[index];
     bool is_worth_saying = turn->options->has_chosen_modes;
-    const char *obstacle = mode->absence ? mode->absence : misfit(mode, contest);
+    const char *obstacle = mode->absence ? mode->absence : misfit(mode, comparison);
     if (!obstacle && !entrant->link.mode) {
         entrant->link = (link_t){.mode = mode, .group = turn->group};
         entrant->obstacle = mode->open ? mode->open(&entrant->link) : NULL;
@@ -44,23 +44,23 @@ static void enter(turn_t *turn, int index, contest_t *contest)
     if (!obstacle)
         obstacle = entrant->obstacle;
     if (!obstacle)
-        contest->links[contest->count++] = &entrant->link;
+        comparison->links[comparison->count++] = &entrant->link;
     else if (is_worth_saying && turn->group->reports)
         output_print(TO_TABLE, "# %s is not available: %s\n", mode->name, obstacle);
 }
 
-static bool measure_and_report(const turn_t *turn, const contest_t *contest, size_t bytes)
+static bool measure_and_report(const turn_t *turn, const comparison_t *comparison, size_t bytes)
 {
     const group_t *group = turn->group;
     result_t results[MODE_COUNT];
     if (group->reports)
         output_print(TO_PROGRESS, "%d of %d: %s, %zu bytes", turn->tally.done + 1,
-                     turn->tally.total, contest->benchmark->name, bytes);
-    if (!measure_size(turn->options, contest, bytes, results))
+                     turn->tally.total, comparison->benchmark->name, bytes);
+    if (!measure_size(turn->options, comparison, bytes, results))
         return false;
     if (group->reports) {
-        table_print_row(turn->options, contest, results);
-        csv_write_rows(turn->options, contest, results);
+        table_print_row(turn->options, comparison, results);
+        csv_write_rows(turn->options, comparison, results);
     }
     return all_agree(group->mpi, output_is_sound());
 }
@@ -68,13 +68,13 @@ static bool measure_and_report(const turn_t *turn, const contest_t *contest, siz
 static bool run_benchmark(turn_t *turn, const benchmark_t *benchmark, bool is_named)
 {
     const group_t *group = turn->group;
-    contest_t contest = {.benchmark = benchmark, .group = group};
+    comparison_t comparison = {.benchmark = benchmark, .group = group};
     sizes_t sizes = options_sizes(turn->options, benchmark);
     if (group->reports)
-        table_print_title(turn->options, &contest);
+        table_print_title(turn->options, &comparison);
     for (int i = 0; i < turn->options->mode_count; i++)
-        enter(turn, i, &contest);
-    if (contest.count == 0) {
+        enter(turn, i, &comparison);
+    if (comparison.count == 0) {
         if (is_named && group->reports)
             complain("--modes: none of them is available for %s with %s memory", benchmark->name,
                      memory_name(group->memory));
@@ -82,12 +82,12 @@ static bool run_benchmark(turn_t *turn, const benchmark_t *benchmark, bool is_na
         return !is_named;
     }
     if (group->reports)
-        table_print_header(&contest);
+        table_print_header(&comparison);
     for (int i = 0; i < sizes.count; i++, turn->tally.done++) {
         const char *obstacle = benchmark_size_obstacle(benchmark, sizes.bytes[i], group->size);
         if (obstacle && group->reports)
             output_print(TO_TABLE, "# %zu bytes is left out: %s\n", sizes.bytes[i], obstacle);
-        if (!obstacle && !measure_and_report(turn, &contest, sizes.bytes[i]))
+        if (!obstacle && !measure_and_report(turn, &comparison, sizes.bytes[i]))
             return false;
     }
     return true;

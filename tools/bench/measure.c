@@ -113,28 +113,28 @@ static bool measure_tail(series_t *series, result_t *result)
 }
 
 /* Modes share their buffers where they can, which keeps the runs alike and the memory small. */
-static payload_t *payload_for(const contest_t *contest, int index, size_t bytes,
+static payload_t *payload_for(const comparison_t *comparison, int index, size_t bytes,
                               payload_t *payloads)
 {
-    work_t work = contest->benchmark->work;
-    const heap_t *heap = contest->links[index]->mode->methods[work]->heap;
+    work_t work = comparison->benchmark->work;
+    const heap_t *heap = comparison->links[index]->mode->methods[work]->heap;
     for (int i = 0; i < index; i++)
-        if (contest->links[i]->mode->methods[work]->heap == heap)
+        if (comparison->links[i]->mode->methods[work]->heap == heap)
             return &payloads[i];
-    payloads[index] = payload_create(contest->benchmark, contest->group, bytes, heap);
+    payloads[index] = payload_create(comparison->benchmark, comparison->group, bytes, heap);
     return &payloads[index];
 }
 
-bool measure_size(const options_t *options, const contest_t *contest, size_t bytes,
+bool measure_size(const options_t *options, const comparison_t *comparison, size_t bytes,
                   result_t *results)
 {
     payload_t payloads[MODE_COUNT] = {0};
     series_t all[MODE_COUNT];
     int count = 0;
     bool is_right = true;
-    for (; is_right && count < contest->count; count++) {
+    for (; is_right && count < comparison->count; count++) {
         all[count] =
-            series_open(contest->links[count], payload_for(contest, count, bytes, payloads));
+            series_open(comparison->links[count], payload_for(comparison, count, bytes, payloads));
         is_right = warm_up(&all[count], options->batch_seconds);
     }
     is_right = is_right && take_turns(all, count, options->batches, results);

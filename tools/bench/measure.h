@@ -24,10 +24,10 @@ typedef struct {
     const group_t *group;
     const link_t *links[MODE_COUNT];
     int count;
-} contest_t;
+} comparison_t;
 
 /* Collective. Gives a result for each link, or false on all ranks if a payload was wrong. */
-bool measure_size(const options_t *options, const contest_t *contest, size_t bytes,
+bool measure_size(const options_t *options, const comparison_t *comparison, size_t bytes,
                   result_t *results);
 
 #endif

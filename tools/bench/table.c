@@ -30,11 +30,11 @@ void table_print_job(const job_t *job)
     output_end(TO_TABLE);
 }
 
-void table_print_title(const options_t *options, const contest_t *contest)
+void table_print_title(const options_t *options, const comparison_t *comparison)
 {
-    const group_t *group = contest->group;
+    const group_t *group = comparison->group;
     FILE *file = output_begin();
-    fprintf(file, "#\n# %s, %s memory", contest->benchmark->name, memory_name(group->memory));
+    fprintf(file, "#\n# %s, %s memory", comparison->benchmark->name, memory_name(group->memory));
     if (group->scope == SCOPE_PAIR)
         fprintf(file, ", ranks %d and %d", group->job_ranks[0], group->job_ranks[1]);
     if (group->scope == SCOPE_JOB)
@@ -45,9 +45,9 @@ void table_print_title(const options_t *options, const contest_t *contest)
         fputs(": the CPU's microseconds to enqueue a message\n", file);
     else if (options->show == SHOW_P99)
         fprintf(file, ": %s, at the 99th percentile of single rounds\n",
-                contest->benchmark->figure);
+                comparison->benchmark->figure);
     else
-        fprintf(file, ": %s, %s of %d batches\n", contest->benchmark->figure,
+        fprintf(file, ": %s, %s of %d batches\n", comparison->benchmark->figure,
                 options->show == SHOW_MIN ? "best" : "median", options->batches);
     output_end(TO_TABLE);
 }
@@ -57,29 +57,30 @@ static int width_of(const bench_mode_t *mode)
     return MAX(WIDTH, (int)strlen(mode->name) + 2);
 }
 
-static bool has_speed_up(const contest_t *contest)
+static bool has_speed_up(const comparison_t *comparison)
 {
     bool has_side[SIDE_COUNT] = {0};
-    for (int i = 0; i < contest->count; i++)
-        has_side[contest->links[i]->mode->side] = true;
+    for (int i = 0; i < comparison->count; i++)
+        has_side[comparison->links[i]->mode->side] = true;
     return has_side[SIDE_BASELINE] && has_side[SIDE_WEIR];
 }
 
-void table_print_header(const contest_t *contest)
+void table_print_header(const comparison_t *comparison)
 {
     FILE *file = output_begin();
-    for (int i = 0; i < contest->count; i++) {
-        const bench_mode_t *mode = contest->links[i]->mode;
+    for (int i = 0; i < comparison->count; i++) {
+        const bench_mode_t *mode = comparison->links[i]->mode;
         if (mode->replays_graph)
             fprintf(file, "# %s: one graph holds up to %d rounds\n", mode->name,
                     MOST_ROUNDS_IN_GRAPH);
-        if (mode->methods[contest->benchmark->work]->run_in_kernel)
+        if (mode->methods[comparison->benchmark->work]->run_in_kernel)
             fprintf(file, "# %s: one kernel runs a whole batch\n", mode->name);
     }
     fprintf(file, "%*s", WIDTH, "bytes");
-    for (int i = 0; i < contest->count; i++)
-        fprintf(file, "%*s", width_of(contest->links[i]->mode), contest->links[i]->mode->name);
-    if (has_speed_up(contest))
+    for (int i = 0; i < comparison->count; i++)
+        fprintf(file, "%*s", width_of(comparison->links[i]->mode),
+                comparison->links[i]->mode->name);
+    if (has_speed_up(comparison))
         fprintf(file, "%*s", WIDTH, "speed-up");
     fputc('\n', file);
     output_end(TO_TABLE);
@@ -94,20 +95,21 @@ static double figure_of(show_t show, unit_t unit, const result_t *result)
     return (unit == GB_PER_SECOND ? (double)result->bytes / 1e3 : 1) / times[show];
 }
 
-void table_print_row(const options_t *options, const contest_t *contest, const result_t *results)
+void table_print_row(const options_t *options, const comparison_t *comparison,
+                     const result_t *results)
 {
     double best[SIDE_COUNT] = {INFINITY, INFINITY, INFINITY};
     FILE *file = output_begin();
     fprintf(file, "%*zu", WIDTH, results->bytes);
-    for (const result_t *result = results; result < results + contest->count; result++) {
-        double figure = figure_of(options->show, contest->benchmark->unit, result);
+    for (const result_t *result = results; result < results + comparison->count; result++) {
+        double figure = figure_of(options->show, comparison->benchmark->unit, result);
         if (isnan(figure))
             fprintf(file, "%*s", width_of(result->mode), "-");
         else
             fprintf(file, "%*.3f", width_of(result->mode), figure);
         best[result->mode->side] = fmin(best[result->mode->side], result->median_us);
     }
-    if (has_speed_up(contest))
+    if (has_speed_up(comparison))
         fprintf(file, "%*.2f", WIDTH, best[SIDE_BASELINE] / best[SIDE_WEIR]);
     fputc('\n', file);
     output_end(TO_TABLE);

@@ -5,8 +5,9 @@
 #include "measure.h"
 
 void table_print_job(const job_t *job);
-void table_print_title(const options_t *options, const contest_t *contest);
-void table_print_header(const contest_t *contest);
-void table_print_row(const options_t *options, const contest_t *contest, const result_t *results);
+void table_print_title(const options_t *options, const comparison_t *comparison);
+void table_print_header(const comparison_t *comparison);
+void table_print_row(const options_t *options, const comparison_t *comparison,
+                     const result_t *results);
 
 #endif

@@ -69,7 +69,7 @@ bool text_starts_with(const char *text, const char *prefix)
 
 void words_add(words_t *words, const char *word)
 {
-    /* The room is the least power of two that holds the words and the NULL. */
+    /* The capacity is the least power of two that holds the words and the NULL. */
     size_t used = (size_t)words->count + 1;
     if ((used & (used - 1)) == 0) {
         const char **items = allocate_zeros(2 * used, sizeof *items);

@@ -17,7 +17,7 @@ typedef struct {
     char cpus[128];
     char bus[32];
     int gpu;
-} seat_t;
+} location_t;
 
 typedef struct {
     int rank;
@@ -38,35 +38,35 @@ static void require_weir(weir_status_t status)
     require(status == WEIR_OK ? NULL : weir_last_error());
 }
 
-static seat_t find_seat(const machine_t *machine)
+static location_t find_location(const machine_t *machine)
 {
     rank_t rank;
     rank_from_environment(&rank);
     const gpus_t *gpus = &machine->gpus;
     int chosen = text_to_number(getenv("WEIR_GPU"));
-    seat_t seat = {.gpu = -1, .bus = "-"};
+    location_t location = {.gpu = -1, .bus = "-"};
     if (gpus->count > 0) {
-        seat.gpu = (chosen < 0 ? rank.local : chosen) % gpus->count;
-        snprintf(seat.bus, sizeof seat.bus, "%s", gpus->items[seat.gpu].bus);
+        location.gpu = (chosen < 0 ? rank.local : chosen) % gpus->count;
+        snprintf(location.bus, sizeof location.bus, "%s", gpus->items[location.gpu].bus);
     }
     hwloc_cpuset_t cpus = hwloc_bitmap_alloc();
     hwloc_get_cpubind(machine->topology, cpus, HWLOC_CPUBIND_THREAD);
-    hwloc_bitmap_list_snprintf(seat.cpus, sizeof seat.cpus, cpus);
+    hwloc_bitmap_list_snprintf(location.cpus, sizeof location.cpus, cpus);
     hwloc_bitmap_free(cpus);
-    snprintf(seat.host, sizeof seat.host, "%s", machine_host_name());
-    return seat;
+    snprintf(location.host, sizeof location.host, "%s", machine_host_name());
+    return location;
 }
 
-static void print_seats(const seat_t *seats, int size)
+static void print_locations(const location_t *locations, int size)
 {
     words_t cells = words_split("rank host cpus gpu bus", " ");
     int columns = cells.count;
     for (int rank = 0; rank < size; rank++) {
         words_add(&cells, table_number(rank));
-        words_add(&cells, seats[rank].host);
-        words_add(&cells, seats[rank].cpus);
-        words_add(&cells, table_number(seats[rank].gpu));
-        words_add(&cells, seats[rank].bus);
+        words_add(&cells, locations[rank].host);
+        words_add(&cells, locations[rank].cpus);
+        words_add(&cells, table_number(locations[rank].gpu));
+        words_add(&cells, locations[rank].bus);
     }
     puts("\nRanks");
     table_print(&cells, columns, "  ");
@@ -166,13 +166,13 @@ static bool is_staged_in_a_node(const unsigned char *paths, size_t count)
     return false;
 }
 
-static void try_gpu_memory(trial_t *trial, const seat_t *seat, words_t *advice)
+static void try_gpu_memory(trial_t *trial, const location_t *location, words_t *advice)
 {
-    int has_gpu = INFO_HAS_CUDA && seat->gpu >= 0;
+    int has_gpu = INFO_HAS_CUDA && location->gpu >= 0;
     const char *problem =
-        has_gpu ? gpu_memory_allocate(seat->gpu, 2 * (size_t)MESSAGE_BYTES, &trial->gpu) : NULL;
+        has_gpu ? gpu_memory_allocate(location->gpu, 2 * (size_t)MESSAGE_BYTES, &trial->gpu) : NULL;
     if (problem)
-        complain("rank %d cannot use GPU %d: %s", trial->rank, seat->gpu, problem);
+        complain("rank %d cannot use GPU %d: %s", trial->rank, location->gpu, problem);
     int ready = has_gpu && !problem;
     MPI_Allreduce(MPI_IN_PLACE, &ready, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     if (ready > 0 && ready < trial->size)
@@ -190,13 +190,14 @@ void paths_print(const machine_t *machine, words_t *advice)
     trial_t trial = {.host = allocate_zeros(2, MESSAGE_BYTES)};
     MPI_Comm_rank(MPI_COMM_WORLD, &trial.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &trial.size);
-    seat_t seat = find_seat(machine);
-    seat_t *seats = allocate_zeros(trial.size, sizeof seat);
-    MPI_Gather(&seat, sizeof seat, MPI_BYTE, seats, sizeof seat, MPI_BYTE, 0, MPI_COMM_WORLD);
+    location_t location = find_location(machine);
+    location_t *locations = allocate_zeros(trial.size, sizeof location);
+    MPI_Gather(&location, sizeof location, MPI_BYTE, locations, sizeof location, MPI_BYTE, 0,
+               MPI_COMM_WORLD);
     if (trial.rank == 0)
-        print_seats(seats, trial.size);
+        print_locations(locations, trial.size);
     require_weir(weir_comm_create(MPI_COMM_WORLD, NULL, &trial.comm));
     try_memory(&trial, "host");
-    try_gpu_memory(&trial, &seat, advice);
+    try_gpu_memory(&trial, &location, advice);
     require_weir(weir_comm_destroy(trial.comm));
 }

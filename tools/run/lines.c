@@ -29,9 +29,9 @@ void lines_read(const char *path, void (*take)(const line_t *line, void *context
     if (!file)
         fail(EXIT_USAGE, "cannot read '%s': %m", path);
     static char *text;
-    static size_t room;
+    static size_t capacity;
     ssize_t length = 0;
-    for (int number = 1; (length = getline(&text, &room, file)) >= 0; number++) {
+    for (int number = 1; (length = getline(&text, &capacity, file)) >= 0; number++) {
         line_t line = {.origin = text_format("%s:%d", path, number)};
         if (strlen(text) != (size_t)length)
             fail(EXIT_USAGE, "%s: this is not plain text: save it as UTF-8", line.origin);

@@ -1,6 +1,6 @@
-/* GPU memory is copied by hand through pinned memory. Large messages and windows go piece by piece
+/* GPU memory is copied by hand through pinned memory. Large messages and windows go chunk by chunk
  * through a ring, so that the copies overlap with MPI. A rank with host memory moves the same
- * pieces in place. */
+ * chunks in place. */
 #include "mpi_calls.h"
 
 #include "require_memory.h"
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { PIECE_BYTES = 1 << 20, RING_SLOTS = 8, LOOKAHEAD = RING_SLOTS / 2 };
+enum { CHUNK_BYTES = 1 << 20, RING_SLOTS = 8, LOOKAHEAD = RING_SLOTS / 2 };
 
 typedef struct {
     char *pinned; /* NULL with host memory */
@@ -24,13 +24,13 @@ typedef struct {
 typedef struct {
     char *start;
     size_t bytes;
-} piece_t;
+} chunk_t;
 
 static slot_t slot_create(const group_t *group)
 {
     if (!group->gpu)
         return (slot_t){.request = MPI_REQUEST_NULL};
-    return (slot_t){gpu_alloc_pinned(PIECE_BYTES), gpu_event_create(), MPI_REQUEST_NULL};
+    return (slot_t){gpu_alloc_pinned(CHUNK_BYTES), gpu_event_create(), MPI_REQUEST_NULL};
 }
 
 static void slot_destroy(const slot_t *slot)
@@ -61,50 +61,50 @@ static void close_rings(link_t *link)
     free(rings);
 }
 
-static int pieces_in_message(const buffer_t *buffer)
+static int chunks_in_message(const buffer_t *buffer)
 {
-    return (int)howmany(MAX(buffer->bytes, 1), PIECE_BYTES);
+    return (int)howmany(MAX(buffer->bytes, 1), CHUNK_BYTES);
 }
 
-static piece_t piece_at(const buffer_t *buffer, int index)
+static chunk_t chunk_at(const buffer_t *buffer, int index)
 {
-    int pieces = pieces_in_message(buffer);
-    size_t offset = (size_t)(index % pieces) * PIECE_BYTES;
-    return (piece_t){buffer_slot(buffer, index / pieces) + offset,
-                     MIN(buffer->bytes - offset, PIECE_BYTES)};
+    int chunks = chunks_in_message(buffer);
+    size_t offset = (size_t)(index % chunks) * CHUNK_BYTES;
+    return (chunk_t){buffer_slot(buffer, index / chunks) + offset,
+                     MIN(buffer->bytes - offset, CHUNK_BYTES)};
 }
 
-static void begin_send(const group_t *group, slot_t *slot, piece_t piece)
+static void begin_send(const group_t *group, slot_t *slot, chunk_t chunk)
 {
     MPI_Wait(&slot->request, MPI_STATUS_IGNORE);
     if (!group->gpu)
         return;
-    gpu_copy(slot->pinned, piece.start, piece.bytes, group->gpu);
+    gpu_copy(slot->pinned, chunk.start, chunk.bytes, group->gpu);
     gpu_event_record(slot->copied, group->gpu);
 }
 
-static void end_send(const group_t *group, slot_t *slot, piece_t piece)
+static void end_send(const group_t *group, slot_t *slot, chunk_t chunk)
 {
     if (group->gpu)
         gpu_event_sync(slot->copied);
-    MPI_Isend(group->gpu ? slot->pinned : piece.start, (int)piece.bytes, MPI_BYTE, group->peer, 0,
+    MPI_Isend(group->gpu ? slot->pinned : chunk.start, (int)chunk.bytes, MPI_BYTE, group->peer, 0,
               group->mpi, &slot->request);
 }
 
-static void begin_recv(const group_t *group, slot_t *slot, piece_t piece)
+static void begin_recv(const group_t *group, slot_t *slot, chunk_t chunk)
 {
     if (group->gpu)
         gpu_event_sync(slot->copied);
-    MPI_Irecv(group->gpu ? slot->pinned : piece.start, (int)piece.bytes, MPI_BYTE, group->peer, 0,
+    MPI_Irecv(group->gpu ? slot->pinned : chunk.start, (int)chunk.bytes, MPI_BYTE, group->peer, 0,
               group->mpi, &slot->request);
 }
 
-static void end_recv(const group_t *group, slot_t *slot, piece_t piece)
+static void end_recv(const group_t *group, slot_t *slot, chunk_t chunk)
 {
     MPI_Wait(&slot->request, MPI_STATUS_IGNORE);
     if (!group->gpu)
         return;
-    gpu_copy(piece.start, slot->pinned, piece.bytes, group->gpu);
+    gpu_copy(chunk.start, slot->pinned, chunk.bytes, group->gpu);
     gpu_event_record(slot->copied, group->gpu);
 }
 
@@ -113,16 +113,16 @@ static void move_pipelined(const link_t *link, const buffer_t *out, const buffer
 {
     const group_t *group = link->group;
     rings_t *rings = link->state;
-    int pieces = messages * pieces_in_message(out ? out : in);
-    for (int lead = 0, trail = -LOOKAHEAD; trail < pieces; lead++, trail++) {
-        if (out && lead < pieces)
-            begin_send(group, &rings->out[lead % RING_SLOTS], piece_at(out, lead));
-        if (in && lead < pieces)
-            begin_recv(group, &rings->in[lead % RING_SLOTS], piece_at(in, lead));
+    int chunks = messages * chunks_in_message(out ? out : in);
+    for (int lead = 0, trail = -LOOKAHEAD; trail < chunks; lead++, trail++) {
+        if (out && lead < chunks)
+            begin_send(group, &rings->out[lead % RING_SLOTS], chunk_at(out, lead));
+        if (in && lead < chunks)
+            begin_recv(group, &rings->in[lead % RING_SLOTS], chunk_at(in, lead));
         if (out && trail >= 0)
-            end_send(group, &rings->out[trail % RING_SLOTS], piece_at(out, trail));
+            end_send(group, &rings->out[trail % RING_SLOTS], chunk_at(out, trail));
         if (in && trail >= 0)
-            end_recv(group, &rings->in[trail % RING_SLOTS], piece_at(in, trail));
+            end_recv(group, &rings->in[trail % RING_SLOTS], chunk_at(in, trail));
     }
     for (int i = 0; out && i < RING_SLOTS; i++)
         MPI_Wait(&rings->out[i].request, MPI_STATUS_IGNORE);
@@ -132,7 +132,7 @@ static void send_one(const link_t *link, const buffer_t *buffer)
 {
     const group_t *group = link->group;
     char *pinned = ((rings_t *)link->state)->out[0].pinned;
-    if (buffer->bytes > PIECE_BYTES) {
+    if (buffer->bytes > CHUNK_BYTES) {
         move_pipelined(link, buffer, NULL, 1);
         return;
     }
@@ -149,7 +149,7 @@ static void recv_one(const link_t *link, const buffer_t *buffer)
 {
     const group_t *group = link->group;
     char *pinned = ((rings_t *)link->state)->in[0].pinned;
-    if (buffer->bytes > PIECE_BYTES) {
+    if (buffer->bytes > CHUNK_BYTES) {
         move_pipelined(link, NULL, buffer, 1);
         return;
     }
