@@ -165,17 +165,17 @@ static bool is_pause_over(void *arg)
 }
 
 /* Between two tests. */
-static void pause_for_any(any_wait_t *vigil)
+static void pause_for_any(any_wait_t *wait)
 {
-    if (is_to_be_watched(vigil)) {
-        watch_each(vigil->call, true);
-        vigil->is_watched = true;
+    if (is_to_be_watched(wait)) {
+        watch_each(wait->call, true);
+        wait->is_watched = true;
     }
-    const request_counts_t counts = count_requests(vigil->call);
+    const request_counts_t counts = count_requests(wait->call);
     if (counts.foreign || counts.staged)
-        weir_backoff(&vigil->backoff);
+        weir_backoff(&wait->backoff);
     else
-        weir_ext_await(is_pause_over, vigil);
+        weir_ext_await(is_pause_over, wait);
 }
 
 static void end_any_wait(const any_wait_t *wait)

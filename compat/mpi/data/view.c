@@ -167,25 +167,25 @@ bool view_is_out_of_reach(const void *buffer, MPI_Count count, MPI_Datatype type
 
 /* Packing -------------------------------------------------------------------------------------- */
 
-int pack_buf_take(const view_t *view, bool stays_on_gpu, pack_buf_t *parcel)
+int pack_buf_take(const view_t *view, bool stays_on_gpu, pack_buf_t *pack_buf)
 {
     if (!view_is_on_gpu(view)) {
-        *parcel = (pack_buf_t){malloc(view->bytes + 1), NULL};
-        return parcel->at ? MPI_SUCCESS : fail_memory("a copy of the data");
+        *pack_buf = (pack_buf_t){malloc(view->bytes + 1), NULL};
+        return pack_buf->at ? MPI_SUCCESS : fail_memory("a copy of the data");
     }
     TRY(error_class_of(weir_ext_scratch_take(&view->memory, stays_on_gpu && !view->is_scattered,
-                                             view->bytes, &parcel->scratch)));
-    parcel->at = parcel->scratch->at;
+                                             view->bytes, &pack_buf->scratch)));
+    pack_buf->at = pack_buf->scratch->at;
     return MPI_SUCCESS;
 }
 
-void pack_buf_release(pack_buf_t *parcel)
+void pack_buf_release(pack_buf_t *pack_buf)
 {
-    if (parcel->scratch)
-        weir_ext_scratch_release(parcel->scratch);
+    if (pack_buf->scratch)
+        weir_ext_scratch_release(pack_buf->scratch);
     else
-        free(parcel->at);
-    *parcel = (pack_buf_t){0};
+        free(pack_buf->at);
+    *pack_buf = (pack_buf_t){0};
 }
 
 static int move(const view_t *view, const pack_buf_t *pack_buf, size_t bytes, bool unpacks)
