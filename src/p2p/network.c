@@ -7,7 +7,8 @@
 
 bool weir_request_is_gpu_direct(const weir_request_t *request)
 {
-    if (request->stream || request->must_be_staged || request->memory_kind != WEIR_MEMORY_DEVICE)
+    if (request->starts_later || request->must_be_staged ||
+        request->memory_kind != WEIR_MEMORY_DEVICE)
         return false;
     if (request->sends)
         return weir_comm_peer(request->comm, request->peer)->caps & WEIR_CAP_GPU_DIRECT;

@@ -53,7 +53,7 @@ static weir_status_t prepare_op(weir_request_t *request, const weir_memory_t *me
     const weir_peer_t *peer = named_peer(request);
     request->is_exported = peer && (peer->caps & WEIR_CAP_GPU_IPC) &&
                            (request->sends || op->queue) &&
-                           request->bytes >= weir_zcopy_min(!request->stream) &&
+                           request->bytes >= weir_zcopy_min(!request->starts_later) &&
                            weir_ipc_export(op->gpu->device, memory, &request->exported);
     return weir_gpu_reach(op->gpu, describe_op(request, memory), &op->side);
 }
@@ -75,7 +75,8 @@ static inline weir_request_t *fill_request(weir_request_t *request, const weir_c
     request->is_synchronous = call->is_synchronous;
     request->incoming = call->incoming;
     request->memory_kind = memory->kind;
-    request->op.is_started = !call->stream;
+    request->starts_later = call->stream || call->is_deferred;
+    request->op.is_started = !request->starts_later;
     return request;
 }
 
@@ -91,7 +92,7 @@ weir_status_t weir_call_prepare(const weir_call_t *call, const weir_memory_t *me
     if (!request)
         return weir_fail_memory("a request");
     const bool needs_op =
-        call->peer != WEIR_PROC_NULL && (call->stream || !weir_cpu_reaches(memory));
+        call->peer != WEIR_PROC_NULL && (request->starts_later || !weir_cpu_reaches(memory));
     weir_status_t status = needs_op ? prepare_op(request, memory) : WEIR_OK;
     if (status == WEIR_OK)
         *made = request;
@@ -108,7 +109,7 @@ static void begin(weir_request_t *request)
         weir_request_complete(request);
         return;
     }
-    if (op->gpu && !request->stream)
+    if (op->gpu && !request->starts_later)
         weir_op_slot_set_triggered(op->handle);
     if (request->sends)
         weir_send_begin(request);
@@ -205,7 +206,7 @@ static weir_status_t enqueue_or_wait(const weir_call_t *call, weir_request_t *re
 
 weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
 {
-    if (request->stream && weir_comm_is_open(request->comm))
+    if (request->starts_later && weir_comm_is_open(request->comm))
         weir_progress_poll(); /* to match what has been sent, and to take back finished tickets */
     if (request->op.gpu) {
         bool on_gpu_stream = request->stream && request->stream->gpu;

@@ -14,7 +14,7 @@ typedef struct {
     weir_stream_t *stream;
     weir_envelope_t *envelope;
     weir_request_t **request; /* NULL for a blocking call */
-    bool is_synchronous;
+    bool is_synchronous, is_deferred;
     weir_incoming_t *incoming; /* that a probe has taken for this receive */
 } weir_call_t;
 

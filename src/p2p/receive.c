@@ -40,7 +40,7 @@ static void write_own_desc(weir_request_t *receive, const weir_xfer_desc_t *desc
 static void expect_data(weir_request_t *receive)
 {
     const weir_incoming_t *incoming = receive->incoming;
-    receive->op.is_expected = !receive->stream && weir_op_is_alone(&receive->op) &&
+    receive->op.is_expected = !receive->starts_later && weir_op_is_alone(&receive->op) &&
                               incoming->peer->link == WEIR_LINK_SHM &&
                               incoming->sender.is_triggered && weir_gpu_spins(receive->op.gpu);
 }
@@ -277,7 +277,8 @@ static weir_phase_result_t choose_local_proto(weir_request_t *receive)
     if (gpu && receive->envelope.length <= WEIR_LL_BYTES)
         return use_ll(receive);
     if (gpu && sender->by_kernel &&
-        receive->envelope.length >= weir_zcopy_min(!receive->stream && sender->is_triggered)) {
+        receive->envelope.length >=
+            weir_zcopy_min(!receive->starts_later && sender->is_triggered)) {
         bool is_own = receive->incoming->peer->link == WEIR_LINK_SELF;
         if (is_own && sender->gpu == gpu->index)
             return pull_from(receive, sender->address);
@@ -344,7 +345,7 @@ void weir_receive_begin(weir_request_t *receive)
         weir_receive_matched(receive, receive->incoming);
     else
         weir_match_post(receive);
-    if (!receive->stream || receive->phase != await_match)
+    if (!receive->starts_later || receive->phase != await_match)
         return;
     if (receive->spins)
         weir_recv_publish(receive);

@@ -64,7 +64,7 @@ weir_status_t weir_request_admit(weir_request_t *request)
 {
     weir_comm_t *comm = request->comm;
     bool pinned = has_pinned_op_slot(request);
-    bool needs_op_slot = (pinned || request->stream) && request->peer != WEIR_PROC_NULL;
+    bool needs_op_slot = (pinned || request->starts_later) && request->peer != WEIR_PROC_NULL;
     if (needs_op_slot && weir_comm_is_open(comm)) {
         WEIR_TRY(check_op_slot_limit(pinned));
         weir_await_op_slots(pinned, 1);

@@ -32,7 +32,7 @@ struct weir_request {
     char *buffer;
     size_t bytes;
     int peer, tag;
-    bool sends, is_synchronous;
+    bool sends, is_synchronous, starts_later;
     bool spins;       /* its own CUDA stream moves the bytes, and may wait in a kernel */
     bool is_exported; /* in `exported` */
     bool is_exposed;  /* counted in weir_sends_exposed */

@@ -131,10 +131,10 @@ static void rts(weir_request_t *send, bool is_eager)
     sender->id = (uintptr_t)send;
     sender->handle = op->handle;
     sender->stream = send->stream ? send->stream->id : 0;
-    sender->is_triggered = send->has_told_triggered = !send->stream;
+    sender->is_triggered = send->has_told_triggered = !send->starts_later;
     sender->is_eager = is_eager;
     sender->by_kernel = op->gpu && !weir_request_is_gpu_direct(send);
-    if (!op->gpu && !send->stream && weir_peer_is_local(peer) && !is_eager) {
+    if (!op->gpu && !send->starts_later && weir_peer_is_local(peer) && !is_eager) {
         sender->address = (uintptr_t)send->buffer;
         send->is_exposed = true;
         weir_sends_exposed++;
@@ -182,7 +182,7 @@ void weir_send_begin(weir_request_t *send)
     send->envelope.tag = send->tag;
     send->envelope.length = send->bytes;
     bool went_at_once =
-        !send->stream && !send->op.gpu && !send->is_synchronous &&
+        !send->starts_later && !send->op.gpu && !send->is_synchronous &&
         weir_send_at_once(send->comm, send->buffer, send->bytes, send->peer, send->tag);
     if (went_at_once)
         weir_request_take_path(send, WEIR_PATH_EAGER);

@@ -70,8 +70,8 @@ weir_status_t weir_single_op_launch(const weir_batch_t *batch, weir_queue_t *que
 bool weir_tiles_suit_now(const weir_request_t *receive)
 {
     weir_gpu_t *gpu = receive->op.gpu;
-    return receive->desc.bytes >= LEAST_TILED_BYTES && !receive->stream && !gpu->has_streams &&
-           weir_gpu_spins(gpu);
+    return receive->desc.bytes >= LEAST_TILED_BYTES && !receive->starts_later &&
+           !gpu->has_streams && weir_gpu_spins(gpu);
 }
 
 /* After the first time it looks for a fault, which would stop the copy silently. */
