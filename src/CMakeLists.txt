@@ -24,9 +24,7 @@ add_library(weir_objects OBJECT
   coll/launch.c coll/rcache.c coll/resources.c coll/sig_check.c coll/signature.c coll/team.c
   coll/algo/allgather.c coll/algo/broadcast.c coll/algo/direct.c coll/algo/reduce.c
   coll/algo/schedule.c coll/algo/select.c
-  ext/actions.c ext/dispatch_post.c ext/dispatch_stalls.c ext/dispatcher.c ext/messages.c
-  ext/finalize.c
-  ext/own_mpi.c ext/pack.c ext/scratch.c ext/setup.c ext/vector.c
+  ext/finalize.c ext/messages.c ext/pack.c ext/scratch.c ext/setup.c ext/triggered.c ext/words.c
   info/info.c)
 target_include_directories(weir_objects PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(weir_objects PRIVATE

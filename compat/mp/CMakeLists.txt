@@ -18,8 +18,9 @@ function(mp_add_library name)
     PUBLIC MPI::MPI_C PRIVATE ${name}_objects mp_common_objects weir::weir ${CMAKE_DL_LIBS})
 endfunction()
 
-mp_add_objects(mp_common common.c)
-mp_add_library(mp descriptors.c handles.c process.c queue.c requests.c setup.c steps.c)
+mp_add_objects(mp_common common.c words.c)
+mp_add_library(mp desc_queue.c descriptors.c handles.c process.c queue.c requests.c setup.c steps.c
+  stream.c vector.c)
 # A program that names only libmp finds the MPI's MPI_Finalize before libweir's.
 target_sources(mp PRIVATE ${PROJECT_SOURCE_DIR}/src/ext/finalize.c)
 target_include_directories(mp PRIVATE ${PROJECT_SOURCE_DIR}/src)

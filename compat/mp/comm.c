@@ -74,7 +74,7 @@ static weir_status_t allocate_tables(void)
     WEIR_TRY(weir_shared_allocate(sizeof(pinned_t) + (size_t)library.size * sizeof(uint32_t),
                                   stream, &memory));
     library.pinned = memory;
-    weir_ext_name_notices(library.pinned->notices_from);
+    mp_private_name_notices(library.pinned->notices_from);
     return WEIR_OK;
 }
 
@@ -230,7 +230,11 @@ int comm_test_ready(int rank, int *is_ready)
     TRY(is_ready ? check_rank(rank) : refuse("is_ready is NULL"));
     /* Programs spin on it without a look at the result, so an abort has to end their loops. */
     *is_ready = 1;
-    TRY(weir_ext_dispatch_poll());
+    weir_ext_poll();
+    weir_ext_lock();
+    const weir_status_t failure = weir_ext_failure();
+    weir_ext_unlock();
+    TRY(failure);
     const uint32_t arrived = __atomic_load_n(&library.pinned->notices_from[rank], __ATOMIC_ACQUIRE);
     *is_ready = (int32_t)(arrived - library.notices[rank].taken) > 0;
     library.notices[rank].taken += *is_ready;
@@ -311,8 +315,8 @@ int comm_prepare_wait_ready(int rank)
     TRY(check_rank(rank));
     comm_dev_descs_t set = current_set();
     TRY(check_room(set->n_ready, 1));
-    set->ready[set->n_ready++] = (gds_word32_t){
-        &library.pinned->notices_from[rank], ++library.notices[rank].taken, weir_ext_abort_word()};
+    set->ready[set->n_ready++] = (gds_word32_t){&library.pinned->notices_from[rank],
+                                                ++library.notices[rank].taken, weir_ext_wait_ctx()};
     return MP_SUCCESS;
 }
 

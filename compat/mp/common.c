@@ -27,7 +27,7 @@ static weir_status_t find_or_wrap(struct CUstream_st *cuda, weir_stream_t **stre
         }
     }
     WEIR_TRY(make_room(&wrapped, &room, count, sizeof *wrapped));
-    WEIR_TRY(weir_ext_stream_wrap(cuda, stream));
+    WEIR_TRY(weir_stream_from_cuda(cuda, stream));
     wrapped[count++] = (wrapped_t){cuda, *stream};
     return WEIR_OK;
 }
@@ -39,18 +39,6 @@ weir_status_t stream_for(struct CUstream_st *cuda, weir_stream_t **stream)
     const weir_status_t status = find_or_wrap(cuda, stream);
     pthread_mutex_unlock(&mutex);
     return status;
-}
-
-weir_status_t word_action(weir_action_kind_t kind, uint32_t *ptr, uint32_t value, int compare,
-                          weir_action_t *action)
-{
-    REQUIRE(ptr);
-    if ((uintptr_t)ptr % sizeof *ptr)
-        return refuse("ptr is not a multiple of 4");
-    if (compare < WEIR_GEQ || compare > WEIR_NOR)
-        return refuse("the condition is %d, not GEQ, EQ, AND or NOR", compare);
-    *action = (weir_action_t){kind, NULL, ptr, sizeof *ptr, value, (weir_compare_t)compare};
-    return WEIR_OK;
 }
 
 weir_status_t make_room(void *array_pointer, size_t *room, size_t count, size_t element_bytes)

@@ -39,37 +39,36 @@ static weir_status_t check_flags(int flags, int allowed)
 /* Descriptors -------------------------------------------------------------------------------- */
 
 typedef struct {
-    weir_action_t *actions;
+    weir_word_op_t *ops;
     size_t count, room;
 } list_t;
 
 /* Without a list, these only check. */
-static weir_status_t append(list_t *list, weir_action_t action)
+static weir_status_t append(list_t *list, weir_word_op_t op)
 {
     if (!list)
         return WEIR_OK;
-    WEIR_TRY(make_room(&list->actions, &list->room, list->count, sizeof action));
-    list->actions[list->count++] = action;
+    WEIR_TRY(make_room(&list->ops, &list->room, list->count, sizeof op));
+    list->ops[list->count++] = op;
     return WEIR_OK;
 }
 
 static weir_status_t append_wait(list_t *list, const gds_wait_value32_t *desc)
 {
-    weir_action_t action;
+    weir_word_op_t op;
     REQUIRE(desc);
     WEIR_TRY(check_flags(desc->flags, GDS_WAIT_POST_FLUSH));
-    WEIR_TRY(
-        word_action(WEIR_ACTION_WATCH, desc->ptr, desc->value, (int)desc->cond_flags, &action));
-    return append(list, action);
+    WEIR_TRY(word_op_create(WEIR_WORD_WAIT, desc->ptr, desc->value, (int)desc->cond_flags, &op));
+    return append(list, op);
 }
 
 static weir_status_t append_write(list_t *list, const gds_write_value32_t *desc)
 {
-    weir_action_t action;
+    weir_word_op_t op;
     REQUIRE(desc);
     WEIR_TRY(check_flags(desc->flags, GDS_WRITE_PRE_BARRIER));
-    WEIR_TRY(word_action(WEIR_ACTION_STORE, desc->ptr, desc->value, WEIR_GEQ, &action));
-    return append(list, action);
+    WEIR_TRY(word_op_create(WEIR_WORD_STORE, desc->ptr, desc->value, WEIR_GEQ, &op));
+    return append(list, op);
 }
 
 /* The bytes travel in the kernel's parameters, as the widest words that fit. */
@@ -84,7 +83,7 @@ static weir_status_t append_memory(list_t *list, const gds_write_memory_t *desc)
     if (source.kind == WEIR_MEMORY_DEVICE)
         return refuse("src must lie in host memory");
     for (size_t done = 0; list && done < desc->count;) {
-        weir_action_t store = {WEIR_ACTION_STORE, NULL, desc->dest + done, 1, desc->src[done], 0};
+        weir_word_op_t store = {WEIR_WORD_STORE, desc->dest + done, 1, .value = desc->src[done]};
         if ((uintptr_t)store.word % sizeof store.value == 0 &&
             desc->count - done >= sizeof store.value) {
             store.bytes = sizeof store.value;
@@ -133,6 +132,19 @@ static weir_status_t append_descriptor(list_t *list, const gds_descriptor_t *des
                   desc->tag);
 }
 
+/* `stream` is NULL to act at once. */
+static weir_status_t run(const char *function, const list_t *list, weir_stream_t *stream)
+{
+    const uint64_t began = weir_profile_clock();
+    batch_t batch = {.stream = stream};
+    weir_status_t status = stream ? weir_ext_stream_check(function, stream, &batch.info) : WEIR_OK;
+    for (size_t i = 0; i < list->count && status == WEIR_OK; i++)
+        status = stream ? batch_add(&batch, list->ops[i]) : word_op_run_now(function, list->ops[i]);
+    status = batch_end(&batch, status);
+    weir_ext_count_call(function, began);
+    return status;
+}
+
 static weir_status_t post(const char *function, size_t count, const gds_descriptor_t *descs,
                           int flags, weir_stream_t *stream)
 {
@@ -141,8 +153,8 @@ static weir_status_t post(const char *function, size_t count, const gds_descript
     for (size_t i = 0; status == WEIR_OK && i < count; i++)
         status = append_descriptor(&list, descs, i);
     if (status == WEIR_OK)
-        status = weir_ext_act(NULL, function, list.count, list.actions, stream);
-    free(list.actions);
+        status = run(function, &list, stream);
+    free(list.ops);
     return status;
 }
 
@@ -155,7 +167,7 @@ int gds_stream_post_descriptors(CUstream stream, size_t n_descs, gds_descriptor_
 
 int gds_post_descriptors(size_t n_descs, gds_descriptor_t *descs, int flags)
 {
-    return RESULT(post(__func__, n_descs, descs, flags, WEIR_NOW));
+    return RESULT(post(__func__, n_descs, descs, flags, NULL));
 }
 
 /* Mapped memory ------------------------------------------------------------------------------ */

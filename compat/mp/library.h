@@ -3,6 +3,7 @@
 #define MP_LIBRARY_H
 
 #include "handles.h"
+#include "queue.h"
 
 #include <mp.h>
 
@@ -16,23 +17,24 @@ typedef enum {
 } stage_t;
 
 typedef struct {
-    weir_wr_t work;
+    work_t work;
     stage_t stage;
     stage_t trial; /* its stage, were the steps that have been checked so far taken */
     bool is_released_when_posted;
     mp_window_t window;
-    weir_cue_t seen; /* by the kernel that awaits it */
+    weir_threshold_t seen; /* stored by the kernel that awaits it */
 } request_t;
 
-/* An action, with a handle in place of its work. */
+typedef enum { STEP_POST, STEP_AWAIT, STEP_WORD } step_kind_t;
+
 typedef struct {
-    weir_action_t action;
+    step_kind_t kind;
     mp_request_t request;
+    weir_word_op_t word;
 } step_t;
 
 extern struct mp_library {
     weir_comm_t *comm; /* NULL outside mp_init and mp_finalize */
-    weir_dispatcher_t *dispatcher;
     int size;
     bool *is_connected;
     handles_t registrations, windows, requests;
@@ -53,13 +55,20 @@ weir_status_t check_steps(size_t count, const step_t *steps, bool is_on_gpu);
 weir_status_t take_steps(const char *function, size_t count, const step_t *steps,
                          const cudaStream_t *stream);
 
+/* NULL for a step on a word. */
+request_t *request_of(const step_t *step);
+
 enum { POSTS = 1, AWAITS = 2 };
 
 /* Posts all the requests, awaits them all, or does one after the other. */
 weir_status_t step_requests(const char *function, unsigned what, size_t count,
                             const mp_request_t *req, const cudaStream_t *stream);
 
-/* Notes that the step has been taken. Only the CPU's wait for a kernel's signal can fail. */
+/* Records that the step has been taken. Only the CPU's wait for a kernel's signal can fail. */
 weir_status_t pass_step(const step_t *step, bool is_on_gpu);
+
+/* stream.c */
+weir_status_t enqueue_steps(const char *function, size_t count, const step_t *steps,
+                            weir_stream_t *stream);
 
 #endif

@@ -1,5 +1,5 @@
 /* What LibMP's programs never had to ask for: threads in the MPI, and kernels loaded early. */
-#include "ext/own_mpi.h"
+#include "ext/ext.h"
 
 #include <dlfcn.h>
 #include <mpi.h>

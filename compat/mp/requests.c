@@ -1,8 +1,10 @@
 /* The calls that make a request: they check it, and most go on to post it. */
 #include "library.h"
 
+#include <stdlib.h>
+
 typedef struct {
-    weir_wr_kind_t kind;
+    weir_ext_op_kind_t kind;
     const struct iovec *blocks;
     int block_count, peer;
     const mp_reg_t *reg;
@@ -28,7 +30,7 @@ bool mp_private_is_request(const void *handle)
 void release_request(mp_request_t handle)
 {
     request_t *request = handle_find(&mp_library.requests, handle);
-    weir_ext_vector_destroy(request->work.vector);
+    free(request->work.vector);
     handle_destroy(&mp_library.requests, handle);
 }
 
@@ -47,38 +49,37 @@ static weir_status_t check_blocks(const call_t *call, size_t *bytes)
     return WEIR_OK;
 }
 
-static weir_status_t check_target(const call_t *call, weir_wr_t *work)
+static weir_status_t check_target(const call_t *call, weir_ext_op_t *op)
 {
     if (call->flags & ~(MP_PUT_INLINE | MP_PUT_NOWAIT))
         return refuse("flags is %d, not made of MP_PUT_INLINE and MP_PUT_NOWAIT", call->flags);
-    WEIR_TRY(find_window(call->window, &work->window));
-    const size_t room = weir_ext_window_bytes(work->window, call->peer);
-    if (call->offset > room || work->bytes > room - call->offset)
+    WEIR_TRY(find_window(call->window, &op->window));
+    const size_t room = weir_ext_window_bytes(op->window, call->peer);
+    if (call->offset > room || op->bytes > room - call->offset)
         return refuse("%zu bytes at offset %zu lie outside the window of rank %d, which has %zu",
-                      work->bytes, call->offset, call->peer, room);
+                      op->bytes, call->offset, call->peer, room);
     return WEIR_OK;
 }
 
 static weir_status_t prepare(const call_t *call, mp_request_t *req)
 {
-    weir_wr_t work = {.kind = call->kind, .peer = call->peer, .offset = call->offset};
+    work_t work = {.op = {.kind = call->kind, .peer = call->peer, .offset = call->offset}};
     const bool is_inline = call->flags & MP_PUT_INLINE;
     WEIR_TRY(check_initialised());
     REQUIRE(req);
     WEIR_TRY(check_peer(call->peer));
-    WEIR_TRY(check_blocks(call, &work.bytes));
-    if (call->kind == WEIR_WR_PUT || call->kind == WEIR_WR_GET)
-        WEIR_TRY(check_target(call, &work));
-    work.buffer = call->blocks[0].iov_base;
+    WEIR_TRY(check_blocks(call, &work.op.bytes));
+    if (call->kind == WEIR_EXT_PUT || call->kind == WEIR_EXT_GET)
+        WEIR_TRY(check_target(call, &work.op));
+    work.op.buffer = call->blocks[0].iov_base;
     if (call->block_count > 1 || is_inline)
-        WEIR_TRY(weir_ext_vector_create(call->blocks, (size_t)call->block_count, is_inline,
-                                        &work.vector));
+        WEIR_TRY(vector_create(call->blocks, (size_t)call->block_count, is_inline, &work.vector));
     void *handle = NULL;
     void *request = NULL;
     const weir_status_t status =
         handle_create(&mp_library.requests, sizeof(request_t), &handle, &request);
     if (status != WEIR_OK) {
-        weir_ext_vector_destroy(work.vector);
+        free(work.vector);
         return status;
     }
     *(request_t *)request = (request_t){.work = work,
@@ -102,54 +103,54 @@ static weir_status_t post(const char *function, const call_t *call, unsigned wha
 #define VECTOR(work_kind) (&(call_t){work_kind, v, nblocks, peer, reg, NULL, 0, 0})
 #define BLOCK(buffer) (&(struct iovec){buffer, (size_t)size})
 #define MESSAGE(work_kind) (&(call_t){work_kind, BLOCK(buf), 1, peer, reg, NULL, 0, 0})
-#define PUT() (&(call_t){WEIR_WR_PUT, BLOCK(src), 1, peer, src_reg, window, displ, flags})
+#define PUT() (&(call_t){WEIR_EXT_PUT, BLOCK(src), 1, peer, src_reg, window, displ, flags})
 
 int mp_isend(void *buf, int size, int peer, mp_reg_t *reg, mp_request_t *req)
 {
-    return RESULT(post(__func__, MESSAGE(WEIR_WR_SEND), POSTS, req, NULL));
+    return RESULT(post(__func__, MESSAGE(WEIR_EXT_SEND), POSTS, req, NULL));
 }
 
 int mp_irecv(void *buf, int size, int peer, mp_reg_t *reg, mp_request_t *req)
 {
-    return RESULT(post(__func__, MESSAGE(WEIR_WR_RECV), POSTS, req, NULL));
+    return RESULT(post(__func__, MESSAGE(WEIR_EXT_RECV), POSTS, req, NULL));
 }
 
 int mp_isendv(struct iovec *v, int nblocks, int peer, mp_reg_t *reg, mp_request_t *req)
 {
-    return RESULT(post(__func__, VECTOR(WEIR_WR_SEND), POSTS, req, NULL));
+    return RESULT(post(__func__, VECTOR(WEIR_EXT_SEND), POSTS, req, NULL));
 }
 
 int mp_irecvv(struct iovec *v, int nblocks, int peer, mp_reg_t *reg, mp_request_t *req)
 {
-    return RESULT(post(__func__, VECTOR(WEIR_WR_RECV), POSTS, req, NULL));
+    return RESULT(post(__func__, VECTOR(WEIR_EXT_RECV), POSTS, req, NULL));
 }
 
 int mp_send_on_stream(void *buf, int size, int peer, mp_reg_t *reg, mp_request_t *req,
                       cudaStream_t stream)
 {
-    return RESULT(post(__func__, MESSAGE(WEIR_WR_SEND), POSTS | AWAITS, req, &stream));
+    return RESULT(post(__func__, MESSAGE(WEIR_EXT_SEND), POSTS | AWAITS, req, &stream));
 }
 
 int mp_isend_on_stream(void *buf, int size, int peer, mp_reg_t *reg, mp_request_t *req,
                        cudaStream_t stream)
 {
-    return RESULT(post(__func__, MESSAGE(WEIR_WR_SEND), POSTS, req, &stream));
+    return RESULT(post(__func__, MESSAGE(WEIR_EXT_SEND), POSTS, req, &stream));
 }
 
 int mp_isendv_on_stream(struct iovec *v, int nblocks, int peer, mp_reg_t *reg, mp_request_t *req,
                         cudaStream_t stream)
 {
-    return RESULT(post(__func__, VECTOR(WEIR_WR_SEND), POSTS, req, &stream));
+    return RESULT(post(__func__, VECTOR(WEIR_EXT_SEND), POSTS, req, &stream));
 }
 
 int mp_send_prepare(void *buf, int size, int peer, mp_reg_t *reg, mp_request_t *req)
 {
-    return RESULT(prepare(MESSAGE(WEIR_WR_SEND), req));
+    return RESULT(prepare(MESSAGE(WEIR_EXT_SEND), req));
 }
 
 int mp_sendv_prepare(struct iovec *v, int nblocks, int peer, mp_reg_t *reg, mp_request_t *req)
 {
-    return RESULT(prepare(VECTOR(WEIR_WR_SEND), req));
+    return RESULT(prepare(VECTOR(WEIR_EXT_SEND), req));
 }
 
 int mp_iput(void *src, int size, mp_reg_t *src_reg, int peer, size_t displ, mp_window_t *window,
@@ -173,6 +174,6 @@ int mp_put_prepare(void *src, int size, mp_reg_t *src_reg, int peer, size_t disp
 int mp_iget(void *dst, int size, mp_reg_t *dst_reg, int peer, size_t displ, mp_window_t *window,
             mp_request_t *req)
 {
-    const call_t call = {WEIR_WR_GET, BLOCK(dst), 1, peer, dst_reg, window, displ, 0};
+    const call_t call = {WEIR_EXT_GET, BLOCK(dst), 1, peer, dst_reg, window, displ, 0};
     return RESULT(post(__func__, &call, POSTS, req, NULL));
 }

@@ -52,12 +52,12 @@ static weir_status_t connect_peers(const int *peers, int count)
 }
 
 /* Without a GPU, the CPU's calls still work. With one, no stream call pays for its first use. */
-static weir_status_t open_dispatcher(void)
+static weir_status_t open_queues(void)
 {
     weir_stream_t *stream = NULL;
     if (weir_ext_sees_gpu() && stream_for(NULL, &stream) != WEIR_OK)
         weir_log(WEIR_LOG_INFO, "mp_init: no GPU can be used: %s", weir_last_error());
-    return weir_ext_dispatcher_create(mp_library.comm, stream, &mp_library.dispatcher);
+    return queues_open(mp_library.comm, stream);
 }
 
 static void end_window(void *window)
@@ -67,14 +67,13 @@ static void end_window(void *window)
 
 static void end_request(void *request)
 {
-    weir_ext_vector_destroy(((request_t *)request)->work.vector);
+    free(((request_t *)request)->work.vector);
 }
 
 static weir_status_t finalize(void)
 {
     WEIR_TRY(check_initialised());
-    if (mp_library.dispatcher)
-        weir_ext_dispatcher_destroy(mp_library.dispatcher);
+    queues_close();
     handles_clear(&mp_library.requests, end_request);
     handles_clear(&mp_library.windows, end_window);
     handles_clear(&mp_library.registrations, NULL);
@@ -107,7 +106,7 @@ int mp_init(MPI_Comm comm, int *peers, int count, int flags, int gpu_id)
     weir_comm_size(mp_library.comm, &mp_library.size);
     weir_status_t status = connect_peers(peers, count);
     if (status == WEIR_OK)
-        status = open_dispatcher();
+        status = open_queues();
     if (!log_failure(__func__, agree(comm, status)))
         return MP_SUCCESS;
     weir_comm_abort(mp_library.comm);
@@ -205,7 +204,7 @@ int mp_window_destroy(mp_window_t *window)
     weir_status_t status = find_window(window, &found);
     if (status == WEIR_OK) {
         handle_destroy(&mp_library.windows, *window);
-        weir_ext_finish_accesses(mp_library.dispatcher, found);
+        queues_await_window(found);
         status = weir_window_destroy(found);
     }
     return RESULT(status);

@@ -5,28 +5,28 @@
 
 static bool has_request(const step_t *step)
 {
-    return step->action.kind == WEIR_ACTION_POST || step->action.kind == WEIR_ACTION_AWAIT;
+    return step->kind != STEP_WORD;
 }
 
-static request_t *request_of(const step_t *step)
+request_t *request_of(const step_t *step)
 {
     return has_request(step) ? handle_find(&mp_library.requests, step->request) : NULL;
 }
 
 static stage_t stage_after(const step_t *step, const request_t *request, bool is_on_gpu)
 {
-    if (step->action.kind == WEIR_ACTION_POST)
+    if (step->kind == STEP_POST)
         return request->is_released_when_posted ? STAGE_RELEASED : STAGE_POSTED;
     return is_on_gpu ? STAGE_AWAITED_ON_GPU : STAGE_RELEASED;
 }
 
 static weir_status_t try_step(const step_t *step, request_t *request, bool is_on_gpu)
 {
-    const bool posts = step->action.kind == WEIR_ACTION_POST;
+    const bool posts = step->kind == STEP_POST;
     if (posts && request->trial != STAGE_PREPARED)
         return refuse("a request has been posted already");
     if (posts && request->window)
-        WEIR_TRY(find_window(&request->window, &request->work.window));
+        WEIR_TRY(find_window(&request->window, &request->work.op.window));
     if (!posts && request->trial == STAGE_PREPARED)
         return refuse("a request has been prepared, but not posted");
     if (request->trial == STAGE_RELEASED || (is_on_gpu && request->trial == STAGE_AWAITED_ON_GPU))
@@ -54,40 +54,51 @@ weir_status_t check_steps(size_t count, const step_t *steps, bool is_on_gpu)
 weir_status_t pass_step(const step_t *step, bool is_on_gpu)
 {
     request_t *request = request_of(step);
-    if (!request || !request->work.done.word)
+    if (!request || !request->work.op.done.word)
         return WEIR_OK;
     request->stage = stage_after(step, request, is_on_gpu);
     if (request->stage != STAGE_RELEASED)
         return WEIR_OK;
-    const weir_cue_t seen = request->seen;
+    const weir_threshold_t seen = request->seen;
     release_request(step->request);
     /* The program may now overwrite the kernel's descriptor. */
-    return seen.word ? weir_ext_await_kernel(mp_library.dispatcher, seen) : WEIR_OK;
+    return seen.word ? counter_await(seen) : WEIR_OK;
+}
+
+static weir_status_t take_step_now(const char *function, const step_t *step)
+{
+    if (step->kind == STEP_WORD)
+        return word_op_run_now(function, step->word);
+    work_t *work = &request_of(step)->work;
+    return step->kind == STEP_POST ? queue_post(function, work, NULL, NULL) : queue_await(work);
+}
+
+/* Every request is awaited, even after a failure. */
+static weir_status_t take_steps_now(const char *function, size_t count, const step_t *steps)
+{
+    weir_error_t error = {0};
+    for (size_t i = 0; i < count; i++)
+        if (error.status == WEIR_OK || steps[i].kind == STEP_AWAIT)
+            weir_error_keep(&error, take_step_now(function, &steps[i]));
+    return weir_error_raise(&error);
 }
 
 weir_status_t take_steps(const char *function, size_t count, const step_t *steps,
                          const cudaStream_t *stream)
 {
-    weir_stream_t *weir_stream = WEIR_NOW;
+    weir_stream_t *weir_stream = NULL;
     WEIR_TRY(check_steps(count, steps, stream != NULL));
     if (stream)
         WEIR_TRY(stream_for(*stream, &weir_stream));
-    weir_action_t *actions = calloc(count + 1, sizeof *actions);
-    if (!actions)
-        return weir_fail_memory("a list of steps");
-    for (size_t i = 0; i < count; i++) {
-        actions[i] = steps[i].action;
-        if (has_request(&steps[i]))
-            actions[i].work = &request_of(&steps[i])->work;
-    }
-    weir_status_t status =
-        weir_ext_act(mp_library.dispatcher, function, count, actions, weir_stream);
-    free(actions);
+    const uint64_t began = weir_profile_clock();
+    weir_status_t status = stream ? enqueue_steps(function, count, steps, weir_stream)
+                                  : take_steps_now(function, count, steps);
+    weir_ext_count_call(function, began);
     /* After a failure, what has been posted stays so, and a wait holds only for what has ended. */
     for (const step_t *step = steps; step < steps + count; step++) {
         const request_t *request = request_of(step);
-        if (request && (status == WEIR_OK || step->action.kind == WEIR_ACTION_POST ||
-                        (!stream && weir_cue_is_given(request->work.done)))) {
+        if (request && (status == WEIR_OK || step->kind == STEP_POST ||
+                        (!stream && weir_threshold_is_reached(request->work.op.done)))) {
             const weir_status_t passed = pass_step(step, stream != NULL);
             status = passed == WEIR_OK ? status : passed;
         }
@@ -105,9 +116,9 @@ weir_status_t step_requests(const char *function, unsigned what, size_t count,
         return weir_fail_memory("a list of steps");
     size_t length = 0;
     for (size_t i = 0; (what & POSTS) && i < count; i++)
-        steps[length++] = (step_t){{.kind = WEIR_ACTION_POST}, req[i]};
+        steps[length++] = (step_t){STEP_POST, .request = req[i]};
     for (size_t i = 0; (what & AWAITS) && i < count; i++)
-        steps[length++] = (step_t){{.kind = WEIR_ACTION_AWAIT}, req[i]};
+        steps[length++] = (step_t){STEP_AWAIT, .request = req[i]};
     const weir_status_t status = take_steps(function, length, steps, stream);
     free(steps);
     return status;
@@ -144,7 +155,8 @@ static weir_status_t count_complete(uint32_t count, const mp_request_t *req, int
     for (uint32_t i = 0; i < count; i++) {
         request_t *request = NULL;
         WEIR_TRY(find_request(req[i], &request));
-        *complete += request->stage != STAGE_PREPARED && weir_cue_is_given(request->work.done);
+        *complete +=
+            request->stage != STAGE_PREPARED && weir_threshold_is_reached(request->work.op.done);
     }
     return WEIR_OK;
 }
@@ -155,22 +167,22 @@ int mp_progress_all(uint32_t count, mp_request_t *req)
     return log_failure(__func__, count_complete(count, req, &complete)) ? -MP_FAILURE : complete;
 }
 
-static weir_status_t watch(const char *function, uint32_t *ptr, uint32_t value, int flags,
-                           const cudaStream_t *stream)
+static weir_status_t wait32(const char *function, uint32_t *ptr, uint32_t value, int flags,
+                            const cudaStream_t *stream)
 {
-    step_t step = {0};
-    WEIR_TRY(word_action(WEIR_ACTION_WATCH, ptr, value, flags, &step.action));
+    step_t step = {.kind = STEP_WORD};
+    WEIR_TRY(word_op_create(WEIR_WORD_WAIT, ptr, value, flags, &step.word));
     return take_steps(function, 1, &step, stream);
 }
 
 int mp_wait32(uint32_t *ptr, uint32_t value, int flags)
 {
-    return RESULT(watch(__func__, ptr, value, flags, NULL));
+    return RESULT(wait32(__func__, ptr, value, flags, NULL));
 }
 
 int mp_wait32_on_stream(uint32_t *ptr, uint32_t value, int flags, cudaStream_t stream)
 {
-    return RESULT(watch(__func__, ptr, value, flags, &stream));
+    return RESULT(wait32(__func__, ptr, value, flags, &stream));
 }
 
 /* Posting what has been prepared ------------------------------------------------------------- */

@@ -4,7 +4,6 @@
 #include "comm.h"
 #include "data/datatype.h"
 #include "data/host.h"
-#include "ext/own_mpi.h"
 #include "request.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,7 @@
 /*
  * What libweir gives its compatibility libraries beyond <weir/weir.h>. It is not installed, and may
- * change with any version. Everything here acts as with WEIR_NOW, and is called without a lock.
+ * change with any version. A function is called without a lock, and acts as with WEIR_NOW, unless
+ * its comment says otherwise.
  */
 #ifndef WEIR_EXT_EXT_H
 #define WEIR_EXT_EXT_H
@@ -11,9 +12,14 @@
 #include "base/sizes.h"
 #include "base/thread.h"
 #include "ext/typemap.h"
+#include "mem/classify.h"
 #include "profile/profile.h"
 
 /* Set-up ------------------------------------------------------------------------------------- */
+
+/* For wrappers of MPI_Init: ends the process with the cause if its MPI is not the one that Weir was
+ * built for. The MPI's own error handler cannot be named then, and few programs test the result. */
+void weir_ext_require_own_mpi(void);
 
 weir_status_t weir_ext_settings(const weir_settings_t **settings);
 
@@ -21,11 +27,17 @@ weir_status_t weir_ext_settings(const weir_settings_t **settings);
 bool weir_ext_supports_gpus(void);
 bool weir_ext_sees_gpu(void);
 
+/* Waits until all the GPUs that Weir has used are idle. */
+void weir_ext_sync_gpus(void);
+
 /* Like weir_comm_create, with two small collectives of the MPI's. Fails on all ranks, with
  * WEIR_ERR_UNSUPPORTED, unless they are all in `parent`. */
 weir_status_t weir_ext_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir_comm_t **comm);
 
 bool weir_ext_comm_spans_nodes(const weir_comm_t *comm);
+
+/* Collective. Fails on all ranks if `status` is a failure on any. An abort releases it. */
+weir_status_t weir_ext_comm_agree(weir_comm_t *comm, weir_status_t status);
 
 /* For error texts and reports of hangs. */
 void weir_ext_comm_rename(weir_comm_t *comm, const char *name);
@@ -36,7 +48,7 @@ void weir_ext_comm_waits_in_mpi(weir_comm_t *comm, const char *call);
 /* A barrier before that call, which unlike it can time out. Reports give it the call's name. */
 weir_status_t weir_ext_meet_before(weir_comm_t *comm, const char *call);
 
-/* Threads call it now and then, without a lock, while they wait in Weir. */
+/* Threads will call `fn` now and then, without a lock, while they wait in Weir. */
 void weir_ext_call_while_waiting(void (*fn)(void));
 
 /* From now on Weir advances, and calls the MPI, only in the threads that call it. */
@@ -44,7 +56,11 @@ void weir_ext_rest_thread(void);
 
 /* Messages ----------------------------------------------------------------------------------- */
 
-/* Checks a buffer, and says what memory it is. */
+/* Checks the argument `name` of `function`, and says what memory it is. */
+weir_status_t weir_ext_classify(const char *function, const char *name, const void *buffer,
+                                size_t bytes, weir_memory_t *memory);
+
+/* The same, and makes cudaMemcpy and cudaMemset on that memory finish before they return. */
 weir_status_t weir_ext_locate(const char *function, const void *buffer, size_t bytes,
                               weir_memory_t *memory);
 
@@ -74,8 +90,8 @@ typedef struct {
 weir_status_t weir_ext_post(const weir_message_t *message, weir_request_t **request,
                             weir_receipt_t *receipt);
 
-/* Short forms of that for host memory and a real peer. A send is made only if it needs no wait.
- * A block is an internal message. */
+/* Short forms of weir_ext_post for host memory and a real peer. A send is made only if it needs no
+ * wait. A block is an internal message. */
 bool weir_ext_try_to_send(weir_comm_t *comm, const void *host, size_t bytes, int peer, int tag);
 bool weir_ext_try_to_send_block(weir_comm_t *comm, const void *host, size_t bytes, int peer);
 weir_status_t weir_ext_receive(weir_comm_t *comm, void *host, size_t bytes, int peer, int tag,
@@ -92,7 +108,7 @@ void weir_ext_watch(weir_request_t *request, bool is_watched);
 /* One round of progress. */
 void weir_ext_poll(void);
 
-/* Polls until `is_over`, which runs under Weir's lock and may only call the function above it. */
+/* Polls until `is_over`, which runs under the progress lock. It may call weir_ext_is_complete. */
 void weir_ext_await(bool (*is_over)(void *arg), void *arg);
 
 /* Unless it has been matched or has left eagerly, the request will complete as cancelled. */
@@ -123,12 +139,207 @@ typedef struct {
     size_t node_count;
     uint64_t alignment; /* all the offsets, strides and runs, or-ed */
     bool is_followed;   /* by another packing, before the program's call returns */
-    /* Where a copy of the pieces is kept on the GPU, for the owner to release. */
+    /* Where a copy of the nodes is kept on the GPU, for the owner to release. */
     _Atomic(weir_scratch_t *) *table;
 } weir_typemap_t;
 
 /* A kernel moves the first `bytes` of the typemap's data to the scratch memory, or from it. */
 weir_status_t weir_ext_pack(const weir_typemap_t *typemap, const weir_scratch_t *packed,
                             size_t bytes, bool unpacks);
+
+/* Triggered operations ------------------------------------------------------------------------- */
+
+/*
+ * As in Portals, an operation is matched when it is posted, starts once counters have reached their
+ * thresholds, and sets a counter when it completes. Counters lie in pinned memory, so streams and
+ * kernels drive the operation with plain stores and loads. Its owner polls it under the lock, and
+ * so decides the order in which operations start and complete.
+ */
+
+/* CPUs and GPUs address the word alike. With no word, the threshold has been reached. */
+typedef struct {
+    uint64_t *word;
+    uint64_t value;
+} weir_threshold_t;
+
+static inline bool weir_threshold_is_reached(weir_threshold_t threshold)
+{
+    return !threshold.word || __atomic_load_n(threshold.word, __ATOMIC_ACQUIRE) >= threshold.value;
+}
+
+/* A wait that the watchdog times, from weir_ext_wait_begin on. It starts zeroed. */
+typedef struct {
+    weir_link_t link;
+    uint32_t detail;
+} weir_ext_wait_t;
+
+typedef enum {
+    WEIR_EXT_SEND,
+    WEIR_EXT_RECV,
+    WEIR_EXT_PUT, /* completes when it has landed */
+    WEIR_EXT_GET,
+    WEIR_EXT_SIGNAL, /* a put of `value`, 4 or 8 bytes that land whole */
+    WEIR_EXT_STORE,  /* the same to `buffer`, which this CPU has mapped */
+} weir_ext_op_kind_t;
+
+/* The owner has checked the arguments, and keeps the struct in place until it is complete. */
+typedef struct weir_ext_op {
+    weir_ext_op_kind_t kind;
+    const char *function; /* for the profile and for error texts */
+    weir_comm_t *comm;    /* nothing else sends on it */
+    int peer;
+    void *buffer;
+    size_t bytes;
+    weir_window_t *window;
+    size_t offset;
+    uint64_t value;
+    weir_threshold_t triggers[2], done;
+    /* If not NULL, polled under the lock until it returns true: to fill the buffer before its
+     * bytes leave, or to empty it after they have arrived. */
+    bool (*pack)(struct weir_ext_op *op, size_t bytes);
+
+    /* The rest starts zeroed, and is set by Weir. */
+    bool is_posted; /* it must be polled to its end, even if posting has failed */
+    bool uses_gpu, is_deferred;
+    weir_request_t *requests[2]; /* its data, and for a put the target's reply */
+    weir_ext_wait_t wait;
+} weir_ext_op_t;
+
+/* With a stream, that starts the operation in place of its triggers. Otherwise pass NULL. */
+weir_status_t weir_ext_op_post(weir_ext_op_t *op, weir_stream_t *stream);
+
+/* Ends a call that began at weir_profile_clock. Its last operation gets its time in the profile. */
+void weir_ext_count_call(const char *function, uint64_t began);
+
+size_t weir_ext_window_bytes(const weir_window_t *window, int rank);
+
+/* *base is the rank's part of the window, or NULL if this CPU cannot map it. */
+weir_status_t weir_ext_window_map(weir_window_t *window, int rank, char **base);
+
+/* A copy between host and GPU memory that needs no CUDA call, and so suits `pack`. */
+typedef struct weir_ext_gpu weir_ext_gpu_t;
+typedef struct {
+    weir_ext_gpu_t *gpu;
+    void *on_gpu, *on_host;
+    size_t bytes;
+    bool to_gpu;
+    weir_request_t *requests[2];
+} weir_ext_copy_t;
+
+weir_status_t weir_ext_copy_prepare(const weir_memory_t *memory, weir_ext_gpu_t **gpu);
+
+/* Words ---------------------------------------------------------------------------------------- */
+
+typedef enum {
+    WEIR_WORD_STORE,   /* of 1, 4 or 8 bytes */
+    WEIR_WORD_TRIGGER, /* a store to a counter, which needs no kernel if it is alone */
+    WEIR_WORD_WAIT,    /* on 4 or 8 bytes */
+} weir_word_op_kind_t;
+
+typedef struct {
+    weir_word_op_kind_t kind;
+    void *word;
+    size_t bytes;
+    uint64_t value;
+    weir_compare_t compare;
+    uint64_t address; /* of the word, for a stream's GPU */
+} weir_word_op_t;
+
+/* Waits on this thread. */
+weir_status_t weir_ext_word_await(weir_word_op_t op);
+
+/* Where the stream's GPU finds a word. The page of a pageable word is pinned, and stays so. */
+weir_status_t weir_ext_word_address(const weir_stream_t *stream, void *word, uint64_t *address);
+
+typedef struct {
+    bool spins;         /* kernels may spin on its GPU */
+    bool is_per_thread; /* each thread gets another CUDA stream through it */
+} weir_ext_stream_info_t;
+
+/* A call checks its CUDA stream with this before it uses the next three functions. */
+weir_status_t weir_ext_stream_check(const char *function, weir_stream_t *stream,
+                                    weir_ext_stream_info_t *info);
+
+/* Enqueues them in order, with one CUDA call. */
+enum { WEIR_EXT_MOST_WORD_OPS = 12 };
+weir_status_t weir_ext_stream_run(weir_stream_t *stream, size_t count, const weir_word_op_t *ops);
+
+/* Enqueues a stream wait, which the CPU releases when a kernel's wait for `until` need not spin.
+ * The caller has just enqueued a store of `arrival`, and enqueues that kernel next. The stream wait
+ * uses the word after the counter too, and then hands both to the client's `release_counter`. */
+weir_status_t weir_ext_stream_hold(weir_stream_t *stream, weir_threshold_t arrival,
+                                   weir_word_op_t until);
+
+/* Has the stream's kernels complete requests from weir_ext_op_claim, and releases them. */
+enum { WEIR_EXT_MOST_CLAIMS = 16 };
+weir_status_t weir_ext_stream_await(weir_stream_t *stream, size_t count, weir_request_t **claimed);
+
+/* For users' kernels: two words of Weir's, and then a weir_spin_words_t that follows whichever
+ * client is attached. It lasts as long as the process, and is NULL until a GPU has been used. */
+const uint64_t *weir_ext_wait_ctx(void);
+
+/* The client ----------------------------------------------------------------------------------- */
+
+/* What a hang report knows of the word that is awaited. */
+static inline uint32_t weir_ext_detail_of(const void *word)
+{
+    return (uint32_t)(uintptr_t)word;
+}
+
+/* The owner of triggered operations. A process has at most one. While it is attached, all waits on
+ * words count as its communicator's: the watchdog times them, and an abort ends them. */
+typedef struct {
+    weir_comm_t *comm;
+    /* These run under the lock. `poll` runs in each round of progress, and says if data moved. */
+    bool (*poll)(void);
+    void (*describe)(uint32_t detail, char *text, size_t room);
+    void (*release_counter)(weir_threshold_t counter);
+    size_t counter_bytes;
+    void *counters; /* zeroed and pinned by weir_ext_attach */
+} weir_ext_client_t;
+
+/* `stream` names the GPU, and is NULL without one. */
+weir_status_t weir_ext_attach(weir_ext_client_t *client, const weir_stream_t *stream);
+
+/* The client's operations are complete. */
+void weir_ext_detach(void);
+
+/* Under the progress lock ---------------------------------------------------------------------- */
+
+void weir_ext_lock(void);
+void weir_ext_unlock(void);
+
+/* Like weir_ext_await. Drops the lock at times. */
+void weir_ext_await_locked(bool (*is_over)(void *arg), void *arg);
+
+/* Whether the progress thread must poll the client without pause, as a GPU depends on it. */
+void weir_ext_busy_poll(bool is_wanted);
+
+/* The failure of the client's communicator, if there is one, and how to abort that. */
+weir_status_t weir_ext_failure(void);
+void weir_ext_fail(weir_status_t status);
+
+/* Either may be repeated. */
+void weir_ext_wait_begin(weir_ext_wait_t *wait, const void *word);
+void weir_ext_wait_end(weir_ext_wait_t *wait);
+
+/* Poll each until it returns true, one after the other. After an abort the triggers no longer hold
+ * an operation back. *outcome is the operation's own error, and never the communicator's. */
+bool weir_ext_op_try_start(weir_ext_op_t *op);
+bool weir_ext_op_try_complete(weir_ext_op_t *op, weir_status_t *outcome);
+
+/* Likewise. */
+bool weir_ext_copy_try_start(weir_ext_copy_t *copy, weir_comm_t *comm);
+bool weir_ext_copy_try_complete(weir_ext_copy_t *copy);
+
+/* A receive completes without data, unless it has been matched. */
+void weir_ext_op_cancel(weir_ext_op_t *op);
+
+/* This thread is about to wait for the operation. */
+void weir_ext_op_mark_awaited(weir_ext_op_t *op);
+
+/* Returns the operation's request if the stream's kernels can complete that without the owner's
+ * polls, and otherwise NULL. */
+weir_request_t *weir_ext_op_claim(weir_ext_op_t *op, const weir_stream_t *stream);
 
 #endif

@@ -112,6 +112,21 @@ void weir_ext_await(bool (*is_over)(void *arg), void *arg)
     weir_progress_unlock();
 }
 
+void weir_ext_lock(void)
+{
+    weir_progress_lock();
+}
+
+void weir_ext_unlock(void)
+{
+    weir_progress_unlock();
+}
+
+void weir_ext_await_locked(bool (*is_over)(void *arg), void *arg)
+{
+    weir_progress_wait(is_over, arg);
+}
+
 void weir_ext_cancel(weir_request_t *request)
 {
     weir_progress_lock();

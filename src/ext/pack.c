@@ -1,4 +1,4 @@
-/* Packs on Weir's own stream, and waits for that. */
+/* Packs with a kernel on the internal stream, and waits for that kernel. */
 #include "ext/ext.h"
 #include "ext/pack_kernel.h"
 #include "gpu/module.h"
@@ -21,7 +21,7 @@ static weir_status_t upload_table(weir_gpu_t *gpu, const weir_typemap_t *typemap
     return gpu->device->ops->upload(&gpu->queue, (*table)->memory.address, typemap->nodes, bytes);
 }
 
-/* The first GPU to use the pieces keeps them. For any other, *own is a copy for this launch. */
+/* The first GPU to use the nodes keeps them. For any other, *own is a copy for this launch. */
 static weir_status_t place_nodes(weir_gpu_t *gpu, const weir_typemap_t *typemap,
                                  weir_typemap_launch_t *launch, weir_scratch_t **own)
 {
@@ -47,17 +47,17 @@ static weir_status_t place_nodes(weir_gpu_t *gpu, const weir_typemap_t *typemap,
 
 typedef struct {
     weir_op_handle_t handle;
-    weir_gpu_op_t *op; /* NULL unless the pump moves the bytes */
+    weir_gpu_op_t *op; /* NULL unless the internal stream's copy kernel moves the bytes */
     uint64_t deadline;
-} watch_t;
+} kernel_wait_t;
 
 static bool is_done_or_late(void *arg)
 {
-    const watch_t *watch = arg;
-    if (weir_op_slot_is_done(watch->handle) || weir_now() > watch->deadline)
+    const kernel_wait_t *wait = arg;
+    if (weir_op_slot_is_done(wait->handle) || weir_now() > wait->deadline)
         return true;
-    if (watch->op)
-        weir_op_progress(watch->op);
+    if (wait->op)
+        weir_op_progress(wait->op);
     return false;
 }
 
@@ -66,9 +66,9 @@ static weir_status_t await_kernel(weir_gpu_t *gpu, weir_op_handle_t handle, weir
     for (bool is_idle = false; !weir_op_slot_is_done(handle);) {
         weir_progress_lock();
         weir_progress_wait(is_done_or_late,
-                           &(watch_t){handle, op, weir_now() + WEIR_FAULT_CHECK_PERIOD});
+                           &(kernel_wait_t){handle, op, weir_now() + WEIR_FAULT_CHECK_PERIOD});
         weir_progress_unlock();
-        if (!weir_op_slot_is_done(handle)) /* a fault would stop it silently */
+        if (!weir_op_slot_is_done(handle)) /* a kernel that faults sets no flag */
             WEIR_TRY(gpu->queue.ops->query(&gpu->queue, &is_idle));
     }
     return WEIR_OK;
@@ -113,7 +113,7 @@ static weir_status_t run(weir_gpu_t *gpu, weir_typemap_launch_t *launch)
     return status;
 }
 
-/* As a job of the pump's, it may find a kernel that is standing by. */
+/* Goes as a GPU operation, since a copy kernel that is standing by takes that with no launch. */
 static weir_status_t copy_short_run(weir_gpu_t *gpu, const weir_typemap_launch_t *launch,
                                     bool is_followed)
 {

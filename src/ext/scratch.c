@@ -1,4 +1,4 @@
-/* Allocating GPU or pinned memory takes milliseconds, and freeing it waits for the GPU. */
+/* A pool of GPU and pinned memory: allocating takes milliseconds, and freeing waits for the GPU. */
 #include "ext/ext.h"
 #include "gpu/gpu.h"
 #include "mem/alloc.h"
@@ -23,7 +23,7 @@ typedef struct {
 struct pool {
     weir_link_t idle[64]; /* by the logarithm of their size */
     size_t idle_bytes;
-    weir_link_t slabs; /* they stay for good */
+    weir_link_t slabs; /* never freed */
     size_t slab_left;
 };
 
@@ -113,7 +113,8 @@ static void discard(block_t *block)
     free(block);
 }
 
-/* The smallest go first: a program's sizes tend to grow, and these are the cheapest to remake. */
+/* Frees the smallest idle blocks first: a program's sizes tend to grow, and these are the cheapest
+ * to remake. */
 static void make_room(pool_t *pool, size_t bytes)
 {
     for (int power = logarithm(SLAB_BYTES); pool->idle_bytes + bytes > MOST_IDLE_BYTES;) {

@@ -1,8 +1,17 @@
-#include "comm/comm.h"
+#include "bootstrap/own_mpi.h"
 #include "ext/ext.h"
-#include "mem/classify.h"
+#include "p2p/exchange.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+
+void weir_ext_require_own_mpi(void)
+{
+    if (weir_check_own_mpi() == WEIR_OK)
+        return;
+    fprintf(stderr, "weir: MPI_Init: %s\n", weir_last_error());
+    exit(EXIT_FAILURE);
+}
 
 weir_status_t weir_ext_settings(const weir_settings_t **settings)
 {
@@ -20,6 +29,11 @@ bool weir_ext_sees_gpu(void)
     return weir_device_is_present();
 }
 
+void weir_ext_sync_gpus(void)
+{
+    weir_gpu_sync_all();
+}
+
 weir_status_t weir_ext_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir_comm_t **comm)
 {
     return weir_comm_make(mpi, NULL, weir_comm_peer(parent, 0)->group, comm);
@@ -31,6 +45,11 @@ bool weir_ext_comm_spans_nodes(const weir_comm_t *comm)
         if (!weir_peer_is_local(weir_comm_peer(comm, rank)))
             return true;
     return false;
+}
+
+weir_status_t weir_ext_comm_agree(weir_comm_t *comm, weir_status_t status)
+{
+    return weir_comm_agree(comm->paired, status);
 }
 
 void weir_ext_comm_rename(weir_comm_t *comm, const char *name)
@@ -67,6 +86,12 @@ void weir_ext_rest_thread(void)
     weir_progress_lock();
     weir_progress_rest_thread();
     weir_progress_unlock();
+}
+
+weir_status_t weir_ext_classify(const char *function, const char *name, const void *buffer,
+                                size_t bytes, weir_memory_t *memory)
+{
+    return weir_buffer_check(function, name, buffer, bytes, memory);
 }
 
 /* A cudaMemcpy to a GPU may return early, yet programs send its result at once, as CUDA-aware MPIs

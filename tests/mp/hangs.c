@@ -28,7 +28,7 @@ TEST(hangs, the_cpu_names_a_receive, 2, 0)
     expect_timeout("a receive of 100 bytes from rank 1 (mp_irecv)");
 }
 
-TEST(hangs, the_cpu_names_a_send_that_no_kernel_sets_off, 2, 0)
+TEST(hangs, the_cpu_names_a_send_that_no_kernel_triggers, 2, 0)
 {
     start();
     region_t out = region_filled(PAGEABLE, 8, 0);

@@ -13,13 +13,13 @@ static __device__ void add_one(buffer_t buffer)
     __syncthreads();
 }
 
-struct relay {
+struct chain_descs {
     buffer_t buffers[ROUNDS + 1];
     mp::mlx5::send_desc_t sends[ROUNDS];
     mp::mlx5::wait_desc_t waits[ROUNDS][2];
 };
 
-static __global__ void pass_on(relay descs)
+static __global__ void pass_on(chain_descs descs)
 {
     for (int round = 0; round < ROUNDS; round++) {
         add_one(descs.buffers[round]);
@@ -34,13 +34,13 @@ static __global__ void pass_on(relay descs)
     }
 }
 
-static void relay_in_one_kernel(kind_t kind, size_t bytes)
+static void forward_in_one_kernel(kind_t kind, size_t bytes)
 {
     test_context("%zu bytes of %s memory", bytes, kind_names[kind]);
     stream_t stream = stream_create(DEVICE_STREAM);
     region_t chain[ROUNDS + 1];
     mp_request_t requests[2 * ROUNDS];
-    relay descs;
+    chain_descs descs;
     for (int i = 0; i <= ROUNDS; i++) {
         chain[i] = region_filled(kind, bytes, i ? 99 : rank);
         descs.buffers[i] = chain[i].buffer;
@@ -62,8 +62,8 @@ TEST(kernels, a_kernel_sends_what_it_has_received, 1, NEEDS_CUDA)
 {
     start_mp();
     for (size_t bytes : {(size_t)8, 4 * KIB, 300 * KIB}) {
-        relay_in_one_kernel(PINNED, bytes);
-        relay_in_one_kernel(DEVICE, bytes);
+        forward_in_one_kernel(PINNED, bytes);
+        forward_in_one_kernel(DEVICE, bytes);
     }
     mp_finalize();
 }

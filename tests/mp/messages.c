@@ -199,7 +199,7 @@ TEST(messages, a_short_message_fills_a_vector_from_its_first_block, 1, 0)
 /* Descriptors -------------------------------------------------------------------------------- */
 
 /* This thread stores and polls as a kernel would, so that machines without a GPU test it too. */
-TEST(messages, a_store_sets_off_a_described_send, 1, 0)
+TEST(messages, a_store_triggers_a_described_send, 1, 0)
 {
     start_mp();
     for (size_t i = 0; i < COUNT_OF(kinds) * COUNT_OF(sizes); i++) {

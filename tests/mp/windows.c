@@ -52,7 +52,7 @@ static void follow_puts_with_flag_and_send(uint32_t *flag)
     start_mp();
     buffer_t memory = buffer_filled(DEVICE, 2 * MIB, 99);
     region_t out = region_filled(DEVICE, MIB, rank);
-    region_t note = region_filled(PAGEABLE, 8, 0);
+    region_t message = region_filled(PAGEABLE, 8, 0);
     mp_window_t data = window_over(memory);
     mp_window_t flags = window_over((buffer_t){(char *)flag, sizeof *flag, PAGEABLE});
     mp_request_t requests[2];
@@ -64,8 +64,8 @@ static void follow_puts_with_flag_and_send(uint32_t *flag)
     CHECK_PATTERN(slice(memory, 0, MIB), LEFT);
 
     CHECK_MP(mp_iput(PUT(out, MIB, data), requests, MP_PUT_NOWAIT));
-    CHECK_MP(mp_isend(note.buffer.at, 0, RIGHT, &note.reg, &requests[0]));
-    CHECK_MP(mp_irecv(WHOLE(note, LEFT), &requests[1]));
+    CHECK_MP(mp_isend(message.buffer.at, 0, RIGHT, &message.reg, &requests[0]));
+    CHECK_MP(mp_irecv(WHOLE(message, LEFT), &requests[1]));
     CHECK_MP(mp_wait(&requests[1]));
     CHECK_PATTERN(slice(memory, MIB, MIB), LEFT);
     mp_finalize();
@@ -119,7 +119,7 @@ static void put_on_held_stream(kind_t kind, kind_t window_kind)
     stream_t stream = stream_create(DEVICE_STREAM);
     buffer_t memory = buffer_filled(window_kind, (size_t)PUTS * BYTES, 99);
     region_t out = region_filled(kind, BYTES, rank);
-    region_t note = region_filled(kind, 8, 0);
+    region_t message = region_filled(kind, 8, 0);
     mp_window_t window = window_over(memory);
     mp_request_t requests[PUTS + 2];
     hold_t *hold = stream_hold(stream);
@@ -130,7 +130,7 @@ static void put_on_held_stream(kind_t kind, kind_t window_kind)
     CHECK_MP(mp_iput_post_on_stream(&requests[1], stream.cuda));
     CHECK_MP(mp_iput_post_all_on_stream(PUTS - 2, &requests[2], stream.cuda));
     CHECK_MP(mp_isend_on_stream(out.buffer.at, 8, RIGHT, &out.reg, &requests[PUTS], stream.cuda));
-    CHECK_MP(mp_irecv(WHOLE(note, LEFT), &requests[PUTS + 1]));
+    CHECK_MP(mp_irecv(WHOLE(message, LEFT), &requests[PUTS + 1]));
     CHECK_MP(mp_wait_on_stream(&requests[PUTS + 1], stream.cuda));
     barrier();
     CHECK_PATTERN(memory, 99);

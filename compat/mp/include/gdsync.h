@@ -117,7 +117,7 @@ int gds_post_descriptors(size_t n_descs, gds_descriptor_t *descs, int flags);
 typedef struct {
     uint32_t *ptr;
     uint32_t value;
-    uint64_t *lookout; /* where a wait for it tells of a stall and hears of an abort, or NULL */
+    const uint64_t *wait_ctx; /* lets a wait report a stall and see an abort; may be NULL */
 } gds_word32_t;
 
 #ifdef __cplusplus

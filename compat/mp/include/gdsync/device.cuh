@@ -77,44 +77,42 @@ __device__ inline int64_t acquire(const volatile uint64_t *word)
 }
 
 /* By reference: a descriptor may lie in host memory, and only a long wait reads this part. */
-template <typename S> __device__ inline uint64_t *const *lookout_of(const S & /*unused*/)
+template <typename S> __device__ inline const uint64_t *const *wait_ctx_of(const S & /*unused*/)
 {
     return nullptr;
 }
 
-__device__ inline uint64_t *const *lookout_of(const isem32_t &sem)
+__device__ inline const uint64_t *const *wait_ctx_of(const isem32_t &sem)
 {
-    return &sem.lookout;
+    return &sem.wait_ctx;
 }
 
-__device__ inline bool gives_up(uint64_t *lookout, uint64_t *since, const volatile void *word)
+/* Spin words follow two words of Weir's in the wait context. */
+__device__ inline bool must_stop(weir_spin_t *spin, const uint64_t *wait_ctx)
 {
-    if (!lookout)
+    if (!wait_ctx)
         return false;
-    const weir_spin_words_t words = {(uint64_t)lookout, 1, (uint64_t)(lookout + 1)};
-    weir_spin_t spin = {&words, 0, 0, (uint32_t)(uintptr_t)word, *since};
-    weir_spin_send_heartbeat(&spin);
-    *since = spin.since;
-    return weir_load(lookout) != 0;
+    spin->words = reinterpret_cast<const weir_spin_words_t *>(wait_ctx + 2);
+    return weir_spin_must_stop(spin, weir_crew_t{0, 1});
 }
 
 template <typename T>
 __device__ inline int await(const volatile T *word, T value, wait_cond_t cond,
-                            uint64_t *const *lookout)
+                            const uint64_t *const *wait_ctx)
 {
-    enum { POLLS_A_LOOK = 1024 };
+    enum { POLLS_PER_CHECK = 1024 };
     typedef decltype(acquire(word)) Signed;
     if ((unsigned)cond > GDS_WAIT_COND_NOR)
         return ERROR_INVALID;
-    uint64_t since = 0;
-    for (unsigned polls = 1;; polls++) {
+    weir_spin_t spin = {nullptr, POLLS_PER_CHECK, 0, (uint32_t)(uintptr_t)word, 0};
+    for (;;) {
         const T seen = (T)acquire(word);
         if (cond == GDS_WAIT_COND_GEQ   ? (Signed)(seen - value) >= 0
             : cond == GDS_WAIT_COND_EQ  ? seen == value
             : cond == GDS_WAIT_COND_AND ? (seen & value) != 0
                                         : (T) ~(seen | value) != 0)
             return 0;
-        if (polls % POLLS_A_LOOK == 0 && lookout && gives_up(*lookout, &since, word))
+        if (wait_ctx && weir_spin_is_due(&spin) && must_stop(&spin, *wait_ctx))
             return ERROR_TIMEOUT;
     }
 }
@@ -132,7 +130,7 @@ template <typename S> __device__ inline void release(S &sem)
 
 template <typename S> __device__ inline int wait(S &sem, wait_cond_t cond)
 {
-    return detail::await(sem.access_once(), sem.value, cond, detail::lookout_of(sem));
+    return detail::await(sem.access_once(), sem.value, cond, detail::wait_ctx_of(sem));
 }
 
 template <typename S> __device__ inline int wait_geq(S &sem)

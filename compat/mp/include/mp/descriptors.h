@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
     mp_word64_t done, seen;
-    uint64_t *lookout;
+    const uint64_t *wait_ctx;
 } mp_wait_desc_t;
 
 int mp_describe_word(gds_word32_t *desc, uint32_t *ptr, uint32_t value);

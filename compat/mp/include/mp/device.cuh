@@ -53,7 +53,7 @@ __device__ inline void send(const mp::mlx5::send_desc_t &desc)
 
 __device__ inline int wait(const mp::mlx5::wait_desc_t &desc)
 {
-    return gdsync::detail::await(desc.done.ptr, desc.done.value, GDS_WAIT_COND_GEQ, &desc.lookout);
+    return gdsync::detail::await(desc.done.ptr, desc.done.value, GDS_WAIT_COND_GEQ, &desc.wait_ctx);
 }
 
 __device__ inline void signal(const mp::mlx5::wait_desc_t &desc)
