@@ -4,6 +4,7 @@
 #include <comm.h>
 #include <errno.h>
 #include <unistd.h>
+#include <weir/detail/layout.h>
 
 static const char *name_of(const uint32_t *word)
 {
@@ -140,4 +141,26 @@ TEST(stream_hangs, a_stream_names_a_word_of_gdsync, 2, NEEDS_GPU)
         CHECK_MP(gds_stream_post_descriptors(stream.cuda, 1, &wait, 0));
     rig->drain(stream);
     expect_timeout(rank ? "the word whose address" : name_of(word));
+}
+
+/* Reads the abort word as a kernel's wait does. */
+static bool would_stop(gds_word32_t desc)
+{
+    const weir_spin_words_t *spin = (const void *)(desc.wait_ctx + 2);
+    return __atomic_load_n((uint64_t *)(uintptr_t)spin->stop, __ATOMIC_ACQUIRE) >= spin->stop_at;
+}
+
+TEST(stream_hangs, a_descriptor_follows_the_current_communicator, 2, NEEDS_GPU)
+{
+    gds_word32_t desc;
+    CHECK_MP(comm_init(MPI_COMM_WORLD, 0));
+    CHECK_MP(mp_describe_word(&desc, word_create(PINNED), 1));
+    comm_finalize();
+    CHECK_MP(comm_init(MPI_COMM_WORLD, 0));
+    CHECK(!would_stop(desc));
+    barrier();
+    CHECK(rank != 0 || comm_wait_ready(1) == MP_FAILURE);
+    CHECK(rank != 0 || would_stop(desc));
+    expect_timeout("a notice that rank 1 is ready");
+    CHECK(!would_stop(desc));
 }
