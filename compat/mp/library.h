@@ -22,7 +22,8 @@ typedef struct {
     stage_t trial; /* its stage, were the steps that have been checked so far taken */
     bool is_released_when_posted;
     mp_window_t window;
-    weir_threshold_t seen; /* stored by the kernel that awaits it */
+    weir_error_t truncation; /* a receive is released only once it is complete */
+    weir_threshold_t seen;   /* stored by the kernel that awaits it */
 } request_t;
 
 typedef enum { STEP_POST, STEP_AWAIT, STEP_WORD } step_kind_t;

@@ -12,18 +12,11 @@ typedef struct {
     _Alignas(64) uint64_t words[2];
 } counter_t;
 
-/* An error of one entry's, which is kept until the CPU awaits that. */
-typedef struct {
-    weir_link_t link;
-    weir_threshold_t done;
-    weir_error_t error;
-} failure_t;
-
 static struct {
     weir_ext_client_t client; /* its counters are the pool's, and then one for each queue */
     size_t count;
     peer_queue_t *all; /* NULL unless they are open */
-    weir_link_t busy, failures;
+    weir_link_t busy;
     const uint32_t *notices;
     uint64_t last_value;
     uint32_t free_count, free_counters[POOL_COUNTERS];
@@ -84,25 +77,10 @@ weir_status_t counter_await(weir_threshold_t counter)
 
 /* Progress ----------------------------------------------------------------------------------- */
 
-static void keep_failure(weir_threshold_t done, weir_status_t status)
-{
-    failure_t *failure = calloc(1, sizeof *failure);
-    if (!failure) {
-        weir_ext_fail(status);
-        return;
-    }
-    failure->done = done;
-    weir_error_keep(&failure->error, status);
-    weir_list_append(&queues.failures, &failure->link);
-}
-
 static bool try_complete(queue_entry_t *entry)
 {
-    weir_status_t outcome = WEIR_OK;
-    if (!weir_ext_op_try_complete(&entry->work.op, &outcome))
+    if (!weir_ext_op_try_complete(&entry->work.op))
         return false;
-    if (outcome != WEIR_OK)
-        keep_failure(entry->work.op.done, outcome);
     release_counter(entry->work.op.triggers[0]);
     weir_list_remove(&entry->link);
     free(entry->work.vector);
@@ -269,25 +247,12 @@ static void await_entries(const peer_queue_t *queue, uint64_t last)
     weir_ext_await_locked(is_reached, &(weir_threshold_t){queue->done, last});
 }
 
-static weir_status_t take_outcome(weir_threshold_t done)
-{
-    weir_list_for_each (link, &queues.failures) {
-        failure_t *failure = weir_container_of(link, failure_t, link);
-        if (failure->done.word != done.word || failure->done.value != done.value)
-            continue;
-        const weir_status_t status = weir_error_raise(&failure->error);
-        weir_list_remove(link);
-        free(failure);
-        return status;
-    }
-    return weir_ext_failure();
-}
-
 weir_status_t queue_await(const work_t *work)
 {
     weir_ext_lock();
     await_entries(queue_of(work), work->op.done.value);
-    const weir_status_t status = take_outcome(work->op.done);
+    const weir_error_t *own = work->op.truncation;
+    const weir_status_t status = own && own->status ? weir_error_raise(own) : weir_ext_failure();
     weir_ext_unlock();
     return status;
 }
@@ -351,8 +316,6 @@ static void describe(uint32_t detail, char *text, size_t room)
 
 static void forget_queues(void)
 {
-    weir_list_for_each (link, &queues.failures)
-        free(weir_container_of(link, failure_t, link));
     free(queues.all);
     memset(&queues, 0, sizeof queues);
 }

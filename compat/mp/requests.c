@@ -75,16 +75,18 @@ static weir_status_t prepare(const call_t *call, mp_request_t *req)
     if (call->block_count > 1 || is_inline)
         WEIR_TRY(vector_create(call->blocks, (size_t)call->block_count, is_inline, &work.vector));
     void *handle = NULL;
-    void *request = NULL;
+    void *object = NULL;
     const weir_status_t status =
-        handle_create(&mp_library.requests, sizeof(request_t), &handle, &request);
+        handle_create(&mp_library.requests, sizeof(request_t), &handle, &object);
     if (status != WEIR_OK) {
         free(work.vector);
         return status;
     }
-    *(request_t *)request = (request_t){.work = work,
-                                        .is_released_when_posted = call->flags & MP_PUT_NOWAIT,
-                                        .window = call->window ? *call->window : NULL};
+    request_t *request = object;
+    request->work = work;
+    request->work.op.truncation = call->kind == WEIR_EXT_RECV ? &request->truncation : NULL;
+    request->is_released_when_posted = call->flags & MP_PUT_NOWAIT;
+    request->window = call->window ? *call->window : NULL;
     *req = handle;
     return WEIR_OK;
 }

@@ -194,6 +194,7 @@ typedef struct weir_ext_op {
     size_t offset;
     uint64_t value;
     weir_threshold_t triggers[2], done;
+    weir_error_t *truncation; /* gets a receive's error if its message is too long */
     /* If not NULL, polled under the lock until it returns true: to fill the buffer before its
      * bytes leave, or to empty it after they have arrived. */
     bool (*pack)(struct weir_ext_op *op, size_t bytes);
@@ -324,9 +325,9 @@ void weir_ext_wait_begin(weir_ext_wait_t *wait, const void *word);
 void weir_ext_wait_end(weir_ext_wait_t *wait);
 
 /* Poll each until it returns true, one after the other. After an abort the triggers no longer hold
- * an operation back. *outcome is the operation's own error, and never the communicator's. */
+ * an operation back. */
 bool weir_ext_op_try_start(weir_ext_op_t *op);
-bool weir_ext_op_try_complete(weir_ext_op_t *op, weir_status_t *outcome);
+bool weir_ext_op_try_complete(weir_ext_op_t *op);
 
 /* Likewise. */
 bool weir_ext_copy_try_start(weir_ext_copy_t *copy, weir_comm_t *comm);

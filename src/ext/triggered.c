@@ -177,16 +177,15 @@ bool weir_ext_op_try_start(weir_ext_op_t *op)
     return true;
 }
 
-bool weir_ext_op_try_complete(weir_ext_op_t *op, weir_status_t *outcome)
+bool weir_ext_op_try_complete(weir_ext_op_t *op)
 {
     const weir_request_t *request = op->requests[0];
-    *outcome = WEIR_OK;
     if (request) {
         if (!request->is_complete || !weir_internal_msg_finish(&op->requests[1]) ||
             (op->pack && !request->sends && !op->pack(op, request->envelope.length)))
             return false;
-        if (request->envelope.status == WEIR_ERR_TRUNCATED)
-            *outcome = weir_request_raise(request);
+        if (op->truncation && request->envelope.status == WEIR_ERR_TRUNCATED)
+            weir_error_keep(op->truncation, weir_request_raise(request));
         weir_internal_msg_finish(&op->requests[0]);
     }
     weir_store(op->done.word, op->done.value);
