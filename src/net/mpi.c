@@ -521,7 +521,9 @@ static weir_status_t receive_header(mpi_net_t *self, int rank, const header_t *h
 static void finish_op(mpi_net_t *self, transfer_t *transfer)
 {
     (void)self;
-    weir_net_complete(transfer->op, transfer->status);
+    if (transfer->op)
+        weir_net_complete(transfer->op, transfer->status);
+    free(transfer->sink);
     free(transfer);
 }
 
@@ -534,7 +536,8 @@ static weir_status_t start_op(mpi_net_t *self, weir_net_op_t *op, bool receives,
                              .receives = receives,
                              .bytes = op->bytes,
                              .op = op,
-                             .rank = op->remote->rank};
+                             .rank = op->remote->rank,
+                             .header.tag = tag};
     const weir_status_t status =
         start(self, transfer, op->local, tag, op->region ? op->region->device : NULL);
     if (status == WEIR_OK)
@@ -544,10 +547,37 @@ static weir_status_t start_op(mpi_net_t *self, weir_net_op_t *op, bool receives,
     return status;
 }
 
+static void drop(mpi_net_t *self, transfer_t *transfer)
+{
+    if (transfer->is_active)
+        cancel(self, transfer, true);
+    free(transfer->sink);
+    free(transfer);
+}
+
+/* A peer that was only slow will yet answer the get, and serves nothing else until that has left.
+ */
+static bool divert_to_sink(mpi_net_t *self, transfer_t *get)
+{
+    MPI_Status status;
+    int done = 0;
+    int is_cancelled = 0;
+    PMPI_Cancel(&self->requests[get->index]);
+    PMPI_Test(&self->requests[get->index], &done, &status);
+    if (!done)
+        return false;
+    PMPI_Test_cancelled(&status, &is_cancelled);
+    deactivate(self, get);
+    get->op = NULL;
+    return is_cancelled && (get->sink = malloc(weir_max(get->bytes, 1))) &&
+           start(self, get, get->sink, get->header.tag, NULL) == WEIR_OK;
+}
+
 static void mpi_abandon(weir_net_t *net, weir_net_op_t *op)
 {
-    cancel(as_mpi(net), op->handle, true);
-    free(op->handle);
+    transfer_t *transfer = op->handle;
+    if (!transfer->receives || !divert_to_sink(as_mpi(net), transfer))
+        drop(as_mpi(net), transfer);
 }
 
 static header_t header_of(const weir_net_op_t *op)
@@ -573,7 +603,7 @@ static weir_status_t start_with_header(mpi_net_t *self, weir_net_op_t *op, bool 
         send_control(self, op->remote->rank, TAG_HEADER,
                      &(weir_am_t){.head = &header, .head_bytes = sizeof header});
     if (status != WEIR_OK)
-        mpi_abandon(&self->net, op);
+        drop(self, op->handle);
     return status;
 }
 
@@ -684,7 +714,7 @@ static void mpi_close(weir_net_t *net)
         transfer_t *transfer = self->transfers[0];
         cancel(self, transfer, true);
         transfer->status = WEIR_ERR_STATE;
-        if (transfer->op)
+        if (transfer->finish == finish_op)
             finish_op(self, transfer);
     }
     for (int rank = 0; self->endpoints && rank < self->size; rank++)
