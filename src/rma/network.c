@@ -82,10 +82,10 @@ static weir_status_t run(weir_window_t *window, weir_net_op_t *op,
 
 static weir_status_t flush(weir_window_t *window, weir_target_t *target)
 {
-    const uint64_t bytes = target->unflushed;
-    if (bytes)
+    const uint64_t issued = target->issued;
+    if (issued > target->flushed)
         WEIR_TRY(run(window, &(weir_net_op_t){.remote = &target->remote}, weir_net_flush));
-    target->unflushed -= weir_min(bytes, target->unflushed);
+    target->flushed = weir_max(target->flushed, issued);
     return WEIR_OK;
 }
 
@@ -105,9 +105,9 @@ static weir_status_t make(weir_window_t *window, const weir_access_t *access, si
     }
     if (access->kind == WEIR_GET)
         return run(window, &op, weir_net_get);
-    if (target->unflushed > MOST_UNFLUSHED)
+    if (target->issued - target->flushed > MOST_UNFLUSHED)
         WEIR_TRY(flush(window, target));
-    target->unflushed += weir_min(op.bytes, WEIR_AM_MAX_BYTES) + COST_OF_A_PUT;
+    target->issued += weir_min(op.bytes, WEIR_AM_MAX_BYTES) + COST_OF_A_PUT;
     return run(window, &op, weir_net_put);
 }
 

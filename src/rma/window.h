@@ -32,7 +32,7 @@ typedef struct {
     bool has_remote;
     bool uses_ams; /* from its first access by an active message on, all go that way, in order */
     weir_net_remote_t remote;
-    uint64_t unflushed; /* bytes of puts; guarded by the progress lock */
+    uint64_t issued, flushed; /* bytes of puts; guarded by the progress lock */
 } weir_target_t;
 
 /* An access that the target is to make. */
