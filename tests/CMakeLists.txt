@@ -1,6 +1,7 @@
 add_subdirectory(harness)
 add_subdirectory(library)
 add_subdirectory(faults)
+add_subdirectory(net)
 add_subdirectory(schedules)
 add_subdirectory(mpi)
 add_subdirectory(profile)

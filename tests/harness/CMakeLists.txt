@@ -5,7 +5,7 @@ set_target_properties(mpich_preload PROPERTIES COMPILE_OPTIONS -fno-sanitize=all
 target_link_libraries(mpich_preload PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(harness STATIC check.c gauges.c pattern.c rig.c rig_host.c tcp.c
-  ../sim/kernels.c ../sim/memory.c ../sim/sim.c)
+  ../net/shuffle.c ../sim/kernels.c ../sim/memory.c ../sim/sim.c)
 set_source_files_properties(pattern.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 target_include_directories(harness PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)
 target_link_libraries(harness PUBLIC weir_objects)

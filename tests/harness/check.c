@@ -69,13 +69,23 @@ void test_check_status(const char *file, int line, const char *what, weir_status
                   words ? words : "");
 }
 
-/* Some MPIs spin without yielding, which starves the ranks that share a core. */
-void barrier(void)
+void barrier_calling(void (*fn)(void))
 {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Ibarrier(MPI_COMM_WORLD, &request);
     for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), !done;)
-        usleep(20);
+        fn();
+}
+
+static void nap(void)
+{
+    usleep(20);
+}
+
+/* Some MPIs spin without yielding, which starves the ranks that share a core. */
+void barrier(void)
+{
+    barrier_calling(nap);
 }
 
 void create_world(void)

@@ -68,6 +68,9 @@ void test_check_status(const char *file, int line, const char *what, weir_status
 
 void barrier(void);
 
+/* The same barrier, which calls `fn` while it waits. */
+void barrier_calling(void (*fn)(void));
+
 /* Keeps what is written to standard error, until the second returns it. */
 void overhear_begin(void);
 const char *overhear_end(void);

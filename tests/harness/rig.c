@@ -2,6 +2,7 @@
 
 #include "base/sizes.h"
 #include "harness/pattern.h"
+#include "net/shuffle.h"
 #include "progress/progress.h"
 #include "sim/sim.h"
 
@@ -33,6 +34,13 @@ __attribute__((constructor)) static void install_sim(void)
     const long seed = test_setting("TEST_SIM", 0);
     if (seed)
         weir_device_install(sim_ops((uint64_t)seed));
+}
+
+__attribute__((constructor)) static void install_transport(void)
+{
+    const long seed = test_setting("TEST_NET", 0);
+    if (seed)
+        weir_transport = shuffle_transport((uint64_t)seed);
 }
 
 bool rig_open(void)

@@ -1,0 +1,19 @@
+add_executable(net-tests channel.c contract.c windows.c)
+target_link_libraries(net-tests PRIVATE harness)
+set_target_properties(net-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# A new transport gets a job like net-mpi.
+set(program $<TARGET_FILE:net-tests>)
+set(split WEIR_RANKS_PER_NODE=1)
+library_test(net-mpi RANKS 2 SUITES net channel far_windows ENV ${split} ON sim)
+library_test(net-shuffled RANKS 3 SUITES net breaches channel far_windows ENV ${split} TEST_NET=1
+  ON sim LABELS threads)
+
+# The library's own suites, on the transport that takes every liberty.
+set(program $<TARGET_FILE:library-tests>)
+set(objects plans windows)
+library_test(shuffled RANKS 2 SUITES messages errors ${objects} collectives GPU_SUITES nodes
+  ENV ${split} TEST_NET=2)
+library_test(shuffled RANKS 4 SUITES model halos disagreements staged
+  ENV WEIR_RANKS_PER_NODE=2 TEST_NET=3 TEST_ROUNDS=8 ON sim)
+library_test(unfinished-shuffled RANKS 2 SUITES unfinished ENV ${split} TEST_NET=4 ON host)
