@@ -29,7 +29,7 @@ class Gpu(BenchCase):
     def test_messages(self):
         in_kernel = [*MESSAGES, "weir-kernel"]
         pingpongs = {"pingpong": in_kernel, "pingpong-kernel": in_kernel}
-        # The last size goes in pieces through mpi-staged.
+        # The last size goes in chunks through mpi-staged.
         self.check(pingpongs | dict.fromkeys(["bandwidth", "bibandwidth"], MESSAGES), "0,1025K")
 
     def test_messages_between_host_and_gpu(self):

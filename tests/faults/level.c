@@ -8,11 +8,11 @@
 
 #include <sched.h>
 
-const char *const gauge_names[GAUGES] = {"heap blocks",  "tickets",         "descriptors",
+const char *const gauge_names[GAUGES] = {"heap blocks",  "op slots",        "descriptors",
                                          "threads",      "shared mappings", "IPC mappings",
                                          "CUDA streams", "GPU bytes",       "pinned bytes"};
 
-static void poll_engine(void)
+static void poll_weir(void)
 {
     weir_progress_lock();
     while (weir_progress_poll())
@@ -25,7 +25,7 @@ bool on_any_rank(bool is_true)
     int flag = is_true;
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Iallreduce(MPI_IN_PLACE, &flag, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD, &request);
-    for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), poll_engine(), !done;)
+    for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), poll_weir(), !done;)
         sched_yield();
     return flag;
 }
@@ -35,10 +35,10 @@ level_t read_level(void)
     on_any_rank(false);
     on_any_rank(false);
     weir_progress_lock();
-    const long tickets =
+    const long op_slots =
         WEIR_OP_SLOTS - (long)(weir_op_slots_free(true) + weir_op_slots_free(false));
     weir_progress_unlock();
-    return (level_t){{holdings.blocks, tickets, open_descriptors(), running_threads(),
+    return (level_t){{holdings.blocks, op_slots, open_descriptors(), running_threads(),
                       shared_mappings(), holdings.ipc_mappings, holdings.queues, holdings.gpu_bytes,
                       holdings.pinned_bytes}};
 }

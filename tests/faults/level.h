@@ -6,7 +6,7 @@
 
 typedef enum {
     BLOCKS,
-    TICKETS,
+    OP_SLOTS,
     DESCRIPTORS,
     THREADS,
     SHARED_MAPPINGS,

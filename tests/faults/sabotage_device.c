@@ -76,9 +76,9 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
 }
 
 static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
-                                       unsigned turn)
+                                       unsigned chain)
 {
-    return UNLESS_STRUCK(DEVICE_CALLS, real_queue->launch_serialized(queue, kernel, turn));
+    return UNLESS_STRUCK(DEVICE_CALLS, real_queue->launch_serialized(queue, kernel, chain));
 }
 
 static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)

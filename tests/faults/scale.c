@@ -60,7 +60,7 @@ TEST(scale, a_thousand_communicators_run_collectives_in_turn, 1, 0)
             before = read_level();
     }
     before.of[THREADS]++;
-    before.of[BLOCKS] += ranks; /* the peers' boards may be mapped later */
+    before.of[BLOCKS] += ranks; /* the peers' sync areas may be mapped later */
     before.of[IPC_MAPPINGS] += ranks;
     before.of[SHARED_MAPPINGS] += ranks;
     check_level(&before);

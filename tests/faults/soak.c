@@ -137,8 +137,8 @@ static level_t report(double seconds)
     return level;
 }
 
-/* What may differ at rest: the cache of peers' buffers, which of their boards have been mapped, and
- * Weir's second thread. */
+/* What may differ at rest: the cache of peers' buffers, which of their sync areas have been mapped,
+ * and Weir's second thread. */
 static level_t highest_allowed(level_t level)
 {
     const long mappings =

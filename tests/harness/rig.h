@@ -121,7 +121,7 @@ void shift_right(buffer_t out, buffer_t in, int tag, weir_comm_t *comm, stream_t
 weir_transfer_t transfer_of(weir_direction_t direction, buffer_t buffer, int peer, int tag);
 weir_plan_t *plan_shift(buffer_t out, buffer_t in);
 
-/* Leaves rank 0 amid a receive of each MiB from `sender`, which returns with the engine's lock held
+/* Leaves rank 0 amid a receive of each MiB from `sender`, which returns with the progress lock held
  * and so moves nothing. Only those two need call it. */
 void strand_messages(buffer_t buffer, int sender, weir_comm_t *comm);
 

@@ -80,7 +80,7 @@ library_test(collectives-stream-waits RANKS 3 SUITES ${collectives} ENV WEIR_GPU
   ON sim LABELS threads)
 library_test(counts RANKS 9 SUITES counts ON host gpu)
 library_test(fused RANKS 3 SUITES fused ENV WEIR_GPU_WAIT=kernel ON sim gpu LABELS gpu-quick)
-library_test(folded RANKS 5 SUITES folded all_ranks_and_memories_get_the_same_bits
+library_test(node-reduce RANKS 5 SUITES node_reduce all_ranks_and_memories_get_the_same_bits
   ENV WEIR_GPU_WAIT=kernel WEIR_RANKS_PER_NODE=3 ON sim gpu LABELS gpu-quick)
 foreach(algorithm ring recursive-doubling bruck)
   set(forced WEIR_ALLGATHER=${algorithm} WEIR_ALLREDUCE=${algorithm} WEIR_BROADCAST=binomial)

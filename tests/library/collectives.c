@@ -122,7 +122,7 @@ TEST(staged, an_allgather_takes_each_block_down_once_and_up_once, 2, NEEDS_GPU)
 }
 
 /* Run split into nodes, where kernels may spin. One vector leaves each node's GPUs. */
-TEST(folded, a_node_reduces_on_the_gpu_before_the_network, 3, NEEDS_GPU)
+TEST(node_reduce, a_node_reduces_on_the_gpu_before_the_network, 3, NEEDS_GPU)
 {
     const int kinds[] = {WEIR_REDUCE, WEIR_ALLREDUCE, WEIR_REDUCE_SCATTER};
     const size_t lengths[] = {70 * KIB + 8, 1300 * KIB + 4};
@@ -141,7 +141,7 @@ TEST(folded, a_node_reduces_on_the_gpu_before_the_network, 3, NEEDS_GPU)
     workshop_destroy(&shop);
 }
 
-/* The first call only makes the host board known. */
+/* The first call only makes the host's sync area known. */
 TEST(collectives, host_data_in_a_node_needs_no_message, 2, NEEDS_ONE_NODE)
 {
     workshop_t shop = workshop_create(PAGEABLE, PAGEABLE, 600 * KIB);
@@ -157,7 +157,7 @@ TEST(collectives, host_data_in_a_node_needs_no_message, 2, NEEDS_ONE_NODE)
     workshop_destroy(&shop);
 }
 
-/* Run where kernels may spin. The first calls only make the ranks' boards known. */
+/* Run where kernels may spin. The first calls only make the ranks' sync areas known. */
 TEST(fused, gpu_data_in_a_node_stays_on_the_gpu, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     workshop_t shop = workshop_create(DEVICE, POOL, MIB);
@@ -316,7 +316,7 @@ static void run_rounds(size_t bytes, int rounds, bool is_graph)
 TEST(collectives, calls_enqueue_behind_a_held_stream, 1, 0)
 {
     run_rounds(16, 30, false);
-    run_rounds(16, 30, false); /* now the ranks know each other's boards */
+    run_rounds(16, 30, false); /* now the ranks know each other's sync areas */
 }
 
 TEST(collectives, a_graph_of_them_is_replayed, 1, NEEDS_GPU)

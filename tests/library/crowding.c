@@ -124,7 +124,7 @@ static void enqueue_broadcast(int index, uint64_t round)
 
 TEST(crowding, large_collectives_wait_on_many_streams, 2, NEEDS_GPU)
 {
-    bytes = 2 * MIB + 1; /* which no single copy takes, so the grid is the widest */
+    bytes = 2 * MIB + 1; /* which zcopy does not take, so the grid is the widest */
     out = buffer_filled(DEVICE, COMMS * bytes, rank);
     for (int i = 0; i < COMMS; i++)
         CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comms[i]));

@@ -138,7 +138,7 @@ TEST(disagreements, calls_behind_an_abort_keep_off_the_host_sync, 2, NEEDS_ONE_N
     weir_progress_unlock();
 }
 
-/* The root of a single copy comes only when the others have given up, and use their buffers. */
+/* The root of a zcopy call comes only when the others have given up, and use their buffers. */
 TEST(fused, a_late_rank_leaves_the_buffers_of_an_aborted_call_alone, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     stream_t stream = stream_create(DEVICE_STREAM);

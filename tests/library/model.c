@@ -7,7 +7,7 @@
 #include "harness/pattern.h"
 #include "harness/rig.h"
 
-enum { MOST_MESSAGES = 40, TAGS = 4, LANES = MODES + 1, GUARD = 16 };
+enum { MOST_MESSAGES = 40, TAGS = 4, STREAMS = MODES + 1, GUARD = 16 };
 enum { BACKGROUND = 999 };
 #define SLAB_BYTES (32 * MIB)
 
@@ -38,7 +38,7 @@ typedef struct {
 
 static struct {
     uint64_t shared, own; /* the generators */
-    stream_t lanes[LANES];
+    stream_t streams[STREAMS];
     buffer_t slabs[KINDS];
     size_t used[KINDS];
     uint64_t first_seed;
@@ -119,9 +119,9 @@ static buffer_t carve(size_t bytes)
     return slice(run.slabs[kind], offset, bytes);
 }
 
-static stream_t draw_lane(void)
+static stream_t draw_stream(void)
 {
-    return run.lanes[draw(&run.own, rig->modes + 1)];
+    return run.streams[draw(&run.own, rig->modes + 1)];
 }
 
 static void add_send(const message_t *message, stream_t stream)
@@ -147,7 +147,7 @@ static void add_receive(const message_t *wanted, bool any_source, bool any_tag)
     call_t *call = &run.calls[run.call_count++];
     *call = (call_t){.peer = any_source ? WEIR_ANY_SOURCE : wanted->source,
                      .tag = any_tag ? WEIR_ANY_TAG : wanted->tag,
-                     .stream = draw_lane(),
+                     .stream = draw_stream(),
                      .has_envelope = any_source || draw(&run.own, 2)};
     size_t room = take_first_fitting(wanted->source, call->tag)->bytes;
     if (any_source)
@@ -173,7 +173,7 @@ static void plan_blocking_calls(void)
 {
     for (int i = 0; i < run.message_count; i++) {
         if (run.messages[i].source == rank)
-            add_send(&run.messages[i], draw_lane());
+            add_send(&run.messages[i], draw_stream());
         if (run.messages[i].target == rank)
             add_receive(&run.messages[i], false, draw(&run.own, 4) == 0);
     }
@@ -192,13 +192,14 @@ static void plan_receive(const message_t *wanted, int open_count)
 /* A wildcard sees sends as they are reached, so only those of one stream keep their order. */
 static void plan_nonblocking_calls(void)
 {
-    stream_t one_lane = draw_lane();
+    stream_t one_stream = draw_stream();
     for (int next = 0, open_count = 1; next < run.message_count || open_count;) {
         const message_t *wanted = draw_open_message(&open_count);
         if (wanted && draw(&run.own, ranks + 1) == 0)
             plan_receive(wanted, open_count);
         else if (next < run.message_count && run.messages[next++].source == rank)
-            add_send(&run.messages[next - 1], run.style == NAMED_SOURCES ? draw_lane() : one_lane);
+            add_send(&run.messages[next - 1],
+                     run.style == NAMED_SOURCES ? draw_stream() : one_stream);
     }
 }
 
@@ -225,7 +226,9 @@ static void post(call_t *call)
 static void await(call_t *call)
 {
     weir_stream_t *own = call->stream.weir;
-    weir_stream_t *stream = draw(&run.own, 4) ? own : own == WEIR_NOW ? draw_lane().weir : WEIR_NOW;
+    weir_stream_t *stream = draw(&run.own, 4) ? own
+                            : own == WEIR_NOW ? draw_stream().weir
+                                              : WEIR_NOW;
     if (call->has_envelope || draw(&run.own, 2)) {
         CHECK_OK(weir_wait(1, &call->request, stream, call->has_envelope ? &call->envelope : NULL));
         return;
@@ -264,8 +267,8 @@ static void run_round(void)
     for (int i = 0, first = draw(&run.own, MOST_MESSAGES); i < run.call_count; i++)
         if (run.calls[(first + i) % run.call_count].request)
             await(&run.calls[(first + i) % run.call_count]);
-    for (int lane = 0; lane <= rig->modes; lane++)
-        CHECK_OK(weir_stream_sync(run.lanes[lane].weir));
+    for (int i = 0; i <= rig->modes; i++)
+        CHECK_OK(weir_stream_sync(run.streams[i].weir));
     untake_all();
     for (int i = 0; i < run.call_count; i++)
         if (!run.calls[i].sends)
@@ -279,8 +282,8 @@ TEST(model, random_traffic_matches_as_mpi_does, 1, 0)
     run.own = run.shared + ((uint64_t)(rank + 1) << 32);
     run.first_seed = BACKGROUND;
     FOR_EACH_MODE (mode)
-        run.lanes[mode] = stream_create(mode);
-    run.lanes[rig->modes] = stream_create(DEVICE_STREAM);
+        run.streams[mode] = stream_create(mode);
+    run.streams[rig->modes] = stream_create(DEVICE_STREAM);
     for (int kind = 0; kind < rig->kinds; kind++)
         run.slabs[kind] = buffer_create((kind_t)kind, SLAB_BYTES);
     for (long round = 0, rounds = test_setting("TEST_ROUNDS", 100); round < rounds; round++) {

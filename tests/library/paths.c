@@ -35,7 +35,7 @@ static void expect_path(kind_t kind, size_t bytes, stream_t stream, weir_path_t 
     }
 }
 
-static uint64_t single_copies(void)
+static uint64_t zcopies(void)
 {
     return read_counters().received[WEIR_PATH_ZCOPY];
 }
@@ -67,14 +67,14 @@ static hold_t *pass_behind_a_hold(buffer_t buffer, stream_t stream, int first, w
     return hold;
 }
 
-/* Where ranks take turns on a GPU, the wait is a gate, and nothing is tiled. */
+/* Where ranks take turns on a GPU, the stream itself waits, and nothing is tiled. */
 static void expect_tiled(uint64_t before, bool copies)
 {
     const bool takes_turns = (rig->offers & NEEDS_CUDA) && (rig->offers & NEEDS_NO_MPS);
     CHECK_EQUAL(read_counters().tiled - before, copies && !takes_turns);
 }
 
-TEST(paths, a_tiled_copy_waits_for_its_loan, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+TEST(paths, a_tiled_copy_waits_for_the_peers_buffer, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     enum { BYTES = 16 * MIB + 5, MARGIN = 64 };
     stream_t stream = stream_create(DEVICE_STREAM);
@@ -117,10 +117,10 @@ TEST(paths, a_new_allocation_at_an_old_address_brings_new_bytes, 2, NEEDS_GPU | 
     int reuses = 0;
     for (uint64_t i = 0; i < 8; i++) {
         buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
-        const uint64_t before = single_copies();
+        const uint64_t before = zcopies();
         for (uint64_t again = 0; again < 3; again++)
             pass(buffer, stream, i >= 4, 3 * i + again);
-        CHECK(rank != 1 || single_copies() > before);
+        CHECK(rank != 1 || zcopies() > before);
         reuses += buffer.at == last;
         last = buffer.at;
         buffer_destroy(buffer);
@@ -138,7 +138,7 @@ TEST(paths, freed_memory_is_held_within_the_caches_bound, 2, NEEDS_GPU | NEEDS_O
     pass(buffer_create(POOL, MIB), stream, 0, 0);
     barrier();
     const long free_before = gpu_free_bytes();
-    const uint64_t before = single_copies();
+    const uint64_t before = zcopies();
     barrier();
     for (int i = 0; i < ALLOCATIONS + ALIVE; i++) {
         if (i >= ALIVE)
@@ -153,7 +153,7 @@ TEST(paths, freed_memory_is_held_within_the_caches_bound, 2, NEEDS_GPU | NEEDS_O
     barrier();
     CHECK(free_before - gpu_free_bytes() <= 2 * (long)(weir_settings.ipc_cache + 2 * MIB));
     /* A buffer that finds the cache full is staged, and makes room for the next ones. */
-    CHECK(rank != 1 || single_copies() - before >= ALLOCATIONS / 2);
+    CHECK(rank != 1 || zcopies() - before >= ALLOCATIONS / 2);
 }
 
 /* Without a stream, each call tries to make room while the earlier messages hold their mappings. */
@@ -168,7 +168,7 @@ TEST(paths, more_buffers_in_flight_than_the_cache_holds, 2, NEEDS_GPU | NEEDS_ON
         buffers[i] = slice(buffer_create(DEVICE, 4 * MIB), MIB, 300 * KIB);
     for (int round = 0; round < 2; round++) {
         stream_t stream = rank == 1 && round == 0 ? stream_create(NOW) : sending;
-        const uint64_t before = single_copies();
+        const uint64_t before = zcopies();
         for (int i = 0; rank == 0 && i < MESSAGES; i++)
             buffer_fill(buffers[i], round * MESSAGES + i);
         hold_t *hold = rank == 0 ? stream_hold(stream) : NULL;
@@ -187,8 +187,8 @@ TEST(paths, more_buffers_in_flight_than_the_cache_holds, 2, NEEDS_GPU | NEEDS_ON
         CHECK_OK(weir_wait(MESSAGES, requests, WEIR_NOW, NULL));
         for (int i = 0; rank == 1 && i < MESSAGES; i++)
             CHECK_PATTERN(buffers[i], round * MESSAGES + i);
-        test_context("round %d, %d single copies", round, (int)(single_copies() - before));
-        CHECK(rank != 1 || (single_copies() > before && single_copies() - before < MESSAGES));
+        test_context("round %d, %d by zcopy", round, (int)(zcopies() - before));
+        CHECK(rank != 1 || (zcopies() > before && zcopies() - before < MESSAGES));
     }
 }
 

@@ -25,7 +25,7 @@ TEST(plans, any_size_moves_in_any_mode, 1, 0)
     }
 }
 
-/* Words of 4 and of 8 bytes travel as packets up to 256 KiB, and each end cuts its own. */
+/* Words of 4 and of 8 bytes travel as LL words up to 256 KiB, and each end cuts its own. */
 TEST(plans, the_two_ends_may_be_aligned_differently, 1, 0)
 {
     enum { MARGIN = 16, ROUNDS = 3 };
@@ -101,7 +101,7 @@ TEST(plans, an_empty_list_moves_nothing, 1, 0)
     CHECK_OK(weir_plan_destroy(plan));
 }
 
-/* The halves change places, so each piece is written where another block reads. */
+/* The halves change places, so each chunk is written where another block reads. */
 TEST(plans, a_buffer_may_be_both_sent_and_received, 1, 0)
 {
     buffer_t halves[] = {buffer_filled(DEVICE, 3 * MIB, rank),
@@ -117,7 +117,8 @@ TEST(plans, a_buffer_may_be_both_sent_and_received, 1, 0)
     CHECK_OK(weir_plan_destroy(plan));
 }
 
-/* Run alone, split into nodes. The sender goes on to MPI_Finalize while its relay still works. */
+/* Run alone, split into nodes. The sender goes on to MPI_Finalize while its slot channel still
+ * works. */
 TEST(unfinished, finalising_passes_on_what_a_plan_has_sent, 2, 0)
 {
     static char data[16 << 20];

@@ -73,18 +73,18 @@ TEST(windows, a_put_lands_while_its_target_waits_for_a_message, 2, NEEDS_GPU)
     stream_t stream = stream_create(DEVICE_STREAM);
     window_t window = window_over(buffer_create(POOL, 300 * KIB));
     buffer_t local = buffer_filled(DEVICE, window.data.bytes, 1);
-    buffer_t note = buffer_filled(DEVICE, 8, 2 + rank);
+    buffer_t message = buffer_filled(DEVICE, 8, 2 + rank);
     if (rank == 1)
-        CHECK_OK(weir_recv(note.at, note.bytes, 0, 0, world, stream.weir, NULL));
+        CHECK_OK(weir_recv(message.at, message.bytes, 0, 0, world, stream.weir, NULL));
     barrier();
     if (rank == 0) {
         CHECK_OK(weir_put(local.at, local.bytes, 1, WORDS_BYTES, window.weir, stream.weir));
         CHECK_OK(weir_get(local.at, local.bytes, 1, WORDS_BYTES, window.weir, stream.weir));
-        CHECK_OK(weir_send(note.at, note.bytes, 1, 0, world, stream.weir));
+        CHECK_OK(weir_send(message.at, message.bytes, 1, 0, world, stream.weir));
     }
     CHECK_OK(weir_stream_sync(stream.weir));
     if (rank == 1) {
-        CHECK_PATTERN(note, 2);
+        CHECK_PATTERN(message, 2);
         CHECK_PATTERN(window.data, 1);
     }
     CHECK_OK(weir_window_destroy(window.weir));

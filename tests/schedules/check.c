@@ -144,14 +144,14 @@ static bool end_round(const game_t *game, player_t *player)
 }
 
 /* Each of the others must have told the leader that it is ready, and be waiting for its word. */
-static uint64_t fold(const game_t *game, int leader, weir_place_t place)
+static uint64_t reduce_node(const game_t *game, int leader, weir_place_t place)
 {
     const weir_schedule_t *schedule = &game->players[leader].schedule;
     uint64_t sum = 0;
     WEIR_FOR_RANKS_OF (schedule, weir_own_group(schedule), member) {
         const player_t *player = &game->players[member];
         require(game, member == leader || (player->next > 0 && player->rounds <= 1),
-                "a rank does not keep still for a fold");
+                "a rank does not keep still for its node's reduction");
         sum += read_blocks(game, player, place, 1);
     }
     return sum;
@@ -166,7 +166,7 @@ static bool take_step(game_t *game, int rank)
     if (step->kind < WEIR_DO_WAIT)
         post(game, rank, step);
     else if (step->kind == WEIR_DO_NODE_REDUCE)
-        write_block(game, player, step->to, fold(game, rank, step->from));
+        write_block(game, player, step->to, reduce_node(game, rank, step->from));
     else if (step->kind > WEIR_DO_WAIT)
         write_block(
             game, player, step->to,
@@ -269,7 +269,7 @@ static void check_cost(const game_t *game)
 
 /* Setting up --------------------------------------------------------------------------------- */
 
-static void seat(const game_t *game, int rank, player_t *player)
+static void set_up_player(const game_t *game, int rank, player_t *player)
 {
     weir_schedule_t *schedule = &player->schedule;
     *schedule = (weir_schedule_t){&game->topo, game->subject.kind, game->subject.algorithm, rank,
@@ -304,7 +304,7 @@ static void check(subject_t subject, int size, const int *nodes)
                                         .forced = (uint8_t)subject.algorithm};
     game.subject.algorithm = weir_algorithm_select(&signature, &game.topo);
     for (int rank = 0; rank < size; rank++)
-        seat(&game, rank, &game.players[rank]);
+        set_up_player(&game, rank, &game.players[rank]);
     play(&game, size / 2);
     for (int rank = 0; subject.kind == WEIR_BARRIER && size > 1 && rank < size; rank++)
         require(&game, game.players[rank].next < game.players[rank].schedule.count,

@@ -11,7 +11,7 @@
 #include "plan/kernel.h"
 #include "rma/kernel.h"
 
-static void simulate(const void *parameters, unsigned block, unsigned blocks)
+static void simulate_work(const void *parameters, unsigned block, unsigned blocks)
 {
     const weir_launch_header_t *header = parameters;
     weir_block_t self = {.header = *header};
@@ -27,7 +27,7 @@ static void simulate_single_op(const void *parameters, unsigned block, unsigned 
     weir_execute_single_op(&(weir_single_op_t){0}, parameters, NULL);
 }
 
-static void simulate_helpful_single_op(const void *parameters, unsigned block, unsigned blocks)
+static void simulate_single_op_with_others(const void *parameters, unsigned block, unsigned blocks)
 {
     (void)block;
     (void)blocks;
@@ -66,13 +66,13 @@ static void simulate_plan(const void *parameters, unsigned block, unsigned block
         weir_execute_plan(&(weir_plan_block_t){0}, parameters, 0, 1);
 }
 
-/* A lane waits for the same lane of the other ranks, so all ranks take them in one order. */
+/* A channel waits for the same channel of the other ranks, so all ranks take them in one order. */
 static void simulate_channels(const weir_collective_launch_t *launch,
                               const weir_wide_launch_t *wide, unsigned blocks)
 {
     weir_collective_block_t shared;
-    for (unsigned slot = 0; slot < blocks; slot++)
-        weir_execute_collective(&shared, launch, wide, slot, blocks);
+    for (unsigned channel = 0; channel < blocks; channel++)
+        weir_execute_collective(&shared, launch, wide, channel, blocks);
 }
 
 static void simulate_collective(const void *parameters, unsigned block, unsigned blocks)
@@ -99,11 +99,11 @@ sim_kernel_t sim_find_kernel(const char *name)
         sim_kernel_t run;
     } kernels[] = {
         {"weir_run_single_op", simulate_single_op},
-        {"weir_run_single_op_with_others", simulate_helpful_single_op},
+        {"weir_run_single_op_with_others", simulate_single_op_with_others},
         {"weir_run_tiles", simulate_tiles},
         {"weir_run_tiles_end", simulate_tiles_end},
-        {"weir_run_work", simulate},
-        {"weir_run_works", simulate},
+        {"weir_run_work", simulate_work},
+        {"weir_run_works", simulate_work},
         {"weir_run_copy_kernel", simulate_copy_kernel},
         {"weir_run_typemap", simulate_typemap},
         {"weir_run_collective", simulate_collective},

@@ -23,12 +23,11 @@ typedef struct {
     unsigned kernel, blocks;
     uint64_t address, value;
     bool writes;
-
     _Alignas(16) char parameters[];
 } work_t;
 
 struct sim_graph {
-    weir_link_t work, farewells;
+    weir_link_t work, on_destroy;
 };
 
 static _Thread_local sim_graph_t *capture;
@@ -55,7 +54,7 @@ static void run_kernel(const work_t *work)
 {
     unsigned first = (unsigned)rand_r(&random_state);
     for (unsigned i = 0; i < work->blocks; i++) {
-        /* Block 0 comes first, as on a GPU: the others may wait for what it announces. */
+        /* Block 0 comes first, as on a GPU: the others may wait for what it publishes. */
         unsigned block = i == 0 ? 0 : 1 + (first + i) % (work->blocks - 1);
         kernels[work->kernel](work->parameters, block, work->blocks);
     }
@@ -70,7 +69,6 @@ static void run_work(void *arg)
         work->fn(work->arg);
     else if (work->blocks)
         run_kernel(work);
-
     else if (work->writes)
         __atomic_store_n((uint64_t *)sim_translate(work->address), work->value, __ATOMIC_RELEASE);
     else
@@ -120,12 +118,12 @@ void sim_destroy_graph(sim_graph_t *graph)
 {
     weir_list_for_each (link, &graph->work)
         free(weir_container_of(link, work_t, link));
-    weir_list_for_each (link, &graph->farewells)
+    weir_list_for_each (link, &graph->on_destroy)
         weir_worker_push(worker, run_work, weir_container_of(link, work_t, link));
     free(graph);
 }
 
-static weir_status_t sim_op_call_after_graph(weir_queue_t *queue, void (*fn)(void *), void *arg)
+static weir_status_t call_after_graph(weir_queue_t *queue, void (*fn)(void *), void *arg)
 {
     (void)queue;
     work_t *work = malloc(sizeof *work);
@@ -134,75 +132,75 @@ static weir_status_t sim_op_call_after_graph(weir_queue_t *queue, void (*fn)(voi
         return weir_fail_memory("a graph");
     }
     *work = (work_t){.fn = fn, .arg = arg};
-    weir_list_append(&capture->farewells, &work->link);
+    weir_list_append(&capture->on_destroy, &work->link);
     return WEIR_OK;
 }
 
-static weir_status_t sim_op_call(weir_queue_t *queue, void (*fn)(void *), void *arg)
+static weir_status_t call(weir_queue_t *queue, void (*fn)(void *), void *arg)
 {
     (void)queue;
     return enqueue(&(work_t){.fn = fn, .arg = arg}, NULL, 0);
 }
 
-static weir_status_t sim_op_launch(weir_queue_t *queue, const weir_kernel_t *kernel)
+static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
 {
     (void)queue;
     return enqueue(&(work_t){.kernel = kernel->function->index, .blocks = kernel->blocks},
                    kernel->parameters, kernel->parameter_bytes);
 }
 
-/* Its one queue keeps every turn. */
-static weir_status_t sim_op_launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
-                                              unsigned chain)
+/* Its one queue keeps the order of every chain. */
+static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
+                                       unsigned chain)
 {
     (void)chain;
-    return sim_op_launch(queue, kernel);
+    return launch(queue, kernel);
 }
 
-static weir_status_t sim_op_wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
+static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
     (void)queue;
     return enqueue(&(work_t){.address = address, .value = value}, NULL, 0);
 }
 
-static weir_status_t sim_op_write_word(weir_queue_t *queue, uint64_t address, uint64_t value)
+static weir_status_t write_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
     (void)queue;
     return enqueue(&(work_t){.address = address, .value = value, .writes = true}, NULL, 0);
 }
 
-static weir_status_t sim_op_sync_device(weir_device_t *synced)
+static weir_status_t sync_device(weir_device_t *synced)
 {
     (void)synced;
     weir_worker_sync(worker);
     return WEIR_OK;
 }
 
-static weir_status_t sim_op_sync(weir_queue_t *queue)
+static weir_status_t sync_queue(weir_queue_t *queue)
 {
-    return sim_op_sync_device(queue->device);
+    return sync_device(queue->device);
 }
 
-static void sim_op_destroy(weir_queue_t *queue)
+static void destroy_queue(weir_queue_t *queue)
 {
-    sim_op_sync(queue);
+    sync_queue(queue);
 }
 
-static weir_status_t sim_op_query(weir_queue_t *queue, bool *is_idle)
+static weir_status_t query(weir_queue_t *queue, bool *is_idle)
 {
     (void)queue;
     *is_idle = weir_worker_is_idle(worker);
     return WEIR_OK; /* a fault in a simulated kernel ends the process */
 }
 
-static weir_status_t sim_op_is_capturing(weir_queue_t *queue, bool *capturing)
+static weir_status_t is_capturing(weir_queue_t *queue, bool *capturing)
 {
     (void)queue;
     *capturing = capture != NULL;
     return WEIR_OK;
 }
 
-static weir_status_t sim_op_find(const weir_memory_t *memory, weir_device_t **found)
+static weir_status_t find_device(const weir_memory_t *memory, weir_device_t **found)
 {
     (void)memory;
     pthread_mutex_lock(&worker_mutex);
@@ -213,13 +211,13 @@ static weir_status_t sim_op_find(const weir_memory_t *memory, weir_device_t **fo
 }
 
 /* Any handle stands for a stream. */
-static weir_status_t sim_op_wrap_queue(void *handle, weir_queue_t *queue)
+static weir_status_t wrap_queue(void *handle, weir_queue_t *queue)
 {
     *queue = (weir_queue_t){.ops = &queue_ops, .handle = handle};
-    return sim_op_find(NULL, &queue->device);
+    return find_device(NULL, &queue->device);
 }
 
-static weir_status_t sim_op_load(weir_device_t *target, const weir_module_t *modules)
+static weir_status_t load(weir_device_t *target, const weir_module_t *modules)
 {
     (void)target;
     for (const weir_module_t *module = modules; module; module = module->next)
@@ -231,7 +229,7 @@ static weir_status_t sim_op_load(weir_device_t *target, const weir_module_t *mod
     return WEIR_OK;
 }
 
-static weir_status_t sim_op_create_queue(weir_device_t *owner, weir_queue_t *queue)
+static weir_status_t create_queue(weir_device_t *owner, weir_queue_t *queue)
 {
     static atomic_uintptr_t last_handle;
     *queue = (weir_queue_t){
@@ -239,89 +237,86 @@ static weir_status_t sim_op_create_queue(weir_device_t *owner, weir_queue_t *que
     return WEIR_OK;
 }
 
-static weir_status_t sim_op_bind_thread(weir_device_t *bound)
+static weir_status_t bind_thread(weir_device_t *bound)
 {
     (void)bound;
     return weir_fail(WEIR_ERR_UNSUPPORTED, "no MPI can read the simulated GPU's memory");
 }
 
-static weir_status_t sim_op_allocate(weir_queue_t *queue, size_t bytes, uint64_t *address)
+static weir_status_t allocate(weir_queue_t *queue, size_t bytes, uint64_t *address)
 {
     (void)queue;
     return sim_allocate(bytes, WEIR_MEMORY_DEVICE, true, address);
 }
 
-static weir_status_t sim_op_upload(weir_queue_t *queue, uint64_t address, const void *data,
-                                   size_t bytes)
+static weir_status_t upload(weir_queue_t *queue, uint64_t address, const void *data, size_t bytes)
 {
     (void)queue;
     memcpy(sim_translate(address), data, bytes);
     return WEIR_OK;
 }
 
-static void sim_op_unpin(weir_device_t *user, void *host)
+static void unpin(weir_device_t *user, void *host)
 {
-    sim_op_sync_device(user);
+    sync_device(user);
     sim_unpin(host);
 }
 
-static weir_status_t sim_op_pin(weir_device_t *user, void *host, size_t bytes, uint64_t *address)
+static weir_status_t pin(weir_device_t *user, void *host, size_t bytes, uint64_t *address)
 {
     (void)user;
     *address = (uintptr_t)host;
     return sim_pin(host, bytes);
 }
 
-static weir_status_t sim_op_ipc_export(weir_device_t *owner, uint64_t base,
-                                       weir_ipc_handle_t *handle)
+static weir_status_t ipc_export(weir_device_t *owner, uint64_t base, weir_ipc_handle_t *handle)
 {
     (void)owner;
     return sim_export(base, handle);
 }
 
-static weir_status_t sim_op_ipc_open(weir_device_t *user, const weir_ipc_handle_t *handle,
-                                     uint64_t *address)
+static weir_status_t ipc_open(weir_device_t *user, const weir_ipc_handle_t *handle,
+                              uint64_t *address)
 {
     (void)user;
     return sim_open(handle, address);
 }
 
-static void sim_op_release(weir_device_t *user, uint64_t address)
+static void release(weir_device_t *user, uint64_t address)
 {
-    sim_op_sync_device(user);
+    sync_device(user);
     sim_free(address);
 }
 
 static const weir_queue_ops_t queue_ops = {
-    .call = sim_op_call,
-    .sync = sim_op_sync,
-    .destroy = sim_op_destroy,
-    .launch = sim_op_launch,
-    .launch_serialized = sim_op_launch_serialized,
-    .wait_word = sim_op_wait_word,
-    .write_word = sim_op_write_word,
-
-    .query = sim_op_query,
-    .is_capturing = sim_op_is_capturing,
-    .call_after_graph = sim_op_call_after_graph,
+    .call = call,
+    .sync = sync_queue,
+    .destroy = destroy_queue,
+    .launch = launch,
+    .launch_serialized = launch_serialized,
+    .wait_word = wait_word,
+    .write_word = write_word,
+    .query = query,
+    .is_capturing = is_capturing,
+    .call_after_graph = call_after_graph,
 };
 
 static const weir_device_ops_t device_ops = {
     .classify = sim_classify,
-    .find = sim_op_find,
-    .wrap_queue = sim_op_wrap_queue,
-    .load = sim_op_load,
-    .create_queue = sim_op_create_queue,
-    .sync = sim_op_sync_device,
-    .bind_thread = sim_op_bind_thread,
-    .allocate = sim_op_allocate,
-    .upload = sim_op_upload,
-    .pin = sim_op_pin,
-    .ipc_export = sim_op_ipc_export,
-    .ipc_open = sim_op_ipc_open,
-    .release = sim_op_release,
-    .unpin = sim_op_unpin,
-    .ipc_close = sim_op_release,
+    .find = find_device,
+    .wrap_queue = wrap_queue,
+    .load = load,
+    .create_queue = create_queue,
+    .sync = sync_device,
+    .bind_thread = bind_thread,
+    .allocate = allocate,
+    .upload = upload,
+    .pin = pin,
+    .ipc_export = ipc_export,
+    .ipc_open = ipc_open,
+    .release = release,
+    .unpin = unpin,
+    .ipc_close = release,
 };
 
 const weir_device_ops_t *sim_ops(uint64_t seed)

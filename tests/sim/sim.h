@@ -1,4 +1,4 @@
-/* Graphs on the simulated GPU, for tests. A capture takes all that its thread enqueues. */
+/* The simulated GPU. */
 #ifndef TESTS_SIM_SIM_H
 #define TESTS_SIM_SIM_H
 
@@ -13,6 +13,7 @@ typedef void (*sim_kernel_t)(const void *parameters, unsigned block, unsigned bl
 /* By the name of its CUDA form; NULL if there is none. */
 sim_kernel_t sim_find_kernel(const char *name);
 
+/* A capture takes all that its thread enqueues. */
 typedef struct sim_graph sim_graph_t;
 
 weir_status_t sim_begin_capture(void);
