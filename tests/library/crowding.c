@@ -1,11 +1,21 @@
 /* Ranks that wait on many streams leave the GPU room for the one that they wait for. */
 #include "harness/rig.h"
+#include "sim/sim.h"
 
 #include <unistd.h>
 
 enum { LAG_MICROSECONDS = 300 * 1000, MOST_STREAMS = 160 };
 
 static stream_t streams[MOST_STREAMS];
+
+/* A real GPU that is full hangs. The simulated one has to be asked, and its other half is for the
+ * program's own kernels. */
+static void check_simulated_occupancy(void)
+{
+    const unsigned threads = sim_take_waiting_threads();
+    test_context("%u threads may wait", threads);
+    CHECK(threads > 0 && threads <= SIM_THREADS / 2 / (unsigned)ranks);
+}
 
 /* Rank 0 calls only when all the others' kernels have had time to start. The first round is without
  * a lag, since first uses make the ranks meet. */
@@ -17,8 +27,11 @@ static void run_with_a_laggard(int count, void (*enqueue)(int index, uint64_t ro
         barrier();
         if (rank == 0 && round == 2)
             usleep(LAG_MICROSECONDS);
+        sim_take_waiting_threads();
         for (int i = 0; i < count; i++)
             enqueue(i, round);
+        if (rig == &sim_rig && round == 2)
+            check_simulated_occupancy();
         for (int i = 0; i < count; i++)
             rig->drain(streams[i]);
     }

@@ -58,12 +58,9 @@ static void simulate_typemap(const void *parameters, unsigned block, unsigned bl
     weir_execute_typemap(parameters, block, blocks);
 }
 
-/* Its blocks count on running side by side, so here the first does the work of all. */
 static void simulate_plan(const void *parameters, unsigned block, unsigned blocks)
 {
-    (void)blocks;
-    if (block == 0)
-        weir_execute_plan(&(weir_plan_block_t){0}, parameters, 0, 1);
+    weir_execute_plan(&(weir_plan_block_t){0}, parameters, block, blocks);
 }
 
 /* A channel waits for the same channel of the other ranks, so all ranks take them in one order. */
@@ -92,27 +89,49 @@ static void simulate_window(const void *parameters, unsigned block, unsigned blo
     weir_execute_window(&(weir_block_t){0}, parameters, block, blocks);
 }
 
-sim_kernel_t sim_find_kernel(const char *name)
+static unsigned keeps_none(const weir_kernel_t *launch)
 {
-    static const struct {
-        const char *name;
-        sim_kernel_t run;
-    } kernels[] = {
-        {"weir_run_single_op", simulate_single_op},
-        {"weir_run_single_op_with_others", simulate_single_op_with_others},
-        {"weir_run_tiles", simulate_tiles},
-        {"weir_run_tiles_end", simulate_tiles_end},
-        {"weir_run_work", simulate_work},
-        {"weir_run_works", simulate_work},
-        {"weir_run_copy_kernel", simulate_copy_kernel},
-        {"weir_run_typemap", simulate_typemap},
-        {"weir_run_collective", simulate_collective},
-        {"weir_run_wide_collective", simulate_wide_collective},
-        {"weir_run_plan", simulate_plan},
-        {"weir_run_window", simulate_window},
+    (void)launch;
+    return 0;
+}
+
+static unsigned keeps_all(const weir_kernel_t *launch)
+{
+    return launch->blocks;
+}
+
+static unsigned work_keeps(const weir_kernel_t *launch)
+{
+    return ((const weir_launch_header_t *)launch->parameters)->blocks_stream ? 1 : 0;
+}
+
+static unsigned window_keeps(const weir_kernel_t *launch)
+{
+    const weir_window_launch_t *window = launch->parameters;
+    for (unsigned i = 0; i < window->count; i++)
+        if (window->ops[i].kind == WEIR_WAIT)
+            return launch->blocks;
+    return 0;
+}
+
+const sim_kernel_t *sim_find_kernel(const char *name)
+{
+    static const sim_kernel_t kernels[] = {
+        {"weir_run_single_op", simulate_single_op, keeps_all, false},
+        {"weir_run_single_op_with_others", simulate_single_op_with_others, keeps_all, false},
+        {"weir_run_tiles", simulate_tiles, keeps_none, false},
+        {"weir_run_tiles_end", simulate_tiles_end, keeps_none, false},
+        {"weir_run_work", simulate_work, work_keeps, false},
+        {"weir_run_works", simulate_work, work_keeps, false},
+        {"weir_run_copy_kernel", simulate_copy_kernel, keeps_none, false},
+        {"weir_run_typemap", simulate_typemap, keeps_none, false},
+        {"weir_run_collective", simulate_collective, keeps_all, false},
+        {"weir_run_wide_collective", simulate_wide_collective, keeps_all, false},
+        {"weir_run_plan", simulate_plan, keeps_all, true},
+        {"weir_run_window", simulate_window, window_keeps, false},
     };
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         if (strcmp(kernels[i].name, name) == 0)
-            return kernels[i].run;
+            return &kernels[i];
     return NULL;
 }

@@ -1,10 +1,12 @@
 /*
  * A simulated GPU, as awkward as a real one may be: all its streams share one finite in-order
- * queue, work starts after seeded delays, and the blocks of a kernel run one at a time.
+ * queue, work starts after seeded delays, and the blocks of a kernel run one at a time, unless they
+ * wait for each other.
  */
 #include "sim/sim.h"
 
 #include "base/list.h"
+#include "base/sizes.h"
 #include "base/thread.h"
 #include "device/worker.h"
 #include "sim/memory.h"
@@ -12,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ONE_DELAY_IN = 16, PROCESSORS = 4 };
+enum { ONE_DELAY_IN = 16, MOST_WAITING_QUEUES = 256 };
 #define LONGEST_DELAY (200 * WEIR_MICROSECOND)
 
 typedef struct {
@@ -35,12 +37,21 @@ static _Thread_local sim_graph_t *capture;
 static const weir_device_ops_t device_ops;
 static const weir_queue_ops_t queue_ops;
 
-static weir_device_t device = {
-    .ops = &device_ops, .uuid = "sim", .processors = PROCESSORS, .runs_processes_together = true};
-static pthread_mutex_t worker_mutex = PTHREAD_MUTEX_INITIALIZER;
-static weir_worker_t *worker;
-static sim_kernel_t kernels[WEIR_MOST_KERNELS];
-static unsigned random_state; /* the worker's */
+static weir_device_t device = {.ops = &device_ops,
+                               .uuid = "sim",
+                               .processors = SIM_PROCESSORS,
+                               .runs_processes_together = true};
+static pthread_mutex_t processors_mutex = PTHREAD_MUTEX_INITIALIZER;
+static weir_worker_t *processors[SIM_PROCESSORS]; /* the first runs the queue */
+static const sim_kernel_t *kernels[WEIR_MOST_KERNELS];
+static unsigned random_state; /* the first processor's */
+
+/* The widest waiting kernel of each stream, or of each chain of serialized kernels. */
+static struct {
+    const void *queue;
+    unsigned threads;
+} waiting[MOST_WAITING_QUEUES];
+static pthread_mutex_t waiting_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static void await_word(uint64_t address, uint64_t value)
 {
@@ -50,13 +61,39 @@ static void await_word(uint64_t address, uint64_t value)
         weir_backoff(&backoff);
 }
 
-static void run_kernel(const work_t *work)
+typedef struct {
+    const work_t *work;
+    unsigned first_block;
+} share_t;
+
+static void run_share(void *arg)
+{
+    const share_t *share = arg;
+    const work_t *work = share->work;
+    for (unsigned block = share->first_block; block < work->blocks; block += SIM_PROCESSORS)
+        kernels[work->kernel]->run_block(work->parameters, block, work->blocks);
+}
+
+static void run_concurrently(const work_t *work)
+{
+    const unsigned count = (unsigned)weir_min(work->blocks, SIM_PROCESSORS);
+    share_t shares[SIM_PROCESSORS];
+    for (unsigned i = 1; i < count; i++) {
+        shares[i] = (share_t){work, i};
+        weir_worker_push(processors[i], run_share, &shares[i]);
+    }
+    run_share(&(share_t){work, 0});
+    for (unsigned i = 1; i < count; i++)
+        weir_worker_sync(processors[i]);
+}
+
+static void run_one_at_a_time(const work_t *work)
 {
     unsigned first = (unsigned)rand_r(&random_state);
     for (unsigned i = 0; i < work->blocks; i++) {
         /* Block 0 comes first, as on a GPU: the others may wait for what it publishes. */
         unsigned block = i == 0 ? 0 : 1 + (first + i) % (work->blocks - 1);
-        kernels[work->kernel](work->parameters, block, work->blocks);
+        kernels[work->kernel]->run_block(work->parameters, block, work->blocks);
     }
 }
 
@@ -68,7 +105,8 @@ static void run_work(void *arg)
     if (work->fn)
         work->fn(work->arg);
     else if (work->blocks)
-        run_kernel(work);
+        (kernels[work->kernel]->needs_concurrent_blocks ? run_concurrently
+                                                        : run_one_at_a_time)(work);
     else if (work->writes)
         __atomic_store_n((uint64_t *)sim_translate(work->address), work->value, __ATOMIC_RELEASE);
     else
@@ -88,7 +126,7 @@ static weir_status_t enqueue(const work_t *model, const void *parameters, size_t
     if (capture)
         weir_list_append(&capture->work, &work->link);
     else
-        weir_worker_push(worker, run_work, work);
+        weir_worker_push(processors[0], run_work, work);
     return WEIR_OK;
 }
 
@@ -119,7 +157,7 @@ void sim_destroy_graph(sim_graph_t *graph)
     weir_list_for_each (link, &graph->work)
         free(weir_container_of(link, work_t, link));
     weir_list_for_each (link, &graph->on_destroy)
-        weir_worker_push(worker, run_work, weir_container_of(link, work_t, link));
+        weir_worker_push(processors[0], run_work, weir_container_of(link, work_t, link));
     free(graph);
 }
 
@@ -142,19 +180,51 @@ static weir_status_t call(weir_queue_t *queue, void (*fn)(void *), void *arg)
     return enqueue(&(work_t){.fn = fn, .arg = arg}, NULL, 0);
 }
 
-static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
+/* Tests that do not read the table may overflow it. Those that do have failed long before. */
+static void count_waiting(const void *queue, const weir_kernel_t *kernel)
 {
-    (void)queue;
+    const unsigned threads =
+        kernels[kernel->function->index]->kept_blocks(kernel) * kernel->threads;
+    size_t i = 0;
+    pthread_mutex_lock(&waiting_mutex);
+    while (i < MOST_WAITING_QUEUES - 1 && waiting[i].threads && waiting[i].queue != queue)
+        i++;
+    waiting[i].queue = queue;
+    waiting[i].threads = (unsigned)weir_max(waiting[i].threads, threads);
+    pthread_mutex_unlock(&waiting_mutex);
+}
+
+unsigned sim_take_waiting_threads(void)
+{
+    unsigned threads = 0;
+    pthread_mutex_lock(&waiting_mutex);
+    for (size_t i = 0; i < MOST_WAITING_QUEUES; i++)
+        threads += waiting[i].threads;
+    memset(waiting, 0, sizeof waiting);
+    pthread_mutex_unlock(&waiting_mutex);
+    return threads;
+}
+
+static weir_status_t enqueue_kernel(const weir_kernel_t *kernel)
+{
     return enqueue(&(work_t){.kernel = kernel->function->index, .blocks = kernel->blocks},
                    kernel->parameters, kernel->parameter_bytes);
+}
+
+static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
+{
+    count_waiting(queue->handle, kernel);
+    return enqueue_kernel(kernel);
 }
 
 /* Its one queue keeps the order of every chain. */
 static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
                                        unsigned chain)
 {
-    (void)chain;
-    return launch(queue, kernel);
+    static const char chains[WEIR_MOST_PERMITS];
+    (void)queue;
+    count_waiting(&chains[chain], kernel);
+    return enqueue_kernel(kernel);
 }
 
 static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
@@ -172,7 +242,7 @@ static weir_status_t write_word(weir_queue_t *queue, uint64_t address, uint64_t 
 static weir_status_t sync_device(weir_device_t *synced)
 {
     (void)synced;
-    weir_worker_sync(worker);
+    weir_worker_sync(processors[0]);
     return WEIR_OK;
 }
 
@@ -189,7 +259,7 @@ static void destroy_queue(weir_queue_t *queue)
 static weir_status_t query(weir_queue_t *queue, bool *is_idle)
 {
     (void)queue;
-    *is_idle = weir_worker_is_idle(worker);
+    *is_idle = weir_worker_is_idle(processors[0]);
     return WEIR_OK; /* a fault in a simulated kernel ends the process */
 }
 
@@ -203,9 +273,12 @@ static weir_status_t is_capturing(weir_queue_t *queue, bool *capturing)
 static weir_status_t find_device(const weir_memory_t *memory, weir_device_t **found)
 {
     (void)memory;
-    pthread_mutex_lock(&worker_mutex);
-    weir_status_t status = worker ? WEIR_OK : weir_worker_create("weir-sim", &worker);
-    pthread_mutex_unlock(&worker_mutex);
+    pthread_mutex_lock(&processors_mutex);
+    weir_status_t status = WEIR_OK;
+    for (int i = 0; status == WEIR_OK && i < SIM_PROCESSORS; i++)
+        if (!processors[i])
+            status = weir_worker_create("weir-sim", &processors[i]);
+    pthread_mutex_unlock(&processors_mutex);
     *found = &device;
     return status;
 }

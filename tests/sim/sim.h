@@ -7,11 +7,22 @@
 /* For weir_device_install. */
 const weir_device_ops_t *sim_ops(uint64_t seed);
 
-/* Runs one block of a kernel. */
-typedef void (*sim_kernel_t)(const void *parameters, unsigned block, unsigned blocks);
+enum { SIM_PROCESSORS = 4, SIM_THREADS = SIM_PROCESSORS * 2048 };
 
-/* By the name of its CUDA form; NULL if there is none. */
-sim_kernel_t sim_find_kernel(const char *name);
+typedef struct {
+    const char *name; /* of its CUDA form */
+    void (*run_block)(const void *parameters, unsigned block, unsigned blocks);
+    /* The blocks that stay for as long as a peer is late. */
+    unsigned (*kept_blocks)(const weir_kernel_t *launch);
+    bool needs_concurrent_blocks;
+} sim_kernel_t;
+
+/* NULL if there is none. */
+const sim_kernel_t *sim_find_kernel(const char *name);
+
+/* Its one queue is never crowded, but a GPU would run a kernel of each stream or chain at once.
+ * Returns the threads that the launches since the last call could keep waiting there. */
+unsigned sim_take_waiting_threads(void);
 
 /* A capture takes all that its thread enqueues. */
 typedef struct sim_graph sim_graph_t;
