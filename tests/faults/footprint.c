@@ -2,6 +2,7 @@
 #include "faults/sabotage.h"
 #include "faults/traffic.h"
 #include "peer/peer.h"
+#include "sim/memory.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -23,7 +24,13 @@ static void send_to_all(const traffic_t *traffic, size_t bytes)
     }
 }
 
-/* On a real GPU the driver's own count is taken too, which includes Weir's code and mappings. */
+/* Only differences mean anything. A real driver counts for all ranks together. */
+static long taken_from_driver(void)
+{
+    return rig == &sim_rig ? (long)sim_allocated_bytes() : -gpu_free_bytes() / ranks;
+}
+
+/* The driver's own count is taken too. It has whole pages, and on a real GPU Weir's code. */
 TEST(footprint, a_rank_takes_under_64_mib_of_gpu_and_of_pinned_memory, 8,
      NEEDS_GPU | NEEDS_FIRST_USE)
 {
@@ -31,7 +38,7 @@ TEST(footprint, a_rank_takes_under_64_mib_of_gpu_and_of_pinned_memory, 8,
     traffic_t traffic[] = {traffic_create(DEVICE, bytes, stream_create(NOW)),
                            traffic_create(POOL, bytes, stream_create(NOW))};
     barrier();
-    const long before = gpu_free_bytes();
+    const long before = taken_from_driver();
     barrier();
     create_world();
     for (int i = 0; i < 2; i++) {
@@ -43,15 +50,17 @@ TEST(footprint, a_rank_takes_under_64_mib_of_gpu_and_of_pinned_memory, 8,
         CHECK_OK(traffic_run(&traffic[i], COLLECTIVES));
     }
     barrier();
-    const long by_driver = (before - gpu_free_bytes()) / ranks;
+    const long by_driver = taken_from_driver() - before;
     if (rank == 0)
-        printf("a rank holds %.1f MiB of pinned and %.1f MiB of GPU memory\n",
-               (double)holdings.pinned_bytes / MIB, (double)holdings.gpu_bytes / MIB);
-    if (rank == 0 && rig->free_bytes)
-        printf("the driver counts %.1f MiB of GPU memory\n", (double)by_driver / MIB);
+        printf(
+            "a rank holds %.1f MiB of pinned and %.1f MiB of GPU memory; the driver counts %.1f\n",
+            (double)holdings.pinned_bytes / MIB, (double)holdings.gpu_bytes / MIB,
+            (double)by_driver / MIB);
     CHECK(holdings.pinned_bytes > 0 && holdings.pinned_bytes < BUDGET);
     CHECK(holdings.gpu_bytes > 0 && holdings.gpu_bytes < BUDGET);
     CHECK(by_driver < BUDGET);
+    if (rig == &sim_rig) /* on a real GPU, another program may free memory meanwhile */
+        CHECK(by_driver >= holdings.gpu_bytes);
     barrier();
 }
 

@@ -182,7 +182,8 @@ TEST(soak, mixed_traffic_leaves_memory_and_descriptors_level, 1, 0)
         barrier();
     }
     CHECK(heap_bytes() <= heap_limit);
-    CHECK(gpu_free_bytes() >= least_free); /* only now, as other programs take from it too */
+    if (rig->free_bytes) /* only now, as other programs take from it too */
+        CHECK(gpu_free_bytes() >= least_free);
     workshop_destroy(&soak.shop);
     CHECK_OK(weir_comm_destroy(soak.background.comm));
 }

@@ -151,7 +151,8 @@ TEST(paths, freed_memory_is_held_within_the_caches_bound, 2, NEEDS_GPU | NEEDS_O
         CHECK(weir_ipc_mapped_bytes() <= weir_settings.ipc_cache);
     }
     barrier();
-    CHECK(free_before - gpu_free_bytes() <= 2 * (long)(weir_settings.ipc_cache + 2 * MIB));
+    if (rig->free_bytes)
+        CHECK(free_before - gpu_free_bytes() <= 2 * (long)(weir_settings.ipc_cache + 2 * MIB));
     /* A buffer that finds the cache full is staged, and makes room for the next ones. */
     CHECK(rank != 1 || zcopies() - before >= ALLOCATIONS / 2);
 }

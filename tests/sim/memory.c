@@ -130,6 +130,17 @@ void sim_free(uint64_t address)
     free(block);
 }
 
+size_t sim_allocated_bytes(void)
+{
+    size_t bytes = 0;
+    pthread_mutex_lock(&mutex);
+    for (size_t i = 0; i < GRANULES; i += owners[i] ? granules_for(owners[i]->key.bytes) : 1)
+        if (owners[i] && !owners[i]->is_imported && owners[i]->memory.kind != WEIR_MEMORY_PINNED)
+            bytes += weir_divide_up(owners[i]->key.bytes, GRANULE) * GRANULE;
+    pthread_mutex_unlock(&mutex);
+    return bytes;
+}
+
 static const range_t *pinned_range_of(uint64_t address)
 {
     for (size_t i = 0, count = pinned_count; i < count; i++)

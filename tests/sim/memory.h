@@ -13,6 +13,9 @@ weir_status_t sim_allocate(size_t bytes, weir_memory_kind_t kind, bool exportabl
 /* Also closes a mapping. The address is the first to be used again, as on a GPU. */
 void sim_free(uint64_t address);
 
+/* The GPU memory that this process has allocated, in whole pages of 2 MiB as a driver counts. */
+size_t sim_allocated_bytes(void);
+
 void sim_classify(const void *pointer, weir_memory_t *memory);
 weir_status_t sim_pin(void *host, size_t bytes);
 void sim_unpin(const void *host);
