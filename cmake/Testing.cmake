@@ -6,8 +6,9 @@ add_custom_target(threads-programs)
 # weir_add_test(NAME name RANKS n [ENV VAR=value...] [LABELS label...] [TIMEOUT seconds]
 #               COMMAND program args...)
 #
-# Runs the program on n ranks through tests/launch. A test that exits with 77 shows as skipped.
-# Without RANKS the command runs as it is, and finds the launcher in $TEST_LAUNCH.
+# Runs the program on n ranks through tests/launch. Without RANKS the command runs as it is, and
+# finds the launcher in $TEST_LAUNCH. A test shows as skipped if it exits with 77, or if it is a
+# Python file that skips a case. So a case that is not meant for a job is left undefined there.
 #
 # CI runs a test labelled `any-mpi` only under ASan, on MPICH, and one labelled `many-ranks` only in
 # the plain build, on Open MPI. Split jobs are never `any-mpi`, as only Open MPI's use TCP.
@@ -54,6 +55,8 @@ function(weir_add_test)
   add_test(NAME ${test_NAME} COMMAND ${test_COMMAND})
   set_tests_properties(${test_NAME} PROPERTIES RESOURCE_LOCK "${lock}"
     ENVIRONMENT "${test_ENV}" LABELS "${test_LABELS}" TIMEOUT ${last_resort} SKIP_RETURN_CODE 77)
+  # Python's unittest exits with 0 when it has skipped a case, and says this only if none failed.
+  set_tests_properties(${test_NAME} PROPERTIES SKIP_REGULAR_EXPRESSION "\nOK \\(skipped=")
   # UCX says this of a message that MPI_Finalize finds unreceived.
   set_tests_properties(${test_NAME} PROPERTIES FAIL_REGULAR_EXPRESSION "was not matched")
 endfunction()

@@ -139,18 +139,19 @@ class Builds(InstallCase):
         self.assertNotEqual(job.returncode, 0)
         self.assertIn(f"Weir was built for {MPI}", " ".join(job.stdout.split()))
 
-    @needs("nvcc", "pkg-config")
-    @unittest.skipUnless(os.environ.get("TEST_README"), "left to scripts/test-install, with CUDA")
-    def test_the_readmes_program_by_the_readmes_commands(self):
-        readme = (ROOT / "README.md").read_text()
-        (self.folder / "count.cu").write_text(re.search(r"```cuda\n([^`]+)```", readme)[1])
-        build, launch = re.search(r"^(nvcc .*)\n(.*)\n```", readme, re.MULTILINE).groups()
-        paths = {"PKG_CONFIG_PATH": self.pkg_config_path(), "PATH": f"{BIN}:{os.environ['PATH']}"}
-        self.succeed("sh", "-c", build, **paths)
-        output = self.attempt("sh", "-c", launch, **paths).stdout
-        if re.search("no CUDA driver|no CUDA-capable device", output):
-            self.skipTest("it builds and starts, but there is no GPU")
-        self.assert_counted(output)
+    if os.environ.get("TEST_README"):  # set by scripts/test-install, with CUDA
+
+        @needs("nvcc", "pkg-config")
+        def test_the_readmes_program_by_the_readmes_commands(self):
+            readme = (ROOT / "README.md").read_text()
+            (self.folder / "count.cu").write_text(re.search(r"```cuda\n([^`]+)```", readme)[1])
+            build, launch = re.search(r"^(nvcc .*)\n(.*)\n```", readme, re.MULTILINE).groups()
+            paths = {"PKG_CONFIG_PATH": self.pkg_config_path(), "PATH": f"{BIN}:{os.environ['PATH']}"}
+            self.succeed("sh", "-c", build, **paths)
+            output = self.attempt("sh", "-c", launch, **paths).stdout
+            if re.search("no CUDA driver|no CUDA-capable device", output):
+                self.skipTest("it builds and starts, but there is no GPU")
+            self.assert_counted(output)
 
 
 if __name__ == "__main__":

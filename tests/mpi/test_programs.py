@@ -82,28 +82,28 @@ class Programs(unittest.TestCase):
             self.assert_ring(self.build(MPICC, HERE / "ring.c", *shlex.split(job.stdout)))
         )
 
-    @unittest.skipIf(FLAGS, "a sanitizer's library must be loaded first")
-    def test_preloaded(self):
-        command = (
-            "env",
-            f"LD_PRELOAD={BUILD}/lib/libweir-mpi.so",
-            self.build(MPICC, HERE / "ring.c"),
-        )
-        self.assertIn(THROUGH_WEIR, self.assert_ring(*command).stderr)
-        quiet = "never" if Path("/dev/nvidiactl").exists() else "auto"
-        self.assertEqual(self.assert_ring(*command, WEIR_MPI=quiet).stderr, "")
-        job = run(LAUNCH, "1", *command, WEIR_MPI="sometimes")
-        self.assertNotEqual(job.returncode, 0)
-        self.assertIn("WEIR_MPI=sometimes: expected auto|always|never", job.stderr)
+    if not FLAGS:  # a sanitizer's library must be loaded first
 
-    @unittest.skipIf(FLAGS, "a sanitizer's library must be loaded first")
-    def test_beside_a_job_without_the_layer(self):
-        program = self.build(MPICC, HERE / "spawn.c")
-        if run(LAUNCH, "1", program, TEST_DEADLINE="20").returncode != 0:
-            self.skipTest("this MPI cannot spawn")
-        preload = f"LD_PRELOAD={BUILD}/lib/libweir-mpi.so"
-        job = self.succeed(LAUNCH, "1", "env", preload, program, WEIR_MPI="always")
-        self.assertEqual(job.stdout.count("2 processes"), 2)
+        def test_preloaded(self):
+            command = (
+                "env",
+                f"LD_PRELOAD={BUILD}/lib/libweir-mpi.so",
+                self.build(MPICC, HERE / "ring.c"),
+            )
+            self.assertIn(THROUGH_WEIR, self.assert_ring(*command).stderr)
+            quiet = "never" if Path("/dev/nvidiactl").exists() else "auto"
+            self.assertEqual(self.assert_ring(*command, WEIR_MPI=quiet).stderr, "")
+            job = run(LAUNCH, "1", *command, WEIR_MPI="sometimes")
+            self.assertNotEqual(job.returncode, 0)
+            self.assertIn("WEIR_MPI=sometimes: expected auto|always|never", job.stderr)
+
+        def test_beside_a_job_without_the_layer(self):
+            program = self.build(MPICC, HERE / "spawn.c")
+            if run(LAUNCH, "1", program, TEST_DEADLINE="20").returncode != 0:
+                self.skipTest("this MPI cannot spawn")
+            preload = f"LD_PRELOAD={BUILD}/lib/libweir-mpi.so"
+            job = self.succeed(LAUNCH, "1", "env", preload, program, WEIR_MPI="always")
+            self.assertEqual(job.stdout.count("2 processes"), 2)
 
     def test_funneled_on_two_hosts(self):
         launcher = HERE.parent / "two_hosts"

@@ -79,7 +79,6 @@ class Convergence(unittest.TestCase):
             self.assertAlmostEqual(solve(8, 4, mode)[1] / solve(1, 8, "stream")[1], 1, places=5)
 
 
-@unittest.skipUnless(DEVICE == "cpu", "the options are the same on both devices")
 class Mistakes(unittest.TestCase):
     def test_each_is_named_once(self):
         for ranks, arguments, status, text in (
@@ -99,4 +98,5 @@ class Mistakes(unittest.TestCase):
 if __name__ == "__main__":
     if DEVICE == "gpu" and "needs a GPU" in launch(1, "--size", 2).stderr:
         raise SystemExit(SKIPPED)
-    unittest.main()
+    # The options are the same on both devices.
+    unittest.main(defaultTest=None if DEVICE == "cpu" else "Convergence")
