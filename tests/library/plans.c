@@ -174,7 +174,7 @@ TEST(plans, a_sender_that_runs_ahead_is_held_back, 2, 0)
             continue;
         rig->drain(stream);
         CHECK_INCREMENTED(buffer, 0, round);
-        usleep(500);
+        usleep(round == 1 ? 30 * 1000 : 500); /* once for so long that an early put would land */
     }
     CHECK_OK(weir_plan_destroy(plan));
 }

@@ -32,7 +32,7 @@ static weir_status_t put(buffer_t local, size_t offset)
  * them. A window keeps to that second way, so each round has a new one. */
 static void overwrite(kind_t kind, void (*put_and_signal)(buffer_t local))
 {
-    enum { ROUNDS = 12, EARLY_PUTS = 8, BYTES = 200 };
+    enum { ROUNDS = 10, EARLY_PUTS = 64, BYTES = 200 };
     const buffer_t early = buffer_filled(PAGEABLE, BYTES, 1);
     const buffer_t late = buffer_filled(kind, BYTES, 2);
     for (int round = 0; round < ROUNDS; round++) {
