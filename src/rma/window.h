@@ -35,7 +35,7 @@ typedef struct {
     bool has_remote;
     bool uses_ams; /* set by the first active message; to keep order, later accesses follow */
     weir_net_remote_t remote;
-    uint64_t unflushed; /* the cost of puts, in bytes; guarded by the progress lock */
+    uint64_t issued, flushed; /* the cost of puts, in bytes; guarded by the progress lock */
 } weir_target_t;
 
 /* The active message that asks the target for an access. */
