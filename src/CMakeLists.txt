@@ -6,7 +6,6 @@ add_library(weir_objects OBJECT
   mem/alloc.c mem/classify.c mem/ipc.c mem/ipc_cache.c mem/region.c
   bootstrap/bootstrap.c bootstrap/own_mpi.c
   shm/mailbox.c shm/process.c
-  net/mpi.c net/net.c
   peer/group.c peer/peer.c
   profile/records.c profile/report.c profile/signals.c profile/table.c profile/tally.c
   progress/progress.c
@@ -31,6 +30,7 @@ target_compile_definitions(weir_objects PRIVATE
   WEIR_VERSION_STRING="${PROJECT_VERSION}" WEIR_HAVE_CUDA=$<BOOL:${WEIR_HAVE_CUDA}>)
 target_compile_options(weir_objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(weir_objects PUBLIC MPI::MPI_C Threads::Threads ${CMAKE_DL_LIBS})
+add_subdirectory(net)
 
 # Compiles FOLDER/kernels.cu, for FOLDER/SOURCE to embed: see gpu/module.h.
 function(weir_add_kernels folder source)

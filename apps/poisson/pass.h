@@ -45,7 +45,7 @@ typedef struct {
     int at[AXES];
 } cell_t;
 
-/* Geometry ----------------------------------------------------------------------------------- */
+/* Geometry ------------------------------------------------------------------------------------- */
 
 NUMERICAL int stride_of(const level_t *level, int axis)
 {
@@ -83,7 +83,7 @@ NUMERICAL int colour_of(const level_t *level, cell_t cell)
     return sum & 1;
 }
 
-/* The problem -------------------------------------------------------------------------------- */
+/* The problem ---------------------------------------------------------------------------------- */
 
 /* The solution is the product of sin(pi t) exp(t) over the axes, with t from 0 to 1 on each. */
 NUMERICAL double solution_at(const level_t *level, cell_t cell, double *laplacian)
@@ -101,7 +101,7 @@ NUMERICAL double solution_at(const level_t *level, cell_t cell, double *laplacia
     return u;
 }
 
-/* The seven-point operator ------------------------------------------------------------------- */
+/* The seven-point operator --------------------------------------------------------------------- */
 
 /* u is zero on a wall, so the value beyond it is minus the cell's own. */
 NUMERICAL double diagonal_at(const level_t *level, cell_t cell)
@@ -124,7 +124,7 @@ NUMERICAL double scaled_residual_at(const level_t *level, cell_t cell)
     return sum;
 }
 
-/* What each pass does at one point ----------------------------------------------------------- */
+/* What each pass does at one point ------------------------------------------------------------- */
 
 NUMERICAL void pose(const level_t *level, cell_t cell)
 {
@@ -199,7 +199,7 @@ NUMERICAL double magnitude(double value)
     return isnan(value) ? HUGE_VAL : fabs(value);
 }
 
-/* Passes. Callers name the kind as a constant, so that each loop is compiled for one. --------- */
+/* Passes. Callers name the kind as a constant, so that each loop is compiled for one. ---------- */
 
 NUMERICAL bool pass_measures(pass_kind_t kind)
 {

@@ -50,7 +50,7 @@ static weir_status_t check_rank(int rank)
     return WEIR_OK;
 }
 
-/* Set-up ------------------------------------------------------------------------------------- */
+/* Set-up --------------------------------------------------------------------------------------- */
 
 static int connect_all(MPI_Comm comm, int size, int gpu_id)
 {
@@ -119,7 +119,7 @@ int comm_deregister(comm_reg_t *creg)
     return result;
 }
 
-/* Open requests ------------------------------------------------------------------------------ */
+/* Open requests -------------------------------------------------------------------------------- */
 
 static void forget_released(void)
 {
@@ -187,7 +187,7 @@ int comm_progress(void)
     return library.pinned ? mp_progress_all((uint32_t)library.open_count, library.open) : 0;
 }
 
-/* Notices ------------------------------------------------------------------------------------ */
+/* Notices -------------------------------------------------------------------------------------- */
 
 int comm_send_ready(int rank, comm_request_t *creq)
 {
@@ -241,7 +241,7 @@ int comm_test_ready(int rank, int *is_ready)
     return MP_SUCCESS;
 }
 
-/* Messages ----------------------------------------------------------------------------------- */
+/* Messages ------------------------------------------------------------------------------------- */
 
 static weir_status_t count_bytes(size_t count, MPI_Datatype type, int *bytes)
 {
@@ -294,7 +294,7 @@ int comm_isend_on_stream(void *buf, size_t count, MPI_Datatype type, comm_reg_t 
     return log_failure(__func__, keep(creq));
 }
 
-/* For kernels -------------------------------------------------------------------------------- */
+/* For kernels ---------------------------------------------------------------------------------- */
 
 static comm_dev_descs_t current_set(void)
 {

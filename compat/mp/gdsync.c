@@ -36,7 +36,7 @@ static weir_status_t check_flags(int flags, int allowed)
     return WEIR_OK;
 }
 
-/* Descriptors -------------------------------------------------------------------------------- */
+/* Descriptors ---------------------------------------------------------------------------------- */
 
 typedef struct {
     weir_word_op_t *ops;
@@ -170,7 +170,7 @@ int gds_post_descriptors(size_t n_descs, gds_descriptor_t *descs, int flags)
     return RESULT(post(__func__, n_descs, descs, flags, NULL));
 }
 
-/* Mapped memory ------------------------------------------------------------------------------ */
+/* Mapped memory -------------------------------------------------------------------------------- */
 
 static weir_status_t allocate(gds_mem_desc_t *desc, size_t size, int flags)
 {

@@ -37,7 +37,7 @@ static weir_ext_op_t *op_at(weir_link_t *link)
     return &weir_container_of(link, queue_entry_t, link)->work.op;
 }
 
-/* Counters ----------------------------------------------------------------------------------- */
+/* Counters ------------------------------------------------------------------------------------- */
 
 static counter_t *counters(void)
 {
@@ -75,7 +75,7 @@ weir_status_t counter_await(weir_threshold_t counter)
     return status;
 }
 
-/* Progress ----------------------------------------------------------------------------------- */
+/* Progress ------------------------------------------------------------------------------------- */
 
 static bool try_complete(queue_entry_t *entry)
 {
@@ -131,7 +131,7 @@ void queue_hurry(peer_queue_t *queue, uint64_t number)
     weir_ext_unlock();
 }
 
-/* Posting ------------------------------------------------------------------------------------ */
+/* Posting -------------------------------------------------------------------------------------- */
 
 /* An inline word is a flag that somebody polls, so it must land whole. It goes as a signal, or as
  * a store if this CPU has the peer's window mapped. */
@@ -230,7 +230,7 @@ weir_status_t queue_post(const char *function, work_t *work, weir_stream_t *stre
     return status;
 }
 
-/* Waiting ------------------------------------------------------------------------------------ */
+/* Waiting -------------------------------------------------------------------------------------- */
 
 static bool is_reached(void *threshold)
 {
@@ -270,7 +270,7 @@ void queues_await_window(const weir_window_t *window)
     weir_ext_unlock();
 }
 
-/* Hang reports ------------------------------------------------------------------------------- */
+/* Hang reports --------------------------------------------------------------------------------- */
 
 void mp_private_name_notices(const uint32_t *notices)
 {
@@ -312,7 +312,7 @@ static void describe(uint32_t detail, char *text, size_t room)
         snprintf(text, room, "the word whose address ends in %08" PRIx32, detail);
 }
 
-/* Opening and closing ------------------------------------------------------------------------ */
+/* Opening and closing -------------------------------------------------------------------------- */
 
 static void forget_queues(void)
 {

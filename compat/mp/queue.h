@@ -44,7 +44,7 @@ static inline queue_entry_t *queue_entry_at(weir_link_t *link)
     return link ? weir_container_of(link, queue_entry_t, link) : NULL;
 }
 
-/* queue.c: these take the lock --------------------------------------------------------------- */
+/* queue.c: these take the lock ----------------------------------------------------------------- */
 
 /* `stream` names the GPU, and is NULL without one. */
 weir_status_t queues_open(weir_comm_t *comm, const weir_stream_t *stream);
@@ -74,7 +74,7 @@ weir_status_t counter_take(weir_threshold_t *counter);
 /* Waits until a kernel has stored that value, and returns the counter to the pool. */
 weir_status_t counter_await(weir_threshold_t counter);
 
-/* vector.c ----------------------------------------------------------------------------------- */
+/* vector.c ------------------------------------------------------------------------------------- */
 
 /* The blocks lie in memory of one kind. Inline blocks are read during the call. free() ends it. */
 weir_status_t vector_create(const struct iovec *blocks, size_t count, bool is_inline,

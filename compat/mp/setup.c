@@ -24,7 +24,7 @@ weir_status_t check_initialised(void)
     return mp_library.comm ? WEIR_OK : weir_fail(WEIR_ERR_STATE, "mp_init has not been called");
 }
 
-/* Peers -------------------------------------------------------------------------------------- */
+/* Peers ---------------------------------------------------------------------------------------- */
 
 weir_status_t check_peer(int peer)
 {
@@ -119,7 +119,7 @@ void mp_finalize(void)
     log_failure(__func__, finalize());
 }
 
-/* Registrations: Weir needs none, so they only serve to check buffers. ----------------------- */
+/* Registrations: Weir needs none, so they only serve to check buffers. ------------------------- */
 
 /* Locating GPU memory also makes cudaMemset and cudaMemcpy block on it, as programs expect. */
 static weir_status_t register_range(void *addr, size_t length, mp_reg_t *reg)
@@ -165,7 +165,7 @@ weir_status_t check_registered(const struct iovec *block, const mp_reg_t *reg)
     return WEIR_OK;
 }
 
-/* Windows ------------------------------------------------------------------------------------ */
+/* Windows -------------------------------------------------------------------------------------- */
 
 /* Weir checks the arguments, so that all ranks fail together. */
 static weir_status_t create_window(void *addr, size_t size, mp_window_t *window)

@@ -124,7 +124,7 @@ weir_status_t step_requests(const char *function, unsigned what, size_t count,
     return status;
 }
 
-/* Waiting ------------------------------------------------------------------------------------ */
+/* Waiting -------------------------------------------------------------------------------------- */
 
 int mp_wait(mp_request_t *req)
 {
@@ -185,7 +185,7 @@ int mp_wait32_on_stream(uint32_t *ptr, uint32_t value, int flags, cudaStream_t s
     return RESULT(wait32(__func__, ptr, value, flags, &stream));
 }
 
-/* Posting what has been prepared ------------------------------------------------------------- */
+/* Posting what has been prepared --------------------------------------------------------------- */
 
 int mp_send_post_on_stream(mp_request_t *req, cudaStream_t stream)
 {

@@ -19,7 +19,7 @@ extern "C" {
 #define WEIR_VERSION_MINOR 1
 #define WEIR_VERSION_PATCH 0
 
-/* Status ------------------------------------------------------------------------------------- */
+/* Status --------------------------------------------------------------------------------------- */
 
 typedef enum {
     WEIR_OK = 0,
@@ -46,7 +46,7 @@ const char *weir_last_error(void);
 /* The version of the library that is loaded, as "MAJOR.MINOR.PATCH". */
 const char *weir_version(void);
 
-/* Communicators ------------------------------------------------------------------------------ */
+/* Communicators -------------------------------------------------------------------------------- */
 
 typedef struct weir_comm weir_comm_t;
 
@@ -74,7 +74,7 @@ weir_status_t weir_comm_error(weir_comm_t *comm);
 weir_status_t weir_comm_rank(const weir_comm_t *comm, int *rank);
 weir_status_t weir_comm_size(const weir_comm_t *comm, int *size);
 
-/* Streams ------------------------------------------------------------------------------------ */
+/* Streams -------------------------------------------------------------------------------------- */
 
 typedef struct weir_stream weir_stream_t;
 struct CUstream_st; /* cudaStream_t and CUstream point to it */
@@ -97,7 +97,7 @@ weir_status_t weir_stream_sync(weir_stream_t *stream);
 /* Enqueued work still completes; for a host stream, before the call returns. */
 weir_status_t weir_stream_destroy(weir_stream_t *stream);
 
-/* Messages ----------------------------------------------------------------------------------- */
+/* Messages ------------------------------------------------------------------------------------- */
 
 /* The MPI's own values, so that the results of MPI_Cart_shift can be passed as they are. */
 #define WEIR_ANY_SOURCE MPI_ANY_SOURCE
@@ -142,7 +142,7 @@ weir_status_t weir_probe(int peer, int tag, weir_comm_t *comm, weir_envelope_t *
 weir_status_t weir_iprobe(int peer, int tag, weir_comm_t *comm, int *found,
                           weir_envelope_t *envelope);
 
-/* Plans -------------------------------------------------------------------------------------- */
+/* Plans ---------------------------------------------------------------------------------------- */
 
 typedef struct weir_plan weir_plan_t;
 
@@ -195,7 +195,7 @@ weir_status_t weir_plan_start(weir_plan_t *plan, weir_stream_t *stream);
 weir_status_t weir_plan_wait(weir_plan_t *plan, weir_stream_t *stream);
 weir_status_t weir_plan_run(weir_plan_t *plan, weir_stream_t *stream);
 
-/* Windows ------------------------------------------------------------------------------------ */
+/* Windows -------------------------------------------------------------------------------------- */
 
 typedef struct weir_window weir_window_t;
 
@@ -247,7 +247,7 @@ weir_status_t weir_window_batch(size_t count, const weir_access_t *accesses, wei
 weir_status_t weir_shared_allocate(size_t bytes, weir_stream_t *stream, void **memory);
 weir_status_t weir_shared_free(void *memory);
 
-/* Collectives -------------------------------------------------------------------------------- */
+/* Collectives ---------------------------------------------------------------------------------- */
 
 typedef enum {
     WEIR_I8 = 0,

@@ -10,7 +10,7 @@
 #define SMALLEST_SLICE (64 * WEIR_KIB)
 #define LARGEST_SLICE (256 * WEIR_KIB)
 
-/* Places ------------------------------------------------------------------------------------- */
+/* Places --------------------------------------------------------------------------------------- */
 
 static weir_span_t whole_span(const weir_executor_t *executor, weir_place_t place)
 {
@@ -95,7 +95,7 @@ static bool has_copied(const weir_executor_t *executor, const weir_slice_t *slic
     return !slice->copy_mark || executor->exec_queue->copied_bytes >= slice->copy_mark;
 }
 
-/* Steps -------------------------------------------------------------------------------------- */
+/* Steps ---------------------------------------------------------------------------------------- */
 
 /* Only sender and receiver know an alltoallv block's size. The last slice is always short, even
  * empty, so a mismatch always shows in the length of some slice. */
@@ -214,7 +214,7 @@ static bool take_step(const weir_executor_t *executor, weir_slice_t *slice)
     return true;
 }
 
-/* Slices ------------------------------------------------------------------------------------- */
+/* Slices --------------------------------------------------------------------------------------- */
 
 static void begin_slice(weir_executor_t *executor, weir_slice_t *slice)
 {

@@ -21,7 +21,7 @@ static size_t span_bytes(const weir_coll_args_t *args)
     return args->spans ? 2 * (size_t)args->team->topo.size * sizeof(weir_span_t) : 0;
 }
 
-/* Mapping the peers' sync areas -------------------------------------------------------------- */
+/* Mapping the peers' sync areas ---------------------------------------------------------------- */
 
 static bool has_all_infos(const weir_team_t *team)
 {
@@ -74,7 +74,7 @@ static bool has_peer_sync(weir_team_t *team, bool is_capturing)
     return team->has_peer_sync;
 }
 
-/* Kernels ------------------------------------------------------------------------------------ */
+/* Kernels -------------------------------------------------------------------------------------- */
 
 static bool is_worth_time_slicing(const weir_coll_args_t *args)
 {
@@ -235,7 +235,7 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     return weir_occupancy_launch(res->gpu, queue, &kernel, blocks);
 }
 
-/* Blocking calls ----------------------------------------------------------------------------- */
+/* Blocking calls ------------------------------------------------------------------------------- */
 
 typedef struct {
     const weir_team_t *team;
@@ -278,7 +278,7 @@ static weir_status_t perform(const weir_coll_args_t *args)
     return weir_child_failure(&team->child);
 }
 
-/* On a host stream --------------------------------------------------------------------------- */
+/* On a host stream ----------------------------------------------------------------------------- */
 
 typedef struct {
     weir_coll_args_t args;

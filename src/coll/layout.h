@@ -168,7 +168,7 @@ WEIR_SHARED_CODE bool weir_may_zcopy(const weir_signature_t *signature)
             signature->kind == WEIR_ALLREDUCE);
 }
 
-/* Who sends what ----------------------------------------------------------------------------- */
+/* Who sends what ------------------------------------------------------------------------------- */
 
 WEIR_SHARED_CODE bool weir_is_uneven(unsigned kind)
 {

@@ -71,7 +71,7 @@ void weir_coll_res_put_back(weir_coll_res_t *res)
     weir_list_append(&spare_resources, &res->link);
 }
 
-/* Mapping ------------------------------------------------------------------------------------ */
+/* Mapping -------------------------------------------------------------------------------------- */
 
 /* Zero-copy is fastest if few multiprocessors run two thread blocks. */
 static void fit_channels(weir_team_t *team, int local_rank)

@@ -33,7 +33,7 @@ static void compare(const weir_team_t *team, const weir_sig_msg_t *heard, int so
                                                     &heard->signature, source));
 }
 
-/* By active messages ------------------------------------------------------------------------- */
+/* By active messages --------------------------------------------------------------------------- */
 
 static void send_ams(weir_team_t *team, const weir_sig_msg_t *sig_msg)
 {
@@ -89,7 +89,7 @@ static bool compare_ams(weir_team_t *team)
     return team->sig_msgs_missing == 0 && weir_host_sync_seal(&team->host_sync);
 }
 
-/* Through the host sync area ----------------------------------------------------------------- */
+/* Through the host sync area ------------------------------------------------------------------- */
 
 static bool compare_slots(weir_team_t *team)
 {
@@ -104,7 +104,7 @@ static bool compare_slots(weir_team_t *team)
     return true;
 }
 
-/* Common to both ----------------------------------------------------------------------------- */
+/* Common to both ------------------------------------------------------------------------------- */
 
 void weir_sig_check_begin(weir_team_t *team, bool is_for_channel, uint64_t balance)
 {

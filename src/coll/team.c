@@ -41,7 +41,7 @@ static void update_fallback(weir_team_t *team, uint64_t serial)
         weir_store(word, fallback);
 }
 
-/* Running ------------------------------------------------------------------------------------ */
+/* Running -------------------------------------------------------------------------------------- */
 
 void weir_team_log_proto(weir_team_t *team, unsigned kind, const char *proto, const char *doer)
 {
@@ -193,7 +193,7 @@ void weir_team_run(weir_team_t *team, const weir_collective_t *call, const weir_
         update_fallback(team, team->serial);
 }
 
-/* Polling the page --------------------------------------------------------------------------- */
+/* Polling the page ----------------------------------------------------------------------------- */
 
 void weir_team_update_busy_poll(weir_team_t *team)
 {
@@ -232,7 +232,7 @@ static bool poll_page(weir_progress_cb_t *cb)
     return cmd != NULL;
 }
 
-/* The team as a child of its communicator ---------------------------------------------------- */
+/* The team as a child of its communicator ------------------------------------------------------ */
 
 static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
                      size_t capacity)

@@ -119,7 +119,7 @@ static inline weir_coll_page_t *weir_coll_res_page(const weir_coll_res_t *res)
     return (weir_coll_page_t *)(void *)res->pinned.at;
 }
 
-/* signature.c -------------------------------------------------------------------------------- */
+/* signature.c ---------------------------------------------------------------------------------- */
 
 extern const char *const weir_collective_names[WEIR_COLLECTIVES];
 
@@ -134,7 +134,7 @@ weir_status_t weir_signatures_differ(const weir_signature_t *own, int rank,
 /* This rank's term of a checksum that is 0 if an alltoallv's sends and receives match in size. */
 uint64_t weir_balance_of(const weir_span_t *spans, int rank, int size);
 
-/* sig_check.c: with the progress lock -------------------------------------------------------- */
+/* sig_check.c: with the progress lock ---------------------------------------------------------- */
 
 typedef struct {
     uint32_t kind, unused;
@@ -162,13 +162,13 @@ static inline bool weir_uses_host_sync(const weir_team_t *team, uint64_t serial)
     return team->host_sync.memory && serial > 0;
 }
 
-/* host_channel.c ----------------------------------------------------------------------------- */
+/* host_channel.c ------------------------------------------------------------------------------- */
 
 /* Begins the running call's signature check, and runs the call as a channel if all ranks can.
  * Returns whether the call ran. Needs the progress lock, and drops it at times. */
 bool weir_host_channel_run(weir_team_t *team, const weir_span_t *spans);
 
-/* team.c: with the progress lock ------------------------------------------------------------- */
+/* team.c: with the progress lock --------------------------------------------------------------- */
 
 weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found);
 
@@ -184,7 +184,7 @@ void weir_team_update_busy_poll(weir_team_t *team);
 /* Runs a call on host memory. Drops the lock at times, and makes no CUDA call. */
 void weir_team_run(weir_team_t *team, const weir_collective_t *call, const weir_span_t *spans);
 
-/* resources.c: without the progress lock ----------------------------------------------------- */
+/* resources.c: without the progress lock ------------------------------------------------------- */
 
 weir_status_t weir_coll_res_take(weir_gpu_t *gpu, weir_coll_res_t **taken);
 
@@ -194,7 +194,7 @@ void weir_coll_res_map_peers(weir_team_t *team);
 /* Needs the progress lock. */
 void weir_coll_res_put_back(weir_coll_res_t *res);
 
-/* launch.c: without the progress lock -------------------------------------------------------- */
+/* launch.c: without the progress lock ---------------------------------------------------------- */
 
 /* A call whose arguments have been checked. */
 typedef struct {
@@ -210,7 +210,7 @@ typedef struct {
 /* `stream` is NULL for WEIR_NOW. */
 weir_status_t weir_collective_enqueue(const weir_coll_args_t *args, weir_stream_t *stream);
 
-/* rcache.c: without the progress lock -------------------------------------------------------- */
+/* rcache.c: without the progress lock ---------------------------------------------------------- */
 
 /* Fills in the launch's metadata and mappings. */
 void weir_rcache_consult(const weir_coll_args_t *args, weir_queue_t *queue, bool is_capturing,

@@ -15,7 +15,7 @@
 #include "mem/classify.h"
 #include "profile/profile.h"
 
-/* Set-up ------------------------------------------------------------------------------------- */
+/* Set-up --------------------------------------------------------------------------------------- */
 
 /* For wrappers of MPI_Init: ends the process with the cause if its MPI is not the one that Weir was
  * built for. The MPI's own error handler cannot be named then, and few programs test the result. */
@@ -54,7 +54,7 @@ void weir_ext_call_while_waiting(void (*fn)(void));
 /* From now on Weir advances, and calls the MPI, only in the threads that call it. */
 void weir_ext_rest_thread(void);
 
-/* Messages ----------------------------------------------------------------------------------- */
+/* Messages ------------------------------------------------------------------------------------- */
 
 /* Checks the argument `name` of `function`, and says what memory it is. */
 weir_status_t weir_ext_classify(const char *function, const char *name, const void *buffer,
@@ -118,7 +118,7 @@ void weir_ext_cancel(weir_request_t *request);
 weir_status_t weir_ext_probe(weir_comm_t *comm, int peer, int tag, bool blocks, bool *found,
                              weir_receipt_t *receipt, weir_incoming_t **taken);
 
-/* Packing ------------------------------------------------------------------------------------ */
+/* Packing -------------------------------------------------------------------------------------- */
 
 /* Pinned or GPU memory from a pool. */
 typedef struct {

@@ -11,7 +11,7 @@ enum { MESSAGE_TAG, COPY_TAG };
 
 _Static_assert((int)WEIR_EXT_MOST_CLAIMS == (int)WEIR_MOST_WORKS, "they fill one launch");
 
-/* The profile -------------------------------------------------------------------------------- */
+/* The profile ---------------------------------------------------------------------------------- */
 
 /* This thread's last operation. It gets the time of its call, so it is counted when that ends. */
 static _Thread_local struct {
@@ -61,7 +61,7 @@ void weir_ext_count_call(const char *function, uint64_t began)
         weir_profile_count_since(began, (weir_sample_t){.operation = function});
 }
 
-/* Posting ------------------------------------------------------------------------------------ */
+/* Posting -------------------------------------------------------------------------------------- */
 
 /* The watchdog leaves the request out, as it times the waits for the operation instead. */
 static weir_status_t post_message(const weir_ext_op_t *op, weir_call_t call)
@@ -155,7 +155,7 @@ weir_status_t weir_ext_window_map(weir_window_t *window, int rank, char **base)
     return status;
 }
 
-/* Progress ----------------------------------------------------------------------------------- */
+/* Progress ------------------------------------------------------------------------------------- */
 
 bool weir_ext_op_try_start(weir_ext_op_t *op)
 {
@@ -230,7 +230,7 @@ weir_status_t weir_ext_stream_await(weir_stream_t *stream, size_t count, weir_re
     return status;
 }
 
-/* Copies: messages from this rank to itself, which any of Weir's kernels advances ------------ */
+/* Copies: messages from this rank to itself, which any of Weir's kernels advances -------------- */
 
 weir_status_t weir_ext_copy_prepare(const weir_memory_t *memory, weir_ext_gpu_t **gpu)
 {

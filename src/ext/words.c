@@ -44,7 +44,7 @@ void weir_ext_fail(weir_status_t status)
     weir_comm_fail(state.client->comm, status);
 }
 
-/* The page ----------------------------------------------------------------------------------- */
+/* The page ------------------------------------------------------------------------------------- */
 
 static weir_status_t create_area(size_t bytes, weir_gpu_t *gpu, weir_host_area_t *area)
 {
@@ -102,7 +102,7 @@ const uint64_t *weir_ext_wait_ctx(void)
     return state.page ? &state.page->zero : NULL;
 }
 
-/* Waits that the CPU knows of ---------------------------------------------------------------- */
+/* Waits that the CPU knows of ------------------------------------------------------------------ */
 
 static void time_first_wait(void)
 {
@@ -148,7 +148,7 @@ weir_status_t weir_ext_word_await(weir_word_op_t op)
     return status;
 }
 
-/* Streams ------------------------------------------------------------------------------------ */
+/* Streams -------------------------------------------------------------------------------------- */
 
 weir_status_t weir_ext_word_address(const weir_stream_t *stream, void *word, uint64_t *address)
 {
@@ -255,7 +255,7 @@ weir_status_t weir_ext_stream_hold(weir_stream_t *stream, weir_threshold_t arriv
     return weir_stream_wait_enqueue(&stream_wait, &stream->queue);
 }
 
-/* The client --------------------------------------------------------------------------------- */
+/* The client ----------------------------------------------------------------------------------- */
 
 static bool poll_client(weir_progress_cb_t *cb)
 {

@@ -8,7 +8,7 @@
 #include "gpu/staging.h"
 #include "gpu/work_slot.h"
 
-enum { WARP_THREADS = 32, MOST_COPY_KERNELS = 2 };
+enum { MOST_COPY_KERNELS = 2 };
 
 /* Launches must reach the queue in the order of their numbers, so they go one at a time. */
 static bool is_launching[WEIR_MOST_GPUS];
@@ -114,7 +114,7 @@ static weir_status_t launch_copy_kernel(weir_gpu_t *gpu, uint64_t now)
 {
     weir_copy_launch_t launch = {
         .header = {.segment = gpu->segment, .dev_segment = gpu->dev_segment}};
-    weir_kernel_t kernel = {weir_copy_kernel, 0, WARP_THREADS, &launch, sizeof launch,
+    weir_kernel_t kernel = {weir_copy_kernel, 0, WEIR_WARP_THREADS, &launch, sizeof launch,
                             WEIR_GRID_PLAIN};
     weir_gpu_op_t *ops[WEIR_WORK_SLOTS];
     do {

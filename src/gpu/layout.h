@@ -133,6 +133,7 @@ typedef struct {
 
 enum {
     WEIR_MOST_WORKS = 16,
+    WEIR_WARP_THREADS = 32,
     WEIR_BLOCK_THREADS = 256,
     WEIR_LONE_BLOCK_THREADS = 512,
     WEIR_LONE_BLOCK_BYTES = 64 << 10, /* up to here one block is faster than several that agree */

@@ -6,8 +6,6 @@
 #include "gpu/occupancy.h"
 #include "gpu/staging.h"
 
-enum { WARP_THREADS = 32 };
-
 enum { ONE_WORK, MANY_WORKS, COPY };
 static weir_function_t functions[] = {[ONE_WORK] = {.name = "weir_run_work"},
                                       [MANY_WORKS] = {.name = "weir_run_works"},
@@ -146,7 +144,7 @@ void weir_batch_signal(weir_batch_t *batch, weir_op_handle_t handle, bool may_ma
 unsigned weir_batch_threads(const weir_batch_t *batch)
 {
     if (batch->largest <= WEIR_LL_BYTES)
-        return WARP_THREADS;
+        return WEIR_WARP_THREADS;
     bool is_lone = batch->blocks == 1 && batch->largest > WEIR_LONE_BLOCK_BYTES / 2;
     return is_lone ? WEIR_LONE_BLOCK_THREADS : WEIR_BLOCK_THREADS;
 }

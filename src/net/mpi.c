@@ -116,7 +116,7 @@ static weir_status_t test(MPI_Request *request, int *done, MPI_Status *status)
     return weir_check_mpi("MPI_Test", PMPI_Test(request, done, status));
 }
 
-/* Sending on `control` ----------------------------------------------------------------------- */
+/* Sending on `control` ------------------------------------------------------------------------- */
 
 static am_buf_t *am_buf_at(weir_link_t *link)
 {
@@ -176,7 +176,7 @@ static weir_status_t retire_sends(mpi_net_t *self, bool *moved)
     return WEIR_OK;
 }
 
-/* Transfers on `data` ------------------------------------------------------------------------ */
+/* Transfers on `data` -------------------------------------------------------------------------- */
 
 static bool grow(void *array, size_t count, size_t bytes)
 {
@@ -261,7 +261,7 @@ static weir_status_t outcome_of(const transfer_t *transfer, MPI_Status *status)
     return WEIR_OK;
 }
 
-/* Regions ------------------------------------------------------------------------------------ */
+/* Regions -------------------------------------------------------------------------------------- */
 
 static transfer_t *transfer_at(weir_link_t *link)
 {
@@ -339,7 +339,7 @@ static bool mpi_deregister(weir_net_t *net, weir_net_region_t *given, bool gives
     return true;
 }
 
-/* The target of an expected put -------------------------------------------------------------- */
+/* The target of an expected put ---------------------------------------------------------------- */
 
 /* Messages may finish in any order, but their signals may not. */
 static void finish_expected(mpi_net_t *self, transfer_t *put)
@@ -382,7 +382,7 @@ static weir_status_t mpi_expect(weir_net_t *net, const weir_net_expected_t *put)
     return status;
 }
 
-/* The target of any other access ------------------------------------------------------------- */
+/* The target of any other access --------------------------------------------------------------- */
 
 static bool is_inline(const header_t *header)
 {
@@ -481,7 +481,7 @@ static weir_status_t receive_header(mpi_net_t *self, int rank, const header_t *h
     return WEIR_OK;
 }
 
-/* The origin --------------------------------------------------------------------------------- */
+/* The origin ----------------------------------------------------------------------------------- */
 
 static void finish_op(mpi_net_t *self, transfer_t *transfer)
 {
@@ -599,7 +599,7 @@ static weir_status_t mpi_flush(weir_net_t *net, weir_net_op_t *op)
     return mpi_get(net, op);
 }
 
-/* Progress ----------------------------------------------------------------------------------- */
+/* Progress ------------------------------------------------------------------------------------- */
 
 static weir_status_t post_receive(mpi_net_t *self, am_buf_t *buf)
 {
@@ -694,7 +694,7 @@ static bool mpi_arm(weir_net_t *net)
     return weir_list_is_empty(&self->in_flight) && self->count == self->expected_count;
 }
 
-/* Opening and closing ------------------------------------------------------------------------ */
+/* Opening and closing -------------------------------------------------------------------------- */
 
 /* An empty synchronous send completes only after everything before it has been matched. */
 static bool mpi_drain(weir_net_t *net)

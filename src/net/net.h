@@ -12,6 +12,8 @@
  *
  * Each network has a lock of its own, so any thread may call it, with or without the progress
  * lock. Only opening, closing, and registering or attaching GPU memory may block or call CUDA.
+ * There are two exceptions: `must_arrive` below, and regions in GPU memory over a CUDA-aware MPI,
+ * which calls CUDA itself.
  */
 #ifndef WEIR_NET_NET_H
 #define WEIR_NET_NET_H

@@ -1,6 +1,6 @@
 /*
- * The table that a transport fills. Each entry is the function of that name in net/net.h, and is
- * called with the network's lock held.
+ * The table that a transport fills. Each entry is the function of that name in net/net.h. All but
+ * `open` and `close` are called with the network's lock held.
  */
 #ifndef WEIR_NET_TRANSPORT_H
 #define WEIR_NET_TRANSPORT_H

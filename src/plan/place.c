@@ -165,7 +165,7 @@ static weir_status_t adopt(weir_plan_t *plan, weir_plan_conn_t *conn, const hand
     return weir_host_area_map(&conn->placement.host, weir_device_of(plan->gpu), &conn->peers_host);
 }
 
-/* Chunks ------------------------------------------------------------------------------------- */
+/* Chunks --------------------------------------------------------------------------------------- */
 
 static uint64_t area_address(const weir_plan_t *plan, const weir_plan_conn_t *conn, bool on_gpu)
 {

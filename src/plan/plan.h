@@ -119,7 +119,7 @@ static inline bool weir_plan_conn_is_loop(const weir_plan_t *plan, const weir_pl
     return conn->peer == plan->child.comm->rank;
 }
 
-/* shape.c ------------------------------------------------------------------------------------ */
+/* shape.c -------------------------------------------------------------------------------------- */
 
 /* Checks the transfers. Returns those with a peer, sorted by direction, peer, tag and position. */
 weir_status_t weir_shapes_read(const char *function, size_t count, const weir_transfer_t *transfers,
@@ -138,19 +138,19 @@ weir_plan_chunk_t weir_shape_chunk(const weir_shape_t *shape, uint64_t first, bo
 /* Whether the shape consists of aligned 4-byte words. */
 bool weir_shape_suits_ll(const weir_shape_t *shape);
 
-/* create.c ----------------------------------------------------------------------------------- */
+/* create.c ------------------------------------------------------------------------------------- */
 
 /* Collective. `status` is that of the caller's own checks. */
 weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t count,
                              const weir_transfer_t *transfers, weir_comm_t *comm,
                              weir_plan_t **plan);
 
-/* match.c and place.c: collective ------------------------------------------------------------ */
+/* match.c and place.c: collective -------------------------------------------------------------- */
 
 weir_status_t weir_plan_match(const char *function, const weir_plan_t *plan);
 weir_status_t weir_plan_place(weir_plan_t *plan);
 
-/* network.c: without the progress lock ------------------------------------------------------- */
+/* network.c: without the progress lock --------------------------------------------------------- */
 
 /* Opens the slot channel of a connection between nodes, once the host area exists. A receiver sets
  * the address in its placement, and a sender uses it. */
@@ -159,7 +159,7 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn);
 /* Returns whether the network has let go of the host area. */
 bool weir_plan_close_channels(weir_plan_t *plan);
 
-/* progress.c: with the progress lock --------------------------------------------------------- */
+/* progress.c: with the progress lock ----------------------------------------------------------- */
 
 extern const weir_child_ops_t weir_plan_ops;
 

@@ -13,7 +13,7 @@
 static weir_function_t functions[] = {{.name = "weir_run_plan"}};
 WEIR_MODULE(functions)
 
-/* By the CPU --------------------------------------------------------------------------------- */
+/* By the CPU ----------------------------------------------------------------------------------- */
 
 typedef struct {
     const weir_plan_t *plan;
@@ -50,7 +50,7 @@ static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
     weir_progress_unlock();
 }
 
-/* By kernels --------------------------------------------------------------------------------- */
+/* By kernels ----------------------------------------------------------------------------------- */
 
 static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue_t *queue)
 {
@@ -81,7 +81,7 @@ static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, w
     return launch(plan, WEIR_PLAN_WAIT, queue);
 }
 
-/* The calls ---------------------------------------------------------------------------------- */
+/* The calls ------------------------------------------------------------------------------------ */
 
 static weir_status_t perform(weir_plan_t *plan, unsigned phases)
 {

@@ -202,7 +202,7 @@ bool weir_shapes_may_overlap(const weir_shape_t *shapes, size_t count)
     return overlaps;
 }
 
-/* Chunks ------------------------------------------------------------------------------------- */
+/* Chunks --------------------------------------------------------------------------------------- */
 
 uint64_t weir_plan_chunk_bytes(uint64_t message_bytes)
 {

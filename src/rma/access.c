@@ -32,7 +32,7 @@ static bool is_copy(const weir_access_t *access)
     return access->kind == WEIR_PUT || access->kind == WEIR_GET;
 }
 
-/* Checking ----------------------------------------------------------------------------------- */
+/* Checking ------------------------------------------------------------------------------------- */
 
 static weir_status_t check_word(const char *function, const weir_access_t *access)
 {
@@ -74,7 +74,7 @@ static weir_status_t check(const batch_t *batch, item_t *item)
     return weir_buffer_check(batch->function, "buf", access->buf, access->bytes, &item->memory);
 }
 
-/* Choosing ----------------------------------------------------------------------------------- */
+/* Choosing ------------------------------------------------------------------------------------- */
 
 static bool can_be_mapped(const weir_window_t *window, int rank)
 {
@@ -137,7 +137,7 @@ static weir_status_t prepare(batch_t *batch, item_t *item)
     return WEIR_OK;
 }
 
-/* Making ------------------------------------------------------------------------------------- */
+/* Making --------------------------------------------------------------------------------------- */
 
 static weir_status_t flush_launch(batch_t *batch)
 {
@@ -296,7 +296,7 @@ static weir_status_t run(const char *function, size_t count, item_t *items, weir
     return batch.stream ? WEIR_OK : weir_child_failure(&window->child);
 }
 
-/* The calls ---------------------------------------------------------------------------------- */
+/* The calls ------------------------------------------------------------------------------------ */
 
 static item_t copy_of(weir_access_kind_t kind, const void *buf, size_t bytes, int peer,
                       size_t offset)

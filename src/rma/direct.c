@@ -37,7 +37,7 @@ static weir_status_t run_in_order(work_t *work, weir_stream_t *stream)
     return status;
 }
 
-/* By the CPU --------------------------------------------------------------------------------- */
+/* By the CPU ----------------------------------------------------------------------------------- */
 
 static bool has_value(const work_t *work)
 {
@@ -96,7 +96,7 @@ weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stre
     return run_in_order(&work, stream);
 }
 
-/* By a kernel -------------------------------------------------------------------------------- */
+/* By a kernel ---------------------------------------------------------------------------------- */
 
 static weir_function_t functions[] = {{.name = "weir_run_window"}};
 WEIR_MODULE(functions)

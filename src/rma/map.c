@@ -80,7 +80,7 @@ void weir_window_unmap(weir_window_t *window)
     }
 }
 
-/* For users' kernels ------------------------------------------------------------------------- */
+/* For users' kernels --------------------------------------------------------------------------- */
 
 /* The table in GPU memory has the count of pushed commands, and then the peers. */
 enum { PEERS_AT = 128 };

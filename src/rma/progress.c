@@ -41,7 +41,7 @@ static int data_tag(const weir_window_t *window, const weir_window_am_t *am)
     return weir_window_tag(window, am->from_kernel ? WEIR_WINDOW_KERNEL_DATA : WEIR_WINDOW_DATA);
 }
 
-/* Serving ------------------------------------------------------------------------------------ */
+/* Serving -------------------------------------------------------------------------------------- */
 
 /* A word reaches GPU memory as a message from this rank to itself. */
 static void signal_gpu(weir_window_t *window, remote_op_t *op, char *word)
@@ -123,7 +123,7 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
         weir_list_append(&window->busy_queues, &queue->link);
 }
 
-/* This rank's kernels ------------------------------------------------------------------------ */
+/* This rank's kernels -------------------------------------------------------------------------- */
 
 static weir_proxy_cmd_t *next_cmd(const weir_window_t *window)
 {
@@ -187,7 +187,7 @@ static void report_refusal(weir_window_t *window)
     weir_store(&page->refused, 0);
 }
 
-/* The progress callback ---------------------------------------------------------------------- */
+/* The progress callback ------------------------------------------------------------------------ */
 
 void weir_window_update_busy_poll(weir_window_t *window)
 {

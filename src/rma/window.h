@@ -94,7 +94,7 @@ static inline int weir_window_tag(const weir_window_t *window, int use)
 /* shared.c: fills in the rkey's host key, if the memory is Weir's shared memory. */
 void weir_shared_describe(const void *base, weir_window_rkey_t *rkey);
 
-/* map.c: with the `calls` mutex -------------------------------------------------------------- */
+/* map.c: with the `calls` mutex ---------------------------------------------------------------- */
 
 /* Makes `gpu` the window's GPU, unless the window has one. */
 weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu);
@@ -104,7 +104,7 @@ weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t *
 
 void weir_window_unmap(weir_window_t *window);
 
-/* direct.c: without the progress lock. `stream` is NULL for WEIR_NOW ------------------------- */
+/* direct.c: without the progress lock. `stream` is NULL for WEIR_NOW --------------------------- */
 
 weir_status_t weir_rma_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
                               const weir_window_launch_t *launch, unsigned blocks);
@@ -118,7 +118,7 @@ weir_status_t weir_window_by_kernel(weir_window_t *window, weir_window_launch_t 
 /* Waits until `rank` has made every access that this rank's kernels have pushed for it. */
 weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stream_t *stream);
 
-/* network.c: without the progress lock ------------------------------------------------------- */
+/* network.c: without the progress lock --------------------------------------------------------- */
 
 /* Registers a window in host memory with the network, and puts the key in `rkey`. */
 weir_status_t weir_window_register(weir_window_t *window, weir_window_rkey_t *rkey);
@@ -130,7 +130,7 @@ weir_status_t weir_window_by_net(weir_window_t *window, const weir_access_t *acc
 /* Waits until the network's puts to `rank` have landed. */
 weir_status_t weir_window_flush_net(weir_window_t *window, int rank);
 
-/* progress.c: with the progress lock --------------------------------------------------------- */
+/* progress.c: with the progress lock ----------------------------------------------------------- */
 
 weir_status_t weir_window_serve(weir_window_t *window, weir_comm_t *internal, uint32_t am_id);
 void weir_window_tell(weir_window_t *window, int rank, weir_window_am_t am);

@@ -50,7 +50,7 @@ static long book(uint64_t address, size_t bytes)
     return change;
 }
 
-/* Queues ------------------------------------------------------------------------------------- */
+/* Queues --------------------------------------------------------------------------------------- */
 
 static weir_status_t call(weir_queue_t *queue, void (*fn)(void *), void *arg)
 {
@@ -145,7 +145,7 @@ static weir_status_t adopt_queue(weir_queue_t *queue)
     return WEIR_OK;
 }
 
-/* The device --------------------------------------------------------------------------------- */
+/* The device ----------------------------------------------------------------------------------- */
 
 static weir_status_t find(const weir_memory_t *memory, weir_device_t **device)
 {

@@ -65,7 +65,7 @@ void rig_release_all(void)
         buffer_destroy(buffers[buffer_count - 1]);
 }
 
-/* Buffers ------------------------------------------------------------------------------------ */
+/* Buffers -------------------------------------------------------------------------------------- */
 
 buffer_t buffer_create(kind_t kind, size_t bytes)
 {
@@ -167,7 +167,7 @@ void buffer_check(const char *file, int line, buffer_t buffer, uint64_t seed, ui
                   kind_names[buffer.kind]);
 }
 
-/* Streams ------------------------------------------------------------------------------------ */
+/* Streams -------------------------------------------------------------------------------------- */
 
 stream_t stream_create(stream_mode_t mode)
 {
@@ -202,7 +202,7 @@ void hold_release(hold_t *hold)
     hold->is_released = true;
 }
 
-/* Messages ----------------------------------------------------------------------------------- */
+/* Messages ------------------------------------------------------------------------------------- */
 
 void shift_right(buffer_t out, buffer_t in, int tag, weir_comm_t *comm, stream_t stream)
 {

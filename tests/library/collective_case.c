@@ -28,7 +28,7 @@ void renew_world(void)
     CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &world));
 }
 
-/* Elements ----------------------------------------------------------------------------------- */
+/* Elements ------------------------------------------------------------------------------------- */
 
 /* Integers are extended to 64 bits. Floats are -2, -1, 1 or 2, so that any order is exact. */
 static int64_t operand(const case_t *test, uint64_t seed, size_t index)
@@ -65,7 +65,7 @@ static void encode(const case_t *test, int64_t value, char *to)
     memcpy(to, &word, type_bytes[test->type]);
 }
 
-/* Blocks ------------------------------------------------------------------------------------- */
+/* Blocks --------------------------------------------------------------------------------------- */
 
 static uint64_t seed_of(const case_t *test, int from, int to)
 {

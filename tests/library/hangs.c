@@ -184,7 +184,7 @@ TEST(hangs, nor_does_a_wait_whose_messages_trickle_in, 2, 0)
     CHECK_OK(weir_stream_sync(stream.weir));
 }
 
-/* Run with WEIR_STALL_SECONDS=1 and no timeout. Nothing here fails. --------------------------- */
+/* Run with WEIR_STALL_SECONDS=1 and no timeout. Nothing here fails. ---------------------------- */
 
 static int occurrences(const char *text, const char *words)
 {

@@ -53,7 +53,7 @@ static int draw(uint64_t *state, int limit)
     return (int)random_below(state, (uint64_t)limit);
 }
 
-/* The script --------------------------------------------------------------------------------- */
+/* The script ----------------------------------------------------------------------------------- */
 
 static size_t draw_size(void)
 {
@@ -82,7 +82,7 @@ static void draw_messages(void)
         run.messages[0].bytes = 8 * MIB + random_below(&run.shared, MIB);
 }
 
-/* The model ---------------------------------------------------------------------------------- */
+/* The model ------------------------------------------------------------------------------------ */
 
 static bool is_open_for_me(const message_t *message)
 {
@@ -108,7 +108,7 @@ static void untake_all(void)
         run.messages[i].is_taken = false;
 }
 
-/* This rank's calls -------------------------------------------------------------------------- */
+/* This rank's calls ---------------------------------------------------------------------------- */
 
 static buffer_t carve(size_t bytes)
 {
@@ -203,7 +203,7 @@ static void plan_nonblocking_calls(void)
     }
 }
 
-/* Running them ------------------------------------------------------------------------------- */
+/* Running them --------------------------------------------------------------------------------- */
 
 static void post(call_t *call)
 {

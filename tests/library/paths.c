@@ -217,7 +217,7 @@ TEST(cuda_aware, a_cuda_aware_mpi_gets_gpu_pointers, 2, NEEDS_CUDA | NEEDS_CUDA_
                 WEIR_ERR_UNSUPPORTED, "WEIR_NOW alone");
 }
 
-/* Past 2^31 and 2^32 bytes. Run with WEIR_IPC_CACHE=8G. --------------------------------------- */
+/* Past 2^31 and 2^32 bytes. Run with WEIR_IPC_CACHE=8G. ---------------------------------------- */
 
 static const size_t huge_sizes[] = {2 * GIB + 1, 4 * GIB + 1};
 

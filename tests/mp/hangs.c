@@ -93,7 +93,7 @@ TEST(hangs, what_is_only_pending_does_not_time_out, 1, 0)
     comm_finalize();
 }
 
-/* Streams ------------------------------------------------------------------------------------ */
+/* Streams -------------------------------------------------------------------------------------- */
 
 static void await_receive_on_stream(kind_t kind)
 {

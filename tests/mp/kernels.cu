@@ -155,7 +155,7 @@ TEST(kernels, a_kernel_waits_on_each_condition_and_puts, 1, NEEDS_CUDA)
     mp_finalize();
 }
 
-/* Hangs: run with WEIR_TIMEOUT=1 ------------------------------------------------------------- */
+/* Hangs: run with WEIR_TIMEOUT=1 --------------------------------------------------------------- */
 
 static __global__ void await_set(comm_dev_descs_t descs, uint32_t *result)
 {

@@ -131,7 +131,7 @@ TEST(messages, one_wait_takes_more_requests_than_a_kernel, 1, NEEDS_GPU)
     mp_finalize();
 }
 
-/* Vectors ------------------------------------------------------------------------------------ */
+/* Vectors -------------------------------------------------------------------------------------- */
 
 enum { BLOCKS = 70, BLOCK_BYTES = 12, VECTOR_BYTES = BLOCKS * BLOCK_BYTES };
 
@@ -196,7 +196,7 @@ TEST(messages, a_short_message_fills_a_vector_from_its_first_block, 1, 0)
     mp_finalize();
 }
 
-/* Descriptors -------------------------------------------------------------------------------- */
+/* Descriptors ---------------------------------------------------------------------------------- */
 
 /* This thread stores and polls as a kernel would, so that machines without a GPU test it too. */
 TEST(messages, a_store_triggers_a_described_send, 1, 0)

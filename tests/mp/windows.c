@@ -154,7 +154,7 @@ TEST(windows, puts_enqueue_behind_a_held_stream, 1, NEEDS_GPU)
     mp_finalize();
 }
 
-/* Words -------------------------------------------------------------------------------------- */
+/* Words ---------------------------------------------------------------------------------------- */
 
 static void store(uint32_t *word, uint32_t value)
 {

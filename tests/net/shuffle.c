@@ -99,7 +99,7 @@ static bool is_due(uint64_t due)
     return !due || due <= weir_now();
 }
 
-/* Active messages ---------------------------------------------------------------------------- */
+/* Active messages ------------------------------------------------------------------------------ */
 
 static weir_status_t shuffle_send(weir_net_t *net, int peer, const weir_am_t *am)
 {
@@ -134,7 +134,7 @@ static bool deliver(shuffle_t *self, weir_net_received_t *received)
     return false;
 }
 
-/* Memory ------------------------------------------------------------------------------------- */
+/* Memory --------------------------------------------------------------------------------------- */
 
 static weir_status_t shuffle_register(weir_net_t *net, weir_net_region_t *region)
 {
@@ -175,7 +175,7 @@ static void shuffle_detach(weir_net_t *net, weir_net_remote_t *remote)
     free(remote->handle);
 }
 
-/* Accesses ----------------------------------------------------------------------------------- */
+/* Accesses ------------------------------------------------------------------------------------- */
 
 static access_t *access_at(weir_link_t *link)
 {
@@ -337,7 +337,7 @@ static void shuffle_abandon(weir_net_t *net, weir_net_op_t *op)
     end_access(access, WEIR_OK);
 }
 
-/* Progress, opening and closing -------------------------------------------------------------- */
+/* Progress, opening and closing ---------------------------------------------------------------- */
 
 static weir_status_t shuffle_progress(weir_net_t *net, weir_net_received_t *received, bool *moved)
 {

@@ -84,7 +84,7 @@ static void write_block(const game_t *game, const player_t *player, weir_place_t
     *block = value;
 }
 
-/* Playing ------------------------------------------------------------------------------------ */
+/* Playing -------------------------------------------------------------------------------------- */
 
 static void match(game_t *game, int from, posted_t *send, int to, posted_t *receive)
 {
@@ -188,7 +188,7 @@ static void play(game_t *game, int absent)
     }
 }
 
-/* Judging ------------------------------------------------------------------------------------ */
+/* Judging -------------------------------------------------------------------------------------- */
 
 static void check_outputs(const game_t *game)
 {
@@ -267,7 +267,7 @@ static void check_cost(const game_t *game)
             "the blocks sent are not what theory says");
 }
 
-/* Setting up --------------------------------------------------------------------------------- */
+/* Setting up ----------------------------------------------------------------------------------- */
 
 static void set_up_player(const game_t *game, int rank, player_t *player)
 {

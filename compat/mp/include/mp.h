@@ -40,7 +40,7 @@ typedef struct mp_request *mp_request_t;
 typedef struct mp_window *mp_window_t;
 typedef struct mp_desc_queue *mp_desc_queue_t;
 
-/* Set-up ------------------------------------------------------------------------------------- */
+/* Set-up --------------------------------------------------------------------------------------- */
 
 typedef enum mp_param { MP_PARAM_VERSION, MP_NUM_PARAMS } mp_param_t;
 
@@ -62,7 +62,7 @@ void mp_finalize(void);
 int mp_register(void *addr, size_t length, mp_reg_t *reg);
 int mp_deregister(mp_reg_t *reg);
 
-/* By the CPU --------------------------------------------------------------------------------- */
+/* By the CPU ----------------------------------------------------------------------------------- */
 
 int mp_isend(void *buf, int size, int peer, mp_reg_t *reg, mp_request_t *req);
 int mp_irecv(void *buf, int size, int peer, mp_reg_t *reg, mp_request_t *req);
@@ -78,7 +78,7 @@ int mp_wait_all(uint32_t count, mp_request_t *req);
 /* Returns how many are complete, or -MP_FAILURE. */
 int mp_progress_all(uint32_t count, mp_request_t *req);
 
-/* On a stream. The forms without an i also hold the stream until the send is complete. ------- */
+/* On a stream. The forms without an i also hold the stream until the send is complete. --------- */
 
 int mp_send_on_stream(void *buf, int size, int peer, mp_reg_t *reg, mp_request_t *req,
                       cudaStream_t stream);
@@ -96,7 +96,7 @@ int mp_isend_post_on_stream(mp_request_t *req, cudaStream_t stream);
 int mp_send_post_all_on_stream(uint32_t count, mp_request_t *req, cudaStream_t stream);
 int mp_isend_post_all_on_stream(uint32_t count, mp_request_t *req, cudaStream_t stream);
 
-/* Windows ------------------------------------------------------------------------------------ */
+/* Windows -------------------------------------------------------------------------------------- */
 
 enum mp_put_flags {
     MP_PUT_INLINE = 1, /* the call itself reads the source, which needs no registration */
@@ -119,7 +119,7 @@ int mp_put_prepare(void *src, int size, mp_reg_t *src_reg, int peer, size_t disp
 int mp_iput_post_on_stream(mp_request_t *req, cudaStream_t stream);
 int mp_iput_post_all_on_stream(uint32_t count, mp_request_t *req, cudaStream_t stream);
 
-/* Words -------------------------------------------------------------------------------------- */
+/* Words ---------------------------------------------------------------------------------------- */
 
 enum mp_wait_flags {
     MP_WAIT_GEQ, /* word - value >= 0, as signed numbers, so that a count may wrap */

@@ -44,7 +44,7 @@ WEIR_SHARED_CODE void weir_plan_chunk_locate(const weir_plan_chunk_t *chunk, uin
         own[i] = buffer + weir_plan_chunk_offset(chunk, units[i]);
 }
 
-/* Copies ------------------------------------------------------------------------------------- */
+/* Copies --------------------------------------------------------------------------------------- */
 
 #ifdef __CUDACC__
 template <typename Unit>
@@ -101,7 +101,7 @@ WEIR_SHARED_CODE void weir_plan_chunk_copy(const weir_plan_chunk_t *chunk, char 
 }
 #endif
 
-/* LL words ----------------------------------------------------------------------------------- */
+/* LL words ------------------------------------------------------------------------------------- */
 
 /* As in NCCL's LL protocol, each word of the slot has four bytes of data below its round's stamp,
  * so data and signal are one indivisible store. Each side's stores depend on what it has read, so
@@ -181,7 +181,7 @@ WEIR_SHARED_CODE bool weir_plan_chunk_read_ll(const weir_plan_chunk_t *chunk, co
     return true;
 }
 
-/* Rounds ------------------------------------------------------------------------------------- */
+/* Rounds --------------------------------------------------------------------------------------- */
 
 WEIR_SHARED_CODE weir_plan_chunk_flags_t *weir_plan_chunk_flags(const weir_plan_chunk_t *chunk)
 {

@@ -14,7 +14,7 @@ extern "C" {
 
 enum { WEIR_DEVICE_LAYOUT = 3 };
 
-/* Waiting ------------------------------------------------------------------------------------ */
+/* Waiting -------------------------------------------------------------------------------------- */
 
 /* The pinned words through which a spinning kernel and the CPU reach each other. */
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
     uint64_t heartbeat;     /* where the kernel tells the watchdog of a long wait */
 } weir_spin_words_t;
 
-/* Commands from kernels to the CPU ----------------------------------------------------------- */
+/* Commands from kernels to the CPU ------------------------------------------------------------- */
 
 enum { WEIR_CMD_BYTES = 4096 - 64 };
 
@@ -34,7 +34,7 @@ typedef struct {
     char data[WEIR_CMD_BYTES] __attribute__((aligned(64)));
 } weir_proxy_cmd_t;
 
-/* Plans -------------------------------------------------------------------------------------- */
+/* Plans ---------------------------------------------------------------------------------------- */
 
 enum { WEIR_PLAN_SLOTS = 2 };
 
@@ -63,7 +63,7 @@ typedef struct {
     uint32_t sends, receives; /* counts of chunks, in that order */
 } weir_device_plan_t;
 
-/* Windows ------------------------------------------------------------------------------------ */
+/* Windows -------------------------------------------------------------------------------------- */
 
 enum { WEIR_WINDOW_FIFO_DEPTH = 128 };
 

@@ -24,7 +24,7 @@ WEIR_SHARED_CODE bool weir_crew_any(weir_crew_t crew, bool vote)
     return crew.size > 1 ? weir_block_any(vote) : vote;
 }
 
-/* Spinning ----------------------------------------------------------------------------------- */
+/* Spinning ------------------------------------------------------------------------------------- */
 
 #define WEIR_NO_DETAIL UINT32_MAX
 
@@ -72,7 +72,7 @@ WEIR_SHARED_CODE bool weir_spin_gives_up(weir_spin_t *spin, weir_crew_t crew)
     return weir_spin_is_due(spin) && weir_spin_must_stop(spin, crew);
 }
 
-/* The FIFO from kernels to the CPU ----------------------------------------------------------- */
+/* The FIFO from kernels to the CPU ------------------------------------------------------------- */
 
 /* A ring of commands in pinned memory. Kernels number them, and the CPU takes them in order. */
 typedef struct {
@@ -104,7 +104,7 @@ WEIR_SHARED_CODE weir_fifo_t weir_window_fifo(weir_window_page_t *page)
     return fifo;
 }
 
-/* Words -------------------------------------------------------------------------------------- */
+/* Words ---------------------------------------------------------------------------------------- */
 
 WEIR_SHARED_CODE bool weir_word_is(const void *word, size_t bytes, weir_compare_t compare,
                                    uint64_t value)

@@ -50,7 +50,7 @@ int weir_leader(const weir_schedule_t *schedule, int group)
                                                    : topo->order[topo->starts[group]];
 }
 
-/* Steps -------------------------------------------------------------------------------------- */
+/* Steps ---------------------------------------------------------------------------------------- */
 
 static void add(weir_schedule_t *schedule, weir_schedule_step_t step)
 {
@@ -125,7 +125,7 @@ void weir_add_fanout(weir_schedule_t *schedule, weir_place_t place, int count)
             weir_add_send(schedule, member, place, count);
 }
 
-/* Building ----------------------------------------------------------------------------------- */
+/* Building ------------------------------------------------------------------------------------- */
 
 weir_status_t weir_schedule_build(weir_schedule_t *schedule)
 {

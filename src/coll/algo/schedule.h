@@ -77,7 +77,7 @@ typedef struct {
 /* Fills in the rest from the first six fields, reusing the memory of the steps. */
 weir_status_t weir_schedule_build(weir_schedule_t *schedule);
 
-/* select.c ----------------------------------------------------------------------------------- */
+/* select.c ------------------------------------------------------------------------------------- */
 
 extern const char *const weir_algorithm_names[WEIR_ALGORITHMS];
 
@@ -88,7 +88,7 @@ bool weir_is_worth_node_reduce(const weir_signature_t *signature, const weir_top
 bool weir_is_worth_fusing_time_sliced(const weir_signature_t *signature);
 weir_coll_proto_t weir_proto_select(const weir_signature_t *signature, int size);
 
-/* For the algorithms ------------------------------------------------------------------------- */
+/* For the algorithms --------------------------------------------------------------------------- */
 
 void weir_add_send(weir_schedule_t *schedule, int peer, weir_place_t from, int count);
 void weir_add_recv(weir_schedule_t *schedule, int peer, weir_place_t to, int count);

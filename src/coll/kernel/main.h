@@ -17,7 +17,7 @@ enum { WEIR_DIGEST_BITS = 48 };
 
 typedef enum { WEIR_AGREED, WEIR_FELL_BACK, WEIR_GAVE_UP } weir_verdict_t;
 
-/* Small blocks, sent as LL words with the signature word ------------------------------------- */
+/* Small blocks, sent as LL words with the signature word --------------------------------------- */
 
 typedef struct {
     const char *data;
@@ -150,7 +150,7 @@ WEIR_SHARED_CODE bool weir_read_meta(const weir_coll_ctx_t *self, uint64_t *larg
     return balance == 0;
 }
 
-/* Agreeing ----------------------------------------------------------------------------------- */
+/* Agreeing ------------------------------------------------------------------------------------- */
 
 WEIR_SHARED_CODE bool weir_must_fall_back(const weir_coll_ctx_t *self, bool differs)
 {
@@ -207,8 +207,8 @@ WEIR_SHARED_CODE void weir_tell_page_early(const weir_coll_ctx_t *self, uint64_t
 }
 
 /* Sets *largest to the largest block of any rank. */
-WEIR_SHARED_CODE weir_verdict_t weir_agree(weir_coll_ctx_t *self, const weir_ll_blocks_t *ll,
-                                           bool stages_early, uint64_t *largest)
+WEIR_SHARED_CODE weir_verdict_t weir_coll_verdict(weir_coll_ctx_t *self, const weir_ll_blocks_t *ll,
+                                                  bool stages_early, uint64_t *largest)
 {
     if (self->block == 0) {
         weir_post_sig_word(self, ll, false);
@@ -269,7 +269,7 @@ WEIR_SHARED_CODE weir_verdict_t weir_fuse(weir_coll_ctx_t *self)
     const weir_ll_blocks_t ll = weir_ll_blocks_of(self);
     const bool stages_early = launch->proto != WEIR_FUSE_LL && !weir_has_meta(self);
     uint64_t largest = launch->call.signature.bytes;
-    const weir_verdict_t verdict = weir_agree(self, &ll, stages_early, &largest);
+    const weir_verdict_t verdict = weir_coll_verdict(self, &ll, stages_early, &largest);
     if (verdict != WEIR_GAVE_UP)
         weir_count_launch(self, verdict == WEIR_AGREED);
     if (verdict != WEIR_AGREED)
