@@ -185,6 +185,7 @@ static void drain_and_close(weir_comm_t *comm)
     close_comm(internal);
     close_comm(comm);
     weir_progress_poll();
+    weir_progress_leave_net_if_unused();
 }
 
 weir_status_t weir_comm_destroy(weir_comm_t *comm)

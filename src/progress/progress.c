@@ -151,7 +151,7 @@ static bool poll_net(weir_peer_group_t *group, bool is_waiter)
         weir_net_received_t received;
         weir_unlock(&progress.lock);
         status = weir_net_progress(group->net, &received, &moved);
-        weir_lock_after_others(&progress.lock);
+        weir_lock(&progress.lock); /* the others may be waiting for what it has received */
         weir_progress_check(status);
         group->is_streaming = received.data;
         if (received.data)
@@ -227,9 +227,25 @@ void weir_progress_wait(bool (*is_over)(void *arg), void *arg)
     poll_until(is_over, arg, weir_progress_do_cuda_work, progress.idle_hook);
 }
 
+/* MPICH aborts if a thread is in the MPI when MPI_Finalize begins. */
+static void await_net_poll(void)
+{
+    for (weir_backoff_t backoff = {0}; progress.is_polling_net; weir_lock(&progress.lock)) {
+        weir_unlock(&progress.lock);
+        weir_backoff(&backoff);
+    }
+}
+
 void weir_progress_rest_thread(void)
 {
     progress.waiters++;
+    await_net_poll();
+}
+
+void weir_progress_leave_net_if_unused(void)
+{
+    if (!progress.comms)
+        await_net_poll();
 }
 
 void weir_progress_call_while_waiting(void (*fn)(void))
@@ -387,10 +403,7 @@ bool weir_progress_stop(void)
     bool all_live = true;
     weir_progress_lock();
     weir_progress_wait(groups_are_drained, NULL);
-    for (weir_backoff_t backoff = {0}; progress.is_polling_net; weir_lock(&progress.lock)) {
-        weir_unlock(&progress.lock);
-        weir_backoff(&backoff);
-    }
+    await_net_poll();
     for (weir_link_t *link; (link = weir_list_pop(&progress.groups));) {
         weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
         all_live &= !group->has_lost_rank;

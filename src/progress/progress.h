@@ -78,6 +78,9 @@ void weir_progress_wait(bool (*is_over)(void *arg), void *arg);
 /* Stops the progress thread's polling for good: only callers poll from then on. */
 void weir_progress_rest_thread(void);
 
+/* If no communicator is left, waits until no thread polls a network. Drops the lock for that. */
+void weir_progress_leave_net_if_unused(void);
+
 /* Sets the idle hook, which waits call now and then without the lock. Set it before any wait. */
 void weir_progress_call_while_waiting(void (*fn)(void));
 

@@ -31,7 +31,8 @@ typedef struct {
 static bool is_out_of_grace(wait_t *wait)
 {
     if (!wait->deadline && !weir_comm_is_open(wait->window->child.comm))
-        wait->deadline = weir_now() + weir_abort_grace(wait->op ? wait->op->bytes : 0);
+        wait->deadline =
+            weir_now() + weir_abort_grace(wait->op ? wait->op->bytes : wait->window->region.bytes);
     return wait->deadline && weir_now() > wait->deadline;
 }
 

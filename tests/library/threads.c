@@ -67,6 +67,38 @@ TEST(threads, threads_have_their_own, 1, 0)
         CHECK_OK(weir_comm_destroy(comms[i]));
 }
 
+enum { TESTERS = 8, TRIPS = 50 };
+
+static void *test_until_echoed(void *arg)
+{
+    const int tag = (int)(intptr_t)arg;
+    for (int trip = 0; trip < TRIPS; trip++) {
+        int echo = -1;
+        weir_request_t *request = NULL;
+        CHECK_OK(weir_send(&trip, sizeof trip, 1, tag, world, WEIR_NOW));
+        CHECK_OK(weir_irecv(&echo, sizeof echo, 1, tag, world, WEIR_NOW, &request));
+        for (int done = 0; !done;)
+            CHECK_OK(weir_test(1, &request, &done, NULL));
+        CHECK_EQUAL(echo, trip);
+    }
+    return NULL;
+}
+
+/* Such threads always want the progress lock, and must not starve the one that polls a network. */
+TEST(threads, threads_that_loop_on_weir_test_get_their_messages, 2, 0)
+{
+    pthread_t threads[TESTERS];
+    for (intptr_t i = 0; rank == 0 && i < TESTERS; i++)
+        CHECK_EQUAL(pthread_create(&threads[i], NULL, test_until_echoed, (void *)i), 0);
+    for (int i = 0; rank == 0 && i < TESTERS; i++)
+        pthread_join(threads[i], NULL);
+    for (int i = 0, trip = 0; rank == 1 && i < TESTERS * TRIPS; i++) {
+        weir_envelope_t envelope;
+        CHECK_OK(weir_recv(&trip, sizeof trip, 0, WEIR_ANY_TAG, world, WEIR_NOW, &envelope));
+        CHECK_OK(weir_send(&trip, sizeof trip, 0, envelope.tag, world, WEIR_NOW));
+    }
+}
+
 static void *fail_otherwise(void *unused)
 {
     (void)unused;
