@@ -8,7 +8,8 @@
 #define WEIR_MILLISECOND (1000 * WEIR_MICROSECOND)
 #define WEIR_SECOND (1000 * WEIR_MILLISECOND)
 
-/* An idle thread spins, then yields, and then sleeps for a fraction of the time it has waited. */
+/* An idle thread spins, and then yields. Only where ranks outnumber cores does it go on to sleep,
+ * for a fraction of the time that it has waited. */
 enum { WEIR_SPINS_BEFORE_YIELDING = 256, WEIR_SLEEP_FRACTION = 64 };
 #define WEIR_YIELD_PERIOD (4 * WEIR_MILLISECOND)
 #define WEIR_LONGEST_SLEEP (500 * WEIR_MICROSECOND)
@@ -50,14 +51,19 @@ static inline uint64_t weir_abort_grace(uint64_t bytes)
 
 /* Kernels -------------------------------------------------------------------------------------- */
 
-/* Polls between two checks for an abort. Reads of host memory are serialised, so only a kernel's
- * first block checks often. */
+/* Polls between two checks for an abort, which read host memory. */
 enum {
-    WEIR_FIRST_BLOCK_POLLS = 256,
-    WEIR_OTHER_BLOCK_POLLS = 4096,
+    WEIR_ABORT_POLLS = 256,
     WEIR_SINGLE_OP_POLLS = 64,
     WEIR_SINGLE_OP_DESC_POLLS = 4, /* these polls read host memory themselves */
+    WEIR_SCAN_POLLS = 32,          /* these read the flags of a whole plan */
+};
+
+/* Polls between two rounds of a wait's other duties. */
+enum {
+    WEIR_POLLS_PER_CLOCK_CHECK = 4,
     WEIR_POLLS_PER_FALLBACK_CHECK = 64,
+    WEIR_POLLS_PER_RARE_CHECK = 4096,
 };
 
 enum {
@@ -65,8 +71,10 @@ enum {
     WEIR_STALL_NS = 10 * 1000,
     /* The same for operations that peers may have opened on a window. */
     WEIR_LATE_OTHERS_NS = 1000 * 1000,
-    /* So that waiting kernels cannot fill a GPU, all blocks but the first exit after this. */
-    WEIR_PATIENCE_NS = 20 * 1000 * 1000,
+    /* A grid shrinks to one block after waiting this long: see gpu/kernel/handoff.h. The short
+     * time is for a grid that has seen no sign of its peer, and that another launch follows. */
+    WEIR_PATIENCE_NS = 150 * 1000,
+    WEIR_SHORT_PATIENCE_NS = 20 * 1000,
     /* The longest wait of a kernel that does not block its stream. */
     WEIR_LINGER_NS = 30 * 1000,
     /* A copy kernel polls its work slots for about as long as a launch takes, so the program's next

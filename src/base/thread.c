@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static atomic_uint spins = WEIR_SPINS_BEFORE_YIELDING;
+static atomic_bool is_oversubscribed;
 
 static struct timespec to_timespec(uint64_t nanoseconds)
 {
@@ -94,7 +94,8 @@ static void relax_core(void)
 
 uint64_t weir_backoff_step(weir_backoff_t *backoff)
 {
-    if (backoff->polls < atomic_load_explicit(&spins, memory_order_relaxed)) {
+    const bool has_core = !atomic_load_explicit(&is_oversubscribed, memory_order_relaxed);
+    if (has_core && backoff->polls < WEIR_SPINS_BEFORE_YIELDING) {
         backoff->polls++;
         relax_core();
         return 0;
@@ -103,7 +104,7 @@ uint64_t weir_backoff_step(weir_backoff_t *backoff)
     if (!backoff->idle_since)
         backoff->idle_since = now;
     uint64_t idle = now - backoff->idle_since;
-    if (idle > WEIR_YIELD_PERIOD)
+    if (!has_core && idle > WEIR_YIELD_PERIOD)
         return weir_min(idle / WEIR_SLEEP_FRACTION, WEIR_LONGEST_SLEEP);
     sched_yield();
     return 0;
@@ -118,5 +119,5 @@ void weir_backoff(weir_backoff_t *backoff)
 
 void weir_backoff_stop_spinning(void)
 {
-    spins = 0;
+    is_oversubscribed = true;
 }

@@ -42,14 +42,14 @@ typedef struct {
     uint64_t idle_since;
 } weir_backoff_t;
 
-/* Spins or yields and returns 0 while the loop has been idle only briefly. After that it returns
- * how long to sleep: a small fraction of the time already waited. */
+/* Spins or yields, and returns 0. Where ranks outnumber cores and the loop has been idle for long,
+ * it instead returns how long to sleep: a small fraction of the time already waited. */
 uint64_t weir_backoff_step(weir_backoff_t *backoff);
 
 /* Calls weir_backoff_step, and sleeps for as long as it says. */
 void weir_backoff(weir_backoff_t *backoff);
 
-/* With more ranks than cores, spinning only delays the rank that is awaited. */
+/* With more ranks than cores, polling only delays the rank that is awaited. */
 void weir_backoff_stop_spinning(void);
 
 #endif

@@ -190,6 +190,21 @@ static void point_at_own_block(arguments_t *given, const weir_coll_args_t *args)
                                 .offset;
 }
 
+static weir_status_t find_team(weir_comm_t *comm, weir_stream_t *stream, weir_team_t **team)
+{
+    WEIR_TRY(weir_error_raise(&comm->failure));
+    WEIR_TRY(weir_team_of(comm, team));
+    return weir_child_use_stream(&(*team)->child, stream);
+}
+
+static uint64_t count_large_call(weir_team_t *team)
+{
+    weir_progress_lock();
+    const uint64_t number = ++team->rcache.calls;
+    weir_progress_unlock();
+    return number;
+}
+
 static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
 {
     weir_stream_t *stream = NULL;
@@ -205,16 +220,18 @@ static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
     for (unsigned side = WEIR_IN; side <= WEIR_OUT; side++)
         WEIR_TRY(read_buffer(given, side, extents[side], &args));
     WEIR_TRY(read_overlap(given, extents, &args));
+    uint64_t capture = 0;
+    WEIR_TRY(weir_stream_get_capture(stream, &capture));
+    args.is_capturing = capture;
     weir_progress_lock();
-    weir_status_t status = weir_error_raise(&given->comm->failure);
-    if (status == WEIR_OK)
-        status = weir_team_of(given->comm, &args.team);
-    if (status == WEIR_OK) {
-        status = weir_child_use_stream(&args.team->child, stream);
-        args.number = weir_may_zcopy(&args.call.signature) ? ++args.team->rcache.calls : 0;
-    }
+    weir_status_t status = find_team(given->comm, stream, &args.team);
     weir_progress_unlock();
-    return status == WEIR_OK ? weir_collective_enqueue(&args, stream) : status;
+    WEIR_TRY(status);
+    if (capture)
+        WEIR_TRY(weir_occupancy_capture(name_of(given), stream->gpu, &stream->queue, capture, true,
+                                        &args.team->child.captured));
+    args.number = weir_may_zcopy(&args.call.signature) ? count_large_call(args.team) : 0;
+    return weir_collective_enqueue(&args, stream);
 }
 
 /* The bytes are this rank's input, or its output if there is no input. */

@@ -8,6 +8,9 @@
 
 #include <stdlib.h>
 
+/* Up to here, one block finishes a late collective in less time than that has already waited. */
+enum { MOST_BLOCKS_FOR_ONE = 4 };
+
 enum { NARROW, WIDE };
 static weir_function_t functions[] = {
     [NARROW] = {.name = "weir_run_collective"}, [WIDE] = {.name = "weir_run_wide_collective"}};
@@ -110,14 +113,14 @@ static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, bool is_capt
 static unsigned count_blocks(const weir_coll_args_t *args, weir_coll_proto_t proto,
                              unsigned *exec_blocks)
 {
-    enum { BYTES_A_BLOCK = 16 << 10, ALLTOALLV_CHANNELS = 16, PROCESSORS_AN_EXEC_BLOCK = 4 };
+    enum { BYTES_A_BLOCK = 16 << 10, BYTES_AN_EXEC_BLOCK = 256 << 10, ALLTOALLV_CHANNELS = 16 };
     const weir_team_t *team = args->team;
     const weir_signature_t *signature = &args->call.signature;
     const bool is_one_block = signature->kind == WEIR_BROADCAST || proto == WEIR_FUSE_TWO_PHASE;
     const uint64_t bytes = signature->bytes * (is_one_block ? 2 : (uint64_t)team->topo.size);
     uint64_t wanted = weir_max(weir_divide_up(bytes, BYTES_A_BLOCK), 1);
-    if (bytes <= 2 * WEIR_MIB) /* an early start gains more than further blocks would */
-        wanted = weir_min(wanted, WEIR_MOST_BLOCKS_STARTED_EARLY);
+    if (bytes <= 2 * WEIR_MIB) /* further blocks cost more than they gain */
+        wanted = weir_min(wanted, WEIR_FEW_CHANNELS);
     uint64_t blocks = WEIR_MOST_EXEC_BLOCKS;
     if (proto == WEIR_FUSE_LL)
         blocks = 1;
@@ -125,10 +128,9 @@ static unsigned count_blocks(const weir_coll_args_t *args, weir_coll_proto_t pro
         blocks =
             weir_min(signature->kind == WEIR_ALLTOALLV ? ALLTOALLV_CHANNELS : wanted,
                      weir_may_zcopy(signature) ? team->most_copying_channels : team->most_channels);
-    *exec_blocks =
-        (unsigned)weir_clamp(weir_min(weir_min(wanted + 1, blocks),
-                                      args->gpu->device->processors / PROCESSORS_AN_EXEC_BLOCK),
-                             1, WEIR_MOST_EXEC_BLOCKS);
+    *exec_blocks = (unsigned)weir_clamp(
+        weir_min(weir_divide_up(bytes, BYTES_AN_EXEC_BLOCK), args->gpu->device->processors), 1,
+        weir_min(blocks, WEIR_MOST_EXEC_BLOCKS));
     return proto < WEIR_EXEC ? (unsigned)blocks : *exec_blocks;
 }
 
@@ -179,13 +181,40 @@ static weir_status_t expect_fallback(weir_team_t *team, weir_queue_t *queue, boo
     return WEIR_OK;
 }
 
+/* Nothing can help the block that stays. So once all ranks have arrived, the others wait for as
+ * long as that one would need for the whole collective. */
+static uint32_t patience_for(const weir_coll_args_t *args)
+{
+    enum { BYTES_A_NANOSECOND = 64 };
+    return (uint32_t)weir_clamp(args->call.signature.bytes / BYTES_A_NANOSECOND, WEIR_PATIENCE_NS,
+                                100 * WEIR_MILLISECOND);
+}
+
+/* `parameters` are the kernel's. */
+static weir_status_t launch_kernels(const weir_team_t *team, weir_queue_t *queue,
+                                    const weir_kernel_t *kernel,
+                                    weir_collective_launch_t *parameters)
+{
+    const bool waits_in_stream = parameters->proto == WEIR_EXEC_BEFORE_WAIT;
+    parameters->is_followed = !waits_in_stream && kernel->blocks > MOST_BLOCKS_FOR_ONE;
+    WEIR_TRY(weir_occupancy_launch(team->res->gpu, queue, kernel));
+    if (waits_in_stream) {
+        WEIR_TRY(weir_stream_wait_enqueue(&team->stream_wait, queue));
+        parameters->proto = WEIR_EXEC_AFTER_WAIT;
+    } else if (parameters->is_followed) {
+        parameters->is_followed = false;
+        parameters->resumes = true;
+    } else {
+        return WEIR_OK;
+    }
+    return weir_occupancy_launch(team->res->gpu, queue, kernel);
+}
+
 static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, bool is_awaited)
 {
     weir_team_t *team = args->team;
     const weir_coll_res_t *res = team->res;
-    bool is_capturing = false;
-    if (!is_awaited)
-        WEIR_TRY(queue->ops->is_capturing(queue, &is_capturing));
+    const bool is_capturing = args->is_capturing;
     const weir_coll_proto_t proto = choose_proto(args, is_capturing);
     unsigned exec_blocks = 0;
     const unsigned blocks = count_blocks(args, proto, &exec_blocks);
@@ -196,18 +225,17 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
         weir_gpu_spin_words(res->gpu, team->child.comm->abort_word,
                             res->pinned.address + offsetof(weir_coll_page_t, heartbeat));
     weir_wide_launch_t wide;
-    wide.launch =
-        (weir_collective_launch_t){.wait_ctx = weir_gpu_wait_ctx(res->gpu, spin),
-                                   .call = args->call,
-                                   .sync = res->sync.address,
-                                   .page = res->pinned.address,
-                                   .rank = (uint32_t)team->local_rank,
-                                   .size = (uint32_t)team->local_size,
-                                   .proto = (uint8_t)proto,
-                                   .exec_blocks = (uint8_t)exec_blocks,
-                                   .same_gpu = team->same_gpu,
-                                   .is_awaited = is_awaited,
-                                   .gathers_first = blocks > WEIR_MOST_BLOCKS_STARTED_EARLY};
+    wide.launch = (weir_collective_launch_t){.wait_ctx = weir_gpu_wait_ctx(res->gpu, spin),
+                                             .call = args->call,
+                                             .sync = res->sync.address,
+                                             .page = res->pinned.address,
+                                             .rank = (uint32_t)team->local_rank,
+                                             .size = (uint32_t)team->local_size,
+                                             .proto = (uint8_t)proto,
+                                             .exec_blocks = (uint8_t)exec_blocks,
+                                             .same_gpu = team->same_gpu,
+                                             .is_awaited = is_awaited,
+                                             .patience = patience_for(args)};
     wide.mapping_count = 0;
     wide.launch.call.can_node_reduce = can_node_reduce;
     wide.launch.call.is_expected = proto >= WEIR_EXEC && !is_capturing;
@@ -225,14 +253,8 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
                                   count_threads(args, proto),
                                   &wide,
                                   is_wide ? sizeof wide : sizeof wide.launch,
-                                  wide.launch.gathers_first ? WEIR_GRID_GATHERS_FIRST
-                                                            : WEIR_GRID_PLAIN};
-    WEIR_TRY(weir_occupancy_launch(res->gpu, queue, &kernel, blocks));
-    if (proto != WEIR_EXEC_BEFORE_WAIT)
-        return WEIR_OK;
-    WEIR_TRY(weir_stream_wait_enqueue(&team->stream_wait, queue));
-    wide.launch.proto = WEIR_EXEC_AFTER_WAIT;
-    return weir_occupancy_launch(res->gpu, queue, &kernel, blocks);
+                                  blocks == 1 ? WEIR_NEXT_ONE_BLOCK : WEIR_NEXT_ANY};
+    return launch_kernels(team, queue, &kernel, &wide.launch);
 }
 
 /* Blocking calls ------------------------------------------------------------------------------- */

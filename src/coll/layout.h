@@ -31,6 +31,7 @@ typedef enum {
 enum {
     WEIR_MOST_FUSED_RANKS = 16,
     WEIR_MOST_CHANNELS = 64,
+    WEIR_FEW_CHANNELS = 16,
     WEIR_STAGE_BYTES = 32 << 10,
     WEIR_COLL_LL_BYTES = 1 << 10,       /* the largest block that is sent as LL words */
     WEIR_COLL_LL_TOTAL_BYTES = 4 << 10, /* the limit for all ranks' blocks together */
@@ -64,6 +65,24 @@ typedef struct {
     uint8_t can_node_reduce; /* the kernel has the node's sync areas mapped */
 } weir_collective_t;
 
+/* The places at which a thread block waits, and so may leave its work to another. */
+typedef enum {
+    WEIR_AT_START, /* none */
+    WEIR_AT_SIG_WORDS,
+    WEIR_AT_VOTE_BEFORE_COPY,
+    WEIR_AT_VOTE_AFTER_COPY,
+    WEIR_AT_STAGED,
+    WEIR_AT_REDUCED,
+    WEIR_AT_COMMAND,
+} weir_coll_place_t;
+
+/* What another block needs to resume a thread block's work. */
+typedef struct {
+    uint64_t stamp;
+    uint64_t position; /* the channel's first byte in this round, or the next command's turn */
+    uint32_t place;
+} weir_coll_pause_t;
+
 /* The sync area: a rank's GPU memory for one communicator, which the node's other ranks map. A
  * collective's stamp is one more than the number of fused collectives before it. */
 typedef struct {
@@ -73,6 +92,10 @@ typedef struct {
     uint64_t deciders WEIR_ALIGNED(128); /* this and `leavers` count a launch's thread blocks */
     uint64_t leavers;
     uint64_t cursors[WEIR_MOST_EXEC_BLOCKS];
+    uint64_t turns[WEIR_MOST_EXEC_BLOCKS]; /* for the kernel after a stream wait */
+    uint64_t handoffs WEIR_ALIGNED(128);   /* see coll/kernel/main.h */
+    uint32_t marks[WEIR_MOST_CHANNELS];
+    weir_coll_pause_t pauses[WEIR_MOST_CHANNELS];
     uint64_t fell_back WEIR_ALIGNED(128); /* the last launch that fell back */
     uint64_t sig_words[2][WEIR_MOST_FUSED_RANKS] WEIR_ALIGNED(128);
     weir_ll_word_t ll[2][WEIR_MOST_FUSED_RANKS][WEIR_COLL_LL_BYTES / 4];
@@ -135,7 +158,8 @@ typedef struct {
     uint64_t peer_sync[WEIR_MOST_FUSED_RANKS];
     uint32_t rank, size; /* in the node */
     uint8_t proto, exec_blocks, same_gpu, is_awaited;
-    uint8_t gathers_first; /* see weir_grid_t */
+    uint8_t is_followed, resumes; /* the first and the second of two launches */
+    uint32_t patience;            /* of a block, in nanoseconds, once all ranks have arrived */
 } weir_collective_launch_t;
 
 /* A peer's allocation, and where this GPU sees it. */

@@ -84,10 +84,10 @@ static void fit_channels(weir_team_t *team, int local_rank)
     sharers = (unsigned)weir_max(sharers, team->infos[local_rank].sharers);
     const unsigned processors = team->infos[local_rank].processors;
     team->most_channels =
-        (unsigned)weir_min(team->most_channels, weir_blocks_that_may_wait(processors, sharers));
+        (unsigned)weir_min(team->most_channels, weir_blocks_side_by_side(processors, sharers));
     team->most_copying_channels =
         (unsigned)weir_min(weir_min(team->most_copying_channels, team->most_channels),
-                           weir_max(processors * 3 / 4 / sharers, WEIR_MOST_BLOCKS_STARTED_EARLY));
+                           weir_max(processors * 3 / 4 / sharers, WEIR_FEW_CHANNELS));
 }
 
 void weir_coll_res_map_peers(weir_team_t *team)

@@ -203,6 +203,7 @@ typedef struct {
     const weir_span_t *spans; /* NULL unless the blocks are uneven */
     weir_gpu_t *gpu;          /* of the stream or a buffer; NULL if neither has one */
     bool kernels_reach;       /* both buffers */
+    bool is_capturing;
     weir_memory_t memories[2];
     uint64_t number; /* among the calls that may be zero-copy, or 0 */
 } weir_coll_args_t;

@@ -8,6 +8,7 @@
 
 #include "comm/comm.h"
 #include "comm/stream.h"
+#include "gpu/occupancy.h"
 
 /* An AM id names a child, alike on all ranks. Windows count on from the collectives' id. */
 enum { WEIR_AM_ID_COLLECTIVES = 0 };
@@ -39,6 +40,7 @@ struct weir_comm_child {
     uint32_t am_id;
     weir_link_t streams; /* those that the child has used, and an abort must reach */
     unsigned callbacks;  /* enqueued on streams, and not finished */
+    weir_captured_waits_t captured;
 
     /* For the watchdog: the kernels' heartbeat, or NULL, and the CPU's wait. */
     uint64_t *heartbeat;

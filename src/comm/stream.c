@@ -111,13 +111,19 @@ weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *
     return WEIR_OK;
 }
 
+weir_status_t weir_stream_get_capture(weir_stream_t *stream, uint64_t *capture)
+{
+    *capture = 0;
+    return stream && stream->gpu ? stream->queue.ops->get_capture(&stream->queue, capture)
+                                 : WEIR_OK;
+}
+
 weir_status_t weir_stream_check(const char *function, weir_stream_t *stream, weir_stream_t **actual)
 {
     WEIR_TRY(weir_stream_check_capturable(function, stream, actual));
-    bool is_capturing = false;
-    if (*actual && stream->gpu)
-        WEIR_TRY(stream->queue.ops->is_capturing(&stream->queue, &is_capturing));
-    if (is_capturing)
+    uint64_t capture = 0;
+    WEIR_TRY(weir_stream_get_capture(*actual, &capture));
+    if (capture)
         return weir_fail(WEIR_ERR_UNSUPPORTED,
                          "%s: stream is being captured, and a message is matched only once; "
                          "use a plan (weir_plan_create), or enqueue it outside the graph",

@@ -17,7 +17,7 @@ typedef struct {
     weir_link_t link;
     CUcontext context;
     CUfunction kernels[WEIR_MOST_KERNELS];
-    CUevent events[WEIR_MOST_PERMITS];
+    CUevent events[WEIR_MOST_CHAINS];
     bool starts_kernels_early; /* programmatic dependent launch */
 } cuda_device_t;
 
@@ -82,6 +82,13 @@ static int attribute(CUdevice device, int name)
     return value;
 }
 
+/* CUDA has no attribute for this. */
+static unsigned count_hardware_queues(bool has_mps)
+{
+    const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    return setting ? (unsigned)strtoul(setting, NULL, 10) : has_mps ? 2 : 8;
+}
+
 static weir_status_t describe_current_context(weir_device_t *device)
 {
     CUuuid uuid;
@@ -92,6 +99,7 @@ static weir_status_t describe_current_context(weir_device_t *device)
     device->processors =
         (unsigned)attribute(device->ordinal, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     device->runs_processes_together = attribute(device->ordinal, MPS_ENABLED_ATTRIBUTE);
+    device->hardware_queues = count_hardware_queues(device->runs_processes_together);
     return WEIR_OK;
 }
 
@@ -296,7 +304,7 @@ static weir_status_t load_modules(cuda_device_t *device, const weir_module_t *mo
     for (const weir_module_t *module = modules; module; module = module->next)
         if (!device->kernels[module->functions[module->count - 1].index])
             WEIR_TRY(load_module(device, module));
-    for (int i = 0; i < WEIR_MOST_PERMITS; i++)
+    for (int i = 0; i < WEIR_MOST_CHAINS; i++)
         if (!device->events[i])
             WEIR_TRY(WEIR_CU(EventCreate, &device->events[i], CU_EVENT_DISABLE_TIMING));
     return WEIR_OK;
@@ -310,8 +318,7 @@ static weir_status_t cuda_load(weir_device_t *device, const weir_module_t *modul
 static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bool may_start_early)
 {
     cuda_device_t *device = as_cuda(queue->device);
-    atomic_store_explicit(&queue->last_gathers_first, kernel->grid == WEIR_GRID_GATHERS_FIRST,
-                          memory_order_relaxed);
+    atomic_store_explicit(&queue->next, kernel->next, memory_order_relaxed);
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
     CUlaunchConfig config = {
@@ -333,11 +340,10 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bo
 
 static weir_status_t cuda_launch(weir_queue_t *queue, const weir_kernel_t *kernel)
 {
+    const weir_next_t allowed = atomic_load_explicit(&queue->next, memory_order_relaxed);
     return launch(queue, kernel,
-                  kernel->blocks <= WEIR_MOST_BLOCKS_STARTED_EARLY ||
-                      kernel->grid == WEIR_GRID_HELD_BACK ||
-                      (kernel->grid == WEIR_GRID_GATHERS_FIRST &&
-                       atomic_load_explicit(&queue->last_gathers_first, memory_order_relaxed)));
+                  allowed == WEIR_NEXT_ANY ||
+                      (allowed == WEIR_NEXT_ONE_BLOCK && kernel->blocks == 1));
 }
 
 static weir_status_t launch_after(CUevent chain, weir_queue_t *queue, const weir_kernel_t *kernel)
@@ -431,13 +437,19 @@ static weir_status_t cuda_query(weir_queue_t *queue, bool *is_idle)
     RETURN_FROM_CONTEXT(queue->device, query_stream(queue->handle, is_idle));
 }
 
-static weir_status_t cuda_is_capturing(weir_queue_t *queue, bool *capturing)
+static weir_status_t get_capture(CUstream stream, uint64_t *capture)
 {
     CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
-    scope_t scope = enter_plainly(as_cuda(queue->device)->context);
-    WEIR_TRY(leave(&scope, WEIR_CU(StreamIsCapturing, queue->handle, &state)));
-    *capturing = state != CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t id = 0;
+    WEIR_TRY(WEIR_CU(StreamGetCaptureInfo, stream, &state, &id, NULL, NULL, NULL));
+    *capture = state == CU_STREAM_CAPTURE_STATUS_NONE ? 0 : id + 1;
     return WEIR_OK;
+}
+
+static weir_status_t cuda_get_capture(weir_queue_t *queue, uint64_t *capture)
+{
+    scope_t scope = enter_plainly(as_cuda(queue->device)->context);
+    return leave(&scope, get_capture(queue->handle, capture));
 }
 
 static weir_status_t tie_to_graph(CUstream stream, void (*fn)(void *), void *arg)
@@ -472,7 +484,7 @@ static const weir_queue_ops_t queue_ops = {
     .wait_word = cuda_wait_word,
     .write_word = cuda_write_word,
     .query = cuda_query,
-    .is_capturing = cuda_is_capturing,
+    .get_capture = cuda_get_capture,
     .call_after_graph = cuda_call_after_graph,
 };
 

@@ -43,7 +43,6 @@
     X(StreamDestroy, 4000)                                                                         \
     X(StreamGetCaptureInfo, 11030)                                                                 \
     X(StreamGetCtx, 9020)                                                                          \
-    X(StreamIsCapturing, 10000)                                                                    \
     X(StreamQuery, 2000)                                                                           \
     X(StreamSynchronize, 2000)                                                                     \
     X(StreamWaitEvent, 3020)                                                                       \

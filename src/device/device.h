@@ -53,24 +53,22 @@ typedef struct weir_module {
     const struct weir_module *next;
 } weir_module_t;
 
-/* A kernel starts early by programmatic dependent launch. It then holds SMs idle, which a lagging
- * rank may need. So a large grid starts early only where no wait lies ahead of it. */
-enum { WEIR_MOST_BLOCKS_STARTED_EARLY = 16 };
-
+/* A kernel may start before the previous one has ended, by programmatic dependent launch. Its
+ * blocks then hold their places idle. So each kernel says which may do that behind it. */
 typedef enum {
-    WEIR_GRID_PLAIN,
-    WEIR_GRID_GATHERS_FIRST, /* lets the next kernel start only once all ranks have arrived */
-    WEIR_GRID_HELD_BACK,     /* until the previous kernel ends */
-} weir_grid_t;
+    WEIR_NEXT_ANY,       /* it lets the next start only when no long wait lies ahead */
+    WEIR_NEXT_ONE_BLOCK, /* it does so before its wait */
+    WEIR_NEXT_NONE,
+} weir_next_t;
 
-enum { WEIR_MOST_PERMITS = 16 }; /* see gpu/occupancy.h */
+enum { WEIR_MOST_CHAINS = 8 }; /* see gpu/occupancy.h */
 
 typedef struct {
     const weir_function_t *function;
     unsigned blocks, threads;
     const void *parameters;
     size_t parameter_bytes;
-    weir_grid_t grid;
+    weir_next_t next;
 } weir_kernel_t;
 
 typedef struct {
@@ -90,7 +88,8 @@ typedef struct {
 
     /* Fails if earlier work has faulted. */
     weir_status_t (*query)(weir_queue_t *queue, bool *is_idle);
-    weir_status_t (*is_capturing)(weir_queue_t *queue, bool *capturing);
+    /* Sets *capture to the id of the capture that the queue is in, or to 0. */
+    weir_status_t (*get_capture)(weir_queue_t *queue, uint64_t *capture);
     /* Calls fn, on failure too, once the graph being captured and all its copies are gone. */
     weir_status_t (*call_after_graph)(weir_queue_t *queue, void (*fn)(void *), void *arg);
 } weir_queue_ops_t;
@@ -100,11 +99,13 @@ struct weir_queue {
     weir_device_t *device; /* NULL on the host */
     void *handle;
     bool is_per_thread; /* stands for another queue in each thread */
-    atomic_bool last_gathers_first;
-    bool is_own; /* made by create_queue */
+    atomic_uint next;   /* the latest kernel's weir_next_t */
+    bool is_own;        /* made by create_queue */
     /* For gpu/occupancy.h. */
-    bool is_programs;   /* the program's queue, not Weir's */
-    atomic_uint permit; /* from 1 */
+    bool is_programs;      /* the program's queue, not Weir's */
+    atomic_uint permit;    /* from 1 */
+    bool outlives_wrapper; /* a kernel may still wait on it after Weir has let go of it */
+    uint64_t counted_capture;
 };
 
 typedef struct {
@@ -143,6 +144,7 @@ struct weir_device {
     int ordinal;
     unsigned char uuid[WEIR_UUID_BYTES];
     unsigned processors;
+    unsigned hardware_queues;     /* that all the streams of this process share */
     bool runs_processes_together; /* MPS; without it, processes that share the GPU take turns */
 };
 

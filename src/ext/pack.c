@@ -88,7 +88,7 @@ static weir_kernel_t shape_kernel(const weir_gpu_t *gpu, const weir_typemap_laun
     uint64_t threads = weir_round_up(weir_divide_up(launch->bytes, launch->unit), 32);
     return (weir_kernel_t){
         functions, (unsigned)blocks, (unsigned)weir_min(threads, WEIR_LONE_BLOCK_THREADS),
-        launch,    sizeof *launch,   WEIR_GRID_PLAIN};
+        launch,    sizeof *launch,   WEIR_NEXT_ANY};
 }
 
 static weir_status_t run(weir_gpu_t *gpu, weir_typemap_launch_t *launch)

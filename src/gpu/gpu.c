@@ -5,11 +5,12 @@
 #include "base/sizes.h"
 #include "base/thread.h"
 #include "gpu/module.h"
+#include "gpu/occupancy.h"
 
 #include <pthread.h>
 #include <string.h>
 
-enum { MOST_ORDINALS = 64, WAITING_BLOCKS_A_PROCESSOR = 2 };
+enum { MOST_ORDINALS = 64, BLOCKS_A_PROCESSOR = 2 };
 
 /* Serialises first uses. The progress thread never takes it. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -171,7 +172,7 @@ void weir_gpu_reach_as_mapped(const weir_gpu_t *gpu, const weir_process_t *proce
 void weir_gpu_sync_all(void)
 {
     for (unsigned i = 0, count = gpu_count(weir_own_process()); i < count; i++)
-        weir_accelerator()->sync(gpus[i].device);
+        weir_occupancy_sync(&gpus[i]);
 }
 
 static bool is_gpu_of(const weir_gpu_t *gpu, const weir_process_t *process, unsigned index)
@@ -234,18 +235,14 @@ void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue)
     weir_progress_lock();
 }
 
-unsigned weir_gpu_share_of_blocks(const weir_gpu_t *gpu, unsigned processes)
-{
-    return WAITING_BLOCKS_A_PROCESSOR * gpu->device->processors / processes;
-}
-
 unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu)
 {
     unsigned together = gpu->device->runs_processes_together ? gpu->sharers : 1;
-    return (unsigned)weir_clamp(weir_gpu_share_of_blocks(gpu, together), 1, WEIR_MOST_SLOTS);
+    return (unsigned)weir_clamp(BLOCKS_A_PROCESSOR * gpu->device->processors / together, 1,
+                                WEIR_MOST_SLOTS);
 }
 
-unsigned weir_blocks_that_may_wait(unsigned processors, unsigned sharers)
+unsigned weir_blocks_side_by_side(unsigned processors, unsigned sharers)
 {
     return (unsigned)weir_max((processors - 1) / weir_max(sharers - 1, 1), 1);
 }

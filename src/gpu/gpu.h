@@ -77,15 +77,11 @@ void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_rkey_t *rkey);
  * or `queue`, if not NULL, is busy. Drops the lock. */
 void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue);
 
-/* One process's share of the half of the GPU that waiting kernels may fill. Needs no lock. */
-unsigned weir_gpu_share_of_blocks(const weir_gpu_t *gpu, unsigned processes);
-
 /* The widest grid for messages. */
 unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu);
 
-/* The widest grid for a kernel that keeps all its blocks while it waits. If all sharers but one
- * wait, a processor stays empty for whatever the last has to run first. */
-unsigned weir_blocks_that_may_wait(unsigned processors, unsigned sharers);
+/* The widest grid for plans and collectives, such that those of all sharers run side by side. */
+unsigned weir_blocks_side_by_side(unsigned processors, unsigned sharers);
 
 bool weir_gpu_holds_dev_segment_of(const weir_gpu_t *gpu, const weir_process_t *process);
 

@@ -115,7 +115,7 @@ static weir_status_t launch_copy_kernel(weir_gpu_t *gpu, uint64_t now)
     weir_copy_launch_t launch = {
         .header = {.segment = gpu->segment, .dev_segment = gpu->dev_segment}};
     weir_kernel_t kernel = {weir_copy_kernel, 0, WEIR_WARP_THREADS, &launch, sizeof launch,
-                            WEIR_GRID_PLAIN};
+                            WEIR_NEXT_ANY};
     weir_gpu_op_t *ops[WEIR_WORK_SLOTS];
     do {
         weir_gpu_op_t *op = ops[launch.header.count] = take(first_due_op(gpu), true);
@@ -169,16 +169,27 @@ static uint64_t patience_with(const weir_gpu_op_t *op)
         return op->desc.slots > 1 ? WEIR_FIRST_HELP_DELAY : WEIR_STALL_NS;
     if (!op->queue || op->is_awaited_by_host)
         return 0;
-    if (op->is_attended) /* by then its kernel has let all blocks but one go */
-        return WEIR_PATIENCE_NS + op->patience;
+
     bool streams_through_host = !op->desc.flags_on_device && !weir_desc_has_one_round(&op->desc);
     return streams_through_host ? 0 : weir_max(op->patience, WEIR_FIRST_HELP_DELAY);
 }
 
+/* One block keeps up with a slow network, so help pays only if chunks have piled up. */
+static bool wants_help(const weir_gpu_op_t *op)
+{
+    uint64_t *word = &weir_own_op_slot(op->handle)->wants_help;
+    if (weir_load(word) != op->handle.generation)
+        return false;
+    weir_store(word, 0);
+    return op->desc.flags_on_device || ready_slots(op) > 1;
+}
+
 static bool is_due(weir_gpu_op_t *op, uint64_t now)
 {
-    if (suits_copy_kernel(op))
+    if (suits_copy_kernel(op) || wants_help(op))
         return true;
+    if (op->is_attended)
+        return false;
     if (!op->desc.flags_on_device && ready_slots(op) == 0) {
         op->ready_since = 0;
         return false;

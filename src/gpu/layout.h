@@ -70,6 +70,7 @@ enum { WEIR_DESC_LL_WORDS = 8, WEIR_DATA_LL_WORDS = WEIR_LL_BYTES / 4 };
 typedef struct {
     uint64_t triggered WEIR_ALIGNED(64); /* its stream has come to it */
     uint64_t done;                       /* a store here releases every wait for the operation */
+    uint64_t wants_help; /* a lone block is moving chunks that a whole grid should */
     weir_ll_word_t desc[WEIR_DESC_LL_WORDS] WEIR_ALIGNED(64);
     weir_ll_word_t side[WEIR_DESC_LL_WORDS];
     weir_ll_word_t ll_words[WEIR_DATA_LL_WORDS];
@@ -119,6 +120,7 @@ enum {
     WEIR_WORK_HAS_DESC = 16,     /* the operation is triggered and `desc` is valid */
     WEIR_WORK_FOLLOWED = 32,     /* by another operation of the same API call */
     WEIR_WORK_TILED = 64,        /* the next two kernels copy the data and finish */
+    WEIR_WORK_WIDE = 128,        /* it may have several slots */
 };
 
 /* A work item: one operation's entry in a launch. */
@@ -146,11 +148,12 @@ typedef struct {
     /* If not 0, these words get `signal`: when the awaited work is finished, and on exit. */
     uint64_t finished_word, leaving_word, signal;
     uint32_t side_stamp; /* see weir_gpu_side_stamp */
-    uint32_t linger_ns;  /* how long a kernel that does not block stays idle */
+    uint32_t linger_ns;  /* how long a block stays idle, except the first of a blocking kernel */
     uint8_t count;
-    uint8_t blocks_stream;    /* until the awaited work is finished */
-    uint8_t others_come_late; /* `open_ops` is only for what peers may open on a window */
-    uint8_t has_others;       /* there is more to advance than the awaited work */
+    uint8_t blocks_stream;        /* until the awaited work is finished */
+    uint8_t others_come_late;     /* `open_ops` is only for what peers may open on a window */
+    uint8_t has_others;           /* there is more to advance than the awaited work */
+    uint8_t is_followed, resumes; /* the first and the second of two launches */
 } weir_launch_header_t;
 
 typedef struct {

@@ -4,19 +4,52 @@
 
 #include <pthread.h>
 
+/* Of a GPU's 128 kernels: those that may wait in all processes but one, and in any one. */
+enum { MOST_WAITING = 120, MOST_A_PROCESS = 96, LEAST_A_PROCESS = 4 };
+
 typedef struct {
     _Atomic(const void *) stream;
-    unsigned holders; /* a stream may have been wrapped several times */
+    unsigned holders;  /* a stream may have been wrapped several times */
+    uint64_t freed_by; /* if not 0, the sync that shows that no kernel waits on the stream */
 } permit_t;
 
-static struct {
-    permit_t permits[WEIR_MOST_PERMITS];
+typedef struct {
+    permit_t permits[MOST_A_PROCESS];
+    atomic_uint streams;
     unsigned serialized;
-} occupancies[WEIR_MOST_GPUS];
+    uint64_t syncs;
+    /* Two bounds on the graphs that can wait at once: their captured streams, and their waits. */
+    atomic_uint captured_streams, captured_waits;
+} occupancy_t;
+
+static occupancy_t occupancies[WEIR_MOST_GPUS];
 
 /* A launch may block with this mutex held, but only behind calls that came first. */
 static pthread_mutex_t serial_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t permit_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+/* How a process spends its places. */
+typedef struct {
+    unsigned waits;  /* of streams with a permit, and of graphs */
+    unsigned early;  /* how many of those may have the next kernel started behind them */
+    unsigned chains; /* for all other streams */
+} budget_t;
+
+static budget_t budget_of(const weir_gpu_t *gpu)
+{
+    const unsigned places = (unsigned)weir_clamp(MOST_WAITING / (weir_max(gpu->rivals, 2) - 1),
+                                                 LEAST_A_PROCESS, MOST_A_PROCESS);
+    const unsigned early = (unsigned)weir_max(places / 6, 1);
+    const unsigned chains = (unsigned)weir_max(places * WEIR_MOST_CHAINS / MOST_A_PROCESS, 1);
+    return (budget_t){places - early - chains, early, chains};
+}
+
+static unsigned count_graphs(const occupancy_t *occupancy)
+{
+    return (unsigned)weir_min(occupancy->captured_streams, occupancy->captured_waits);
+}
+
+/* Streams -------------------------------------------------------------------------------------- */
 
 static const void *identify(const weir_queue_t *queue)
 {
@@ -24,75 +57,154 @@ static const void *identify(const weir_queue_t *queue)
     return queue->is_per_thread ? &this_thread : queue->handle;
 }
 
-/* How many streams can each have such a kernel resident, and the next one started early. */
-static unsigned count_permits(const weir_gpu_t *gpu, const weir_kernel_t *kernel,
-                              unsigned kept_blocks)
-{
-    const uint64_t blocks = kept_blocks * weir_divide_up(kernel->threads, WEIR_BLOCK_THREADS) +
-                            WEIR_MOST_BLOCKS_STARTED_EARLY;
-    return (unsigned)weir_clamp(weir_gpu_share_of_blocks(gpu, gpu->rivals) / blocks, 1,
-                                WEIR_MOST_PERMITS);
-}
-
-static bool has_permit(const weir_gpu_t *gpu, const weir_queue_t *queue, unsigned limit)
+static bool has_permit(const occupancy_t *occupancy, const weir_queue_t *queue, unsigned limit)
 {
     const unsigned permit = queue->permit;
-    return permit && permit <= limit &&
-           occupancies[gpu->index].permits[permit - 1].stream == identify(queue);
+    return permit && permit <= limit && occupancy->permits[permit - 1].stream == identify(queue);
 }
 
-static void return_permit(const weir_gpu_t *gpu, weir_queue_t *queue)
+static bool is_vacant(const permit_t *permit)
 {
-    if (queue->permit)
-        occupancies[gpu->index].permits[queue->permit - 1].holders--;
+    return !permit->holders && !permit->freed_by;
+}
+
+static void return_permit(occupancy_t *occupancy, weir_queue_t *queue)
+{
+    if (!queue->permit)
+        return;
+    permit_t *permit = &occupancy->permits[queue->permit - 1];
+    if (queue->outlives_wrapper)
+        permit->freed_by = occupancy->syncs + 1;
+    occupancy->streams -= --permit->holders == 0;
     queue->permit = 0;
 }
 
-/* Takes the stream's own permit among the first `limit`, or else the first free one. */
-static bool take_permit(const weir_gpu_t *gpu, weir_queue_t *queue, unsigned limit)
+/* Takes the stream's own permit among the first `limit`, or else the first vacant one. */
+static bool take_permit(occupancy_t *occupancy, weir_queue_t *queue, unsigned limit)
 {
-    permit_t *permits = occupancies[gpu->index].permits;
+    permit_t *permits = occupancy->permits;
     permit_t *own = NULL;
     permit_t *vacant = NULL;
     pthread_mutex_lock(&permit_mutex);
     for (permit_t *permit = permits + limit; permit-- > permits;)
-        if (!permit->holders)
+        if (is_vacant(permit))
             vacant = permit;
         else if (permit->stream == identify(queue))
             own = permit;
     /* A per-thread queue stands for many streams, and keeps its permit for the first. */
     permit_t *taken = queue->permit && queue->permit <= limit ? NULL : own ? own : vacant;
     if (taken) {
-        return_permit(gpu, queue);
+        return_permit(occupancy, queue);
         taken->stream = identify(queue);
-        taken->holders++;
+        occupancy->streams += taken->holders++ == 0;
         queue->permit = (unsigned)(taken - permits) + 1;
     }
     pthread_mutex_unlock(&permit_mutex);
     return taken || own;
 }
 
-weir_status_t weir_occupancy_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
-                                    const weir_kernel_t *kernel, unsigned kept_blocks)
+static weir_status_t launch_freely(weir_queue_t *queue, weir_kernel_t kernel, bool has_second_place)
 {
-    const unsigned limit = count_permits(gpu, kernel, kept_blocks);
-    /* Weir's own queues serve calls that block their thread, and those have no order. */
-    if (!queue->is_programs || has_permit(gpu, queue, limit))
-        return queue->ops->launch(queue, kernel);
-    bool is_capturing = false;
-    WEIR_TRY(queue->ops->is_capturing(queue, &is_capturing));
-    if (is_capturing || take_permit(gpu, queue, limit))
-        return queue->ops->launch(queue, kernel);
+    if (kernel.next == WEIR_NEXT_ONE_BLOCK && !has_second_place)
+        kernel.next = WEIR_NEXT_NONE;
+    return queue->ops->launch(queue, &kernel);
+}
+
+static weir_status_t launch_in_chain(occupancy_t *occupancy, weir_queue_t *queue,
+                                     weir_kernel_t kernel, unsigned chains)
+{
+    kernel.next = WEIR_NEXT_NONE;
     pthread_mutex_lock(&serial_mutex);
     const weir_status_t status =
-        queue->ops->launch_serialized(queue, kernel, occupancies[gpu->index].serialized++ % limit);
+        queue->ops->launch_serialized(queue, &kernel, occupancy->serialized++ % chains);
     pthread_mutex_unlock(&serial_mutex);
     return status;
+}
+
+weir_status_t weir_occupancy_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
+                                    const weir_kernel_t *kernel)
+{
+    /* Weir's own queues serve calls that block their thread, and those have no order. */
+    if (!queue->is_programs)
+        return queue->ops->launch(queue, kernel);
+    occupancy_t *occupancy = &occupancies[gpu->index];
+    const budget_t budget = budget_of(gpu);
+    const unsigned graphs = count_graphs(occupancy);
+    const unsigned limit = budget.waits - (unsigned)weir_min(graphs, budget.waits - 1);
+    if (has_permit(occupancy, queue, limit) || take_permit(occupancy, queue, limit))
+        return launch_freely(queue, *kernel,
+                             queue->permit <= budget.early && graphs <= budget.early);
+    uint64_t capture = 0;
+    WEIR_TRY(queue->ops->get_capture(queue, &capture));
+    return capture ? launch_freely(queue, *kernel, false)
+                   : launch_in_chain(occupancy, queue, *kernel, budget.chains);
 }
 
 void weir_occupancy_leave(const weir_gpu_t *gpu, weir_queue_t *queue)
 {
     pthread_mutex_lock(&permit_mutex);
-    return_permit(gpu, queue);
+    return_permit(&occupancies[gpu->index], queue);
     pthread_mutex_unlock(&permit_mutex);
+}
+
+unsigned weir_occupancy_count_streams(const weir_gpu_t *gpu)
+{
+    return occupancies[gpu->index].streams;
+}
+
+void weir_occupancy_sync(const weir_gpu_t *gpu)
+{
+    occupancy_t *occupancy = &occupancies[gpu->index];
+    pthread_mutex_lock(&permit_mutex);
+    const uint64_t sync = ++occupancy->syncs;
+    pthread_mutex_unlock(&permit_mutex);
+    gpu->device->ops->sync(gpu->device);
+    pthread_mutex_lock(&permit_mutex);
+    for (permit_t *permit = occupancy->permits; permit < occupancy->permits + MOST_A_PROCESS;
+         permit++)
+        if (permit->freed_by <= sync)
+            permit->freed_by = 0;
+    pthread_mutex_unlock(&permit_mutex);
+}
+
+/* Graphs --------------------------------------------------------------------------------------- */
+
+static void forget_graph(void *occupancy)
+{
+    ((occupancy_t *)occupancy)->captured_streams--;
+}
+
+weir_status_t weir_occupancy_capture(const char *function, const weir_gpu_t *gpu,
+                                     weir_queue_t *queue, uint64_t capture, bool takes_turns,
+                                     weir_captured_waits_t *waits)
+{
+    occupancy_t *occupancy = &occupancies[gpu->index];
+    const unsigned limit = budget_of(gpu).waits;
+    pthread_mutex_lock(&permit_mutex);
+    const bool adds_stream = queue->counted_capture != capture;
+    const bool adds_wait =
+        takes_turns ? !waits->count : waits->capture != capture || waits->queue != queue;
+    const bool fits = weir_min(occupancy->captured_streams + adds_stream,
+                               occupancy->captured_waits + adds_wait) <= limit;
+    if (fits) {
+        queue->counted_capture = capture;
+        occupancy->captured_streams += adds_stream;
+        occupancy->captured_waits += adds_wait;
+        *waits = (weir_captured_waits_t){gpu, waits->count + adds_wait, capture, queue};
+    }
+    pthread_mutex_unlock(&permit_mutex);
+    if (!fits)
+        return weir_fail(
+            WEIR_ERR_LIMIT,
+            "%s: at most %u graphs, or branches of graphs, may be able to wait at once "
+            "on this GPU; destroy some, or capture several calls in one graph",
+            function, limit);
+    return adds_stream ? queue->ops->call_after_graph(queue, forget_graph, occupancy) : WEIR_OK;
+}
+
+void weir_occupancy_forget(weir_captured_waits_t *waits)
+{
+    if (waits->count)
+        occupancies[waits->gpu->index].captured_waits -= waits->count;
+    waits->count = 0;
 }

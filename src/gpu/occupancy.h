@@ -1,19 +1,45 @@
 /*
  * Admission control for the kernels that block a stream.
  *
- * A GPU runs 128 kernels at most, of a few hundred blocks in all. If waiting kernels filled it,
- * those that they wait for could never start. So only the first few streams get a permit to launch
- * freely. The other streams' kernels are serialised in call order, as CUDA itself might do.
+ * A GPU runs 128 kernels at most. If waiting kernels took all those places, the kernels that they
+ * wait for could never start. So only so many streams get a permit to launch freely. The other
+ * streams' kernels are serialised in a few chains, in call order, as CUDA itself might do. Weir
+ * does not see a graph's launches, so it limits their captures instead.
+ *
+ * No function here needs the progress lock.
  */
 #ifndef WEIR_GPU_OCCUPANCY_H
 #define WEIR_GPU_OCCUPANCY_H
 
 #include "gpu/gpu.h"
 
-/* Without the progress lock. `kept_blocks` is how many blocks stay through a long wait. */
 weir_status_t weir_occupancy_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
-                                    const weir_kernel_t *kernel, unsigned kept_blocks);
+                                    const weir_kernel_t *kernel);
 
+/* Returns the queue's permit. If a kernel may still wait there, that takes until the next sync. */
 void weir_occupancy_leave(const weir_gpu_t *gpu, weir_queue_t *queue);
+
+/* The streams that have a permit. */
+unsigned weir_occupancy_count_streams(const weir_gpu_t *gpu);
+
+/* Waits for all the GPU's work. */
+void weir_occupancy_sync(const weir_gpu_t *gpu);
+
+/* The waits of one plan, window or team that graphs could make at once. */
+typedef struct {
+    const weir_gpu_t *gpu;
+    unsigned count;
+    uint64_t capture; /* the latest, and its queue */
+    const weir_queue_t *queue;
+} weir_captured_waits_t;
+
+/* Call before a waiting kernel is captured. `takes_turns` says that its object never waits in two
+ * kernels at once. Fails with WEIR_ERR_LIMIT, and without effect, if too many graphs could wait. */
+weir_status_t weir_occupancy_capture(const char *function, const weir_gpu_t *gpu,
+                                     weir_queue_t *queue, uint64_t capture, bool takes_turns,
+                                     weir_captured_waits_t *waits);
+
+/* The object is being destroyed. */
+void weir_occupancy_forget(weir_captured_waits_t *waits);
 
 #endif

@@ -52,9 +52,11 @@ void weir_batch_init(weir_batch_t *batch, weir_gpu_t *gpu, bool blocks_stream)
     batch->slots = 0;
     batch->blocks = 1;
     batch->largest = 0;
+    batch->may_wait_wide = false;
     batch->launch.header = (weir_launch_header_t){.segment = gpu->segment,
                                                   .dev_segment = gpu->dev_segment,
                                                   .side_stamp = weir_gpu_side_stamp(gpu),
+                                                  .linger_ns = blocks_stream ? WEIR_PATIENCE_NS : 0,
                                                   .blocks_stream = blocks_stream};
 }
 
@@ -67,9 +69,15 @@ static unsigned count_slots(weir_gpu_op_t *op)
 {
     if (weir_op_has_desc(op))
         return op->desc.slots;
-    return (unsigned)weir_min(weir_slots_for(op->bytes), op->is_likely_to_expose
-                                                             ? WEIR_MOST_BLOCKS_STARTED_EARLY
-                                                             : WEIR_MOST_SLOTS);
+    return op->is_likely_to_expose ? 1 : weir_slots_for(op->bytes);
+}
+
+static bool needs_no_peer(const weir_gpu_op_t *op)
+{
+    const weir_xfer_desc_t *desc = &op->desc;
+    return desc->proto == WEIR_PROTO_ZCOPY
+               ? desc->is_exposed
+               : desc->proto == WEIR_PROTO_RING && op->side.sends && weir_desc_has_one_round(desc);
 }
 
 void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *queue,
@@ -90,7 +98,10 @@ void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *
     work->flags = (uint16_t)(flags | (is_triggered ? 0 : WEIR_WORK_CHECK_TRIGGER));
     unsigned most_blocks = weir_gpu_most_blocks(batch->gpu);
     work->first_block = batch->slots % most_blocks;
-    batch->slots += count_slots(op);
+    const unsigned slots = count_slots(op);
+    work->flags |= slots > 1 ? WEIR_WORK_WIDE : 0;
+    batch->may_wait_wide |= slots > 1 && !(is_triggered && needs_no_peer(op));
+    batch->slots += slots;
     batch->blocks = (unsigned)weir_min(batch->slots, most_blocks);
     if (is_triggered && op->desc.proto != WEIR_PROTO_NONE)
         work->flags |= WEIR_WORK_HAS_DESC;
@@ -149,16 +160,37 @@ unsigned weir_batch_threads(const weir_batch_t *batch)
     return is_lone ? WEIR_LONE_BLOCK_THREADS : WEIR_BLOCK_THREADS;
 }
 
+static weir_kernel_t kernel_for(const weir_batch_t *batch, const weir_launch_t *launch)
+{
+    const bool is_small = launch->header.count <= 1;
+    return (weir_kernel_t){&functions[is_small ? ONE_WORK : MANY_WORKS],
+                           batch->blocks,
+                           weir_batch_threads(batch),
+                           launch,
+                           is_small ? sizeof(weir_small_launch_t) : sizeof *launch,
+                           launch->header.blocks_stream && batch->blocks == 1 ? WEIR_NEXT_ONE_BLOCK
+                                                                              : WEIR_NEXT_ANY};
+}
+
+static weir_status_t launch_twice(const weir_batch_t *batch, weir_queue_t *queue)
+{
+    weir_launch_t launch = batch->launch;
+    const weir_kernel_t kernel = kernel_for(batch, &launch);
+    launch.header.is_followed = true;
+    WEIR_TRY(weir_occupancy_launch(batch->gpu, queue, &kernel));
+    launch.header.is_followed = false;
+    launch.header.resumes = true;
+    for (unsigned i = 0; i < launch.header.count; i++) /* its op slot may be another's by then */
+        launch.works[i].flags &= (uint16_t)~WEIR_WORK_START;
+    return weir_occupancy_launch(batch->gpu, queue, &kernel);
+}
+
 weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)
 {
-    const weir_launch_t *launch = &batch->launch;
-    weir_kernel_t kernel = {
-        &functions[MANY_WORKS], batch->blocks,  weir_batch_threads(batch), launch,
-        sizeof *launch,         WEIR_GRID_PLAIN};
-    if (launch->header.count <= 1) {
-        kernel.function = &functions[ONE_WORK];
-        kernel.parameter_bytes = sizeof(weir_small_launch_t);
-    }
-    return launch->header.blocks_stream ? weir_occupancy_launch(batch->gpu, queue, &kernel, 1)
-                                        : queue->ops->launch(queue, &kernel);
+    const weir_kernel_t kernel = kernel_for(batch, &batch->launch);
+    if (!batch->launch.header.blocks_stream)
+        return queue->ops->launch(queue, &kernel);
+    return batch->may_wait_wide && batch->blocks > 1
+               ? launch_twice(batch, queue)
+               : weir_occupancy_launch(batch->gpu, queue, &kernel);
 }

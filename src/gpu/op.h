@@ -21,7 +21,7 @@ typedef struct {
     bool is_open, is_enqueued, is_attended, is_single_op, is_awaited_by_host;
     bool is_expected; /* its data are on their way, and a kernel may wait for them */
     bool is_followed; /* by another operation of the same call, so its kernel should linger */
-    /* If so, and there is no descriptor yet, its grid is kept small enough to start early. */
+    /* If so, and there is no descriptor yet, it gets one block. */
     bool is_likely_to_expose;
     bool was_launched, had_copy_kernel;
     unsigned work_slot;
@@ -71,7 +71,8 @@ bool weir_internal_stream_is_stuck(const weir_gpu_t *gpu);
 typedef struct {
     weir_gpu_t *gpu;
     unsigned slots, blocks;
-    uint64_t largest; /* message */
+    uint64_t largest;   /* message */
+    bool may_wait_wide; /* some operation has several slots, and its peer may be late */
     weir_launch_t launch;
 } weir_batch_t;
 

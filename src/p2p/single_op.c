@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "gpu/module.h"
 #include "gpu/occupancy.h"
+#include "gpu/staging.h"
 #include "gpu/work_slot.h"
 #include "p2p/launch.h"
 
@@ -23,15 +24,14 @@ static weir_single_op_launch_t describe(const weir_gpu_t *gpu, const weir_work_t
     return (weir_single_op_launch_t){weir_gpu_wait_ctx(gpu, words), *work};
 }
 
-static weir_status_t launch_tiles(const weir_single_op_launch_t *launch, weir_queue_t *queue,
-                                  weir_grid_t grid)
+static weir_status_t launch_tiles(const weir_single_op_launch_t *launch, weir_queue_t *queue)
 {
     const unsigned tiles = (unsigned)weir_divide_up(launch->work.desc.bytes, WEIR_COPY_TILE_BYTES);
     WEIR_TRY(
         queue->ops->launch(queue, &(weir_kernel_t){&functions[TILES], tiles, WEIR_BLOCK_THREADS,
-                                                   launch, sizeof *launch, grid}));
+                                                   launch, sizeof *launch, WEIR_NEXT_ANY}));
     return queue->ops->launch(queue, &(weir_kernel_t){&functions[TILES_END], 1, 1, launch,
-                                                      sizeof *launch, WEIR_GRID_PLAIN});
+                                                      sizeof *launch, WEIR_NEXT_ANY});
 }
 
 /* On a stream ---------------------------------------------------------------------------------- */
@@ -46,7 +46,8 @@ void weir_single_op_choose(weir_batch_t *batch, weir_gpu_op_t *op)
     if (is_tiled)
         batch->launch.works[0].flags |= WEIR_WORK_TILED;
     weir_counters.tiled += is_tiled;
-    op->is_single_op = is_tiled || batch->slots == 1;
+    const bool may_be_wide = op->desc.proto == WEIR_PROTO_NONE && weir_slots_for(op->bytes) > 1;
+    op->is_single_op = is_tiled || (batch->slots == 1 && !may_be_wide);
 }
 
 weir_status_t weir_single_op_launch(const weir_batch_t *batch, weir_queue_t *queue)
@@ -58,9 +59,10 @@ weir_status_t weir_single_op_launch(const weir_batch_t *batch, weir_queue_t *que
         .blocks = 1,
         .threads = is_tiled ? WEIR_BLOCK_THREADS : weir_batch_threads(batch),
         .parameters = &launch,
-        .parameter_bytes = sizeof launch};
-    WEIR_TRY(weir_occupancy_launch(batch->gpu, queue, &kernel, 1));
-    return is_tiled ? launch_tiles(&launch, queue, WEIR_GRID_HELD_BACK) : WEIR_OK;
+        .parameter_bytes = sizeof launch,
+        .next = is_tiled ? WEIR_NEXT_ANY : WEIR_NEXT_ONE_BLOCK};
+    WEIR_TRY(weir_occupancy_launch(batch->gpu, queue, &kernel));
+    return is_tiled ? launch_tiles(&launch, queue) : WEIR_OK;
 }
 
 /* With WEIR_NOW -------------------------------------------------------------------------------- */
@@ -89,7 +91,7 @@ static void run_work(weir_cuda_work_t *work)
         const weir_single_op_launch_t launch = describe(gpu, &work_of_copy);
         weir_work_slots_close(gpu);
         weir_progress_unlock();
-        weir_status_t status = is_first ? launch_tiles(&launch, &gpu->queue, WEIR_GRID_PLAIN)
+        weir_status_t status = is_first ? launch_tiles(&launch, &gpu->queue)
                                         : gpu->queue.ops->query(&gpu->queue, &is_idle);
         weir_progress_lock();
         weir_progress_check(status);

@@ -28,7 +28,7 @@ typedef struct {
 WEIR_SHARED_CODE bool weir_single_op_gives_up(weir_single_op_wait_t *wait, unsigned period)
 {
     wait->waiter.spin.period = period;
-    wait->waiter.checks_per_progress = WEIR_OTHER_BLOCK_POLLS / period;
+    wait->waiter.checks_per_progress = WEIR_POLLS_PER_RARE_CHECK / period;
     return weir_waiter_gives_up(&wait->waiter);
 }
 
@@ -89,7 +89,7 @@ WEIR_SHARED_CODE void weir_execute_single_op(weir_single_op_t *self,
     const weir_work_t *work = &launch->work;
     weir_single_op_wait_t wait = {
         work, &weir_segment_at(launch->wait_ctx.segment)->op_slots[work->op_slot],
-        weir_waiter(&launch->wait_ctx, others, 0)};
+        weir_waiter(&launch->wait_ctx, others)};
     weir_waiter_begin(&wait.waiter, WEIR_NO_DETAIL); /* the watchdog times the request instead */
     if (weir_is_leader())
         self->desc = work->desc;

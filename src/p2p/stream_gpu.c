@@ -1,6 +1,6 @@
 /*
- * On a GPU stream a call is one kernel, or three if it is tiled. In two cases the stream also waits
- * for the CPU, through a cpu_wait_t:
+ * On a GPU stream a call is one kernel, two if it is wide and may wait, or three if it is tiled. In
+ * two cases the stream also waits for the CPU, through a cpu_wait_t:
  *
  * - If envelopes are wanted, or a request has no op slot to poll, a further kernel waits until the
  *   CPU has seen the requests settle.

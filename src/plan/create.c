@@ -47,8 +47,23 @@ static weir_status_t form_conns(weir_plan_t *plan, const weir_shape_t *shapes, s
         conn->bytes += weir_slot_bytes(shape->bytes);
         conn->chunks += chunks;
         *(shape->sends ? &plan->sends : &plan->receives) += chunks;
+        plan->payloads[!shape->sends] += shape->bytes;
     }
     return WEIR_OK;
+}
+
+/* The connections of each direction are sorted by peer. */
+static bool is_symmetric(const weir_plan_t *plan)
+{
+    const weir_plan_conn_t *end = plan->conns + plan->conn_count;
+    const weir_plan_conn_t *from = plan->conns;
+    for (const weir_plan_conn_t *to = plan->conns; to < end && to->sends; to++) {
+        while (from < end && (from->sends || from->peer < to->peer))
+            from++;
+        if (to->chunks && (from == end || from->peer != to->peer || !from->chunks))
+            return false;
+    }
+    return true;
 }
 
 /* By now every rank has opened its GPU, so the processes that share one are known. */
@@ -58,7 +73,7 @@ static void choose_wait(weir_plan_t *plan)
         return;
     weir_progress_lock();
     plan->spins = weir_gpu_spins(plan->gpu);
-    plan->most_blocks = weir_blocks_that_may_wait(plan->gpu->device->processors, plan->gpu->rivals);
+    plan->most_blocks = weir_blocks_side_by_side(plan->gpu->device->processors, plan->gpu->rivals);
     weir_progress_unlock();
 }
 
@@ -134,7 +149,9 @@ static weir_status_t read_transfers(const char *function, weir_plan_t *plan, siz
     WEIR_TRY(weir_shapes_read(function, count, transfers, plan->child.comm, shapes, &shape_count));
     WEIR_TRY(choose_mover(function, plan, *shapes, shape_count));
     plan->may_overlap = weir_shapes_may_overlap(*shapes, shape_count);
-    return form_conns(plan, *shapes, shape_count);
+    WEIR_TRY(form_conns(plan, *shapes, shape_count));
+    plan->is_symmetric = is_symmetric(plan);
+    return WEIR_OK;
 }
 
 static weir_status_t connect_all(const char *function, weir_plan_t *plan, weir_status_t status)

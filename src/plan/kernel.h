@@ -2,23 +2,12 @@
 #ifndef WEIR_PLAN_KERNEL_H
 #define WEIR_PLAN_KERNEL_H
 
-#include "gpu/kernel/spin.h"
-#include "plan/launch.h"
-
-#include <weir/detail/chunks.h>
-
-enum { WEIR_CHUNKS_AT_HAND = 16 };
+#include "plan/stay.h"
 
 /* The chunks that a block takes in turn: first its sends, and then its receives. */
 typedef struct {
     unsigned firsts[2], stride, sends, count;
 } weir_block_work_t;
-
-/* In the block's shared memory. */
-typedef struct {
-    weir_plan_chunk_t chunks[WEIR_CHUNKS_AT_HAND];
-    weir_block_t helper;
-} weir_plan_block_t;
 
 WEIR_SHARED_CODE weir_block_work_t weir_block_work(const weir_plan_launch_t *launch, unsigned block,
                                                    unsigned blocks)
@@ -41,32 +30,35 @@ WEIR_SHARED_CODE unsigned weir_block_work_chunk(weir_block_work_t share, unsigne
 WEIR_SHARED_CODE unsigned weir_plan_fetch(weir_plan_block_t *self, const weir_plan_launch_t *launch,
                                           weir_block_work_t share, unsigned first_index)
 {
-    typedef uint64_t __attribute__((may_alias)) word_t;
-    enum { WORDS = sizeof(weir_plan_chunk_t) / sizeof(word_t) };
-    const weir_plan_chunk_t *chunks = (const weir_plan_chunk_t *)WEIR_POINTER_AT(launch->chunks);
+    const weir_plan_chunk_t *chunks = weir_plan_chunks(launch);
     const unsigned left = share.count - first_index;
     const unsigned count = left < WEIR_CHUNKS_AT_HAND ? left : (unsigned)WEIR_CHUNKS_AT_HAND;
     weir_block_sync();
-    WEIR_FOR_THREADS (i, count * WORDS)
-        ((word_t *)self->chunks)[i] =
-            ((const word_t *)&chunks[weir_block_work_chunk(share, first_index + i / WORDS)])[i %
-                                                                                             WORDS];
+    WEIR_FOR_THREADS (i, count * WEIR_PLAN_CHUNK_WORDS) {
+        const unsigned index =
+            weir_block_work_chunk(share, first_index + i / WEIR_PLAN_CHUNK_WORDS);
+        ((weir_plan_word_t *)self->chunks)[i] =
+            ((const weir_plan_word_t *)&chunks[index])[i % WEIR_PLAN_CHUNK_WORDS];
+    }
     weir_block_sync();
     return count;
 }
 
-/* Moves the chunks from `place` on. Returns the first that has not moved after `patience` tries, or
- * `count`. If inlined, the spin loop would push this function's state out of the registers. */
+/* Moves the chunks from `place` on. Returns the first that has not moved in time, or `count`. If
+ * inlined, the spin loop would push this function's state out of the registers. */
 WEIR_RARE_CODE unsigned weir_plan_move(const weir_plan_chunk_t *chunks, unsigned place,
-                                       unsigned count, unsigned patience)
+                                       unsigned count, uint32_t patience, bool is_large)
 {
     const weir_crew_t crew = weir_whole_block();
     /* Each chunk's round is read one chunk ahead, so that no copy waits for that load. */
     uint64_t round = weir_plan_chunk_round(&chunks[place], crew);
     uint64_t next = place + 1 < count ? weir_plan_chunk_round(&chunks[place + 1], crew) : 0;
     for (; place < count; place++) {
+        if (is_large && chunks[place].sends && weir_is_leader())
+            weir_store(&weir_plan_chunk_flags(&chunks[place])->started, round + 1);
+        uint32_t since = 0;
         for (unsigned tries = 0; !weir_plan_chunk_try(&chunks[place], crew, round, tries);)
-            if (++tries == patience)
+            if (++tries == WEIR_ABORT_POLLS || weir_is_out_of_patience(tries, &since, patience))
                 return place;
         round = next;
         if (place + 2 < count)
@@ -75,18 +67,74 @@ WEIR_RARE_CODE unsigned weir_plan_move(const weir_plan_chunk_t *chunks, unsigned
     return count;
 }
 
+/* Marks the block's unfinished chunks from `first` on, and clears the marks of the others. */
+WEIR_RARE_CODE void weir_plan_leave(weir_plan_block_t *self, const weir_plan_launch_t *launch,
+                                    weir_block_work_t share, unsigned first)
+{
+    WEIR_FOR_THREADS (i, share.count) {
+        uint32_t *mark = &weir_plan_marks(launch)[weir_block_work_chunk(share, i)];
+        const bool is_left = i >= first && (!launch->resumes || weir_load_bits(mark));
+        weir_store_half(mark, is_left ? weir_plan_left_mark(launch) : 0);
+    }
+    if (first < share.count && weir_hand_off(weir_plan_handoffs(launch)))
+        weir_plan_stay(self, launch);
+}
+
+/* In the second launch: moves the marked ones of the chunks at hand, as weir_plan_move does. */
+WEIR_RARE_CODE unsigned weir_plan_move_marked(weir_plan_block_t *self,
+                                              const weir_plan_launch_t *launch,
+                                              weir_block_work_t share, unsigned first,
+                                              unsigned count)
+{
+    WEIR_FOR_THREADS (i, count) {
+        const unsigned index = weir_block_work_chunk(share, first + i);
+        self->indices[i] = weir_load_bits(&weir_plan_marks(launch)[index]) ? index : WEIR_NOBODY;
+    }
+    weir_block_sync();
+    for (unsigned place = 0, end = 0; place < count; place = end + 1) {
+        for (end = place; end < count && self->indices[end] != WEIR_NOBODY;)
+            end++;
+        if (place < end)
+            place = weir_plan_move(self->chunks, place, end, WEIR_PATIENCE_NS, true);
+        if (place < end)
+            return place;
+    }
+    return count;
+}
+
+WEIR_SHARED_CODE bool weir_plan_has_marks(const weir_plan_launch_t *launch, weir_block_work_t share)
+{
+    bool has_marks = false;
+    WEIR_FOR_THREADS (i, share.count)
+        has_marks |= weir_load_bits(&weir_plan_marks(launch)[weir_block_work_chunk(share, i)]) != 0;
+    return weir_block_any(has_marks);
+}
+
 WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan_launch_t *launch,
                                         unsigned block, unsigned blocks)
 {
-    weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, &self->helper, block);
+    weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, &self->helper);
     const weir_block_work_t share = weir_block_work(launch, block, blocks);
+    const uint32_t patience = launch->is_followed ? WEIR_SHORT_PATIENCE_NS : WEIR_PATIENCE_NS;
     /* If the kernel started early, the fetch overlaps the previous kernel. */
-    unsigned count = weir_plan_fetch(self, launch, share, 0);
-    weir_await_earlier_kernels();
+    unsigned count = launch->resumes ? 0 : weir_plan_fetch(self, launch, share, 0);
+    weir_await_previous_grid();
+    if (blocks == 1)
+        weir_let_next_kernel_start();
+    if (launch->resumes && !weir_plan_has_marks(launch, share))
+        return;
+    if (launch->resumes)
+        count = weir_plan_fetch(self, launch, share, 0);
     if (launch->stream_wait && block == 0 && weir_is_leader())
         weir_store((uint64_t *)WEIR_POINTER_AT(launch->stream_wait), 0);
-    for (unsigned first = 0, place = 0; count;) {
-        place = weir_plan_move(self->chunks, place, count, waiter.spin.period);
+    unsigned first = 0;
+    unsigned place = 0;
+    while (count) {
+        place = launch->resumes
+                    ? weir_plan_move_marked(self, launch, share, first, count)
+                    : weir_plan_move(self->chunks, place, count, patience, launch->is_large);
+        if (place < count && blocks > 1)
+            break;
         if (place < count) {
             if (waiter.spin.detail != weir_block_work_chunk(share, first + place))
                 weir_waiter_begin(&waiter, weir_block_work_chunk(share, first + place));
@@ -98,6 +146,8 @@ WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan
         place = 0;
         count = first < share.count ? weir_plan_fetch(self, launch, share, first) : 0;
     }
+    if (count || launch->resumes)
+        weir_plan_leave(self, launch, share, first + place);
 }
 
 #endif

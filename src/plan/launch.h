@@ -4,11 +4,19 @@
 
 #include "gpu/wait_ctx.h"
 
+/* In GPU memory, for gpu/kernel/handoff.h. A start and a wait may run at once on two streams, so
+ * each has a count. A word for each chunk follows, which marks it if a block has left it. */
+typedef struct {
+    uint64_t counts[2];
+} weir_plan_handoffs_t;
+
 typedef struct {
     weir_wait_ctx_t wait_ctx;
-    uint64_t chunks;
+    uint64_t chunks, handoffs;
     uint64_t stream_wait;          /* if not 0, the stream wait's word, which the kernel clears */
     uint32_t firsts[2], counts[2]; /* of the chunks to send, and to receive */
+    uint8_t is_large;              /* so the receivers want to know when a chunk is started */
+    uint8_t is_followed, resumes;  /* the first and the second of two launches */
 } weir_plan_launch_t;
 
 #endif

@@ -4,6 +4,7 @@
  */
 #include "base/sizes.h"
 #include "p2p/exchange.h"
+#include "plan/launch.h"
 #include "plan/plan.h"
 
 #include <stdlib.h>
@@ -73,8 +74,8 @@ static weir_status_t pass(const setup_t *setup, weir_status_t status, bool from_
     pass(setup, status, from_sender, offsetof(handshake_t, field),                                 \
          sizeof((setup)->handshakes->field))
 
-/* The GPU area holds the chunks, their offset lists, and the slots and flags of every incoming
- * connection within the node. */
+/* The GPU area holds the chunks, their marks and offset lists, and the slots and flags of every
+ * incoming connection within the node. */
 static weir_status_t create_gpu_area(setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
@@ -82,6 +83,8 @@ static weir_status_t create_gpu_area(setup_t *setup)
         return WEIR_OK;
     uint64_t used = 0;
     reserve(&used, (plan->sends + plan->receives + 1) * sizeof(weir_plan_chunk_t));
+    const uint64_t handoffs_at = reserve(
+        &used, sizeof(weir_plan_handoffs_t) + (plan->sends + plan->receives) * sizeof(uint32_t));
     setup->offsets_at = reserve(&used, setup->index_count * sizeof(int64_t));
     for (size_t i = 0; i < plan->conn_count; i++) {
         const weir_plan_conn_t *conn = &plan->conns[i];
@@ -92,6 +95,7 @@ static weir_status_t create_gpu_area(setup_t *setup)
     }
     WEIR_TRY(plan->gpu->device->ops->create_queue(plan->gpu->device, &plan->queue));
     WEIR_TRY(weir_gpu_area_create(used, &plan->queue, &plan->device));
+    plan->handoffs = plan->device.address + handoffs_at;
     for (size_t i = 0; i < plan->conn_count; i++)
         setup->handshakes[i].rkey = plan->device.rkey;
     return WEIR_OK;

@@ -87,6 +87,10 @@ struct weir_plan {
     /* Send and receive buffers may overlap, so in a single kernel one block could overwrite what
      * another has yet to send. */
     bool may_overlap;
+    /* It receives from each rank that it sends to, so it is never far ahead of a receiver. */
+    bool is_symmetric;
+    uint64_t payloads[2]; /* sent, and received */
+    uint64_t handoffs;    /* a weir_plan_handoffs_t */
     weir_host_area_t host;
     weir_gpu_area_t device;
     weir_spin_words_t spin;

@@ -34,21 +34,38 @@ bool weir_plan_can_finish(weir_stream_wait_t *stream_wait)
     return false;
 }
 
-/* The rounds that all the slot channels have passed on. */
-static uint64_t rounds_passed(const weir_plan_t *plan)
+typedef struct {
+    uint64_t moved;  /* by this rank's mover */
+    uint64_t passed; /* on by the slot channels */
+} rounds_t;
+
+/* The rounds that all connections between nodes have finished. */
+static rounds_t count_rounds(const weir_plan_t *plan)
 {
-    uint64_t rounds = UINT64_MAX;
-    for (size_t i = 0; i < plan->conn_count; i++)
-        if (plan->conns[i].chan)
-            rounds = weir_min(rounds,
-                              weir_chan_passed(plan->conns[i].chan) / plan->conns[i].range_count);
+    rounds_t rounds = {UINT64_MAX, UINT64_MAX};
+    for (const weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count;
+         conn++) {
+        if (!conn->chan)
+            continue;
+        const weir_plan_chunk_flags_t *last = &conn->flags[conn->chunks - 1];
+        rounds.moved =
+            weir_min(rounds.moved, weir_load(conn->sends ? &last->filled : &last->drained));
+        rounds.passed = weir_min(rounds.passed, weir_chan_passed(conn->chan) / conn->range_count);
+    }
     return rounds;
+}
+
+/* A receiver's data may come before its round, and its credit goes back only after it. */
+static bool has_round_open(const weir_plan_t *plan)
+{
+    const rounds_t rounds = count_rounds(plan);
+    return weir_min(rounds.moved, rounds.passed) < plan->rounds_wanted;
 }
 
 static void update_busy_poll(weir_plan_t *plan)
 {
     bool has_data = plan->spans_nodes && weir_comm_is_open(plan->child.comm) &&
-                    (plan->is_exported || rounds_passed(plan) < plan->rounds_wanted);
+                    (plan->is_exported || has_round_open(plan));
     weir_progress_set_busy_poll(&plan->wants_busy_poll,
                                 has_data || plan->waits_released < plan->waits_enqueued);
 }
@@ -73,7 +90,7 @@ bool weir_plan_progress(weir_progress_cb_t *cb)
 void weir_plan_expect_round(weir_plan_t *plan)
 {
     if (plan->spans_nodes)
-        plan->rounds_wanted = weir_max(plan->rounds_wanted, rounds_passed(plan)) + 1;
+        plan->rounds_wanted = weir_max(plan->rounds_wanted, count_rounds(plan).moved) + 1;
     if (plan->waits_in_stream)
         plan->waits_enqueued = weir_max(plan->waits_enqueued, plan->waits_released) + 1;
     update_busy_poll(plan);

@@ -10,6 +10,9 @@
 
 #include <weir/detail/chunks.h>
 
+/* Up to here, one block finishes a late round in less time than the round has already waited. */
+#define MOST_BYTES_FOR_ONE_BLOCK (128 * WEIR_KIB)
+
 static weir_function_t functions[] = {{.name = "weir_run_plan"}};
 WEIR_MODULE(functions)
 
@@ -52,22 +55,42 @@ static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
 
 /* By kernels ----------------------------------------------------------------------------------- */
 
+/* Whether the phases may have to wait, with more to move than one block should. */
+static bool needs_two_launches(const weir_plan_t *plan, unsigned phases)
+{
+    const bool may_wait_to_send = (phases & WEIR_PLAN_START) && !plan->is_symmetric;
+    const bool may_wait_to_receive = (phases & WEIR_PLAN_WAIT) && !plan->waits_in_stream;
+    return (may_wait_to_send && plan->payloads[0] > MOST_BYTES_FOR_ONE_BLOCK) ||
+           (may_wait_to_receive && plan->payloads[1] > MOST_BYTES_FOR_ONE_BLOCK);
+}
+
 static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue_t *queue)
 {
     const bool starts = phases & WEIR_PLAN_START;
     weir_plan_launch_t parameters = {
         .wait_ctx = weir_gpu_wait_ctx(plan->gpu, plan->spin),
         .chunks = plan->device.address,
+        .handoffs = plan->handoffs,
         .stream_wait = starts && plan->waits_in_stream ? plan->stream_wait.address : 0,
         .firsts = {0, plan->sends},
-        .counts = {starts ? plan->sends : 0, phases & WEIR_PLAN_WAIT ? plan->receives : 0}};
-    uint64_t chunks = weir_max(parameters.counts[0], parameters.counts[1]);
+        .counts = {starts ? plan->sends : 0, phases & WEIR_PLAN_WAIT ? plan->receives : 0},
+        .is_large = plan->payloads[0] > MOST_BYTES_FOR_ONE_BLOCK};
+    const uint64_t chunks = weir_max(parameters.counts[0], parameters.counts[1]);
     if (!chunks && !parameters.stream_wait)
         return WEIR_OK;
-    weir_kernel_t kernel = {functions,          (unsigned)weir_clamp(chunks, 1, plan->most_blocks),
-                            WEIR_BLOCK_THREADS, &parameters,
-                            sizeof parameters,  WEIR_GRID_PLAIN};
-    return weir_occupancy_launch(plan->gpu, queue, &kernel, kernel.blocks);
+    const unsigned blocks = (unsigned)weir_clamp(chunks, 1, plan->most_blocks);
+    const weir_kernel_t kernel = {
+        functions,          blocks,
+        WEIR_BLOCK_THREADS, &parameters,
+        sizeof parameters,  blocks == 1 ? WEIR_NEXT_ONE_BLOCK : WEIR_NEXT_ANY};
+    parameters.is_followed = blocks > 1 && needs_two_launches(plan, phases);
+    WEIR_TRY(weir_occupancy_launch(plan->gpu, queue, &kernel));
+    if (!parameters.is_followed)
+        return WEIR_OK;
+    parameters.is_followed = false;
+    parameters.resumes = true;
+    parameters.stream_wait = 0;
+    return weir_occupancy_launch(plan->gpu, queue, &kernel);
 }
 
 static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, weir_queue_t *queue)
@@ -128,12 +151,14 @@ static weir_status_t admit(const char *function, weir_plan_t *plan, unsigned pha
 static weir_status_t enqueue(weir_plan_t *plan, unsigned phases, weir_stream_t *stream,
                              bool is_capturing)
 {
+    if (!plan->sends && !plan->receives)
+        return WEIR_OK;
     if (!stream)
         return perform(plan, phases);
     if (!stream->gpu)
         return weir_child_defer(&plan->child, &stream->queue, call_back_on_host_stream,
                                 &plan->calls[phases]);
-    if (is_capturing)
+    if (is_capturing && (plan->spans_nodes || plan->waits_in_stream))
         WEIR_TRY(weir_progress_stay_up_for_capture(&stream->queue));
     if (plan->gpu)
         return enqueue_kernels(plan, phases, &stream->queue);
@@ -166,9 +191,12 @@ static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phase
         return weir_fail(WEIR_ERR_ARGUMENT,
                          "%s: stream belongs to another CUDA context than the plan's buffers",
                          function);
-    bool is_capturing = false;
-    if (stream && stream->gpu && (plan->spans_nodes || plan->waits_in_stream))
-        WEIR_TRY(stream->queue.ops->is_capturing(&stream->queue, &is_capturing));
+    uint64_t capture = 0;
+    WEIR_TRY(weir_stream_get_capture(stream, &capture));
+    const bool is_capturing = capture;
+    if (is_capturing && plan->gpu)
+        WEIR_TRY(weir_occupancy_capture(function, plan->gpu, &stream->queue, capture, true,
+                                        &plan->child.captured));
     weir_progress_lock();
     weir_status_t status = admit(function, plan, phases, stream, is_capturing);
     weir_progress_unlock();

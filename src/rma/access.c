@@ -23,7 +23,8 @@ typedef struct {
     const char *function;
     weir_window_t *window;
     weir_stream_t *stream; /* NULL for WEIR_NOW */
-    bool is_capturing, spins;
+    uint64_t capture;
+    bool spins;
     weir_window_launch_t launch; /* accesses that await their kernel */
 } batch_t;
 
@@ -105,7 +106,7 @@ static proto_t choose(const batch_t *batch, const item_t *item)
     if (is_copy(access) && !access->bytes) /* an empty get still flushes active messages */
         return access->kind == WEIR_GET && !can_be_mapped(batch->window, access->peer) ? PROTO_AM
                                                                                        : PROTO_NONE;
-    const bool should_not_spin = access->kind == WEIR_WAIT && !batch->spins && !batch->is_capturing;
+    const bool should_not_spin = access->kind == WEIR_WAIT && !batch->spins && !batch->capture;
     if (cpu_can && (!kernel_can || !on_cuda_stream || should_not_spin))
         return PROTO_CPU;
     return kernel_can ? PROTO_KERNEL : PROTO_AM;
@@ -127,13 +128,15 @@ static weir_status_t prepare(batch_t *batch, item_t *item)
         window->table.address && !item->target->address && item->access.kind != WEIR_WAIT;
     item->proto = choose(batch, item);
     item->target->uses_ams |= item->proto == PROTO_AM;
-    if (batch->is_capturing &&
-        (item->proto == PROTO_CPU || item->proto == PROTO_AM || item->meets_cmds))
+    if (batch->capture && (item->proto == PROTO_CPU || item->proto == PROTO_AM || item->meets_cmds))
         return weir_fail(
             WEIR_ERR_UNSUPPORTED,
             "%s: stream is being captured, but this access to rank %d needs a CPU; use "
             "a plan (weir_plan_create), or enqueue it outside the graph",
             batch->function, item->access.peer);
+    if (batch->capture && item->access.kind == WEIR_WAIT)
+        return weir_occupancy_capture(batch->function, window->gpu, &batch->stream->queue,
+                                      batch->capture, false, &window->child.captured);
     return WEIR_OK;
 }
 
@@ -236,8 +239,7 @@ static weir_status_t prepare_all(batch_t *batch, size_t count, item_t *items)
     weir_window_t *window = batch->window;
     weir_gpu_t *gpu = batch->stream ? batch->stream->gpu : NULL;
     if (gpu) {
-        WEIR_TRY(
-            batch->stream->queue.ops->is_capturing(&batch->stream->queue, &batch->is_capturing));
+        WEIR_TRY(weir_stream_get_capture(batch->stream, &batch->capture));
         WEIR_TRY(weir_window_adopt_gpu(window, gpu));
         if (gpu != window->gpu)
             return weir_fail(WEIR_ERR_ARGUMENT,

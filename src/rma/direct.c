@@ -104,12 +104,13 @@ WEIR_MODULE(functions)
 weir_status_t weir_rma_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
                               const weir_window_launch_t *launch, unsigned blocks)
 {
-    const weir_kernel_t kernel = {functions, blocks,         WEIR_BLOCK_THREADS,
-                                  launch,    sizeof *launch, WEIR_GRID_PLAIN};
+    bool waits = false;
     for (unsigned i = 0; i < launch->count; i++)
-        if (launch->ops[i].kind == WEIR_WAIT)
-            return weir_occupancy_launch(gpu, queue, &kernel, blocks);
-    return queue->ops->launch(queue, &kernel);
+        waits |= launch->ops[i].kind == WEIR_WAIT;
+    const weir_kernel_t kernel = {functions,          blocks,
+                                  WEIR_BLOCK_THREADS, launch,
+                                  sizeof *launch,     waits ? WEIR_NEXT_ONE_BLOCK : WEIR_NEXT_ANY};
+    return waits ? weir_occupancy_launch(gpu, queue, &kernel) : queue->ops->launch(queue, &kernel);
 }
 
 /* A copy never waits, so its grid may fill the GPU. */

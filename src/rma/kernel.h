@@ -20,7 +20,7 @@ WEIR_SHARED_CODE void weir_rma_copy(const weir_rma_op_t *op, unsigned block, uns
 WEIR_SHARED_CODE void weir_execute_window(weir_block_t *helper, const weir_window_launch_t *launch,
                                           unsigned block, unsigned blocks)
 {
-    weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, helper, block);
+    weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, helper);
     weir_await_earlier_kernels();
     for (unsigned i = 0; i < launch->count; i++) {
         const weir_rma_op_t *op = &launch->ops[i];

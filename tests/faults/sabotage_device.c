@@ -96,9 +96,9 @@ static weir_status_t query(weir_queue_t *queue, bool *is_idle)
     return UNLESS_STRUCK(DEVICE_CALLS, real_queue->query(queue, is_idle));
 }
 
-static weir_status_t is_capturing(weir_queue_t *queue, bool *capturing)
+static weir_status_t get_capture(weir_queue_t *queue, uint64_t *capture)
 {
-    return UNLESS_STRUCK(DEVICE_CALLS, real_queue->is_capturing(queue, capturing));
+    return UNLESS_STRUCK(DEVICE_CALLS, real_queue->get_capture(queue, capture));
 }
 
 static weir_status_t call_after_graph(weir_queue_t *queue, void (*fn)(void *), void *arg)
@@ -121,7 +121,7 @@ static void stand_before_queues(const weir_queue_ops_t *ops)
     queue_ops.wait_word = wait_word;
     queue_ops.write_word = write_word;
     queue_ops.query = query;
-    queue_ops.is_capturing = is_capturing;
+    queue_ops.get_capture = get_capture;
     queue_ops.call_after_graph = call_after_graph;
 }
 

@@ -8,13 +8,12 @@ enum { LAG_MICROSECONDS = 300 * 1000, MOST_STREAMS = 160 };
 
 static stream_t streams[MOST_STREAMS];
 
-/* A real GPU that is full hangs. The simulated one has to be asked, and its other half is for the
- * program's own kernels. */
+/* A real GPU that is full hangs. The simulated one has to be asked. */
 static void check_simulated_occupancy(void)
 {
-    const unsigned threads = sim_take_waiting_threads();
-    test_context("%u threads may wait", threads);
-    CHECK(threads > 0 && threads <= SIM_THREADS / 2 / (unsigned)ranks);
+    const unsigned kernels = sim_take_waiting_kernels();
+    test_context("%u kernels may wait", kernels);
+    CHECK(kernels > 0 && kernels * (ranks - 1) < SIM_MOST_KERNELS);
 }
 
 /* Rank 0 calls only when all the others' kernels have had time to start. The first round is without
@@ -27,7 +26,7 @@ static void run_with_a_laggard(int count, void (*enqueue)(int index, uint64_t ro
         barrier();
         if (rank == 0 && round == 2)
             usleep(LAG_MICROSECONDS);
-        sim_take_waiting_threads();
+        sim_take_waiting_kernels();
         for (int i = 0; i < count; i++)
             enqueue(i, round);
         if (rig == &sim_rig && round == 2)
@@ -105,7 +104,7 @@ TEST(crowding, words_are_awaited_on_many_streams, 2, NEEDS_GPU)
     CHECK_PATTERN(slice(in, 0, out.bytes), 0);
 }
 
-/* These kernels keep all their blocks, so a few streams are enough to fill the GPU. */
+/* If these kernels kept all their blocks, a few streams would fill the GPU. */
 enum { PLANS = 24, COMMS = 6 };
 
 static weir_plan_t *plans[PLANS];

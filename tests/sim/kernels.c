@@ -63,25 +63,16 @@ static void simulate_plan(const void *parameters, unsigned block, unsigned block
     weir_execute_plan(&(weir_plan_block_t){0}, parameters, block, blocks);
 }
 
-/* A channel waits for the same channel of the other ranks, so all ranks take them in one order. */
-static void simulate_channels(const weir_collective_launch_t *launch,
-                              const weir_wide_launch_t *wide, unsigned blocks)
-{
-    weir_collective_block_t shared;
-    for (unsigned channel = 0; channel < blocks; channel++)
-        weir_execute_collective(&shared, launch, wide, channel, blocks);
-}
-
 static void simulate_collective(const void *parameters, unsigned block, unsigned blocks)
 {
-    if (block == 0)
-        simulate_channels(parameters, NULL, blocks);
+    weir_collective_block_t shared;
+    weir_execute_collective(&shared, parameters, NULL, block, blocks);
 }
 
 static void simulate_wide_collective(const void *parameters, unsigned block, unsigned blocks)
 {
-    if (block == 0)
-        simulate_channels(parameters, parameters, blocks);
+    weir_collective_block_t shared;
+    weir_execute_collective(&shared, parameters, parameters, block, blocks);
 }
 
 static void simulate_window(const void *parameters, unsigned block, unsigned blocks)
@@ -89,46 +80,47 @@ static void simulate_window(const void *parameters, unsigned block, unsigned blo
     weir_execute_window(&(weir_block_t){0}, parameters, block, blocks);
 }
 
-static unsigned keeps_none(const weir_kernel_t *launch)
+static bool never(const weir_kernel_t *launch)
 {
     (void)launch;
-    return 0;
+    return false;
 }
 
-static unsigned keeps_all(const weir_kernel_t *launch)
+static bool always(const weir_kernel_t *launch)
 {
-    return launch->blocks;
+    (void)launch;
+    return true;
 }
 
-static unsigned work_keeps(const weir_kernel_t *launch)
+static bool work_waits(const weir_kernel_t *launch)
 {
-    return ((const weir_launch_header_t *)launch->parameters)->blocks_stream ? 1 : 0;
+    return ((const weir_launch_header_t *)launch->parameters)->blocks_stream;
 }
 
-static unsigned window_keeps(const weir_kernel_t *launch)
+static bool window_waits(const weir_kernel_t *launch)
 {
     const weir_window_launch_t *window = launch->parameters;
     for (unsigned i = 0; i < window->count; i++)
         if (window->ops[i].kind == WEIR_WAIT)
-            return launch->blocks;
-    return 0;
+            return true;
+    return false;
 }
 
 const sim_kernel_t *sim_find_kernel(const char *name)
 {
     static const sim_kernel_t kernels[] = {
-        {"weir_run_single_op", simulate_single_op, keeps_all, false},
-        {"weir_run_single_op_with_others", simulate_single_op_with_others, keeps_all, false},
-        {"weir_run_tiles", simulate_tiles, keeps_none, false},
-        {"weir_run_tiles_end", simulate_tiles_end, keeps_none, false},
-        {"weir_run_work", simulate_work, work_keeps, false},
-        {"weir_run_works", simulate_work, work_keeps, false},
-        {"weir_run_copy_kernel", simulate_copy_kernel, keeps_none, false},
-        {"weir_run_typemap", simulate_typemap, keeps_none, false},
-        {"weir_run_collective", simulate_collective, keeps_all, false},
-        {"weir_run_wide_collective", simulate_wide_collective, keeps_all, false},
-        {"weir_run_plan", simulate_plan, keeps_all, true},
-        {"weir_run_window", simulate_window, window_keeps, false},
+        {"weir_run_single_op", simulate_single_op, always, false},
+        {"weir_run_single_op_with_others", simulate_single_op_with_others, always, false},
+        {"weir_run_tiles", simulate_tiles, never, false},
+        {"weir_run_tiles_end", simulate_tiles_end, never, false},
+        {"weir_run_work", simulate_work, work_waits, false},
+        {"weir_run_works", simulate_work, work_waits, false},
+        {"weir_run_copy_kernel", simulate_copy_kernel, never, false},
+        {"weir_run_typemap", simulate_typemap, never, false},
+        {"weir_run_collective", simulate_collective, always, true},
+        {"weir_run_wide_collective", simulate_wide_collective, always, true},
+        {"weir_run_plan", simulate_plan, always, true},
+        {"weir_run_window", simulate_window, window_waits, false},
     };
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         if (strcmp(kernels[i].name, name) == 0)

@@ -30,9 +30,11 @@ typedef struct {
 
 struct sim_graph {
     weir_link_t work, on_destroy;
+    uint64_t id;
 };
 
 static _Thread_local sim_graph_t *capture;
+static atomic_uint running_blocks;
 
 static const weir_device_ops_t device_ops;
 static const weir_queue_ops_t queue_ops;
@@ -40,16 +42,17 @@ static const weir_queue_ops_t queue_ops;
 static weir_device_t device = {.ops = &device_ops,
                                .uuid = "sim",
                                .processors = SIM_PROCESSORS,
+                               .hardware_queues = 1,
                                .runs_processes_together = true};
 static pthread_mutex_t processors_mutex = PTHREAD_MUTEX_INITIALIZER;
 static weir_worker_t *processors[SIM_PROCESSORS]; /* the first runs the queue */
 static const sim_kernel_t *kernels[WEIR_MOST_KERNELS];
 static unsigned random_state; /* the first processor's */
 
-/* The widest waiting kernel of each stream, or of each chain of serialized kernels. */
+/* The waiting kernel of each stream or chain, and the one that may start early behind it. */
 static struct {
     const void *queue;
-    unsigned threads;
+    unsigned kernels;
 } waiting[MOST_WAITING_QUEUES];
 static pthread_mutex_t waiting_mutex = PTHREAD_MUTEX_INITIALIZER;
 
@@ -61,30 +64,40 @@ static void await_word(uint64_t address, uint64_t value)
         weir_backoff(&backoff);
 }
 
+static void run_block(const work_t *work, unsigned block)
+{
+    running_blocks++;
+    kernels[work->kernel]->run_block(work->parameters, block, work->blocks);
+    running_blocks--;
+}
+
 typedef struct {
     const work_t *work;
-    unsigned first_block;
-} share_t;
+    atomic_uint next_block;
+} grid_t;
 
-static void run_share(void *arg)
+/* As on a GPU, any processor that is free takes the next block. */
+static void run_blocks(void *arg)
 {
-    const share_t *share = arg;
-    const work_t *work = share->work;
-    for (unsigned block = share->first_block; block < work->blocks; block += SIM_PROCESSORS)
-        kernels[work->kernel]->run_block(work->parameters, block, work->blocks);
+    grid_t *grid = arg;
+    for (unsigned block; (block = grid->next_block++) < grid->work->blocks;)
+        run_block(grid->work, block);
 }
 
 static void run_concurrently(const work_t *work)
 {
     const unsigned count = (unsigned)weir_min(work->blocks, SIM_PROCESSORS);
-    share_t shares[SIM_PROCESSORS];
-    for (unsigned i = 1; i < count; i++) {
-        shares[i] = (share_t){work, i};
-        weir_worker_push(processors[i], run_share, &shares[i]);
-    }
-    run_share(&(share_t){work, 0});
+    grid_t grid = {work, 0};
+    for (unsigned i = 1; i < count; i++)
+        weir_worker_push(processors[i], run_blocks, &grid);
+    run_blocks(&grid);
     for (unsigned i = 1; i < count; i++)
         weir_worker_sync(processors[i]);
+}
+
+unsigned sim_count_running_blocks(void)
+{
+    return running_blocks;
 }
 
 static void run_one_at_a_time(const work_t *work)
@@ -93,7 +106,7 @@ static void run_one_at_a_time(const work_t *work)
     for (unsigned i = 0; i < work->blocks; i++) {
         /* Block 0 comes first, as on a GPU: the others may wait for what it publishes. */
         unsigned block = i == 0 ? 0 : 1 + (first + i) % (work->blocks - 1);
-        kernels[work->kernel]->run_block(work->parameters, block, work->blocks);
+        run_block(work, block);
     }
 }
 
@@ -132,8 +145,12 @@ static weir_status_t enqueue(const work_t *model, const void *parameters, size_t
 
 weir_status_t sim_begin_capture(void)
 {
+    static atomic_uint last_id;
     capture = calloc(1, sizeof *capture);
-    return capture ? WEIR_OK : weir_fail_memory("a graph");
+    if (!capture)
+        return weir_fail_memory("a graph");
+    capture->id = ++last_id;
+    return WEIR_OK;
 }
 
 sim_graph_t *sim_end_capture(void)
@@ -183,26 +200,27 @@ static weir_status_t call(weir_queue_t *queue, void (*fn)(void *), void *arg)
 /* Tests that do not read the table may overflow it. Those that do have failed long before. */
 static void count_waiting(const void *queue, const weir_kernel_t *kernel)
 {
-    const unsigned threads =
-        kernels[kernel->function->index]->kept_blocks(kernel) * kernel->threads;
+    if (!kernels[kernel->function->index]->waits(kernel))
+        return;
+    const unsigned count = kernel->next == WEIR_NEXT_ONE_BLOCK ? 2 : 1;
     size_t i = 0;
     pthread_mutex_lock(&waiting_mutex);
-    while (i < MOST_WAITING_QUEUES - 1 && waiting[i].threads && waiting[i].queue != queue)
+    while (i < MOST_WAITING_QUEUES - 1 && waiting[i].kernels && waiting[i].queue != queue)
         i++;
     waiting[i].queue = queue;
-    waiting[i].threads = (unsigned)weir_max(waiting[i].threads, threads);
+    waiting[i].kernels = (unsigned)weir_max(waiting[i].kernels, count);
     pthread_mutex_unlock(&waiting_mutex);
 }
 
-unsigned sim_take_waiting_threads(void)
+unsigned sim_take_waiting_kernels(void)
 {
-    unsigned threads = 0;
+    unsigned count = 0;
     pthread_mutex_lock(&waiting_mutex);
     for (size_t i = 0; i < MOST_WAITING_QUEUES; i++)
-        threads += waiting[i].threads;
+        count += waiting[i].kernels;
     memset(waiting, 0, sizeof waiting);
     pthread_mutex_unlock(&waiting_mutex);
-    return threads;
+    return count;
 }
 
 static weir_status_t enqueue_kernel(const weir_kernel_t *kernel)
@@ -221,7 +239,7 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
 static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t *kernel,
                                        unsigned chain)
 {
-    static const char chains[WEIR_MOST_PERMITS];
+    static const char chains[WEIR_MOST_CHAINS];
     (void)queue;
     count_waiting(&chains[chain], kernel);
     return enqueue_kernel(kernel);
@@ -263,10 +281,10 @@ static weir_status_t query(weir_queue_t *queue, bool *is_idle)
     return WEIR_OK; /* a fault in a simulated kernel ends the process */
 }
 
-static weir_status_t is_capturing(weir_queue_t *queue, bool *capturing)
+static weir_status_t get_capture(weir_queue_t *queue, uint64_t *id)
 {
     (void)queue;
-    *capturing = capture != NULL;
+    *id = capture ? capture->id : 0;
     return WEIR_OK;
 }
 
@@ -370,7 +388,7 @@ static const weir_queue_ops_t queue_ops = {
     .wait_word = wait_word,
     .write_word = write_word,
     .query = query,
-    .is_capturing = is_capturing,
+    .get_capture = get_capture,
     .call_after_graph = call_after_graph,
 };
 

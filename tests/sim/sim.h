@@ -7,13 +7,13 @@
 /* For weir_device_install. */
 const weir_device_ops_t *sim_ops(uint64_t seed);
 
-enum { SIM_PROCESSORS = 4, SIM_THREADS = SIM_PROCESSORS * 2048 };
+enum { SIM_PROCESSORS = 4, SIM_MOST_KERNELS = 128 };
 
 typedef struct {
     const char *name; /* of its CUDA form */
     void (*run_block)(const void *parameters, unsigned block, unsigned blocks);
-    /* The blocks that stay for as long as a peer is late. */
-    unsigned (*kept_blocks)(const weir_kernel_t *launch);
+    /* Whether a block stays for as long as a peer is late. */
+    bool (*waits)(const weir_kernel_t *launch);
     bool needs_concurrent_blocks;
 } sim_kernel_t;
 
@@ -21,8 +21,11 @@ typedef struct {
 const sim_kernel_t *sim_find_kernel(const char *name);
 
 /* Its one queue is never crowded, but a GPU would run a kernel of each stream or chain at once.
- * Returns the threads that the launches since the last call could keep waiting there. */
-unsigned sim_take_waiting_threads(void);
+ * Returns the kernels that the launches since the last call could keep there during a wait. */
+unsigned sim_take_waiting_kernels(void);
+
+/* The blocks that are running now. */
+unsigned sim_count_running_blocks(void);
 
 /* A capture takes all that its thread enqueues. */
 typedef struct sim_graph sim_graph_t;

@@ -42,6 +42,7 @@ enum { WEIR_PLAN_SLOTS = 2 };
 typedef struct {
     uint64_t filled __attribute__((aligned(64)));
     uint64_t drained;
+    uint64_t started; /* a hint: the rounds that the sender has begun to fill */
 } weir_plan_chunk_flags_t;
 
 /* A chunk: part of a message, which one crew moves between a buffer and a slot in units of one

@@ -18,7 +18,7 @@ WEIR_SHARED_CODE bool weir_reduces_own_part_unstaged(void); /* if sources need n
 WEIR_SHARED_CODE char *weir_stage_of(const weir_coll_ctx_t *self, unsigned rank, uint64_t round);
 
 /* The barrier of a round: signals this rank's stage, awaits the others' and makes them the sources.
- * Returns false after an abort. */
+ * Returns false after an abort, or to leave. */
 WEIR_SHARED_CODE bool weir_meet(weir_coll_ctx_t *self);
 
 /* A stage has one chunk for all the readers, or one for each. */
@@ -110,23 +110,25 @@ WEIR_SHARED_CODE void weir_reduce_chunk(const weir_coll_ctx_t *self, const weir_
                           signature->type, signature->op);
 }
 
-/* Returns false after an abort. */
+/* Returns false after an abort, or to leave. */
 WEIR_SHARED_CODE bool weir_run_channel(weir_coll_ctx_t *self, uint64_t largest,
                                        bool is_first_staged)
 {
     const weir_chunks_t chunks = weir_chunks_of(self, largest);
     const unsigned offset = chunks.per_stage > 1 ? self->launch->rank * chunks.bytes : 0;
     const bool reduces = weir_is_reduction(self->launch->call.signature.kind);
-    for (uint64_t first = (uint64_t)self->block * chunks.bytes; first < chunks.largest;
+    for (uint64_t first = self->resumes_at ? self->position : (uint64_t)self->block * chunks.bytes;
+         first < chunks.largest;
          first += (uint64_t)self->blocks * chunks.bytes, is_first_staged = false) {
-        if (!is_first_staged)
+        const bool is_reduced = self->resumes_at == WEIR_AT_REDUCED;
+        if (!is_first_staged && !self->resumes_at)
             weir_stage(self, &chunks, first);
-        if (!weir_meet(self))
-            return false;
-        if (reduces)
+        if (!is_reduced && !weir_meet(self))
+            return weir_coll_stop_at(self, WEIR_AT_STAGED, first);
+        if (reduces && !is_reduced)
             weir_reduce_chunk(self, &chunks, first, offset);
         if (chunks.has_parts && !weir_meet(self))
-            return false;
+            return weir_coll_stop_at(self, WEIR_AT_REDUCED, first);
         if (!reduces || chunks.has_parts)
             weir_fetch_chunks(self, &chunks, first, reduces ? 0 : offset);
     }

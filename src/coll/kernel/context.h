@@ -3,6 +3,7 @@
 #define WEIR_COLL_KERNEL_CONTEXT_H
 
 #include "coll/layout.h"
+#include "gpu/kernel/handoff.h"
 #include "gpu/kernel/spin.h"
 
 /* In the block's shared memory. */
@@ -13,6 +14,7 @@ typedef struct {
     uint64_t buffers[2][WEIR_MOST_FUSED_RANKS];
     weir_known_mapping_t mappings[WEIR_MOST_MAPPINGS];
     uint64_t meta[4];
+    uint32_t first_mark;
     weir_block_t helper;
 } weir_collective_block_t;
 
@@ -28,6 +30,15 @@ typedef struct {
     uint64_t stamp, launch_number;
     uint64_t round; /* of the channel, over all collectives */
     weir_waiter_t waiter;
+
+    uint32_t patience;   /* 0 for a block that stays */
+    unsigned resumes_at; /* a wait that another block has begun, or WEIR_AT_START */
+    bool is_leaving;     /* a function has returned false to leave, not for an abort */
+    unsigned left_at;
+    uint64_t position;
+    /* For the block that stays for others. */
+    bool has_adopted, only_waits, has_arrived;
+    uint64_t handoffs;
 } weir_coll_ctx_t;
 
 WEIR_SHARED_CODE weir_coll_ctx_t weir_coll_ctx(weir_collective_block_t *shared,
@@ -49,8 +60,47 @@ WEIR_SHARED_CODE weir_coll_ctx_t weir_coll_ctx(weir_collective_block_t *shared,
                             0,
                             0,
                             0,
-                            weir_waiter(&launch->wait_ctx, &shared->helper, block)};
+                            weir_waiter(&launch->wait_ctx, &shared->helper),
+                            blocks == 1           ? 0
+                            : launch->is_followed ? (uint32_t)WEIR_SHORT_PATIENCE_NS
+                                                  : launch->patience,
+                            WEIR_AT_START,
+                            false,
+                            WEIR_AT_START,
+                            0,
+                            false,
+                            false,
+                            false,
+                            0};
     return self;
+}
+
+/* Call after each failed poll, counting from 1. The block that stays looks up whenever another has
+ * left, since the peers may be waiting for that one's work. */
+WEIR_SHARED_CODE bool weir_coll_stops_waiting(weir_coll_ctx_t *self, unsigned polls,
+                                              uint32_t *since)
+{
+    if (self->patience)
+        return self->is_leaving = weir_is_out_of_patience(polls, since, self->patience);
+    if (weir_waiter_gives_up(&self->waiter))
+        return true;
+    return self->is_leaving = self->has_adopted && polls % WEIR_POLLS_PER_CLOCK_CHECK == 0 &&
+                              weir_block_any(weir_is_leader() &&
+                                             weir_load(&self->sync->handoffs) != self->handoffs);
+}
+
+/* Call when a wait is over. Returns whether the work behind it is for the second launch. */
+WEIR_SHARED_CODE bool weir_coll_hands_over(weir_coll_ctx_t *self)
+{
+    return self->is_leaving = self->has_arrived = self->only_waits;
+}
+
+/* Returns false. */
+WEIR_SHARED_CODE bool weir_coll_stop_at(weir_coll_ctx_t *self, unsigned place, uint64_t position)
+{
+    self->left_at = place;
+    self->position = position;
+    return false;
 }
 
 WEIR_SHARED_CODE bool weir_rank_has(const weir_signature_t *signature, unsigned side, unsigned rank)

@@ -50,41 +50,64 @@ WEIR_SHARED_CODE void weir_node_reduce(weir_collective_block_t *shared,
                       launch->call.signature.op);
 }
 
-WEIR_RARE_CODE void weir_exec_kernel(weir_collective_block_t *shared,
-                                     const weir_collective_launch_t *launch,
-                                     const weir_wide_launch_t *wide, unsigned block)
+/* Returns false after an abort, or to leave. */
+WEIR_SHARED_CODE bool weir_await_command(weir_coll_ctx_t *self, uint64_t number,
+                                         weir_command_t *command)
 {
-    weir_coll_page_t *page = (weir_coll_page_t *)WEIR_POINTER_AT(launch->page);
-    uint64_t *cursor = &((weir_coll_sync_t *)WEIR_POINTER_AT(launch->sync))->cursors[block];
-    weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, &shared->helper, 0);
-    weir_waiter_begin(&waiter, WEIR_NO_DETAIL); /* the CPU knows what is awaited */
-    if (block == 0 && launch->proto != WEIR_EXEC_AFTER_WAIT)
-        weir_fall_back(page, launch, wide);
-    weir_command_t command;
-    uint64_t number = weir_load(cursor);
-    do {
-        while (!weir_ll_read(shared->ll, page->queues[block].commands[number % WEIR_COMMANDS],
-                             sizeof command, number + 1))
-            if (weir_waiter_gives_up(&waiter))
-                return;
-        memcpy(&command, shared->ll, sizeof command);
-        if (command.origin != WEIR_FROM_GPU && weir_is_leader())
-            weir_fence(false);
-        weir_block_sync();
-        if (command.origin == WEIR_FROM_PEERS)
-            weir_node_reduce(shared, launch, &command);
-        else if (command.bytes)
-            weir_block_copy(WEIR_POINTER_AT(command.to), WEIR_POINTER_AT(command.from),
-                            command.bytes);
-        weir_block_sync();
+    const weir_ll_word_t *words = self->page->queues[self->block].commands[number % WEIR_COMMANDS];
+    uint32_t since = 0;
+    for (unsigned polls = 1; !weir_ll_read(self->shared->ll, words, sizeof *command, number + 1);
+         polls++)
+        if (weir_coll_stops_waiting(self, polls, &since))
+            return false;
+    memcpy(command, self->shared->ll, sizeof *command);
+    return !weir_coll_hands_over(self);
+}
+
+WEIR_SHARED_CODE void weir_obey(const weir_coll_ctx_t *self, const weir_command_t *command)
+{
+    if (command->origin != WEIR_FROM_GPU && weir_is_leader())
+        weir_fence(false);
+    weir_block_sync();
+    if (command->origin == WEIR_FROM_PEERS)
+        weir_node_reduce(self->shared, self->launch, command);
+    else if (command->bytes)
+        weir_block_copy(WEIR_POINTER_AT(command->to), WEIR_POINTER_AT(command->from),
+                        command->bytes);
+    weir_block_sync();
+    if (weir_is_leader() && command->bytes)
+        weir_fence(command->origin == WEIR_FROM_HOST);
+}
+
+/* The CPU deals its commands to the blocks in turn. So a block that serves several queues takes one
+ * command, and then looks whose turn is next. */
+WEIR_SHARED_CODE void weir_exec_kernel(weir_coll_ctx_t *self)
+{
+    const weir_collective_launch_t *launch = self->launch;
+    const bool goes_on = launch->proto == WEIR_EXEC_AFTER_WAIT;
+    uint64_t *last_turn = &self->sync->turns[self->block];
+    uint64_t turn = self->resumes_at ? self->position
+                    : goes_on        ? weir_load(last_turn)
+                                     : self->block;
+    uint64_t number = weir_load(&self->sync->cursors[self->block]);
+    weir_waiter_begin(&self->waiter, WEIR_NO_DETAIL); /* the CPU knows what is awaited */
+    if (self->block == 0 && !self->resumes_at && !goes_on)
+        weir_fall_back(self->page, launch, self->wide);
+    for (weir_command_t command; weir_await_command(self, number, &command);) {
+        weir_obey(self, &command);
         number++;
-        if (weir_is_leader() && command.bytes)
-            weir_fence(command.origin == WEIR_FROM_HOST);
+        turn += launch->exec_blocks;
         if (weir_is_leader())
-            weir_store(&page->queues[block].completed, number);
-    } while (command.bytes);
-    if (weir_is_leader())
-        weir_store(cursor, number);
+            weir_store(&self->page->queues[self->block].completed, number);
+        self->is_leaving = command.bytes && self->has_adopted;
+        if (!command.bytes || self->is_leaving)
+            break;
+    }
+    if (weir_is_leader()) {
+        weir_store(&self->sync->cursors[self->block], number);
+        weir_store(last_turn, turn);
+    }
+    weir_coll_stop_at(self, WEIR_AT_COMMAND, turn);
 }
 
 #endif

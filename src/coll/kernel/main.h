@@ -1,289 +1,117 @@
 /*
- * The kernel of a collective.
+ * The kernel of a collective. It tries to fuse, and otherwise copies for its CPU.
  *
- * The kernel first writes its signature word (its stamp and digest) to every rank. If all words
- * match, the kernels finish the collective among themselves. If one differs, or a peer's CPU is
- * running this collective, the kernel retracts its word and falls back. No output has been written
- * by then, so ranks need not know each other's kind of memory.
+ * Its grid shrinks and resumes as gpu/kernel/handoff.h says. A block that leaves records its pause,
+ * and marks it with a priority. The block that stays always serves the first mark: the lowest
+ * channel, or the queue whose turn it is. All ranks choose alike, so none waits for work that a
+ * peer has put off.
  */
 #ifndef WEIR_COLL_KERNEL_MAIN_H
 #define WEIR_COLL_KERNEL_MAIN_H
 
 #include "coll/kernel/exec.h"
-#include "coll/kernel/sync.h"
-#include "coll/kernel/zcopy.h"
+#include "coll/kernel/fused.h"
 
-enum { WEIR_DIGEST_BITS = 48 };
-
-typedef enum { WEIR_AGREED, WEIR_FELL_BACK, WEIR_GAVE_UP } weir_verdict_t;
-
-/* Small blocks, sent as LL words with the signature word --------------------------------------- */
-
-typedef struct {
-    const char *data;
-    weir_signature_t signature;
-    unsigned words, stride; /* LL words of the longest block; words between received blocks */
-} weir_ll_blocks_t;
-
-WEIR_SHARED_CODE bool weir_has_meta(const weir_coll_ctx_t *self)
+/* A mark is 0, or the priority plus one above a bit for the launch that has set it. Those of the
+ * first launch still belong to the second's blocks, until these leave too. */
+WEIR_SHARED_CODE void weir_coll_record(const weir_coll_ctx_t *self)
 {
-    return self->wide && self->launch->call.signature.kind != WEIR_ALLGATHERV;
-}
-
-WEIR_SHARED_CODE weir_ll_blocks_t weir_ll_blocks_of(const weir_coll_ctx_t *self)
-{
-    weir_ll_blocks_t ll = {self->buffers[WEIR_IN], self->launch->call.signature, 0, 0};
-    if (weir_has_meta(self)) {
-        ll.data = (const char *)self->shared->meta;
-        ll.signature.kind = WEIR_ALLGATHER;
-        ll.signature.bytes = sizeof self->wide->meta;
-    } else if (self->launch->proto != WEIR_FUSE_LL) {
-        return ll;
-    }
-    ll.words = (unsigned)(ll.signature.bytes + 3) / 4;
-    ll.stride = (ll.words + 3) / 4 * 4;
-    return ll;
-}
-
-WEIR_SHARED_CODE uint32_t weir_word_at(const char *data, uint64_t bytes)
-{
-    if (bytes == 4 && (uintptr_t)data % 4 == 0)
-        return *(const weir_half_t *)(const void *)data;
-    uint32_t word = 0;
-    for (unsigned i = 0; i < bytes; i++)
-        word |= (uint32_t)(uint8_t)data[i] << 8 * i;
-    return word;
-}
-
-WEIR_SHARED_CODE void weir_put_word(char *data, uint32_t word, uint64_t bytes)
-{
-    if (bytes == 4 && (uintptr_t)data % 4 == 0) {
-        *(weir_half_t *)(void *)data = word;
-        return;
-    }
-    for (unsigned i = 0; i < bytes; i++)
-        data[i] = (char)(word >> 8 * i);
-}
-
-WEIR_SHARED_CODE uint64_t weir_sig_word(const weir_coll_ctx_t *self)
-{
-    return self->stamp << WEIR_DIGEST_BITS |
-           self->launch->call.signature.digest >> (64 - WEIR_DIGEST_BITS);
-}
-
-/* Writes the signature word and the LL words to every sync area, or retracts them. */
-WEIR_SHARED_CODE void weir_post_sig_word(const weir_coll_ctx_t *self, const weir_ll_blocks_t *ll,
-                                         bool retracts)
-{
-    const weir_collective_launch_t *launch = self->launch;
-    const unsigned parity = self->stamp % 2;
-    WEIR_FOR_THREADS (rank, launch->size) {
-        weir_store(&weir_sync_of(self, rank)->sig_words[parity][launch->rank],
-                   weir_sig_word(self) - ((uint64_t)(2 * retracts) << WEIR_DIGEST_BITS));
-    }
-    if (!weir_rank_has(&ll->signature, WEIR_IN, launch->rank))
-        return;
-    WEIR_FOR_THREADS (i, launch->size * ll->words) {
-        const unsigned rank = i / ll->words;
-        const unsigned word = i % ll->words;
-        const weir_span_t span =
-            weir_span_cut(weir_span_for(self, &ll->signature, WEIR_IN, rank), 4ULL * word, 4);
-        if (span.bytes && weir_rank_has(&ll->signature, WEIR_OUT, rank))
-            weir_store(&weir_sync_of(self, rank)->ll[parity][launch->rank][word],
-                       (self->stamp - 2ULL * retracts) << 32 |
-                           weir_word_at(ll->data + span.offset, span.bytes));
-    }
-}
-
-/* Returns whether all of this thread's LL words have arrived. */
-WEIR_SHARED_CODE bool weir_read_ll(const weir_coll_ctx_t *self, const weir_ll_blocks_t *ll)
-{
-    const weir_sources_t sources = weir_sources_of(self, &ll->signature);
-    bool whole = true;
-    WEIR_FOR_THREADS (i, sources.count * ll->words) {
-        const unsigned index = i / ll->words;
-        const unsigned word = i % ll->words;
-        const unsigned rank = sources.first + index;
-        if (4ULL * word >= weir_span_for(self, &ll->signature, WEIR_OUT, rank).bytes)
-            continue;
-        const weir_ll_word_t ll_word = weir_load(&self->sync->ll[self->stamp % 2][rank][word]);
-        whole &= (uint32_t)(ll_word >> 32) == (uint32_t)self->stamp;
-        self->shared->ll[index * ll->stride + word] = (uint32_t)ll_word;
-    }
-    return whole;
-}
-
-WEIR_SHARED_CODE void weir_deliver_ll(const weir_coll_ctx_t *self, const weir_ll_blocks_t *ll)
-{
-    const weir_signature_t *signature = &ll->signature;
-    const weir_sources_t sources = weir_sources_of(self, signature);
-    const char *received = (const char *)self->shared->ll;
-    const unsigned stride_bytes = 4 * ll->stride;
-    if (!weir_is_reduction(signature->kind)) {
-        WEIR_FOR_THREADS (i, sources.count * ll->stride) {
-            const weir_span_t span = weir_span_cut(
-                weir_span_for(self, signature, WEIR_OUT, sources.first + i / ll->stride),
-                4ULL * (i % ll->stride), 4);
-            if (span.bytes)
-                weir_put_word(self->buffers[WEIR_OUT] + span.offset, self->shared->ll[i],
-                              span.bytes);
-        }
-    } else if (sources.count && signature->bytes) {
-        WEIR_FOR_THREADS (i, sources.count)
-            self->shared->sources[i] = received + (size_t)i * stride_bytes;
-        weir_block_sync();
-        weir_block_reduce(self->buffers[WEIR_OUT], self->shared->sources, sources.count, 0,
-                          (unsigned)signature->bytes, signature->type, signature->op);
-    }
-}
-
-/* Returns whether an alltoallv's sizes match. Sets *largest to the largest block of any rank. */
-WEIR_SHARED_CODE bool weir_read_meta(const weir_coll_ctx_t *self, uint64_t *largest)
-{
-    uint64_t balance = 0;
-    for (unsigned rank = 0; rank < self->launch->size; rank++) {
-        uint64_t meta[2];
-        memcpy(meta, &self->shared->ll[rank * sizeof self->wide->meta / 4], sizeof meta);
-        *largest = meta[0] > *largest ? meta[0] : *largest;
-        balance += meta[1];
-    }
-    return balance == 0;
-}
-
-/* Agreeing ------------------------------------------------------------------------------------- */
-
-WEIR_SHARED_CODE bool weir_must_fall_back(const weir_coll_ctx_t *self, bool differs)
-{
-    return weir_block_any(differs ||
-                          (weir_is_leader() && weir_load(&self->page->fallback) == self->stamp));
-}
-
-/* For the watchdog: kind + WEIR_COLLECTIVES * (the first missing rank + 1, or 0 if none). */
-WEIR_SHARED_CODE uint32_t weir_detail_of_absence(const weir_coll_ctx_t *self, uint64_t sig_word)
-{
-    unsigned rank = 0;
-    while (rank < self->launch->size &&
-           weir_load(&self->sync->sig_words[self->stamp % 2][rank]) == sig_word)
-        rank++;
-    return self->launch->call.signature.kind +
-           (rank + 1) % (self->launch->size + 1) * WEIR_COLLECTIVES;
-}
-
-/* Block 0 alone decides to fall back. This rank's own word must match too, so once that is
- * retracted, a late block cannot mistake the next collective's words for this one's. */
-WEIR_SHARED_CODE weir_verdict_t weir_await_sig_words(weir_coll_ctx_t *self,
-                                                     const weir_ll_blocks_t *ll)
-{
-    const uint64_t sig_word = weir_sig_word(self);
-    for (unsigned polls = 1;; polls++) {
-        bool whole = true;
-        bool differs = false;
-        WEIR_FOR_THREADS (rank, self->launch->size) {
-            const uint64_t *word = &self->sync->sig_words[self->stamp % 2][rank];
-            const uint64_t heard = self->wide ? weir_load_acquire(word) : weir_load(word);
-            whole &= heard == sig_word;
-            differs |= heard != sig_word && (heard ^ sig_word) >> WEIR_DIGEST_BITS == 0;
-        }
-        whole &= weir_read_ll(self, ll);
-        if (weir_block_all(whole))
-            return WEIR_AGREED;
-        if (self->block
-                ? weir_block_sees(&self->sync->fell_back, self->launch_number)
-                : polls % WEIR_POLLS_PER_FALLBACK_CHECK == 0 && weir_must_fall_back(self, differs))
-            return WEIR_FELL_BACK;
-        if (weir_is_leader() && polls % WEIR_OTHER_BLOCK_POLLS == 0)
-            self->waiter.spin.detail = weir_detail_of_absence(self, sig_word);
-        if (weir_waiter_gives_up(&self->waiter))
-            return WEIR_GAVE_UP;
-    }
-}
-
-/* A kernel ends only when its writes to host memory have landed. So unless the CPU awaits the
- * page's `fused`, it is written at the start, and retracted with the signature word. */
-WEIR_SHARED_CODE void weir_tell_page_early(const weir_coll_ctx_t *self, uint64_t fused)
-{
-    if (weir_is_last_thread() && !self->launch->is_awaited)
-        weir_store(&self->page->fused, fused);
-}
-
-/* Sets *largest to the largest block of any rank. */
-WEIR_SHARED_CODE weir_verdict_t weir_coll_verdict(weir_coll_ctx_t *self, const weir_ll_blocks_t *ll,
-                                                  bool stages_early, uint64_t *largest)
-{
-    if (self->block == 0) {
-        weir_post_sig_word(self, ll, false);
-        weir_tell_page_early(self, self->stamp);
-    }
-    if (stages_early)
-        weir_stage_first_chunk(self, *largest);
-    weir_verdict_t verdict = weir_await_sig_words(self, ll);
-    if (verdict == WEIR_AGREED && self->launch->call.signature.kind == WEIR_ALLTOALLV &&
-        !weir_read_meta(self, largest))
-        verdict = WEIR_FELL_BACK;
-    /* Retract after an abort too, or a late peer would copy into buffers that were released. */
-    if (verdict != WEIR_AGREED && self->block == 0) {
-        weir_post_sig_word(self, ll, true);
-        weir_tell_page_early(self, self->stamp - 1);
-        if (verdict == WEIR_FELL_BACK && weir_is_leader())
-            weir_store(&self->sync->fell_back, self->launch_number);
-    }
-    return verdict;
-}
-
-/* Returns true in the last block to arrive. */
-WEIR_SHARED_CODE bool weir_is_last_to_pass(const weir_coll_ctx_t *self, uint64_t *count)
-{
-    if (self->blocks > 1 && weir_fetch_add(count, 1) + 1 < self->blocks)
-        return false;
-    if (self->blocks > 1)
-        weir_store(count, 0);
-    return true;
-}
-
-/* Every block reads the counts as it starts, so they change only once all have their verdict. */
-WEIR_SHARED_CODE void weir_count_launch(const weir_coll_ctx_t *self, bool is_fused)
-{
-    if (!weir_is_last_thread() || !weir_is_last_to_pass(self, &self->sync->deciders))
-        return;
-    weir_store(&self->sync->launches, self->launch_number);
-    if (is_fused)
-        weir_store(&self->sync->fused, self->stamp);
-}
-
-WEIR_SHARED_CODE void weir_tell_waiting_cpu(const weir_coll_ctx_t *self)
-{
+    const uint32_t priority = self->left_at == WEIR_AT_COMMAND
+                                  ? WEIR_MOST_CHANNELS + (uint32_t)self->position
+                                  : self->block;
+    const weir_coll_pause_t pause = {self->stamp, self->position, self->left_at};
     weir_block_sync();
     if (!weir_is_leader())
         return;
-    if (self->blocks > 1)
+    if (self->is_leaving) {
+        self->sync->pauses[self->block] = pause;
         weir_fence(true);
-    if (!weir_is_last_to_pass(self, &self->sync->leavers))
-        return;
-    weir_fence(false);
-    weir_store(&self->page->fused, self->stamp);
+    }
+    weir_store_half(&self->sync->marks[self->block],
+                    self->is_leaving ? (priority + 1) << 1 | self->launch->resumes : 0);
 }
 
-WEIR_SHARED_CODE weir_verdict_t weir_fuse(weir_coll_ctx_t *self)
+/* The block whose work comes first, or WEIR_NOBODY. */
+WEIR_SHARED_CODE unsigned weir_coll_first_marked(const weir_coll_ctx_t *self)
 {
-    const weir_collective_launch_t *launch = self->launch;
-    const weir_ll_blocks_t ll = weir_ll_blocks_of(self);
-    const bool stages_early = launch->proto != WEIR_FUSE_LL && !weir_has_meta(self);
-    uint64_t largest = launch->call.signature.bytes;
-    const weir_verdict_t verdict = weir_coll_verdict(self, &ll, stages_early, &largest);
-    if (verdict != WEIR_GAVE_UP)
-        weir_count_launch(self, verdict == WEIR_AGREED);
-    if (verdict != WEIR_AGREED)
-        return verdict;
-    if (launch->gathers_first)
-        weir_let_next_kernel_start();
-    if (launch->proto == WEIR_FUSE_LL) {
-        weir_deliver_ll(self, &ll);
-        return WEIR_AGREED;
+    uint32_t *first = &self->shared->first_mark;
+    if (weir_is_leader())
+        *first = WEIR_NOBODY;
+    weir_block_sync();
+    WEIR_FOR_THREADS (block, self->blocks) {
+        const uint32_t mark = weir_load_acquire_half(&self->sync->marks[block]);
+        if (mark && (mark & 1) == self->launch->resumes)
+            weir_block_lower(first, (mark >> 1) - 1);
     }
-    bool is_copied = false;
-    if (weir_tries_zcopy(self) && !weir_coll_zcopy(self, &is_copied))
-        return WEIR_GAVE_UP;
-    return is_copied || weir_run_channel(self, largest, stages_early) ? WEIR_AGREED : WEIR_GAVE_UP;
+    weir_block_sync();
+    const uint32_t priority = *first;
+    weir_block_sync();
+    return priority == WEIR_NOBODY || priority < WEIR_MOST_CHANNELS
+               ? priority
+               : (priority - WEIR_MOST_CHANNELS) % self->launch->exec_blocks;
+}
+
+WEIR_SHARED_CODE void weir_coll_take_over(weir_coll_ctx_t *self, unsigned block)
+{
+    const volatile weir_coll_pause_t *pause = &self->sync->pauses[block];
+    self->block = block;
+    self->stamp = pause->stamp;
+    self->position = pause->position;
+    self->resumes_at = pause->place;
+    self->is_leaving = self->has_arrived = false;
+}
+
+/* Returns false if the block may exit. */
+WEIR_SHARED_CODE bool weir_coll_adopt_next(weir_coll_ctx_t *self)
+{
+    uint64_t *handoffs = &self->sync->handoffs;
+    if (!self->has_adopted && (!self->is_leaving || !weir_hand_off(handoffs)))
+        return false;
+    if (self->has_arrived && weir_end_stay(handoffs, self->handoffs))
+        return false;
+    self->has_adopted = true;
+    self->only_waits = self->launch->is_followed;
+    self->patience = 0;
+    for (;;) {
+        weir_block_sync();
+        self->handoffs = weir_count_handoffs(handoffs);
+        const unsigned block = weir_coll_first_marked(self);
+        if (block != WEIR_NOBODY) {
+            weir_coll_take_over(self, block);
+            return true;
+        }
+        if (weir_end_stay(handoffs, self->handoffs))
+            return false;
+    }
+}
+
+typedef enum { WEIR_THEN_LEAVE, WEIR_THEN_EXEC, WEIR_THEN_RESUME } weir_then_t;
+
+/* All but a fused collective whose ranks are in step. Apart, it costs that one no registers. */
+WEIR_RARE_CODE void weir_coll_go_on(weir_collective_block_t *shared,
+                                    const weir_collective_launch_t *launch,
+                                    const weir_wide_launch_t *wide, unsigned block, unsigned blocks,
+                                    weir_then_t then, weir_coll_pause_t pause)
+{
+    weir_coll_ctx_t self = weir_coll_ctx(shared, launch, wide, block, blocks);
+    self.stamp = pause.stamp;
+    self.position = pause.position;
+    self.left_at = pause.place;
+    self.is_leaving = then == WEIR_THEN_LEAVE;
+    if (then == WEIR_THEN_RESUME)
+        weir_coll_take_over(&self, block);
+    do {
+        const bool execs = then == WEIR_THEN_EXEC ||
+                           (then == WEIR_THEN_RESUME && (self.resumes_at == WEIR_AT_COMMAND ||
+                                                         weir_fuse(&self) == WEIR_FELL_BACK));
+        if (execs && self.patience > WEIR_PATIENCE_NS) /* it waits for a network now */
+            self.patience = WEIR_PATIENCE_NS;
+        if (execs && self.block < launch->exec_blocks)
+            weir_exec_kernel(&self);
+        if (self.is_leaving || then == WEIR_THEN_RESUME)
+            weir_coll_record(&self);
+        then = WEIR_THEN_RESUME;
+    } while (weir_coll_adopt_next(&self));
 }
 
 /* `wide` is NULL unless the parameters are a weir_wide_launch_t. */
@@ -296,24 +124,19 @@ WEIR_SHARED_CODE void weir_execute_collective(weir_collective_block_t *shared,
     if (weir_has_meta(&self))
         weir_fetch_parameters(&self);
     weir_await_previous_grid();
-    if (!launch->gathers_first)
+    if (blocks == 1)
         weir_let_next_kernel_start();
-    weir_verdict_t verdict = WEIR_FELL_BACK;
-    if (launch->proto < WEIR_EXEC) {
-        self.stamp = weir_load(&self.sync->fused) + 1;
-        self.launch_number = weir_load(&self.sync->launches) + 1;
-        self.round = weir_rounds_so_far(&self);
-        /* The fence makes the signature word release the buffers, and overlaps the loads above. */
-        if (weir_tries_zcopy(&self) && block == 0) {
-            WEIR_FOR_THREADS (rank, launch->size)
-                weir_fence(launch->same_gpu);
-        }
-        verdict = weir_fuse(&self);
+    weir_then_t then = launch->resumes ? WEIR_THEN_RESUME : WEIR_THEN_EXEC;
+    if (launch->resumes &&
+        !weir_block_any(weir_is_leader() && weir_load_bits(&self.sync->marks[block])))
+        return;
+    if (!launch->resumes && launch->proto < WEIR_EXEC && weir_fuse(&self) != WEIR_FELL_BACK) {
+        if (!self.is_leaving)
+            return;
+        then = WEIR_THEN_LEAVE;
     }
-    if (verdict == WEIR_FELL_BACK && block < launch->exec_blocks)
-        weir_exec_kernel(shared, launch, wide, block);
-    if (verdict == WEIR_AGREED && launch->is_awaited)
-        weir_tell_waiting_cpu(&self);
+    const weir_coll_pause_t pause = {self.stamp, self.position, self.left_at};
+    weir_coll_go_on(shared, launch, wide, block, blocks, then, pause);
 }
 
 #endif

@@ -29,16 +29,22 @@ WEIR_SHARED_CODE char *weir_stage_of(const weir_coll_ctx_t *self, unsigned rank,
 WEIR_SHARED_CODE bool weir_vote(weir_coll_ctx_t *self, bool *is_for)
 {
     const weir_collective_launch_t *launch = self->launch;
-    const uint64_t round = ++self->round;
+    const bool has_voted = self->resumes_at != WEIR_AT_START;
+    const uint64_t round = self->round += !has_voted;
+    self->resumes_at = WEIR_AT_START;
     weir_block_sync();
     WEIR_FOR_THREADS (rank, launch->size) {
-        weir_fence(launch->same_gpu);
-        weir_store(&weir_sync_of(self, rank)->channels[self->block].votes[round % 2][launch->rank],
-                   2 * round + *is_for);
+        if (!has_voted) {
+            weir_fence(launch->same_gpu);
+            weir_store(
+                &weir_sync_of(self, rank)->channels[self->block].votes[round % 2][launch->rank],
+                2 * round + *is_for);
+        }
         self->shared->sources[rank] = weir_stage_of(self, rank, round - 1);
     }
     weir_waiter_begin(&self->waiter, launch->call.signature.kind);
-    for (;;) {
+    uint32_t since = 0;
+    for (unsigned polls = 1;; polls++) {
         bool whole = true;
         bool is_unanimous = true;
         WEIR_FOR_THREADS (rank, launch->size) {
@@ -49,9 +55,9 @@ WEIR_SHARED_CODE bool weir_vote(weir_coll_ctx_t *self, bool *is_for)
         }
         if (weir_block_all(whole)) {
             *is_for = weir_block_all(is_unanimous);
-            return true;
+            return !weir_coll_hands_over(self);
         }
-        if (weir_waiter_gives_up(&self->waiter))
+        if (weir_coll_stops_waiting(self, polls, &since))
             return false;
     }
 }

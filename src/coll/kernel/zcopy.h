@@ -107,15 +107,17 @@ WEIR_SHARED_CODE void weir_copy_share(const weir_coll_ctx_t *self)
 }
 
 /* Sets *is_done, unless the data has to be staged. The last vote also says that all ranks have
- * finished with this rank's buffers. Returns false after an abort. */
+ * finished with this rank's buffers. Returns false after an abort, or to leave. */
 WEIR_SHARED_CODE bool weir_coll_zcopy(weir_coll_ctx_t *self, bool *is_done)
 {
-    *is_done = weir_look_up_all(self);
-    if (weir_reduces_in_place(self) && !weir_vote(self, is_done))
-        return false;
-    if (*is_done)
-        weir_copy_share(self);
-    return weir_vote(self, is_done);
+    if (self->resumes_at != WEIR_AT_VOTE_AFTER_COPY) {
+        *is_done = weir_look_up_all(self);
+        if (weir_reduces_in_place(self) && !weir_vote(self, is_done))
+            return weir_coll_stop_at(self, WEIR_AT_VOTE_BEFORE_COPY, 0);
+        if (*is_done)
+            weir_copy_share(self);
+    }
+    return weir_vote(self, is_done) || weir_coll_stop_at(self, WEIR_AT_VOTE_AFTER_COPY, 0);
 }
 
 #endif

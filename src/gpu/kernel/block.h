@@ -75,12 +75,13 @@ static inline void weir_block_copy(void *to, const void *from, uint64_t bytes)
 
 typedef struct {
     unsigned index, count;
+    unsigned thread, threads;
 } weir_group_t;
 
 static inline weir_group_t weir_group_for(unsigned copies)
 {
     (void)copies;
-    return (weir_group_t){0, 1};
+    return (weir_group_t){0, 1, 0, 1};
 }
 
 static inline void weir_group_copy(void *to, const void *from, uint64_t bytes, weir_group_t group)

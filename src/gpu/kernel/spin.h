@@ -23,11 +23,9 @@ WEIR_SHARED_CODE weir_crew_t weir_whole_block(void)
     return crew;
 }
 
-WEIR_SHARED_CODE weir_waiter_t weir_waiter(const weir_wait_ctx_t *ctx, weir_block_t *others,
-                                           unsigned block)
+WEIR_SHARED_CODE weir_waiter_t weir_waiter(const weir_wait_ctx_t *ctx, weir_block_t *others)
 {
-    const unsigned period = block ? WEIR_OTHER_BLOCK_POLLS + 16 * block : WEIR_FIRST_BLOCK_POLLS;
-    weir_waiter_t waiter = {{&ctx->spin, period, 0, 0, 0}, ctx, others, 0, 1};
+    weir_waiter_t waiter = {{&ctx->spin, WEIR_ABORT_POLLS, 0, 0, 0}, ctx, others, 0, 1};
     return waiter;
 }
 
@@ -44,7 +42,7 @@ WEIR_RARE_CODE void weir_waiter_progress_others(uint64_t segment, uint64_t dev_s
         others->elected = WEIR_NOBODY;
     }
     weir_block_sync();
-    const weir_visit_t visit = {0, 1, true, false};
+    const weir_visit_t visit = {0, 1, true, false, false, false};
     weir_progress_others(others, visit);
 }
 

@@ -23,15 +23,23 @@ typedef struct {
     uint64_t scratch[WEIR_LL_BYTES / 8];
     uint64_t round;
     uint32_t slot, elected;
-    bool took_over; /* `slot` is another block's */
+    bool took_over;    /* `slot` is another block's */
+    bool has_met_peer; /* some chunk that it moved needed the other side to be there */
     uint32_t open[WEIR_OPEN_WORDS];
 } weir_block_t;
 
 typedef struct {
     unsigned block, blocks;
-    bool stalled; /* block 0, idle for a while: take any slot, and check for an abort */
-    bool stays;   /* until the operation finishes, not just until its own slots are claimed */
+    bool stalled;    /* block 0, idle for a while: take any slot, and check for an abort */
+    bool stays;      /* until the operation finishes, not just until its own slots are claimed */
+    bool is_alone;   /* block 0, once the others have run out of patience: take any slot */
+    bool only_looks; /* claim nothing, but see whether the operation has finished */
 } weir_visit_t;
+
+WEIR_SHARED_CODE bool weir_takes_any_slot(weir_visit_t visit)
+{
+    return visit.stalled || visit.is_alone;
+}
 
 WEIR_SHARED_CODE weir_op_slot_t *weir_work_op_slot(const weir_block_t *self,
                                                    const weir_work_t *work)
@@ -97,7 +105,7 @@ WEIR_SHARED_CODE bool weir_work_get_desc(weir_block_t *self, weir_work_t *work, 
 {
     if (work->flags & (WEIR_WORK_HAS_DESC | WEIR_WORK_POLL_ONLY))
         return work->flags & WEIR_WORK_HAS_DESC;
-    bool reads_op_slot = visit.stalled || visit.block == work->first_block;
+    bool reads_op_slot = weir_takes_any_slot(visit) || visit.block == work->first_block;
     if (reads_op_slot ? !weir_work_read_op_slot(self, work, visit.blocks > 1)
                       : !weir_work_read_relayed(self, work))
         return false;
@@ -126,6 +134,13 @@ WEIR_SHARED_CODE bool weir_round_exists(const weir_xfer_desc_t *desc, unsigned s
     return round >> WEIR_ROUND_BITS == 0 && weir_chunk_exists(desc, slot, round);
 }
 
+/* A sender fills a ring once, or exposes its buffer, whether or not the receiver has arrived. */
+WEIR_SHARED_CODE bool weir_round_needs_peer(const weir_work_t *work, uint64_t round)
+{
+    return round > 0 || work->desc.proto == WEIR_PROTO_ZCOPY ||
+           (work->desc.proto == WEIR_PROTO_RING && !work->side.sends);
+}
+
 WEIR_SHARED_CODE bool weir_claim_round(weir_block_t *self, const weir_work_t *work, unsigned slot,
                                        uint64_t round)
 {
@@ -140,8 +155,8 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_claim(weir_block_t *self, const weir_w
 {
     const unsigned slots = work->desc.slots;
     const unsigned own = (visit.block + visit.blocks - work->first_block) % visit.blocks;
-    const unsigned stride = visit.stalled ? 1 : visit.blocks;
-    const unsigned count = visit.stalled ? slots : (slots + stride - 1 - own) / stride;
+    const unsigned stride = weir_takes_any_slot(visit) ? 1 : visit.blocks;
+    const unsigned count = weir_takes_any_slot(visit) ? slots : (slots + stride - 1 - own) / stride;
     bool has_more = false;
     uint32_t choice = WEIR_NOBODY;
     unsigned slot = 0;
@@ -168,12 +183,36 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_claim(weir_block_t *self, const weir_w
         self->slot = slot;
         self->round = round;
         self->took_over = choice * stride % visit.blocks != 0;
+        self->has_met_peer |= weir_round_needs_peer(work, round);
     }
     won = weir_block_any(won);
     if (weir_is_leader())
         self->elected = WEIR_NOBODY;
     weir_block_sync();
     return won ? WEIR_MOVED : WEIR_IDLE;
+}
+
+typedef enum { WEIR_CANNOT_MOVE, WEIR_CAN_BEGIN, WEIR_CAN_FINISH } weir_prospect_t;
+
+/* What a grid could do now. It can finish if the peer has arrived, or is not needed. */
+WEIR_SHARED_CODE weir_prospect_t weir_work_prospect(const weir_block_t *self,
+                                                    const weir_work_t *work)
+{
+    const weir_xfer_desc_t *desc = &work->desc;
+    bool can_move = false;
+    bool can_finish = false;
+    WEIR_FOR_THREADS (slot, desc->slots) {
+        const uint64_t round = weir_next_round(self, work, slot);
+        const uint64_t flag = weir_slot_poll(&work->side, desc, slot);
+        if (!weir_round_exists(desc, slot, round) ||
+            !weir_round_is_allowed(&work->side, desc, round, flag))
+            continue;
+        can_move = true;
+        can_finish |= weir_round_needs_peer(work, round) || !weir_round_exists(desc, 0, 1);
+    }
+    return weir_block_any(can_finish) ? WEIR_CAN_FINISH
+           : weir_block_any(can_move) ? WEIR_CAN_BEGIN
+                                      : WEIR_CANNOT_MOVE;
 }
 
 /* Moving --------------------------------------------------------------------------------------- */
@@ -236,7 +275,7 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_ll(weir_block_t *self, const weir_work
                                              weir_visit_t visit)
 {
     const weir_xfer_desc_t *desc = &work->desc;
-    if (!visit.stalled && visit.block != work->first_block)
+    if (!weir_takes_any_slot(visit) && visit.block != work->first_block)
         return visit.stays ? WEIR_IDLE : WEIR_FINISHED;
     if (!work->side.sends && !weir_ll_read(self->scratch, weir_owner_ll_words(&work->side, desc),
                                            desc->bytes, desc->stamp))
@@ -256,6 +295,8 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_chunks(weir_block_t *self, const weir_
     weir_outcome_t claimed = weir_work_claim(self, work, visit);
     if (claimed != WEIR_MOVED)
         return visit.stays ? WEIR_IDLE : claimed;
+    if (weir_is_leader() && work->desc.slots > 1 && (self->took_over || visit.blocks == 1))
+        weir_store(&weir_work_op_slot(self, work)->wants_help, work->generation);
     bool finished = work->desc.proto == WEIR_PROTO_EXPOSE ? weir_work_expose(self, work)
                                                           : weir_work_move_chunk(self, work);
     return weir_block_any(finished) ? WEIR_FINISHED : WEIR_MOVED;
@@ -277,7 +318,7 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_attend(weir_block_t *self, weir_work_t
     bool checks_done = visit.stalled || (visit.block == 0 && (work->flags & WEIR_WORK_POLL_ONLY));
     if (checks_done && weir_work_is_done(self, work))
         return WEIR_FINISHED;
-    weir_outcome_t outcome = !weir_work_get_desc(self, work, visit) ? WEIR_IDLE
+    weir_outcome_t outcome = visit.only_looks || !weir_work_get_desc(self, work, visit) ? WEIR_IDLE
                              : work->desc.proto == WEIR_PROTO_LL
                                  ? weir_work_ll(self, work, visit)
                                  : weir_work_chunks(self, work, visit);

@@ -1,4 +1,9 @@
-/* The work kernel: it advances its work items, and while they stall, every open operation. */
+/*
+ * The work kernel: it advances its work items, and while they stall, every open operation.
+ *
+ * It shrinks and resumes as gpu/kernel/handoff.h says. But any block can claim any chunk, so idle
+ * blocks exit with nothing to record, and the one that stays is always block 0.
+ */
 #ifndef WEIR_GPU_KERNEL_WORK_KERNEL_H
 #define WEIR_GPU_KERNEL_WORK_KERNEL_H
 
@@ -49,16 +54,23 @@ WEIR_SHARED_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visi
     return moved;
 }
 
-/* Returns the awaited work items, as bits. */
-WEIR_SHARED_CODE uint32_t weir_begin(weir_block_t *self, unsigned block)
+/* The work items that have the flag, as bits. */
+WEIR_SHARED_CODE uint32_t weir_works_with(const weir_block_t *self, unsigned flag)
 {
-    uint32_t awaited = 0;
+    uint32_t works = 0;
     for (unsigned i = 0; i < self->header.count; i++)
-        awaited |= (self->works[i].flags & WEIR_WORK_AWAIT ? 1U : 0U) << i;
+        works |= (self->works[i].flags & flag ? 1U : 0U) << i;
+    return works;
+}
+
+WEIR_SHARED_CODE void weir_begin(weir_block_t *self, unsigned block, unsigned blocks)
+{
     /* If the kernel started early, this read of host memory costs nothing. */
     if (block == 0 && self->header.blocks_stream && !(self->works[0].flags & WEIR_WORK_POLL_ONLY))
         weir_work_fetch_desc(self, &self->works[0]);
-    weir_await_earlier_kernels();
+    weir_await_previous_grid();
+    if (!self->header.blocks_stream || blocks == 1)
+        weir_let_next_kernel_start();
     /* No other block can know of the operation yet, so exposing need not wait for the claim. */
     const weir_work_t *first = &self->works[0];
     if (block == 0 && weir_is_leader() && self->header.count && (first->flags & WEIR_WORK_START) &&
@@ -70,24 +82,69 @@ WEIR_SHARED_CODE uint32_t weir_begin(weir_block_t *self, unsigned block)
         if (self->works[i].flags & WEIR_WORK_START)
             weir_store(&weir_work_op_slot(self, &self->works[i])->triggered,
                        self->works[i].generation);
-    return awaited;
 }
 
-/* Clears the finished work items from *pending. Returns whether anything moved. */
-WEIR_SHARED_CODE bool weir_visit_works(weir_block_t *self, weir_visit_t visit, uint32_t awaited,
-                                       uint32_t *pending)
+/* Whether the first of two launches has left nothing for the second. */
+WEIR_SHARED_CODE bool weir_awaited_have_finished(const weir_block_t *self)
+{
+    bool have_finished = true;
+    weir_await_previous_grid();
+    WEIR_FOR_THREADS (i, self->header.count) {
+        const weir_work_t *work = &self->works[i];
+        have_finished &= !(work->flags & WEIR_WORK_AWAIT) ||
+                         weir_load(&weir_work_dev_state(self, work)->finished) >= work->generation;
+    }
+    return weir_block_all(have_finished);
+}
+
+/* Sets of work items, as bits. */
+typedef struct {
+    uint32_t awaited, pending;
+    /* For block 0, while it is alone in the first of two launches. */
+    uint32_t wide, can_finish, cannot_move;
+} weir_work_sets_t;
+
+/* Whether the second launch should take over: it has something to move, and need not wait. */
+WEIR_SHARED_CODE bool weir_may_hand_over(weir_block_t *self, weir_visit_t visit,
+                                         weir_work_sets_t *sets)
+{
+    sets->cannot_move = 0;
+    for (unsigned i = 0; i < self->header.count; i++) {
+        weir_work_t *work = &self->works[i];
+        const uint32_t bit = 1U << i;
+        if (!(sets->pending & sets->wide & ~sets->can_finish & bit))
+            continue;
+        if (!weir_work_get_desc(self, work, visit)) {
+            sets->cannot_move |= bit;
+        } else if (work->desc.slots == 1) {
+            sets->wide &= ~bit;
+        } else {
+            const weir_prospect_t prospect = weir_work_prospect(self, work);
+            sets->cannot_move |= prospect == WEIR_CANNOT_MOVE ? bit : 0;
+            sets->can_finish |= prospect == WEIR_CAN_FINISH ? bit : 0;
+        }
+    }
+    const uint32_t wide = sets->pending & sets->wide;
+    return (wide & sets->can_finish) && !(wide & sets->awaited & ~sets->can_finish);
+}
+
+/* Clears the finished work items from the pending ones. Returns whether anything moved. */
+WEIR_SHARED_CODE bool weir_visit_works(weir_block_t *self, weir_visit_t visit,
+                                       weir_work_sets_t *sets)
 {
     const bool stays = visit.block == 0 || self->header.has_others;
     bool moved = false;
     for (unsigned i = 0; i < self->header.count; i++) {
-        if (!(*pending >> i & 1))
+        if (!(sets->pending >> i & 1))
             continue;
-        visit.stays = stays && (awaited >> i & 1);
+        visit.stays = stays && (sets->awaited >> i & 1);
+        visit.only_looks = sets->cannot_move >> i & 1;
         weir_outcome_t outcome = weir_work_attend(self, &self->works[i], visit);
         moved |= outcome == WEIR_MOVED;
-        /* Block 0 keeps an unawaited item until a stall has let it try the other blocks' slots. */
-        if (outcome == WEIR_FINISHED && (visit.stays || visit.stalled || visit.block != 0))
-            *pending &= ~(1U << i);
+        /* Block 0 keeps an unawaited item until it has tried the other blocks' slots. */
+        if (outcome == WEIR_FINISHED &&
+            (visit.stays || weir_takes_any_slot(visit) || visit.block != 0))
+            sets->pending &= ~(1U << i);
     }
     return moved;
 }
@@ -108,23 +165,34 @@ WEIR_SHARED_CODE bool weir_others_are_due(const weir_launch_header_t *header, ui
             weir_block_any(weir_block_clock() - moved_at > WEIR_LATE_OTHERS_NS));
 }
 
+WEIR_SHARED_CODE uint64_t weir_patience(const weir_block_t *self)
+{
+    return self->header.is_followed && !self->has_met_peer ? (uint32_t)WEIR_SHORT_PATIENCE_NS
+                                                           : self->header.linger_ns;
+}
+
 /* `self` holds the launch. */
 WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned blocks)
 {
     const weir_launch_header_t *header = &self->header;
     if (weir_is_leader()) {
         self->elected = WEIR_NOBODY;
-        self->took_over = false;
+        self->took_over = self->has_met_peer = false;
     }
     weir_block_sync();
-    const uint32_t awaited = weir_begin(self, block);
-    uint32_t pending = (1U << header->count) - 1;
-    weir_visit_t visit = {block, blocks, false, false};
+    if (header->resumes && weir_awaited_have_finished(self))
+        return;
+    weir_work_sets_t sets = {weir_works_with(self, WEIR_WORK_AWAIT), (1U << header->count) - 1,
+                             header->is_followed ? weir_works_with(self, WEIR_WORK_WIDE) : 0, 0, 0};
+    weir_begin(self, block, blocks);
+    weir_visit_t visit = {block, blocks, false, false, false, false};
     uint64_t moved_at = weir_block_clock();
     uint64_t stalls_after = WEIR_STALL_NS;
     for (;;) {
-        bool moved = weir_visit_works(self, visit, awaited, &pending);
-        if (!(pending & awaited))
+        if (visit.is_alone && sets.wide && weir_may_hand_over(self, visit, &sets))
+            break;
+        bool moved = weir_visit_works(self, visit, &sets);
+        if (!(sets.pending & sets.awaited))
             break;
         if (!moved && visit.stalled && weir_others_are_due(header, moved_at))
             moved = weir_progress_others(self, visit);
@@ -132,14 +200,15 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
             moved_at = weir_block_clock();
             stalls_after = WEIR_STALL_NS;
             visit.stalled = weir_block_any(visit.stalled && self->took_over);
+            visit.is_alone |= visit.stalled && header->is_followed;
             continue;
         }
-        uint64_t idle = weir_block_clock() - moved_at;
-        uint64_t limit = !header->blocks_stream ? header->linger_ns
-                         : block == 0           ? UINT64_MAX
-                                                : (uint64_t)WEIR_PATIENCE_NS;
-        if (weir_block_any(idle >= limit))
-            break;
+        const uint64_t idle = weir_block_clock() - moved_at;
+        if (weir_block_any(idle >= weir_patience(self))) {
+            if (block != 0 || !header->blocks_stream)
+                break;
+            visit.is_alone = true;
+        }
         /* A stalled visit is slow to notice the data, so it is made only now and then. */
         visit.stalled = weir_block_any(block == 0 && !visit.stalled && idle > stalls_after);
         if (visit.stalled)
@@ -148,7 +217,7 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
             weir_block_rest();
     }
     if (header->leaving_word && block == 0 && weir_is_leader())
-        weir_signal(header, !(pending & awaited));
+        weir_signal(header, !(sets.pending & sets.awaited));
 }
 
 #endif

@@ -1,0 +1,156 @@
+/* The block of a plan's kernel that stays, and takes on the chunks that others have left. */
+#ifndef WEIR_PLAN_STAY_H
+#define WEIR_PLAN_STAY_H
+
+#include "gpu/kernel/handoff.h"
+#include "gpu/kernel/spin.h"
+#include "plan/launch.h"
+
+#include <weir/detail/chunks.h>
+
+enum { WEIR_CHUNKS_AT_HAND = 16 };
+
+/* In the block's shared memory. */
+typedef struct {
+    weir_plan_chunk_t chunks[WEIR_CHUNKS_AT_HAND];
+    uint32_t indices[WEIR_CHUNKS_AT_HAND]; /* of those chunks, or WEIR_NOBODY for one to skip */
+    uint64_t rounds[WEIR_CHUNKS_AT_HAND];
+    uint64_t ready;
+    uint32_t first_late;
+    weir_block_t helper;
+} weir_plan_block_t;
+
+typedef uint64_t __attribute__((may_alias)) weir_plan_word_t;
+enum { WEIR_PLAN_CHUNK_WORDS = sizeof(weir_plan_chunk_t) / sizeof(weir_plan_word_t) };
+
+WEIR_SHARED_CODE const weir_plan_chunk_t *weir_plan_chunks(const weir_plan_launch_t *launch)
+{
+    return (const weir_plan_chunk_t *)WEIR_POINTER_AT(launch->chunks);
+}
+
+WEIR_SHARED_CODE uint64_t *weir_plan_handoffs(const weir_plan_launch_t *launch)
+{
+    return &((weir_plan_handoffs_t *)WEIR_POINTER_AT(launch->handoffs))->counts[!launch->counts[0]];
+}
+
+WEIR_SHARED_CODE uint32_t *weir_plan_marks(const weir_plan_launch_t *launch)
+{
+    return (uint32_t *)WEIR_POINTER_AT(launch->handoffs + sizeof(weir_plan_handoffs_t));
+}
+
+/* The mark of a chunk that a block has left. One more means that it is ready to move. The second
+ * launch has its own marks, since those of the first still belong to blocks that have not left. */
+WEIR_SHARED_CODE uint32_t weir_plan_left_mark(const weir_plan_launch_t *launch)
+{
+    return launch->resumes ? 3 : 1;
+}
+
+typedef struct {
+    bool has_late; /* some chunk would keep a grid waiting */
+    bool has_new_ready;
+} weir_plan_scan_t;
+
+/* Polls the marked chunks, and lists those that are ready. Flags may lie in host memory, so unless
+ * the scan is thorough, each thread polls only up to its first late chunk. */
+WEIR_SHARED_CODE weir_plan_scan_t weir_plan_scan(weir_plan_block_t *self,
+                                                 const weir_plan_launch_t *launch, bool is_thorough)
+{
+    const uint32_t left = weir_plan_left_mark(launch);
+    uint32_t *marks = weir_plan_marks(launch);
+    weir_plan_scan_t scan = {false, false};
+    WEIR_FOR_THREADS (i, launch->counts[0] + launch->counts[1]) {
+        const unsigned index =
+            i < launch->counts[0] ? i : launch->firsts[1] + i - launch->counts[0];
+        uint32_t mark = weir_load_bits(&marks[index]);
+        if (mark == left && (!scan.has_late || is_thorough)) {
+            const weir_plan_chunk_t *chunk = &weir_plan_chunks(launch)[index];
+            const weir_plan_chunk_flags_t *flags = weir_plan_chunk_flags(chunk);
+            const uint64_t round = weir_load(weir_plan_chunk_count(chunk));
+            if (weir_plan_chunk_allows(flags, chunk->sends, round)) {
+                weir_store_half(&marks[index], ++mark);
+                scan.has_new_ready = true;
+            } else {
+                scan.has_late |=
+                    chunk->sends || !launch->is_followed || weir_load(&flags->started) <= round;
+                weir_block_lower(&self->first_late, index);
+            }
+        }
+        const uint64_t place = mark == left + 1 ? weir_fetch_add(&self->ready, 1) : UINT64_MAX;
+        if (place < WEIR_CHUNKS_AT_HAND)
+            self->indices[place] = index;
+    }
+    scan.has_late = weir_block_any(scan.has_late);
+    scan.has_new_ready = weir_block_any(scan.has_new_ready);
+    return scan;
+}
+
+/* Returns false if some of its LL words have yet to arrive. */
+WEIR_SHARED_CODE bool weir_plan_copy_ready(const weir_plan_chunk_t *chunk, weir_crew_t crew,
+                                           uint64_t round)
+{
+    char *slot = weir_plan_chunk_slot(chunk, round % WEIR_PLAN_SLOTS != 0);
+    if (chunk->uses_ll)
+        return chunk->sends
+                   ? weir_plan_chunk_write_ll(chunk, (uint64_t *)(void *)slot, crew, round, true)
+                   : weir_plan_chunk_read_ll(chunk, (uint64_t *)(void *)slot, crew, round);
+    weir_plan_chunk_copy(chunk, slot, crew);
+    return true;
+}
+
+/* Moves the first `count` listed chunks side by side, so that their latencies overlap. */
+WEIR_SHARED_CODE void weir_plan_move_ready(weir_plan_block_t *self,
+                                           const weir_plan_launch_t *launch, unsigned count)
+{
+    const weir_plan_chunk_t *chunks = weir_plan_chunks(launch);
+    WEIR_FOR_THREADS (i, count * WEIR_PLAN_CHUNK_WORDS)
+        ((weir_plan_word_t *)self->chunks)[i] =
+            ((const weir_plan_word_t
+                  *)&chunks[self->indices[i / WEIR_PLAN_CHUNK_WORDS]])[i % WEIR_PLAN_CHUNK_WORDS];
+    WEIR_FOR_THREADS (i, count)
+        self->rounds[i] = weir_load(weir_plan_chunk_count(&chunks[self->indices[i]]));
+    weir_block_sync();
+    const weir_group_t group = weir_group_for(count);
+    const weir_crew_t crew = {group.thread, group.threads};
+    bool is_whole = true;
+    for (unsigned i = group.index; i < count; i += group.count)
+        is_whole &= weir_plan_copy_ready(&self->chunks[i], crew, self->rounds[i]);
+    if (!weir_block_all(is_whole))
+        return;
+    WEIR_FOR_THREADS (i, count) {
+        weir_store_release(weir_plan_chunk_count(&self->chunks[i]), self->rounds[i] + 1,
+                           self->chunks[i].same_gpu);
+        weir_store_half(&weir_plan_marks(launch)[self->indices[i]], 0);
+    }
+}
+
+/* Before a second launch, it moves chunks only while no more become ready: so it keeps up with a
+ * slow network, and leaves a burst to the grid. */
+WEIR_RARE_CODE void weir_plan_stay(weir_plan_block_t *self, const weir_plan_launch_t *launch)
+{
+    enum { CHUNKS_BETWEEN_SCANS = 2 };
+    const unsigned most =
+        launch->is_followed ? (unsigned)CHUNKS_BETWEEN_SCANS : WEIR_CHUNKS_AT_HAND;
+    weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, &self->helper);
+    waiter.spin.period = WEIR_SCAN_POLLS;
+    for (;;) {
+        weir_block_sync();
+        if (weir_is_leader()) {
+            self->ready = 0;
+            self->first_late = WEIR_NOBODY;
+        }
+        const uint64_t handoffs = weir_count_handoffs(weir_plan_handoffs(launch));
+        const weir_plan_scan_t scan = weir_plan_scan(self, launch, waiter.spin.polls == 0);
+        const unsigned ready = self->ready < most ? (unsigned)self->ready : most;
+        const bool moves = !launch->is_followed || (scan.has_late && !scan.has_new_ready);
+        if (ready && moves)
+            weir_plan_move_ready(self, launch, ready);
+        else if (!scan.has_late && weir_end_stay(weir_plan_handoffs(launch), handoffs))
+            return;
+        if (waiter.spin.detail != self->first_late)
+            weir_waiter_begin(&waiter, self->first_late);
+        if (weir_waiter_gives_up(&waiter))
+            return;
+    }
+}
+
+#endif
