@@ -1,7 +1,7 @@
 add_executable(bench_rigged rigged.c)
 target_link_libraries(bench_rigged PRIVATE bench_objects)
 target_link_options(bench_rigged PRIVATE
-  LINKER:--wrap=weir_send,--wrap=weir_isend,--wrap=weir_plan_run)
+  LINKER:--wrap=weir_send,--wrap=weir_isend,--wrap=weir_recv,--wrap=weir_plan_run)
 set_target_properties(bench_rigged PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 function(add_bench_test name)
@@ -17,5 +17,7 @@ add_bench_test(progress host any-mpi)
 add_bench_test(statistics host any-mpi)
 add_bench_test(payload host any-mpi)
 add_bench_test(csv host any-mpi)
+add_bench_test(overlap host any-mpi threads)
+add_bench_test(idle host any-mpi)
 add_bench_test(two_hosts host)
 add_bench_test(gpu gpu)

@@ -24,6 +24,8 @@ COLLECTIVES = [
     "allreduce",
     "reduce-scatter",
 ]
+OPERATIONS = ["receive", "send", "plan", "window", "allreduce"]
+WAITS = ["0", "1", "10", "50"]
 
 # Open MPI would otherwise linger for two seconds after each job that fails.
 os.environ.update(OMPI_MCA_odls_base_sigkill_timeout="0")

@@ -3,6 +3,8 @@
  *
  * TEST_DAMAGE, after DAMAGE_AFTER good batches: with mpi or weir, rank 0 sends its messages one
  * byte short; with sum, MPI_Reduce takes the maximum; with plan, plans do not run.
+ * With wait, rank 0's weir_recv does not return before its message has come. With deadlock, the
+ * first weir_send of a rank 1 that has probed for rank 0's word is lost.
  * TEST_SPIKE_PERIOD=N: a send takes 1 us, and every Nth takes 51.
  * On rank 0, the first send of each batch prints "turn: mpi" or "turn: weir".
  */
@@ -19,6 +21,7 @@ enum { SLOW_PERIOD = 5, DAMAGE_AFTER = 3 };
 static double now;
 static int batch;
 static bool has_sent_in_batch;
+static bool has_probed_in_batch;
 static int rank;
 
 double MPI_Wtime(void)
@@ -29,9 +32,15 @@ double MPI_Wtime(void)
 int MPI_Barrier(MPI_Comm comm)
 {
     batch++;
-    has_sent_in_batch = false;
+    has_sent_in_batch = has_probed_in_batch = false;
     MPI_Comm_rank(comm, &rank);
     return PMPI_Barrier(comm);
+}
+
+int MPI_Iprobe(int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status)
+{
+    has_probed_in_batch = true;
+    return PMPI_Iprobe(source, tag, comm, flag, status);
 }
 
 static bool is_damaged(const char *part)
@@ -83,6 +92,7 @@ int MPI_Reduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datat
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 __typeof__(weir_send) __real_weir_send;
 __typeof__(weir_isend) __real_weir_isend;
+__typeof__(weir_recv) __real_weir_recv;
 __typeof__(weir_plan_run) __real_weir_plan_run;
 
 weir_status_t __wrap_weir_plan_run(weir_plan_t *plan, weir_stream_t *stream)
@@ -94,7 +104,19 @@ weir_status_t __wrap_weir_plan_run(weir_plan_t *plan, weir_stream_t *stream)
 weir_status_t __wrap_weir_send(const void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
                                weir_stream_t *stream)
 {
+    static bool has_lost_one;
+    if (is_damaged("deadlock") && has_probed_in_batch && !has_lost_one) {
+        has_lost_one = true;
+        return WEIR_OK;
+    }
     return __real_weir_send(buf, account_send("weir", bytes), peer, tag, comm, stream);
+}
+
+weir_status_t __wrap_weir_recv(void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
+                               weir_stream_t *stream, weir_envelope_t *envelope)
+{
+    weir_status_t status = __real_weir_recv(buf, bytes, peer, tag, comm, stream, envelope);
+    return status == WEIR_OK && rank == 0 && is_damaged("wait") ? weir_stream_sync(stream) : status;
 }
 
 weir_status_t __wrap_weir_isend(const void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,

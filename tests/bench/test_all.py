@@ -1,4 +1,4 @@
-"""`all` runs every benchmark, finds a pair for each placement, and names what it left out."""
+"""`all` runs its benchmarks, finds a pair for each placement, and names what it left out."""
 
 import os
 import unittest

@@ -1,9 +1,10 @@
 """Real runs on GPU memory. weir-bench itself checks the payloads."""
 
+import itertools
 import sys
 import unittest
 
-from bench_case import COLLECTIVES, SKIPPED, BenchCase, cells, launch, tables_of
+from bench_case import COLLECTIVES, OPERATIONS, SKIPPED, WAITS, BenchCase, cells, launch, tables_of
 
 MESSAGES = ["mpi-staged", "weir-now", "weir-stream"]
 REPLAYED = [*MESSAGES, "weir-graph"]
@@ -55,6 +56,24 @@ class Gpu(BenchCase):
     def test_split_into_nodes(self):
         expected = {"pingpong": [*MESSAGES, "weir-kernel"], "step": [*REPLAYED, "weir-kernel"]}
         self.check(expected, "13", WEIR_RANKS_PER_NODE="1")
+
+    def test_overlap(self):
+        split = {"WEIR_RANKS_PER_NODE": "1"}
+        for memory, settings in ("gpu", {}), ("gpu-host", {}), ("gpu-host", split):
+            with self.subTest(memory, **settings):
+                job, rows = self.measure("overlap", "--sizes", "2M", memory=memory, **settings)
+                computes = ["fma"] if "need cuBLAS" in job.stdout else ["fma", "dgemm", "hgemm"]
+                expected = itertools.product(OPERATIONS, ["waiting", "running"], computes)
+                self.assertCountEqual(
+                    cells(rows, "operation", "state", "compute"),
+                    [*expected, ("plan", "overlapped", "fma")],
+                )
+                self.assertNotIn("deadlock", {row["outcome"] for row in rows})
+                self.assertEqual(rows[0]["peer_gpu"] == "", memory == "gpu-host")
+
+    def test_idle(self):
+        rows = self.check({"idle": REPLAYED}, "13")
+        self.assertCountEqual(cells(rows, "wait_ms", "mode"), itertools.product(WAITS, REPLAYED))
 
     def check_other_library(self, mode, **variables):
         names = ["pingpong", "bibandwidth", "step", "allreduce"]

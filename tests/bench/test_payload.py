@@ -6,13 +6,13 @@ from bench_case import RIGGED_BENCH, BenchCase, launch
 
 
 class Payload(BenchCase):
-    def check(self, benchmark, size, damage, mode, where):
+    def check(self, benchmark, size, damage, mode, where, has_rows=False):
         options = f"--quick --memory host --sizes {size} --modes {mode}".split()
         job = launch(
             benchmark, *options, "--csv", self.csv, program=RIGGED_BENCH, TEST_DAMAGE=damage
         )
         self.assert_fails(job, 1, f"{benchmark}, {mode}: wrong payload on {where}")
-        self.assertEqual(self.csv.read_text(), "")
+        self.assertEqual(self.csv.read_text() != "", has_rows)
 
     def test_a_message_without_its_last_byte(self):
         self.check("pingpong", 4099, "mpi", "mpi", "rank 1, at byte 4098 of")
@@ -25,6 +25,12 @@ class Payload(BenchCase):
 
     def test_a_face_that_did_not_move(self):
         self.check("face", 72, "plan", "weir-now", "rank 1, at byte 0 of")
+
+    def test_a_short_message_in_overlap(self):
+        self.check("overlap", 72, "weir", "weir-stream", "rank 1, at byte 71 of", has_rows=True)
+
+    def test_a_short_message_after_a_wait(self):
+        self.check("idle", 72, "weir", "weir-now", "rank 1, at byte 71 of")
 
 
 unittest.main()

@@ -24,6 +24,8 @@ MISTAKES = {
     "step --memory host-gpu": "step needs --memory host or gpu",
     "collectives --memory gpu-host": "collectives needs --memory host or gpu",
     "handover --memory gpu": "handover needs --memory host-gpu",
+    "overlap --memory host-gpu": "overlap needs --memory host or gpu-host or gpu",
+    "overlap --show min": "--show: overlap has only medians",
     "pingpong --pair 1": "--pair: '1' is not two different ranks",
     "pingpong --pair 1,1": "--pair: '1,1' is not",
     "pingpong --pair 0,1,2": "--pair: '0,1,2' is not",
@@ -51,6 +53,7 @@ class Usage(BenchCase):
         for line, text in [
             ("pingpong --pair 0,2", "--pair 0,2: the job has ranks 0 to 1"),
             ("face --sizes 64K", "--sizes: face cannot use 65536: a face is N x N doubles"),
+            ("overlap --sizes 6", "--sizes: overlap cannot use 6: a sum of floats"),
             ("alltoallv --sizes 1G", "must stay below 2G"),
         ]:
             with self.subTest(line):
@@ -59,6 +62,10 @@ class Usage(BenchCase):
     def test_gpu_memory_needs_a_gpu(self):
         job = launch("pingpong", "--memory", "gpu", CUDA_VISIBLE_DEVICES="")
         self.assert_fails(job, 1, "has no GPU")
+
+    def test_overlap_asks_no_gpu_of_a_peer_with_host_memory(self):
+        job = launch("overlap", "--memory", "gpu-host", "--pair", "1,0", CUDA_VISIBLE_DEVICES="")
+        self.assert_fails(job, 1, "rank 1 has no GPU")
 
 
 unittest.main()

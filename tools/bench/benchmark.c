@@ -38,6 +38,13 @@ const benchmark_t benchmarks[] = {
      .work = WORK_STEP,
      .sizes = {8 << 10},
      .computes = true},
+    {.name = "overlap",
+     .figure = "a computation's time beside an operation over its time alone",
+     .work = WORK_OVERLAP},
+    {.name = "idle",
+     .figure = "microseconds one way after a wait",
+     .work = WORK_IDLE,
+     .sizes = {8}},
     COLLECTIVE("barrier", CALL_BARRIER),
     COLLECTIVE("broadcast", CALL_BROADCAST),
     COLLECTIVE("allgather", CALL_ALLGATHER),
@@ -98,6 +105,8 @@ bool benchmark_takes_memory(const benchmark_t *benchmark, memory_t memory)
         return memory == HOST_GPU;
     if (work == WORK_PINGPONG && benchmark->computes)
         return memory == GPU_GPU;
+    if (work == WORK_OVERLAP)
+        return memory != HOST_GPU;
     if (work == WORK_FACE || benchmark_scope(benchmark) == SCOPE_JOB)
         return memory == HOST_HOST || memory == GPU_GPU;
     return true;
@@ -106,6 +115,11 @@ bool benchmark_takes_memory(const benchmark_t *benchmark, memory_t memory)
 bool benchmark_is_barrier(const benchmark_t *benchmark)
 {
     return benchmark->work == WORK_COLLECTIVE && benchmark->collective == CALL_BARRIER;
+}
+
+bool benchmark_is_in_all(const benchmark_t *benchmark)
+{
+    return benchmark->work != WORK_OVERLAP && benchmark->work != WORK_IDLE;
 }
 
 bool benchmark_sums(const benchmark_t *benchmark)
@@ -131,7 +145,7 @@ const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, 
     if (benchmark->work == WORK_FACE &&
         (side == 0 || side > LONGEST_SIDE || side * side * sizeof(double) != bytes))
         return "a face is N x N doubles with N from 1 to 512, such as 512K for 256";
-    if (benchmark_sums(benchmark) && bytes % sizeof(float))
+    if ((benchmark_sums(benchmark) || benchmark->work == WORK_OVERLAP) && bytes % sizeof(float))
         return "a sum of floats needs a multiple of 4 bytes";
     bool has_offsets =
         benchmark->collective == CALL_ALLGATHERV || benchmark->collective == CALL_ALLTOALLV;

@@ -5,7 +5,7 @@
 #include "buffer.h"
 #include "group.h"
 
-enum { WINDOW = 64, STEP_MESSAGES = 6, ROOT = 0, BENCHMARK_COUNT = 20 };
+enum { WINDOW = 64, STEP_MESSAGES = 6, ROOT = 0, BENCHMARK_COUNT = 22 };
 
 /* A mode has a method for each kind of work that it can do. */
 typedef enum {
@@ -16,6 +16,8 @@ typedef enum {
     WORK_COLLECTIVE,
     WORK_COPY,
     WORK_HANDOVER,
+    WORK_OVERLAP,
+    WORK_IDLE,
     WORK_COUNT
 } work_t;
 
@@ -58,6 +60,9 @@ const benchmark_t *benchmark_named(const char *name);
 scope_t benchmark_scope(const benchmark_t *benchmark);
 bool benchmark_takes_memory(const benchmark_t *benchmark, memory_t memory);
 bool benchmark_is_barrier(const benchmark_t *benchmark);
+
+/* Those that spend most of their time waiting run only when they are named. */
+bool benchmark_is_in_all(const benchmark_t *benchmark);
 
 /* If so, the content is floats, and `in` gets the sum of its origin's slot over all ranks. */
 bool benchmark_sums(const benchmark_t *benchmark);

@@ -9,7 +9,8 @@ const char csv_header[] =
     "benchmark,memory,peer_memory,mode,bytes,median_us,min_us,max_us,gb_per_s,enqueue_us,batches,"
     "messages,ranks,label,started,host,peer_host,gpu,peer_gpu,gpu_bus,peer_gpu_bus,mps,cuda_driver,"
     "thread_level,mpi_version,weir_version,settings,placement,rank,peer_rank,p99_us,"
-    "messages_in_launch\n";
+    "messages_in_launch,wait_ms,operation,state,compute,compute_us,together_us,slowdown,"
+    "hidden_share,outcome\n";
 
 /* An apostrophe keeps a spreadsheet from taking a label for a formula, a number or a date. One that
  * the label begins with gets another, so that a reader can always drop the first. */
@@ -29,11 +30,11 @@ static void write_text(FILE *file, const char *text, bool has_apostrophe)
     fputc('"', file);
 }
 
-static void write_time(FILE *file, double microseconds)
+static void write_figure(FILE *file, double figure)
 {
     fputc(',', file);
-    if (!isnan(microseconds))
-        fprintf(file, "%.4f", microseconds);
+    if (!isnan(figure))
+        fprintf(file, "%.4f", figure);
 }
 
 static void write_machine(FILE *file, const group_t *group)
@@ -52,6 +53,21 @@ static void write_machine(FILE *file, const group_t *group)
         write_text(file, texts[i], false);
 }
 
+static void write_overlap(FILE *file, const overlap_t *overlap)
+{
+    static const char *const outcomes[] = {"ok", "deadline", "deadlock"};
+    if (!overlap->operation) {
+        fputs(",,,,,,,,", file);
+        return;
+    }
+    fprintf(file, ",%s,%s,%s", overlap->operation, overlap->state, overlap->compute);
+    write_figure(file, overlap->compute_us);
+    write_figure(file, overlap->together_us);
+    write_figure(file, overlap->slowdown);
+    write_figure(file, overlap->hidden_share);
+    fprintf(file, ",%s", outcomes[overlap->outcome]);
+}
+
 static void write_row(FILE *file, const options_t *options, const comparison_t *comparison,
                       const result_t *result)
 {
@@ -60,24 +76,28 @@ static void write_row(FILE *file, const options_t *options, const comparison_t *
             memory_is_gpu(group->memory, 0) ? "gpu" : "host",
             memory_is_gpu(group->memory, 1) ? "gpu" : "host", result->mode->name, result->bytes,
             result->median_us, result->min_us, result->max_us, result->gb_per_s);
-    write_time(file, result->enqueue_us);
+    write_figure(file, result->enqueue_us);
     fprintf(file, ",%d,%ld,%d", options->batches, result->messages, group->job->size);
     write_text(file, options->label, needs_apostrophe(options->label));
     write_machine(file, group);
     fprintf(file, ",%s,%d,%d", group->size > 1 ? placement_name(group_placement(group)) : "",
             group->job_ranks[0], group->job_ranks[1]);
-    write_time(file, result->p99_us);
+    write_figure(file, result->p99_us);
     fputc(',', file);
     if (result->messages_in_launch)
         fprintf(file, "%ld", result->messages_in_launch);
+    fputc(',', file);
+    if (comparison->benchmark->work == WORK_IDLE)
+        fprintf(file, "%d", result->wait_ms);
+    write_overlap(file, &result->overlap);
     fputc('\n', file);
 }
 
 void csv_write_rows(const options_t *options, const comparison_t *comparison,
-                    const result_t *results)
+                    const result_t *results, int count)
 {
     FILE *file = output_begin();
-    for (int i = 0; i < comparison->count; i++)
+    for (int i = 0; i < count; i++)
         write_row(file, options, comparison, &results[i]);
     output_end(TO_CSV);
 }

@@ -7,6 +7,6 @@
 extern const char csv_header[];
 
 void csv_write_rows(const options_t *options, const comparison_t *comparison,
-                    const result_t *results);
+                    const result_t *results, int count);
 
 #endif

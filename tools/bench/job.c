@@ -39,7 +39,7 @@ static void list_settings(char *list, size_t capacity)
 
 static bool all_have_gpu(const job_t *job, gpu_use_t gpu_use)
 {
-    const char *absence = gpu_absence();
+    const char *absence = gpu_use == GPU_NEEDED_BY_OTHERS ? NULL : gpu_absence();
     int own = absence ? job->rank : job->size;
     int first_without = 0;
     MPI_Allreduce(&own, &first_without, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
@@ -58,11 +58,14 @@ bool job_open(gpu_use_t gpu_use, job_t *job)
     mpi_read_version(job->mpi_version);
     list_settings(job->settings, sizeof job->settings);
 
-    bool uses_gpu = gpu_use != GPU_UNUSED && all_have_gpu(job, gpu_use);
-    if (gpu_use == GPU_NEEDED && !uses_gpu)
+    bool has_gpus = gpu_use != GPU_UNUSED && all_have_gpu(job, gpu_use);
+    if (gpu_use >= GPU_NEEDED && !has_gpus)
         return false;
+    bool uses_gpu = has_gpus && gpu_use != GPU_NEEDED_BY_OTHERS;
     place_t place = place_take(uses_gpu);
     job->gpu = uses_gpu ? gpu_stream_create() : NULL;
+    /* Streams take CUDA's few hardware queues in turn, so these two do not share one. */
+    job->other_gpu_stream = uses_gpu ? gpu_stream_create() : NULL;
     job->places = require_memory(calloc(job->size, sizeof place));
     MPI_Allgather(&place, sizeof place, MPI_BYTE, job->places, sizeof place, MPI_BYTE,
                   MPI_COMM_WORLD);
@@ -71,7 +74,9 @@ bool job_open(gpu_use_t gpu_use, job_t *job)
 
 void job_close(job_t *job)
 {
-    if (job->gpu)
+    if (job->gpu) {
         gpu_stream_destroy(job->gpu);
+        gpu_stream_destroy(job->other_gpu_stream);
+    }
     free(job->places);
 }

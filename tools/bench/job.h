@@ -7,15 +7,17 @@
 typedef struct {
     int rank;
     int size;
-    place_t *places;   /* by rank */
-    gpu_stream_t *gpu; /* NULL unless every rank uses a GPU */
+    place_t *places;                /* by rank */
+    gpu_stream_t *gpu;              /* NULL if this rank uses no GPU */
+    gpu_stream_t *other_gpu_stream; /* for work beside that on `gpu` */
     const char *thread_level;
     char started[32];
     char mpi_version[MPI_MAX_LIBRARY_VERSION_STRING];
     char settings[1024];
 } job_t;
 
-typedef enum { GPU_UNUSED, GPU_WELCOME, GPU_NEEDED } gpu_use_t;
+/* The same on all ranks, but that the last two may mix. */
+typedef enum { GPU_UNUSED, GPU_WELCOME, GPU_NEEDED, GPU_NEEDED_BY_OTHERS } gpu_use_t;
 
 /* Collective. Says why if it fails, and then fails on all ranks. */
 bool job_open(gpu_use_t gpu_use, job_t *job);

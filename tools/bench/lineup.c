@@ -2,7 +2,9 @@
 
 #include "complain.h"
 #include "csv.h"
+#include "idle.h"
 #include "output.h"
+#include "overlap/overlap.h"
 #include "table.h"
 
 /* A mode is opened for the first benchmark that uses it. */
@@ -49,20 +51,29 @@ static void enter(turn_t *turn, int index, comparison_t *comparison)
         output_print(TO_TABLE, "# %s is not available: %s\n", mode->name, obstacle);
 }
 
+static bool run_size(const options_t *options, const comparison_t *comparison, size_t bytes)
+{
+    result_t results[MODE_COUNT];
+    if (comparison->benchmark->work == WORK_OVERLAP)
+        return overlap_run_size(options, comparison, bytes);
+    if (comparison->benchmark->work == WORK_IDLE)
+        return idle_run_size(options, comparison, bytes);
+    if (!measure_size(options, comparison, bytes, results))
+        return false;
+    if (comparison->group->reports) {
+        table_print_row(options, comparison, results);
+        csv_write_rows(options, comparison, results, comparison->count);
+    }
+    return true;
+}
+
 static bool measure_and_report(const turn_t *turn, const comparison_t *comparison, size_t bytes)
 {
     const group_t *group = turn->group;
-    result_t results[MODE_COUNT];
     if (group->reports)
         output_print(TO_PROGRESS, "%d of %d: %s, %zu bytes", turn->tally.done + 1,
                      turn->tally.total, comparison->benchmark->name, bytes);
-    if (!measure_size(turn->options, comparison, bytes, results))
-        return false;
-    if (group->reports) {
-        table_print_row(turn->options, comparison, results);
-        csv_write_rows(turn->options, comparison, results);
-    }
-    return all_agree(group->mpi, output_is_sound());
+    return run_size(turn->options, comparison, bytes) && all_agree(group->mpi, output_is_sound());
 }
 
 static bool run_benchmark(turn_t *turn, const benchmark_t *benchmark, bool is_named)
@@ -81,7 +92,9 @@ static bool run_benchmark(turn_t *turn, const benchmark_t *benchmark, bool is_na
         turn->tally.done += sizes.count;
         return !is_named;
     }
-    if (group->reports)
+    if (benchmark->work == WORK_OVERLAP)
+        overlap_print_header(&comparison);
+    else if (group->reports)
         table_print_header(&comparison);
     for (int i = 0; i < sizes.count; i++, turn->tally.done++) {
         const char *obstacle = benchmark_size_obstacle(benchmark, sizes.bytes[i], group->size);

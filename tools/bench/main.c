@@ -34,7 +34,7 @@ static int run_job(const options_t *options)
     if (!schedule_fits(options, rank, ranks))
         return EXIT_USAGE;
     job_t job;
-    if (!job_open(schedule_gpu_use(options), &job))
+    if (!job_open(schedule_gpu_use(options, rank), &job))
         return EXIT_FAILURE;
     bool is_done = all_agree(MPI_COMM_WORLD, output_open(options->csv, csv_header)) &&
                    run_schedule(options, &job);

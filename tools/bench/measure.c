@@ -1,9 +1,9 @@
 #include "measure.h"
 
 #include "series.h"
+#include "statistics.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <sys/param.h>
 
 /* A batch may take STRETCH times as long to reach ENOUGH_MESSAGES, which hide its start and end. */
@@ -45,19 +45,6 @@ static bool warm_up(series_t *series, double batch_seconds)
     }
 }
 
-static int compare_times(const void *left, const void *right)
-{
-    double a = *(const double *)left;
-    double b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-static double sort_for_median(double *times, int count)
-{
-    qsort(times, (size_t)count, sizeof *times, compare_times);
-    return (times[(count - 1) / 2] + times[count / 2]) / 2;
-}
-
 static double microseconds_a_message(const series_t *series, double round_seconds)
 {
     return round_seconds * 1e6 / benchmark_messages_in_round(series->trial.payload->benchmark);
@@ -67,18 +54,10 @@ static result_t summarise(const series_t *series, double *times, double *enqueue
 {
     const payload_t *payload = series->trial.payload;
     int messages = benchmark_messages_in_round(payload->benchmark);
-    result_t result = {.mode = series->trial.link->mode,
-                       .bytes = payload->out.bytes,
-                       .messages = series->rounds * messages,
-                       .messages_in_launch = series->rounds_in_launch * messages,
-                       .p99_us = NAN,
-                       .enqueue_us = NAN};
-    result.median_us = microseconds_a_message(series, sort_for_median(times, count));
-    result.min_us = microseconds_a_message(series, times[0]);
-    result.max_us = microseconds_a_message(series, times[count - 1]);
+    result_t result = result_of(&series->trial, series->rounds, messages, times, count);
+    result.messages_in_launch = series->rounds_in_launch * messages;
     if (result.mode->only_enqueues && payload->benchmark->work != WORK_COPY)
         result.enqueue_us = microseconds_a_message(series, sort_for_median(enqueue_times, count));
-    result.gb_per_s = (double)result.bytes / result.median_us / 1e3;
     return result;
 }
 
@@ -107,7 +86,7 @@ static bool measure_tail(series_t *series, result_t *result)
         return true;
     if (!series_run_singly(series, rounds, times))
         return false;
-    qsort(times, (size_t)rounds, sizeof *times, compare_times);
+    sort_times(times, rounds);
     result->p99_us = microseconds_a_message(series, times[howmany(rounds * 99, 100) - 1]);
     return true;
 }

@@ -51,6 +51,8 @@ static const char description[] =
     "  bibandwidth      such windows both ways at once\n"
     "  rate             small messages a second\n"
     "  face             the strided face of a cube of doubles, both ways\n"
+    "  overlap          what communication costs a computation beside it\n"
+    "  idle             the time of a message after a wait of up to 50 ms\n"
     "On all ranks:\n"
     "  step             a tiny kernel, then six messages each way\n"
     "  collectives      all of barrier, broadcast, allgather, allgatherv, gather,\n"
@@ -59,7 +61,7 @@ static const char description[] =
     "In one process:\n"
     "  copy             copies between host and GPU memory\n"
     "  handover         a few bytes from the CPU to the GPU and back\n"
-    "Everything, with a pair of ranks for each placement that the job has:\n"
+    "All but overlap and idle, with a pair for each placement that the job has:\n"
     "  all\n\n"
     "Modes:\n"
     "  mpi, mpi-staged, memcpy, memcpy-pinned, weir-now, weir-stream, weir-graph,\n"
@@ -182,7 +184,8 @@ static void add_benchmarks(struct argp_state *state, const char *name)
     else if (!is_all && strcmp(name, "collectives") != 0)
         argp_error(state, "'%s' is not a benchmark", name);
     for (int i = 0; !choice && i < BENCHMARK_COUNT; i++)
-        if (options->choices[i] == UNWANTED && (is_all || benchmarks[i].work == WORK_COLLECTIVE))
+        if (options->choices[i] == UNWANTED &&
+            (is_all ? benchmark_is_in_all(&benchmarks[i]) : benchmarks[i].work == WORK_COLLECTIVE))
             options->choices[i] = INCLUDED;
 }
 
@@ -227,6 +230,8 @@ static void check_benchmarks(struct argp_state *state)
         argp_error(state, "collectives needs --memory %s", suitable + strlen(" or "));
     if (options->has_chosen_pair && !has_pair)
         argp_error(state, "--pair goes with a benchmark between two ranks");
+    if (options->show != SHOW_MEDIAN && options_has(options, "overlap"))
+        argp_error(state, "--show: overlap has only medians");
 }
 
 static void apply_defaults(options_t *options)
@@ -309,16 +314,26 @@ options_t options_parse(int argc, char **argv)
     return options;
 }
 
+bool options_has(const options_t *options, const char *benchmark)
+{
+    return options->choices[benchmark_named(benchmark) - benchmarks] != UNWANTED;
+}
+
 sizes_t options_sizes(const options_t *options, const benchmark_t *benchmark)
 {
     static const sizes_t usual = {
         {8, 64, 512, 4 << 10, 32 << 10, 64 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20}, 10};
     static const sizes_t quick = {{8, 64 << 10, 1 << 20}, 3};
     static const sizes_t quick_for_all = {{8, 256 << 10}, 2};
+    static const sizes_t overlap = {{8, 64 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20, 64 << 20},
+                                    7};
+    static const sizes_t quick_overlap = {{8, 1 << 20, 16 << 20}, 3};
     if (benchmark_is_barrier(benchmark))
         return (sizes_t){{0}, 1};
     if (options->sizes.count)
         return options->sizes;
+    if (benchmark->work == WORK_OVERLAP)
+        return options->is_quick ? quick_overlap : overlap;
     sizes_t own = {0};
     for (size_t i = 0; i < sizeof benchmark->sizes / sizeof(size_t) && benchmark->sizes[i]; i++)
         own.bytes[own.count++] = benchmark->sizes[i];

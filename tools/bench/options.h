@@ -40,6 +40,7 @@ typedef struct {
 /* Exits after --help, --version or a bad command line. */
 options_t options_parse(int argc, char **argv);
 
+bool options_has(const options_t *options, const char *benchmark);
 sizes_t options_sizes(const options_t *options, const benchmark_t *benchmark);
 
 #endif

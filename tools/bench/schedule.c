@@ -3,9 +3,19 @@
 #include "complain.h"
 #include "output.h"
 
-gpu_use_t schedule_gpu_use(const options_t *options)
+/* Whether overlap's first rank can have the GPU to itself, as no other has work for one. */
+static bool has_one_gpu_rank(const options_t *options)
 {
     const bool *memories = options->memories;
+    return options_has(options, "overlap") && !options_has(options, "copy") && memories[GPU_HOST] &&
+           !memories[HOST_GPU] && !memories[GPU_GPU];
+}
+
+gpu_use_t schedule_gpu_use(const options_t *options, int rank)
+{
+    const bool *memories = options->memories;
+    if (has_one_gpu_rank(options))
+        return rank == options->pair[0] ? GPU_NEEDED : GPU_NEEDED_BY_OTHERS;
     if (options->has_chosen_memories)
         return memories[HOST_GPU] || memories[GPU_HOST] || memories[GPU_GPU] ? GPU_NEEDED
                                                                              : GPU_UNUSED;

@@ -9,7 +9,7 @@ typedef struct {
     int count;
 } schedule_t;
 
-gpu_use_t schedule_gpu_use(const options_t *options);
+gpu_use_t schedule_gpu_use(const options_t *options, int rank);
 
 /* Whether the options suit a job of this size. If not, its rank 0 says why. */
 bool schedule_fits(const options_t *options, int rank, int ranks);

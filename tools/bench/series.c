@@ -1,7 +1,9 @@
 #include "series.h"
 
+#include "clock.h"
 #include "fatal.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -129,4 +131,39 @@ bool series_run_singly(series_t *series, int rounds, double *seconds)
         start = end;
     }
     return end_batch(series, seconds, rounds);
+}
+
+/* Up to a tenth longer, or a thread that sleeps in a fixed rhythm could always wake just in time.
+ * All ranks get the same. */
+static double vary(double seconds, uint64_t turn)
+{
+    const double golden_ratio = 1.618033988749895;
+    return seconds * (1 + fmod((double)turn * golden_ratio, 1) / 10);
+}
+
+/* In a ping-pong the first rank comes late, and only its time is free of the wait. Before a graph
+ * both ranks rest, from the same moment. */
+bool series_run_after_waits(series_t *series, long rounds, double wait_seconds)
+{
+    const link_t *link = series->trial.link;
+    bool rests = series->graph || link->group->rank == 0;
+    double seconds = 0;
+    begin_batch(series);
+    /* The first wait must follow a round of this mode, as the others do. */
+    run_rounds(series, 1);
+    finish(link);
+    for (long i = 0; i < rounds; i++) {
+        if (series->graph)
+            MPI_Barrier(link->group->mpi);
+        if (rests)
+            clock_spin(vary(wait_seconds, series->rounds_waited++));
+        double start = MPI_Wtime();
+        run_rounds(series, 1);
+        finish(link);
+        if (rests)
+            seconds += (MPI_Wtime() - start) / (double)rounds;
+    }
+    bool is_right = end_batch(series, &seconds, 1);
+    series->round_seconds = seconds;
+    return is_right;
 }

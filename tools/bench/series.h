@@ -13,6 +13,7 @@ typedef struct {
     long rounds;           /* in a batch */
     long rounds_in_launch; /* of a graph or a kernel, or else 0 */
     gpu_graph_t *graph;
+    uint64_t rounds_waited;
     double round_seconds; /* of the last batch, as is the next */
     double enqueue_round_seconds;
 } series_t;
@@ -27,5 +28,8 @@ void series_set_rounds(series_t *series, long rounds);
 /* These two return false on all ranks if a payload was wrong. The second awaits each round. */
 bool series_run_batch(series_t *series);
 bool series_run_singly(series_t *series, int rounds, double *seconds);
+
+/* As series_run_batch, but each round comes after a wait, which does not count in its time. */
+bool series_run_after_waits(series_t *series, long rounds, double wait_seconds);
 
 #endif

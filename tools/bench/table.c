@@ -17,7 +17,7 @@ void table_print_job(const job_t *job)
     for (int rank = 0; rank < MIN(job->size, MOST_RANKS_LISTED); rank++) {
         const place_t *place = &job->places[rank];
         fprintf(file, "# rank %d: %s", rank, place->host);
-        if (job->gpu)
+        if (*place->gpu.name)
             fprintf(file, ", %s at %s", place->gpu.name, place->gpu.bus);
         if (*place->gpu.mps)
             fprintf(file, ", MPS: %s", place->gpu.mps);
@@ -57,11 +57,22 @@ static int width_of(const bench_mode_t *mode)
     return MAX(WIDTH, (int)strlen(mode->name) + 2);
 }
 
+static bool is_idle(const comparison_t *comparison)
+{
+    return comparison->benchmark->work == WORK_IDLE;
+}
+
+/* In idle, a graph does other work than the baselines. */
+static side_t side_of(const comparison_t *comparison, const bench_mode_t *mode)
+{
+    return is_idle(comparison) && mode->replays_graph ? SIDE_OTHER : mode->side;
+}
+
 static bool has_speed_up(const comparison_t *comparison)
 {
     bool has_side[SIDE_COUNT] = {0};
     for (int i = 0; i < comparison->count; i++)
-        has_side[comparison->links[i]->mode->side] = true;
+        has_side[side_of(comparison, comparison->links[i]->mode)] = true;
     return has_side[SIDE_BASELINE] && has_side[SIDE_WEIR];
 }
 
@@ -70,13 +81,18 @@ void table_print_header(const comparison_t *comparison)
     FILE *file = output_begin();
     for (int i = 0; i < comparison->count; i++) {
         const bench_mode_t *mode = comparison->links[i]->mode;
-        if (mode->replays_graph)
+        if (mode->replays_graph && is_idle(comparison))
+            fprintf(file, "# %s: one launch of an exchange, after both ranks have rested\n",
+                    mode->name);
+        else if (mode->replays_graph)
             fprintf(file, "# %s: one graph holds up to %d rounds\n", mode->name,
                     MOST_ROUNDS_IN_GRAPH);
         if (mode->methods[comparison->benchmark->work]->run_in_kernel)
             fprintf(file, "# %s: one kernel runs a whole batch\n", mode->name);
     }
     fprintf(file, "%*s", WIDTH, "bytes");
+    if (is_idle(comparison))
+        fprintf(file, "%*s", WIDTH, "wait_ms");
     for (int i = 0; i < comparison->count; i++)
         fprintf(file, "%*s", width_of(comparison->links[i]->mode),
                 comparison->links[i]->mode->name);
@@ -101,13 +117,16 @@ void table_print_row(const options_t *options, const comparison_t *comparison,
     double best[SIDE_COUNT] = {INFINITY, INFINITY, INFINITY};
     FILE *file = output_begin();
     fprintf(file, "%*zu", WIDTH, results->bytes);
+    if (is_idle(comparison))
+        fprintf(file, "%*d", WIDTH, results->wait_ms);
     for (const result_t *result = results; result < results + comparison->count; result++) {
         double figure = figure_of(options->show, comparison->benchmark->unit, result);
         if (isnan(figure))
             fprintf(file, "%*s", width_of(result->mode), "-");
         else
             fprintf(file, "%*.3f", width_of(result->mode), figure);
-        best[result->mode->side] = fmin(best[result->mode->side], result->median_us);
+        side_t side = side_of(comparison, result->mode);
+        best[side] = fmin(best[side], result->median_us);
     }
     if (has_speed_up(comparison))
         fprintf(file, "%*.2f", WIDTH, best[SIDE_BASELINE] / best[SIDE_WEIR]);

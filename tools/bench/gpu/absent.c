@@ -1,5 +1,6 @@
 /* Stands in for this folder in a build without CUDA, where only gpu_absence is called. */
 #include "fatal.h"
+#include "gemm.h"
 #include "kernels.h"
 
 const char *gpu_absence(void)
@@ -16,6 +17,7 @@ const char *gpu_absence(void)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
 ABSENT(void gpu_open(int local_rank, gpu_info_t *info))
+ABSENT(void gpu_enter_thread(void))
 ABSENT(void *gpu_alloc(size_t bytes))
 ABSENT(void gpu_free(void *memory))
 ABSENT(void *gpu_alloc_pinned(size_t bytes))
@@ -27,6 +29,8 @@ ABSENT(gpu_event_t *gpu_event_create(void))
 ABSENT(void gpu_event_destroy(gpu_event_t *event))
 ABSENT(void gpu_event_record(gpu_event_t *event, gpu_stream_t *stream))
 ABSENT(void gpu_event_sync(gpu_event_t *event))
+ABSENT(gpu_event_t *gpu_timing_event_create(void))
+ABSENT(double gpu_seconds_between(gpu_event_t *start, gpu_event_t *end))
 ABSENT(void gpu_capture_begin(gpu_stream_t *stream))
 ABSENT(gpu_graph_t *gpu_capture_end(gpu_stream_t *stream))
 ABSENT(void gpu_graph_destroy(gpu_graph_t *graph))
@@ -35,10 +39,15 @@ ABSENT(void gpu_copy(void *to, const void *from, size_t bytes, gpu_stream_t *str
 ABSENT(void gpu_zero(void *memory, size_t bytes, gpu_stream_t *stream))
 ABSENT(void kernels_load(void))
 ABSENT(void launch_tiny_kernel(gpu_stream_t *stream))
+ABSENT(void launch_fma(long steps, gpu_stream_t *stream))
 ABSENT(void launch_pack(char *to, size_t to_pitch, const char *from, size_t from_pitch,
                         size_t doubles, gpu_stream_t *stream))
 ABSENT(void launch_pingpong(volley_t volley, weir_window_t *window, weir_stream_t *weir,
                             gpu_stream_t *stream))
 ABSENT(void launch_steps(weir_plan_t *plan, size_t bytes, long steps, gpu_stream_t *stream))
 ABSENT(void launch_echo(volley_t volley, gpu_stream_t *stream))
+ABSENT(const char *gemm_absence(void))
+ABSENT(gemm_t *gemm_create(gpu_stream_t *stream))
+ABSENT(void gemm_destroy(gemm_t *gemm))
+ABSENT(void gemm_launch(const gemm_t *gemm, gemm_type_t type))
 /* NOLINTEND(misc-unused-parameters) */

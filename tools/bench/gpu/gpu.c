@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static int own_device;
+
 const char *gpu_absence(void)
 {
     int count = 0;
@@ -50,10 +52,15 @@ static int choose_device(int local_rank)
 
 void gpu_open(int local_rank, gpu_info_t *info)
 {
-    int device = choose_device(local_rank);
-    REQUIRE_CUDA(cudaSetDevice(device));
-    describe(device, info);
+    own_device = choose_device(local_rank);
+    gpu_enter_thread();
+    describe(own_device, info);
     kernels_load();
+}
+
+void gpu_enter_thread(void)
+{
+    REQUIRE_CUDA(cudaSetDevice(own_device));
 }
 
 void *gpu_alloc(size_t bytes)
@@ -117,6 +124,21 @@ void gpu_event_record(gpu_event_t *event, gpu_stream_t *stream)
 void gpu_event_sync(gpu_event_t *event)
 {
     REQUIRE_CUDA(cudaEventSynchronize(event));
+}
+
+gpu_event_t *gpu_timing_event_create(void)
+{
+    gpu_event_t *event = NULL;
+    REQUIRE_CUDA(cudaEventCreateWithFlags(&event, cudaEventBlockingSync));
+    return event;
+}
+
+double gpu_seconds_between(gpu_event_t *start, gpu_event_t *end)
+{
+    float milliseconds = 0;
+    gpu_event_sync(end);
+    REQUIRE_CUDA(cudaEventElapsedTime(&milliseconds, start, end));
+    return milliseconds / 1e3;
 }
 
 void gpu_capture_begin(gpu_stream_t *stream)

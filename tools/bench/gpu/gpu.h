@@ -25,6 +25,9 @@ const char *gpu_absence(void);
 /* Takes the GPU that WEIR_GPU names. Without it, the ranks of a node take its GPUs in turn. */
 void gpu_open(int local_rank, gpu_info_t *info);
 
+/* Gives the calling thread that GPU. */
+void gpu_enter_thread(void);
+
 void *gpu_alloc(size_t bytes);
 void gpu_free(void *memory);
 void *gpu_alloc_pinned(size_t bytes);
@@ -38,6 +41,12 @@ gpu_event_t *gpu_event_create(void);
 void gpu_event_destroy(gpu_event_t *event);
 void gpu_event_record(gpu_event_t *event, gpu_stream_t *stream);
 void gpu_event_sync(gpu_event_t *event);
+
+/* A thread that waits for such an event sleeps. */
+gpu_event_t *gpu_timing_event_create(void);
+
+/* Waits for `end`. */
+double gpu_seconds_between(gpu_event_t *start, gpu_event_t *end);
 
 void gpu_capture_begin(gpu_stream_t *stream);
 gpu_graph_t *gpu_capture_end(gpu_stream_t *stream);

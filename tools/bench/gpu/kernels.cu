@@ -15,6 +15,43 @@ void launch_tiny_kernel(gpu_stream_t *stream)
     REQUIRE_CUDA(cudaLaunchKernel(tiny_kernel, dim3(1), dim3(1), nullptr, 0, stream));
 }
 
+enum { FMA_THREADS = 256, FMA_STEPS_IN_WAVE = 1000 };
+
+/* As many as the GPU holds at once. */
+static unsigned fma_blocks_in_wave;
+
+/* Four chains keep the arithmetic units busy. The sum is never negative. */
+static __global__ void __launch_bounds__(FMA_THREADS) multiply_add(float factor, unsigned steps)
+{
+    float4 sums = {(float)threadIdx.x, 1, 2, 3};
+    for (unsigned step = 0; step < steps; step++)
+        sums = {fmaf(sums.x, factor, 1), fmaf(sums.y, factor, 1), fmaf(sums.z, factor, 1),
+                fmaf(sums.w, factor, 1)};
+    if (sums.x + sums.y + sums.z + sums.w < 0)
+        computed = 0;
+}
+
+/* A longer kernel has more blocks, not longer ones, as it would for a larger grid of cells. */
+void launch_fma(long steps, gpu_stream_t *stream)
+{
+    const long waves = steps < FMA_STEPS_IN_WAVE ? 1 : steps / FMA_STEPS_IN_WAVE;
+    multiply_add<<<fma_blocks_in_wave *(unsigned)waves, FMA_THREADS, 0, stream>>>(
+        0.5F, (unsigned)(steps / waves));
+    REQUIRE_CUDA(cudaGetLastError());
+}
+
+static unsigned count_fma_blocks()
+{
+    int device = 0;
+    int processors = 0;
+    int blocks = 0;
+    REQUIRE_CUDA(cudaGetDevice(&device));
+    REQUIRE_CUDA(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device));
+    REQUIRE_CUDA(
+        cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, multiply_add, FMA_THREADS, 0));
+    return (unsigned)(processors * blocks);
+}
+
 static __global__ void pack(char *to, size_t to_pitch, const char *from, size_t from_pitch,
                             size_t doubles)
 {
@@ -122,6 +159,7 @@ void launch_echo(volley_t volley, gpu_stream_t *stream)
 void kernels_load(void)
 {
     load_kernels({(void *)tiny_kernel, (void *)pack, (void *)pingpong<false>,
-                  (void *)pingpong<true>, (void *)run_steps, (void *)forget_arrivals,
-                  (void *)echo});
+                  (void *)pingpong<true>, (void *)run_steps, (void *)forget_arrivals, (void *)echo,
+                  (void *)multiply_add});
+    fma_blocks_in_wave = count_fma_blocks();
 }

@@ -29,6 +29,9 @@ void kernels_load(void);
 
 void launch_tiny_kernel(gpu_stream_t *stream);
 
+/* Fills the GPU with multiply-adds, for a time in proportion to `steps`, which is at least 1. */
+void launch_fma(long steps, gpu_stream_t *stream);
+
 /* Pitches are the bytes from one double to the next. */
 void launch_pack(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t doubles,
                  gpu_stream_t *stream);

@@ -1,6 +1,8 @@
 /* What the modes share. */
 #include "mode.h"
 
+#include <string.h>
+
 void link_follow_gpu(const link_t *link)
 {
     if (link->group->gpu && !link->mode->follows_gpu_stream)
@@ -24,8 +26,13 @@ void trial_allocate_packed(trial_t *trial, const heap_t *heap)
 
 void clear_signals(const group_t *group, const buffer_t *buffer)
 {
-    gpu_zero(buffer->start + buffer_signal_offset(buffer), SIGNAL_ROOM, group->gpu);
-    gpu_stream_sync(group->gpu);
+    char *signals = buffer->start + buffer_signal_offset(buffer);
+    if (buffer->heap->is_gpu) {
+        gpu_zero(signals, SIGNAL_ROOM, group->gpu);
+        gpu_stream_sync(group->gpu);
+    } else {
+        memset(signals, 0, SIGNAL_ROOM);
+    }
     MPI_Barrier(group->mpi);
 }
 

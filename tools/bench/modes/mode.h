@@ -91,7 +91,7 @@ void trial_compute(const trial_t *trial);
 
 void trial_allocate_packed(trial_t *trial, const heap_t *heap);
 
-/* Collective. Zeroes the signals after the content of a GPU buffer. */
+/* Collective. Zeroes the signals after the content of a buffer. */
 void clear_signals(const group_t *group, const buffer_t *buffer);
 
 /* The next rounds of a ping-pong or a hand-over. */

@@ -57,5 +57,6 @@ const bench_mode_t mode_mpi = {
                 [WORK_WINDOW] = &window_by_messages,
                 [WORK_STEP] = &direct,
                 [WORK_FACE] = &packed,
-                [WORK_COLLECTIVE] = &direct},
+                [WORK_COLLECTIVE] = &direct,
+                [WORK_IDLE] = &pingpong_by_messages},
 };

@@ -184,5 +184,6 @@ const bench_mode_t mode_mpi_staged = {
                 [WORK_WINDOW] = &window_by_messages,
                 [WORK_STEP] = &staged,
                 [WORK_FACE] = &staged,
-                [WORK_COLLECTIVE] = &staged},
+                [WORK_COLLECTIVE] = &staged,
+                [WORK_IDLE] = &pingpong_by_messages},
 };

@@ -45,11 +45,22 @@ static void drain_through_cuda(const link_t *link)
     must_weir(weir_comm_error(link->weir));
 }
 
-#define METHODS_OF_THE_CPU                                                                         \
+static const char *lacks_stream(const benchmark_t *benchmark, const group_t *group)
+{
+    (void)benchmark;
+    return group->memory == HOST_HOST ? NULL : "on a GPU, overlap needs a stream";
+}
+
+/* overlap makes its own calls, on the link's communicator and stream. */
+static const method_t overlap_now = {.obstacle = lacks_stream};
+static const method_t overlap_on_stream = {0};
+
+#define METHODS_OF_THE_CPU(overlap)                                                                \
     {                                                                                              \
         [WORK_PINGPONG] = &pingpong_by_messages, [WORK_WINDOW] = &window_by_messages,              \
         [WORK_STEP] = &exchange_by_plan, [WORK_FACE] = &exchange_by_plan,                          \
-        [WORK_COLLECTIVE] = &collective_by_weir, [WORK_COPY] = &copy_by_message                    \
+        [WORK_COLLECTIVE] = &collective_by_weir, [WORK_COPY] = &copy_by_message,                   \
+        [WORK_OVERLAP] = (overlap), [WORK_IDLE] = &pingpong_by_messages                            \
     }
 
 const bench_mode_t mode_weir_now = {
@@ -58,7 +69,7 @@ const bench_mode_t mode_weir_now = {
     .open = open_now,
     .close = close_weir,
     .messenger = &messenger_of_weir,
-    .methods = METHODS_OF_THE_CPU,
+    .methods = METHODS_OF_THE_CPU(&overlap_now),
 };
 
 const bench_mode_t mode_weir_stream = {
@@ -70,7 +81,7 @@ const bench_mode_t mode_weir_stream = {
     .close = close_weir,
     .finish = drain,
     .messenger = &messenger_of_weir,
-    .methods = METHODS_OF_THE_CPU,
+    .methods = METHODS_OF_THE_CPU(&overlap_on_stream),
 };
 
 const bench_mode_t mode_weir_graph = {
@@ -85,7 +96,8 @@ const bench_mode_t mode_weir_graph = {
     .finish = drain_through_cuda,
     .methods = {[WORK_STEP] = &exchange_by_plan,
                 [WORK_FACE] = &exchange_by_plan,
-                [WORK_COLLECTIVE] = &collective_by_weir},
+                [WORK_COLLECTIVE] = &collective_by_weir,
+                [WORK_IDLE] = &exchange_by_plan},
 };
 
 const bench_mode_t mode_weir_kernel = {

@@ -10,4 +10,7 @@ extern const method_t exchange_by_plan, exchange_by_packed_plan, steps_in_kernel
 extern const method_t collective_by_weir;
 extern const method_t pingpong_in_kernel, handover_in_kernel;
 
+/* Collective. The window lies over `in` and its signals, which are zeroed. */
+void trial_create_window(trial_t *trial);
+
 #endif

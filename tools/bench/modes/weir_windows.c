@@ -11,7 +11,7 @@ static const char *lacks_gpu(const benchmark_t *benchmark, const group_t *group)
     return group->memory == GPU_GPU ? NULL : "both ranks need GPU memory";
 }
 
-static void prepare_window(trial_t *trial)
+void trial_create_window(trial_t *trial)
 {
     const buffer_t *in = &trial->payload->in;
     clear_signals(trial->link->group, in);
@@ -59,5 +59,5 @@ static void run_handovers(trial_t *trial, long rounds)
 }
 
 const method_t pingpong_in_kernel = {
-    .obstacle = lacks_gpu, .prepare = prepare_window, .run_in_kernel = run_pingpong};
+    .obstacle = lacks_gpu, .prepare = trial_create_window, .run_in_kernel = run_pingpong};
 const method_t handover_in_kernel = {.prepare = prepare_shared, .run_in_kernel = run_handovers};

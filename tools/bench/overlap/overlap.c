@@ -1,0 +1,89 @@
+#include "overlap.h"
+
+#include "csv.h"
+#include "hidden.h"
+#include "output.h"
+#include "overlap_table.h"
+#include "slowdown.h"
+
+typedef struct {
+    const options_t *options;
+    const comparison_t *comparison;
+    computer_t computer;
+    payload_t payload;
+} bench_t;
+
+void overlap_print_header(const comparison_t *comparison)
+{
+    const group_t *group = comparison->group;
+    char absence[256] = "";
+    if (group->rank == 0 && group->gpu)
+        snprintf(absence, sizeof absence, "%s", gemm_absence() ?: "");
+    MPI_Bcast(absence, sizeof absence, MPI_CHAR, 0, group->mpi);
+    if (group->reports && *absence)
+        output_print(TO_TABLE, "# dgemm and hgemm are left out, as they need cuBLAS: %s\n",
+                     absence);
+    if (group->reports)
+        overlap_table_print_header(group);
+}
+
+static void report(const bench_t *bench, const result_t *results, int count)
+{
+    if (!bench->comparison->group->reports)
+        return;
+    overlap_table_print_row(bench->comparison->group, results, count);
+    csv_write_rows(bench->options, bench->comparison, results, count);
+}
+
+static bool run_slowdowns(const bench_t *bench, operation_t *operation, state_t state)
+{
+    result_t results[COMPUTE_COUNT];
+    int count = 0;
+    for (compute_t compute = 0; compute < COMPUTE_COUNT; compute++)
+        if (bench->computer.seconds[compute] > 0 &&
+            !slowdown_measure(bench->options, operation, state, &bench->computer, compute,
+                              &results[count++]))
+            return false;
+    report(bench, results, count);
+    return true;
+}
+
+static bool run_hidden_share(const bench_t *bench, operation_t *plan)
+{
+    result_t result;
+    if (!hidden_measure(bench->options, plan, &result))
+        return false;
+    report(bench, &result, 1);
+    return true;
+}
+
+static bool run_operation(bench_t *bench, link_t *link, operation_kind_t kind)
+{
+    const options_t *options = bench->options;
+    /* Without a stream, only a plan's start and wait leave room for a computation. */
+    bool has_stream = link->mode->only_enqueues;
+    if (!has_stream && kind != OPERATION_PLAN)
+        return true;
+    operation_t operation = operation_open(kind, link, &bench->payload);
+    bool is_right = operation_time_alone(&operation, options->batches, options->batch_seconds);
+    for (state_t state = 0; is_right && has_stream && state < STATE_COUNT; state++)
+        is_right = run_slowdowns(bench, &operation, state);
+    if (is_right && kind == OPERATION_PLAN)
+        is_right = run_hidden_share(bench, &operation);
+    operation_close(&operation);
+    return is_right;
+}
+
+bool overlap_run_size(const options_t *options, const comparison_t *comparison, size_t bytes)
+{
+    bench_t bench = {.options = options, .comparison = comparison};
+    bench.payload = payload_create(comparison->benchmark, comparison->group, bytes, NULL);
+    bench.computer = computer_open(comparison->group);
+    bool is_right = true;
+    for (int i = 0; i < comparison->count; i++)
+        for (operation_kind_t kind = 0; is_right && kind < OPERATION_COUNT; kind++)
+            is_right = run_operation(&bench, comparison->links[i], kind);
+    computer_close(&bench.computer);
+    payload_destroy(&bench.payload);
+    return is_right;
+}
