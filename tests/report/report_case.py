@@ -23,6 +23,20 @@ pingpong,gpu,gpu,mpi-staged,67108864,8192.0000,8100.0000,8200.0000,8.192000,"fir
 pingpong,gpu,gpu,weir-stream,67108864,64.0000,63.0000,65.0000,1048.576000,"first",13.0
 """
 
+WAITING_CSV = """\
+benchmark,memory,peer_memory,mode,bytes,median_us,wait_ms,operation,state,compute,compute_us,\
+together_us,slowdown,hidden_share,outcome
+overlap,gpu,host,weir-stream,8,5.0,,plan,waiting,dgemm,2000.0,2100.0,1.0500,,ok
+overlap,gpu,host,weir-stream,8,5.0,,plan,waiting,hgemm,200.0,250.0,1.2500,,ok
+overlap,gpu,host,weir-stream,8,5.0,,plan,overlapped,fma,4.0,10.0,,-0.2500,ok
+overlap,gpu,host,weir-stream,1048576,100.0,,plan,waiting,dgemm,2000.0,62000.0,31.0000,,deadline
+overlap,gpu,host,weir-stream,1048576,100.0,,plan,waiting,hgemm,200.0,,,,deadlock
+overlap,gpu,host,weir-stream,1048576,100.0,,plan,overlapped,fma,110.0,130.0,,0.8000,ok
+idle,host,host,mpi,8,1.5,0,,,,,,,,
+idle,host,host,weir-now,8,0.5,0,,,,,,,,
+idle,host,host,mpi,8,15.5,50,,,,,,,,
+idle,host,host,weir-now,8,99.5,50,,,,,,,,
+"""
 
 PROFILE_CSV = """\
 record,ranks,rank,peer,operation,memory,path,size,calls,bytes,seconds

@@ -6,7 +6,7 @@ import sys
 import unittest
 from unittest import mock
 
-from report_case import BENCH_CSV, PROFILE_CSV, SKIPPED, ReportCase
+from report_case import BENCH_CSV, PROFILE_CSV, SKIPPED, WAITING_CSV, ReportCase
 
 
 class Plots(ReportCase):
@@ -23,6 +23,13 @@ class Plots(ReportCase):
         self.assertEqual(speedup.lines[0].get_xydata().tolist(), [[8, 2.5], [2**26, 128]])
         for axes in (latency, bandwidth):
             self.assertEqual((axes.get_xscale(), axes.get_yscale()), ("log", "log"))
+
+    def test_the_curves_of_overlap_and_idle(self):
+        dgemm, hgemm, hidden, idle = self.draw(WAITING_CSV)
+        self.assertEqual(dgemm.lines[0].get_xydata().tolist(), [[8, 1.05], [2**20, 31]])
+        self.assertEqual(hgemm.lines[0].get_xydata().tolist(), [[8, 1.25]])
+        self.assertEqual(hidden.lines[0].get_xydata().tolist(), [[8, -25], [2**20, 80]])
+        self.assertEqual(idle.lines[1].get_xydata().tolist(), [[0, 0.5], [50, 99.5]])
 
     def test_the_heat_map_has_a_row_for_each_sender(self):
         cells = self.draw(PROFILE_CSV)[0].images[0].get_array()

@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from .results import Case, Results, Run, Series
 from .source import ReportError
+
+Named = TypeVar("Named")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ def name_runs_apart(runs: list[Run]) -> None:
             run.name = f"{run.name} ({ending})"
 
 
-def short_names(parts: dict[Series, list[str]], separator: str, fallback: int) -> dict[Series, str]:
+def short_names(parts: dict[Named, list[str]], separator: str, fallback: int) -> dict[Named, str]:
     """Joins the parts in which the series differ, or else takes the part at `fallback`."""
     columns = list(zip(*parts.values(), strict=True))
     shown = [at for at, column in enumerate(columns) if len(set(column)) > 1] or [fallback]

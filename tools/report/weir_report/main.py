@@ -45,7 +45,7 @@ def read_file(path: Path, results: Results, doubles: int | None) -> None:
     source = Source.read(path)
     if read_profile(source, results):
         return
-    before = len(results.series)
+    before = len(results.measured)
     is_known = (
         read_bench(source, results)
         or read_osu(source, results)
@@ -54,7 +54,7 @@ def read_file(path: Path, results: Results, doubles: int | None) -> None:
     )
     if not is_known:
         raise source.error(1, f"no header or title shows that this is {FORMATS}")
-    if len(results.series) == before:
+    if len(results.measured) == before:
         raise ReportError(f"{path}: there are no figures under the header")
 
 

@@ -58,6 +58,10 @@ def _tag(name: str, text: str, attributes: str = "") -> str:
     return f"<{name}{attributes}>{escape(text)}</{name}>"
 
 
+def paragraph(text: str) -> str:
+    return _tag("p", text)
+
+
 def _table(head: list[str], body: list[str], kind: str = "") -> str:
     def rows(lines: list[str]) -> str:
         return "\n".join(f"<tr>{line}</tr>" for line in lines)

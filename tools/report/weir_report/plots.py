@@ -4,7 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -14,7 +14,8 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocat
 
 from .compare import Group
 from .page import Plot
-from .results import Point, Profile, Series
+from .results import Case, Idle, Overlap, Point, Profile, Series
+from .waiting import idle_lines, share_lines, slowdown_lines
 from .words import size_text
 
 COLOURS = [
@@ -89,7 +90,30 @@ def _set_log_axis(axes: Axes, label: str) -> None:
     axes.set_ylabel(label)
 
 
-def _plot_curves(title: str, label: str, curves: list[Curve], level: float | None = None) -> Plot:
+def _set_wait_axis(axes: Axes, waits: list[int]) -> None:
+    """Linear up to 1, so that it has a place for no wait."""
+    axes.set_xscale("symlog", linthresh=1, linscale=0.6)
+    axes.set_xlim(-0.2, max(1, *waits) * 1.4)
+    axes.xaxis.set_major_locator(FixedLocator(sorted(set(waits))))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda wait, _: f"{wait:,.0f}"))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlabel("Milliseconds of waiting")
+
+
+def _set_percent_axis(axes: Axes, label: str) -> None:
+    low, high = axes.get_ylim()
+    axes.set_ylim(min(low, 0), max(high, 100))
+    axes.set_ylabel(label)
+
+
+def _plot_curves(
+    title: str,
+    label: str,
+    curves: list[Curve],
+    level: float | None = None,
+    set_x: Callable[[Axes, list[int]], None] = _set_size_axis,
+    set_y: Callable[[Axes, str], None] = _set_log_axis,
+) -> Plot:
     columns = max(1, min(4, 66 // (max(len(curve.name) for curve in curves) + 8)))
 
     def draw(_: Figure, axes: Axes) -> None:
@@ -109,8 +133,8 @@ def _plot_curves(title: str, label: str, curves: list[Curve], level: float | Non
                 axes.vlines(list(curve.spreads), least, greatest, color=curve.colour, alpha=0.45)
         if level:
             axes.axhline(level, color="black", linewidth=0.8)
-        _set_size_axis(axes, [size for curve in curves for size in curve.values])
-        _set_log_axis(axes, label)
+        set_x(axes, [size for curve in curves for size in curve.values])
+        set_y(axes, label)
         axes.grid(color="#e4e4e4")
         axes.set_axisbelow(True)
         axes.legend(loc="upper left", bbox_to_anchor=(-0.08, -0.15), ncol=columns, frameon=False)
@@ -149,6 +173,56 @@ def group_plots(group: Group, baseline: str | None) -> dict[str, Plot]:
     if speedup := curves(group.speedups):
         title = f"Speed-up over {peer}: {group.case}"
         plots["speedup"] = _plot_curves(title, "Times as fast", speedup, level=1)
+    return plots
+
+
+def _curve(at: int, name: str, values: dict[int, float]) -> Curve:
+    return Curve(name, values, {}, COLOURS[at % len(COLOURS)], MARKERS[at % len(MARKERS)], False)
+
+
+def _overlap_curves(lines: dict[str, list[Overlap]], scale: int = 1) -> list[Curve]:
+    figures = (
+        {row.size: scale * row.figure for row in rows if row.size and row.figure is not None}
+        for rows in lines.values()
+    )
+    curves = map(_curve, range(len(lines)), lines, figures)
+    return [curve for curve in curves if curve.values]
+
+
+def overlap_plots(case: Case, rows: list[Overlap]) -> dict[str, Plot]:
+    """By kind: one for each computation and state, and one for the hidden share."""
+    panels: dict[tuple[str, str], dict[str, list[Overlap]]] = {}
+    lines = slowdown_lines(rows)
+    for name, members in lines.items():
+        for row in members:
+            label = f"{name}: {row.operation}" if len(lines) > 1 else row.operation
+            panels.setdefault((row.compute, row.state), {}).setdefault(label, []).append(row)
+    plots = {}
+    for (compute, state), panel in panels.items():
+        if curves := _overlap_curves(panel):
+            title = f"{compute}, {state}: {case}"
+            plot = _plot_curves(title, "Slowdown: times as long as alone", curves, level=1)
+            plots[f"slowdown-{compute}-{state}"] = plot
+    if curves := _overlap_curves(share_lines(rows), 100):
+        title, label = f"Hidden share: {case}", "Percent of the exchange"
+        plots["hidden"] = _plot_curves(title, label, curves, set_y=_set_percent_axis)
+    return plots
+
+
+def idle_plots(case: Case, rows: list[Idle]) -> dict[str, Plot]:
+    """By kind: one for each size."""
+    plots = {}
+    lines = idle_lines(rows)
+    for size in sorted({row.size for row in rows}):
+        curves = []
+        for at, (name, members) in enumerate(lines.items()):
+            if points := {row.wait_ms: row.point for row in members if row.size == size}:
+                curve = _curve(at, name, {wait: point.us for wait, point in points.items()})
+                spreads = {wait: p.spread for wait, p in points.items() if p.spread and p.spread[0]}
+                curves.append(replace(curve, spreads=spreads))
+        title = f"Latency of {size_text(size)}: {case}"
+        plot = _plot_curves(title, "Microseconds", curves, set_x=_set_wait_axis)
+        plots[f"latency-{size_text(size)}"] = plot
     return plots
 
 

@@ -3,14 +3,25 @@
 import re
 
 from .numbers import Numbers, last_place
-from .results import Case, Point, Results, Run
+from .results import Case, Idle, Overlap, Point, Results, Run
 from .sheet import find_sheet, unprotect
 from .source import Source
 
 REQUIRED = ["benchmark", "mode", "bytes", "median_us"]
 NUMERIC = {"bytes", "median_us", "min_us", "max_us", "gb_per_s"}
+OF_OVERLAP = {"compute_us", "together_us", "slowdown"}
+OUTCOMES = ("ok", "deadline", "deadlock")
 # The others involve all the ranks, so their number is part of what was measured.
-IN_A_PAIR = {"pingpong", "pingpong-kernel", "bandwidth", "bibandwidth", "rate", "face"}
+IN_A_PAIR = {
+    "pingpong",
+    "pingpong-kernel",
+    "bandwidth",
+    "bibandwidth",
+    "rate",
+    "face",
+    "overlap",
+    "idle",
+}
 IN_A_PROCESS = {"copy", "handover"}
 FACTS = {
     "started": "Started",
@@ -58,6 +69,54 @@ def _point(numbers: Numbers, line: int, record: dict[str, str], size: int) -> Po
     return point
 
 
+def _require(source: Source, line: int, record: dict[str, str], *keys: str) -> list[str]:
+    for key in keys:
+        if not record.get(key):
+            raise source.error(line, f"the row has no {key}")
+    return [record[key].lower() for key in keys]
+
+
+def _overlap_times(numbers: Numbers, line: int, record: dict[str, str]) -> tuple[float, float]:
+    keys = ("compute_us", "together_us")
+    _require(numbers.source, line, record, *keys)
+    alone, together = (numbers.decimal(line, key, record[key]) for key in keys)
+    if not alone or not together:
+        raise numbers.source.error(line, f"{keys[bool(alone)]} is 0: was the column rounded?")
+    if record.get("slowdown"):
+        stated = numbers.decimal(line, "slowdown", record["slowdown"])
+        ratio = float(together / alone)
+        rounding = sum(last_place(time) / float(time) for time in (alone, together))
+        if abs(float(stated) - ratio) > last_place(stated) + ratio * (0.01 + rounding):
+            cause = f"slowdown {record['slowdown']!r} is not together_us over compute_us"
+            raise numbers.source.error(line, f"{cause}: was a decimal mark lost?")
+    return float(alone), float(together)
+
+
+def _add_row(
+    numbers: Numbers, line: int, record: dict[str, str], run: Run, results: Results
+) -> None:
+    source = numbers.source
+    size = numbers.size(line, "bytes", record["bytes"])
+    point = _point(numbers, line, record, size)
+    case, mode = _case(numbers, line, record), record["mode"].lower()
+    if case.benchmark == "idle":
+        _require(source, line, record, "wait_ms")
+        wait_ms = numbers.size(line, "wait_ms", record["wait_ms"])
+        results.idles.append(Idle(run, case, mode, size, wait_ms, point))
+    elif case.benchmark == "overlap":
+        words = _require(source, line, record, "operation", "state", "compute", "outcome")
+        operation, state, compute, outcome = words
+        if outcome not in OUTCOMES:
+            raise source.error(line, f"outcome {outcome!r} is not one of {', '.join(OUTCOMES)}")
+        times = None if outcome == "deadlock" else _overlap_times(numbers, line, record)
+        is_late = outcome == "deadline"
+        results.overlaps.append(
+            Overlap(run, case, mode, size, operation, state, compute, point.us, times, is_late)
+        )
+    else:
+        results.add(run, case, mode, size, point)
+
+
 def _add_facts(run: Run, record: dict[str, str]) -> None:
     facts = dict(record)
     # A spreadsheet takes the version 13.0 for a number.
@@ -72,7 +131,7 @@ def read_bench(source: Source, results: Results) -> bool:
     sheet = find_sheet(source, lambda keys: len({*REQUIRED, *NUMERIC} & {*keys}) >= 3)
     if sheet is None:
         return False
-    numbers = sheet.numbers(NUMERIC.__contains__)
+    numbers = sheet.numbers((NUMERIC | OF_OVERLAP).__contains__)
     needed = [key for key in sheet.keys if key in NUMERIC or key in ("label", "placement")]
     runs: dict[tuple[str, ...], Run] = {}
     for line, record in sheet.records(REQUIRED):
@@ -84,7 +143,5 @@ def read_bench(source: Source, results: Results) -> bool:
             (label, record.get("started", "")), Run(label, source.path, "weir-bench")
         )
         _add_facts(run, record)
-        size = numbers.size(line, "bytes", record["bytes"])
-        point = _point(numbers, line, record, size)
-        results.add(run, _case(numbers, line, record), record["mode"].lower(), size, point)
+        _add_row(numbers, line, record, run, results)
     return True

@@ -5,8 +5,10 @@ from types import ModuleType
 
 from . import page
 from .compare import make_groups, name_runs_apart
-from .results import Results
+from .results import Case, Results
 from .source import ReportError
+from .waiting import by_case
+from .waiting_tables import idle_table, overlap_tables
 from .words import FileNames
 from .write_comm_bench import comm_bench_files
 
@@ -31,14 +33,24 @@ def report_files(
     files = comm_bench_files(results.series)
     names = FileNames()
     sections = []
-    if results.series:
+    if results.runs:
         sections.append(("Runs", page.runs_table(results.runs) + page.method(baseline)))
     if results.notes:
         sections.append(("Notes", page.notes_list(results.notes)))
+
+    def add_section(case: Case, plots: dict[str, page.Plot], tables: str) -> None:
+        files.update({names.make(f"{kind}-{case}", ".png"): p.png for kind, p in plots.items()})
+        sections.append((str(case), page.images(plots.values()) + tables))
+
     for group in make_groups(results, baseline):
         plots = _load_plots().group_plots(group, baseline) if has_plots else {}
-        files |= {names.make(f"{kind}-{group.case}", ".png"): p.png for kind, p in plots.items()}
-        sections.append((str(group.case), page.images(plots.values()) + page.figures_table(group)))
+        add_section(group.case, plots, page.figures_table(group))
+    for case, overlaps in by_case(results.overlaps).items():
+        plots = _load_plots().overlap_plots(case, overlaps) if has_plots else {}
+        add_section(case, plots, overlap_tables(overlaps))
+    for case, idles in by_case(results.idles).items():
+        plots = _load_plots().idle_plots(case, idles) if has_plots else {}
+        add_section(case, plots, idle_table(idles))
     for profile in results.profiles:
         maps = [_load_plots().traffic_plot(profile)] if has_plots and profile.traffic else []
         files |= {names.make(f"traffic-{profile.run.name}", ".png"): plot.png for plot in maps}

@@ -58,6 +58,48 @@ class Series:
         return self.mode.startswith(("mpi", "memcpy"))
 
 
+@dataclass(frozen=True)
+class Idle:
+    """A message's time after a wait."""
+
+    run: Run
+    case: Case
+    mode: str
+    size: int
+    wait_ms: int
+    point: Point
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """A computation beside an operation, which takes `us` alone."""
+
+    run: Run
+    case: Case
+    mode: str
+    size: int
+    operation: str
+    state: str
+    compute: str
+    us: float
+    times: tuple[float, float] | None  # the computation's alone, and together; None in a deadlock
+    has_missed_deadline: bool
+
+    @property
+    def is_share(self) -> bool:
+        return self.state == "overlapped"
+
+    @property
+    def figure(self) -> float | None:
+        """The share of the operation that is hidden, or else the computation's slowdown."""
+        if self.times is None:
+            return None
+        alone, together = self.times
+        if self.is_share:
+            return (self.us + alone - together) / min(self.us, alone)
+        return together / alone
+
+
 @dataclass
 class Tally:
     calls: int = 0
@@ -78,13 +120,19 @@ class Profile:
 @dataclass
 class Results:
     series: list[Series] = field(default_factory=list)
+    overlaps: list[Overlap] = field(default_factory=list)
+    idles: list[Idle] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _latest: dict[tuple[Run, Case, str], Series] = field(default_factory=dict)
 
     @property
+    def measured(self) -> list[Series | Overlap | Idle]:
+        return [*self.series, *self.overlaps, *self.idles]
+
+    @property
     def runs(self) -> list[Run]:
-        return list(dict.fromkeys(series.run for series in self.series))
+        return list(dict.fromkeys(one.run for one in self.measured))
 
     def add(self, run: Run, case: Case, mode: str, size: int, point: Point) -> None:
         """A size that comes again starts another series, so that nothing is lost or mixed."""
