@@ -9,8 +9,8 @@ add_library(weir_objects OBJECT
   peer/group.c peer/peer.c
   profile/records.c profile/report.c profile/signals.c profile/table.c profile/tally.c
   progress/progress.c
-  gpu/gpu.c gpu/internal_stream.c gpu/module.c gpu/occupancy.c gpu/op.c gpu/op_slot.c
-  gpu/staging.c gpu/work_slot.c
+  gpu/copy_engine.c gpu/gpu.c gpu/internal_stream.c gpu/module.c gpu/occupancy.c gpu/op.c
+  gpu/op_slot.c gpu/staging.c gpu/work_slot.c
   proxy/chan.c proxy/op.c proxy/stream_wait.c
   comm/abort.c comm/child.c comm/comm.c comm/create.c comm/stream.c comm/watchdog.c
   p2p/cancel.c p2p/exchange.c p2p/hooks.c p2p/incoming.c p2p/match.c p2p/network.c p2p/path.c

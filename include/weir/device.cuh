@@ -11,14 +11,19 @@
 #include <weir/detail/primitives.cuh>
 #include <weir/detail/protocol.h>
 
-/* On the host: handles to pass to kernels by value. They last as long as the plan or the window. */
+/* On the host: handles to pass to kernels by value. Each lasts as long as what it stands for. */
 
 static inline weir_status_t weir_plan_for_device(weir_plan_t *plan, weir_device_plan_t *device)
 {
     return weir_plan_export(plan, WEIR_DEVICE_LAYOUT, device);
 }
 
-/* For kernels on the GPU of `stream`. */
+/* These two are for kernels on the GPU of `stream`. */
+static inline weir_status_t weir_comm_for_device(weir_comm_t *comm, weir_stream_t *stream,
+                                                 weir_device_comm_t *device)
+{
+    return weir_comm_export(comm, stream, WEIR_DEVICE_LAYOUT, device);
+}
 static inline weir_status_t weir_window_for_device(weir_window_t *window, weir_stream_t *stream,
                                                    weir_device_window_t *device)
 {
@@ -37,6 +42,13 @@ WEIR_SHARED_CODE weir_crew_t weir_block()
 }
 
 #include <weir/detail/device_calls.cuh>
+
+/* After an abort, Weir's kernels end without results, so a loop on the GPU must ask this. It reads
+ * host memory, which takes a few microseconds. */
+WEIR_SHARED_CODE bool weir_device_is_aborted(weir_crew_t crew, const weir_device_comm_t &comm)
+{
+    return weir_crew_any(crew, crew.index == 0 && weir_load((const uint64_t *)comm.abort_word));
+}
 
 /* Plans. The work is cut in `parts`, and each round every part is done once, by any crew. */
 

@@ -18,7 +18,7 @@ typedef enum {
 
 typedef struct {
     uint64_t received[WEIR_PATH_COUNT];
-    uint64_t matched_by_sender, tiled;
+    uint64_t matched_by_sender, tiled, by_copy_engine;
     uint64_t posted_to_work_slot;                        /* copies that needed no launch */
     uint64_t collective_bytes_down, collective_bytes_up; /* between GPU and pinned memory */
 } weir_counters_t;

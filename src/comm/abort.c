@@ -1,4 +1,5 @@
 /* Aborting a communicator, and reclaiming its operations' memory once no rank can touch it. */
+#include "base/arguments.h"
 #include "base/log.h"
 #include "comm/child.h"
 #include "profile/profile.h"
@@ -117,4 +118,16 @@ void weir_comm_follow_up_abort(weir_comm_t *comm)
     }
     if (all_have_stopped)
         weir_p2p_hooks.end_quarantine(comm);
+}
+
+weir_status_t weir_comm_export(weir_comm_t *comm, weir_stream_t *stream, int layout,
+                               weir_device_comm_t *device)
+{
+    static const char function[] = "weir_comm_for_device";
+    WEIR_TRY(weir_check_export(function, comm, "comm", layout, device));
+    WEIR_TRY(weir_stream_check_capturable(function, stream, &stream));
+    if (!stream || !stream->gpu)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: stream is not a CUDA stream", function);
+    device->abort_word = weir_gpu_address(stream->gpu, comm->abort_word);
+    return WEIR_OK;
 }

@@ -165,4 +165,6 @@ void weir_watchdog_look(void)
     look_at_creations(&pass);
     if (pass.reported > MOST_WAITS_LISTED)
         weir_log(WEIR_LOG_WARN, "and for %u more", pass.reported - MOST_WAITS_LISTED);
+    if (pass.reported)
+        weir_gpu_explain_stall();
 }

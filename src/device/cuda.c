@@ -412,6 +412,11 @@ static void cuda_destroy(weir_queue_t *queue)
     leave(&scope, WEIR_CU(StreamDestroy, queue->handle));
 }
 
+static weir_status_t cuda_copy(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes)
+{
+    RETURN_FROM_CONTEXT(queue->device, WEIR_CU(MemcpyAsync, to, from, bytes, queue->handle));
+}
+
 static weir_status_t cuda_wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
     RETURN_FROM_CONTEXT(queue->device, WEIR_CU(StreamWaitValue64, queue->handle, address, value,
@@ -481,6 +486,7 @@ static const weir_queue_ops_t queue_ops = {
     .destroy = cuda_destroy,
     .launch = cuda_launch,
     .launch_serialized = cuda_launch_serialized,
+    .copy = cuda_copy,
     .wait_word = cuda_wait_word,
     .write_word = cuda_write_word,
     .query = cuda_query,

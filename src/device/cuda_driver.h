@@ -33,6 +33,7 @@
     X(MemHostGetDevicePointer, 3020)                                                               \
     X(MemHostRegister, 6050)                                                                       \
     X(MemHostUnregister, 4000)                                                                     \
+    X(MemcpyAsync, 4000)                                                                           \
     X(MemcpyHtoDAsync, 3020)                                                                       \
     X(MemsetD8Async, 3020)                                                                         \
     X(ModuleGetFunction, 2000)                                                                     \

@@ -81,6 +81,8 @@ typedef struct {
     /* The kernel starts once the chain's previous kernel has ended, on whichever queue. */
     weir_status_t (*launch_serialized)(weir_queue_t *queue, const weir_kernel_t *kernel,
                                        unsigned chain);
+    /* Between GPU memory and pinned memory, this uses a copy engine and no SM. */
+    weir_status_t (*copy)(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes);
     /* Blocks the queue, using no SM, until the pinned word at `address` reaches `value`. */
     weir_status_t (*wait_word)(weir_queue_t *queue, uint64_t address, uint64_t value);
     /* Stores to a pinned word, after a fence for all the queue's earlier work. */

@@ -64,6 +64,20 @@ static uint64_t dev_segment_id(const weir_gpu_t *gpu)
     return dev_segment.id;
 }
 
+static weir_status_t create_queues_and_memory(weir_gpu_t *gpu, weir_gpu_area_t *dev_segment)
+{
+    weir_queue_t *const queues[] = {&gpu->queue, &gpu->copy_queues[0], &gpu->copy_queues[1]};
+    weir_status_t status = WEIR_OK;
+    for (size_t i = 0; status == WEIR_OK && i < WEIR_COUNT_OF(queues); i++)
+        status = weir_accelerator()->create_queue(gpu->device, queues[i]);
+    if (status == WEIR_OK)
+        status = weir_gpu_area_create(sizeof(weir_dev_segment_t), &gpu->queue, dev_segment);
+    for (size_t i = 0; status != WEIR_OK && i < WEIR_COUNT_OF(queues); i++)
+        if (queues[i]->ops)
+            queues[i]->ops->destroy(queues[i]);
+    return status;
+}
+
 static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
 {
     weir_process_t *own = weir_own_process();
@@ -76,13 +90,7 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
     weir_gpu_area_t dev_segment;
     WEIR_TRY(weir_accelerator()->load(device, weir_modules));
     WEIR_TRY(weir_mem_pin(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
-    WEIR_TRY(weir_accelerator()->create_queue(device, &gpu->queue));
-    weir_status_t status =
-        weir_gpu_area_create(sizeof(weir_dev_segment_t), &gpu->queue, &dev_segment);
-    if (status != WEIR_OK) {
-        gpu->queue.ops->destroy(&gpu->queue);
-        return status;
-    }
+    WEIR_TRY(create_queues_and_memory(gpu, &dev_segment));
     gpu->dev_segment = dev_segment.address;
     gpu->dev_segment_id = dev_segment_id(gpu);
     publish(gpu, &dev_segment.rkey);
@@ -233,6 +241,20 @@ void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue)
     if (is_idle)
         weir_ipc_trim(gpu->device);
     weir_progress_lock();
+}
+
+void weir_gpu_explain_stall(void)
+{
+    for (const weir_gpu_t *gpu = gpus; gpu < gpus + gpu_count(weir_own_process()); gpu++) {
+        const unsigned streams = weir_occupancy_count_streams(gpu);
+        if (streams > gpu->device->hardware_queues)
+            weir_log(
+                WEIR_LOG_WARN,
+                "  %u streams share CUDA's %u hardware queues on GPU %d, so one that waits can "
+                "hold up another: set CUDA_DEVICE_MAX_CONNECTIONS=32, as weir-run does, and "
+                "beyond that many streams make the calls in the same order on all ranks",
+                streams, gpu->device->hardware_queues, gpu->device->ordinal);
+    }
 }
 
 unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu)

@@ -26,6 +26,7 @@ typedef struct {
     unsigned index;
     uint64_t segment, dev_segment; /* this process's, as the GPU's kernels see them */
     weir_queue_t queue;            /* the internal stream */
+    weir_queue_t copy_queues[2];   /* for the copy engine: to receive, and to send */
     atomic_bool has_streams;       /* of the program's, on which Weir may have left a wait */
     atomic_uint rivals;            /* processes whose kernels may come to run side by side on it */
     uint64_t dev_segment_id;
@@ -40,6 +41,9 @@ typedef struct {
     weir_link_t due_ops;
     uint64_t internal_launches, launch_wanted_at, fault_checked_at;
     weir_work_slots_t work_slots;
+    weir_link_t copy_ops, due_copy_ops; /* see gpu/copy_engine.h */
+    weir_cuda_work_t copy_work;
+    bool is_copying;
 } weir_gpu_t;
 
 /* Without the progress lock. These may block on first use -------------------------------------- */
@@ -76,6 +80,9 @@ void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_rkey_t *rkey);
 /* Evicts mapped buffers. Unmapping waits for the GPU, so it is put off while Weir has work enqueued
  * or `queue`, if not NULL, is busy. Drops the lock. */
 void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue);
+
+/* Logs a warning for each GPU on which a stall may be due to CUDA's shared hardware queues. */
+void weir_gpu_explain_stall(void);
 
 /* The widest grid for messages. */
 unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu);

@@ -4,6 +4,7 @@
  * briefly, as a waiting kernel would block the program's cudaDeviceSynchronize or cudaFree.
  */
 #include "base/sizes.h"
+#include "gpu/copy_engine.h"
 #include "gpu/kernel/protocol.h"
 #include "gpu/staging.h"
 #include "gpu/work_slot.h"
@@ -37,7 +38,7 @@ static unsigned ready_slots(const weir_gpu_op_t *op)
 
 bool weir_op_can_finish(weir_gpu_op_t *op)
 {
-    if (!op->gpu || !weir_op_has_desc(op))
+    if (!op->gpu || op->uses_copy_engine || !weir_op_has_desc(op))
         return false;
     /* The CPU cannot see flags on the device, which are used only where kernels may spin. */
     return op->desc.flags_on_device ||
@@ -226,6 +227,10 @@ void weir_op_progress(weir_gpu_op_t *op)
     weir_gpu_t *gpu = op->gpu;
     if (op->is_single_op || !weir_op_has_desc(op))
         return;
+    if (op->uses_copy_engine) {
+        weir_copy_engine_progress(op);
+        return;
+    }
     uint64_t now = weir_now();
     gpu->launcher.run = launch_due_ops;
     if (is_in_work_slot(op, now) || !may_launch(op)) {

@@ -71,6 +71,7 @@ typedef struct {
     uint64_t triggered WEIR_ALIGNED(64); /* its stream has come to it */
     uint64_t done;                       /* a store here releases every wait for the operation */
     uint64_t wants_help; /* a lone block is moving chunks that a whole grid should */
+    uint64_t copied;     /* the generation, above the chunks that the copy engine has moved */
     weir_ll_word_t desc[WEIR_DESC_LL_WORDS] WEIR_ALIGNED(64);
     weir_ll_word_t side[WEIR_DESC_LL_WORDS];
     weir_ll_word_t ll_words[WEIR_DATA_LL_WORDS];

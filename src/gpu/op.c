@@ -23,6 +23,10 @@ static void set_open_bit(const weir_gpu_op_t *op, bool open)
 
 void weir_op_open(weir_gpu_op_t *op)
 {
+    if (op->uses_copy_engine) {
+        weir_list_append(&op->gpu->copy_ops, &op->open_link);
+        return;
+    }
     weir_ll_write(weir_own_op_slot(op->handle)->side, &op->side, sizeof op->side,
                   op->handle.generation ^ weir_gpu_side_stamp(op->gpu));
     set_open_bit(op, true);
@@ -86,12 +90,12 @@ void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *
     weir_work_t *work = &batch->launch.works[batch->launch.header.count++];
     *work =
         (weir_work_t){.generation = op->handle.generation, .op_slot = (uint16_t)op->handle.index};
-    if (op->gpu == batch->gpu && (flags & WEIR_WORK_AWAIT) && batch->launch.header.blocks_stream)
-        weir_list_remove(&op->open_link);
-    if (op->gpu != batch->gpu) {
+    if (op->gpu != batch->gpu || op->uses_copy_engine) {
         work->flags = (uint16_t)(flags | WEIR_WORK_POLL_ONLY);
         return;
     }
+    if ((flags & WEIR_WORK_AWAIT) && batch->launch.header.blocks_stream)
+        weir_list_remove(&op->open_link);
     /* By stream order, an earlier operation of the same queue is triggered. */
     bool is_triggered = op->is_started || (flags & WEIR_WORK_START) ||
                         (op->queue == queue && !queue->is_per_thread);

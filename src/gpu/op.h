@@ -24,6 +24,8 @@ typedef struct {
     /* If so, and there is no descriptor yet, it gets one block. */
     bool is_likely_to_expose;
     bool was_launched, had_copy_kernel;
+    bool uses_copy_engine; /* and no kernel: see gpu/copy_engine.h */
+    uint32_t chunks_issued, chunks_passed;
     unsigned work_slot;
     weir_work_ref_t work_ref; /* its stamp is 0 unless the work slot's block may yet take it */
     weir_link_t open_link, due_link;

@@ -2,6 +2,7 @@
 #include "p2p/post.h"
 
 #include "base/thread.h"
+#include "gpu/copy_engine.h"
 #include "mem/classify.h"
 #include "p2p/internal.h"
 #include "p2p/wait.h"
@@ -203,6 +204,19 @@ static weir_status_t enqueue_or_wait(const weir_call_t *call, weir_request_t *re
     return status;
 }
 
+static bool may_cross_nodes(const weir_request_t *request)
+{
+    const weir_peer_t *peer = named_peer(request);
+    return peer ? !weir_peer_is_local(peer) : weir_comm_peer(request->comm, 0)->group->net != NULL;
+}
+
+/* Between nodes a message goes through pinned memory anyway, so a kernel would be no faster. */
+static bool suits_copy_engine(const weir_call_t *call, const weir_request_t *request)
+{
+    return request->op.gpu && !request->starts_later && may_cross_nodes(request) &&
+           weir_copy_engine_is_safe(request->op.gpu, !call->request);
+}
+
 weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
 {
     if (request->starts_later && weir_comm_is_open(request->comm))
@@ -221,6 +235,7 @@ weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
         free(request);
         return status;
     }
+    request->op.uses_copy_engine = suits_copy_engine(call, request);
     begin(request);
     if (request->op.gpu)
         weir_progress_do_cuda_work();

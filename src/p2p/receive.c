@@ -90,7 +90,7 @@ static weir_phase_result_t pass_payload_to_kernel(weir_request_t *receive)
 {
     size_t bytes = receive->envelope.length;
     weir_xfer_desc_t desc = weir_desc_ll(bytes, receive->op.handle, false);
-    if (bytes > WEIR_LL_BYTES) {
+    if (bytes > WEIR_LL_BYTES || receive->op.uses_copy_engine) {
         desc = weir_desc_ring(bytes, WEIR_AREA_INBOUND);
         bool is_ready = receive->op.is_started && receive->incoming->has_payload;
         if (!weir_staging_take(&receive->staging, WEIR_AREA_INBOUND, is_ready, &receive->cb, &desc))
@@ -274,7 +274,7 @@ static weir_phase_result_t choose_local_proto(weir_request_t *receive)
     const weir_gpu_t *gpu = receive->op.gpu;
     if (suits_host_copy(receive))
         return weir_request_enter(receive, read_senders_buffer);
-    if (gpu && receive->envelope.length <= WEIR_LL_BYTES)
+    if (gpu && receive->envelope.length <= WEIR_LL_BYTES && !receive->op.uses_copy_engine)
         return use_ll(receive);
     if (gpu && sender->by_kernel &&
         receive->envelope.length >=

@@ -73,7 +73,7 @@ bool weir_tiles_suit_now(const weir_request_t *receive)
 {
     weir_gpu_t *gpu = receive->op.gpu;
     return receive->desc.bytes >= LEAST_TILED_BYTES && !receive->starts_later &&
-           !gpu->has_streams && weir_gpu_spins(gpu);
+           !receive->op.uses_copy_engine && !gpu->has_streams && weir_gpu_spins(gpu);
 }
 
 /* The first call launches the tiles. Later calls check for a fault, which sets no flag. */

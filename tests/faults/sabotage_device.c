@@ -81,6 +81,11 @@ static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t 
     return UNLESS_STRUCK(DEVICE_CALLS, real_queue->launch_serialized(queue, kernel, chain));
 }
 
+static weir_status_t copy(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes)
+{
+    return UNLESS_STRUCK(DEVICE_CALLS, real_queue->copy(queue, to, from, bytes));
+}
+
 static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
     return UNLESS_STRUCK(DEVICE_CALLS, real_queue->wait_word(queue, address, value));
@@ -118,6 +123,7 @@ static void stand_before_queues(const weir_queue_ops_t *ops)
     queue_ops.destroy = destroy;
     queue_ops.launch = launch;
     queue_ops.launch_serialized = launch_serialized;
+    queue_ops.copy = copy;
     queue_ops.wait_word = wait_word;
     queue_ops.write_word = write_word;
     queue_ops.query = query;

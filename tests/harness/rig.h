@@ -56,9 +56,13 @@ typedef struct {
     void *(*end_capture)(stream_t stream);
     void (*replay)(void *graph, stream_t stream);
     void (*destroy_graph)(void *graph);
+    /* Whether this process's kernels soon leave all processors but `spared` wholly free. */
+    bool (*has_room)(unsigned spared);
 
-    /* Only a real GPU has it. */
+    /* Only a real GPU has these. */
     size_t (*free_bytes)(void);
+    /* Calls fn while a kernel has one thread, or all of them. Returns whether fn ended first. */
+    bool (*while_busy)(bool fills_gpu, void (*fn)(void));
 } rig_t;
 
 extern const rig_t *rig;

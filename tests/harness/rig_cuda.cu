@@ -170,6 +170,71 @@ static void destroy_graph(void *graph)
     CHECK_CUDA(cudaGraphExecDestroy((cudaGraphExec_t)graph));
 }
 
+/* A failing test should say so, and not hang the GPU. */
+static __device__ bool await_count(const volatile unsigned *word, unsigned count)
+{
+    const long long start = clock64();
+    while (*word < count && clock64() - start < 6000000000LL)
+        __nanosleep(1000);
+    return *word >= count;
+}
+
+/* Each block takes all of a processor's shared memory, and waits for the others. */
+static __global__ void gather_kernel(unsigned *counts)
+{
+    atomicAdd(&counts[0], 1);
+    if (!await_count(&counts[0], gridDim.x))
+        counts[1] = 1;
+}
+
+static int attribute(cudaDeviceAttr name)
+{
+    int value = 0;
+    CHECK_CUDA(cudaDeviceGetAttribute(&value, name, 0));
+    return value;
+}
+
+static bool has_room(unsigned spared)
+{
+    std::lock_guard<std::mutex> guard(verdict_mutex);
+    unsigned counts[2] = {0, 0};
+    const int bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    copy(verdict, counts, sizeof counts, true);
+    gather_kernel<<<attribute(cudaDevAttrMultiProcessorCount) - spared, 1, bytes, own_stream>>>(
+        (unsigned *)verdict);
+    CHECK_CUDA(cudaGetLastError());
+    copy(counts, verdict, sizeof counts, false);
+    return !counts[1];
+}
+
+enum { IS_RUNNING, MAY_END, GAVE_UP, BUSY_WORDS };
+static volatile unsigned *busy_words;
+
+static __global__ void __launch_bounds__(THREADS) busy_kernel(volatile unsigned *words)
+{
+    if (threadIdx.x == 0) {
+        words[IS_RUNNING] = 1;
+        if (!await_count(&words[MAY_END], 1))
+            words[GAVE_UP] = 1;
+    }
+    __syncthreads();
+}
+
+static bool while_busy(bool fills_gpu, void (*fn)(void))
+{
+    const int blocks = attribute(cudaDevAttrMultiProcessorCount) *
+                       attribute(cudaDevAttrMaxThreadsPerMultiProcessor) / THREADS;
+    busy_words[IS_RUNNING] = busy_words[MAY_END] = busy_words[GAVE_UP] = 0;
+    busy_kernel<<<fills_gpu ? blocks : 1, fills_gpu ? THREADS : 1, 0, own_stream>>>(busy_words);
+    CHECK_CUDA(cudaGetLastError());
+    while (!busy_words[IS_RUNNING])
+        continue;
+    fn();
+    busy_words[MAY_END] = 1;
+    CHECK_CUDA(cudaStreamSynchronize(own_stream));
+    return !busy_words[GAVE_UP];
+}
+
 static size_t free_bytes()
 {
     size_t available = 0;
@@ -194,6 +259,9 @@ static void load_kernels()
     CHECK_CUDA(cudaFuncGetAttributes(&attributes, fill_kernel));
     CHECK_CUDA(cudaFuncGetAttributes(&attributes, check_kernel));
     CHECK_CUDA(cudaFuncGetAttributes(&attributes, increment_kernel));
+    CHECK_CUDA(cudaFuncGetAttributes(&attributes, busy_kernel));
+    CHECK_CUDA(cudaFuncSetAttribute(gather_kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                    attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)));
 }
 
 const rig_t *cuda_rig(void)
@@ -214,13 +282,16 @@ const rig_t *cuda_rig(void)
                           end_capture,
                           replay,
                           destroy_graph,
-                          free_bytes};
+                          has_room,
+                          free_bytes,
+                          while_busy};
     int count = 0;
     if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0)
         return NULL;
     driver = dlopen("libcuda.so.1", RTLD_NOW);
     CHECK_CUDA(cudaStreamCreateWithFlags(&own_stream, cudaStreamNonBlocking));
     CHECK_CUDA(cudaMalloc(&verdict, sizeof *verdict));
+    CHECK_CUDA(cudaMallocHost((void **)&busy_words, BUSY_WORDS * sizeof(unsigned)));
     load_kernels();
     table.offers |= has_mps() ? 0 : NEEDS_NO_MPS;
     return &table;

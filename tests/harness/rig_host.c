@@ -1,4 +1,5 @@
 /* The host, and the simulated GPU. */
+#include "base/thread.h"
 #include "harness/pattern.h"
 #include "harness/rig.h"
 #include "sim/memory.h"
@@ -118,7 +119,19 @@ static void destroy_graph(void *graph)
     sim_destroy_graph(graph);
 }
 
-const rig_t sim_rig = {.offers = NEEDS_GPU | NEEDS_NO_MPS,
+static bool sim_has_room(unsigned spared)
+{
+    enum { LOOKS = 2000 };
+    for (int look = 0; look < LOOKS; look++) {
+        weir_sleep(5 * WEIR_MILLISECOND);
+        if (sim_count_running_blocks() <= spared)
+            return true;
+    }
+    return false;
+}
+
+const rig_t sim_rig = {.has_room = sim_has_room,
+                       .offers = NEEDS_GPU | NEEDS_NO_MPS,
                        .kinds = MANAGED + 1,
                        .modes = DEVICE_STREAM + 1,
                        .allocate = allocate,

@@ -1,6 +1,7 @@
 add_executable(library-tests
-  collective_case.c collectives.c crowding.c disagreements.c hangs.c
-  errors.c halos.c memory.c messages.c model.c paths.c plans.c streams.c threads.c windows.c)
+  busy.c collective_case.c collectives.c crowding.c disagreements.c hangs.c
+  errors.c halos.c memory.c messages.c model.c overlap.c paths.c plans.c streams.c threads.c
+  windows.c)
 target_link_libraries(library-tests PRIVATE harness)
 set_target_properties(library-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 if(WEIR_HAVE_CUDA)
@@ -49,6 +50,18 @@ library_test(split RANKS 2 SUITES ${core} GPU_SUITES nodes ENV WEIR_RANKS_PER_NO
 library_test(split RANKS 4 SUITES ${core} ENV WEIR_RANKS_PER_NODE=2)
 library_test(crowding RANKS 4 SUITES crowding ON sim gpu)
 library_test(crowding-split RANKS 4 SUITES crowding ENV WEIR_RANKS_PER_NODE=2 ON gpu)
+set(own_queues WEIR_GPU_WAIT=kernel CUDA_DEVICE_MAX_CONNECTIONS=32)
+library_test(counting RANKS 2 SUITES counting ENV ${own_queues} ON sim gpu)
+library_test(overlap RANKS 2 SUITES overlap ENV ${own_queues} ON sim gpu LABELS gpu-quick)
+library_test(overlap RANKS 3 SUITES overlap ENV ${own_queues} ON gpu)
+library_test(overlap-split RANKS 2 SUITES overlap resting ENV ${own_queues} WEIR_RANKS_PER_NODE=1
+  ON sim gpu LABELS gpu-quick)
+library_test(polling RANKS 1 SUITES polling ON host)
+library_test(copy-engine RANKS 2 SUITES copy_engine ENV WEIR_RANKS_PER_NODE=1 ON sim gpu
+  LABELS gpu-quick)
+library_test(copy-engine RANKS 3 SUITES copy_engine ENV WEIR_RANKS_PER_NODE=2 ON sim)
+library_test(shared-queues RANKS 2 SUITES shared_queues ON sim gpu
+  ENV WEIR_STALL_SECONDS=1 CUDA_DEVICE_MAX_CONNECTIONS=1)
 library_test(stream-waits RANKS 2 SUITES ${core} ENV WEIR_GPU_WAIT=stream ON sim)
 library_test(no-ipc RANKS 2 SUITES no_ipc memory ENV WEIR_IPC=0 ON sim gpu)
 library_test(paths RANKS 2 SUITES paths ENV WEIR_IPC_CACHE=64M ON sim gpu LABELS gpu-quick)

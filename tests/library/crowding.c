@@ -147,3 +147,132 @@ TEST(crowding, large_collectives_wait_on_many_streams, 2, NEEDS_GPU)
     }
     CHECK_PATTERN(out, 0);
 }
+
+/* Counting ------------------------------------------------------------------------------------- */
+
+enum { PROMISED = 64, WORD = sizeof(uint64_t) };
+
+static void create_window_of_words(size_t words)
+{
+    static const uint64_t zeros[2 * MOST_STREAMS];
+    in = buffer_create(DEVICE, words * WORD);
+    buffer_write(in, zeros);
+    CHECK_OK(weir_window_create(in.at, in.bytes, world, &window));
+}
+
+static void signal_now(int peer, int index, uint64_t value)
+{
+    CHECK_OK(weir_put_signal(NULL, 0, peer, 0, (size_t)index * WORD, value, window, WEIR_NOW));
+}
+
+static void enqueue_wait_in_passing(int index, uint64_t round)
+{
+    weir_stream_t *wrapper = NULL;
+    for (int peer = 0; rank == 0 && peer < ranks; peer++)
+        signal_now(peer, index, round);
+    CHECK_OK(weir_stream_from_cuda(streams[index].cuda, &wrapper));
+    CHECK_OK(weir_wait_value((size_t)index * WORD, WEIR_GEQ, round, window, wrapper));
+    CHECK_OK(weir_stream_destroy(wrapper));
+}
+
+TEST(crowding, words_are_awaited_on_streams_that_weir_has_let_go, 2, NEEDS_CUDA)
+{
+    create_window_of_words(MOST_STREAMS);
+    run_with_a_laggard(MOST_STREAMS, enqueue_wait_in_passing);
+    CHECK_OK(weir_window_destroy(window));
+}
+
+/* One kernel waits for rank 1's signal, and answers it. */
+static weir_status_t enqueue_echo(int index, uint64_t value, stream_t stream)
+{
+    weir_access_t accesses[2] = {{.size = sizeof(weir_access_t),
+                                  .kind = WEIR_WAIT,
+                                  .offset = (size_t)index * WORD,
+                                  .bytes = WORD,
+                                  .compare = WEIR_GEQ,
+                                  .value = value}};
+    accesses[1] = accesses[0];
+    accesses[1].kind = WEIR_SIGNAL;
+    accesses[1].peer = 1;
+    return weir_window_batch(2, accesses, window, stream.weir);
+}
+
+/* Rank 1 gets the last stream's answer before it signals any other. */
+static void echo_in_reverse(bool in_graphs)
+{
+    void *graphs[PROMISED] = {NULL};
+    create_window_of_words(PROMISED);
+    for (int i = 0; rank == 0 && i < PROMISED; i++)
+        streams[i] = stream_create(DEVICE_STREAM);
+    for (int i = 0; rank == 0 && in_graphs && i < PROMISED; i++) {
+        rig->begin_capture(streams[i]);
+        CHECK_OK(enqueue_echo(i, 1, streams[i]));
+        graphs[i] = rig->end_capture(streams[i]);
+    }
+    for (int i = 0; rank == 0 && i < PROMISED; i++)
+        if (in_graphs)
+            rig->replay(graphs[i], streams[i]);
+        else
+            CHECK_OK(enqueue_echo(i, 1, streams[i]));
+    barrier();
+    for (int i = PROMISED; rank == 1 && i-- > 0;) {
+        signal_now(0, i, 1);
+        CHECK_OK(weir_wait_value((size_t)i * WORD, WEIR_GEQ, 1, window, WEIR_NOW));
+    }
+    CHECK_OK(weir_window_destroy(window));
+    for (int i = 0; rank == 0 && in_graphs && i < PROMISED; i++)
+        rig->destroy_graph(graphs[i]);
+}
+
+TEST(counting, so_many_streams_wait_at_once, 2, NEEDS_CUDA)
+{
+    echo_in_reverse(false);
+}
+
+TEST(counting, so_many_graphs_wait_at_once, 2, NEEDS_CUDA)
+{
+    echo_in_reverse(true);
+}
+
+TEST(counting, a_capture_past_the_limit_is_refused, 2, NEEDS_GPU)
+{
+    void *graphs[MOST_STREAMS];
+    int count = 0;
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    create_window_of_words(MOST_STREAMS);
+    weir_status_t status = WEIR_OK;
+    for (; status == WEIR_OK && count < MOST_STREAMS; count++) {
+        rig->begin_capture(stream);
+        status = weir_wait_value((size_t)count * WORD, WEIR_GEQ, 0, window, stream.weir);
+        graphs[count] = rig->end_capture(stream);
+    }
+    CHECK_FAILS(status, WEIR_ERR_LIMIT, "graphs");
+    CHECK(count > PROMISED && count <= SIM_MOST_KERNELS);
+    for (int i = 0; i < count; i++)
+        rig->replay(graphs[i], stream);
+    rig->drain(stream);
+    for (int i = 0; i < count; i++)
+        rig->destroy_graph(graphs[i]);
+    CHECK_OK(weir_comm_error(world));
+    CHECK_OK(weir_window_destroy(window));
+}
+
+/* A plan's rounds follow each other, so only one of its graphs can wait. */
+TEST(counting, one_plan_may_be_in_any_number_of_graphs, 2, NEEDS_GPU)
+{
+    void *graphs[MOST_STREAMS];
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    create_buffers(1, KIB);
+    weir_plan_t *plan = plan_shift(out, in);
+    for (int i = 0; i < MOST_STREAMS; i++) {
+        rig->begin_capture(stream);
+        CHECK_OK(weir_plan_run(plan, stream.weir));
+        graphs[i] = rig->end_capture(stream);
+    }
+    rig->replay(graphs[MOST_STREAMS - 1], stream);
+    rig->drain(stream);
+    CHECK_PATTERN(in, LEFT);
+    for (int i = 0; i < MOST_STREAMS; i++)
+        rig->destroy_graph(graphs[i]);
+    CHECK_OK(weir_plan_destroy(plan));
+}

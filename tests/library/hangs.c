@@ -195,6 +195,25 @@ static int occurrences(const char *text, const char *words)
 }
 
 /* Rank 0 has two waits, which begin apart and end only when they are well overdue. */
+/* The job has one hardware queue. */
+TEST(shared_queues, a_stall_report_names_the_hardware_queues, 2, NEEDS_GPU)
+{
+    const stream_t streams[] = {stream_create(DEVICE_STREAM), stream_create(DEVICE_STREAM)};
+    const buffer_t buffer = buffer_filled(DEVICE, 16, rank);
+    barrier();
+    overhear_begin();
+    if (rank == 1)
+        usleep(1800 * 1000);
+    for (int i = 0; i < 2 && rank < 2; i++)
+        CHECK_OK(rank == 0 ? weir_recv(buffer.at + 8L * i, 8, 1, i, world, streams[i].weir, NULL)
+                           : weir_send(buffer.at + 8L * i, 8, 0, i, world, WEIR_NOW));
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(weir_stream_sync(streams[i].weir));
+    const char *log = overhear_end();
+    test_context("%s", log);
+    CHECK_EQUAL(occurrences(log, "CUDA_DEVICE_MAX_CONNECTIONS=32") > 0, rank == 0);
+}
+
 TEST(stalls, each_stalled_wait_is_reported_once, 2, 0)
 {
     stream_t stream = stream_create(DEVICE_STREAM);

@@ -175,3 +175,31 @@ TEST(kernels, a_refusal_and_an_abort_reach_the_kernel, 1, NEEDS_CUDA)
     CHECK_EQUAL(*failures, 2);
     CHECK_OK(weir_window_destroy(window));
 }
+
+static __global__ void loop_until_aborted(weir_device_comm_t comm, volatile char *state,
+                                          bool is_block)
+{
+    while (!weir_device_is_aborted(crew_of(is_block), comm))
+        *state = 1;
+    *state = 2;
+}
+
+TEST(kernels, a_loop_on_the_gpu_sees_an_abort, 1, NEEDS_CUDA)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t state = buffer_create(PINNED, 1);
+    volatile char *seen = state.at;
+    weir_device_comm_t device;
+    CHECK_FAILS(weir_comm_for_device(world, WEIR_NOW, &device), WEIR_ERR_ARGUMENT, "CUDA stream");
+    CHECK_OK(weir_comm_for_device(world, stream.weir, &device));
+    *seen = 0;
+    loop_until_aborted<<<1, threads_of(rank % 2), 0, stream.cuda>>>(device, seen, rank % 2);
+    while (*seen == 0)
+        continue;
+    CHECK_EQUAL(*seen, 1);
+    barrier();
+    if (rank == 0)
+        CHECK_OK(weir_comm_abort(world));
+    rig->drain(stream);
+    CHECK_EQUAL(*seen, 2);
+}

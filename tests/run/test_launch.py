@@ -20,6 +20,7 @@ class Ranks(RunCase):
                 self.assertEqual(rank.variables[name], str(number))
             self.assertEqual(rank.variables["UCX_NET_DEVICES"], f"mlx5_{number}:1")
             self.assertEqual(rank.variables["CUDA_MODULE_LOADING"], "EAGER")
+            self.assertEqual(rank.variables["CUDA_DEVICE_MAX_CONNECTIONS"], "32")
             self.assertTrue(rank.has_threads)
 
     def test_binding_environment_and_arguments(self):

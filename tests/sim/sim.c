@@ -20,10 +20,11 @@ enum { ONE_DELAY_IN = 16, MOST_WAITING_QUEUES = 256 };
 typedef struct {
     weir_link_t link; /* in a graph */
     size_t parameter_bytes;
-    void (*fn)(void *); /* if NULL, a kernel, or if that has no blocks, a wait or a write */
+    void (*fn)(void *); /* if NULL, a kernel, or if that has no blocks, a copy, wait or write */
     void *arg;
     unsigned kernel, blocks;
     uint64_t address, value;
+    uint64_t from, bytes; /* of a copy to `address` */
     bool writes;
     _Alignas(16) char parameters[];
 } work_t;
@@ -120,6 +121,8 @@ static void run_work(void *arg)
     else if (work->blocks)
         (kernels[work->kernel]->needs_concurrent_blocks ? run_concurrently
                                                         : run_one_at_a_time)(work);
+    else if (work->bytes)
+        memcpy(sim_translate(work->address), sim_translate(work->from), work->bytes);
     else if (work->writes)
         __atomic_store_n((uint64_t *)sim_translate(work->address), work->value, __ATOMIC_RELEASE);
     else
@@ -243,6 +246,12 @@ static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t 
     (void)queue;
     count_waiting(&chains[chain], kernel);
     return enqueue_kernel(kernel);
+}
+
+static weir_status_t copy(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes)
+{
+    (void)queue;
+    return enqueue(&(work_t){.address = to, .from = from, .bytes = bytes}, NULL, 0);
 }
 
 static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
@@ -385,6 +394,7 @@ static const weir_queue_ops_t queue_ops = {
     .destroy = destroy_queue,
     .launch = launch,
     .launch_serialized = launch_serialized,
+    .copy = copy,
     .wait_word = wait_word,
     .write_word = write_word,
     .query = query,

@@ -22,6 +22,10 @@ typedef struct {
     uint64_t heartbeat;     /* where the kernel tells the watchdog of a long wait */
 } weir_spin_words_t;
 
+typedef struct {
+    uint64_t abort_word;
+} weir_device_comm_t;
+
 /* Commands from kernels to the CPU ------------------------------------------------------------- */
 
 enum { WEIR_CMD_BYTES = 4096 - 64 };
@@ -92,6 +96,8 @@ typedef struct {
     int32_t size;
 } weir_device_window_t;
 
+weir_status_t weir_comm_export(weir_comm_t *comm, weir_stream_t *stream, int layout,
+                               weir_device_comm_t *device);
 weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t *device);
 weir_status_t weir_window_export(weir_window_t *window, weir_stream_t *stream, int layout,
                                  weir_device_window_t *device);

@@ -1,0 +1,139 @@
+#include "gpu/copy_engine.h"
+
+#include "base/counters.h"
+#include "base/sizes.h"
+#include "gpu/kernel/protocol.h"
+
+/* Each copy costs two CUDA calls. But the other side can go on only when a copy has ended. */
+#define MOST_RING_BYTES_A_COPY (256 * WEIR_KIB)
+
+static uint32_t count_chunks(const weir_xfer_desc_t *desc)
+{
+    return (uint32_t)weir_max(weir_divide_up(desc->bytes, weir_chunk_size(desc)), 1);
+}
+
+/* The ring's flags, as the CPU sees them. */
+static weir_side_t host_side(const weir_gpu_op_t *op)
+{
+    return (weir_side_t){.owner_segment = (uintptr_t)op->owner->segment, .sends = op->side.sends};
+}
+
+/* The end of the chunks that one copy can move now. They are adjacent in the ring too. */
+static uint32_t find_ready_end(const weir_gpu_op_t *op)
+{
+    const weir_xfer_desc_t *desc = &op->desc;
+    const uint32_t chunks = count_chunks(desc);
+    if (desc->proto == WEIR_PROTO_ZCOPY)
+        return chunks;
+    const weir_side_t side = host_side(op);
+    const uint32_t round = op->chunks_issued / desc->slots;
+    const uint64_t most =
+        op->chunks_issued + weir_divide_up(MOST_RING_BYTES_A_COPY, weir_chunk_size(desc));
+    uint32_t end = op->chunks_issued;
+    while (end < chunks && end < most && end / desc->slots == round &&
+           weir_ring_allows(&side, desc, round, weir_ring_poll(&side, desc, end % desc->slots)))
+        end++;
+    return end;
+}
+
+typedef struct {
+    weir_queue_t *queue;
+    uint64_t to, from, bytes;
+    uint64_t word, value; /* to store behind the copy */
+} copy_t;
+
+static copy_t take_chunks(weir_gpu_op_t *op, uint32_t end)
+{
+    const weir_xfer_desc_t *desc = &op->desc;
+    const uint64_t chunk_size = weir_chunk_size(desc);
+    const uint64_t offset = op->chunks_issued * chunk_size;
+    const uint64_t own = op->side.buffer + offset;
+    const uint64_t other =
+        desc->proto == WEIR_PROTO_ZCOPY
+            ? desc->data + offset
+            : (uintptr_t)weir_ring_slot(&op->side, desc, op->chunks_issued % desc->slots);
+    weir_counters.by_copy_engine += op->chunks_issued == 0;
+    op->chunks_issued = end;
+    return (copy_t){&op->gpu->copy_queues[op->side.sends],
+                    op->side.sends ? other : own,
+                    op->side.sends ? own : other,
+                    weir_min(end * chunk_size, desc->bytes) - offset,
+                    weir_gpu_address(op->gpu, &weir_own_op_slot(op->handle)->copied),
+                    op->handle.generation << 32 | end};
+}
+
+/* With nothing to copy it checks for a fault, which would store no word. */
+static weir_status_t enqueue(const copy_t *copy)
+{
+    const weir_queue_ops_t *ops = copy->queue->ops;
+    if (!copy->word)
+        return ops->query(copy->queue, &(bool){false});
+    if (copy->bytes)
+        WEIR_TRY(ops->copy(copy->queue, copy->to, copy->from, copy->bytes));
+    return ops->write_word(copy->queue, copy->word, copy->value);
+}
+
+/* An operation's copies must reach the queue in order, so one thread enqueues at a time. */
+static void enqueue_due_copies(weir_cuda_work_t *work)
+{
+    weir_gpu_t *gpu = weir_container_of(work, weir_gpu_t, copy_work);
+    if (gpu->is_copying)
+        return;
+    gpu->is_copying = true;
+    for (weir_link_t *link; (link = weir_list_pop(&gpu->due_copy_ops));) {
+        weir_gpu_op_t *op = weir_container_of(link, weir_gpu_op_t, due_link);
+        const uint32_t end = find_ready_end(op);
+        const copy_t copy = end > op->chunks_issued
+                                ? take_chunks(op, end)
+                                : (copy_t){.queue = &gpu->copy_queues[op->side.sends]};
+        op->ready_since = weir_now();
+        weir_progress_unlock();
+        const weir_status_t status = enqueue(&copy);
+        weir_progress_lock();
+        weir_progress_check(status);
+    }
+    gpu->is_copying = false;
+}
+
+static void pass_copied_chunks(weir_gpu_op_t *op)
+{
+    const weir_xfer_desc_t *desc = &op->desc;
+    const weir_side_t side = host_side(op);
+    const uint64_t copied = weir_load_acquire(&weir_own_op_slot(op->handle)->copied);
+    if ((uint32_t)(copied >> 32) != (uint32_t)op->handle.generation)
+        return;
+    for (; op->chunks_passed < (uint32_t)copied; op->chunks_passed++)
+        if (desc->proto == WEIR_PROTO_RING)
+            weir_ring_pass(&side, desc, op->chunks_passed % desc->slots,
+                           op->chunks_passed / desc->slots);
+    if (op->chunks_passed == count_chunks(desc))
+        weir_op_slot_set_done(weir_own_process(), op->handle);
+}
+
+void weir_copy_engine_progress(weir_gpu_op_t *op)
+{
+    weir_gpu_t *gpu = op->gpu;
+    if (op->chunks_passed < op->chunks_issued)
+        pass_copied_chunks(op);
+    const bool is_overdue = op->chunks_passed < op->chunks_issued &&
+                            weir_now() - op->ready_since > WEIR_FAULT_CHECK_PERIOD;
+    if (weir_link_is_listed(&op->due_link) ||
+        (find_ready_end(op) == op->chunks_issued && !is_overdue))
+        return;
+    weir_list_append(&gpu->due_copy_ops, &op->due_link);
+    gpu->copy_work.run = enqueue_due_copies;
+    weir_cuda_work_post(&gpu->copy_work);
+}
+
+void weir_copy_engine_withdraw(weir_gpu_t *gpu)
+{
+    weir_list_for_each (link, &gpu->copy_ops) {
+        weir_gpu_op_t *op = weir_container_of(link, weir_gpu_op_t, open_link);
+        if (op->chunks_issued)
+            continue;
+        weir_list_remove(&op->open_link);
+        weir_list_remove(&op->due_link);
+        op->uses_copy_engine = false;
+        weir_op_open(op);
+    }
+}

@@ -1,0 +1,27 @@
+/*
+ * Operations that the GPU's copy engine moves, chunk by chunk, at the CPU's request.
+ *
+ * A kernel cannot start while the program's kernels fill the GPU, but a copy can. Kernels know
+ * nothing of such an operation, so they cannot advance it while a CUDA call blocks behind them.
+ * It is therefore only for a time when none of Weir's kernels can be waiting on a stream.
+ *
+ * Every function needs the progress lock.
+ */
+#ifndef WEIR_GPU_COPY_ENGINE_H
+#define WEIR_GPU_COPY_ENGINE_H
+
+#include "gpu/op.h"
+
+/* For an operation of WEIR_NOW. `blocks` says that its call returns only once it is complete. */
+static inline bool weir_copy_engine_is_safe(const weir_gpu_t *gpu, bool blocks)
+{
+    return !gpu->has_streams || (blocks && !gpu->enqueued_ops);
+}
+
+/* Call on each poll, once the operation has a descriptor for a ring or a zero-copy read. */
+void weir_copy_engine_progress(weir_gpu_op_t *op);
+
+/* The GPU has got its first stream. Leaves the operations that have not begun to kernels. */
+void weir_copy_engine_withdraw(weir_gpu_t *gpu);
+
+#endif

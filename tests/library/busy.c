@@ -1,0 +1,71 @@
+/* WEIR_NOW beside the program's kernels. Each job of these suites starts with no Weir stream. */
+#include "base/counters.h"
+#include "harness/rig.h"
+
+static const size_t sizes[] = {0, 8, 5000, 100 * KIB + 1, 5 * MIB + 3};
+static buffer_t outs[COUNT_OF(sizes)], ins[COUNT_OF(sizes)];
+
+static void create_buffers(kind_t kind)
+{
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        outs[i] = buffer_filled(kind, sizes[i] + 1, i * ranks + rank);
+        outs[i].bytes = sizes[i];
+        ins[i] = slice(buffer_create(kind, sizes[i] + 1), 1, sizes[i]);
+    }
+}
+
+static void check_buffers(void)
+{
+    for (size_t i = 1; i < COUNT_OF(sizes); i++)
+        CHECK_PATTERN(ins[i], i * ranks + LEFT);
+}
+
+static void exchange_all(void)
+{
+    barrier();
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        weir_request_t *request = NULL;
+        CHECK_OK(weir_irecv(ins[i].at, sizes[i], i % 2 ? LEFT : WEIR_ANY_SOURCE, (int)i, world,
+                            WEIR_NOW, &request));
+        CHECK_OK(weir_send(outs[i].at, sizes[i], RIGHT, (int)i, world, WEIR_NOW));
+        CHECK_OK(weir_wait(1, &request, WEIR_NOW, NULL));
+    }
+}
+
+TEST(copy_engine, messages_between_nodes_need_no_kernel, 2, NEEDS_GPU)
+{
+    for (kind_t kind = DEVICE; kind < (kind_t)rig->kinds; kind++) {
+        const uint64_t before = weir_counters.by_copy_engine;
+        test_context("%s memory", kind_names[kind]);
+        create_buffers(kind);
+        exchange_all();
+        check_buffers();
+        CHECK(weir_counters.by_copy_engine >= before + 2);
+    }
+}
+
+TEST(copy_engine, they_move_while_a_kernel_fills_the_gpu, 2, NEEDS_CUDA)
+{
+    create_buffers(DEVICE);
+    if (rank == 0)
+        CHECK(rig->while_busy(true, exchange_all));
+    else
+        exchange_all();
+    check_buffers();
+}
+
+TEST(copy_engine, a_first_stream_takes_over_the_open_receives, 2, NEEDS_GPU)
+{
+    const size_t large = COUNT_OF(sizes) - 1;
+    weir_request_t *requests[2];
+    create_buffers(DEVICE);
+    CHECK_OK(weir_irecv(ins[large].at, sizes[large], LEFT, 0, world, WEIR_NOW, &requests[0]));
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const uint64_t before = weir_counters.by_copy_engine;
+    barrier();
+    CHECK_OK(weir_isend(outs[large].at, sizes[large], RIGHT, 0, world, stream.weir, &requests[1]));
+    CHECK_OK(weir_wait(2, requests, stream.weir, NULL));
+    rig->drain(stream);
+    CHECK_PATTERN(ins[large], large * ranks + LEFT);
+    CHECK_EQUAL(weir_counters.by_copy_engine, before);
+}
