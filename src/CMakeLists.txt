@@ -16,8 +16,8 @@ add_library(weir_objects OBJECT
   p2p/cancel.c p2p/exchange.c p2p/hooks.c p2p/incoming.c p2p/match.c p2p/network.c p2p/path.c
   p2p/post.c p2p/probe.c p2p/receive.c p2p/request.c p2p/send.c p2p/sender_match.c p2p/single_op.c
   p2p/stalls.c p2p/stream_gpu.c p2p/stream_host.c p2p/wait.c p2p/wire.c
-  plan/create.c plan/halo.c plan/match.c plan/network.c plan/place.c plan/progress.c plan/run.c
-  plan/shape.c
+  plan/create.c plan/halo.c plan/match.c plan/network.c plan/place.c plan/progress.c plan/proxy.c
+  plan/run.c plan/shape.c
   rma/access.c rma/create.c rma/direct.c rma/map.c rma/network.c rma/progress.c rma/shared.c
   coll/calls.c coll/exec_queue.c coll/executor.c coll/host_channel.c coll/host_sync.c
   coll/launch.c coll/rcache.c coll/resources.c coll/sig_check.c coll/signature.c coll/team.c
@@ -54,7 +54,7 @@ if(WEIR_HAVE_CUDA)
   weir_add_kernels(rma direct.c)
   weir_add_kernels(coll launch.c)
   weir_add_kernels(ext pack.c)
-  target_sources(weir_objects PRIVATE device/cuda.c device/cuda_driver.c)
+  target_sources(weir_objects PRIVATE device/cuda.c device/cuda_driver.c device/cuda_idle.c)
   target_include_directories(weir_objects SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 else()
   target_sources(weir_objects PRIVATE device/cuda_absent.c)

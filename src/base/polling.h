@@ -34,6 +34,13 @@ enum { WEIR_QUIET_TICKS = 50 };
 /* A kernel that faults sets no flag, so a wait on the internal stream also asks the driver. */
 #define WEIR_FAULT_CHECK_PERIOD (100 * WEIR_MILLISECOND)
 
+/* An idle GPU reports an event within this time. A busy one is asked again after a delay. */
+#define WEIR_IDLE_EVENT_PERIOD (300 * WEIR_MICROSECOND)
+#define WEIR_IDLE_CHECK_DELAY (20 * WEIR_MILLISECOND)
+
+/* A small send waits this long for the copy engine, to go as one active message and not two. */
+#define WEIR_EAGER_COPY_PERIOD (20 * WEIR_MICROSECOND)
+
 /* If a stream's own kernels do not advance an operation, the internal stream does, after a delay
  * that doubles from the first to the last. It is stuck if its kernel has not run in time. */
 #define WEIR_FIRST_HELP_DELAY (500 * WEIR_MICROSECOND)

@@ -99,7 +99,8 @@ static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, bool is_capt
     const bool may_fuse = team->can_fuse && args->kernels_reach && signature->forced == WEIR_AUTO &&
                           (spins || is_worth_time_slicing(args));
     if (!may_fuse || !has_peer_sync(team, is_capturing))
-        return spins ? WEIR_EXEC : WEIR_EXEC_BEFORE_WAIT;
+        return spins || (is_capturing && weir_capture_takes_only_kernels()) ? WEIR_EXEC
+                                                                            : WEIR_EXEC_BEFORE_WAIT;
     static const char *const names[] = {"as LL words", "in one shot", "in two phases"};
     const weir_coll_proto_t proto = weir_proto_select(signature, team->topo.size);
     weir_progress_lock();

@@ -2,6 +2,7 @@
 #include "base/list.h"
 #include "base/sizes.h"
 #include "device/cuda_driver.h"
+#include "device/cuda_idle.h"
 #include "device/device.h"
 
 #include <pthread.h>
@@ -158,6 +159,14 @@ static weir_status_t cuda_sync_device(weir_device_t *device)
     RETURN_FROM_CONTEXT(device, weir_check_cuda("cuCtxSynchronize", weir_cu.CtxSynchronize()));
 }
 
+static bool cuda_is_idle(weir_device_t *device)
+{
+    scope_t scope = enter(as_cuda(device)->context);
+    const bool is_idle = weir_cuda_context_is_idle(as_cuda(device)->context);
+    leave(&scope, WEIR_OK);
+    return is_idle;
+}
+
 /* Memory --------------------------------------------------------------------------------------- */
 
 static void cuda_classify(const void *pointer, weir_memory_t *memory)
@@ -198,16 +207,27 @@ static void cuda_classify(const void *pointer, weir_memory_t *memory)
 static void cuda_make_copies_wait(const weir_memory_t *memory)
 {
     const unsigned on = 1;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    weir_cu.ThreadExchangeStreamCaptureMode(&mode);
     weir_cu.PointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory->address);
+    weir_cu.ThreadExchangeStreamCaptureMode(&mode);
+}
+
+/* cuMemset would run a kernel, which a full GPU keeps out. */
+static weir_status_t zero(CUstream stream, CUdeviceptr memory, size_t bytes)
+{
+    static char zeros[WEIR_MIB];
+    for (size_t done = 0; done < bytes; done += sizeof zeros)
+        WEIR_TRY(WEIR_CU(MemcpyHtoDAsync, memory + done, zeros,
+                         weir_min(bytes - done, sizeof zeros), stream));
+    return WEIR_CU(StreamSynchronize, stream);
 }
 
 static weir_status_t allocate_zeroed(CUstream stream, size_t bytes, uint64_t *address)
 {
     CUdeviceptr memory = 0;
     WEIR_TRY(WEIR_CU(MemAlloc, &memory, bytes));
-    weir_status_t status = WEIR_CU(MemsetD8Async, memory, 0, bytes, stream);
-    if (status == WEIR_OK)
-        status = WEIR_CU(StreamSynchronize, stream);
+    const weir_status_t status = zero(stream, memory, bytes);
     if (status == WEIR_OK)
         *address = memory;
     else
@@ -499,6 +519,7 @@ static const weir_device_ops_t device_ops = {
     .make_copies_wait = cuda_make_copies_wait,
     .find = cuda_find,
     .wrap_queue = cuda_wrap_queue,
+    .is_idle = cuda_is_idle,
     .load = cuda_load,
     .create_queue = cuda_create_queue,
     .sync = cuda_sync_device,

@@ -18,9 +18,14 @@
     X(DeviceGetUuid, 11040)                                                                        \
     X(DevicePrimaryCtxRetain, 7000)                                                                \
     X(EventCreate, 2000)                                                                           \
+    X(EventDestroy, 4000)                                                                          \
+    X(EventQuery, 2000)                                                                            \
     X(EventRecord, 2000)                                                                           \
     X(FuncGetAttribute, 2020)                                                                      \
     X(GetErrorString, 6000)                                                                        \
+    X(GraphCreate, 10000)                                                                          \
+    X(GraphDebugDotPrint, 11030)                                                                   \
+    X(GraphDestroy, 10000)                                                                         \
     X(GraphRetainUserObject, 11030)                                                                \
     X(Init, 2000)                                                                                  \
     X(IpcCloseMemHandle, 4010)                                                                     \
@@ -35,7 +40,6 @@
     X(MemHostUnregister, 4000)                                                                     \
     X(MemcpyAsync, 4000)                                                                           \
     X(MemcpyHtoDAsync, 3020)                                                                       \
-    X(MemsetD8Async, 3020)                                                                         \
     X(ModuleGetFunction, 2000)                                                                     \
     X(ModuleLoadData, 2000)                                                                        \
     X(PointerGetAttributes, 7000)                                                                  \
@@ -57,6 +61,7 @@ typedef struct {
 #define WEIR_CUDA_FIELD(name, version) PFN_cu##name##_v##version name;
     WEIR_CUDA_FUNCTIONS(WEIR_CUDA_FIELD)
 #undef WEIR_CUDA_FIELD
+    CUresult (*CtxRecordEvent)(CUcontext context, CUevent event); /* NULL before CUDA 12.5 */
 } weir_cuda_driver_t;
 
 extern weir_cuda_driver_t weir_cu;

@@ -119,14 +119,16 @@ typedef struct {
     weir_status_t (*find)(const weir_memory_t *memory, weir_device_t **device);
     weir_status_t (*wrap_queue)(void *handle, weir_queue_t *queue);
 
-    /* Loads a list of modules. May be repeated after a failure. */
+    /* Returns true only if no kernel is running. It neither waits for one nor spoils a capture. */
+    bool (*is_idle)(weir_device_t *device);
+    /* Loads a list of modules, which waits for running kernels. May be repeated after a failure. */
     weir_status_t (*load)(weir_device_t *device, const weir_module_t *modules);
     weir_status_t (*create_queue)(weir_device_t *device, weir_queue_t *queue);
     weir_status_t (*sync)(weir_device_t *device);
     /* Makes the device the calling thread's, for a CUDA-aware MPI. */
     weir_status_t (*bind_thread)(weir_device_t *device);
 
-    /* Zeroed through `queue`, and exportable. */
+    /* Zeroed through `queue`, without a kernel, and exportable. */
     weir_status_t (*allocate)(weir_queue_t *queue, size_t bytes, uint64_t *address);
     weir_status_t (*upload)(weir_queue_t *queue, uint64_t address, const void *data, size_t bytes);
     /* May be repeated, also for another device. */

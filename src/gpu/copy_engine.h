@@ -1,9 +1,10 @@
 /*
  * Operations that the GPU's copy engine moves, chunk by chunk, at the CPU's request.
  *
- * A kernel cannot start while the program's kernels fill the GPU, but a copy can. Kernels know
- * nothing of such an operation, so they cannot advance it while a CUDA call blocks behind them.
- * It is therefore only for a time when none of Weir's kernels can be waiting on a stream.
+ * A kernel cannot start while the program's kernels fill the GPU, nor be loaded while any of them
+ * runs. A copy needs neither. But kernels know nothing of such an operation, so they cannot advance
+ * it while a CUDA call blocks behind them. It is therefore only for a time when none of Weir's
+ * kernels should be waiting on a stream.
  *
  * Every function needs the progress lock.
  */

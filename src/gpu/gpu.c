@@ -88,7 +88,7 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
     weir_gpu_t *gpu = &gpus[index];
     *gpu = (weir_gpu_t){.device = device, .index = index, .sharers = 1, .rivals = 1};
     weir_gpu_area_t dev_segment;
-    WEIR_TRY(weir_accelerator()->load(device, weir_modules));
+
     WEIR_TRY(weir_mem_pin(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
     WEIR_TRY(create_queues_and_memory(gpu, &dev_segment));
     gpu->dev_segment = dev_segment.address;
@@ -100,7 +100,7 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
     return WEIR_OK;
 }
 
-weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu)
+static weir_status_t open_without_kernels(weir_device_t *device, weir_gpu_t **gpu)
 {
     *gpu = find_gpu(device);
     if (*gpu)
@@ -110,6 +110,32 @@ weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu)
     weir_status_t status = *gpu ? WEIR_OK : add_gpu(device, gpu);
     pthread_mutex_unlock(&mutex);
     return status;
+}
+
+/* With `only_if_idle` it waits neither for the GPU nor for another thread's load. */
+static weir_status_t load_kernels(weir_gpu_t *gpu, bool only_if_idle)
+{
+    static pthread_mutex_t load_mutex = PTHREAD_MUTEX_INITIALIZER;
+    const weir_device_ops_t *ops = weir_accelerator();
+    if (gpu->has_kernels ||
+        (only_if_idle && weir_now() - gpu->found_busy_at < WEIR_IDLE_CHECK_DELAY) ||
+        (only_if_idle ? pthread_mutex_trylock : pthread_mutex_lock)(&load_mutex) != 0)
+        return WEIR_OK;
+    weir_status_t status = WEIR_OK;
+    if (!gpu->has_kernels && (!only_if_idle || ops->is_idle(gpu->device))) {
+        status = ops->load(gpu->device, weir_modules);
+        gpu->has_kernels = status == WEIR_OK;
+    } else {
+        gpu->found_busy_at = weir_now();
+    }
+    pthread_mutex_unlock(&load_mutex);
+    return status;
+}
+
+weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu)
+{
+    WEIR_TRY(open_without_kernels(device, gpu));
+    return load_kernels(*gpu, false);
 }
 
 /* A context keeps its handle through a reset, but the driver crashes on the old kernel handles.
@@ -124,7 +150,7 @@ static weir_status_t check_for_reset(weir_gpu_t *gpu, uint64_t allocation)
     return WEIR_OK;
 }
 
-weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu)
+static weir_status_t open_for_memory(const weir_memory_t *memory, weir_gpu_t **gpu)
 {
     /* Finding a primary context retains it, so the result is cached. */
     bool is_primary = !memory->context && (unsigned)memory->ordinal < MOST_ORDINALS;
@@ -133,8 +159,20 @@ weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu)
         WEIR_TRY(weir_accelerator()->find(memory, &device));
     if (is_primary)
         primary_devices[memory->ordinal] = device;
-    WEIR_TRY(weir_gpu_open(device, gpu));
+    WEIR_TRY(open_without_kernels(device, gpu));
     return memory->id > (*gpu)->newest_allocation ? check_for_reset(*gpu, memory->id) : WEIR_OK;
+}
+
+weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu)
+{
+    WEIR_TRY(open_for_memory(memory, gpu));
+    return load_kernels(*gpu, false);
+}
+
+weir_status_t weir_gpu_of_memory_at_once(const weir_memory_t *memory, weir_gpu_t **gpu)
+{
+    WEIR_TRY(open_for_memory(memory, gpu));
+    return load_kernels(*gpu, true);
 }
 
 static bool has_untried_dev_segment(const weir_reach_t *reach, const weir_process_t *process)

@@ -27,8 +27,10 @@ typedef struct {
     uint64_t segment, dev_segment; /* this process's, as the GPU's kernels see them */
     weir_queue_t queue;            /* the internal stream */
     weir_queue_t copy_queues[2];   /* for the copy engine: to receive, and to send */
-    atomic_bool has_streams;       /* of the program's, on which Weir may have left a wait */
-    atomic_uint rivals;            /* processes whose kernels may come to run side by side on it */
+    atomic_bool has_kernels;       /* they are loaded */
+    atomic_uint_fast64_t found_busy_at;
+    atomic_bool has_streams; /* of the program's, on which Weir may have left a wait */
+    atomic_uint rivals;      /* processes whose kernels may come to run side by side on it */
     uint64_t dev_segment_id;
     atomic_uint_fast64_t newest_allocation; /* the highest id checked for a device reset */
 
@@ -51,8 +53,12 @@ typedef struct {
 /* Reads the settings, makes the segment and looks for a GPU driver, unless that has been done. */
 weir_status_t weir_gpu_prepare(void);
 
+/* These two load the kernels, which waits for those that the program is running. */
 weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu);
 weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu);
+
+/* This one loads them only if the GPU is idle. */
+weir_status_t weir_gpu_of_memory_at_once(const weir_memory_t *memory, weir_gpu_t **gpu);
 
 /* Maps a process's segments for the GPU's kernels, and sets the side's owner addresses. That of the
  * device segment is 0 if the process has none yet, or IPC fails. */

@@ -86,6 +86,7 @@ typedef struct {
     uint64_t exposed, copied;                /* the zero-copy handshake */
     uint64_t may_copy;                       /* see p2p/tiles_kernel.h */
     uint64_t finished;
+    uint64_t has_shrunk;   /* a block has left the first of two launches that awaits it */
     uint64_t chunks_moved; /* below the generation, as an abort leaves a count unfinished */
     /* For each slot: the generation, above the number of rounds that blocks have claimed. */
     uint64_t claims[WEIR_MOST_SLOTS] WEIR_ALIGNED(128);

@@ -1,6 +1,6 @@
 /*
  * Each feature compiles its kernels into a module, and embeds it in the file that launches them.
- * Loading a module waits for running kernels, so a GPU loads all modules at its first use.
+ * Loading a module waits for running kernels, so a GPU loads all modules at once, and early.
  */
 #ifndef WEIR_GPU_MODULE_H
 #define WEIR_GPU_MODULE_H

@@ -22,7 +22,10 @@ static weir_status_t choose_mover(weir_request_t *request, const weir_memory_t *
         request->op.queue = &stream->queue;
         return WEIR_OK;
     }
-    return weir_cpu_reaches(memory) ? WEIR_OK : weir_gpu_of_memory(memory, &request->op.gpu);
+    if (weir_cpu_reaches(memory))
+        return WEIR_OK;
+    return (request->starts_later ? weir_gpu_of_memory
+                                  : weir_gpu_of_memory_at_once)(memory, &request->op.gpu);
 }
 
 /* NULL for a wildcard. */
@@ -213,8 +216,10 @@ static bool may_cross_nodes(const weir_request_t *request)
 /* Between nodes a message goes through pinned memory anyway, so a kernel would be no faster. */
 static bool suits_copy_engine(const weir_call_t *call, const weir_request_t *request)
 {
-    return request->op.gpu && !request->starts_later && may_cross_nodes(request) &&
-           weir_copy_engine_is_safe(request->op.gpu, !call->request);
+    const weir_gpu_t *gpu = request->op.gpu;
+    return gpu && !request->starts_later &&
+           (!gpu->has_kernels ||
+            (may_cross_nodes(request) && weir_copy_engine_is_safe(gpu, !call->request)));
 }
 
 weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
@@ -239,6 +244,8 @@ weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
     begin(request);
     if (request->op.gpu)
         weir_progress_do_cuda_work();
+    if (request->owes_rts)
+        weir_send_settle_rts(request);
     request->holders++;
     status = enqueue_or_wait(call, request);
     if (request->profiled_call)

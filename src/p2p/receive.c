@@ -274,7 +274,8 @@ static weir_phase_result_t choose_local_proto(weir_request_t *receive)
     const weir_gpu_t *gpu = receive->op.gpu;
     if (suits_host_copy(receive))
         return weir_request_enter(receive, read_senders_buffer);
-    if (gpu && receive->envelope.length <= WEIR_LL_BYTES && !receive->op.uses_copy_engine)
+    if (gpu && receive->envelope.length <= WEIR_LL_BYTES && !receive->op.uses_copy_engine &&
+        !sender->uses_copy_engine)
         return use_ll(receive);
     if (gpu && sender->by_kernel &&
         receive->envelope.length >=

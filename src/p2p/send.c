@@ -2,6 +2,7 @@
  * The sending side. Small messages that pass through a CPU are eager. For all others the receiver
  * chooses the protocol. It writes the descriptor to a kernel's op slot, or sends a CPU a CTS.
  */
+#include "base/thread.h"
 #include "p2p/request.h"
 
 #include <string.h>
@@ -22,13 +23,18 @@ static void note_unmatched(weir_peer_t *peer)
         weir_process_wake(peer->process);
 }
 
+static void send_eager(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag)
+{
+    weir_wire_t head = weir_wire_head(comm, peer, WEIR_WIRE_EAGER, tag);
+    weir_comm_tell(comm, peer, &head, sizeof head, buffer, bytes);
+    note_unmatched(comm->members[peer].peer);
+}
+
 bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag)
 {
     if (!weir_credit_take(comm->members[peer].peer, bytes))
         return false;
-    weir_wire_t head = weir_wire_head(comm, peer, WEIR_WIRE_EAGER, tag);
-    weir_comm_tell(comm, peer, &head, sizeof head, buffer, bytes);
-    note_unmatched(comm->members[peer].peer);
+    send_eager(comm, buffer, bytes, peer, tag);
     return true;
 }
 
@@ -56,7 +62,11 @@ static weir_phase_result_t send_kernel_payload(weir_request_t *send)
     weir_proxy_op_t proxy_op = weir_proxy_op(payload, false, weir_own_process(), &send->desc);
     if (!weir_proxy_op_advance(&proxy_op))
         return WEIR_PHASE_POLL;
-    tell_about(send, WEIR_WIRE_PAYLOAD, payload, send->bytes);
+    if (send->owes_rts)
+        send_eager(send->comm, payload, send->bytes, send->peer, send->tag);
+    else
+        tell_about(send, WEIR_WIRE_PAYLOAD, payload, send->bytes);
+    send->owes_rts = false;
     return weir_request_enter(send, weir_request_await_kernel);
 }
 
@@ -134,6 +144,7 @@ static void send_rts(weir_request_t *send, bool is_eager)
     sender->is_triggered = send->has_told_triggered = !send->starts_later;
     sender->is_eager = is_eager;
     sender->by_kernel = op->gpu && !weir_request_is_gpu_direct(send);
+    sender->uses_copy_engine = op->uses_copy_engine;
     if (!op->gpu && !send->starts_later && weir_peer_is_local(peer) && !is_eager) {
         sender->address = (uintptr_t)send->buffer;
         send->is_exposed = true;
@@ -164,7 +175,9 @@ static weir_phase_t first_phase(weir_request_t *send)
         return weir_request_await_kernel;
     bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->is_exported &&
                     !weir_request_is_gpu_direct(send) && weir_credit_take(peer, send->bytes);
-    send_rts(send, is_eager);
+    send->owes_rts = is_eager && op->uses_copy_engine && !weir_peer_is_local(peer);
+    if (!send->owes_rts)
+        send_rts(send, is_eager);
     if (op->gpu && (is_eager || !weir_peer_is_local(peer))) {
         /* The kernel hands the bytes to our own CPU. */
         op->owner = weir_own_process();
@@ -190,4 +203,19 @@ void weir_send_begin(weir_request_t *send)
     weir_request_advance(send);
     if (send->peer == send->comm->rank)
         weir_peer_poll(peer_of(send));
+}
+
+static bool has_sent_or_is_late(void *arg)
+{
+    const weir_request_t *send = arg;
+    return !send->owes_rts || weir_now() > send->deadline;
+}
+
+void weir_send_settle_rts(weir_request_t *send)
+{
+    send->deadline = weir_now() + WEIR_EAGER_COPY_PERIOD;
+    weir_progress_wait(has_sent_or_is_late, send);
+    if (send->owes_rts && !send->is_complete)
+        send_rts(send, true);
+    send->owes_rts = false;
 }

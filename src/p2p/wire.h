@@ -32,6 +32,7 @@ typedef struct {
     bool is_triggered : 1;
     bool is_eager : 1;
     bool by_kernel : 1;
+    bool uses_copy_engine : 1;    /* in a kernel's place */
     bool spins : 1;               /* on a CUDA stream, and free to wait in a kernel */
     bool reaches_dev_segment : 1; /* the receiver's */
     bool same_gpu : 1;            /* as that device segment */

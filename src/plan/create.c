@@ -132,6 +132,7 @@ static void dismantle(weir_plan_t *plan)
     stop(plan);
     if (is_host_free)
         weir_host_area_close(&plan->host);
+    weir_host_area_close(&plan->request);
     weir_gpu_area_close(&plan->device);
     if (plan->queue.ops)
         plan->queue.ops->destroy(&plan->queue);

@@ -58,7 +58,7 @@ WEIR_RARE_CODE unsigned weir_plan_move(const weir_plan_chunk_t *chunks, unsigned
             weir_store(&weir_plan_chunk_flags(&chunks[place])->started, round + 1);
         uint32_t since = 0;
         for (unsigned tries = 0; !weir_plan_chunk_try(&chunks[place], crew, round, tries);)
-            if (++tries == WEIR_ABORT_POLLS || weir_is_out_of_patience(tries, &since, patience))
+            if (weir_is_out_of_patience(++tries, &since, patience))
                 return place;
         round = next;
         if (place + 2 < count)
@@ -102,52 +102,64 @@ WEIR_RARE_CODE unsigned weir_plan_move_marked(weir_plan_block_t *self,
     return count;
 }
 
-WEIR_SHARED_CODE bool weir_plan_has_marks(const weir_plan_launch_t *launch, weir_block_work_t share)
+WEIR_RARE_CODE void weir_plan_resume(weir_plan_block_t *self, const weir_plan_launch_t *launch,
+                                     weir_block_work_t share)
 {
     bool has_marks = false;
+    weir_await_previous_grid();
     WEIR_FOR_THREADS (i, share.count)
         has_marks |= weir_load_bits(&weir_plan_marks(launch)[weir_block_work_chunk(share, i)]) != 0;
-    return weir_block_any(has_marks);
+    if (!weir_block_any(has_marks))
+        return;
+    unsigned first = 0;
+    for (unsigned count = 0, moved = 0; first < share.count && moved == count; first += moved) {
+        count = weir_plan_fetch(self, launch, share, first);
+        moved = weir_plan_move_marked(self, launch, share, first, count);
+    }
+    weir_plan_leave(self, launch, share, first);
 }
 
 WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan_launch_t *launch,
                                         unsigned block, unsigned blocks)
 {
-    weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, &self->helper);
     const weir_block_work_t share = weir_block_work(launch, block, blocks);
-    const uint32_t patience = launch->is_followed ? WEIR_SHORT_PATIENCE_NS : WEIR_PATIENCE_NS;
+    if (launch->resumes) {
+        weir_plan_resume(self, launch, share);
+        return;
+    }
     /* If the kernel started early, the fetch overlaps the previous kernel. */
-    unsigned count = launch->resumes ? 0 : weir_plan_fetch(self, launch, share, 0);
+    unsigned count = weir_plan_fetch(self, launch, share, 0);
     weir_await_previous_grid();
     if (blocks == 1)
         weir_let_next_kernel_start();
-    if (launch->resumes && !weir_plan_has_marks(launch, share))
-        return;
-    if (launch->resumes)
-        count = weir_plan_fetch(self, launch, share, 0);
     if (launch->stream_wait && block == 0 && weir_is_leader())
         weir_store((uint64_t *)WEIR_POINTER_AT(launch->stream_wait), 0);
-    unsigned first = 0;
-    unsigned place = 0;
-    while (count) {
-        place = launch->resumes
-                    ? weir_plan_move_marked(self, launch, share, first, count)
-                    : weir_plan_move(self->chunks, place, count, patience, launch->is_large);
-        if (place < count && blocks > 1)
-            break;
-        if (place < count) {
-            if (waiter.spin.detail != weir_block_work_chunk(share, first + place))
-                weir_waiter_begin(&waiter, weir_block_work_chunk(share, first + place));
-            if (weir_waiter_must_stop(&waiter))
-                return;
-            continue;
+    for (unsigned first = 0; count;) {
+        const unsigned moved = weir_plan_move(
+            self->chunks, 0, count, launch->is_followed ? WEIR_SHORT_PATIENCE_NS : WEIR_PATIENCE_NS,
+            launch->is_large);
+        first += moved;
+        if (moved < count) {
+            weir_plan_leave(self, launch, weir_block_work(launch, block, blocks), first);
+            return;
         }
-        first += count;
-        place = 0;
         count = first < share.count ? weir_plan_fetch(self, launch, share, first) : 0;
     }
-    if (count || launch->resumes)
-        weir_plan_leave(self, launch, share, first + place);
+}
+
+/* For a plan that a CPU moves: see plan/proxy.c. */
+WEIR_SHARED_CODE void weir_execute_plan_by_proxy(weir_block_t *helper,
+                                                 const weir_plan_proxy_launch_t *launch)
+{
+    uint64_t *request = (uint64_t *)WEIR_POINTER_AT(launch->request);
+    weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, helper);
+    weir_waiter_begin(&waiter, WEIR_NO_DETAIL); /* the CPU knows what is awaited */
+    weir_await_earlier_kernels();
+    if (weir_is_leader())
+        weir_store_release(request, launch->phases, false);
+    while (weir_block_any(weir_is_leader() && weir_load_acquire(request)))
+        if (weir_waiter_gives_up(&waiter))
+            return;
 }
 
 #endif

@@ -19,4 +19,10 @@ typedef struct {
     uint8_t is_followed, resumes;  /* the first and the second of two launches */
 } weir_plan_launch_t;
 
+typedef struct {
+    weir_wait_ctx_t wait_ctx;
+    uint64_t request; /* a pinned word: the kernel stores `phases`, and the CPU then 0 */
+    uint64_t phases;
+} weir_plan_proxy_launch_t;
+
 #endif

@@ -101,11 +101,14 @@ struct weir_plan {
     unsigned sends, receives;
     int64_t *offsets;
     weir_plan_call_t calls[WEIR_PLAN_RUN + 1];
+    weir_host_area_t request; /* see proxy.c */
 
     /* Guarded by the progress lock. */
     weir_progress_cb_t cb;
     bool is_started, is_exported, wants_busy_poll, has_used_cuda_stream;
     uint64_t rounds_wanted, waits_enqueued, waits_released;
+    bool serves_requests;
+    unsigned chunks_served; /* of the current request */
 };
 
 static inline weir_plan_page_t *weir_plan_page(const weir_plan_t *plan)
@@ -162,6 +165,14 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn);
 
 /* Returns whether the network has let go of the host area. */
 bool weir_plan_close_channels(weir_plan_t *plan);
+
+/* proxy.c -------------------------------------------------------------------------------------- */
+
+/* Without the progress lock. Gives the address of the word that takes the GPU's requests. */
+weir_status_t weir_plan_open_requests(weir_plan_t *plan, const weir_gpu_t *gpu, uint64_t *address);
+
+/* With the lock. Returns whether data moved. */
+bool weir_plan_serve_request(weir_plan_t *plan);
 
 /* progress.c: with the progress lock ----------------------------------------------------------- */
 

@@ -73,7 +73,7 @@ static void update_busy_poll(weir_plan_t *plan)
 bool weir_plan_progress(weir_progress_cb_t *cb)
 {
     weir_plan_t *plan = weir_container_of(cb, weir_plan_t, cb);
-    bool moved = false;
+    bool moved = plan->serves_requests && weir_plan_serve_request(plan);
     for (size_t i = 0; i < plan->conn_count; i++)
         if (plan->conns[i].chan)
             moved |= weir_chan_progress(plan->conns[i].chan);

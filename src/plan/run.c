@@ -13,7 +13,9 @@
 /* Up to here, one block finishes a late round in less time than the round has already waited. */
 #define MOST_BYTES_FOR_ONE_BLOCK (128 * WEIR_KIB)
 
-static weir_function_t functions[] = {{.name = "weir_run_plan"}};
+enum { MOVER, BY_PROXY };
+static weir_function_t functions[] = {
+    [MOVER] = {.name = "weir_run_plan"}, [BY_PROXY] = {.name = "weir_run_plan_by_proxy"}};
 WEIR_MODULE(functions)
 
 /* By the CPU ----------------------------------------------------------------------------------- */
@@ -56,22 +58,23 @@ static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
 /* By kernels ----------------------------------------------------------------------------------- */
 
 /* Whether the phases may have to wait, with more to move than one block should. */
-static bool needs_two_launches(const weir_plan_t *plan, unsigned phases)
+static bool needs_two_launches(const weir_plan_t *plan, unsigned phases, bool waits_in_stream)
 {
     const bool may_wait_to_send = (phases & WEIR_PLAN_START) && !plan->is_symmetric;
-    const bool may_wait_to_receive = (phases & WEIR_PLAN_WAIT) && !plan->waits_in_stream;
+    const bool may_wait_to_receive = (phases & WEIR_PLAN_WAIT) && !waits_in_stream;
     return (may_wait_to_send && plan->payloads[0] > MOST_BYTES_FOR_ONE_BLOCK) ||
            (may_wait_to_receive && plan->payloads[1] > MOST_BYTES_FOR_ONE_BLOCK);
 }
 
-static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue_t *queue)
+static weir_status_t launch(const weir_plan_t *plan, unsigned phases, bool waits_in_stream,
+                            weir_queue_t *queue)
 {
     const bool starts = phases & WEIR_PLAN_START;
     weir_plan_launch_t parameters = {
         .wait_ctx = weir_gpu_wait_ctx(plan->gpu, plan->spin),
         .chunks = plan->device.address,
         .handoffs = plan->handoffs,
-        .stream_wait = starts && plan->waits_in_stream ? plan->stream_wait.address : 0,
+        .stream_wait = starts && waits_in_stream ? plan->stream_wait.address : 0,
         .firsts = {0, plan->sends},
         .counts = {starts ? plan->sends : 0, phases & WEIR_PLAN_WAIT ? plan->receives : 0},
         .is_large = plan->payloads[0] > MOST_BYTES_FOR_ONE_BLOCK};
@@ -80,10 +83,10 @@ static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue
         return WEIR_OK;
     const unsigned blocks = (unsigned)weir_clamp(chunks, 1, plan->most_blocks);
     const weir_kernel_t kernel = {
-        functions,          blocks,
+        &functions[MOVER],  blocks,
         WEIR_BLOCK_THREADS, &parameters,
         sizeof parameters,  blocks == 1 ? WEIR_NEXT_ONE_BLOCK : WEIR_NEXT_ANY};
-    parameters.is_followed = blocks > 1 && needs_two_launches(plan, phases);
+    parameters.is_followed = blocks > 1 && needs_two_launches(plan, phases, waits_in_stream);
     WEIR_TRY(weir_occupancy_launch(plan->gpu, queue, &kernel));
     if (!parameters.is_followed)
         return WEIR_OK;
@@ -93,15 +96,30 @@ static weir_status_t launch(const weir_plan_t *plan, unsigned phases, weir_queue
     return weir_occupancy_launch(plan->gpu, queue, &kernel);
 }
 
-static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, weir_queue_t *queue)
+static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, bool waits_in_stream,
+                                     weir_queue_t *queue)
 {
-    if (phases == WEIR_PLAN_START || (!plan->waits_in_stream && !plan->may_overlap))
-        return launch(plan, phases, queue);
+    if (phases == WEIR_PLAN_START || (!waits_in_stream && !plan->may_overlap))
+        return launch(plan, phases, waits_in_stream, queue);
     if (phases & WEIR_PLAN_START)
-        WEIR_TRY(launch(plan, WEIR_PLAN_START, queue));
-    if (plan->waits_in_stream)
+        WEIR_TRY(launch(plan, WEIR_PLAN_START, waits_in_stream, queue));
+    if (waits_in_stream)
         WEIR_TRY(weir_stream_wait_enqueue(&plan->stream_wait, queue));
-    return launch(plan, WEIR_PLAN_WAIT, queue);
+    return launch(plan, WEIR_PLAN_WAIT, waits_in_stream, queue);
+}
+
+static weir_status_t launch_request(weir_plan_t *plan, unsigned phases, weir_stream_t *stream)
+{
+    const weir_gpu_t *gpu = stream->gpu;
+    weir_plan_proxy_launch_t parameters = {
+        .wait_ctx =
+            weir_gpu_wait_ctx(gpu, weir_gpu_spin_words(gpu, plan->child.comm->abort_word, 0)),
+        .phases = phases};
+    WEIR_TRY(weir_plan_open_requests(plan, gpu, &parameters.request));
+    return weir_occupancy_launch(gpu, &stream->queue,
+                                 &(weir_kernel_t){&functions[BY_PROXY], 1, WEIR_WARP_THREADS,
+                                                  &parameters, sizeof parameters,
+                                                  WEIR_NEXT_ONE_BLOCK});
 }
 
 /* The calls ------------------------------------------------------------------------------------ */
@@ -109,7 +127,7 @@ static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, w
 static weir_status_t perform(weir_plan_t *plan, unsigned phases)
 {
     if (plan->gpu) {
-        WEIR_TRY(enqueue_kernels(plan, phases, &plan->queue));
+        WEIR_TRY(enqueue_kernels(plan, phases, plan->waits_in_stream, &plan->queue));
         return plan->queue.ops->sync(&plan->queue);
     }
     if (phases & WEIR_PLAN_START)
@@ -158,10 +176,15 @@ static weir_status_t enqueue(weir_plan_t *plan, unsigned phases, weir_stream_t *
     if (!stream->gpu)
         return weir_child_defer(&plan->child, &stream->queue, call_back_on_host_stream,
                                 &plan->calls[phases]);
-    if (is_capturing && (plan->spans_nodes || plan->waits_in_stream))
+    const bool takes_only_kernels = is_capturing && weir_capture_takes_only_kernels();
+    const bool waits_in_stream = plan->waits_in_stream && !takes_only_kernels;
+    if (is_capturing &&
+        (plan->spans_nodes || waits_in_stream || (takes_only_kernels && !plan->gpu)))
         WEIR_TRY(weir_progress_stay_up_for_capture(&stream->queue));
     if (plan->gpu)
-        return enqueue_kernels(plan, phases, &stream->queue);
+        return enqueue_kernels(plan, phases, waits_in_stream, &stream->queue);
+    if (takes_only_kernels)
+        return launch_request(plan, phases, stream);
     return stream->queue.ops->call(&stream->queue, call_back_on_cuda_stream, &plan->calls[phases]);
 }
 
@@ -194,8 +217,8 @@ static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phase
     uint64_t capture = 0;
     WEIR_TRY(weir_stream_get_capture(stream, &capture));
     const bool is_capturing = capture;
-    if (is_capturing && plan->gpu)
-        WEIR_TRY(weir_occupancy_capture(function, plan->gpu, &stream->queue, capture, true,
+    if (is_capturing && plan->sends + plan->receives)
+        WEIR_TRY(weir_occupancy_capture(function, stream->gpu, &stream->queue, capture, true,
                                         &plan->child.captured));
     weir_progress_lock();
     weir_status_t status = admit(function, plan, phases, stream, is_capturing);

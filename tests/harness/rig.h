@@ -58,11 +58,12 @@ typedef struct {
     void (*destroy_graph)(void *graph);
     /* Whether this process's kernels soon leave all processors but `spared` wholly free. */
     bool (*has_room)(unsigned spared);
-
-    /* Only a real GPU has these. */
-    size_t (*free_bytes)(void);
     /* Calls fn while a kernel has one thread, or all of them. Returns whether fn ended first. */
     bool (*while_busy)(bool fills_gpu, void (*fn)(void));
+
+    /* Only a real GPU has these. The stream is one that Weir does not know. */
+    size_t (*free_bytes)(void);
+    stream_t (*create_bare_stream)(void);
 } rig_t;
 
 extern const rig_t *rig;

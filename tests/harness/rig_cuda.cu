@@ -115,10 +115,16 @@ static size_t first_wrong(buffer_t buffer, uint64_t seed, uint8_t added)
     return wrong;
 }
 
-static stream_t create_stream()
+static stream_t create_bare_stream()
 {
     stream_t stream = {};
     CHECK_CUDA(cudaStreamCreateWithFlags(&stream.cuda, cudaStreamNonBlocking));
+    return stream;
+}
+
+static stream_t create_stream()
+{
+    stream_t stream = create_bare_stream();
     CHECK_OK(weir_stream_from_cuda(stream.cuda, &stream.weir));
     return stream;
 }
@@ -283,8 +289,9 @@ const rig_t *cuda_rig(void)
                           replay,
                           destroy_graph,
                           has_room,
+                          while_busy,
                           free_bytes,
-                          while_busy};
+                          create_bare_stream};
     int count = 0;
     if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0)
         return NULL;

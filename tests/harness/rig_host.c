@@ -130,7 +130,17 @@ static bool sim_has_room(unsigned spared)
     return false;
 }
 
-const rig_t sim_rig = {.has_room = sim_has_room,
+static bool sim_while_busy(bool fills_gpu, void (*fn)(void))
+{
+    (void)fills_gpu;
+    sim_set_busy(true);
+    fn();
+    sim_set_busy(false);
+    return true;
+}
+
+const rig_t sim_rig = {.while_busy = sim_while_busy,
+                       .has_room = sim_has_room,
                        .offers = NEEDS_GPU | NEEDS_NO_MPS,
                        .kinds = MANAGED + 1,
                        .modes = DEVICE_STREAM + 1,

@@ -7,6 +7,10 @@ set_target_properties(library-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_
 if(WEIR_HAVE_CUDA)
   target_sources(library-tests PRIVATE cuda.cu kernels.cu)
 endif()
+if(WEIR_HAVE_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4)
+  set(has_conditional_graphs ON)
+  target_sources(library-tests PRIVATE conditional.cu)
+endif()
 
 set(program $<TARGET_FILE:library-tests>)
 
@@ -60,6 +64,9 @@ library_test(polling RANKS 1 SUITES polling ON host)
 library_test(copy-engine RANKS 2 SUITES copy_engine ENV WEIR_RANKS_PER_NODE=1 ON sim gpu
   LABELS gpu-quick)
 library_test(copy-engine RANKS 3 SUITES copy_engine ENV WEIR_RANKS_PER_NODE=2 ON sim)
+library_test(first-message RANKS 3 SUITES first_message ON sim gpu)
+library_test(first-on-full-gpu RANKS 2 SUITES first_on_full_gpu ENV WEIR_RANKS_PER_NODE=1 ON gpu)
+library_test(first-in-capture RANKS 2 SUITES first_in_capture ON gpu)
 library_test(shared-queues RANKS 2 SUITES shared_queues ON sim gpu
   ENV WEIR_STALL_SECONDS=1 CUDA_DEVICE_MAX_CONNECTIONS=1)
 library_test(stream-waits RANKS 2 SUITES ${core} ENV WEIR_GPU_WAIT=stream ON sim)
@@ -120,6 +127,11 @@ if(WEIR_HAVE_CUDA)
   library_test(one-queue RANKS 2 SUITES an_exchange_on_each_of_64_streams head_on_large_sends
     ENV CUDA_DEVICE_MAX_CONNECTIONS=1 ON gpu)
   find_program(COMPUTE_SANITIZER compute-sanitizer HINTS ${CUDAToolkit_BIN_DIR})
+endif()
+if(has_conditional_graphs)
+  library_test(conditional RANKS 1 SUITES conditional ON gpu)
+  library_test(conditional RANKS 2 SUITES conditional ON gpu LABELS gpu-quick)
+  library_test(conditional-split RANKS 3 SUITES conditional ENV WEIR_RANKS_PER_NODE=2 ON gpu)
 endif()
 if(COMPUTE_SANITIZER)
   weir_add_test(NAME compute-sanitizer RANKS 2 LABELS gpu ENV TEST_GPU=1 TIMEOUT 300

@@ -1,6 +1,11 @@
 /* WEIR_NOW beside the program's kernels. Each job of these suites starts with no Weir stream. */
 #include "base/counters.h"
+#include "ext/ext.h"
+#include "gpu/gpu.h"
+
 #include "harness/rig.h"
+
+#include <unistd.h>
 
 static const size_t sizes[] = {0, 8, 5000, 100 * KIB + 1, 5 * MIB + 3};
 static buffer_t outs[COUNT_OF(sizes)], ins[COUNT_OF(sizes)];
@@ -32,6 +37,39 @@ static void exchange_all(void)
     }
 }
 
+static bool has_kernels(void)
+{
+    weir_memory_t memory;
+    weir_gpu_t *gpu = NULL;
+    CHECK_OK(weir_buffer_check(__func__, "buffer", outs[1].at, 1, &memory));
+    CHECK_OK(weir_gpu_of_memory_at_once(&memory, &gpu));
+    return gpu->has_kernels;
+}
+
+/* Each of the next two needs a job of its own. */
+TEST(first_message, the_first_does_not_wait_for_a_running_kernel, 2, NEEDS_GPU)
+{
+    create_buffers(DEVICE);
+    if (rank != 1)
+        CHECK(rig->while_busy(false, exchange_all));
+    else
+        exchange_all();
+    check_buffers();
+    for (int tries = 0; tries < 500 && !has_kernels(); tries++)
+        usleep(10 * 1000);
+    CHECK(has_kernels());
+}
+
+TEST(first_on_full_gpu, nor_for_one_that_fills_the_gpu, 2, NEEDS_CUDA)
+{
+    create_buffers(DEVICE);
+    if (rank == 0)
+        CHECK(rig->while_busy(true, exchange_all));
+    else
+        exchange_all();
+    check_buffers();
+}
+
 TEST(copy_engine, messages_between_nodes_need_no_kernel, 2, NEEDS_GPU)
 {
     for (kind_t kind = DEVICE; kind < (kind_t)rig->kinds; kind++) {
@@ -42,16 +80,6 @@ TEST(copy_engine, messages_between_nodes_need_no_kernel, 2, NEEDS_GPU)
         check_buffers();
         CHECK(weir_counters.by_copy_engine >= before + 2);
     }
-}
-
-TEST(copy_engine, they_move_while_a_kernel_fills_the_gpu, 2, NEEDS_CUDA)
-{
-    create_buffers(DEVICE);
-    if (rank == 0)
-        CHECK(rig->while_busy(true, exchange_all));
-    else
-        exchange_all();
-    check_buffers();
 }
 
 TEST(copy_engine, a_first_stream_takes_over_the_open_receives, 2, NEEDS_GPU)
@@ -68,4 +96,19 @@ TEST(copy_engine, a_first_stream_takes_over_the_open_receives, 2, NEEDS_GPU)
     rig->drain(stream);
     CHECK_PATTERN(ins[large], large * ranks + LEFT);
     CHECK_EQUAL(weir_counters.by_copy_engine, before);
+}
+
+/* As libweir-mpi does, it first has CUDA's copies of the buffer wait. It needs a job of its own. */
+TEST(first_in_capture, the_first_message_spoils_no_capture, 2, NEEDS_CUDA)
+{
+    const stream_t other = rig->create_bare_stream();
+    weir_memory_t memory;
+    create_buffers(DEVICE);
+    rig->begin_capture(other);
+    rig->increment(other, outs[1]);
+    CHECK_OK(weir_ext_locate(__func__, outs[1].at, outs[1].bytes, &memory));
+    exchange_all();
+    rig->destroy_graph(rig->end_capture(other));
+    rig->destroy_stream(other);
+    check_buffers();
 }

@@ -197,7 +197,8 @@ static weir_status_t enqueue_echo(int index, uint64_t value, stream_t stream)
     return weir_window_batch(2, accesses, window, stream.weir);
 }
 
-/* Rank 1 gets the last stream's answer before it signals any other. */
+/* Rank 1 gets the last stream's answer before it signals any other. But CUDA runs only one graph at
+ * a time in each hardware queue, so graphs are answered in reverse only a few at a time. */
 static void echo_in_reverse(bool in_graphs)
 {
     void *graphs[PROMISED] = {NULL};
@@ -215,7 +216,9 @@ static void echo_in_reverse(bool in_graphs)
         else
             CHECK_OK(enqueue_echo(i, 1, streams[i]));
     barrier();
-    for (int i = PROMISED; rank == 1 && i-- > 0;) {
+    const int at_a_time = in_graphs ? 8 : PROMISED;
+    for (int count = 0; rank == 1 && count < PROMISED; count++) {
+        const int i = count ^ (at_a_time - 1);
         signal_now(0, i, 1);
         CHECK_OK(weir_wait_value((size_t)i * WORD, WEIR_GEQ, 1, window, WEIR_NOW));
     }

@@ -63,6 +63,13 @@ static void simulate_plan(const void *parameters, unsigned block, unsigned block
     weir_execute_plan(&(weir_plan_block_t){0}, parameters, block, blocks);
 }
 
+static void simulate_plan_by_proxy(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)block;
+    (void)blocks;
+    weir_execute_plan_by_proxy(&(weir_block_t){0}, parameters);
+}
+
 static void simulate_collective(const void *parameters, unsigned block, unsigned blocks)
 {
     weir_collective_block_t shared;
@@ -120,6 +127,7 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_collective", simulate_collective, always, true},
         {"weir_run_wide_collective", simulate_wide_collective, always, true},
         {"weir_run_plan", simulate_plan, always, true},
+        {"weir_run_plan_by_proxy", simulate_plan_by_proxy, always, false},
         {"weir_run_window", simulate_window, window_waits, false},
     };
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)

@@ -36,6 +36,7 @@ struct sim_graph {
 
 static _Thread_local sim_graph_t *capture;
 static atomic_uint running_blocks;
+static atomic_bool is_busy;
 
 static const weir_device_ops_t device_ops;
 static const weir_queue_ops_t queue_ops;
@@ -317,9 +318,22 @@ static weir_status_t wrap_queue(void *handle, weir_queue_t *queue)
     return find_device(NULL, &queue->device);
 }
 
+void sim_set_busy(bool has_running_kernel)
+{
+    is_busy = has_running_kernel;
+}
+
+static bool is_device_idle(weir_device_t *asked)
+{
+    (void)asked;
+    return !is_busy;
+}
+
 static weir_status_t load(weir_device_t *target, const weir_module_t *modules)
 {
     (void)target;
+    if (is_busy)
+        return weir_fail(WEIR_ERR_CUDA, "loading kernels would wait for the program's");
     for (const weir_module_t *module = modules; module; module = module->next)
         for (const weir_function_t *function = module->functions;
              function < module->functions + module->count; function++)
@@ -406,6 +420,7 @@ static const weir_device_ops_t device_ops = {
     .classify = sim_classify,
     .find = find_device,
     .wrap_queue = wrap_queue,
+    .is_idle = is_device_idle,
     .load = load,
     .create_queue = create_queue,
     .sync = sync_device,

@@ -24,6 +24,9 @@ const sim_kernel_t *sim_find_kernel(const char *name);
  * Returns the kernels that the launches since the last call could keep there during a wait. */
 unsigned sim_take_waiting_kernels(void);
 
+/* While a kernel of the program's is said to run, loading kernels fails. */
+void sim_set_busy(bool has_running_kernel);
+
 /* The blocks that are running now. */
 unsigned sim_count_running_blocks(void);
 

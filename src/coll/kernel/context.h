@@ -31,13 +31,13 @@ typedef struct {
     uint64_t round; /* of the channel, over all collectives */
     weir_waiter_t waiter;
 
-    uint32_t patience;   /* 0 for a block that stays */
+    bool stays;          /* for as long as it has to wait */
     unsigned resumes_at; /* a wait that another block has begun, or WEIR_AT_START */
     bool is_leaving;     /* a function has returned false to leave, not for an abort */
     unsigned left_at;
     uint64_t position;
-    /* For the block that stays for others. */
-    bool has_adopted, only_waits, has_arrived;
+    /* For the block that stays. */
+    bool only_waits, has_arrived;
     uint64_t handoffs;
 } weir_coll_ctx_t;
 
@@ -61,14 +61,11 @@ WEIR_SHARED_CODE weir_coll_ctx_t weir_coll_ctx(weir_collective_block_t *shared,
                             0,
                             0,
                             weir_waiter(&launch->wait_ctx, &shared->helper),
-                            blocks == 1           ? 0
-                            : launch->is_followed ? (uint32_t)WEIR_SHORT_PATIENCE_NS
-                                                  : launch->patience,
+                            false,
                             WEIR_AT_START,
                             false,
                             WEIR_AT_START,
                             0,
-                            false,
                             false,
                             false,
                             0};
@@ -78,15 +75,21 @@ WEIR_SHARED_CODE weir_coll_ctx_t weir_coll_ctx(weir_collective_block_t *shared,
 /* Call after each failed poll, counting from 1. The block that stays looks up whenever another has
  * left, since the peers may be waiting for that one's work. */
 WEIR_SHARED_CODE bool weir_coll_stops_waiting(weir_coll_ctx_t *self, unsigned polls,
-                                              uint32_t *since)
+                                              uint32_t *since, uint32_t patience)
 {
-    if (self->patience)
-        return self->is_leaving = weir_is_out_of_patience(polls, since, self->patience);
+    if (!self->stays)
+        return self->is_leaving = weir_is_out_of_patience(polls, since, patience);
     if (weir_waiter_gives_up(&self->waiter))
         return true;
-    return self->is_leaving = self->has_adopted && polls % WEIR_POLLS_PER_CLOCK_CHECK == 0 &&
+    return self->is_leaving = polls % WEIR_POLLS_PER_CLOCK_CHECK == 0 &&
                               weir_block_any(weir_is_leader() &&
                                              weir_load(&self->sync->handoffs) != self->handoffs);
+}
+
+/* For a wait that a late rank, or a network, may make long. */
+WEIR_SHARED_CODE uint32_t weir_coll_patience(const weir_coll_ctx_t *self)
+{
+    return self->launch->is_followed ? WEIR_SHORT_PATIENCE_NS : WEIR_PATIENCE_NS;
 }
 
 /* Call when a wait is over. Returns whether the work behind it is for the second launch. */

@@ -58,7 +58,7 @@ WEIR_SHARED_CODE bool weir_await_command(weir_coll_ctx_t *self, uint64_t number,
     uint32_t since = 0;
     for (unsigned polls = 1; !weir_ll_read(self->shared->ll, words, sizeof *command, number + 1);
          polls++)
-        if (weir_coll_stops_waiting(self, polls, &since))
+        if (weir_coll_stops_waiting(self, polls, &since, weir_coll_patience(self)))
             return false;
     memcpy(command, self->shared->ll, sizeof *command);
     return !weir_coll_hands_over(self);
@@ -99,7 +99,7 @@ WEIR_SHARED_CODE void weir_exec_kernel(weir_coll_ctx_t *self)
         turn += launch->exec_blocks;
         if (weir_is_leader())
             weir_store(&self->page->queues[self->block].completed, number);
-        self->is_leaving = command.bytes && self->has_adopted;
+        self->is_leaving = command.bytes && self->stays && launch->exec_blocks > 1;
         if (!command.bytes || self->is_leaving)
             break;
     }

@@ -192,9 +192,9 @@ WEIR_SHARED_CODE weir_verdict_t weir_await_sig_words(weir_coll_ctx_t *self,
                 ? weir_block_sees(&self->sync->fell_back, self->launch_number)
                 : polls % WEIR_POLLS_PER_FALLBACK_CHECK == 0 && weir_must_fall_back(self, differs))
             return WEIR_FELL_BACK;
-        if (weir_is_leader() && polls % WEIR_POLLS_PER_RARE_CHECK == 0)
+        if (self->stays && weir_is_leader() && polls % WEIR_POLLS_PER_RARE_CHECK == 0)
             self->waiter.spin.detail = weir_detail_of_absence(self, sig_word);
-        if (weir_coll_stops_waiting(self, polls, &since))
+        if (weir_coll_stops_waiting(self, polls, &since, weir_coll_patience(self)))
             return WEIR_GAVE_UP;
     }
 }
@@ -284,9 +284,7 @@ WEIR_SHARED_CODE weir_verdict_t weir_meet_ranks(weir_coll_ctx_t *self, const wei
     const weir_verdict_t verdict = weir_coll_verdict(self, ll, stages_early, largest);
     if (verdict != WEIR_GAVE_UP)
         weir_count_launch(self, verdict == WEIR_AGREED);
-    if (verdict == WEIR_AGREED && self->patience)
-        self->patience = launch->patience;
-    if (verdict == WEIR_AGREED && !self->has_adopted)
+    if (verdict == WEIR_AGREED && !self->stays)
         weir_let_next_kernel_start();
     return verdict;
 }

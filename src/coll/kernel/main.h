@@ -65,13 +65,13 @@ WEIR_SHARED_CODE void weir_coll_take_over(weir_coll_ctx_t *self, unsigned block)
 WEIR_SHARED_CODE bool weir_coll_adopt_next(weir_coll_ctx_t *self)
 {
     uint64_t *handoffs = &self->sync->handoffs;
-    if (!self->has_adopted && (!self->is_leaving || !weir_hand_off(handoffs)))
+    if (!self->stays && (!self->is_leaving || !weir_hand_off(handoffs)))
         return false;
     if (self->has_arrived && weir_end_stay(handoffs, self->handoffs))
         return false;
-    self->has_adopted = true;
+    self->stays = true;
     self->only_waits = self->launch->is_followed;
-    self->patience = 0;
+
     for (;;) {
         weir_block_sync();
         self->handoffs = weir_count_handoffs(handoffs);
@@ -104,8 +104,7 @@ WEIR_RARE_CODE void weir_coll_go_on(weir_collective_block_t *shared,
         const bool execs = then == WEIR_THEN_EXEC ||
                            (then == WEIR_THEN_RESUME && (self.resumes_at == WEIR_AT_COMMAND ||
                                                          weir_fuse(&self) == WEIR_FELL_BACK));
-        if (execs && self.patience > WEIR_PATIENCE_NS) /* it waits for a network now */
-            self.patience = WEIR_PATIENCE_NS;
+
         if (execs && self.block < launch->exec_blocks)
             weir_exec_kernel(&self);
         if (self.is_leaving || then == WEIR_THEN_RESUME)
@@ -123,6 +122,9 @@ WEIR_SHARED_CODE void weir_execute_collective(weir_collective_block_t *shared,
     weir_coll_ctx_t self = weir_coll_ctx(shared, launch, wide, block, blocks);
     if (weir_has_meta(&self))
         weir_fetch_parameters(&self);
+    /* The first launch has let this one start, so no long wait lies ahead of a fused collective. */
+    if (launch->resumes && launch->proto < WEIR_EXEC && blocks <= WEIR_FEW_CHANNELS)
+        weir_let_next_kernel_start();
     weir_await_previous_grid();
     if (blocks == 1)
         weir_let_next_kernel_start();

@@ -57,7 +57,7 @@ WEIR_SHARED_CODE bool weir_vote(weir_coll_ctx_t *self, bool *is_for)
             *is_for = weir_block_all(is_unanimous);
             return !weir_coll_hands_over(self);
         }
-        if (weir_coll_stops_waiting(self, polls, &since))
+        if (weir_coll_stops_waiting(self, polls, &since, launch->patience))
             return false;
     }
 }

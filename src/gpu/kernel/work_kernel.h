@@ -171,6 +171,24 @@ WEIR_SHARED_CODE uint64_t weir_patience(const weir_block_t *self)
                                                            : self->header.linger_ns;
 }
 
+/* Slots whose block has left would lie idle until the first launch ends. So all leave together. */
+WEIR_SHARED_CODE uint64_t *weir_shrunk_word(const weir_block_t *self)
+{
+    return &weir_work_dev_state(self, &self->works[0])->has_shrunk;
+}
+
+WEIR_SHARED_CODE bool weir_must_shrink(const weir_block_t *self, uint64_t idle)
+{
+    const uint64_t generation = self->works[0].generation;
+    const bool is_followed = self->header.is_followed;
+    const bool must_shrink = weir_block_any(
+        weir_is_leader() && (idle >= weir_patience(self) ||
+                             (is_followed && weir_load(weir_shrunk_word(self)) == generation)));
+    if (must_shrink && is_followed && weir_is_leader())
+        weir_store(weir_shrunk_word(self), generation);
+    return must_shrink;
+}
+
 /* `self` holds the launch. */
 WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned blocks)
 {
@@ -200,15 +218,16 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
             moved_at = weir_block_clock();
             stalls_after = WEIR_STALL_NS;
             visit.stalled = weir_block_any(visit.stalled && self->took_over);
-            visit.is_alone |= visit.stalled && header->is_followed;
-            continue;
         }
-        const uint64_t idle = weir_block_clock() - moved_at;
-        if (weir_block_any(idle >= weir_patience(self))) {
+        const uint64_t idle = moved ? 0 : weir_block_clock() - moved_at;
+        const bool may_shrink = !visit.is_alone && (!moved || header->is_followed);
+        if (may_shrink && weir_must_shrink(self, idle)) {
             if (block != 0 || !header->blocks_stream)
                 break;
             visit.is_alone = true;
         }
+        if (moved)
+            continue;
         /* A stalled visit is slow to notice the data, so it is made only now and then. */
         visit.stalled = weir_block_any(block == 0 && !visit.stalled && idle > stalls_after);
         if (visit.stalled)
