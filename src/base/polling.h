@@ -38,9 +38,6 @@ enum { WEIR_QUIET_TICKS = 50 };
 #define WEIR_IDLE_EVENT_PERIOD (300 * WEIR_MICROSECOND)
 #define WEIR_IDLE_CHECK_DELAY (20 * WEIR_MILLISECOND)
 
-/* A small send waits this long for the copy engine, to go as one active message and not two. */
-#define WEIR_EAGER_COPY_PERIOD (20 * WEIR_MICROSECOND)
-
 /* If a stream's own kernels do not advance an operation, the internal stream does, after a delay
  * that doubles from the first to the last. It is stuck if its kernel has not run in time. */
 #define WEIR_FIRST_HELP_DELAY (500 * WEIR_MICROSECOND)
@@ -62,13 +59,14 @@ static inline uint64_t weir_abort_grace(uint64_t bytes)
 enum {
     WEIR_ABORT_POLLS = 256,
     WEIR_SINGLE_OP_POLLS = 64,
-    WEIR_SINGLE_OP_DESC_POLLS = 4, /* these polls read host memory themselves */
-    WEIR_SCAN_POLLS = 32,          /* these read the flags of a whole plan */
+    WEIR_SINGLE_OP_DESC_POLLS = 4,  /* these polls read host memory themselves */
+    WEIR_SCANS_PER_ABORT_CHECK = 8, /* these read the flags of a whole plan */
 };
 
 /* Polls between two rounds of a wait's other duties. */
 enum {
     WEIR_POLLS_PER_CLOCK_CHECK = 4,
+    WEIR_POLLS_PER_SCAN = 32,
     WEIR_POLLS_PER_FALLBACK_CHECK = 64,
     WEIR_POLLS_PER_RARE_CHECK = 4096,
 };
@@ -81,7 +79,7 @@ enum {
     /* A grid shrinks to one block after waiting this long: see gpu/kernel/handoff.h. The short
      * time is for a grid that has seen no sign of its peer, and that another launch follows. */
     WEIR_PATIENCE_NS = 150 * 1000,
-    WEIR_SHORT_PATIENCE_NS = 20 * 1000,
+    WEIR_SHORT_PATIENCE_NS = 32 * 1000,
     /* The longest wait of a kernel that does not block its stream. */
     WEIR_LINGER_NS = 30 * 1000,
     /* A copy kernel polls its work slots for about as long as a launch takes, so the program's next

@@ -8,7 +8,8 @@
 
 #include <stdlib.h>
 
-/* Up to here, one block finishes a late collective in less time than that has already waited. */
+/* Up to here, one block finishes a late, fused collective in less time than that has already
+ * waited. */
 enum { MOST_BLOCKS_FOR_ONE = 4 };
 
 enum { NARROW, WIDE };
@@ -89,7 +90,8 @@ static bool is_worth_time_slicing(const weir_coll_args_t *args)
                            &buffer);
 }
 
-static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, bool is_capturing)
+static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, weir_queue_t *queue,
+                                      bool is_capturing)
 {
     weir_team_t *team = args->team;
     const weir_signature_t *signature = &args->call.signature;
@@ -99,8 +101,8 @@ static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, bool is_capt
     const bool may_fuse = team->can_fuse && args->kernels_reach && signature->forced == WEIR_AUTO &&
                           (spins || is_worth_time_slicing(args));
     if (!may_fuse || !has_peer_sync(team, is_capturing))
-        return spins || (is_capturing && weir_capture_takes_only_kernels()) ? WEIR_EXEC
-                                                                            : WEIR_EXEC_BEFORE_WAIT;
+        return spins || (is_capturing && queue->ops->captures_body(queue)) ? WEIR_EXEC
+                                                                           : WEIR_EXEC_BEFORE_WAIT;
     static const char *const names[] = {"as LL words", "in one shot", "in two phases"};
     const weir_coll_proto_t proto = weir_proto_select(signature, team->topo.size);
     weir_progress_lock();
@@ -114,7 +116,7 @@ static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, bool is_capt
 static unsigned count_blocks(const weir_coll_args_t *args, weir_coll_proto_t proto,
                              unsigned *exec_blocks)
 {
-    enum { BYTES_A_BLOCK = 16 << 10, BYTES_AN_EXEC_BLOCK = 256 << 10, ALLTOALLV_CHANNELS = 16 };
+    enum { BYTES_A_BLOCK = 16 << 10, BYTES_AN_EXEC_BLOCK = 64 << 10, ALLTOALLV_CHANNELS = 16 };
     const weir_team_t *team = args->team;
     const weir_signature_t *signature = &args->call.signature;
     const bool is_one_block = signature->kind == WEIR_BROADCAST || proto == WEIR_FUSE_TWO_PHASE;
@@ -129,9 +131,12 @@ static unsigned count_blocks(const weir_coll_args_t *args, weir_coll_proto_t pro
         blocks =
             weir_min(signature->kind == WEIR_ALLTOALLV ? ALLTOALLV_CHANNELS : wanted,
                      weir_may_zcopy(signature) ? team->most_copying_channels : team->most_channels);
+    const bool is_wide =
+        weir_is_wide(signature->kind, WEIR_IN) || weir_is_wide(signature->kind, WEIR_OUT);
     *exec_blocks = (unsigned)weir_clamp(
-        weir_min(weir_divide_up(bytes, BYTES_AN_EXEC_BLOCK), args->gpu->device->processors), 1,
-        weir_min(blocks, WEIR_MOST_EXEC_BLOCKS));
+        weir_min(weir_divide_up(is_wide ? bytes : signature->bytes, BYTES_AN_EXEC_BLOCK),
+                 args->gpu->device->processors),
+        1, weir_min(blocks, WEIR_MOST_EXEC_BLOCKS));
     return proto < WEIR_EXEC ? (unsigned)blocks : *exec_blocks;
 }
 
@@ -197,7 +202,9 @@ static weir_status_t launch_kernels(const weir_team_t *team, weir_queue_t *queue
                                     weir_collective_launch_t *parameters)
 {
     const bool waits_in_stream = parameters->proto == WEIR_EXEC_BEFORE_WAIT;
-    parameters->is_followed = !waits_in_stream && kernel->blocks > MOST_BLOCKS_FOR_ONE;
+    parameters->is_followed =
+        !waits_in_stream &&
+        kernel->blocks > (parameters->proto < WEIR_EXEC ? MOST_BLOCKS_FOR_ONE : 1);
     WEIR_TRY(weir_occupancy_launch(team->res->gpu, queue, kernel));
     if (waits_in_stream) {
         WEIR_TRY(weir_stream_wait_enqueue(&team->stream_wait, queue));
@@ -216,7 +223,7 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     weir_team_t *team = args->team;
     const weir_coll_res_t *res = team->res;
     const bool is_capturing = args->is_capturing;
-    const weir_coll_proto_t proto = choose_proto(args, is_capturing);
+    const weir_coll_proto_t proto = choose_proto(args, queue, is_capturing);
     unsigned exec_blocks = 0;
     const unsigned blocks = count_blocks(args, proto, &exec_blocks);
     const bool can_node_reduce = proto == WEIR_EXEC && args->call.is_on_gpu[WEIR_IN] &&
@@ -236,6 +243,7 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
                                              .exec_blocks = (uint8_t)exec_blocks,
                                              .same_gpu = team->same_gpu,
                                              .is_awaited = is_awaited,
+                                             .xt = getenv("XT") ? (uint8_t)atoi(getenv("XT")) : 0,
                                              .patience = patience_for(args)};
     wide.mapping_count = 0;
     wide.launch.call.can_node_reduce = can_node_reduce;

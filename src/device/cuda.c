@@ -477,6 +477,27 @@ static weir_status_t cuda_get_capture(weir_queue_t *queue, uint64_t *capture)
     return leave(&scope, get_capture(queue->handle, capture));
 }
 
+/* CUDA does not say whether a graph is a body, but refuses to clone one. It refuses a few others
+ * too, which then merely wait in kernels. A clone is costly, so each capture is tried once. */
+static bool cuda_captures_body(weir_queue_t *queue)
+{
+    CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t id = 0;
+    CUgraph graph = NULL;
+    CUgraph clone = NULL;
+    scope_t scope = enter(as_cuda(queue->device)->context);
+    weir_cu.StreamGetCaptureInfo(queue->handle, &state, &id, &graph, NULL, NULL);
+    uint64_t verdict = queue->body_verdict;
+    if (verdict >> 1 != id + 1) {
+        const bool is_cloned = graph && weir_cu.GraphClone(&clone, graph) == CUDA_SUCCESS;
+        if (is_cloned)
+            weir_cu.GraphDestroy(clone);
+        queue->body_verdict = verdict = (id + 1) << 1 | !is_cloned;
+    }
+    leave(&scope, WEIR_OK);
+    return verdict & 1;
+}
+
 static weir_status_t tie_to_graph(CUstream stream, void (*fn)(void *), void *arg)
 {
     CUuserObject object = NULL;
@@ -511,6 +532,7 @@ static const weir_queue_ops_t queue_ops = {
     .write_word = cuda_write_word,
     .query = cuda_query,
     .get_capture = cuda_get_capture,
+    .captures_body = cuda_captures_body,
     .call_after_graph = cuda_call_after_graph,
 };
 

@@ -23,6 +23,7 @@
     X(EventRecord, 2000)                                                                           \
     X(FuncGetAttribute, 2020)                                                                      \
     X(GetErrorString, 6000)                                                                        \
+    X(GraphClone, 10000)                                                                           \
     X(GraphCreate, 10000)                                                                          \
     X(GraphDebugDotPrint, 11030)                                                                   \
     X(GraphDestroy, 10000)                                                                         \

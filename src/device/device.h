@@ -92,6 +92,9 @@ typedef struct {
     weir_status_t (*query)(weir_queue_t *queue, bool *is_idle);
     /* Sets *capture to the id of the capture that the queue is in, or to 0. */
     weir_status_t (*get_capture)(weir_queue_t *queue, uint64_t *capture);
+    /* Whether the capture's graph may be the body of a conditional node, which can hold no stream
+     * wait and no host function. */
+    bool (*captures_body)(weir_queue_t *queue);
     /* Calls fn, on failure too, once the graph being captured and all its copies are gone. */
     weir_status_t (*call_after_graph)(weir_queue_t *queue, void (*fn)(void *), void *arg);
 } weir_queue_ops_t;
@@ -108,6 +111,7 @@ struct weir_queue {
     atomic_uint permit;    /* from 1 */
     bool outlives_wrapper; /* a kernel may still wait on it after Weir has let go of it */
     uint64_t counted_capture;
+    _Atomic uint64_t body_verdict; /* the id of a capture, above what captures_body found */
 };
 
 typedef struct {

@@ -251,6 +251,7 @@ void weir_request_abort(weir_request_t *request)
     request->envelope.status = request->comm->failure.status;
     request->envelope.length = 0;
     weir_request_report_late(request);
+    weir_list_remove(&request->untold_link);
     weir_match_unpost(request);
     weir_recv_withdraw(request);
     weir_staging_abandon(&request->staging);

@@ -50,7 +50,7 @@ struct weir_request {
     weir_envelope_t envelope;
     size_t sent_bytes, copied_bytes;
     weir_progress_cb_t cb;
-    weir_link_t comm_link, match_link;
+    weir_link_t comm_link, match_link, untold_link;
     uint64_t serial;
     uint64_t posted_recv; /* its word in the receive table, or 0 */
     weir_incoming_t *incoming;
@@ -67,8 +67,7 @@ struct weir_request {
     bool is_watched;
     /* The communicator's child, not this request, reports stalls to the watchdog. */
     bool is_internal;
-    /* An eager send has told its receiver nothing yet, in the hope of sending its data at once. */
-    bool owes_rts;
+
     /* A send has its CTS from another node, and has yet to open its slot channel. */
     bool has_target;
     /* The progress thread may have posted the request, so the MPI must make no CUDA call. */
@@ -169,8 +168,6 @@ extern size_t weir_sends_exposed;
 bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag);
 void weir_send_begin(weir_request_t *send);
 
-/* Call before the send's call returns, as later sends must not overtake it. Drops the lock. */
-void weir_send_settle_rts(weir_request_t *send);
 void weir_send_handle_cts(const weir_wire_cts_t *cts);
 
 /* receive.c ------------------------------------------------------------------------------------ */

@@ -2,7 +2,7 @@
  * The sending side. Small messages that pass through a CPU are eager. For all others the receiver
  * chooses the protocol. It writes the descriptor to a kernel's op slot, or sends a CPU a CTS.
  */
-#include "base/thread.h"
+
 #include "p2p/request.h"
 
 #include <string.h>
@@ -23,6 +23,22 @@ static void note_unmatched(weir_peer_t *peer)
         weir_process_wake(peer->process);
 }
 
+static void send_rts(weir_request_t *send, bool is_eager);
+
+/* An eager send by the copy engine puts off its RTS, since its data follow so soon that one active
+ * message can carry both. A later message must not overtake it, so that sends the RTS after all. */
+static void tell_of_earlier_sends(weir_peer_t *peer, const weir_request_t *later)
+{
+    weir_link_t *untold = &weir_p2p_peer(peer)->untold;
+    for (weir_link_t *link; (link = weir_list_first(untold));) {
+        weir_request_t *send = weir_container_of(link, weir_request_t, untold_link);
+        weir_list_remove(link);
+        if (send == later)
+            return;
+        send_rts(send, true);
+    }
+}
+
 static void send_eager(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag)
 {
     weir_wire_t head = weir_wire_head(comm, peer, WEIR_WIRE_EAGER, tag);
@@ -34,6 +50,7 @@ bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int 
 {
     if (!weir_credit_take(comm->members[peer].peer, bytes))
         return false;
+    tell_of_earlier_sends(comm->members[peer].peer, NULL);
     send_eager(comm, buffer, bytes, peer, tag);
     return true;
 }
@@ -62,11 +79,12 @@ static weir_phase_result_t send_kernel_payload(weir_request_t *send)
     weir_proxy_op_t proxy_op = weir_proxy_op(payload, false, weir_own_process(), &send->desc);
     if (!weir_proxy_op_advance(&proxy_op))
         return WEIR_PHASE_POLL;
-    if (send->owes_rts)
+    if (weir_link_is_listed(&send->untold_link)) {
+        tell_of_earlier_sends(peer_of(send), send);
         send_eager(send->comm, payload, send->bytes, send->peer, send->tag);
-    else
+    } else {
         tell_about(send, WEIR_WIRE_PAYLOAD, payload, send->bytes);
-    send->owes_rts = false;
+    }
     return weir_request_enter(send, weir_request_await_kernel);
 }
 
@@ -175,9 +193,12 @@ static weir_phase_t first_phase(weir_request_t *send)
         return weir_request_await_kernel;
     bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->is_exported &&
                     !weir_request_is_gpu_direct(send) && weir_credit_take(peer, send->bytes);
-    send->owes_rts = is_eager && op->uses_copy_engine && !weir_peer_is_local(peer);
-    if (!send->owes_rts)
+    if (is_eager && op->uses_copy_engine && !weir_peer_is_local(peer)) {
+        weir_list_append(&weir_p2p_peer(peer)->untold, &send->untold_link);
+    } else {
+        tell_of_earlier_sends(peer, NULL);
         send_rts(send, is_eager);
+    }
     if (op->gpu && (is_eager || !weir_peer_is_local(peer))) {
         /* The kernel hands the bytes to our own CPU. */
         op->owner = weir_own_process();
@@ -203,19 +224,4 @@ void weir_send_begin(weir_request_t *send)
     weir_request_advance(send);
     if (send->peer == send->comm->rank)
         weir_peer_poll(peer_of(send));
-}
-
-static bool has_sent_or_is_late(void *arg)
-{
-    const weir_request_t *send = arg;
-    return !send->owes_rts || weir_now() > send->deadline;
-}
-
-void weir_send_settle_rts(weir_request_t *send)
-{
-    send->deadline = weir_now() + WEIR_EAGER_COPY_PERIOD;
-    weir_progress_wait(has_sent_or_is_late, send);
-    if (send->owes_rts && !send->is_complete)
-        send_rts(send, true);
-    send->owes_rts = false;
 }

@@ -73,6 +73,7 @@ typedef struct {
 typedef struct {
     uint64_t credit_used, credit_owed;
     weir_link_t expecting;       /* its sends whose TRIGGERED or PAYLOAD is still to come */
+    weir_link_t untold;          /* our eager sends that it has yet to hear of */
     uint64_t last_unmatched;     /* the number of our last send that its CPU has to match */
     uint64_t first_posted;       /* its receive table has no live entry before this */
     bool has_missed_posted_recv; /* its last send to a receive in our table left us to match */

@@ -1,6 +1,7 @@
 /*
- * A plan on host memory in a graph, which may hold no host function. A kernel requests the plan's
- * phases in a pinned word, and waits. Whichever thread polls moves the chunks, and clears the word.
+ * A plan on host memory in the body of a conditional graph node, which can hold no host function. A
+ * kernel requests the plan's phases in a pinned word, and waits. Whichever thread polls moves the
+ * chunks, and clears the word.
  */
 #include "base/sizes.h"
 #include "gpu/kernel/block.h"

@@ -176,7 +176,8 @@ static weir_status_t enqueue(weir_plan_t *plan, unsigned phases, weir_stream_t *
     if (!stream->gpu)
         return weir_child_defer(&plan->child, &stream->queue, call_back_on_host_stream,
                                 &plan->calls[phases]);
-    const bool takes_only_kernels = is_capturing && weir_capture_takes_only_kernels();
+    const bool takes_only_kernels = is_capturing && (plan->waits_in_stream || !plan->gpu) &&
+                                    stream->queue.ops->captures_body(&stream->queue);
     const bool waits_in_stream = plan->waits_in_stream && !takes_only_kernels;
     if (is_capturing &&
         (plan->spans_nodes || waits_in_stream || (takes_only_kernels && !plan->gpu)))

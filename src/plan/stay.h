@@ -45,6 +45,14 @@ WEIR_SHARED_CODE uint32_t weir_plan_left_mark(const weir_plan_launch_t *launch)
     return launch->resumes ? 3 : 1;
 }
 
+/* Whether a second launch may count on a chunk that is not ready, as its sender is filling it. */
+WEIR_SHARED_CODE bool weir_plan_is_coming(const weir_plan_launch_t *launch,
+                                          const weir_plan_chunk_t *chunk, uint64_t round)
+{
+    return launch->is_followed && !chunk->sends &&
+           weir_load(&weir_plan_chunk_flags(chunk)->started) > round;
+}
+
 typedef struct {
     bool has_late; /* some chunk would keep a grid waiting */
     bool has_new_ready;
@@ -69,9 +77,8 @@ WEIR_SHARED_CODE weir_plan_scan_t weir_plan_scan(weir_plan_block_t *self,
             if (weir_plan_chunk_allows(flags, chunk->sends, round)) {
                 weir_store_half(&marks[index], ++mark);
                 scan.has_new_ready = true;
-            } else {
-                scan.has_late |=
-                    chunk->sends || !launch->is_followed || weir_load(&flags->started) <= round;
+            } else if (!weir_plan_is_coming(launch, chunk, round)) {
+                scan.has_late = true;
                 weir_block_lower(&self->first_late, index);
             }
         }
@@ -123,6 +130,22 @@ WEIR_SHARED_CODE void weir_plan_move_ready(weir_plan_block_t *self,
     }
 }
 
+/* Many threads that poll host memory would slow the program's kernels. So between two scans, one
+ * thread polls one chunk. Returns whether that has changed. */
+WEIR_SHARED_CODE bool weir_plan_watch(const weir_plan_launch_t *launch, unsigned index)
+{
+    const weir_plan_chunk_t *chunk = &weir_plan_chunks(launch)[index];
+    bool has_changed = false;
+    if (weir_is_leader()) {
+        const weir_plan_chunk_flags_t *flags = weir_plan_chunk_flags(chunk);
+        const uint64_t round = weir_load(weir_plan_chunk_count(chunk));
+        for (unsigned polls = 0; polls < WEIR_POLLS_PER_SCAN && !has_changed; polls++)
+            has_changed = weir_plan_chunk_allows(flags, chunk->sends, round) ||
+                          weir_plan_is_coming(launch, chunk, round);
+    }
+    return weir_block_any(has_changed);
+}
+
 /* Before a second launch, it moves chunks only while no more become ready: so it keeps up with a
  * slow network, and leaves a burst to the grid. */
 WEIR_RARE_CODE void weir_plan_stay(weir_plan_block_t *self, const weir_plan_launch_t *launch)
@@ -131,21 +154,25 @@ WEIR_RARE_CODE void weir_plan_stay(weir_plan_block_t *self, const weir_plan_laun
     const unsigned most =
         launch->is_followed ? (unsigned)CHUNKS_BETWEEN_SCANS : WEIR_CHUNKS_AT_HAND;
     weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, &self->helper);
-    waiter.spin.period = WEIR_SCAN_POLLS;
-    for (;;) {
+    const bool has_many = launch->counts[0] + launch->counts[1] > WEIR_CHUNKS_AT_HAND;
+    waiter.spin.period = has_many ? WEIR_SCANS_PER_ABORT_CHECK : WEIR_SINGLE_OP_POLLS;
+    for (bool is_thorough = true;;) {
         weir_block_sync();
         if (weir_is_leader()) {
             self->ready = 0;
             self->first_late = WEIR_NOBODY;
         }
         const uint64_t handoffs = weir_count_handoffs(weir_plan_handoffs(launch));
-        const weir_plan_scan_t scan = weir_plan_scan(self, launch, waiter.spin.polls == 0);
+        const weir_plan_scan_t scan = weir_plan_scan(self, launch, is_thorough);
         const unsigned ready = self->ready < most ? (unsigned)self->ready : most;
         const bool moves = !launch->is_followed || (scan.has_late && !scan.has_new_ready);
         if (ready && moves)
             weir_plan_move_ready(self, launch, ready);
         else if (!scan.has_late && weir_end_stay(weir_plan_handoffs(launch), handoffs))
             return;
+        is_thorough =
+            has_many && scan.has_late && !ready && !weir_plan_watch(launch, self->first_late);
+        is_thorough |= waiter.spin.polls == 0;
         if (waiter.spin.detail != self->first_late)
             weir_waiter_begin(&waiter, self->first_late);
         if (weir_waiter_gives_up(&waiter))

@@ -8,7 +8,6 @@
 #ifndef WEIR_PROXY_STREAM_WAIT_H
 #define WEIR_PROXY_STREAM_WAIT_H
 
-#include "base/settings.h"
 #include "gpu/gpu.h"
 
 typedef struct weir_stream_wait {
@@ -19,13 +18,6 @@ typedef struct weir_stream_wait {
     /* Under the progress lock. Also returns true after an abort. */
     bool (*can_finish)(struct weir_stream_wait *wait);
 } weir_stream_wait_t;
-
-/* Whether a captured call must consist of kernels alone. The body of a conditional node can hold no
- * stream wait or host function, and a capture does not tell whether it will become such a body. */
-static inline bool weir_capture_takes_only_kernels(void)
-{
-    return weir_settings.gpu_wait != WEIR_GPU_WAIT_STREAM;
-}
 
 /* Without the lock. */
 weir_status_t weir_stream_wait_enqueue(const weir_stream_wait_t *wait, weir_queue_t *queue);

@@ -82,6 +82,29 @@ TEST(copy_engine, messages_between_nodes_need_no_kernel, 2, NEEDS_GPU)
     }
 }
 
+TEST(copy_engine, no_message_overtakes_a_small_one, 2, NEEDS_GPU)
+{
+    static const struct {
+        kind_t kind;
+        size_t bytes;
+    } messages[] = {{DEVICE, 8},   {DEVICE, 8 * KIB}, {PAGEABLE, 16},
+                    {DEVICE, 100}, {DEVICE, MIB},     {DEVICE, 24}};
+    weir_request_t *requests[COUNT_OF(messages)];
+    buffer_t sent[COUNT_OF(messages)];
+    const buffer_t in = buffer_create(PAGEABLE, MIB);
+    for (size_t i = 0; i < COUNT_OF(messages); i++)
+        sent[i] = buffer_filled(messages[i].kind, messages[i].bytes, i);
+    for (size_t i = 0; i < COUNT_OF(messages); i++)
+        CHECK_OK(weir_isend(sent[i].at, sent[i].bytes, RIGHT, 0, world, WEIR_NOW, &requests[i]));
+    for (size_t i = 0; i < COUNT_OF(messages); i++) {
+        weir_envelope_t envelope;
+        CHECK_OK(weir_recv(in.at, in.bytes, LEFT, 0, world, WEIR_NOW, &envelope));
+        CHECK_ENVELOPE(envelope, LEFT, 0, messages[i].bytes);
+        CHECK_PATTERN(slice(in, 0, messages[i].bytes), i);
+    }
+    CHECK_OK(weir_wait(COUNT_OF(messages), requests, WEIR_NOW, NULL));
+}
+
 TEST(copy_engine, a_first_stream_takes_over_the_open_receives, 2, NEEDS_GPU)
 {
     const size_t large = COUNT_OF(sizes) - 1;

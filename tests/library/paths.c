@@ -114,18 +114,21 @@ TEST(paths, a_new_allocation_at_an_old_address_brings_new_bytes, 2, NEEDS_GPU | 
 {
     stream_t stream = stream_create(DEVICE_STREAM);
     const char *last = NULL;
-    int reuses = 0;
-    for (uint64_t i = 0; i < 8; i++) {
+    uint64_t reuses = 0;
+    uint64_t most = 0;
+    /* A mapping of the peer's buffer may take the old address, so it can take more rounds. */
+    for (uint64_t i = 0; i < 8 || (most < 4 && i < 64); i++) {
         buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
         const uint64_t before = zcopies();
         for (uint64_t again = 0; again < 3; again++)
-            pass(buffer, stream, i >= 4, 3 * i + again);
+            pass(buffer, stream, i % 8 >= 4, 3 * i + again);
         CHECK(rank != 1 || zcopies() > before);
         reuses += buffer.at == last;
         last = buffer.at;
         buffer_destroy(buffer);
+        MPI_Allreduce(&reuses, &most, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD);
     }
-    CHECK(reuses >= 4);
+    CHECK(most >= 4);
 }
 
 /* Their lives overlap and their sizes differ, so that many are never seen to be stale. It needs

@@ -298,6 +298,13 @@ static weir_status_t get_capture(weir_queue_t *queue, uint64_t *id)
     return WEIR_OK;
 }
 
+/* Every other capture counts as a body, so that the tests of graphs cover both kinds. */
+static bool captures_body(weir_queue_t *queue)
+{
+    (void)queue;
+    return capture->id % 2;
+}
+
 static weir_status_t find_device(const weir_memory_t *memory, weir_device_t **found)
 {
     (void)memory;
@@ -413,6 +420,7 @@ static const weir_queue_ops_t queue_ops = {
     .write_word = write_word,
     .query = query,
     .get_capture = get_capture,
+    .captures_body = captures_body,
     .call_after_graph = call_after_graph,
 };
 

@@ -23,8 +23,8 @@ typedef struct {
     uint64_t scratch[WEIR_LL_BYTES / 8];
     uint64_t round;
     uint32_t slot, elected;
-    bool took_over;    /* `slot` is another block's */
-    bool has_met_peer; /* some chunk that it moved needed the other side to be there */
+    bool took_over;            /* `slot` is another block's */
+    uint32_t chunks_with_peer; /* that it has moved, and that needed the other side to be there */
     uint32_t open[WEIR_OPEN_WORDS];
 } weir_block_t;
 
@@ -183,7 +183,7 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_claim(weir_block_t *self, const weir_w
         self->slot = slot;
         self->round = round;
         self->took_over = choice * stride % visit.blocks != 0;
-        self->has_met_peer |= weir_round_needs_peer(work, round);
+        self->chunks_with_peer += weir_round_needs_peer(work, round);
     }
     won = weir_block_any(won);
     if (weir_is_leader())

@@ -167,8 +167,8 @@ WEIR_SHARED_CODE bool weir_others_are_due(const weir_launch_header_t *header, ui
 
 WEIR_SHARED_CODE uint64_t weir_patience(const weir_block_t *self)
 {
-    return self->header.is_followed && !self->has_met_peer ? (uint32_t)WEIR_SHORT_PATIENCE_NS
-                                                           : self->header.linger_ns;
+    return self->header.is_followed && !self->chunks_with_peer ? (uint32_t)WEIR_SHORT_PATIENCE_NS
+                                                               : self->header.linger_ns;
 }
 
 /* Slots whose block has left would lie idle until the first launch ends. So all leave together. */
@@ -195,7 +195,8 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
     const weir_launch_header_t *header = &self->header;
     if (weir_is_leader()) {
         self->elected = WEIR_NOBODY;
-        self->took_over = self->has_met_peer = false;
+        self->took_over = false;
+        self->chunks_with_peer = 0;
     }
     weir_block_sync();
     if (header->resumes && weir_awaited_have_finished(self))
@@ -220,7 +221,9 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
             visit.stalled = weir_block_any(visit.stalled && self->took_over);
         }
         const uint64_t idle = moved ? 0 : weir_block_clock() - moved_at;
-        const bool may_shrink = !visit.is_alone && (!moved || header->is_followed);
+        /* A block that saw no sign of the peer has left by the time that others are under way. */
+        const bool may_shrink =
+            !visit.is_alone && (!moved || (header->is_followed && self->chunks_with_peer <= 1));
         if (may_shrink && weir_must_shrink(self, idle)) {
             if (block != 0 || !header->blocks_stream)
                 break;
