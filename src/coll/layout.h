@@ -159,8 +159,7 @@ typedef struct {
     uint32_t rank, size; /* in the node */
     uint8_t proto, exec_blocks, same_gpu, is_awaited;
     uint8_t is_followed, resumes; /* the first and the second of two launches */
-    uint8_t xt;
-    uint32_t patience; /* of a block, in nanoseconds, once all ranks have arrived */
+    uint32_t patience;            /* of a block, in nanoseconds, once all ranks have arrived */
 } weir_collective_launch_t;
 
 /* A peer's allocation, and where this GPU sees it. */

@@ -1,7 +1,6 @@
 #include "comm/stream.h"
 
 #include "base/settings.h"
-#include "gpu/copy_engine.h"
 #include "gpu/occupancy.h"
 #include "profile/profile.h"
 
@@ -65,12 +64,8 @@ static weir_status_t adopt_queue(weir_queue_t *queue, weir_stream_t **stream)
                                .holders = 1,
                                .trigger_cb.poll = poll_triggers};
     (*stream)->queue.is_programs = true;
-    if (gpu && !gpu->has_streams) {
-        weir_progress_lock();
+    if (gpu)
         gpu->has_streams = true;
-        weir_copy_engine_withdraw(gpu);
-        weir_progress_unlock();
-    }
     pthread_mutex_init(&(*stream)->calls, NULL);
     return WEIR_OK;
 }

@@ -3,6 +3,7 @@
 #include "base/counters.h"
 #include "base/sizes.h"
 #include "gpu/kernel/protocol.h"
+#include "gpu/occupancy.h"
 
 /* Each copy costs two CUDA calls. But the other side can go on only when a copy has ended. */
 #define MOST_RING_BYTES_A_COPY (256 * WEIR_KIB)
@@ -125,15 +126,33 @@ void weir_copy_engine_progress(weir_gpu_op_t *op)
     weir_cuda_work_post(&gpu->copy_work);
 }
 
-void weir_copy_engine_withdraw(weir_gpu_t *gpu)
+/* Weir does not see a graph's launch, and so could not withdraw the operation before it. */
+bool weir_copy_engine_is_safe(const weir_gpu_t *gpu, bool blocks)
 {
+    return !gpu->enqueued_ops && (blocks || !weir_occupancy_has_graphs(gpu));
+}
+
+static bool has_withdrawn_all(void *arg)
+{
+    weir_gpu_t *gpu = arg;
+    bool needs_calls = gpu->is_copying;
     weir_list_for_each (link, &gpu->copy_ops) {
         weir_gpu_op_t *op = weir_container_of(link, weir_gpu_op_t, open_link);
-        if (op->chunks_issued)
+        if (op->chunks_issued) {
+            needs_calls |= op->chunks_issued < count_chunks(&op->desc);
             continue;
+        }
         weir_list_remove(&op->open_link);
         weir_list_remove(&op->due_link);
         op->uses_copy_engine = false;
         weir_op_open(op);
     }
+    return !needs_calls;
+}
+
+void weir_copy_engine_withdraw(weir_gpu_t *gpu)
+{
+    if (gpu->has_copy_ops)
+        weir_progress_wait(has_withdrawn_all, gpu);
+    gpu->has_copy_ops = false;
 }

@@ -3,8 +3,8 @@
  *
  * A kernel cannot start while the program's kernels fill the GPU, nor be loaded while any of them
  * runs. A copy needs neither. But kernels know nothing of such an operation, so they cannot advance
- * it while a CUDA call blocks behind them. It is therefore only for a time when none of Weir's
- * kernels should be waiting on a stream.
+ * it while a CUDA call blocks behind them. So before a waiting kernel is enqueued, which might
+ * depend on such operations, they are withdrawn from the copy engine.
  *
  * Every function needs the progress lock.
  */
@@ -14,15 +14,13 @@
 #include "gpu/op.h"
 
 /* For an operation of WEIR_NOW. `blocks` says that its call returns only once it is complete. */
-static inline bool weir_copy_engine_is_safe(const weir_gpu_t *gpu, bool blocks)
-{
-    return !gpu->has_streams || (blocks && !gpu->enqueued_ops);
-}
+bool weir_copy_engine_is_safe(const weir_gpu_t *gpu, bool blocks);
 
 /* Call on each poll, once the operation has a descriptor for a ring or a zero-copy read. */
 void weir_copy_engine_progress(weir_gpu_op_t *op);
 
-/* The GPU has got its first stream. Leaves the operations that have not begun to kernels. */
+/* Leaves the operations that have not begun to kernels. The others need no further call of any rank
+ * to finish, so it waits until they need no more CUDA calls. Drops the lock for that. */
 void weir_copy_engine_withdraw(weir_gpu_t *gpu);
 
 #endif

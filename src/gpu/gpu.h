@@ -29,8 +29,9 @@ typedef struct {
     weir_queue_t copy_queues[2];   /* for the copy engine: to receive, and to send */
     atomic_bool has_kernels;       /* they are loaded */
     atomic_uint_fast64_t found_busy_at;
-    atomic_bool has_streams; /* of the program's, on which Weir may have left a wait */
-    atomic_uint rivals;      /* processes whose kernels may come to run side by side on it */
+    atomic_bool has_copy_ops; /* since they were last withdrawn from the copy engine */
+    atomic_bool has_streams;  /* of the program's, on which Weir may have left a wait */
+    atomic_uint rivals;       /* processes whose kernels may come to run side by side on it */
     uint64_t dev_segment_id;
     atomic_uint_fast64_t newest_allocation; /* the highest id checked for a device reset */
 

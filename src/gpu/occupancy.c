@@ -1,6 +1,7 @@
 #include "gpu/occupancy.h"
 
 #include "base/sizes.h"
+#include "gpu/copy_engine.h"
 
 #include <pthread.h>
 
@@ -121,12 +122,17 @@ static weir_status_t launch_in_chain(occupancy_t *occupancy, weir_queue_t *queue
     return status;
 }
 
-weir_status_t weir_occupancy_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
+weir_status_t weir_occupancy_launch(weir_gpu_t *gpu, weir_queue_t *queue,
                                     const weir_kernel_t *kernel)
 {
     /* Weir's own queues serve calls that block their thread, and those have no order. */
     if (!queue->is_programs)
         return queue->ops->launch(queue, kernel);
+    if (gpu->has_copy_ops) {
+        weir_progress_lock();
+        weir_copy_engine_withdraw(gpu);
+        weir_progress_unlock();
+    }
     occupancy_t *occupancy = &occupancies[gpu->index];
     const budget_t budget = budget_of(gpu);
     const unsigned graphs = count_graphs(occupancy);
@@ -168,6 +174,11 @@ void weir_occupancy_sync(const weir_gpu_t *gpu)
 }
 
 /* Graphs --------------------------------------------------------------------------------------- */
+
+bool weir_occupancy_has_graphs(const weir_gpu_t *gpu)
+{
+    return count_graphs(&occupancies[gpu->index]) > 0;
+}
 
 static void forget_graph(void *occupancy)
 {

@@ -5,15 +5,14 @@
  * wait for could never start. So only so many streams get a permit to launch freely. The other
  * streams' kernels are serialised in a few chains, in call order, as CUDA itself might do. Weir
  * does not see a graph's launches, so it limits their captures instead.
- *
- * No function here needs the progress lock.
  */
 #ifndef WEIR_GPU_OCCUPANCY_H
 #define WEIR_GPU_OCCUPANCY_H
 
 #include "gpu/gpu.h"
 
-weir_status_t weir_occupancy_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
+/* Without the progress lock. */
+weir_status_t weir_occupancy_launch(weir_gpu_t *gpu, weir_queue_t *queue,
                                     const weir_kernel_t *kernel);
 
 /* Returns the queue's permit. If a kernel may still wait there, that takes until the next sync. */
@@ -38,6 +37,8 @@ typedef struct {
 weir_status_t weir_occupancy_capture(const char *function, const weir_gpu_t *gpu,
                                      weir_queue_t *queue, uint64_t capture, bool takes_turns,
                                      weir_captured_waits_t *waits);
+
+bool weir_occupancy_has_graphs(const weir_gpu_t *gpu);
 
 /* The object is being destroyed. */
 void weir_occupancy_forget(weir_captured_waits_t *waits);

@@ -25,6 +25,7 @@ void weir_op_open(weir_gpu_op_t *op)
 {
     if (op->uses_copy_engine) {
         weir_list_append(&op->gpu->copy_ops, &op->open_link);
+        op->gpu->has_copy_ops = true;
         return;
     }
     weir_ll_write(weir_own_op_slot(op->handle)->side, &op->side, sizeof op->side,

@@ -7,6 +7,7 @@
  * - Where kernels must not spin, a stream wait comes first. The CPU releases it when the kernel can
  *   finish without waiting.
  */
+#include "gpu/copy_engine.h"
 #include "p2p/single_op.h"
 #include "p2p/wait.h"
 #include "proxy/stream_wait.h"
@@ -251,6 +252,7 @@ static weir_status_t enqueue_envelopes(weir_stream_t *stream, const weir_wait_t 
 
 weir_status_t weir_gpu_stream_wait(weir_stream_t *stream, const weir_wait_t *wait)
 {
+    weir_copy_engine_withdraw(stream->gpu); /* now, so that this call's kernel lists them */
     bool any_open = false;
     bool all_have_op_slots = true;
     for (size_t i = 0; i < wait->count; i++) {

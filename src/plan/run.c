@@ -110,7 +110,7 @@ static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, b
 
 static weir_status_t launch_request(weir_plan_t *plan, unsigned phases, weir_stream_t *stream)
 {
-    const weir_gpu_t *gpu = stream->gpu;
+    weir_gpu_t *gpu = stream->gpu;
     weir_plan_proxy_launch_t parameters = {
         .wait_ctx =
             weir_gpu_wait_ctx(gpu, weir_gpu_spin_words(gpu, plan->child.comm->abort_word, 0)),

@@ -101,7 +101,7 @@ weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stre
 static weir_function_t functions[] = {{.name = "weir_run_window"}};
 WEIR_MODULE(functions)
 
-weir_status_t weir_rma_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
+weir_status_t weir_rma_launch(weir_gpu_t *gpu, weir_queue_t *queue,
                               const weir_window_launch_t *launch, unsigned blocks)
 {
     bool waits = false;

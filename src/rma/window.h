@@ -106,7 +106,7 @@ void weir_window_unmap(weir_window_t *window);
 
 /* direct.c: without the progress lock. `stream` is NULL for WEIR_NOW --------------------------- */
 
-weir_status_t weir_rma_launch(const weir_gpu_t *gpu, weir_queue_t *queue,
+weir_status_t weir_rma_launch(weir_gpu_t *gpu, weir_queue_t *queue,
                               const weir_window_launch_t *launch, unsigned blocks);
 
 /* An access by the CPU, to the memory at `target`. */

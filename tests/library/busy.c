@@ -1,4 +1,4 @@
-/* WEIR_NOW beside the program's kernels. Each job of these suites starts with no Weir stream. */
+/* WEIR_NOW beside the program's kernels. */
 #include "base/counters.h"
 #include "ext/ext.h"
 #include "gpu/gpu.h"
@@ -72,6 +72,7 @@ TEST(first_on_full_gpu, nor_for_one_that_fills_the_gpu, 2, NEEDS_CUDA)
 
 TEST(copy_engine, messages_between_nodes_need_no_kernel, 2, NEEDS_GPU)
 {
+    stream_create(DEVICE_STREAM); /* an idle one is no obstacle */
     for (kind_t kind = DEVICE; kind < (kind_t)rig->kinds; kind++) {
         const uint64_t before = weir_counters.by_copy_engine;
         test_context("%s memory", kind_names[kind]);
@@ -105,20 +106,27 @@ TEST(copy_engine, no_message_overtakes_a_small_one, 2, NEEDS_GPU)
     CHECK_OK(weir_wait(COUNT_OF(messages), requests, WEIR_NOW, NULL));
 }
 
-TEST(copy_engine, a_first_stream_takes_over_the_open_receives, 2, NEEDS_GPU)
+TEST(copy_engine, a_wait_on_a_stream_takes_over_the_open_receives, 2, NEEDS_GPU)
 {
     const size_t large = COUNT_OF(sizes) - 1;
-    weir_request_t *requests[2];
+    weir_request_t *request = NULL;
     create_buffers(DEVICE);
-    CHECK_OK(weir_irecv(ins[large].at, sizes[large], LEFT, 0, world, WEIR_NOW, &requests[0]));
     const stream_t stream = stream_create(DEVICE_STREAM);
     const uint64_t before = weir_counters.by_copy_engine;
+    CHECK_OK(weir_irecv(ins[large].at, sizes[large], LEFT, 0, world, WEIR_NOW, &request));
+    if (rank == 0)
+        CHECK_OK(weir_wait(1, &request, stream.weir, NULL));
     barrier();
-    CHECK_OK(weir_isend(outs[large].at, sizes[large], RIGHT, 0, world, stream.weir, &requests[1]));
-    CHECK_OK(weir_wait(2, requests, stream.weir, NULL));
+    if (rank == ranks - 1)
+        CHECK_OK(weir_send(outs[large].at, sizes[large], 0, 0, world, stream.weir));
+    rig->drain(stream);
+    CHECK_EQUAL(weir_counters.by_copy_engine, before);
+    barrier();
+    if (rank != ranks - 1)
+        CHECK_OK(weir_send(outs[large].at, sizes[large], RIGHT, 0, world, WEIR_NOW));
+    CHECK_OK(weir_wait(1, &request, stream.weir, NULL));
     rig->drain(stream);
     CHECK_PATTERN(ins[large], large * ranks + LEFT);
-    CHECK_EQUAL(weir_counters.by_copy_engine, before);
 }
 
 /* As libweir-mpi does, it first has CUDA's copies of the buffer wait. It needs a job of its own. */
@@ -134,4 +142,25 @@ TEST(first_in_capture, the_first_message_spoils_no_capture, 2, NEEDS_CUDA)
     rig->destroy_graph(rig->end_capture(other));
     rig->destroy_stream(other);
     check_buffers();
+}
+
+/* cudaFree waits for the stream, and meanwhile blocks the CUDA calls of Weir's threads. */
+TEST(copy_engine, a_receive_that_has_begun_completes_behind_a_free, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_filled(rank == 0 ? DEVICE : PAGEABLE, 24 * MIB, rank);
+    const buffer_t spare = buffer_create(DEVICE, 4 * MIB);
+    const uint64_t before = weir_counters.by_copy_engine;
+    weir_request_t *request = NULL;
+    if (rank == ranks - 1)
+        CHECK_OK(weir_send(buffer.at, buffer.bytes, 0, 0, world, WEIR_NOW));
+    if (rank != 0)
+        return;
+    CHECK_OK(weir_irecv(buffer.at, buffer.bytes, ranks - 1, 0, world, WEIR_NOW, &request));
+    for (int done = 0; !done && weir_counters.by_copy_engine == before;)
+        CHECK_OK(weir_test(1, &request, &done, NULL));
+    CHECK_OK(weir_wait(1, &request, stream.weir, NULL));
+    buffer_destroy(spare);
+    rig->drain(stream);
+    CHECK_PATTERN(buffer, ranks - 1);
 }

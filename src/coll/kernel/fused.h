@@ -284,8 +284,7 @@ WEIR_SHARED_CODE weir_verdict_t weir_meet_ranks(weir_coll_ctx_t *self, const wei
     const weir_verdict_t verdict = weir_coll_verdict(self, ll, stages_early, largest);
     if (verdict != WEIR_GAVE_UP)
         weir_count_launch(self, verdict == WEIR_AGREED);
-    if (verdict == WEIR_AGREED && !self->stays &&
-        (launch->xt != 1 || self->blocks <= WEIR_FEW_CHANNELS) && launch->xt != 3)
+    if (verdict == WEIR_AGREED && !self->stays && !launch->is_followed)
         weir_let_next_kernel_start();
     return verdict;
 }

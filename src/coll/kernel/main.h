@@ -122,9 +122,8 @@ WEIR_SHARED_CODE void weir_execute_collective(weir_collective_block_t *shared,
     weir_coll_ctx_t self = weir_coll_ctx(shared, launch, wide, block, blocks);
     if (weir_has_meta(&self))
         weir_fetch_parameters(&self);
-    /* The first launch has let this one start, so no long wait lies ahead of a fused collective. */
-    if (launch->resumes && launch->proto < WEIR_EXEC &&
-        (blocks <= WEIR_FEW_CHANNELS || launch->xt >= 2))
+    /* The first launch has ended, so the ranks of a fused collective have arrived. */
+    if (launch->resumes && launch->proto < WEIR_EXEC)
         weir_let_next_kernel_start();
     weir_await_previous_grid();
     if (blocks == 1)

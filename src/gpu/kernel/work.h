@@ -25,6 +25,8 @@ typedef struct {
     uint32_t slot, elected;
     bool took_over;            /* `slot` is another block's */
     uint32_t chunks_with_peer; /* that it has moved, and that needed the other side to be there */
+    /* Work items as bits, for block 0 while it is alone in the first of two launches. */
+    uint32_t can_finish, cannot_move;
     uint32_t open[WEIR_OPEN_WORDS];
 } weir_block_t;
 

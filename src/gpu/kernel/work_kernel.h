@@ -97,54 +97,55 @@ WEIR_SHARED_CODE bool weir_awaited_have_finished(const weir_block_t *self)
     return weir_block_all(have_finished);
 }
 
-/* Sets of work items, as bits. */
-typedef struct {
-    uint32_t awaited, pending;
-    /* For block 0, while it is alone in the first of two launches. */
-    uint32_t wide, can_finish, cannot_move;
-} weir_work_sets_t;
-
-/* Whether the second launch should take over: it has something to move, and need not wait. */
-WEIR_SHARED_CODE bool weir_may_hand_over(weir_block_t *self, weir_visit_t visit,
-                                         weir_work_sets_t *sets)
+/* Whether the second launch should take over: it has something to move, and need not wait. If
+ * inlined, this would push the copy loop's state out of the registers. */
+WEIR_RARE_CODE bool weir_may_hand_over(weir_block_t *self, unsigned blocks, uint32_t pending)
 {
-    sets->cannot_move = 0;
+    const weir_visit_t visit = {0, blocks, false, false, true, false};
+    uint32_t wide = pending & weir_works_with(self, WEIR_WORK_WIDE);
+    uint32_t can_finish = self->can_finish;
+    uint32_t cannot_move = 0;
     for (unsigned i = 0; i < self->header.count; i++) {
         weir_work_t *work = &self->works[i];
         const uint32_t bit = 1U << i;
-        if (!(sets->pending & sets->wide & ~sets->can_finish & bit))
+        if (!(wide & ~can_finish & bit))
             continue;
         if (!weir_work_get_desc(self, work, visit)) {
-            sets->cannot_move |= bit;
+            cannot_move |= bit;
         } else if (work->desc.slots == 1) {
-            sets->wide &= ~bit;
+            wide &= ~bit;
         } else {
             const weir_prospect_t prospect = weir_work_prospect(self, work);
-            sets->cannot_move |= prospect == WEIR_CANNOT_MOVE ? bit : 0;
-            sets->can_finish |= prospect == WEIR_CAN_FINISH ? bit : 0;
+            cannot_move |= prospect == WEIR_CANNOT_MOVE ? bit : 0;
+            can_finish |= prospect == WEIR_CAN_FINISH ? bit : 0;
         }
     }
-    const uint32_t wide = sets->pending & sets->wide;
-    return (wide & sets->can_finish) && !(wide & sets->awaited & ~sets->can_finish);
+    weir_block_sync();
+    if (weir_is_leader()) {
+        self->can_finish = can_finish;
+        self->cannot_move = cannot_move;
+    }
+    weir_block_sync();
+    return (wide & can_finish) && !(wide & weir_works_with(self, WEIR_WORK_AWAIT) & ~can_finish);
 }
 
 /* Clears the finished work items from the pending ones. Returns whether anything moved. */
-WEIR_SHARED_CODE bool weir_visit_works(weir_block_t *self, weir_visit_t visit,
-                                       weir_work_sets_t *sets)
+WEIR_SHARED_CODE bool weir_visit_works(weir_block_t *self, weir_visit_t visit, uint32_t awaited,
+                                       uint32_t *pending)
 {
     const bool stays = visit.block == 0 || self->header.has_others;
     bool moved = false;
     for (unsigned i = 0; i < self->header.count; i++) {
-        if (!(sets->pending >> i & 1))
+        if (!(*pending >> i & 1))
             continue;
-        visit.stays = stays && (sets->awaited >> i & 1);
-        visit.only_looks = sets->cannot_move >> i & 1;
+        visit.stays = stays && (awaited >> i & 1);
+        visit.only_looks = self->cannot_move >> i & 1;
         weir_outcome_t outcome = weir_work_attend(self, &self->works[i], visit);
         moved |= outcome == WEIR_MOVED;
         /* Block 0 keeps an unawaited item until it has tried the other blocks' slots. */
         if (outcome == WEIR_FINISHED &&
             (visit.stays || weir_takes_any_slot(visit) || visit.block != 0))
-            sets->pending &= ~(1U << i);
+            *pending &= ~(1U << i);
     }
     return moved;
 }
@@ -196,22 +197,22 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
     if (weir_is_leader()) {
         self->elected = WEIR_NOBODY;
         self->took_over = false;
-        self->chunks_with_peer = 0;
+        self->chunks_with_peer = self->can_finish = self->cannot_move = 0;
     }
     weir_block_sync();
     if (header->resumes && weir_awaited_have_finished(self))
         return;
-    weir_work_sets_t sets = {weir_works_with(self, WEIR_WORK_AWAIT), (1U << header->count) - 1,
-                             header->is_followed ? weir_works_with(self, WEIR_WORK_WIDE) : 0, 0, 0};
+    const uint32_t awaited = weir_works_with(self, WEIR_WORK_AWAIT);
+    uint32_t pending = (1U << header->count) - 1;
     weir_begin(self, block, blocks);
     weir_visit_t visit = {block, blocks, false, false, false, false};
     uint64_t moved_at = weir_block_clock();
     uint64_t stalls_after = WEIR_STALL_NS;
     for (;;) {
-        if (visit.is_alone && sets.wide && weir_may_hand_over(self, visit, &sets))
+        if (visit.is_alone && header->is_followed && weir_may_hand_over(self, blocks, pending))
             break;
-        bool moved = weir_visit_works(self, visit, &sets);
-        if (!(sets.pending & sets.awaited))
+        bool moved = weir_visit_works(self, visit, awaited, &pending);
+        if (!(pending & awaited))
             break;
         if (!moved && visit.stalled && weir_others_are_due(header, moved_at))
             moved = weir_progress_others(self, visit);
@@ -239,7 +240,7 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
             weir_block_rest();
     }
     if (header->leaving_word && block == 0 && weir_is_leader())
-        weir_signal(header, !(sets.pending & sets.awaited));
+        weir_signal(header, !(pending & awaited));
 }
 
 #endif
