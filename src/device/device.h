@@ -107,9 +107,9 @@ struct weir_queue {
     atomic_uint next;   /* the latest kernel's weir_next_t */
     bool is_own;        /* made by create_queue */
     /* For gpu/occupancy.h. */
-    bool is_programs;      /* the program's queue, not Weir's */
-    atomic_uint permit;    /* from 1 */
-    bool outlives_wrapper; /* a kernel may still wait on it after Weir has let go of it */
+    bool is_programs;   /* the program's queue, not Weir's */
+    atomic_uint permit; /* from 1 */
+    atomic_bool has_unseen_waits;
     uint64_t counted_capture;
     _Atomic uint64_t body_verdict; /* the id of a capture, above what captures_body found */
 };

@@ -126,10 +126,9 @@ void weir_copy_engine_progress(weir_gpu_op_t *op)
     weir_cuda_work_post(&gpu->copy_work);
 }
 
-/* Weir does not see a graph's launch, and so could not withdraw the operation before it. */
-bool weir_copy_engine_is_safe(const weir_gpu_t *gpu, bool blocks)
+bool weir_copy_engine_is_safe(const weir_gpu_t *gpu)
 {
-    return !gpu->enqueued_ops && (blocks || !weir_occupancy_has_graphs(gpu));
+    return !gpu->enqueued_ops && !weir_occupancy_may_wait_unseen(gpu);
 }
 
 static bool has_withdrawn_all(void *arg)

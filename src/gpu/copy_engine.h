@@ -13,8 +13,8 @@
 
 #include "gpu/op.h"
 
-/* For an operation of WEIR_NOW. `blocks` says that its call returns only once it is complete. */
-bool weir_copy_engine_is_safe(const weir_gpu_t *gpu, bool blocks);
+/* Whether none of Weir's kernels can be waiting on one of the program's streams. */
+bool weir_copy_engine_is_safe(const weir_gpu_t *gpu);
 
 /* Call on each poll, once the operation has a descriptor for a ring or a zero-copy read. */
 void weir_copy_engine_progress(weir_gpu_op_t *op);

@@ -126,6 +126,11 @@ static weir_status_t load_kernels(weir_gpu_t *gpu, bool only_if_idle)
         status = ops->load(gpu->device, weir_modules);
         gpu->has_kernels = status == WEIR_OK;
     } else {
+        if (!gpu->has_kernels && !gpu->found_busy_at)
+            weir_log(WEIR_LOG_INFO,
+                     "GPU %d may be busy, so its copy engine moves messages until Weir's kernels "
+                     "can be loaded",
+                     gpu->device->ordinal);
         gpu->found_busy_at = weir_now();
     }
     pthread_mutex_unlock(&load_mutex);

@@ -18,7 +18,8 @@ typedef struct {
     permit_t permits[MOST_A_PROCESS];
     atomic_uint streams;
     unsigned serialized;
-    uint64_t syncs;
+    atomic_uint_fast64_t syncs, syncs_ended;
+    atomic_uint_fast64_t unseen_until; /* the sync that ends all unseen waits so far */
     /* Two bounds on the graphs that can wait at once: their captured streams, and their waits. */
     atomic_uint captured_streams, captured_waits;
 } occupancy_t;
@@ -74,7 +75,7 @@ static void return_permit(occupancy_t *occupancy, weir_queue_t *queue)
     if (!queue->permit)
         return;
     permit_t *permit = &occupancy->permits[queue->permit - 1];
-    if (queue->outlives_wrapper)
+    if (queue->has_unseen_waits)
         permit->freed_by = occupancy->syncs + 1;
     occupancy->streams -= --permit->holders == 0;
     queue->permit = 0;
@@ -122,8 +123,8 @@ static weir_status_t launch_in_chain(occupancy_t *occupancy, weir_queue_t *queue
     return status;
 }
 
-weir_status_t weir_occupancy_launch(weir_gpu_t *gpu, weir_queue_t *queue,
-                                    const weir_kernel_t *kernel)
+weir_status_t weir_occupancy_launch_seen(weir_gpu_t *gpu, weir_queue_t *queue,
+                                         const weir_kernel_t *kernel)
 {
     /* Weir's own queues serve calls that block their thread, and those have no order. */
     if (!queue->is_programs)
@@ -144,6 +145,24 @@ weir_status_t weir_occupancy_launch(weir_gpu_t *gpu, weir_queue_t *queue,
     WEIR_TRY(queue->ops->get_capture(queue, &capture));
     return capture ? launch_freely(queue, *kernel, false)
                    : launch_in_chain(occupancy, queue, *kernel, budget.chains);
+}
+
+weir_status_t weir_occupancy_launch(weir_gpu_t *gpu, weir_queue_t *queue,
+                                    const weir_kernel_t *kernel)
+{
+    occupancy_t *occupancy = &occupancies[gpu->index];
+    const weir_status_t status = weir_occupancy_launch_seen(gpu, queue, kernel);
+    if (queue->is_programs) {
+        atomic_store_explicit(&queue->has_unseen_waits, true, memory_order_relaxed);
+        atomic_store_explicit(&occupancy->unseen_until, occupancy->syncs + 1, memory_order_relaxed);
+    }
+    return status;
+}
+
+bool weir_occupancy_may_wait_unseen(const weir_gpu_t *gpu)
+{
+    const occupancy_t *occupancy = &occupancies[gpu->index];
+    return occupancy->unseen_until > occupancy->syncs_ended || count_graphs(occupancy) > 0;
 }
 
 void weir_occupancy_leave(const weir_gpu_t *gpu, weir_queue_t *queue)
@@ -170,15 +189,11 @@ void weir_occupancy_sync(const weir_gpu_t *gpu)
          permit++)
         if (permit->freed_by <= sync)
             permit->freed_by = 0;
+    occupancy->syncs_ended = weir_max(occupancy->syncs_ended, sync);
     pthread_mutex_unlock(&permit_mutex);
 }
 
 /* Graphs --------------------------------------------------------------------------------------- */
-
-bool weir_occupancy_has_graphs(const weir_gpu_t *gpu)
-{
-    return count_graphs(&occupancies[gpu->index]) > 0;
-}
 
 static void forget_graph(void *occupancy)
 {

@@ -11,11 +11,18 @@
 
 #include "gpu/gpu.h"
 
-/* Without the progress lock. */
+/* These two need the progress lock to be free. The second is for a kernel whose end the CPU will
+ * see, as it awaits only operations that the GPU counts as enqueued. Any other wait is unseen: only
+ * a sync shows that it is over. */
 weir_status_t weir_occupancy_launch(weir_gpu_t *gpu, weir_queue_t *queue,
                                     const weir_kernel_t *kernel);
+weir_status_t weir_occupancy_launch_seen(weir_gpu_t *gpu, weir_queue_t *queue,
+                                         const weir_kernel_t *kernel);
 
-/* Returns the queue's permit. If a kernel may still wait there, that takes until the next sync. */
+/* Whether an unseen wait may be enqueued, or a graph may launch one. */
+bool weir_occupancy_may_wait_unseen(const weir_gpu_t *gpu);
+
+/* Returns the queue's permit. After an unseen wait, that takes until the next sync. */
 void weir_occupancy_leave(const weir_gpu_t *gpu, weir_queue_t *queue);
 
 /* The streams that have a permit. */
@@ -37,8 +44,6 @@ typedef struct {
 weir_status_t weir_occupancy_capture(const char *function, const weir_gpu_t *gpu,
                                      weir_queue_t *queue, uint64_t capture, bool takes_turns,
                                      weir_captured_waits_t *waits);
-
-bool weir_occupancy_has_graphs(const weir_gpu_t *gpu);
 
 /* The object is being destroyed. */
 void weir_occupancy_forget(weir_captured_waits_t *waits);

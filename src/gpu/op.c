@@ -58,6 +58,7 @@ void weir_batch_init(weir_batch_t *batch, weir_gpu_t *gpu, bool blocks_stream)
     batch->blocks = 1;
     batch->largest = 0;
     batch->may_wait_wide = false;
+    batch->is_seen = true;
     batch->launch.header = (weir_launch_header_t){.segment = gpu->segment,
                                                   .dev_segment = gpu->dev_segment,
                                                   .side_stamp = weir_gpu_side_stamp(gpu),
@@ -91,6 +92,8 @@ void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *
     weir_work_t *work = &batch->launch.works[batch->launch.header.count++];
     *work =
         (weir_work_t){.generation = op->handle.generation, .op_slot = (uint16_t)op->handle.index};
+    if ((flags & WEIR_WORK_AWAIT) && (op->gpu != batch->gpu || !op->queue))
+        batch->is_seen = false;
     if (op->gpu != batch->gpu || op->uses_copy_engine) {
         work->flags = (uint16_t)(flags | WEIR_WORK_POLL_ONLY);
         return;
@@ -177,17 +180,24 @@ static weir_kernel_t kernel_for(const weir_batch_t *batch, const weir_launch_t *
                                                                               : WEIR_NEXT_ANY};
 }
 
+static weir_status_t launch_blocking(const weir_batch_t *batch, weir_queue_t *queue,
+                                     const weir_kernel_t *kernel)
+{
+    return (batch->is_seen ? weir_occupancy_launch_seen : weir_occupancy_launch)(batch->gpu, queue,
+                                                                                 kernel);
+}
+
 static weir_status_t launch_twice(const weir_batch_t *batch, weir_queue_t *queue)
 {
     weir_launch_t launch = batch->launch;
     const weir_kernel_t kernel = kernel_for(batch, &launch);
     launch.header.is_followed = true;
-    WEIR_TRY(weir_occupancy_launch(batch->gpu, queue, &kernel));
+    WEIR_TRY(launch_blocking(batch, queue, &kernel));
     launch.header.is_followed = false;
     launch.header.resumes = true;
     for (unsigned i = 0; i < launch.header.count; i++) /* its op slot may be another's by then */
         launch.works[i].flags &= (uint16_t)~WEIR_WORK_START;
-    return weir_occupancy_launch(batch->gpu, queue, &kernel);
+    return launch_blocking(batch, queue, &kernel);
 }
 
 weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)
@@ -195,7 +205,6 @@ weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)
     const weir_kernel_t kernel = kernel_for(batch, &batch->launch);
     if (!batch->launch.header.blocks_stream)
         return queue->ops->launch(queue, &kernel);
-    return batch->may_wait_wide && batch->blocks > 1
-               ? launch_twice(batch, queue)
-               : weir_occupancy_launch(batch->gpu, queue, &kernel);
+    return batch->may_wait_wide && batch->blocks > 1 ? launch_twice(batch, queue)
+                                                     : launch_blocking(batch, queue, &kernel);
 }

@@ -74,6 +74,7 @@ typedef struct {
     weir_gpu_t *gpu;
     unsigned slots, blocks;
     uint64_t largest;   /* message */
+    bool is_seen;       /* see weir_occupancy_launch_seen */
     bool may_wait_wide; /* some operation has several slots, and its peer may be late */
     weir_launch_t launch;
 } weir_batch_t;

@@ -214,12 +214,11 @@ static bool may_cross_nodes(const weir_request_t *request)
 }
 
 /* Between nodes a message goes through pinned memory anyway, so a kernel would be no faster. */
-static bool suits_copy_engine(const weir_call_t *call, const weir_request_t *request)
+static bool suits_copy_engine(const weir_request_t *request)
 {
     const weir_gpu_t *gpu = request->op.gpu;
     return gpu && !request->starts_later &&
-           (!gpu->has_kernels ||
-            (may_cross_nodes(request) && weir_copy_engine_is_safe(gpu, !call->request)));
+           (!gpu->has_kernels || (may_cross_nodes(request) && weir_copy_engine_is_safe(gpu)));
 }
 
 weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
@@ -240,7 +239,7 @@ weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
         free(request);
         return status;
     }
-    request->op.uses_copy_engine = suits_copy_engine(call, request);
+    request->op.uses_copy_engine = suits_copy_engine(request);
     begin(request);
     if (request->op.gpu)
         weir_progress_do_cuda_work();

@@ -251,6 +251,8 @@ void weir_request_abort(weir_request_t *request)
     request->envelope.status = request->comm->failure.status;
     request->envelope.length = 0;
     weir_request_report_late(request);
+    if (weir_link_is_listed(&request->untold_link))
+        weir_credit_put_back(weir_comm_peer(request->comm, request->peer), request->bytes);
     weir_list_remove(&request->untold_link);
     weir_match_unpost(request);
     weir_recv_withdraw(request);

@@ -61,7 +61,7 @@ weir_status_t weir_single_op_launch(const weir_batch_t *batch, weir_queue_t *que
         .parameters = &launch,
         .parameter_bytes = sizeof launch,
         .next = is_tiled ? WEIR_NEXT_ANY : WEIR_NEXT_ONE_BLOCK};
-    WEIR_TRY(weir_occupancy_launch(batch->gpu, queue, &kernel));
+    WEIR_TRY(weir_occupancy_launch_seen(batch->gpu, queue, &kernel));
     return is_tiled ? launch_tiles(&launch, queue) : WEIR_OK;
 }
 

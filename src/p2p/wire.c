@@ -18,6 +18,11 @@ bool weir_credit_take(weir_peer_t *peer, uint64_t bytes)
     return true;
 }
 
+void weir_credit_put_back(weir_peer_t *peer, uint64_t bytes)
+{
+    weir_p2p_peer(peer)->credit_used -= bytes + COST_OF_A_MESSAGE;
+}
+
 void weir_credit_return(weir_peer_t *peer, uint64_t bytes)
 {
     weir_p2p_peer_t *state = weir_p2p_peer(peer);

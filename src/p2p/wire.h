@@ -86,6 +86,7 @@ static inline weir_p2p_peer_t *weir_p2p_peer(const weir_peer_t *peer)
 
 /* Eager bytes are bounded by credit, so a sender far ahead of its receiver is slowed. */
 bool weir_credit_take(weir_peer_t *peer, uint64_t bytes);
+void weir_credit_put_back(weir_peer_t *peer, uint64_t bytes); /* the message was never sent */
 void weir_credit_return(weir_peer_t *peer, uint64_t bytes);
 
 /* The handler of all the kinds above. */

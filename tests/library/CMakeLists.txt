@@ -63,6 +63,8 @@ library_test(overlap-split RANKS 2 SUITES overlap resting ENV ${own_queues} WEIR
 library_test(polling RANKS 1 SUITES polling ON host)
 library_test(copy-engine RANKS 2 SUITES copy_engine ENV WEIR_RANKS_PER_NODE=1 ON sim gpu
   LABELS gpu-quick)
+library_test(copy-engine-stream-waits RANKS 2 SUITES copy_engine ON sim
+  ENV WEIR_RANKS_PER_NODE=1 WEIR_GPU_WAIT=stream)
 library_test(copy-engine RANKS 3 SUITES copy_engine ENV WEIR_RANKS_PER_NODE=2 ON sim)
 library_test(first-message RANKS 3 SUITES first_message ON sim gpu)
 library_test(first-on-full-gpu RANKS 2 SUITES first_on_full_gpu ENV WEIR_RANKS_PER_NODE=1 ON gpu)

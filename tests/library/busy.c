@@ -2,9 +2,11 @@
 #include "base/counters.h"
 #include "ext/ext.h"
 #include "gpu/gpu.h"
+#include "p2p/request.h"
 
 #include "harness/rig.h"
 
+#include <semaphore.h>
 #include <unistd.h>
 
 static const size_t sizes[] = {0, 8, 5000, 100 * KIB + 1, 5 * MIB + 3};
@@ -152,6 +154,7 @@ TEST(copy_engine, a_receive_that_has_begun_completes_behind_a_free, 2, NEEDS_GPU
     const buffer_t spare = buffer_create(DEVICE, 4 * MIB);
     const uint64_t before = weir_counters.by_copy_engine;
     weir_request_t *request = NULL;
+    weir_gpu_sync_all(); /* so that no earlier wait rules the copy engine out */
     if (rank == ranks - 1)
         CHECK_OK(weir_send(buffer.at, buffer.bytes, 0, 0, world, WEIR_NOW));
     if (rank != 0)
@@ -159,8 +162,64 @@ TEST(copy_engine, a_receive_that_has_begun_completes_behind_a_free, 2, NEEDS_GPU
     CHECK_OK(weir_irecv(buffer.at, buffer.bytes, ranks - 1, 0, world, WEIR_NOW, &request));
     for (int done = 0; !done && weir_counters.by_copy_engine == before;)
         CHECK_OK(weir_test(1, &request, &done, NULL));
+    CHECK(weir_counters.by_copy_engine > before);
     CHECK_OK(weir_wait(1, &request, stream.weir, NULL));
     buffer_destroy(spare);
     rig->drain(stream);
     CHECK_PATTERN(buffer, ranks - 1);
+}
+
+/* A copy could be stuck behind the plan in a shared hardware queue, but its kernel helps. */
+TEST(copy_engine, it_is_not_used_while_a_plan_may_wait, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t message = buffer_filled(DEVICE, KIB, rank);
+    create_buffers(DEVICE);
+    weir_plan_t *plan = plan_shift(outs[2], ins[2]);
+    if (rank == ranks - 1) {
+        CHECK_OK(weir_recv(message.at, message.bytes, 0, 0, world, WEIR_NOW, NULL));
+        CHECK_PATTERN(message, 0);
+    }
+    CHECK_OK(weir_plan_run(plan, stream.weir));
+    if (rank == 0)
+        CHECK_OK(weir_send(message.at, message.bytes, ranks - 1, 0, world, WEIR_NOW));
+    CHECK_OK(weir_plan_destroy(plan));
+    CHECK_PATTERN(ins[2], 2 * ranks + LEFT);
+}
+
+static void await_semaphore(void *semaphore)
+{
+    sem_wait(semaphore);
+}
+
+TEST(copy_engine, an_abort_gives_back_the_credit_of_unsent_messages, 2, NEEDS_GPU)
+{
+    enum { SENDS = 10 };
+    const buffer_t buffer = buffer_filled(DEVICE, 8 * KIB, rank);
+    const weir_p2p_peer_t *peer = weir_p2p_peer(weir_comm_peer(world, ranks - 1));
+    weir_request_t *requests[SENDS];
+    weir_memory_t memory;
+    weir_gpu_t *gpu = NULL;
+    static sem_t may_copy;
+    CHECK_OK(weir_buffer_check(__func__, "buffer", buffer.at, 1, &memory));
+    CHECK_OK(weir_gpu_of_memory(&memory, &gpu));
+    weir_gpu_sync_all();
+    barrier();
+    if (rank == 0) {
+        weir_progress_lock();
+        const uint64_t used = peer->credit_used;
+        weir_progress_unlock();
+        sem_init(&may_copy, 0, 0);
+        CHECK_OK(gpu->queue.ops->call(&gpu->copy_queues[1], await_semaphore, &may_copy));
+        for (int i = 0; i < SENDS; i++)
+            CHECK_OK(
+                weir_isend(buffer.at, buffer.bytes, ranks - 1, 0, world, WEIR_NOW, &requests[i]));
+        CHECK_OK(weir_comm_abort(world));
+        weir_progress_lock();
+        CHECK(peer->credit_used <= used);
+        weir_progress_unlock();
+        sem_post(&may_copy);
+    }
+    while (weir_comm_error(world) == WEIR_OK)
+        usleep(100);
 }

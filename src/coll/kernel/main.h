@@ -12,8 +12,22 @@
 #include "coll/kernel/exec.h"
 #include "coll/kernel/fused.h"
 
-/* A mark is 0, or the priority plus one above a bit for the launch that has set it. Those of the
- * first launch still belong to the second's blocks, until these leave too. */
+/* A mark is 0, or the priority plus one above two bits for the launch that has set it. Those of a
+ * first launch belong to the blocks of its own second. That of WEIR_NOW may outlast its call, and
+ * so must ignore the marks of a later call on a stream. */
+enum { WEIR_MARK_RESUMES = 1, WEIR_MARK_AWAITED = 2, WEIR_MARK_BITS = 2 };
+
+WEIR_SHARED_CODE uint32_t weir_coll_mark_bits(const weir_collective_launch_t *launch, bool resumes)
+{
+    return (resumes ? WEIR_MARK_RESUMES : 0) | (launch->is_awaited ? WEIR_MARK_AWAITED : 0);
+}
+
+WEIR_SHARED_CODE bool weir_coll_is_mark_of(uint32_t mark, const weir_collective_launch_t *launch,
+                                           bool resumes)
+{
+    return mark && mark % (1U << WEIR_MARK_BITS) == weir_coll_mark_bits(launch, resumes);
+}
+
 WEIR_SHARED_CODE void weir_coll_record(const weir_coll_ctx_t *self)
 {
     const uint32_t priority = self->left_at == WEIR_AT_COMMAND
@@ -28,7 +42,9 @@ WEIR_SHARED_CODE void weir_coll_record(const weir_coll_ctx_t *self)
         weir_fence(true);
     }
     weir_store_half(&self->sync->marks[self->block],
-                    self->is_leaving ? (priority + 1) << 1 | self->launch->resumes : 0);
+                    self->is_leaving ? (priority + 1) << WEIR_MARK_BITS |
+                                           weir_coll_mark_bits(self->launch, self->launch->resumes)
+                                     : 0);
 }
 
 /* The block whose work comes first, or WEIR_NOBODY. */
@@ -40,8 +56,8 @@ WEIR_SHARED_CODE unsigned weir_coll_first_marked(const weir_coll_ctx_t *self)
     weir_block_sync();
     WEIR_FOR_THREADS (block, self->blocks) {
         const uint32_t mark = weir_load_acquire_half(&self->sync->marks[block]);
-        if (mark && (mark & 1) == self->launch->resumes)
-            weir_block_lower(first, (mark >> 1) - 1);
+        if (weir_coll_is_mark_of(mark, self->launch, self->launch->resumes))
+            weir_block_lower(first, (mark >> WEIR_MARK_BITS) - 1);
     }
     weir_block_sync();
     const uint32_t priority = *first;
@@ -130,7 +146,9 @@ WEIR_SHARED_CODE void weir_execute_collective(weir_collective_block_t *shared,
         weir_let_next_kernel_start();
     weir_then_t then = launch->resumes ? WEIR_THEN_RESUME : WEIR_THEN_EXEC;
     if (launch->resumes &&
-        !weir_block_any(weir_is_leader() && weir_load_bits(&self.sync->marks[block])))
+        !weir_block_any(
+            weir_is_leader() &&
+            weir_coll_is_mark_of(weir_load_bits(&self.sync->marks[block]), launch, false)))
         return;
     if (!launch->resumes && launch->proto < WEIR_EXEC && weir_fuse(&self) != WEIR_FELL_BACK) {
         if (!self.is_leaving)
