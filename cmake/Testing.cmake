@@ -11,7 +11,8 @@ add_custom_target(threads-programs)
 # Python file that skips a case. So a case that is not meant for a job is left undefined there.
 #
 # CI runs a test labelled `any-mpi` only under ASan, on MPICH, and one labelled `many-ranks` only in
-# the plain build, on Open MPI. Split jobs are never `any-mpi`, as only Open MPI's use TCP.
+# the plain build, on Open MPI. Split jobs are never `any-mpi`, as only Open MPI's use TCP, unless
+# they are on the test transport.
 # Together, the tests labelled `gpu-quick` launch each of the library's kernels and take each path.
 function(weir_add_test)
   cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;RANKS;TIMEOUT" "ENV;LABELS;COMMAND")
@@ -35,7 +36,8 @@ function(weir_add_test)
   if(test_RANKS GREATER 3)
     list(APPEND test_LABELS many-ranks)
   endif()
-  if(test_ENV MATCHES WEIR_RANKS_PER_NODE AND host IN_LIST test_LABELS)
+  if(test_ENV MATCHES WEIR_RANKS_PER_NODE AND NOT test_ENV MATCHES TEST_NET
+     AND host IN_LIST test_LABELS)
     list(APPEND test_LABELS between-nodes)
   endif()
   if(test_LABELS MATCHES "many-ranks|between-nodes" OR NOT host IN_LIST test_LABELS)

@@ -227,7 +227,7 @@ static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
     weir_status_t status = find_team(given->comm, stream, &args.team);
     weir_progress_unlock();
     WEIR_TRY(status);
-    if (capture)
+    if (stream && capture)
         WEIR_TRY(weir_occupancy_capture(name_of(given), stream->gpu, &stream->queue, capture, true,
                                         &args.team->child.captured));
     args.number = weir_may_zcopy(&args.call.signature) ? count_large_call(args.team) : 0;

@@ -217,7 +217,7 @@ static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phase
                          function);
     uint64_t capture = 0;
     WEIR_TRY(weir_stream_get_capture(stream, &capture));
-    const bool is_capturing = capture;
+    const bool is_capturing = stream && capture;
     if (is_capturing && plan->sends + plan->receives)
         WEIR_TRY(weir_occupancy_capture(function, stream->gpu, &stream->queue, capture, true,
                                         &plan->child.captured));

@@ -36,7 +36,7 @@ static weir_status_t run_program(trial_t *trial)
     weir_stream_t **stream = &traffic->stream.weir;
     *stream = WEIR_NOW;
     weir_status_t status = trial->mode == DEVICE_STREAM && rig->offers & NEEDS_GPU
- ? weir_stream_from_cuda(traffic->stream.cuda, stream)
+                               ? weir_stream_from_cuda(traffic->stream.cuda, stream)
                            : trial->mode != NOW ? weir_stream_create_host(stream)
                                                 : WEIR_OK;
     if (status == WEIR_OK)

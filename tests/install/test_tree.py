@@ -146,7 +146,8 @@ class Builds(InstallCase):
             readme = (ROOT / "README.md").read_text()
             (self.folder / "count.cu").write_text(re.search(r"```cuda\n([^`]+)```", readme)[1])
             build, launch = re.search(r"^(nvcc .*)\n(.*)\n```", readme, re.MULTILINE).groups()
-            paths = {"PKG_CONFIG_PATH": self.pkg_config_path(), "PATH": f"{BIN}:{os.environ['PATH']}"}
+            path = f"{BIN}:{os.environ['PATH']}"
+            paths = {"PKG_CONFIG_PATH": self.pkg_config_path(), "PATH": path}
             self.succeed("sh", "-c", build, **paths)
             output = self.attempt("sh", "-c", launch, **paths).stdout
             if re.search("no CUDA driver|no CUDA-capable device", output):

@@ -96,7 +96,7 @@ static void destroy_buffers(void)
 }
 
 #define FOR_EACH_SIZE(bytes)                                                                       \
-    for (size_t i_ = 0, bytes = 0;                                                                 \
+    for (size_t i_ = 0, (bytes) = 0;                                                               \
          i_ < COUNT_OF(sizes) && ((bytes) = sizes[i_]) <= (rig == &sim_rig ? 2 * MIB : GIB); i_++)
 
 /* Messages and plans --------------------------------------------------------------------------- */

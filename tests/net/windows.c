@@ -117,7 +117,7 @@ TEST(far_windows, a_flood_of_puts_waits_for_its_target, 2, 0)
 {
     buffer_t source = buffer_filled(PAGEABLE, (size_t)FLOOD_PUTS * FLOOD_BYTES, 1);
     const buffer_t data = create_window(source.bytes, world);
-    pthread_t thread;
+    pthread_t thread = {0};
     barrier();
     if (rank == TARGET)
         weir_progress_lock();
@@ -153,7 +153,7 @@ TEST(far_windows, an_abort_ends_a_large_put_and_frees_the_windows_memory, 2, 0)
         weir_comm_t *comm = NULL;
         CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
         const buffer_t data = create_window(source.bytes, comm);
-        pthread_t thread;
+        pthread_t thread = {0};
         if (rank == aborter)
             CHECK_EQUAL(pthread_create(&thread, NULL, abort_when_told, comm), 0);
         if (rank == ORIGIN) {

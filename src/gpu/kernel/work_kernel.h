@@ -190,6 +190,41 @@ WEIR_SHARED_CODE bool weir_must_shrink(const weir_block_t *self, uint64_t idle)
     return must_shrink;
 }
 
+typedef struct {
+    uint64_t moved_at, stalls_after;
+} weir_pace_t;
+
+/* Prepares the next visit. Returns false if the block is to exit. */
+WEIR_SHARED_CODE bool weir_goes_on(weir_block_t *self, weir_visit_t *visit, weir_pace_t *pace,
+                                   bool moved)
+{
+    const weir_launch_header_t *header = &self->header;
+    if (moved) {
+        pace->moved_at = weir_block_clock();
+        pace->stalls_after = WEIR_STALL_NS;
+        visit->stalled = weir_block_any(visit->stalled && self->took_over);
+    }
+    const uint64_t idle = moved ? 0 : weir_block_clock() - pace->moved_at;
+    /* A block that saw no sign of the peer has left by the time that others are under way. */
+    const bool may_shrink =
+        !visit->is_alone && (!moved || (header->is_followed && self->chunks_with_peer <= 1));
+    if (may_shrink && weir_must_shrink(self, idle)) {
+        if (visit->block != 0 || !header->blocks_stream)
+            return false;
+        visit->is_alone = true;
+    }
+    if (moved)
+        return true;
+    /* A stalled visit is slow to notice the data, so it is made only now and then. */
+    visit->stalled =
+        weir_block_any(visit->block == 0 && !visit->stalled && idle > pace->stalls_after);
+    if (visit->stalled)
+        pace->stalls_after = idle + WEIR_STALL_NS;
+    if (idle > WEIR_STALL_NS)
+        weir_block_rest();
+    return true;
+}
+
 /* `self` holds the launch. */
 WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned blocks)
 {
@@ -206,38 +241,17 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
     uint32_t pending = (1U << header->count) - 1;
     weir_begin(self, block, blocks);
     weir_visit_t visit = {block, blocks, false, false, false, false};
-    uint64_t moved_at = weir_block_clock();
-    uint64_t stalls_after = WEIR_STALL_NS;
+    weir_pace_t pace = {weir_block_clock(), WEIR_STALL_NS};
     for (;;) {
         if (visit.is_alone && header->is_followed && weir_may_hand_over(self, blocks, pending))
             break;
         bool moved = weir_visit_works(self, visit, awaited, &pending);
         if (!(pending & awaited))
             break;
-        if (!moved && visit.stalled && weir_others_are_due(header, moved_at))
+        if (!moved && visit.stalled && weir_others_are_due(header, pace.moved_at))
             moved = weir_progress_others(self, visit);
-        if (moved) {
-            moved_at = weir_block_clock();
-            stalls_after = WEIR_STALL_NS;
-            visit.stalled = weir_block_any(visit.stalled && self->took_over);
-        }
-        const uint64_t idle = moved ? 0 : weir_block_clock() - moved_at;
-        /* A block that saw no sign of the peer has left by the time that others are under way. */
-        const bool may_shrink =
-            !visit.is_alone && (!moved || (header->is_followed && self->chunks_with_peer <= 1));
-        if (may_shrink && weir_must_shrink(self, idle)) {
-            if (block != 0 || !header->blocks_stream)
-                break;
-            visit.is_alone = true;
-        }
-        if (moved)
-            continue;
-        /* A stalled visit is slow to notice the data, so it is made only now and then. */
-        visit.stalled = weir_block_any(block == 0 && !visit.stalled && idle > stalls_after);
-        if (visit.stalled)
-            stalls_after = idle + WEIR_STALL_NS;
-        if (idle > WEIR_STALL_NS)
-            weir_block_rest();
+        if (!weir_goes_on(self, &visit, &pace, moved))
+            break;
     }
     if (header->leaving_word && block == 0 && weir_is_leader())
         weir_signal(header, !(pending & awaited));
