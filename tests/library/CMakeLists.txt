@@ -94,7 +94,9 @@ library_test(halos RANKS 8 SUITES halos ENV TEST_ROUNDS=8)
 library_test(halos-split RANKS 6 SUITES halos ENV WEIR_RANKS_PER_NODE=4 TEST_ROUNDS=8)
 set(collectives collectives disagreements)
 library_test(collectives RANKS 1 SUITES ${collectives} algorithms ON host sim)
-library_test(collectives RANKS 2 SUITES ${collectives} LABELS threads)
+# Not the simulator under TSan: if a single copy lacks a mapping, channels write the same bytes twice.
+library_test(collectives RANKS 2 SUITES ${collectives} ON host LABELS threads)
+library_test(collectives RANKS 2 SUITES ${collectives} ON sim gpu)
 library_test(collectives RANKS 5 SUITES ${collectives})
 library_test(collectives-split RANKS 5 SUITES ${collectives} GPU_SUITES staged
   ENV WEIR_RANKS_PER_NODE=2)

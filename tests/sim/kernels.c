@@ -11,13 +11,6 @@
 #include "plan/kernel.h"
 #include "rma/kernel.h"
 
-/* If a single copy lacks a mapping, channels that are done with it stage the same bytes again. */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): TSan's name */
-const char *__tsan_default_suppressions(void)
-{
-    return "race:weir_copy_share";
-}
-
 static void simulate_work(const void *parameters, unsigned block, unsigned blocks)
 {
     const weir_launch_header_t *header = parameters;
