@@ -1,6 +1,7 @@
 /* A slot channel from rank 0 to rank 1, on another node. Other ranks only meet them. */
 #include "comm/comm.h"
 #include "harness/rig.h"
+#include "net/transport.h"
 #include "proxy/chan.h"
 
 #include <sched.h>
@@ -255,6 +256,16 @@ TEST(channel, a_receiver_may_give_up_on_a_silent_sender, 2, 0)
     finish();
 }
 
+/* Chunks land under the network's lock, in whichever thread polls. */
+static bool has_landed(uint64_t chunk)
+{
+    weir_net_t *net = weir_comm_peer(world, SENDER)->group->net;
+    weir_lock(&net->lock);
+    const size_t right = cpu_first_wrong(slot_of(chunk), chunk, 0);
+    weir_unlock(&net->lock);
+    return right == slot_of(chunk).bytes;
+}
+
 /* The sender wakes up and uses its credit. `pass` fails if it is called on the closed end. */
 TEST(channel, or_leave_its_memory_to_the_channel, 2, 0)
 {
@@ -263,8 +274,7 @@ TEST(channel, or_leave_its_memory_to_the_channel, 2, 0)
     barrier();
     if (rank == SENDER)
         carry(SLOTS);
-    while (rank == RECEIVER &&
-           cpu_first_wrong(slot_of(SLOTS - 1), SLOTS - 1, 0) < slot_of(SLOTS - 1).bytes)
+    while (rank == RECEIVER && !has_landed(SLOTS - 1))
         progress();
     wind_down();
     linger();
