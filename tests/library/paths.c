@@ -109,9 +109,10 @@ TEST(paths, a_tiled_copy_waits_for_the_peers_buffer, 2, NEEDS_GPU | NEEDS_ONE_NO
     }
 }
 
-/* Each buffer is passed until it is mapped, which the first time may only drop its predecessor. */
+/* Each buffer is passed until it is mapped, which its predecessor's stale mapping may put off. */
 TEST(paths, a_new_allocation_at_an_old_address_brings_new_bytes, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
+    enum { MOST_PASSES = 50 };
     stream_t stream = stream_create(DEVICE_STREAM);
     const char *last = NULL;
     uint64_t reuses = 0;
@@ -120,9 +121,13 @@ TEST(paths, a_new_allocation_at_an_old_address_brings_new_bytes, 2, NEEDS_GPU | 
     for (uint64_t i = 0; i < 8 || (most < 4 && i < 64); i++) {
         buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
         const uint64_t before = zcopies();
-        for (uint64_t again = 0; again < 3; again++)
-            pass(buffer, stream, i % 8 >= 4, 3 * i + again);
-        CHECK(rank != 1 || zcopies() > before);
+        int is_mapped = 0;
+        for (uint64_t again = 0; again < MOST_PASSES && !is_mapped; again++) {
+            pass(buffer, stream, i % 8 >= 4, MOST_PASSES * i + again);
+            is_mapped = zcopies() > before;
+            MPI_Bcast(&is_mapped, 1, MPI_INT, 1, MPI_COMM_WORLD);
+        }
+        CHECK(is_mapped);
         reuses += buffer.at == last;
         last = buffer.at;
         buffer_destroy(buffer);
