@@ -190,19 +190,12 @@ static void point_at_own_block(arguments_t *given, const weir_coll_args_t *args)
                                 .offset;
 }
 
-static weir_status_t find_team(weir_comm_t *comm, weir_stream_t *stream, weir_team_t **team)
+static weir_status_t join_team(weir_comm_t *comm, weir_stream_t *stream, weir_coll_args_t *args)
 {
     WEIR_TRY(weir_error_raise(&comm->failure));
-    WEIR_TRY(weir_team_of(comm, team));
-    return weir_child_use_stream(&(*team)->child, stream);
-}
-
-static uint64_t count_large_call(weir_team_t *team)
-{
-    weir_progress_lock();
-    const uint64_t number = ++team->rcache.calls;
-    weir_progress_unlock();
-    return number;
+    WEIR_TRY(weir_team_of(comm, &args->team));
+    args->number = weir_may_zcopy(&args->call.signature) ? ++args->team->rcache.calls : 0;
+    return weir_child_use_stream(&args->team->child, stream);
 }
 
 static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
@@ -224,13 +217,12 @@ static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
     WEIR_TRY(weir_stream_get_capture(stream, &capture));
     args.is_capturing = capture;
     weir_progress_lock();
-    weir_status_t status = find_team(given->comm, stream, &args.team);
+    weir_status_t status = join_team(given->comm, stream, &args);
     weir_progress_unlock();
     WEIR_TRY(status);
     if (stream && capture)
         WEIR_TRY(weir_occupancy_capture(name_of(given), stream->gpu, &stream->queue, capture, true,
                                         &args.team->child.captured));
-    args.number = weir_may_zcopy(&args.call.signature) ? count_large_call(args.team) : 0;
     return weir_collective_enqueue(&args, stream);
 }
 

@@ -243,7 +243,6 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
                                              .exec_blocks = (uint8_t)exec_blocks,
                                              .same_gpu = team->same_gpu,
                                              .is_awaited = is_awaited,
-
                                              .patience = patience_for(args)};
     wide.mapping_count = 0;
     wide.launch.call.can_node_reduce = can_node_reduce;

@@ -125,9 +125,7 @@ weir_status_t weir_comm_export(weir_comm_t *comm, weir_stream_t *stream, int lay
 {
     static const char function[] = "weir_comm_for_device";
     WEIR_TRY(weir_check_export(function, comm, "comm", layout, device));
-    WEIR_TRY(weir_stream_check_capturable(function, stream, &stream));
-    if (!stream || !stream->gpu)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: stream is not a CUDA stream", function);
+    WEIR_TRY(weir_stream_check_cuda(function, stream));
     device->abort_word = weir_gpu_address(stream->gpu, comm->abort_word);
     return WEIR_OK;
 }

@@ -70,7 +70,6 @@ weir_status_t weir_child_use_stream(weir_comm_child_t *child, weir_stream_t *str
         return weir_fail_memory("a stream");
     use->stream = stream;
     stream->holders++;
-
     weir_list_append(&child->streams, &use->link);
     weir_list_for_each (link, &child->streams)
         if (use_at(link)->stream->is_destroyed)

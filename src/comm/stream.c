@@ -111,6 +111,14 @@ weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *
     return WEIR_OK;
 }
 
+weir_status_t weir_stream_check_cuda(const char *function, weir_stream_t *stream)
+{
+    WEIR_TRY(weir_stream_check_capturable(function, stream, &stream));
+    if (!stream || !stream->gpu)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: stream is not a CUDA stream", function);
+    return WEIR_OK;
+}
+
 weir_status_t weir_stream_get_capture(weir_stream_t *stream, uint64_t *capture)
 {
     *capture = 0;

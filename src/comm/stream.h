@@ -38,6 +38,9 @@ weir_status_t weir_stream_check(const char *function, weir_stream_t *stream,
 weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *stream,
                                            weir_stream_t **actual);
 
+/* The same for a call that takes only a CUDA stream. */
+weir_status_t weir_stream_check_cuda(const char *function, weir_stream_t *stream);
+
 /* Sets *capture to the id of the graph capture that the stream is in, or to 0. It may be NULL. */
 weir_status_t weir_stream_get_capture(weir_stream_t *stream, uint64_t *capture);
 

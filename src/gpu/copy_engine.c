@@ -4,29 +4,19 @@
 #include "base/sizes.h"
 #include "gpu/kernel/protocol.h"
 #include "gpu/occupancy.h"
+#include "gpu/staging.h"
 
 /* Each copy costs two CUDA calls. But the other side can go on only when a copy has ended. */
 #define MOST_RING_BYTES_A_COPY (256 * WEIR_KIB)
-
-static uint32_t count_chunks(const weir_xfer_desc_t *desc)
-{
-    return (uint32_t)weir_max(weir_divide_up(desc->bytes, weir_chunk_size(desc)), 1);
-}
-
-/* The ring's flags, as the CPU sees them. */
-static weir_side_t host_side(const weir_gpu_op_t *op)
-{
-    return (weir_side_t){.owner_segment = (uintptr_t)op->owner->segment, .sends = op->side.sends};
-}
 
 /* The end of the chunks that one copy can move now. They are adjacent in the ring too. */
 static uint32_t find_ready_end(const weir_gpu_op_t *op)
 {
     const weir_xfer_desc_t *desc = &op->desc;
-    const uint32_t chunks = count_chunks(desc);
+    const uint32_t chunks = (uint32_t)weir_desc_count_chunks(desc);
     if (desc->proto == WEIR_PROTO_ZCOPY)
         return chunks;
-    const weir_side_t side = host_side(op);
+    const weir_side_t side = weir_op_host_side(op);
     const uint32_t round = op->chunks_issued / desc->slots;
     const uint64_t most =
         op->chunks_issued + weir_divide_up(MOST_RING_BYTES_A_COPY, weir_chunk_size(desc));
@@ -99,7 +89,7 @@ static void enqueue_due_copies(weir_cuda_work_t *work)
 static void pass_copied_chunks(weir_gpu_op_t *op)
 {
     const weir_xfer_desc_t *desc = &op->desc;
-    const weir_side_t side = host_side(op);
+    const weir_side_t side = weir_op_host_side(op);
     const uint64_t copied = weir_load_acquire(&weir_own_op_slot(op->handle)->copied);
     if ((uint32_t)(copied >> 32) != (uint32_t)op->handle.generation)
         return;
@@ -107,7 +97,7 @@ static void pass_copied_chunks(weir_gpu_op_t *op)
         if (desc->proto == WEIR_PROTO_RING)
             weir_ring_pass(&side, desc, op->chunks_passed % desc->slots,
                            op->chunks_passed / desc->slots);
-    if (op->chunks_passed == count_chunks(desc))
+    if (op->chunks_passed == weir_desc_count_chunks(desc))
         weir_op_slot_set_done(weir_own_process(), op->handle);
 }
 
@@ -138,7 +128,7 @@ static bool has_withdrawn_all(void *arg)
     weir_list_for_each (link, &gpu->copy_ops) {
         weir_gpu_op_t *op = weir_container_of(link, weir_gpu_op_t, open_link);
         if (op->chunks_issued) {
-            needs_calls |= op->chunks_issued < count_chunks(&op->desc);
+            needs_calls |= op->chunks_issued < weir_desc_count_chunks(&op->desc);
             continue;
         }
         weir_list_remove(&op->open_link);

@@ -18,7 +18,7 @@ static bool is_launching[WEIR_MOST_GPUS];
 static unsigned ready_slots(const weir_gpu_op_t *op)
 {
     const weir_xfer_desc_t *desc = &op->desc;
-    weir_side_t side = {.owner_segment = (uintptr_t)op->owner->segment, .sends = op->side.sends};
+    const weir_side_t side = weir_op_host_side(op);
     if (desc->proto == WEIR_PROTO_ZCOPY || (desc->proto == WEIR_PROTO_LL && side.sends))
         return desc->slots;
     if (desc->proto == WEIR_PROTO_LL) {
@@ -170,7 +170,6 @@ static uint64_t patience_with(const weir_gpu_op_t *op)
         return op->desc.slots > 1 ? WEIR_FIRST_HELP_DELAY : WEIR_STALL_NS;
     if (!op->queue || op->is_awaited_by_host)
         return 0;
-
     bool streams_through_host = !op->desc.flags_on_device && !weir_desc_has_one_round(&op->desc);
     return streams_through_host ? 0 : weir_max(op->patience, WEIR_FIRST_HELP_DELAY);
 }

@@ -44,6 +44,12 @@ static inline bool weir_op_is_alone(const weir_gpu_op_t *op)
            (open->next == &op->open_link && open->prev == &op->open_link);
 }
 
+/* The side by which the CPU finds the operation's flags and LL words. */
+static inline weir_side_t weir_op_host_side(const weir_gpu_op_t *op)
+{
+    return (weir_side_t){.owner_segment = (uintptr_t)op->owner->segment, .sends = op->side.sends};
+}
+
 static inline weir_work_t weir_op_copy_work(const weir_gpu_op_t *op, unsigned first_block)
 {
     return (weir_work_t){.side = op->side,

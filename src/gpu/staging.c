@@ -118,6 +118,11 @@ static uint64_t ring_bytes(const weir_xfer_desc_t *desc)
     return (uint64_t)desc->slots * desc->chunk_kib * WEIR_KIB;
 }
 
+uint64_t weir_desc_count_chunks(const weir_xfer_desc_t *desc)
+{
+    return weir_max(weir_divide_up(desc->bytes, desc->chunk_kib * WEIR_KIB), 1);
+}
+
 bool weir_desc_has_one_round(const weir_xfer_desc_t *desc)
 {
     return desc->bytes <= ring_bytes(desc);

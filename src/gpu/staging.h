@@ -49,6 +49,9 @@ weir_xfer_desc_t weir_desc_chunks(uint64_t bytes, uint64_t chunk_bytes, unsigned
 unsigned weir_slots_for(uint64_t bytes);
 bool weir_desc_has_one_round(const weir_xfer_desc_t *desc);
 
+/* An empty message has one. */
+uint64_t weir_desc_count_chunks(const weir_xfer_desc_t *desc);
+
 /* Allocates the ring, perhaps with fewer slots. If the pool is full and `cb` is not NULL, `staging`
  * joins a wait queue, and `cb` is activated when the caller should try again. */
 bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_triggered,

@@ -18,11 +18,6 @@ bool weir_request_is_gpu_direct(const weir_request_t *request)
 
 /* The slot channel's view of a request --------------------------------------------------------- */
 
-static uint64_t count_chunks(const weir_xfer_desc_t *desc)
-{
-    return weir_max(weir_divide_up(desc->bytes, weir_chunk_size(desc)), 1);
-}
-
 static weir_chan_chunk_t locate_in_buffer(const void *owner, uint64_t chunk)
 {
     const weir_request_t *request = owner;
@@ -90,7 +85,7 @@ static weir_chan_config_t configure(weir_request_t *request, weir_peer_t *peer)
                                  .owner = request,
                                  .base = request->buffer,
                                  .bytes = desc->bytes,
-                                 .chunks = count_chunks(desc),
+                                 .chunks = weir_desc_count_chunks(desc),
                                  .slots = desc->slots};
     if (uses_ring(request)) {
         const weir_side_t side = ring_side(request);
@@ -114,7 +109,7 @@ static weir_phase_result_t await_abort(weir_request_t *request)
 static weir_phase_result_t run_channel(weir_request_t *request)
 {
     const bool moved = weir_chan_progress(request->chan);
-    if (weir_chan_passed(request->chan) < count_chunks(&request->desc))
+    if (weir_chan_passed(request->chan) < weir_desc_count_chunks(&request->desc))
         return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
     weir_chan_close(request->chan, false);
     request->chan = NULL;

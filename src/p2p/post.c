@@ -243,7 +243,6 @@ weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
     begin(request);
     if (request->op.gpu)
         weir_progress_do_cuda_work();
-
     request->holders++;
     status = enqueue_or_wait(call, request);
     if (request->profiled_call)

@@ -67,7 +67,6 @@ struct weir_request {
     bool is_watched;
     /* The communicator's child, not this request, reports stalls to the watchdog. */
     bool is_internal;
-
     /* A send has its CTS from another node, and has yet to open its slot channel. */
     bool has_target;
     /* The progress thread may have posted the request, so the MPI must make no CUDA call. */
@@ -167,7 +166,6 @@ extern size_t weir_sends_exposed;
 /* Sends host memory with no request, if it is small and there is credit. */
 bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag);
 void weir_send_begin(weir_request_t *send);
-
 void weir_send_handle_cts(const weir_wire_cts_t *cts);
 
 /* receive.c ------------------------------------------------------------------------------------ */

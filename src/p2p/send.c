@@ -2,7 +2,6 @@
  * The sending side. Small messages that pass through a CPU are eager. For all others the receiver
  * chooses the protocol. It writes the descriptor to a kernel's op slot, or sends a CPU a CTS.
  */
-
 #include "p2p/request.h"
 
 #include <string.h>

@@ -101,12 +101,18 @@ weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stre
 static weir_function_t functions[] = {{.name = "weir_run_window"}};
 WEIR_MODULE(functions)
 
+static bool has_wait(const weir_window_launch_t *launch)
+{
+    for (unsigned i = 0; i < launch->count; i++)
+        if (launch->ops[i].kind == WEIR_WAIT)
+            return true;
+    return false;
+}
+
 weir_status_t weir_rma_launch(weir_gpu_t *gpu, weir_queue_t *queue,
                               const weir_window_launch_t *launch, unsigned blocks)
 {
-    bool waits = false;
-    for (unsigned i = 0; i < launch->count; i++)
-        waits |= launch->ops[i].kind == WEIR_WAIT;
+    const bool waits = has_wait(launch);
     const weir_kernel_t kernel = {functions,          blocks,
                                   WEIR_BLOCK_THREADS, launch,
                                   sizeof *launch,     waits ? WEIR_NEXT_ONE_BLOCK : WEIR_NEXT_ANY};
@@ -129,9 +135,7 @@ static weir_status_t launch_on(const weir_window_t *window, const weir_window_la
 static weir_status_t run_on_own_queue(work_t *work)
 {
     weir_window_t *window = work->window;
-    bool waits = false;
-    for (unsigned i = 0; i < work->launch.count; i++)
-        waits |= work->launch.ops[i].kind == WEIR_WAIT;
+    const bool waits = has_wait(&work->launch);
     weir_queue_t queue = window->queue;
     weir_device_t *device = window->gpu->device;
     if (waits)
