@@ -1,7 +1,7 @@
 add_executable(library-tests
   busy.c collective_case.c collectives.c crowding.c disagreements.c hangs.c
-  errors.c halos.c memory.c messages.c model.c overlap.c paths.c plans.c streams.c threads.c
-  windows.c)
+  errors.c halos.c handoff.c memory.c messages.c model.c overlap.c paths.c plans.c streams.c
+  threads.c windows.c)
 target_link_libraries(library-tests PRIVATE harness)
 set_target_properties(library-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 if(WEIR_HAVE_CUDA)
@@ -56,6 +56,7 @@ library_test(crowding RANKS 4 SUITES crowding ON sim gpu)
 library_test(crowding-split RANKS 4 SUITES crowding ENV WEIR_RANKS_PER_NODE=2 ON gpu)
 set(own_queues WEIR_GPU_WAIT=kernel CUDA_DEVICE_MAX_CONNECTIONS=32)
 library_test(counting RANKS 2 SUITES counting ENV ${own_queues} ON sim gpu)
+library_test(handoff RANKS 1 SUITES handoff ON sim)
 library_test(overlap RANKS 2 SUITES overlap ENV ${own_queues} ON sim gpu LABELS gpu-quick)
 library_test(overlap RANKS 3 SUITES overlap ENV ${own_queues} ON gpu)
 library_test(overlap-split RANKS 2 SUITES overlap resting ENV ${own_queues} WEIR_RANKS_PER_NODE=1

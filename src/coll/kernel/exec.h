@@ -93,14 +93,16 @@ WEIR_SHARED_CODE void weir_exec_kernel(weir_coll_ctx_t *self)
     weir_waiter_begin(&self->waiter, WEIR_NO_DETAIL); /* the CPU knows what is awaited */
     if (self->block == 0 && !self->resumes_at && !goes_on)
         weir_fall_back(self->page, launch, self->wide);
-    for (weir_command_t command; weir_await_command(self, number, &command);) {
+    /* The block that stays has just fallen back, and an earlier turn than this may be marked. */
+    self->is_leaving = self->stays && !self->resumes_at;
+    for (weir_command_t command; !self->is_leaving && weir_await_command(self, number, &command);) {
         weir_obey(self, &command);
         number++;
         turn += launch->exec_blocks;
         if (weir_is_leader())
             weir_store(&self->page->queues[self->block].completed, number);
         self->is_leaving = command.bytes && self->stays && launch->exec_blocks > 1;
-        if (!command.bytes || self->is_leaving)
+        if (!command.bytes)
             break;
     }
     if (weir_is_leader()) {
