@@ -49,7 +49,8 @@ TEST(leftovers, regions_are_private_and_are_held_until_the_kill, 1, NEEDS_FIRST_
     CHECK_OK(traffic_plan(&traffic, &plan));
     CHECK(count_private_regions() >= 2);
     barrier();
-    puts("ready to be killed");
+    if (rank == 0) /* a launcher may run the lines of two ranks together */
+        puts("ready to be killed");
     for (;;)
         CHECK_OK(traffic_run(&traffic, MESSAGES));
 }
