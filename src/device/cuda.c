@@ -159,6 +159,11 @@ static weir_status_t cuda_sync_device(weir_device_t *device)
     RETURN_FROM_CONTEXT(device, weir_check_cuda("cuCtxSynchronize", weir_cu.CtxSynchronize()));
 }
 
+static weir_gpu_link_t cuda_link_to(weir_device_t *device, const unsigned char *uuid)
+{
+    return memcmp(device->uuid, uuid, WEIR_UUID_BYTES) ? WEIR_GPU_LINK_PCIE : WEIR_GPU_LINK_SAME;
+}
+
 static bool cuda_is_idle(weir_device_t *device)
 {
     scope_t scope = enter(as_cuda(device)->context);
@@ -541,6 +546,7 @@ static const weir_device_ops_t device_ops = {
     .make_copies_wait = cuda_make_copies_wait,
     .find = cuda_find,
     .wrap_queue = cuda_wrap_queue,
+    .link_to = cuda_link_to,
     .is_idle = cuda_is_idle,
     .load = cuda_load,
     .create_queue = cuda_create_queue,

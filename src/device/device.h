@@ -37,7 +37,15 @@ typedef struct {
     unsigned char bytes[WEIR_IPC_HANDLE_BYTES];
 } weir_ipc_handle_t;
 
-enum { WEIR_MOST_KERNELS = 16 };
+/* How one GPU's kernels reach another's memory, from the worst to the best. */
+typedef enum {
+    WEIR_GPU_LINK_NONE,
+    WEIR_GPU_LINK_PCIE, /* stores are fast, but each load waits for a round trip */
+    WEIR_GPU_LINK_NVLINK,
+    WEIR_GPU_LINK_SAME,
+} weir_gpu_link_t;
+
+enum { WEIR_MOST_KERNELS = 24 };
 
 /* A kernel's entry point. */
 typedef struct {
@@ -122,6 +130,10 @@ typedef struct {
     /* Devices live as long as the process. */
     weir_status_t (*find)(const weir_memory_t *memory, weir_device_t **device);
     weir_status_t (*wrap_queue)(void *handle, weir_queue_t *queue);
+
+    /* What the driver says of the link to a GPU of this node, or PCIe where it cannot tell. Only a
+     * trial shows whether the link works. */
+    weir_gpu_link_t (*link_to)(weir_device_t *device, const unsigned char *uuid);
 
     /* Returns true only if no kernel is running. It neither waits for one nor spoils a capture. */
     bool (*is_idle)(weir_device_t *device);

@@ -424,7 +424,13 @@ static const weir_queue_ops_t queue_ops = {
     .call_after_graph = call_after_graph,
 };
 
+static weir_gpu_link_t link_to(weir_device_t *from, const unsigned char *uuid)
+{
+    return memcmp(from->uuid, uuid, WEIR_UUID_BYTES) ? WEIR_GPU_LINK_PCIE : WEIR_GPU_LINK_SAME;
+}
+
 static const weir_device_ops_t device_ops = {
+    .link_to = link_to,
     .classify = sim_classify,
     .find = find_device,
     .wrap_queue = wrap_queue,
