@@ -14,7 +14,7 @@ COLUMNS = (
     "messages,ranks,label,started,host,peer_host,gpu,peer_gpu,gpu_bus,peer_gpu_bus,mps,cuda_driver,"
     "thread_level,mpi_version,weir_version,settings,placement,rank,peer_rank,p99_us,"
     "messages_in_launch,wait_ms,operation,state,compute,compute_us,together_us,slowdown,"
-    "hidden_share,outcome"
+    "hidden_share,outcome,gpu_memory"
 )
 
 

@@ -37,6 +37,14 @@ class Gpu(BenchCase):
         expected = dict.fromkeys(["pingpong", "bibandwidth"], MESSAGES)
         self.check(expected, "13", memory="host-gpu,gpu-host")
 
+    def test_kinds_of_gpu_memory(self):
+        kinds = ["plain", "pool", "arena"]
+        options = ["--gpu-memory", ",".join(kinds), "--modes", "mpi-staged,weir-stream"]
+        job, rows = self.measure("pingpong", *options, "--sizes", "2M", memory="gpu")
+        expected = [("mpi-staged", "plain"), *(("weir-stream", kind) for kind in kinds)]
+        self.assertEqual(cells(rows, "mode", "gpu_memory"), expected)
+        self.assertIn("weir-stream/arena", tables_of(job)["pingpong"][0])
+
     def test_plans(self):
         expected = {"face": [*REPLAYED, "weir-packed"], "step": [*REPLAYED, "weir-kernel"]}
         for row in self.check(expected, "1352", ranks=3):

@@ -16,6 +16,8 @@ MISTAKES = {
     "pingpong --sizes " + ",".join(["8"] * 65): "more than 64 sizes",
     "pingpong --modes mpi,ucx": "--modes: 'ucx' is not",
     "pingpong --memory disk": "--memory: 'disk' is not",
+    "pingpong --gpu-memory pool,managed": "--gpu-memory: 'managed' is not",
+    "pingpong --gpu-memory pool --memory host": "--gpu-memory does not go with --memory host",
     "pingpong --batches 4": "--batches: '4' is not a number from 5",
     "pingpong --batches 9x": "--batches: '9x' is not",
     "pingpong --thread-level many": "--thread-level: 'many' is not",
@@ -60,8 +62,8 @@ class Usage(BenchCase):
                 self.assert_fails(launch(*line.split()), 2, text)
 
     def test_gpu_memory_needs_a_gpu(self):
-        job = launch("pingpong", "--memory", "gpu", CUDA_VISIBLE_DEVICES="")
-        self.assert_fails(job, 1, "has no GPU")
+        for option in "--memory=gpu", "--gpu-memory=pool":
+            self.assert_fails(launch("pingpong", option, CUDA_VISIBLE_DEVICES=""), 1, "has no GPU")
 
     def test_overlap_asks_no_gpu_of_a_peer_with_host_memory(self):
         job = launch("overlap", "--memory", "gpu-host", "--pair", "1,0", CUDA_VISIBLE_DEVICES="")

@@ -57,6 +57,19 @@ class Bench(ReportCase):
         self.assertEqual(rows[2][1::2], ["15.0", "10.0", "4.00", "2.50"])
         self.assertEqual(rows[3], ["64 MiB", "", "", "8,192", "8.19", "64.0", "1,049", "128"])
 
+    def test_kinds_of_gpu_memory_stay_apart(self):
+        text = """\
+benchmark,memory,peer_memory,mode,bytes,median_us,gpu_memory
+pingpong,gpu,gpu,mpi,8,12.0,plain
+pingpong,gpu,gpu,weir-now,8,6.0,plain
+pingpong,gpu,gpu,weir-now,8,4.0,Pool
+"""
+        rows = self.report(self.write("run.csv", text)).sections["pingpong, gpu-gpu"]
+        self.assertEqual(rows[0], ["", "mpi", "weir-now", "weir-now/pool"])
+        self.assertEqual(
+            [rows[2][at] for at in (1, 3, 5, 6, 8)], ["12.0", "6.00", "2.00", "4.00", "3.00"]
+        )
+
     def test_every_row_of_a_real_run_is_shown(self):
         path = self.folder / "real.csv"
         options = ["pingpong", "--quick", "--sizes", "8,4K", "--memory", "host", "--csv", path]

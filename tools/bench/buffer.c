@@ -14,9 +14,9 @@ static void *allocate_pages(size_t bytes)
     return require_memory(aligned_alloc(page, roundup(bytes, page)));
 }
 
-const heap_t heap_host = {false, allocate_pages, free};
-const heap_t heap_pinned = {false, gpu_alloc_pinned, gpu_free_pinned};
-const heap_t heap_gpu = {true, gpu_alloc, gpu_free};
+const heap_t heap_host = {.allocate = allocate_pages, .release = free};
+const heap_t heap_pinned = {.allocate = gpu_alloc_pinned, .release = gpu_free_pinned};
+const heap_t heap_gpu = {.is_gpu = true, .allocate = gpu_alloc, .release = gpu_free};
 
 static size_t pitch_of(const buffer_t *buffer)
 {

@@ -10,6 +10,7 @@ typedef struct {
     bool is_gpu;
     void *(*allocate)(size_t bytes);
     void (*release)(void *memory);
+    bool is_symmetric; /* all ranks must allocate alike */
 } heap_t;
 
 extern const heap_t heap_host, heap_pinned, heap_gpu;

@@ -10,7 +10,7 @@ const char csv_header[] =
     "messages,ranks,label,started,host,peer_host,gpu,peer_gpu,gpu_bus,peer_gpu_bus,mps,cuda_driver,"
     "thread_level,mpi_version,weir_version,settings,placement,rank,peer_rank,p99_us,"
     "messages_in_launch,wait_ms,operation,state,compute,compute_us,together_us,slowdown,"
-    "hidden_share,outcome\n";
+    "hidden_share,outcome,gpu_memory\n";
 
 /* An apostrophe keeps a spreadsheet from taking a label for a formula, a number or a date. One that
  * the label begins with gets another, so that a reader can always drop the first. */
@@ -74,8 +74,8 @@ static void write_row(FILE *file, const options_t *options, const comparison_t *
     const group_t *group = comparison->group;
     fprintf(file, "%s,%s,%s,%s,%zu,%.4f,%.4f,%.4f,%.6f", comparison->benchmark->name,
             memory_is_gpu(group->memory, 0) ? "gpu" : "host",
-            memory_is_gpu(group->memory, 1) ? "gpu" : "host", result->mode->name, result->bytes,
-            result->median_us, result->min_us, result->max_us, result->gb_per_s);
+            memory_is_gpu(group->memory, 1) ? "gpu" : "host", result->link->mode->name,
+            result->bytes, result->median_us, result->min_us, result->max_us, result->gb_per_s);
     write_figure(file, result->enqueue_us);
     fprintf(file, ",%d,%ld,%d", options->batches, result->messages, group->job->size);
     write_text(file, options->label, needs_apostrophe(options->label));
@@ -90,7 +90,8 @@ static void write_row(FILE *file, const options_t *options, const comparison_t *
     if (comparison->benchmark->work == WORK_IDLE)
         fprintf(file, "%d", result->wait_ms);
     write_overlap(file, &result->overlap);
-    fputc('\n', file);
+    fprintf(file, ",%s\n",
+            group->memory == HOST_HOST ? "" : gpu_memory_name(result->link->gpu_memory));
 }
 
 void csv_write_rows(const options_t *options, const comparison_t *comparison,

@@ -28,7 +28,7 @@ static bool warm_up(series_t *series)
 static bool take_turns(const options_t *options, series_t *all, int count, int wait_ms,
                        result_t *results)
 {
-    double times[MODE_COUNT][BATCHES_MAX];
+    double times[MOST_LINKS][BATCHES_MAX];
     long rounds = rounds_in_batch(options, wait_ms);
     for (int batch = 0; batch < options->batches; batch++)
         for (int i = 0; i < count; i++) {
@@ -47,38 +47,40 @@ static bool take_turns(const options_t *options, series_t *all, int count, int w
 }
 
 /* Measures the modes that replay graphs, or else the others. */
-static bool measure_modes(const options_t *options, const comparison_t *comparison,
-                          payload_t *payload, bool of_graphs, result_t results[][MODE_COUNT])
+static bool measure_modes(const options_t *options, const comparison_t *comparison, size_t bytes,
+                          bool of_graphs, result_t results[][MOST_LINKS])
 {
-    series_t all[MODE_COUNT];
-    int columns[MODE_COUNT];
+    payload_t payloads[MOST_LINKS] = {0};
+    series_t all[MOST_LINKS];
+    int columns[MOST_LINKS];
     int count = 0;
     bool is_right = true;
     for (int i = 0; is_right && i < comparison->count; i++)
         if (comparison->links[i]->mode->replays_graph == of_graphs) {
             columns[count] = i;
-            all[count] = series_open(comparison->links[i], payload);
+            all[count] = series_open(comparison->links[i],
+                                     comparison_payload(comparison, i, bytes, payloads));
             is_right = warm_up(&all[count++]);
         }
     for (int wait = 0; is_right && wait < WAIT_COUNT; wait++) {
-        result_t found[MODE_COUNT];
+        result_t found[MOST_LINKS];
         is_right = take_turns(options, all, count, waits_ms[wait], found);
         for (int i = 0; is_right && i < count; i++)
             results[wait][columns[i]] = found[i];
     }
     for (int i = 0; i < count; i++)
         series_close(&all[i]);
+    for (int i = 0; i < comparison->count; i++)
+        payload_destroy(&payloads[i]);
     return is_right;
 }
 
 bool idle_run_size(const options_t *options, const comparison_t *comparison, size_t bytes)
 {
-    result_t results[WAIT_COUNT][MODE_COUNT];
-    payload_t payload = payload_create(comparison->benchmark, comparison->group, bytes, NULL);
+    result_t results[WAIT_COUNT][MOST_LINKS];
     /* Graphs come last: while one exists, Weir's thread may stay awake for the other modes too. */
-    bool is_right = measure_modes(options, comparison, &payload, false, results) &&
-                    measure_modes(options, comparison, &payload, true, results);
-    payload_destroy(&payload);
+    bool is_right = measure_modes(options, comparison, bytes, false, results) &&
+                    measure_modes(options, comparison, bytes, true, results);
     for (int wait = 0; is_right && comparison->group->reports && wait < WAIT_COUNT; wait++) {
         table_print_row(options, comparison, results[wait]);
         csv_write_rows(options, comparison, results[wait], comparison->count);

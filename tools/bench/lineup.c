@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     const options_t *options;
     const group_t *group;
-    entrant_t entrants[MODE_COUNT];
+    entrant_t entrants[MODE_COUNT][GPU_MEMORY_COUNT];
     tally_t tally;
 } turn_t;
 
@@ -32,28 +32,56 @@ static const char *misfit(const bench_mode_t *mode, const comparison_t *comparis
     return method->obstacle ? method->obstacle(comparison->benchmark, comparison->group) : NULL;
 }
 
+static bool runs_on(const turn_t *turn, const bench_mode_t *mode, gpu_memory_t gpu_memory)
+{
+    if (mode->takes_any_gpu_memory && turn->group->memory != HOST_HOST)
+        return turn->options->gpu_memories[gpu_memory];
+    return gpu_memory == GPU_PLAIN;
+}
+
+static void open_entrant(const turn_t *turn, const bench_mode_t *mode, gpu_memory_t gpu_memory,
+                         entrant_t *entrant)
+{
+    link_t *link = &entrant->link;
+    *link = (link_t){.mode = mode, .group = turn->group, .gpu_memory = gpu_memory};
+    if (gpu_memory == GPU_PLAIN)
+        snprintf(link->name, sizeof link->name, "%s", mode->name);
+    else
+        snprintf(link->name, sizeof link->name, "%s/%s", mode->name, gpu_memory_name(gpu_memory));
+    entrant->obstacle = mode->open ? mode->open(link) : NULL;
+}
+
+static void close_entrant(entrant_t *entrant)
+{
+    link_t *link = &entrant->link;
+    if (link->mode && link->mode->close && !entrant->obstacle)
+        link->mode->close(link);
+}
+
 static void enter(turn_t *turn, int index, comparison_t *comparison)
 {
     const bench_mode_t *mode = turn->options->modes[index];
-    entrant_t *entrant = &turn->entrants[index];
     bool is_worth_saying = turn->options->has_chosen_modes;
     const char *obstacle = mode->absence ? mode->absence : misfit(mode, comparison);
-    if (!obstacle && !entrant->link.mode) {
-        entrant->link = (link_t){.mode = mode, .group = turn->group};
-        entrant->obstacle = mode->open ? mode->open(&entrant->link) : NULL;
-        is_worth_saying = true;
-    }
-    if (!obstacle)
+    for (gpu_memory_t gpu_memory = 0; !obstacle && gpu_memory < GPU_MEMORY_COUNT; gpu_memory++) {
+        entrant_t *entrant = &turn->entrants[index][gpu_memory];
+        if (!runs_on(turn, mode, gpu_memory))
+            continue;
+        if (!entrant->link.mode) {
+            open_entrant(turn, mode, gpu_memory, entrant);
+            is_worth_saying = true;
+        }
         obstacle = entrant->obstacle;
-    if (!obstacle)
-        comparison->links[comparison->count++] = &entrant->link;
-    else if (is_worth_saying && turn->group->reports)
+        if (!obstacle)
+            comparison->links[comparison->count++] = &entrant->link;
+    }
+    if (obstacle && is_worth_saying && turn->group->reports)
         output_print(TO_TABLE, "# %s is not available: %s\n", mode->name, obstacle);
 }
 
 static bool run_size(const options_t *options, const comparison_t *comparison, size_t bytes)
 {
-    result_t results[MODE_COUNT];
+    result_t results[MOST_LINKS];
     if (comparison->benchmark->work == WORK_OVERLAP)
         return overlap_run_size(options, comparison, bytes);
     if (comparison->benchmark->work == WORK_IDLE)
@@ -113,11 +141,9 @@ static bool run_benchmarks(turn_t *turn, const lineup_t *lineup)
     for (int i = 0; is_done && i < BENCHMARK_COUNT; i++)
         if (lineup->runs[i])
             is_done = run_benchmark(turn, &benchmarks[i], options->choices[i] == NAMED);
-    for (int i = 0; i < options->mode_count; i++) {
-        link_t *link = &turn->entrants[i].link;
-        if (link->mode && link->mode->close && !turn->entrants[i].obstacle)
-            link->mode->close(link);
-    }
+    for (int i = 0; i < options->mode_count; i++)
+        for (gpu_memory_t gpu_memory = 0; gpu_memory < GPU_MEMORY_COUNT; gpu_memory++)
+            close_entrant(&turn->entrants[i][gpu_memory]);
     return is_done;
 }
 

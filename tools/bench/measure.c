@@ -56,15 +56,15 @@ static result_t summarise(const series_t *series, double *times, double *enqueue
     int messages = benchmark_messages_in_round(payload->benchmark);
     result_t result = result_of(&series->trial, series->rounds, messages, times, count);
     result.messages_in_launch = series->rounds_in_launch * messages;
-    if (result.mode->only_enqueues && payload->benchmark->work != WORK_COPY)
+    if (result.link->mode->only_enqueues && payload->benchmark->work != WORK_COPY)
         result.enqueue_us = microseconds_a_message(series, sort_for_median(enqueue_times, count));
     return result;
 }
 
 static bool take_turns(series_t *all, int count, int batches, result_t *results)
 {
-    double times[MODE_COUNT][BATCHES_MAX];
-    double enqueue_times[MODE_COUNT][BATCHES_MAX];
+    double times[MOST_LINKS][BATCHES_MAX];
+    double enqueue_times[MOST_LINKS][BATCHES_MAX];
     for (int batch = 0; batch < batches; batch++)
         for (int i = 0; i < count; i++) {
             if (!series_run_batch(&all[i]))
@@ -91,29 +91,35 @@ static bool measure_tail(series_t *series, result_t *result)
     return true;
 }
 
-/* Modes share their buffers where they can, which keeps the runs alike and the memory small. */
-static payload_t *payload_for(const comparison_t *comparison, int index, size_t bytes,
+static const heap_t *heap_of(const comparison_t *comparison, int index)
+{
+    const link_t *link = comparison->links[index];
+    return link->mode->methods[comparison->benchmark->work]->heap
+               ?: gpu_memory_heap(link->gpu_memory);
+}
+
+payload_t *comparison_payload(const comparison_t *comparison, int index, size_t bytes,
                               payload_t *payloads)
 {
-    work_t work = comparison->benchmark->work;
-    const heap_t *heap = comparison->links[index]->mode->methods[work]->heap;
-    for (int i = 0; i < index; i++)
-        if (comparison->links[i]->mode->methods[work]->heap == heap)
-            return &payloads[i];
-    payloads[index] = payload_create(comparison->benchmark, comparison->group, bytes, heap);
-    return &payloads[index];
+    const heap_t *heap = heap_of(comparison, index);
+    payload_t *payload = payloads;
+    for (int i = 0; heap_of(comparison, i) != heap; i++)
+        payload++;
+    if (!payload->group)
+        *payload = payload_create(comparison->benchmark, comparison->group, bytes, heap);
+    return payload;
 }
 
 bool measure_size(const options_t *options, const comparison_t *comparison, size_t bytes,
                   result_t *results)
 {
-    payload_t payloads[MODE_COUNT] = {0};
-    series_t all[MODE_COUNT];
+    payload_t payloads[MOST_LINKS] = {0};
+    series_t all[MOST_LINKS];
     int count = 0;
     bool is_right = true;
     for (; is_right && count < comparison->count; count++) {
-        all[count] =
-            series_open(comparison->links[count], payload_for(comparison, count, bytes, payloads));
+        all[count] = series_open(comparison->links[count],
+                                 comparison_payload(comparison, count, bytes, payloads));
         is_right = warm_up(&all[count], options->batch_seconds);
     }
     is_right = is_right && take_turns(all, count, options->batches, results);

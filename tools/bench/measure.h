@@ -9,9 +9,14 @@
 typedef struct {
     const benchmark_t *benchmark;
     const group_t *group;
-    link_t *links[MODE_COUNT];
+    link_t *links[MOST_LINKS];
     int count;
 } comparison_t;
+
+/* The buffers of a link, from among `payloads`, which has a zeroed entry for each. Links share
+ * theirs where they can, which keeps the runs alike and the memory small. Collective. */
+payload_t *comparison_payload(const comparison_t *comparison, int index, size_t bytes,
+                              payload_t *payloads);
 
 /* Collective. Gives a result for each link, or false on all ranks if a payload was wrong. */
 bool measure_size(const options_t *options, const comparison_t *comparison, size_t bytes,

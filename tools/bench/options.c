@@ -10,6 +10,7 @@
 
 enum {
     KEY_MEMORY = 256,
+    KEY_GPU_MEMORY,
     KEY_SIZES,
     KEY_MODES,
     KEY_PAIR,
@@ -26,6 +27,10 @@ static const struct argp_option option_table[] = {
     {"memory", KEY_MEMORY, "LIST", 0,
      "some of host,gpu,host-gpu,gpu-host, or auto (the default: gpu if there is one; with all and "
      "copy, every kind)",
+     0},
+    {"gpu-memory", KEY_GPU_MEMORY, "LIST", 0,
+     "for Weir's modes, some of plain (cudaMalloc, the default), pool (cudaMallocAsync) and arena "
+     "(slices of a 3 GiB allocation)",
      0},
     {"sizes", KEY_SIZES, "LIST", 0, "bytes of a message or of a rank's block, such as 8,64K,64M",
      0},
@@ -119,6 +124,17 @@ static void add_memory(struct argp_state *state, const char *name)
         }
     argp_error(state, "--memory: '%s' is not host, gpu, host-gpu or gpu-host, nor auto alone",
                name);
+}
+
+static void add_gpu_memory(struct argp_state *state, const char *name)
+{
+    options_t *options = state->input;
+    for (gpu_memory_t memory = 0; memory < GPU_MEMORY_COUNT; memory++)
+        if (strcmp(gpu_memory_name(memory), name) == 0) {
+            options->has_chosen_gpu_memories = options->gpu_memories[memory] = true;
+            return;
+        }
+    argp_error(state, "--gpu-memory: '%s' is not plain, pool or arena", name);
 }
 
 static void add_each(struct argp_state *state, const char *list,
@@ -228,6 +244,9 @@ static void check_benchmarks(struct argp_state *state)
     }
     if (!can_run_one)
         argp_error(state, "collectives needs --memory %s", suitable + strlen(" or "));
+    if (options->has_chosen_gpu_memories && options->has_chosen_memories &&
+        !options_name_gpu(options))
+        argp_error(state, "--gpu-memory does not go with --memory host");
     if (options->has_chosen_pair && !has_pair)
         argp_error(state, "--pair goes with a benchmark between two ranks");
     if (options->show != SHOW_MEDIAN && options_has(options, "overlap"))
@@ -239,6 +258,7 @@ static void apply_defaults(options_t *options)
     options->has_chosen_modes = options->mode_count > 0;
     for (int i = 0; !options->has_chosen_modes && i < MODE_COUNT; i++)
         options->modes[options->mode_count++] = all_modes[i];
+    options->gpu_memories[GPU_PLAIN] |= !options->has_chosen_gpu_memories;
     if (!options->batches)
         options->batches = options->is_quick ? BATCHES_MIN : 9;
     options->batch_seconds = 0.030;
@@ -253,6 +273,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case KEY_MEMORY:
         if (strcmp(text, "auto") != 0)
             add_each(state, text, add_memory);
+        break;
+    case KEY_GPU_MEMORY:
+        add_each(state, text, add_gpu_memory);
         break;
     case KEY_SIZES:
         add_each(state, text, add_size);
@@ -312,6 +335,11 @@ options_t options_parse(int argc, char **argv)
     arguments_prepare("weir-bench", weir_version());
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     return options;
+}
+
+bool options_name_gpu(const options_t *options)
+{
+    return options->memories[HOST_GPU] || options->memories[GPU_HOST] || options->memories[GPU_GPU];
 }
 
 bool options_has(const options_t *options, const char *benchmark)

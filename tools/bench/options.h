@@ -21,6 +21,8 @@ typedef struct {
     bool is_all;
     bool memories[MEMORY_COUNT];
     bool has_chosen_memories;
+    bool gpu_memories[GPU_MEMORY_COUNT];
+    bool has_chosen_gpu_memories;
     sizes_t sizes; /* empty for the defaults */
     const bench_mode_t *modes[MODE_COUNT];
     int mode_count;
@@ -39,6 +41,9 @@ typedef struct {
 
 /* Exits after --help, --version or a bad command line. */
 options_t options_parse(int argc, char **argv);
+
+/* Whether --memory names one with a GPU. */
+bool options_name_gpu(const options_t *options);
 
 bool options_has(const options_t *options, const char *benchmark);
 sizes_t options_sizes(const options_t *options, const benchmark_t *benchmark);

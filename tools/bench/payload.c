@@ -23,15 +23,14 @@ static bool needs_mirror(const buffer_t *buffer)
     return buffer->heap->is_gpu || buffer->pitch;
 }
 
-/* NVSHMEM's heap wants the same allocations on all ranks, so a heap of a mode's own gets the most
- * slots that any rank has. */
+/* A symmetric heap gets the most slots that any rank has. */
 static void allocate(const group_t *group, const heap_t *heap, buffer_t *buffer)
 {
     int slots = buffer->slots;
-    if (heap && heap->is_gpu == buffer->heap->is_gpu) {
+    if (heap && heap->is_gpu == buffer->heap->is_gpu)
         buffer->heap = heap;
+    if (buffer->heap->is_symmetric)
         MPI_Allreduce(&slots, &buffer->slots, 1, MPI_INT, MPI_MAX, group->mpi);
-    }
     buffer_allocate(buffer);
     buffer->slots = slots;
 }

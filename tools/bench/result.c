@@ -6,7 +6,7 @@
 
 result_t result_of(const trial_t *trial, long rounds, int messages, double *seconds, int batches)
 {
-    result_t result = {.mode = trial->link->mode,
+    result_t result = {.link = trial->link,
                        .bytes = trial->payload->out.bytes,
                        .messages = rounds * messages,
                        .p99_us = NAN,

@@ -24,7 +24,7 @@ typedef struct {
 
 /* Times are microseconds a message, on the slowest rank; NAN where the mode has no such time. */
 typedef struct {
-    const bench_mode_t *mode;
+    const link_t *link;
     size_t bytes;
     long messages;           /* in a batch */
     long messages_in_launch; /* of a graph or a kernel, or else 0 */

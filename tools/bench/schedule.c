@@ -13,12 +13,12 @@ static bool has_one_gpu_rank(const options_t *options)
 
 gpu_use_t schedule_gpu_use(const options_t *options, int rank)
 {
-    const bool *memories = options->memories;
     if (has_one_gpu_rank(options))
         return rank == options->pair[0] ? GPU_NEEDED : GPU_NEEDED_BY_OTHERS;
+    if (options_name_gpu(options) || options->has_chosen_gpu_memories)
+        return GPU_NEEDED;
     if (options->has_chosen_memories)
-        return memories[HOST_GPU] || memories[GPU_HOST] || memories[GPU_GPU] ? GPU_NEEDED
-                                                                             : GPU_UNUSED;
+        return GPU_UNUSED;
     for (int i = 0; i < BENCHMARK_COUNT; i++)
         if (options->choices[i] == NAMED && !benchmark_takes_memory(&benchmarks[i], HOST_HOST))
             return GPU_NEEDED;

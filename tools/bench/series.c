@@ -95,8 +95,7 @@ static bool end_batch(const series_t *series, double *seconds, int count)
 {
     const link_t *link = series->trial.link;
     MPI_Allreduce(MPI_IN_PLACE, seconds, count, MPI_DOUBLE, MPI_MAX, link->group->mpi);
-    return all_agree(link->group->mpi,
-                     payload_has_arrived(series->trial.payload, link->mode->name));
+    return all_agree(link->group->mpi, payload_has_arrived(series->trial.payload, link->name));
 }
 
 bool series_run_batch(series_t *series)

@@ -52,9 +52,9 @@ void table_print_title(const options_t *options, const comparison_t *comparison)
     output_end(TO_TABLE);
 }
 
-static int width_of(const bench_mode_t *mode)
+static int width_of(const link_t *link)
 {
-    return MAX(WIDTH, (int)strlen(mode->name) + 2);
+    return MAX(WIDTH, (int)strlen(link->name) + 2);
 }
 
 static bool is_idle(const comparison_t *comparison)
@@ -81,6 +81,8 @@ void table_print_header(const comparison_t *comparison)
     FILE *file = output_begin();
     for (int i = 0; i < comparison->count; i++) {
         const bench_mode_t *mode = comparison->links[i]->mode;
+        if (i > 0 && mode == comparison->links[i - 1]->mode)
+            continue;
         if (mode->replays_graph && is_idle(comparison))
             fprintf(file, "# %s: one launch of an exchange, after both ranks have rested\n",
                     mode->name);
@@ -94,8 +96,7 @@ void table_print_header(const comparison_t *comparison)
     if (is_idle(comparison))
         fprintf(file, "%*s", WIDTH, "wait_ms");
     for (int i = 0; i < comparison->count; i++)
-        fprintf(file, "%*s", width_of(comparison->links[i]->mode),
-                comparison->links[i]->mode->name);
+        fprintf(file, "%*s", width_of(comparison->links[i]), comparison->links[i]->name);
     if (has_speed_up(comparison))
         fprintf(file, "%*s", WIDTH, "speed-up");
     fputc('\n', file);
@@ -122,10 +123,10 @@ void table_print_row(const options_t *options, const comparison_t *comparison,
     for (const result_t *result = results; result < results + comparison->count; result++) {
         double figure = figure_of(options->show, comparison->benchmark->unit, result);
         if (isnan(figure))
-            fprintf(file, "%*s", width_of(result->mode), "-");
+            fprintf(file, "%*s", width_of(result->link), "-");
         else
-            fprintf(file, "%*.3f", width_of(result->mode), figure);
-        side_t side = side_of(comparison, result->mode);
+            fprintf(file, "%*.3f", width_of(result->link), figure);
+        side_t side = side_of(comparison, result->link->mode);
         best[side] = fmin(best[side], result->median_us);
     }
     if (has_speed_up(comparison))

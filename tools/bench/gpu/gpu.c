@@ -70,6 +70,14 @@ void *gpu_alloc(size_t bytes)
     return memory;
 }
 
+void *gpu_alloc_pool(size_t bytes)
+{
+    void *memory = NULL;
+    REQUIRE_CUDA(cudaMallocAsync(&memory, bytes, cudaStreamPerThread));
+    gpu_stream_sync(cudaStreamPerThread);
+    return memory;
+}
+
 void gpu_free(void *memory)
 {
     REQUIRE_CUDA(cudaFree(memory));

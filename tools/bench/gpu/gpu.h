@@ -29,6 +29,7 @@ void gpu_open(int local_rank, gpu_info_t *info);
 void gpu_enter_thread(void);
 
 void *gpu_alloc(size_t bytes);
+void *gpu_alloc_pool(size_t bytes);
 void gpu_free(void *memory);
 void *gpu_alloc_pinned(size_t bytes);
 void gpu_free_pinned(void *memory);

@@ -3,18 +3,21 @@
 #define BENCH_MODE_H
 
 #include "gpu/kernels.h"
+#include "gpu_memory.h"
 #include "payload.h"
 
 #include <weir/weir.h>
 
-enum { MODE_COUNT = 14 };
+enum { MODE_COUNT = 14, MOST_LINKS = MODE_COUNT * GPU_MEMORY_COUNT };
 
 typedef struct bench_mode bench_mode_t;
 
-/* A mode that is open on a group. */
+/* A mode that is open on a group, for one kind of GPU memory: a column of the table. */
 typedef struct {
     const bench_mode_t *mode;
     const group_t *group;
+    gpu_memory_t gpu_memory;
+    char name[32];
     weir_comm_t *weir;
     weir_stream_t *stream;
     void *state;
@@ -65,6 +68,7 @@ struct bench_mode {
     bool only_enqueues;      /* its calls return before the messages have moved */
     bool follows_gpu_stream; /* a send comes after the stream's kernels by itself */
     bool replays_graph;
+    bool takes_any_gpu_memory; /* or else only plain */
 
     /* Optional and collective. Gives NULL if the mode can run, or else the reason. */
     const char *(*open)(link_t *link);

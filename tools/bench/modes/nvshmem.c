@@ -7,7 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const heap_t heap_symmetric = {true, symmetric_allocate, symmetric_release};
+static const heap_t heap_symmetric = {.is_gpu = true,
+                                      .allocate = symmetric_allocate,
+                                      .release = symmetric_release,
+                                      .is_symmetric = true};
 
 /* Its waits hold the GPU, so ranks that share one must all fit on it at once. */
 static bool has_share_of_gpu(const group_t *group)

@@ -5,7 +5,7 @@
 
 static const char *open_now(link_t *link)
 {
-    weir_options_t options = {.size = sizeof options, .name = link->mode->name};
+    weir_options_t options = {.size = sizeof options, .name = link->name};
     must_weir(weir_comm_create(link->group->mpi, &options, &link->weir));
     link->stream = WEIR_NOW;
     return NULL;
@@ -66,6 +66,7 @@ static const method_t overlap_on_stream = {0};
 const bench_mode_t mode_weir_now = {
     .name = "weir-now",
     .side = SIDE_WEIR,
+    .takes_any_gpu_memory = true,
     .open = open_now,
     .close = close_weir,
     .messenger = &messenger_of_weir,
@@ -77,6 +78,7 @@ const bench_mode_t mode_weir_stream = {
     .side = SIDE_WEIR,
     .only_enqueues = true,
     .follows_gpu_stream = true,
+    .takes_any_gpu_memory = true,
     .open = open_stream,
     .close = close_weir,
     .finish = drain,
@@ -91,6 +93,7 @@ const bench_mode_t mode_weir_graph = {
     .only_enqueues = true,
     .follows_gpu_stream = true,
     .replays_graph = true,
+    .takes_any_gpu_memory = true,
     .open = open_stream,
     .close = close_weir,
     .finish = drain_through_cuda,
@@ -104,6 +107,7 @@ const bench_mode_t mode_weir_kernel = {
     .name = "weir-kernel",
     .side = SIDE_WEIR,
     .needs = NEEDS_A_GPU,
+    .takes_any_gpu_memory = true,
     .open = open_stream,
     .close = close_weir,
     .finish = drain_through_cuda,
@@ -115,6 +119,7 @@ const bench_mode_t mode_weir_kernel = {
 const bench_mode_t mode_weir_packed = {
     .name = "weir-packed",
     .side = SIDE_OTHER,
+    .takes_any_gpu_memory = true,
     .open = open_where_packed,
     .close = close_weir,
     .finish = drain,

@@ -160,7 +160,7 @@ bool operation_end(operation_t *operation, outcome_t *outcome)
     must_weir(weir_comm_error(link->weir));
     return all_agree(link->group->mpi,
                      only_sends(operation) ||
-                         payload_has_arrived(operation->trial.payload, link->mode->name));
+                         payload_has_arrived(operation->trial.payload, link->name));
 }
 
 /* The slowest rank's seconds for a round. */

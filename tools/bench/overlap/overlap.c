@@ -10,7 +10,6 @@ typedef struct {
     const options_t *options;
     const comparison_t *comparison;
     computer_t computer;
-    payload_t payload;
 } bench_t;
 
 void overlap_print_header(const comparison_t *comparison)
@@ -24,14 +23,14 @@ void overlap_print_header(const comparison_t *comparison)
         output_print(TO_TABLE, "# dgemm and hgemm are left out, as they need cuBLAS: %s\n",
                      absence);
     if (group->reports)
-        overlap_table_print_header(group);
+        overlap_table_print_header(comparison);
 }
 
 static void report(const bench_t *bench, const result_t *results, int count)
 {
     if (!bench->comparison->group->reports)
         return;
-    overlap_table_print_row(bench->comparison->group, results, count);
+    overlap_table_print_row(bench->comparison, results, count);
     csv_write_rows(bench->options, bench->comparison, results, count);
 }
 
@@ -57,14 +56,15 @@ static bool run_hidden_share(const bench_t *bench, operation_t *plan)
     return true;
 }
 
-static bool run_operation(bench_t *bench, link_t *link, operation_kind_t kind)
+static bool run_operation(const bench_t *bench, link_t *link, payload_t *payload,
+                          operation_kind_t kind)
 {
     const options_t *options = bench->options;
     /* Without a stream, only a plan's start and wait leave room for a computation. */
     bool has_stream = link->mode->only_enqueues;
     if (!has_stream && kind != OPERATION_PLAN)
         return true;
-    operation_t operation = operation_open(kind, link, &bench->payload);
+    operation_t operation = operation_open(kind, link, payload);
     bool is_right = operation_time_alone(&operation, options->batches, options->batch_seconds);
     for (state_t state = 0; is_right && has_stream && state < STATE_COUNT; state++)
         is_right = run_slowdowns(bench, &operation, state);
@@ -77,13 +77,15 @@ static bool run_operation(bench_t *bench, link_t *link, operation_kind_t kind)
 bool overlap_run_size(const options_t *options, const comparison_t *comparison, size_t bytes)
 {
     bench_t bench = {.options = options, .comparison = comparison};
-    bench.payload = payload_create(comparison->benchmark, comparison->group, bytes, NULL);
+    payload_t payloads[MOST_LINKS] = {0};
     bench.computer = computer_open(comparison->group);
     bool is_right = true;
     for (int i = 0; i < comparison->count; i++)
         for (operation_kind_t kind = 0; is_right && kind < OPERATION_COUNT; kind++)
-            is_right = run_operation(&bench, comparison->links[i], kind);
+            is_right = run_operation(&bench, comparison->links[i],
+                                     comparison_payload(comparison, i, bytes, payloads), kind);
     computer_close(&bench.computer);
-    payload_destroy(&bench.payload);
+    for (int i = 0; i < comparison->count; i++)
+        payload_destroy(&payloads[i]);
     return is_right;
 }

@@ -2,11 +2,11 @@
 #ifndef BENCH_OVERLAP_TABLE_H
 #define BENCH_OVERLAP_TABLE_H
 
-#include "result.h"
+#include "measure.h"
 
-void overlap_table_print_header(const group_t *group);
+void overlap_table_print_header(const comparison_t *comparison);
 
 /* The results differ only in their computation. */
-void overlap_table_print_row(const group_t *group, const result_t *results, int count);
+void overlap_table_print_row(const comparison_t *comparison, const result_t *results, int count);
 
 #endif

@@ -45,6 +45,12 @@ def _case(numbers: Numbers, line: int, record: dict[str, str]) -> Case:
     return Case(benchmark, memory.lower(), ", ".join(filter(None, placement)))
 
 
+def _mode(record: dict[str, str]) -> str:
+    """Named as the table's column is. Files with no gpu_memory measured only plain memory."""
+    mode, kind = record["mode"].lower(), record.get("gpu_memory", "").lower()
+    return mode if kind in ("", "plain") else f"{mode}/{kind}"
+
+
 def _point(numbers: Numbers, line: int, record: dict[str, str], size: int) -> Point:
     """The columns repeat each other, which shows where a spreadsheet has moved a decimal mark."""
     median = numbers.decimal(line, "median_us", record["median_us"])
@@ -98,7 +104,7 @@ def _add_row(
     source = numbers.source
     size = numbers.size(line, "bytes", record["bytes"])
     point = _point(numbers, line, record, size)
-    case, mode = _case(numbers, line, record), record["mode"].lower()
+    case, mode = _case(numbers, line, record), _mode(record)
     if case.benchmark == "idle":
         _require(source, line, record, "wait_ms")
         wait_ms = numbers.size(line, "wait_ms", record["wait_ms"])
