@@ -103,7 +103,8 @@ static weir_status_t read_buffer(const arguments_t *given, unsigned side, size_t
     const char *name = given->kind == WEIR_BROADCAST ? "buf" : side == WEIR_IN ? "send" : "recv";
     const void *buffer = given->buffers[side];
     weir_memory_t memory;
-    WEIR_TRY(weir_buffer_check(name_of(given), name, buffer, extent, &memory));
+    WEIR_TRY(
+        weir_stream_check_buffer(name_of(given), given->stream, name, buffer, extent, &memory));
     if (!extent)
         return WEIR_OK;
     if ((uintptr_t)buffer % weir_type_bytes(given->type))

@@ -139,6 +139,19 @@ weir_status_t weir_stream_check(const char *function, weir_stream_t *stream, wei
     return WEIR_OK;
 }
 
+weir_status_t weir_stream_check_buffer(const char *function, weir_stream_t *stream,
+                                       const char *name, const void *buffer, size_t bytes,
+                                       weir_memory_t *memory)
+{
+    WEIR_TRY(weir_buffer_check(function, name, buffer, bytes, memory));
+    if (!bytes || memory->kind != WEIR_MEMORY_PAGEABLE || !stream || stream == WEIR_NOW)
+        return WEIR_OK;
+    uint64_t capture = 0;
+    WEIR_TRY(weir_stream_get_capture(stream, &capture));
+    return capture ? weir_buffer_check_captured(function, name, buffer, stream->gpu->device, memory)
+                   : WEIR_OK;
+}
+
 weir_status_t weir_stream_call(weir_stream_t *stream, void (*fn)(void *), void *arg)
 {
     WEIR_REQUIRE_POINTER(stream);

@@ -41,6 +41,11 @@ weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *
 /* The same for a call that takes only a CUDA stream. */
 weir_status_t weir_stream_check_cuda(const char *function, weir_stream_t *stream);
 
+/* weir_buffer_check for a call that may be captured. The stream may be NULL or WEIR_NOW. */
+weir_status_t weir_stream_check_buffer(const char *function, weir_stream_t *stream,
+                                       const char *name, const void *buffer, size_t bytes,
+                                       weir_memory_t *memory);
+
 /* Sets *capture to the id of the graph capture that the stream is in, or to 0. It may be NULL. */
 weir_status_t weir_stream_get_capture(weir_stream_t *stream, uint64_t *capture);
 

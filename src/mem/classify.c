@@ -2,6 +2,13 @@
 
 #include "base/sizes.h"
 
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
 weir_status_t weir_buffer_check(const char *function, const char *name, const void *buffer,
                                 size_t bytes, weir_memory_t *memory)
 {
@@ -27,6 +34,35 @@ weir_status_t weir_buffer_check(const char *function, const char *name, const vo
     /* A kernel cannot use a buffer that is registered only in part. */
     if (memory->kind == WEIR_MEMORY_PINNED && (bytes > capacity || !memory->address))
         memory->kind = WEIR_MEMORY_PAGEABLE;
+    return WEIR_OK;
+}
+
+/* A futex wait that times out at once only reads its word, and no sandbox forbids it. */
+static bool is_readable(const void *pointer)
+{
+    const uintptr_t word = (uintptr_t)pointer & ~(sizeof(uint32_t) - 1);
+    return syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){0}) == 0 ||
+           errno != EFAULT;
+}
+
+static bool is_reserved(const void *pointer)
+{
+    const uintptr_t page = (uintptr_t)pointer & ~((uintptr_t)getpagesize() - 1);
+    return msync((void *)page, 1, MS_ASYNC) == 0 || errno != ENOMEM;
+}
+
+/* The driver does not know a graph's allocation until the graph runs, and it may be an earlier
+ * capture's graph. But its addresses are reserved, and closed to the CPU. */
+weir_status_t weir_buffer_check_captured(const char *function, const char *name, const void *buffer,
+                                         const weir_device_t *device, weir_memory_t *memory)
+{
+    if (memory->kind != WEIR_MEMORY_PAGEABLE || is_readable(buffer))
+        return WEIR_OK;
+    if (!is_reserved(buffer))
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is %p, which is neither host nor GPU memory",
+                         function, name, buffer);
+    *memory = (weir_memory_t){
+        .kind = WEIR_MEMORY_DEVICE, .address = (uintptr_t)buffer, .ordinal = device->ordinal};
     return WEIR_OK;
 }
 

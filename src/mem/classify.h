@@ -8,6 +8,10 @@
 weir_status_t weir_buffer_check(const char *function, const char *name, const void *buffer,
                                 size_t bytes, weir_memory_t *memory);
 
+/* Corrects weir_buffer_check's answer for a buffer in a call that `device` is capturing. */
+weir_status_t weir_buffer_check_captured(const char *function, const char *name, const void *buffer,
+                                         const weir_device_t *device, weir_memory_t *memory);
+
 /* Has cudaMemcpy and cudaMemset on the allocation finish before they return. */
 void weir_mem_make_copies_wait(const weir_memory_t *memory);
 

@@ -72,7 +72,8 @@ static weir_status_t check(const batch_t *batch, item_t *item)
                          window_bytes);
     if (!is_copy(access))
         return check_word(batch->function, access);
-    return weir_buffer_check(batch->function, "buf", access->buf, access->bytes, &item->memory);
+    return weir_stream_check_buffer(batch->function, batch->stream, "buf", access->buf,
+                                    access->bytes, &item->memory);
 }
 
 /* Choosing ------------------------------------------------------------------------------------- */

@@ -85,3 +85,73 @@ TEST(cuda, capture_is_refused_and_not_spoilt, 1, NEEDS_CUDA)
     CHECK_CUDA(cudaStreamEndCapture(stream.cuda, &graph));
     CHECK_CUDA(cudaGraphDestroy(graph));
 }
+
+static buffer_t allocate_in_capture(stream_t stream, size_t bytes)
+{
+    buffer_t buffer = {NULL, bytes, POOL};
+    CHECK_CUDA(cudaMallocAsync(&buffer.at, bytes, stream.cuda));
+    return buffer;
+}
+
+static void copy_on(stream_t stream, buffer_t to, buffer_t from)
+{
+    CHECK_CUDA(cudaMemcpyAsync(to.at, from.at, to.bytes, cudaMemcpyDefault, stream.cuda));
+}
+
+static void run_and_destroy(void *graph, stream_t stream, int times)
+{
+    for (int i = 0; i < times; i++)
+        rig->replay(graph, stream);
+    CHECK_OK(weir_stream_sync(stream.weir));
+    rig->destroy_graph(graph);
+    barrier();
+}
+
+TEST(cuda, a_capture_may_allocate_its_buffers, 1, NEEDS_CUDA | NEEDS_ONE_NODE)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t own = buffer_filled(DEVICE, MIB, rank);
+    buffer_t exposed = buffer_create(DEVICE, MIB);
+    buffer_t result = buffer_create(DEVICE, MIB);
+    weir_window_t *window = NULL;
+    CHECK_OK(weir_window_create(exposed.at, MIB, world, &window));
+    CHECK_OK(weir_broadcast(result.at, MIB, 0, world, stream.weir));
+
+    rig->begin_capture(stream);
+    buffer_t scratch = allocate_in_capture(stream, MIB);
+    copy_on(stream, scratch, own);
+    CHECK_OK(weir_put(scratch.at, MIB, RIGHT, 0, window, stream.weir));
+    CHECK_OK(weir_broadcast(scratch.at, MIB, 0, world, stream.weir));
+    copy_on(stream, result, scratch);
+    CHECK_CUDA(cudaFreeAsync(scratch.at, stream.cuda));
+    run_and_destroy(rig->end_capture(stream), stream, 2);
+    CHECK_PATTERN(exposed, LEFT);
+    CHECK_PATTERN(result, 0);
+    CHECK_OK(weir_window_destroy(window));
+}
+
+TEST(cuda, a_graphs_allocation_serves_later_captures_and_calls, 1, NEEDS_CUDA)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t own = buffer_filled(DEVICE, KIB, rank);
+    buffer_t first = buffer_create(DEVICE, KIB);
+    buffer_t second = buffer_create(DEVICE, KIB);
+    CHECK_OK(weir_broadcast(first.at, KIB, 0, world, stream.weir));
+
+    rig->begin_capture(stream);
+    buffer_t scratch = allocate_in_capture(stream, KIB);
+    copy_on(stream, scratch, own);
+    void *allocating = rig->end_capture(stream);
+    rig->begin_capture(stream);
+    CHECK_OK(weir_broadcast(scratch.at, KIB, ranks - 1, world, stream.weir));
+    copy_on(stream, second, scratch);
+    CHECK_CUDA(cudaFreeAsync(scratch.at, stream.cuda));
+    void *freeing = rig->end_capture(stream);
+
+    rig->replay(allocating, stream);
+    shift_right(scratch, first, 0, world, stream);
+    run_and_destroy(freeing, stream, 1);
+    rig->destroy_graph(allocating);
+    CHECK_PATTERN(first, LEFT);
+    CHECK_PATTERN(second, ranks - 1);
+}
