@@ -55,7 +55,7 @@ WEIR_RARE_CODE unsigned weir_plan_move(const weir_plan_chunk_t *chunks, unsigned
     uint64_t next = place + 1 < count ? weir_plan_chunk_round(&chunks[place + 1], crew) : 0;
     for (; place < count; place++) {
         if (is_large && chunks[place].sends && weir_is_leader())
-            weir_store(&weir_plan_chunk_flags(&chunks[place])->started, round + 1);
+            weir_store(&weir_plan_chunk_peers_flags(&chunks[place])->started, round + 1);
         uint32_t since = 0;
         for (unsigned tries = 0; !weir_plan_chunk_try(&chunks[place], crew, round, tries);)
             if (weir_is_out_of_patience(++tries, &since, patience))

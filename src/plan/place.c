@@ -1,6 +1,7 @@
 /*
  * Places each connection's slots and flags, and then describes the chunks. The receiver sends the
- * rkey of its GPU area, the sender answers whether it could map the area, and the receiver decides.
+ * rkey of its GPU area. The sender answers whether it could map the area, and with its own rkey.
+ * The receiver then decides.
  */
 #include "base/sizes.h"
 #include "p2p/exchange.h"
@@ -18,6 +19,8 @@ typedef struct {
     weir_rkey_t rkey;
     struct {
         bool has_mapped, spins, same_gpu, suits_ll;
+        weir_rkey_t rkey;
+        uint64_t flags; /* the offset of the sender's copy */
     } answer;
     weir_placement_t placement;
 } handshake_t;
@@ -74,8 +77,8 @@ static weir_status_t pass(const setup_t *setup, weir_status_t status, bool from_
     pass(setup, status, from_sender, offsetof(handshake_t, field),                                 \
          sizeof((setup)->handshakes->field))
 
-/* The GPU area holds the chunks, their marks and offset lists, and the slots and flags of every
- * incoming connection within the node. */
+/* The GPU area holds the chunks, their marks and offset lists, the flags of every connection within
+ * the node, and the slots of the incoming ones. */
 static weir_status_t create_gpu_area(setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
@@ -87,9 +90,13 @@ static weir_status_t create_gpu_area(setup_t *setup)
         &used, sizeof(weir_plan_handoffs_t) + (plan->sends + plan->receives) * sizeof(uint32_t));
     setup->offsets_at = reserve(&used, setup->index_count * sizeof(int64_t));
     for (size_t i = 0; i < plan->conn_count; i++) {
-        const weir_plan_conn_t *conn = &plan->conns[i];
-        if (conn->sends || !weir_peer_is_local(weir_plan_peer(plan, conn)))
+        weir_plan_conn_t *conn = &plan->conns[i];
+        if (!weir_peer_is_local(weir_plan_peer(plan, conn)))
             continue;
+        if (conn->sends) {
+            conn->senders_flags = reserve_flags(&used, conn);
+            continue;
+        }
         setup->handshakes[i].placement.flags = reserve_flags(&used, conn);
         setup->handshakes[i].placement.slots = reserve_slots(&used, conn, suits_ll(conn));
     }
@@ -101,6 +108,12 @@ static weir_status_t create_gpu_area(setup_t *setup)
     return WEIR_OK;
 }
 
+static bool map_peers_gpu(const weir_plan_t *plan, weir_plan_conn_t *conn, const weir_rkey_t *rkey)
+{
+    return weir_peer_is_local(weir_plan_peer(plan, conn)) && conn->chunks &&
+           weir_mem_import(plan->gpu->device, rkey, &conn->peers_gpu);
+}
+
 static void answer(const setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
@@ -108,9 +121,9 @@ static void answer(const setup_t *setup)
         weir_plan_conn_t *conn = &plan->conns[i];
         handshake_t *handshake = &setup->handshakes[i];
         handshake->answer.has_mapped =
-            weir_plan_conn_is_loop(plan, conn) ||
-            (weir_peer_is_local(weir_plan_peer(plan, conn)) && conn->chunks &&
-             weir_mem_import(plan->gpu->device, &handshake->rkey, &conn->peers_gpu));
+            weir_plan_conn_is_loop(plan, conn) || map_peers_gpu(plan, conn, &handshake->rkey);
+        handshake->answer.rkey = plan->device.rkey;
+        handshake->answer.flags = conn->senders_flags;
         handshake->answer.spins = plan->spins;
         handshake->answer.suits_ll = suits_ll(conn);
         handshake->answer.same_gpu = weir_rkey_is_on(&handshake->rkey, plan->gpu->device);
@@ -125,9 +138,14 @@ static void decide_conn(weir_plan_t *plan, weir_plan_conn_t *conn, handshake_t *
     weir_placement_t *placement = &handshake->placement;
     bool is_loop = weir_plan_conn_is_loop(plan, conn);
     placement->slots_on_gpu = handshake->answer.has_mapped;
-    placement->flags_on_gpu =
+    const bool polls_gpu =
         placement->slots_on_gpu && (is_loop || (plan->spins && handshake->answer.spins));
-    placement->same_gpu = placement->flags_on_gpu && handshake->answer.same_gpu;
+    placement->same_gpu = polls_gpu && (is_loop || handshake->answer.same_gpu);
+    placement->sender_has_flags =
+        polls_gpu && !placement->same_gpu && map_peers_gpu(plan, conn, &handshake->answer.rkey);
+    placement->flags_on_gpu = placement->same_gpu || placement->sender_has_flags;
+    if (placement->sender_has_flags)
+        conn->senders_flags = handshake->answer.flags;
     placement->uses_ll = placement->flags_on_gpu && handshake->answer.suits_ll && suits_ll(conn);
     if (!placement->flags_on_gpu)
         placement->flags = reserve_flags(used, conn);
@@ -171,11 +189,28 @@ static weir_status_t adopt(weir_plan_t *plan, weir_plan_conn_t *conn, const hand
 
 /* Chunks --------------------------------------------------------------------------------------- */
 
+/* The GPU area of the connection's sender or receiver, as the plan's mover sees it. */
+static uint64_t gpu_area_of(const weir_plan_t *plan, const weir_plan_conn_t *conn, bool of_sender)
+{
+    const bool is_own = conn->sends == of_sender || weir_plan_conn_is_loop(plan, conn);
+    return is_own ? plan->device.address : conn->peers_gpu.base;
+}
+
+/* The area that a placement's offset refers to. */
 static uint64_t area_address(const weir_plan_t *plan, const weir_plan_conn_t *conn, bool on_gpu)
 {
     if (on_gpu)
-        return conn->peers_gpu.base ? conn->peers_gpu.base : plan->device.address;
+        return gpu_area_of(plan, conn, false);
     return conn->peers_host.at ? conn->peers_host.address : plan->host.address;
+}
+
+/* The flags that the connection's sender or receiver reads. */
+static uint64_t flags_of(const weir_plan_t *plan, const weir_plan_conn_t *conn, bool of_sender)
+{
+    const weir_placement_t *placement = &conn->placement;
+    if (of_sender && placement->sender_has_flags)
+        return gpu_area_of(plan, conn, true) + conn->senders_flags;
+    return area_address(plan, conn, placement->flags_on_gpu) + placement->flags;
 }
 
 /* Returns the list's address, as the plan's mover sees it. */
@@ -195,7 +230,7 @@ static void describe_conn(const setup_t *setup, const weir_plan_conn_t *conn, ui
     const weir_placement_t *placement = &conn->placement;
     weir_plan_chunk_t *chunk = &plan->chunks[conn->first_chunk];
     uint64_t slot = area_address(plan, conn, placement->slots_on_gpu) + placement->slots;
-    uint64_t flags = area_address(plan, conn, placement->flags_on_gpu) + placement->flags;
+    uint64_t flags_at = 0;
     const uint64_t growth = placement->uses_ll ? LL_GROWTH : 1;
     for (size_t i = 0; i < conn->shape_count; i++) {
         weir_shape_t shape = conn->shapes[i];
@@ -207,10 +242,11 @@ static void describe_conn(const setup_t *setup, const weir_plan_conn_t *conn, ui
             chunk->offsets = offsets;
             chunk->slot = slot + growth * first;
             chunk->slot_stride = growth * conn->bytes;
-            chunk->flags = flags;
+            chunk->flags = flags_of(plan, conn, conn->sends) + flags_at;
+            chunk->peers_flags = flags_of(plan, conn, !conn->sends) + flags_at;
             chunk->same_gpu = placement->same_gpu;
             chunk++;
-            flags += sizeof(weir_plan_chunk_flags_t);
+            flags_at += sizeof(weir_plan_chunk_flags_t);
         }
         slot += growth * weir_slot_bytes(shape.bytes);
     }

@@ -3,6 +3,10 @@
  * with two slots in the receiver's memory. A round is one run of the plan, so a sender may be at
  * most two rounds ahead. A plan's mover is the GPU or the CPU that copies its chunks.
  *
+ * Between two GPUs the sender stores into the receiver's slots, and each side has its own copy of
+ * the flags, so that neither reads the other's memory. Where only the sender can map the other,
+ * the flags lie in host memory.
+ *
  * Between nodes each side has the slots and flags in its own host memory, and a slot channel in the
  * progress thread stands in for the other side.
  */
@@ -34,6 +38,7 @@ typedef struct {
 /* Where a connection's slots and flags are. The receiver decides, and tells the sender. */
 typedef struct {
     bool slots_on_gpu, flags_on_gpu, same_gpu, uses_ll;
+    bool sender_has_flags; /* a copy of its own */
     uint64_t slots, flags; /* offsets in the GPU area or the host area */
     weir_region_key_t host;
     weir_chan_address_t address; /* between nodes */
@@ -57,6 +62,7 @@ typedef struct {
     weir_placement_t placement;
     weir_host_area_t peers_host;
     weir_import_t peers_gpu;
+    uint64_t senders_flags; /* between two GPUs: their offset in the sender's GPU area */
     /* Between nodes. */
     weir_chan_t *chan;
     weir_plan_chunk_flags_t *flags;

@@ -124,8 +124,7 @@ WEIR_SHARED_CODE void weir_plan_move_ready(weir_plan_block_t *self,
     if (!weir_block_all(is_whole))
         return;
     WEIR_FOR_THREADS (i, count) {
-        weir_store_release(weir_plan_chunk_count(&self->chunks[i]), self->rounds[i] + 1,
-                           self->chunks[i].same_gpu);
+        weir_plan_chunk_pass(&self->chunks[i], self->rounds[i], true);
         weir_store_half(&weir_plan_marks(launch)[self->indices[i]], 0);
     }
 }

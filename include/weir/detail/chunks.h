@@ -188,11 +188,34 @@ WEIR_SHARED_CODE weir_plan_chunk_flags_t *weir_plan_chunk_flags(const weir_plan_
     return (weir_plan_chunk_flags_t *)WEIR_POINTER_AT(chunk->flags);
 }
 
+/* Only for stores. */
+WEIR_SHARED_CODE weir_plan_chunk_flags_t *
+weir_plan_chunk_peers_flags(const weir_plan_chunk_t *chunk)
+{
+    return (weir_plan_chunk_flags_t *)WEIR_POINTER_AT(chunk->peers_flags);
+}
+
 /* The rounds that this side has finished. */
 WEIR_SHARED_CODE uint64_t *weir_plan_chunk_count(const weir_plan_chunk_t *chunk)
 {
     return chunk->sends ? &weir_plan_chunk_flags(chunk)->filled
                         : &weir_plan_chunk_flags(chunk)->drained;
+}
+
+/* Counts the round as finished, in both copies of the flags. Call in one thread, after a barrier.
+ * With `releases`, the other side sees the count only after the crew's accesses to the slot. */
+WEIR_SHARED_CODE void weir_plan_chunk_pass(const weir_plan_chunk_t *chunk, uint64_t round,
+                                           bool releases)
+{
+    weir_plan_chunk_flags_t *peers = weir_plan_chunk_peers_flags(chunk);
+    uint64_t *count = chunk->sends ? &peers->filled : &peers->drained;
+    const bool same_gpu = chunk->same_gpu;
+    if (chunk->flags != chunk->peers_flags)
+        weir_store(weir_plan_chunk_count(chunk), round + 1);
+    if (releases)
+        weir_store_release(count, round + 1, same_gpu);
+    else
+        weir_store(count, round + 1);
 }
 
 /* The count of rounds, in the threads that need it. Without LL words the count may lie in host
@@ -244,14 +267,14 @@ WEIR_SHARED_CODE bool weir_plan_chunk_try(const weir_plan_chunk_t *chunk, weir_c
                              crew);
         weir_crew_sync(crew);
         if (crew.index == 0)
-            weir_store_release(weir_plan_chunk_count(chunk), round + 1, chunk->same_gpu);
+            weir_plan_chunk_pass(chunk, round, true);
         return true;
     }
     if (!weir_plan_chunk_try_ll(chunk, (uint64_t *)(void *)weir_plan_chunk_slot(chunk, is_second),
                                 crew, round))
         return false;
     if (crew.index == 0)
-        weir_store(weir_plan_chunk_count(chunk), round + 1);
+        weir_plan_chunk_pass(chunk, round, false);
     return true;
 }
 

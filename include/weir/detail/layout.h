@@ -42,7 +42,8 @@ typedef struct {
 
 enum { WEIR_PLAN_SLOTS = 2 };
 
-/* The rounds that each side has finished. No parameter counts them, so a launch can be replayed. */
+/* The rounds that each side has finished. No parameter counts them, so a launch can be replayed.
+ * Reading another GPU's memory is slow, so between two GPUs each side has its own copy. */
 typedef struct {
     uint64_t filled __attribute__((aligned(64)));
     uint64_t drained;
@@ -56,7 +57,8 @@ typedef struct {
     int64_t strides[WEIR_MOST_DIMENSIONS];
     /* Units in a run, then the axes from the fastest; and where in them the chunk begins. */
     uint32_t counts[1 + WEIR_MOST_DIMENSIONS], start[1 + WEIR_MOST_DIMENSIONS];
-    uint64_t slot, slot_stride, flags;
+    uint64_t slot, slot_stride;
+    uint64_t flags, peers_flags; /* the copy that this side reads, and the other's; often one */
     uint32_t units;
     uint8_t unit_bytes, dimensions, sends;
     uint8_t same_gpu : 1, uses_ll : 1;
