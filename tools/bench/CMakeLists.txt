@@ -6,7 +6,7 @@ add_library(bench_objects OBJECT
   modes/staged.c modes/weir.c modes/weir_collectives.c modes/weir_messages.c modes/weir_plans.c
   modes/weir_windows.c
   overlap/compute.c overlap/hidden.c overlap/operation.c overlap/overlap.c overlap/overlap_table.c
-  overlap/slowdown.c overlap/watchdog.c)
+  overlap/slowdown.c)
 target_include_directories(bench_objects PRIVATE .)
 target_link_libraries(bench_objects PUBLIC tools_mpi tools_machine Threads::Threads m)
 if(WEIR_HAVE_CUDA)

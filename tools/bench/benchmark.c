@@ -63,25 +63,6 @@ const benchmark_t benchmarks[] = {
      .sizes = {8, 512, 4 << 10}},
 };
 
-typedef enum { NO_BLOCK, ONE_BLOCK, BLOCK_A_RANK } blocks_t;
-
-/* What the root and the other ranks give and get. */
-static const struct {
-    blocks_t root_out, out, root_in, in;
-} collective_blocks[] = {
-    [CALL_BARRIER] = {NO_BLOCK, NO_BLOCK, NO_BLOCK, NO_BLOCK},
-    [CALL_BROADCAST] = {ONE_BLOCK, NO_BLOCK, NO_BLOCK, ONE_BLOCK},
-    [CALL_ALLGATHER] = {ONE_BLOCK, ONE_BLOCK, BLOCK_A_RANK, BLOCK_A_RANK},
-    [CALL_ALLGATHERV] = {ONE_BLOCK, ONE_BLOCK, BLOCK_A_RANK, BLOCK_A_RANK},
-    [CALL_GATHER] = {ONE_BLOCK, ONE_BLOCK, BLOCK_A_RANK, NO_BLOCK},
-    [CALL_SCATTER] = {BLOCK_A_RANK, NO_BLOCK, ONE_BLOCK, ONE_BLOCK},
-    [CALL_ALLTOALL] = {BLOCK_A_RANK, BLOCK_A_RANK, BLOCK_A_RANK, BLOCK_A_RANK},
-    [CALL_ALLTOALLV] = {BLOCK_A_RANK, BLOCK_A_RANK, BLOCK_A_RANK, BLOCK_A_RANK},
-    [CALL_REDUCE] = {ONE_BLOCK, ONE_BLOCK, ONE_BLOCK, NO_BLOCK},
-    [CALL_ALLREDUCE] = {ONE_BLOCK, ONE_BLOCK, ONE_BLOCK, ONE_BLOCK},
-    [CALL_REDUCE_SCATTER] = {BLOCK_A_RANK, BLOCK_A_RANK, ONE_BLOCK, ONE_BLOCK},
-};
-
 const benchmark_t *benchmark_named(const char *name)
 {
     for (int i = 0; i < BENCHMARK_COUNT; i++)
@@ -124,7 +105,7 @@ bool benchmark_is_in_all(const benchmark_t *benchmark)
 
 bool benchmark_sums(const benchmark_t *benchmark)
 {
-    return benchmark->collective >= CALL_REDUCE;
+    return collective_sums(benchmark->collective);
 }
 
 int benchmark_messages_in_round(const benchmark_t *benchmark)
@@ -154,9 +135,9 @@ const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, 
     return NULL;
 }
 
-static int slots_of(blocks_t blocks, const group_t *group)
+role_t benchmark_role(const benchmark_t *benchmark, const group_t *group)
 {
-    return blocks == BLOCK_A_RANK ? group->size : blocks == ONE_BLOCK;
+    return (role_t){benchmark->collective, group->rank, group->size, ROOT};
 }
 
 static const heap_t *heap_of(const group_t *group, int side)
@@ -168,8 +149,6 @@ void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t 
                      buffer_t *out, buffer_t *in)
 {
     *out = *in = (buffer_t){.heap = heap_of(group, group->rank != 0), .bytes = bytes, .slots = 1};
-    bool is_root = group->rank == ROOT;
-    __auto_type blocks = &collective_blocks[benchmark->collective];
     switch (benchmark->work) {
     case WORK_WINDOW:
         out->slots = (int)MAX(1, MIN(WINDOW, WINDOW_MOST_BYTES / MAX(bytes, 1)));
@@ -182,8 +161,8 @@ void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t 
         out->pitch = in->pitch = side_of_face(bytes) * sizeof(double);
         break;
     case WORK_COLLECTIVE:
-        out->slots = slots_of(is_root ? blocks->root_out : blocks->out, group);
-        in->slots = slots_of(is_root ? blocks->root_in : blocks->in, group);
+        out->slots = collective_blocks_out(benchmark_role(benchmark, group));
+        in->slots = collective_blocks_in(benchmark_role(benchmark, group));
         break;
     case WORK_COPY:
         in->heap = heap_of(group, 1);
@@ -197,9 +176,7 @@ origin_t benchmark_origin(const benchmark_t *benchmark, const group_t *group, in
 {
     if (benchmark->work != WORK_COLLECTIVE)
         return (origin_t){exchange_source(group, slot), slot};
-    __auto_type blocks = &collective_blocks[benchmark->collective];
-    return (origin_t){blocks->root_in == BLOCK_A_RANK ? slot : ROOT,
-                      blocks->root_out == BLOCK_A_RANK ? group->rank : 0};
+    return collective_origin(benchmark_role(benchmark, group), slot);
 }
 
 static int exchange_distance(const group_t *group, int message)

@@ -3,6 +3,7 @@
 #define BENCH_BENCHMARK_H
 
 #include "buffer.h"
+#include "collectives.h"
 #include "group.h"
 
 enum { WINDOW = 64, STEP_MESSAGES = 6, ROOT = 0, BENCHMARK_COUNT = 22 };
@@ -21,20 +22,6 @@ typedef enum {
     WORK_COUNT
 } work_t;
 
-typedef enum {
-    CALL_BARRIER,
-    CALL_BROADCAST,
-    CALL_ALLGATHER,
-    CALL_ALLGATHERV,
-    CALL_GATHER,
-    CALL_SCATTER,
-    CALL_ALLTOALL,
-    CALL_ALLTOALLV,
-    CALL_REDUCE,
-    CALL_ALLREDUCE,
-    CALL_REDUCE_SCATTER
-} collective_t;
-
 typedef enum { MICROSECONDS, GB_PER_SECOND, MILLIONS_PER_SECOND } unit_t;
 
 typedef struct {
@@ -47,12 +34,6 @@ typedef struct {
     bool computes;   /* with GPU memory, a tiny kernel comes before the sends */
     bool is_both_ways;
 } benchmark_t;
-
-/* The slot of `out` whose content a slot of `in` gets. */
-typedef struct {
-    int rank;
-    int slot;
-} origin_t;
 
 extern const benchmark_t benchmarks[BENCHMARK_COUNT];
 
@@ -76,6 +57,9 @@ const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, 
 /* This rank's buffers, not yet allocated. */
 void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t bytes,
                      buffer_t *out, buffer_t *in);
+role_t benchmark_role(const benchmark_t *benchmark, const group_t *group);
+
+/* The slot of `out` whose content a slot of `in` gets. */
 origin_t benchmark_origin(const benchmark_t *benchmark, const group_t *group, int slot);
 
 /* The messages of a step or a face go to the other ranks in turn. */

@@ -2,8 +2,8 @@
 add_library(tools_console STATIC arguments.c complain.c console.c)
 target_include_directories(tools_console PUBLIC .)
 
-add_library(tools_mpi STATIC fatal.c)
-target_link_libraries(tools_mpi PUBLIC tools_console weir::weir ${CMAKE_DL_LIBS})
+add_library(tools_mpi STATIC collectives.c fatal.c gpu_choice.c watchdog.c)
+target_link_libraries(tools_mpi PUBLIC tools_console weir::weir Threads::Threads m ${CMAKE_DL_LIBS})
 
 find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)

@@ -1,11 +1,11 @@
 #include "gpu.h"
 
 #include "fatal.h"
+#include "gpu_choice.h"
 #include "kernels.h"
 #include "require_cuda.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 static int own_device;
 
@@ -36,23 +36,11 @@ static void describe(int device, gpu_info_t *info)
 #endif
 }
 
-static int choose_device(int local_rank)
+void gpu_open(int local_rank, gpu_info_t *info)
 {
     int count = 0;
     REQUIRE_CUDA(cudaGetDeviceCount(&count));
-    const char *chosen = getenv("WEIR_GPU");
-    if (!chosen || !*chosen)
-        return local_rank % count;
-    char *rest = NULL;
-    long device = strtol(chosen, &rest, 10);
-    if (*rest || device < 0 || device >= count)
-        die("WEIR_GPU is not the number of a visible GPU: %s", chosen);
-    return (int)device;
-}
-
-void gpu_open(int local_rank, gpu_info_t *info)
-{
-    own_device = choose_device(local_rank);
+    own_device = gpu_choose(local_rank, count);
     gpu_enter_thread();
     describe(own_device, info);
     kernels_load();

@@ -22,7 +22,6 @@ typedef struct {
 /* NULL if there is a GPU, or else the reason. */
 const char *gpu_absence(void);
 
-/* Takes the GPU that WEIR_GPU names. Without it, the ranks of a node take its GPUs in turn. */
 void gpu_open(int local_rank, gpu_info_t *info);
 
 /* Gives the calling thread that GPU. */

@@ -131,11 +131,16 @@ void operation_begin(operation_t *operation)
     MPI_Barrier(operation->link->group->mpi);
 }
 
+static void abort_comm(void *comm)
+{
+    weir_comm_abort(comm);
+}
+
 void operation_watch(operation_t *operation, double seconds)
 {
     double batch = operation->alone.median_us / 1e6 * (double)operation->alone.messages;
-    operation->watchdog =
-        watchdog_start(operation->link->weir, seconds + MARGIN_BATCHES * batch + MARGIN_SECONDS);
+    operation->watchdog = watchdog_start(seconds + MARGIN_BATCHES * batch + MARGIN_SECONDS,
+                                         abort_comm, operation->link->weir);
 }
 
 void operation_unwatch(operation_t *operation)

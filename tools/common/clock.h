@@ -1,6 +1,6 @@
 /* A clock that any thread may read, whatever the MPI's thread level. */
-#ifndef BENCH_CLOCK_H
-#define BENCH_CLOCK_H
+#ifndef TOOLS_CLOCK_H
+#define TOOLS_CLOCK_H
 
 #include <time.h>
 
