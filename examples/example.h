@@ -4,6 +4,7 @@
 
 #include <cuda_runtime.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <weir/weir.h>
 
 static inline void stop(const char *why)
@@ -31,17 +32,29 @@ struct example {
     weir_stream_t *stream; /* the same stream, as Weir takes it */
 };
 
+/* weir-run names each rank's GPU. Under another launcher, a node's ranks take its GPUs in turn. */
+static inline int choose_gpu()
+{
+    MPI_Comm node;
+    int local_rank = 0;
+    int gpus = 0;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &local_rank);
+    MPI_Comm_free(&node);
+    if (cudaGetDeviceCount(&gpus) != cudaSuccess)
+        stop("this example needs a GPU");
+    const char *chosen = getenv("WEIR_GPU");
+    return chosen ? (int)strtol(chosen, NULL, 10) : local_rank % gpus;
+}
+
 static inline example example_begin()
 {
     example self = {};
     int threads = 0;
-    int gpus = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &threads);
     MPI_Comm_rank(MPI_COMM_WORLD, &self.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &self.ranks);
-    if (cudaGetDeviceCount(&gpus) != cudaSuccess)
-        stop("this example needs a GPU");
-    check(cudaSetDevice(self.rank % gpus));
+    check(cudaSetDevice(choose_gpu()));
     check(cudaStreamCreateWithFlags(&self.cuda, cudaStreamNonBlocking));
     check(weir_comm_create(MPI_COMM_WORLD, NULL, &self.comm));
     check(weir_stream_from_cuda(self.cuda, &self.stream));

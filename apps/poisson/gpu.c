@@ -3,6 +3,7 @@
 
 #include "device.h"
 #include "fail.h"
+#include "gpu_choice.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,8 +56,9 @@ static const char *gpu_open(void)
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
     MPI_Comm_rank(node, &node_rank);
     must_cuda(cudaGetDeviceCount(&count));
-    must_cuda(cudaSetDevice(node_rank % count));
-    must_cuda(cudaGetDeviceProperties(&gpu.properties, node_rank % count));
+    const int device = gpu_choose(node_rank, count);
+    must_cuda(cudaSetDevice(device));
+    must_cuda(cudaGetDeviceProperties(&gpu.properties, device));
     must_cuda(cudaStreamCreateWithFlags(&gpu.stream, cudaStreamNonBlocking));
     must_cuda(cudaMallocHost((void **)&gpu.reading, sizeof *gpu.reading));
     gpu_load_passes();

@@ -1,9 +1,9 @@
-# The tutorial's four loops, as they stand there.
+# The tutorial's choice of a GPU and its four loops, as they stand there.
 set(page ${PROJECT_SOURCE_DIR}/docs/tutorial.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
 file(READ ${page} text)
 set(block "```cuda\n([^`]+)```")
-foreach(name with_mpi on_a_stream with_a_plan in_a_graph)
+foreach(name choose_a_gpu with_mpi on_a_stream with_a_plan in_a_graph)
   string(REGEX MATCH "${block}(.*)" text "${text}")
   set(${name} "${CMAKE_MATCH_1}")
   set(text "${CMAKE_MATCH_2}")

@@ -1,5 +1,6 @@
 /* A GPU as a device: its work runs on a CUDA stream, which Weir's messages share. */
 #include "device.h"
+#include "gpu_choice.h"
 #include "gpu_kernels.h"
 #include "host_memory.h"
 
@@ -33,8 +34,10 @@ static bool gpu_open(device_t *device, const team_t *team)
     int count = 0;
     struct cudaDeviceProp properties;
     gpu_t gpu = {0};
-    if (!check(cudaGetDeviceCount(&count)) || !check(cudaSetDevice(team->node_rank % count)) ||
-        !check(cudaGetDeviceProperties(&properties, team->node_rank % count)) ||
+    if (!check(cudaGetDeviceCount(&count)))
+        return false;
+    int chosen = gpu_choose(team->node_rank, count);
+    if (!check(cudaSetDevice(chosen)) || !check(cudaGetDeviceProperties(&properties, chosen)) ||
         !check(gpu_advance_load(&device->layout)) || !check(gpu_rows_load()) ||
         !check(cudaMalloc((void **)&gpu.population, sizeof *gpu.population)) ||
         !check(cudaStreamCreateWithFlags(&gpu.stream, cudaStreamNonBlocking)))
