@@ -52,6 +52,9 @@ has_package() {
     munge) has_command munged ;;
     slurm-client) has_command srun ;;
     qemu-system-x86) has_command qemu-system-x86_64 ;;
+    qemu-user) has_command qemu-aarch64 ;;
+    gcc-aarch64-linux-gnu) has_command aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) has_header aarch64-linux-gnu-gcc stdio.h ;;
     busybox-static | ibverbs-providers) dpkg -s "$1" &>/dev/null ;;
     python3-matplotlib) [[ $(python_with_matplotlib) ]] ;;
     python3-venv) python3 -c 'import ensurepip' &>/dev/null ;;
@@ -104,12 +107,22 @@ require_build_tools() {
     require_packages "${packages[@]}"
 }
 
+# All architectures take long to compile. Without a GPU, the oldest and the newest show that they do.
+few_architectures() {
+    if has_gpu; then
+        nvidia-smi --query-gpu=compute_cap --format=csv,noheader | tr -d '. ' | paste -sd ';'
+    else
+        echo 'oldest;newest'
+    fi
+}
+
 # configure FOLDER SUFFIX [CMAKE_OPTION...], for the MPI whose compiler is mpiccSUFFIX.
 configure() {
     if has_command ninja; then
         export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
     fi
     cmake -S . -B "$1" --log-level=WARNING --no-warn-unused-cli -DCMAKE_RULE_MESSAGES=OFF \
+        -DWEIR_CUDA_ARCHITECTURES="$(few_architectures)" \
         -DMPI_C_COMPILER="$(command -v "mpicc$2")" \
         -DMPIEXEC_EXECUTABLE="$(command -v "mpiexec$2")" "${@:3}"
 }

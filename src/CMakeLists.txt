@@ -15,7 +15,8 @@ function(weir_add_kernels folder source)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${folder}.fatbin)
   list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -isystem= OUTPUT_VARIABLE mpi_includes)
   add_custom_command(OUTPUT ${fatbin}
-    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -O3 ${WEIR_GENCODE} ${mpi_includes}
+    COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -O3 --threads 0 -Xfatbin=-compress-all
+            ${WEIR_GENCODE} ${mpi_includes}
             -I${CMAKE_CURRENT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include
             -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX -MD -MF ${fatbin}.d
             ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/kernels.cu -o ${fatbin}
@@ -26,6 +27,8 @@ function(weir_add_kernels folder source)
 endfunction()
 
 if(WEIR_HAVE_CUDA)
+  set_source_files_properties(device/cuda.c PROPERTIES
+    COMPILE_DEFINITIONS WEIR_CUDA_IMAGES="${WEIR_CUDA_IMAGES}")
   weir_add_kernels(gpu op.c)
   weir_add_kernels(p2p single_op.c)
   weir_add_kernels(plan run.c)

@@ -61,6 +61,7 @@ static weir_status_t adopt_queue(weir_queue_t *queue, weir_stream_t **stream)
     **stream = (weir_stream_t){.queue = *queue,
                                .gpu = gpu,
                                .id = queue->is_per_thread ? 0 : ++last_id,
+                               .wrapped_on = gpu,
                                .holders = 1,
                                .trigger_cb.poll = poll_triggers};
     (*stream)->queue.is_programs = true;
@@ -93,6 +94,41 @@ weir_status_t weir_stream_create_host(weir_stream_t **stream)
     return adopt_queue(&queue, stream);
 }
 
+static weir_stream_t *find_current(weir_stream_t *stream)
+{
+    while (stream && !stream->queue.ops->is_current(&stream->queue))
+        stream = stream->next;
+    return stream;
+}
+
+static weir_status_t find_or_add_current(weir_stream_t *head, weir_stream_t **current)
+{
+    *current = find_current(head);
+    if (*current)
+        return WEIR_OK;
+    WEIR_TRY(weir_stream_from_cuda(head->queue.handle, current));
+    (*current)->wrapped_on = head->gpu;
+    (*current)->next = head->next;
+    head->next = *current;
+    return WEIR_OK;
+}
+
+/* The stream that a handle stands for in this thread, which is NULL for WEIR_NOW. */
+static weir_status_t resolve(weir_stream_t *stream, weir_stream_t **actual)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    *actual = stream == WEIR_NOW ? NULL : stream;
+    if (!*actual || !stream->queue.is_default)
+        return WEIR_OK;
+    *actual = find_current(stream);
+    if (*actual)
+        return WEIR_OK;
+    pthread_mutex_lock(&mutex);
+    const weir_status_t status = find_or_add_current(stream, actual);
+    pthread_mutex_unlock(&mutex);
+    return status;
+}
+
 weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *stream,
                                            weir_stream_t **actual)
 {
@@ -102,20 +138,25 @@ weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *
             "%s: stream is NULL; pass WEIR_NOW to act at once, or wrap CUDA's stream 0 "
             "with weir_stream_from_cuda",
             function);
-    *actual = stream == WEIR_NOW ? NULL : stream;
-    if (*actual && stream->gpu && weir_settings.cuda_aware_mpi)
+    if (stream != WEIR_NOW && stream->gpu && weir_settings.cuda_aware_mpi)
         return weir_fail(WEIR_ERR_UNSUPPORTED,
                          "%s: stream is a CUDA stream, but WEIR_CUDA_AWARE_MPI=1 is for WEIR_NOW "
                          "alone: the MPI's CUDA calls could block behind a waiting stream",
                          function);
-    return WEIR_OK;
+    return resolve(stream, actual);
 }
 
 weir_status_t weir_stream_check_cuda(const char *function, weir_stream_t *stream)
 {
-    WEIR_TRY(weir_stream_check_capturable(function, stream, &stream));
-    if (!stream || !stream->gpu)
+    weir_stream_t *actual = NULL;
+    WEIR_TRY(weir_stream_check_capturable(function, stream, &actual));
+    if (!actual || !actual->gpu)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: stream is not a CUDA stream", function);
+    if (actual != stream)
+        return weir_fail(WEIR_ERR_ARGUMENT,
+                         "%s: stream is a default stream that was wrapped on another GPU than the "
+                         "current one; wrap it again",
+                         function);
     return WEIR_OK;
 }
 
@@ -139,15 +180,34 @@ weir_status_t weir_stream_check(const char *function, weir_stream_t *stream, wei
     return WEIR_OK;
 }
 
+/* A program that wraps stream 0 once for each GPU means the stream of the buffer's GPU, and one
+ * that thinks as CUDA does means that of the current GPU. A guess could race. */
+static weir_status_t check_unambiguous(const char *function, const weir_stream_t *stream,
+                                       const char *name, const weir_memory_t *memory)
+{
+    const int wrapped_on = stream->wrapped_on->device->ordinal;
+    const int current = stream->gpu->device->ordinal;
+    if (memory->ordinal != wrapped_on || wrapped_on == current)
+        return WEIR_OK;
+    return weir_fail(WEIR_ERR_ARGUMENT,
+                     "%s: %s is on GPU %d, where stream was wrapped, but a default stream belongs "
+                     "to the current GPU, %d; call cudaSetDevice(%d) first, or create a stream",
+                     function, name, wrapped_on, current, wrapped_on);
+}
+
 weir_status_t weir_stream_check_buffer(const char *function, weir_stream_t *stream,
                                        const char *name, const void *buffer, size_t bytes,
                                        weir_memory_t *memory)
 {
     WEIR_TRY(weir_buffer_check(function, name, buffer, bytes, memory));
-    if (!bytes || memory->kind != WEIR_MEMORY_PAGEABLE || !stream || stream == WEIR_NOW)
+    WEIR_TRY(resolve(stream, &stream));
+    if (!bytes || !stream || !stream->gpu)
         return WEIR_OK;
+    if (memory->kind == WEIR_MEMORY_DEVICE)
+        return check_unambiguous(function, stream, name, memory);
     uint64_t capture = 0;
-    WEIR_TRY(weir_stream_get_capture(stream, &capture));
+    if (memory->kind == WEIR_MEMORY_PAGEABLE)
+        WEIR_TRY(weir_stream_get_capture(stream, &capture));
     return capture ? weir_buffer_check_captured(function, name, buffer, stream->gpu->device, memory)
                    : WEIR_OK;
 }
@@ -156,37 +216,50 @@ weir_status_t weir_stream_call(weir_stream_t *stream, void (*fn)(void *), void *
 {
     WEIR_REQUIRE_POINTER(stream);
     WEIR_REQUIRE_POINTER(fn);
-    if (stream != WEIR_NOW)
+    WEIR_TRY(resolve(stream, &stream));
+    if (stream)
         return stream->queue.ops->call(&stream->queue, fn, arg);
     fn(arg);
     return WEIR_OK;
 }
 
+/* A default stream is awaited on each device on which its handle has been used. */
 weir_status_t weir_stream_sync(weir_stream_t *stream)
 {
     WEIR_REQUIRE_POINTER(stream);
     if (stream == WEIR_NOW)
         return WEIR_OK;
     const uint64_t began = weir_profile_clock();
-    WEIR_TRY(stream->queue.ops->sync(&stream->queue));
+    weir_stream_t *current = NULL;
+    WEIR_TRY(resolve(stream, &current));
+    for (weir_stream_t *each = stream; each; each = each->next)
+        WEIR_TRY(each->queue.ops->sync(&each->queue));
     weir_progress_lock();
     weir_progress_poll();
-    weir_status_t status = weir_error_take(&stream->late_error);
+    weir_status_t status = WEIR_OK;
+    for (weir_stream_t *each = stream; each && status == WEIR_OK; each = each->next)
+        status = weir_error_take(&each->late_error);
     weir_progress_unlock();
     weir_profile_count_since(began, (weir_sample_t){.operation = __func__});
     return status;
 }
 
-weir_status_t weir_stream_destroy(weir_stream_t *stream)
+static void destroy(weir_stream_t *stream)
 {
-    WEIR_REQUIRE_POINTER(stream);
-    if (stream == WEIR_NOW)
-        return WEIR_OK;
     stream->queue.ops->destroy(&stream->queue);
     weir_progress_lock();
     weir_progress_poll();
     stream->is_destroyed = true;
     weir_stream_release(stream);
     weir_progress_unlock();
+}
+
+weir_status_t weir_stream_destroy(weir_stream_t *stream)
+{
+    WEIR_REQUIRE_POINTER(stream);
+    for (weir_stream_t *next = NULL; stream && stream != WEIR_NOW; stream = next) {
+        next = stream->next;
+        destroy(stream);
+    }
     return WEIR_OK;
 }

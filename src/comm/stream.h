@@ -20,6 +20,10 @@ struct weir_stream {
     /* Held over a call, so that messages are matched in the order in which they are enqueued. Taken
      * before the progress lock. */
     pthread_mutex_t calls;
+    /* A default stream follows cudaSetDevice. So the program's handle heads a list, with a stream
+     * for each further device on which it has been used. */
+    _Atomic(weir_stream_t *) next;
+    const weir_gpu_t *wrapped_on; /* the GPU of the list's head */
 
     /* Guarded by the progress lock. */
     unsigned holders;
@@ -30,7 +34,8 @@ struct weir_stream {
     uint64_t starts_enqueued, starts_triggered, moved_at; /* for the watchdog */
 };
 
-/* Checks the stream argument of `function`. Sets *actual to NULL for WEIR_NOW. */
+/* Checks the stream argument of `function`. Sets *actual to NULL for WEIR_NOW, and for a default
+ * stream to that of the current device. */
 weir_status_t weir_stream_check(const char *function, weir_stream_t *stream,
                                 weir_stream_t **actual);
 
@@ -41,7 +46,7 @@ weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *
 /* The same for a call that takes only a CUDA stream. */
 weir_status_t weir_stream_check_cuda(const char *function, weir_stream_t *stream);
 
-/* weir_buffer_check for a call that may be captured. The stream may be NULL or WEIR_NOW. */
+/* weir_buffer_check for a call on a stream, which may be NULL or WEIR_NOW. */
 weir_status_t weir_stream_check_buffer(const char *function, weir_stream_t *stream,
                                        const char *name, const void *buffer, size_t bytes,
                                        weir_memory_t *memory);

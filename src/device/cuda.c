@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "device/cuda_driver.h"
 #include "device/cuda_idle.h"
+#include "device/cuda_link.h"
 #include "device/device.h"
 
 #include <pthread.h>
@@ -11,6 +12,7 @@
 
 enum {
     MPS_ENABLED_ATTRIBUTE = 133, /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which CUDA 12.0 lacks */
+    SYNC_MEMOPS_FLAG = 0x80,     /* CU_CTX_SYNC_MEMOPS, likewise */
 };
 
 typedef struct {
@@ -141,11 +143,16 @@ static weir_status_t primary_context(int ordinal, CUcontext *context)
     return WEIR_CU(DevicePrimaryCtxRetain, context, device);
 }
 
+static weir_status_t context_of_memory(const weir_memory_t *memory, CUcontext *context)
+{
+    *context = memory->context;
+    return *context ? WEIR_OK : primary_context(memory->ordinal, context);
+}
+
 static weir_status_t cuda_find(const weir_memory_t *memory, weir_device_t **device)
 {
-    CUcontext context = memory->context;
-    if (!context)
-        WEIR_TRY(primary_context(memory->ordinal, &context));
+    CUcontext context = NULL;
+    WEIR_TRY(context_of_memory(memory, &context));
     return device_of_context(context, device);
 }
 
@@ -157,11 +164,6 @@ static weir_status_t cuda_bind_thread(weir_device_t *device)
 static weir_status_t cuda_sync_device(weir_device_t *device)
 {
     RETURN_FROM_CONTEXT(device, weir_check_cuda("cuCtxSynchronize", weir_cu.CtxSynchronize()));
-}
-
-static weir_gpu_link_t cuda_link_to(weir_device_t *device, const unsigned char *uuid)
-{
-    return memcmp(device->uuid, uuid, WEIR_UUID_BYTES) ? WEIR_GPU_LINK_PCIE : WEIR_GPU_LINK_SAME;
 }
 
 static bool cuda_is_idle(weir_device_t *device)
@@ -209,13 +211,20 @@ static void cuda_classify(const void *pointer, weir_memory_t *memory)
     *memory = found;
 }
 
+/* Memory from cuMemMap lacks the attribute, so its whole context gets the flag. */
 static void cuda_make_copies_wait(const weir_memory_t *memory)
 {
     const unsigned on = 1;
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    weir_cu.ThreadExchangeStreamCaptureMode(&mode);
-    weir_cu.PointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory->address);
-    weir_cu.ThreadExchangeStreamCaptureMode(&mode);
+    unsigned flags = 0;
+    CUcontext context = NULL;
+    if (context_of_memory(memory, &context) != WEIR_OK)
+        return;
+    scope_t scope = enter(context);
+    if (weir_cu.PointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory->address) !=
+            CUDA_SUCCESS &&
+        weir_cu.CtxSetFlags && weir_cu.CtxGetFlags(&flags) == CUDA_SUCCESS)
+        weir_cu.CtxSetFlags((flags & ~CU_CTX_MAP_HOST) | SYNC_MEMOPS_FLAG); /* that is always on */
+    leave(&scope, WEIR_OK);
 }
 
 /* cuMemset would run a kernel, which a full GPU keeps out. */
@@ -308,6 +317,22 @@ static void cuda_ipc_close(weir_device_t *device, uint64_t address)
 
 /* Kernels -------------------------------------------------------------------------------------- */
 
+/* Adds what a user needs to see whether the GPU, the build or the driver is at fault. */
+static weir_status_t explain_failed_load(CUdevice gpu, weir_status_t status)
+{
+    char name[64] = "";
+    int driver = 0;
+    weir_cu.DeviceGetName(name, sizeof name, gpu);
+    weir_cu.DriverGetVersion(&driver);
+    return weir_fail(status,
+                     "Weir's kernels do not load on GPU %d (%s, compute capability %d.%d): they "
+                     "were built with CUDA %d.%d for %s, and the driver supports CUDA %d.%d: %s",
+                     gpu, name, attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                     attribute(gpu, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+                     CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10, WEIR_CUDA_IMAGES, driver / 1000,
+                     driver % 1000 / 10, weir_last_error());
+}
+
 /* A lazy load could block behind a waiting stream, so load each kernel by querying it. */
 static weir_status_t load_module(cuda_device_t *device, const weir_module_t *module)
 {
@@ -326,9 +351,12 @@ static weir_status_t load_module(cuda_device_t *device, const weir_module_t *mod
 
 static weir_status_t load_modules(cuda_device_t *device, const weir_module_t *modules)
 {
-    for (const weir_module_t *module = modules; module; module = module->next)
-        if (!device->kernels[module->functions[module->count - 1].index])
-            WEIR_TRY(load_module(device, module));
+    for (const weir_module_t *module = modules; module; module = module->next) {
+        const bool is_loaded = device->kernels[module->functions[module->count - 1].index];
+        const weir_status_t status = is_loaded ? WEIR_OK : load_module(device, module);
+        if (status != WEIR_OK)
+            return explain_failed_load(device->base.ordinal, status);
+    }
     for (int i = 0; i < WEIR_MOST_CHAINS; i++)
         if (!device->events[i])
             WEIR_TRY(WEIR_CU(EventCreate, &device->events[i], CU_EVENT_DISABLE_TIMING));
@@ -392,16 +420,24 @@ static weir_status_t cuda_launch_serialized(weir_queue_t *queue, const weir_kern
 static weir_status_t cuda_wrap_queue(void *handle, weir_queue_t *queue)
 {
     CUcontext context = NULL;
+    const bool is_default = !handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
     WEIR_TRY(WEIR_CU(Init, 0));
-    if (handle && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD)
-        WEIR_TRY(WEIR_CU(StreamGetCtx, handle, &context));
-    else
-        WEIR_TRY(WEIR_CU(CtxGetCurrent, &context));
+    WEIR_TRY(is_default ? WEIR_CU(CtxGetCurrent, &context)
+                        : WEIR_CU(StreamGetCtx, handle, &context));
     if (!context) /* as the runtime does before any cudaSetDevice */
         WEIR_TRY(primary_context(0, &context));
-    *queue = (weir_queue_t){
-        .ops = &queue_ops, .handle = handle, .is_per_thread = handle == CU_STREAM_PER_THREAD};
+    *queue = (weir_queue_t){.ops = &queue_ops,
+                            .handle = handle,
+                            .is_default = is_default,
+                            .is_per_thread = handle == CU_STREAM_PER_THREAD};
     return device_of_context(context, &queue->device);
+}
+
+static bool cuda_is_current(const weir_queue_t *queue)
+{
+    CUcontext context = NULL;
+    weir_cu.CtxGetCurrent(&context);
+    return !context || context == as_cuda(queue->device)->context;
 }
 
 static weir_status_t create_priority_stream(CUstream *stream)
@@ -536,6 +572,7 @@ static const weir_queue_ops_t queue_ops = {
     .wait_word = cuda_wait_word,
     .write_word = cuda_write_word,
     .query = cuda_query,
+    .is_current = cuda_is_current,
     .get_capture = cuda_get_capture,
     .captures_body = cuda_captures_body,
     .call_after_graph = cuda_call_after_graph,
@@ -546,7 +583,7 @@ static const weir_device_ops_t device_ops = {
     .make_copies_wait = cuda_make_copies_wait,
     .find = cuda_find,
     .wrap_queue = cuda_wrap_queue,
-    .link_to = cuda_link_to,
+    .link_to = weir_cuda_link_to,
     .is_idle = cuda_is_idle,
     .load = cuda_load,
     .create_queue = cuda_create_queue,

@@ -29,6 +29,8 @@ static weir_status_t find_functions(void)
     WEIR_TRY(find_function(find, "cu" #name, version, (void **)&weir_cu.name));
     WEIR_CUDA_FUNCTIONS(FIND)
 #undef FIND
+    find("cuCtxSetFlags", (void **)&weir_cu.CtxSetFlags, 12010, CU_GET_PROC_ADDRESS_LEGACY_STREAM,
+         NULL);
     find("cuCtxRecordEvent", (void **)&weir_cu.CtxRecordEvent, 12050,
          CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL);
     return WEIR_OK;

@@ -10,13 +10,18 @@
 #define WEIR_CUDA_FUNCTIONS(X)                                                                     \
     X(CtxGetCurrent, 4000)                                                                         \
     X(CtxGetDevice, 2000)                                                                          \
+    X(CtxGetFlags, 7000)                                                                           \
     X(CtxGetStreamPriorityRange, 5050)                                                             \
     X(CtxSetCurrent, 4000)                                                                         \
     X(CtxSynchronize, 2000)                                                                        \
+    X(DeviceCanAccessPeer, 4000)                                                                   \
     X(DeviceGet, 2000)                                                                             \
     X(DeviceGetAttribute, 2000)                                                                    \
+    X(DeviceGetCount, 2000)                                                                        \
+    X(DeviceGetName, 2000)                                                                         \
     X(DeviceGetUuid, 11040)                                                                        \
     X(DevicePrimaryCtxRetain, 7000)                                                                \
+    X(DriverGetVersion, 2020)                                                                      \
     X(EventCreate, 2000)                                                                           \
     X(EventDestroy, 4000)                                                                          \
     X(EventQuery, 2000)                                                                            \
@@ -62,6 +67,7 @@ typedef struct {
 #define WEIR_CUDA_FIELD(name, version) PFN_cu##name##_v##version name;
     WEIR_CUDA_FUNCTIONS(WEIR_CUDA_FIELD)
 #undef WEIR_CUDA_FIELD
+    CUresult (*CtxSetFlags)(unsigned flags);                      /* NULL before CUDA 12.1 */
     CUresult (*CtxRecordEvent)(CUcontext context, CUevent event); /* NULL before CUDA 12.5 */
 } weir_cuda_driver_t;
 

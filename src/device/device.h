@@ -98,6 +98,8 @@ typedef struct {
 
     /* Fails if earlier work has faulted. */
     weir_status_t (*query)(weir_queue_t *queue, bool *is_idle);
+    /* For a default queue: whether the calling thread has chosen its device, or none at all. */
+    bool (*is_current)(const weir_queue_t *queue);
     /* Sets *capture to the id of the capture that the queue is in, or to 0. */
     weir_status_t (*get_capture)(weir_queue_t *queue, uint64_t *capture);
     /* Whether the capture's graph may be the body of a conditional node, which can hold no stream
@@ -111,6 +113,7 @@ struct weir_queue {
     const weir_queue_ops_t *ops;
     weir_device_t *device; /* NULL on the host */
     void *handle;
+    bool is_default;    /* the handle stands for another queue on each device */
     bool is_per_thread; /* stands for another queue in each thread */
     atomic_uint next;   /* the latest kernel's weir_next_t */
     bool is_own;        /* made by create_queue */
@@ -132,7 +135,7 @@ typedef struct {
     weir_status_t (*wrap_queue)(void *handle, weir_queue_t *queue);
 
     /* What the driver says of the link to a GPU of this node, or PCIe where it cannot tell. Only a
-     * trial shows whether the link works. */
+     * trial shows whether the link works. With no link, this thread's error text has the cause. */
     weir_gpu_link_t (*link_to)(weir_device_t *device, const unsigned char *uuid);
 
     /* Returns true only if no kernel is running. It neither waits for one nor spoils a capture. */

@@ -100,7 +100,7 @@ weir_status_t weir_ext_locate(const char *function, const void *buffer, size_t b
                               weir_memory_t *memory)
 {
     WEIR_TRY(weir_buffer_check(function, "the buffer", buffer, bytes, memory));
-    if (memory->exportable)
+    if (!weir_cpu_reaches(memory))
         weir_mem_make_copies_wait(memory);
     return WEIR_OK;
 }
