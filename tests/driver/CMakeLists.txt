@@ -1,0 +1,44 @@
+# These run src/device/cuda.c with no GPU, on the stand-ins for the driver and NVML.
+if(NOT WEIR_HAVE_CUDA)
+  return()
+endif()
+
+# add_stand_in(target NAME FOLDER source...) builds FOLDER/libNAME.so.1.
+function(add_stand_in target name folder)
+  add_library(${target} SHARED ${ARGN})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${target} SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(${target} PRIVATE MPI::MPI_C Threads::Threads)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+endfunction()
+
+set(sources stand_in/devices.c stand_in/memory.c stand_in/streams.c)
+add_stand_in(stand_in_cuda cuda new ${sources})
+add_stand_in(stand_in_nvml nvidia-ml new stand_in/nvml.c)
+target_link_libraries(stand_in_nvml PRIVATE stand_in_cuda)
+add_stand_in(stand_in_cuda_11 cuda old ${sources})
+target_compile_definitions(stand_in_cuda_11 PRIVATE cuGetProcAddress_v2=not_in_cuda_11)
+
+add_executable(driver-tests kernels.c links.c memory.c streams.c)
+target_link_libraries(driver-tests PRIVATE harness stand_in_cuda)
+target_compile_definitions(driver-tests PRIVATE
+  TEST_TOOLKIT="${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}")
+set_target_properties(driver-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(driver-tests stand_in_nvml stand_in_cuda_11)
+
+# driver_test(NAME RANKS FOLDER suite...). Only the ranks see the stand-ins, and their MPI is told
+# to leave CUDA alone. They are nodes of their own, so that the copy engine moves their messages.
+function(driver_test name ranks folder)
+  weir_add_test(NAME driver-${name} RANKS ${ranks} LABELS driver TIMEOUT 60
+    ENV CUDA_VISIBLE_DEVICES=0,1,2,3,4 WEIR_RANKS_PER_NODE=1 OMPI_MCA_opal_cuda_support=0
+    COMMAND env LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/${folder} $<TARGET_FILE:driver-tests>
+            ${ARGN})
+endfunction()
+
+driver_test(alone 1 new links memory streams kernels)
+driver_test(pair 2 new ipc messages)
+foreach(suite mig no_nvml missing_function cuda_12)
+  driver_test(${suite} 1 new ${suite})
+endforeach()
+driver_test(cuda_11 1 old cuda_11)

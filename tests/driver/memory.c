@@ -1,0 +1,111 @@
+/* Pointers of several GPUs and of each kind. */
+#include "driver/fixture.h"
+#include "ext/ext.h"
+
+#include <pthread.h>
+
+TEST(memory, a_pointer_names_its_gpu_whichever_is_current, 1, 0)
+{
+    static const weir_memory_kind_t kinds[] = {[BY_MALLOC] = WEIR_MEMORY_DEVICE,
+                                               [BY_POOL] = WEIR_MEMORY_DEVICE,
+                                               [BY_MANAGED] = WEIR_MEMORY_MANAGED,
+                                               [BY_MAP] = WEIR_MEMORY_DEVICE,
+                                               [BY_MALLOC_HOST] = WEIR_MEMORY_PINNED};
+    for (origin_t origin = BY_MALLOC; origin < COUNT_OF(kinds); origin++) {
+        test_context("origin %d", origin);
+        const char *pointer = (char *)allocate_on(AMPERE, origin, KIB) + 8;
+        weir_memory_t memory;
+        weir_device_t *device = NULL;
+        stand_in_set_device(HOPPER_B);
+        CHECK_OK(weir_buffer_check("f", "buf", pointer, 8, &memory));
+        CHECK_EQUAL(memory.kind, kinds[origin]);
+        CHECK_EQUAL(memory.address, (uintptr_t)pointer);
+        CHECK_EQUAL(memory.exportable, origin == BY_MALLOC);
+        CHECK_OK(weir_accelerator()->find(&memory, &device));
+        CHECK(device == device_at(AMPERE));
+    }
+}
+
+TEST(memory, a_second_context_is_another_device_of_the_same_gpu, 1, 0)
+{
+    weir_device_t *primary = device_at(HOPPER_B);
+    weir_device_t *device = NULL;
+    weir_memory_t memory;
+    stand_in_push_new_context(HOPPER_B);
+    CHECK_OK(weir_buffer_check("f", "buf", stand_in_allocate(BY_MALLOC, KIB), KIB, &memory));
+    CHECK_OK(weir_accelerator()->find(&memory, &device));
+    CHECK(device != primary);
+    CHECK_EQUAL(device->ops->link_to(device, primary->uuid), WEIR_GPU_LINK_SAME);
+}
+
+TEST(memory, copies_to_an_mpi_calls_buffer_finish_at_once, 1, 0)
+{
+    for (origin_t origin = BY_MALLOC; origin <= BY_MAP; origin++) {
+        test_context("origin %d", origin);
+        const void *pointer = allocate_on(TURING, origin, KIB);
+        weir_memory_t memory;
+        CUcontext other = stand_in_set_device(HOPPER_A);
+        CHECK(!stand_in_copies_wait(pointer));
+        CHECK_OK(weir_ext_locate("f", pointer, KIB, &memory));
+        CHECK(stand_in_copies_wait(pointer));
+        CHECK(stand_in_current_context() == other);
+    }
+}
+
+TEST(memory, a_capture_may_allocate_its_buffers, 1, 0)
+{
+    static char pageable[KIB];
+    char *exposed = allocate_on(HOPPER_B, BY_MALLOC, KIB);
+    char *scratch = stand_in_allocate(BY_GRAPH, KIB);
+    CUstream cuda = stand_in_create_stream();
+    weir_stream_t *stream = wrap(cuda);
+    weir_window_t *window = NULL;
+    CHECK_OK(weir_window_create(exposed, KIB, world, &window));
+    stand_in_capture(cuda, true);
+    CHECK_OK(weir_put(scratch + 1, 8, rank, 0, window, stream));
+    CHECK_FAILS(weir_put(pageable, 8, rank, 0, window, stream), WEIR_ERR_UNSUPPORTED, "a CPU");
+    CHECK_FAILS(weir_put((void *)KIB, 8, rank, 0, window, stream), WEIR_ERR_ARGUMENT,
+                "neither host nor GPU memory");
+    stand_in_capture(cuda, false);
+    CHECK_OK(weir_window_destroy(window));
+    CHECK_OK(weir_stream_destroy(stream));
+}
+
+/* Each rank sends from one of its GPUs, and receives on another. */
+static void *shift_between_gpus(void *buffers)
+{
+    char *const *at = buffers;
+    CUcontext before = stand_in_current_context();
+    cpu_fill(contents_of(at[0], 5 * MIB), rank);
+    shift_right((buffer_t){at[0], 5 * MIB, DEVICE}, (buffer_t){at[1], 5 * MIB, DEVICE}, 0, world,
+                (stream_t){WEIR_NOW, NULL});
+    CHECK_PATTERN(contents_of(at[1], 5 * MIB), LEFT);
+    CHECK(stand_in_current_context() == before);
+    CHECK_EQUAL(stand_in_capture_mode(), CU_STREAM_CAPTURE_MODE_GLOBAL);
+    return NULL;
+}
+
+TEST(messages, a_message_leaves_its_threads_context_as_it_was, 2, 0)
+{
+    for (origin_t origin = BY_MALLOC; origin <= BY_MAP; origin++) {
+        test_context("origin %d", origin);
+        void *buffers[] = {allocate_on(rank % 2, origin, 5 * MIB),
+                           allocate_on(AMPERE, origin, 5 * MIB)};
+        stand_in_set_device(TURING);
+        shift_between_gpus(buffers);
+        pthread_t without_context;
+        memset(stand_in_contents(buffers[1]), 0, 5 * MIB);
+        CHECK_EQUAL(pthread_create(&without_context, NULL, shift_between_gpus, buffers), 0);
+        CHECK_EQUAL(pthread_join(without_context, NULL), 0);
+    }
+}
+
+TEST(messages, a_gpus_first_message_spoils_no_capture, 2, 0)
+{
+    void *buffers[] = {allocate_on(TURING, BY_MALLOC, 5 * MIB),
+                       allocate_on(TURING, BY_POOL, 5 * MIB)};
+    CUstream cuda = stand_in_create_stream();
+    stand_in_capture(cuda, true);
+    shift_between_gpus(buffers);
+    stand_in_capture(cuda, false);
+}
