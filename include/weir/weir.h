@@ -60,8 +60,8 @@ typedef struct {
 weir_status_t weir_comm_create(MPI_Comm mpi, const weir_options_t *options, weir_comm_t **comm);
 
 /* Waits for the communicator's enqueued work, and if it ran collectives on a GPU, for all of that
- * GPU's. Fails while it has a plan or a window. Also fails while a request has not been awaited,
- * unless the communicator was aborted: then those requests are released too. */
+ * GPU's. Fails while it has a plan, a window or a region. Also fails while a request has not been
+ * awaited, unless the communicator was aborted: then those requests are released too. */
 weir_status_t weir_comm_destroy(weir_comm_t *comm);
 
 /* Final. Releases every wait on this communicator, on the host and the GPU, on all its ranks. */
@@ -141,6 +141,20 @@ weir_status_t weir_test(size_t count, weir_request_t **requests, int *done,
 weir_status_t weir_probe(int peer, int tag, weir_comm_t *comm, weir_envelope_t *envelope);
 weir_status_t weir_iprobe(int peer, int tag, weir_comm_t *comm, int *found,
                           weir_envelope_t *envelope);
+
+/* Regions -------------------------------------------------------------------------------------- */
+
+typedef struct weir_region weir_region_t;
+
+/* Lets the ranks of this node map the memory, so that large messages from it, and collectives on
+ * it, take a single copy. Memory that cannot be shared is accepted, and works as before. Both calls
+ * are local. Deregister before you free the memory. */
+weir_status_t weir_register(void *base, size_t bytes, weir_comm_t *comm, weir_region_t **region);
+
+/* Waits for this rank's operations on the memory, and until no peer maps it. A peer need not call
+ * Weir for that, but its GPU must come to rest, so none of its streams may be waiting for this
+ * rank. If the call fails, the region stays. */
+weir_status_t weir_deregister(weir_region_t *region);
 
 /* Plans ---------------------------------------------------------------------------------------- */
 

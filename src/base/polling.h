@@ -44,6 +44,10 @@ enum { WEIR_QUIET_TICKS = 50 };
 #define WEIR_LAST_HELP_DELAY (32 * WEIR_MILLISECOND)
 #define WEIR_STUCK_AFTER (2 * WEIR_MILLISECOND)
 
+/* The trial of a link has this long to begin, or it is left for a later call. Then it must end. */
+#define WEIR_TRIAL_START_PERIOD (250 * WEIR_MILLISECOND)
+#define WEIR_TRIAL_PERIOD (5 * WEIR_SECOND)
+
 /* After an abort, the time that a peer on another node gets to stop a transfer: a second, and one
  * more for each megabyte. Only a peer that does not answer should use it up, since the MPI may go
  * on writing to a buffer that is given up, and UCX aborts in MPI_Finalize. */

@@ -80,16 +80,6 @@ static bool has_peer_sync(weir_team_t *team, bool is_capturing)
 
 /* Kernels -------------------------------------------------------------------------------------- */
 
-static bool is_worth_time_slicing(const weir_coll_args_t *args)
-{
-    weir_rkey_t buffer;
-    return weir_settings.gpu_wait == WEIR_GPU_WAIT_AUTO && args->number &&
-           weir_is_worth_fusing_time_sliced(&args->call.signature) &&
-           weir_ipc_export(args->gpu->device,
-                           &args->memories[args->call.buffers[WEIR_OUT] ? WEIR_OUT : WEIR_IN],
-                           &buffer);
-}
-
 static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, weir_queue_t *queue,
                                       bool is_capturing)
 {
@@ -98,8 +88,8 @@ static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, weir_queue_t
     weir_progress_lock();
     const bool spins = weir_gpu_spins(args->gpu);
     weir_progress_unlock();
-    const bool may_fuse = team->can_fuse && args->kernels_reach && signature->forced == WEIR_AUTO &&
-                          (spins || is_worth_time_slicing(args));
+    const bool may_fuse =
+        team->can_fuse && args->kernels_reach && signature->forced == WEIR_AUTO && spins;
     if (!may_fuse || !has_peer_sync(team, is_capturing))
         return spins || (is_capturing && queue->ops->captures_body(queue)) ? WEIR_EXEC
                                                                            : WEIR_EXEC_BEFORE_WAIT;
@@ -252,10 +242,7 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
         WEIR_TRY(pack_spans(args, is_capturing, &wide));
     if (proto >= WEIR_EXEC)
         WEIR_TRY(expect_fallback(team, queue, is_capturing));
-    const bool may_zcopy = args->number && proto < WEIR_EXEC;
-    if (may_zcopy)
-        weir_rcache_consult(args, queue, is_capturing, &wide);
-    const bool is_wide = args->spans || may_zcopy;
+    const bool is_wide = args->spans != NULL;
     const weir_kernel_t kernel = {&functions[is_wide ? WIDE : NARROW],
                                   blocks,
                                   count_threads(args, proto),

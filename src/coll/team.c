@@ -290,7 +290,7 @@ static void drain_team(weir_comm_child_t *child)
         weir_progress_lock();
     }
     weir_progress_wait(is_drained, team);
-    weir_rcache_clear(&team->rcache);
+
     weir_list_remove(&team->page_cb.link);
     weir_progress_set_busy_poll(&team->wants_busy_poll, false);
 }

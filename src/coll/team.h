@@ -211,11 +211,4 @@ typedef struct {
 /* `stream` is NULL for WEIR_NOW. */
 weir_status_t weir_collective_enqueue(const weir_coll_args_t *args, weir_stream_t *stream);
 
-/* rcache.c: without the progress lock ---------------------------------------------------------- */
-
-/* Fills in the launch's metadata and mappings. */
-void weir_rcache_consult(const weir_coll_args_t *args, weir_queue_t *queue, bool is_capturing,
-                         weir_wide_launch_t *launch);
-void weir_rcache_clear(weir_rcache_t *rcache);
-
 #endif

@@ -161,6 +161,10 @@ static weir_status_t check_unused(const weir_comm_t *comm)
         return weir_fail(WEIR_ERR_STATE,
                          "weir_comm_destroy: communicator %s still has %u plans or windows",
                          comm->name, comm->paired->objects);
+    if (comm->regions)
+        return weir_fail(WEIR_ERR_STATE,
+                         "weir_comm_destroy: communicator %s still has %u regions; deregister them",
+                         comm->name, comm->regions);
     if (comm->unawaited && weir_comm_is_open(comm))
         return weir_fail(WEIR_ERR_STATE,
                          "weir_comm_destroy: %zu requests of communicator %s have not been "

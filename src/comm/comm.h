@@ -51,6 +51,7 @@ struct weir_comm {
     weir_link_t children, early_ams; /* internal only; early AMs await their child */
     uint32_t last_am_id;
     unsigned objects; /* plans and windows */
+    unsigned regions;
 
     /* The MPI's blocking collective that libweir-mpi is in, for the watchdog. No lock. */
     _Atomic(const char *) mpi_call, barrier_stands_for;

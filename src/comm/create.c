@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "comm/comm.h"
 #include "comm/watchdog.h"
+#include "gpu/registry.h"
 #include "profile/profile.h"
 #include "proxy/chan.h"
 
@@ -24,6 +25,7 @@ typedef struct {
 static void finalize(void)
 {
     weir_comms_wind_up();
+    weir_registry_unmap_all();
     if (!weir_progress_stop())
         weir_profile_lacks_a_rank();
     weir_comms_disconnect();
@@ -39,6 +41,7 @@ static weir_status_t start_library(void)
     weir_profile_start();
     WEIR_TRY(weir_bootstrap_check_cuda_awareness());
     weir_chan_prepare();
+    weir_am_set_handler(WEIR_AM_REGISTRY, weir_registry_deliver);
     weir_am_set_handler(WEIR_AM_COMM, weir_comm_deliver);
     weir_am_set_handler(WEIR_AM_P2P, weir_p2p_hooks.deliver);
     WEIR_TRY(weir_progress_start(&hooks));

@@ -99,6 +99,7 @@ static void look_at_child(weir_watchdog_pass_t *pass, weir_comm_child_t *child)
     /* Blocks overwrite each other's heartbeats, and a pass may find none. */
     stall.is_new = child->stalled_at + stall.quiet < pass->now;
     child->stalled_at = pass->now;
+    pass->has_stalled_stream = true;
     child->ops->describe(child, heartbeat != 0, heartbeat ? (uint32_t)heartbeat : child->detail,
                          stall.text, sizeof stall.text);
     weir_watchdog_report(pass, child->comm, &stall);
@@ -163,6 +164,7 @@ void weir_watchdog_look(void)
             close_for_the_dead(comm);
     }
     look_at_creations(&pass);
+    weir_header_of(weir_own_process())->has_stalled_stream = pass.has_stalled_stream;
     if (pass.reported > MOST_WAITS_LISTED)
         weir_log(WEIR_LOG_WARN, "and for %u more", pass.reported - MOST_WAITS_LISTED);
     if (pass.reported)

@@ -78,9 +78,9 @@ static void enqueue_due_copies(weir_cuda_work_t *work)
                                 ? take_chunks(op, end)
                                 : (copy_t){.queue = &gpu->copy_queues[op->side.sends]};
         op->ready_since = weir_now();
-        weir_progress_unlock();
+        weir_gpu_begin_launch(gpu);
         const weir_status_t status = enqueue(&copy);
-        weir_progress_lock();
+        weir_gpu_end_launch(gpu);
         weir_progress_check(status);
     }
     gpu->is_copying = false;

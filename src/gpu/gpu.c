@@ -6,6 +6,7 @@
 #include "base/thread.h"
 #include "gpu/module.h"
 #include "gpu/occupancy.h"
+#include "gpu/registry.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -48,16 +49,16 @@ static void publish(const weir_gpu_t *gpu, const weir_rkey_t *dev_segment)
 {
     weir_process_t *own = weir_own_process();
     weir_segment_header_t *header = weir_header_of(own);
-    if (gpu->index == 0)
-        header->dev_segment = *dev_segment;
+    weir_gpu_page_t *page = weir_gpu_page(gpu);
     own->reach[gpu->index].segment = gpu->segment;
-    own->reach[gpu->index].dev_segment = gpu->index == 0 ? gpu->dev_segment : 0;
-    own->reach[gpu->index].dev_segment_tried = true;
-    memcpy(header->gpus[gpu->index].uuid, gpu->device->uuid, WEIR_UUID_BYTES);
+    memcpy(page->uuid, gpu->device->uuid, WEIR_UUID_BYTES);
+    page->dev_segment = gpu->dev_segment;
+    page->dev_segment_id = weir_registry_add_dev_segment(dev_segment);
     atomic_store_explicit(&header->gpu_count, gpu->index + 1, memory_order_release);
+    header->registry_version++;
 }
 
-static uint64_t dev_segment_id(const weir_gpu_t *gpu)
+static uint64_t dev_segment_allocation(const weir_gpu_t *gpu)
 {
     weir_memory_t dev_segment = {0};
     weir_accelerator()->classify((const void *)(uintptr_t)gpu->dev_segment, &dev_segment);
@@ -92,7 +93,7 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
     WEIR_TRY(weir_mem_pin(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
     WEIR_TRY(create_queues_and_memory(gpu, &dev_segment));
     gpu->dev_segment = dev_segment.address;
-    gpu->dev_segment_id = dev_segment_id(gpu);
+    gpu->dev_segment_allocation = dev_segment_allocation(gpu);
     publish(gpu, &dev_segment.rkey);
     weir_log(WEIR_LOG_INFO, "using GPU %d, %s MPS", device->ordinal,
              device->runs_processes_together ? "with" : "without");
@@ -147,7 +148,7 @@ weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu)
  * Allocations after a reset have higher ids than all before, so only a new id needs this check. */
 static weir_status_t check_for_reset(weir_gpu_t *gpu, uint64_t allocation)
 {
-    if (dev_segment_id(gpu) != gpu->dev_segment_id)
+    if (dev_segment_allocation(gpu) != gpu->dev_segment_allocation)
         return weir_fail(WEIR_ERR_STATE,
                          "GPU %d has been reset (cudaDeviceReset) since Weir began to use it",
                          gpu->device->ordinal);
@@ -180,44 +181,21 @@ weir_status_t weir_gpu_of_memory_at_once(const weir_memory_t *memory, weir_gpu_t
     return load_kernels(*gpu, true);
 }
 
-static bool has_untried_dev_segment(const weir_reach_t *reach, const weir_process_t *process)
-{
-    return !reach->dev_segment_tried && gpu_count(process) > 0;
-}
-
-static weir_status_t map_process(weir_gpu_t *gpu, weir_process_t *process, weir_reach_t *reach)
-{
-    uint64_t address = 0;
-    if (!reach->segment) {
-        WEIR_TRY(weir_mem_pin(gpu->device, process->segment, WEIR_PINNED_BYTES, &address));
-        reach->segment = address;
-    }
-    if (!has_untried_dev_segment(reach, process))
-        return WEIR_OK;
-    reach->dev_segment =
-        weir_mem_import_for_good(gpu->device, &weir_header_of(process)->dev_segment);
-    reach->dev_segment_tried = true;
-    return WEIR_OK;
-}
-
 weir_status_t weir_gpu_reach(weir_gpu_t *gpu, weir_process_t *process, weir_side_t *side)
 {
     weir_reach_t *reach = &process->reach[gpu->index];
-    if (!reach->segment || has_untried_dev_segment(reach, process)) {
+    if (!reach->segment) {
+        uint64_t address = 0;
         pthread_mutex_lock(&mutex);
-        weir_status_t status = map_process(gpu, process, reach);
+        weir_status_t status =
+            weir_mem_pin(gpu->device, process->segment, WEIR_PINNED_BYTES, &address);
         pthread_mutex_unlock(&mutex);
         WEIR_TRY(status);
+        reach->segment = address;
     }
+    weir_registry_map(gpu, process);
     weir_gpu_reach_as_mapped(gpu, process, side);
     return WEIR_OK;
-}
-
-void weir_gpu_reach_as_mapped(const weir_gpu_t *gpu, const weir_process_t *process,
-                              weir_side_t *side)
-{
-    side->owner_segment = process->reach[gpu->index].segment;
-    side->owner_dev_segment = process->reach[gpu->index].dev_segment;
 }
 
 void weir_gpu_sync_all(void)
@@ -230,11 +208,6 @@ static bool is_gpu_of(const weir_gpu_t *gpu, const weir_process_t *process, unsi
 {
     return memcmp(weir_header_of(process)->gpus[index].uuid, gpu->device->uuid, WEIR_UUID_BYTES) ==
            0;
-}
-
-bool weir_gpu_holds_dev_segment_of(const weir_gpu_t *gpu, const weir_process_t *process)
-{
-    return gpu_count(process) > 0 && is_gpu_of(gpu, process, 0);
 }
 
 /* Peers may begin to use the GPU at any time, so this looks again on every call. */
@@ -264,26 +237,6 @@ bool weir_gpu_spins(weir_gpu_t *gpu)
     if (weir_settings.gpu_wait != WEIR_GPU_WAIT_AUTO)
         return weir_settings.gpu_wait == WEIR_GPU_WAIT_KERNEL;
     return gpu->device->runs_processes_together || gpu->sharers == 1;
-}
-
-void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_rkey_t *rkey)
-{
-    weir_progress_unlock();
-    weir_ipc_map(gpu->device, rkey);
-    weir_progress_lock();
-}
-
-void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue)
-{
-    if (!weir_ipc_wants_trim() || gpu->enqueued_ops)
-        return;
-    weir_progress_unlock();
-    bool is_idle = !queue;
-    if (queue)
-        queue->ops->query(queue, &is_idle);
-    if (is_idle)
-        weir_ipc_trim(gpu->device);
-    weir_progress_lock();
 }
 
 void weir_gpu_explain_stall(void)

@@ -6,7 +6,7 @@
 #include "gpu/wait_ctx.h"
 #include "mem/alloc.h"
 #include "mem/classify.h"
-#include "mem/ipc_cache.h"
+
 #include "progress/progress.h"
 
 /* Identifies a work item in a work slot. */
@@ -32,14 +32,15 @@ typedef struct {
     atomic_bool has_copy_ops; /* since they were last withdrawn from the copy engine */
     atomic_bool has_streams;  /* of the program's, on which Weir may have left a wait */
     atomic_uint rivals;       /* processes whose kernels may come to run side by side on it */
-    uint64_t dev_segment_id;
+    uint64_t dev_segment_allocation;        /* the driver's id */
     atomic_uint_fast64_t newest_allocation; /* the highest id checked for a device reset */
 
     /* The progress lock guards the rest. */
     weir_link_t open_ops; /* those that no blocking kernel awaits so far */
     unsigned enqueued_ops;
-    unsigned windows; /* over its memory: peers may open operations on them at any time */
-    unsigned sharers; /* processes of this node that use the GPU, this one included */
+    unsigned launching; /* threads that have dropped the lock to enqueue a message's work */
+    unsigned windows;   /* over its memory: peers may open operations on them at any time */
+    unsigned sharers;   /* processes of this node that use the GPU, this one included */
     weir_cuda_work_t launcher;
     weir_link_t due_ops;
     uint64_t internal_launches, launch_wanted_at, fault_checked_at;
@@ -61,13 +62,16 @@ weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu);
 /* This one loads them only if the GPU is idle. */
 weir_status_t weir_gpu_of_memory_at_once(const weir_memory_t *memory, weir_gpu_t **gpu);
 
-/* Maps a process's segments for the GPU's kernels, and sets the side's owner addresses. That of the
- * device segment is 0 if the process has none yet, or IPC fails. */
+/* Maps a process's segment and its registry's entries for the GPU's kernels. Sets the side's owner
+ * address. */
 weir_status_t weir_gpu_reach(weir_gpu_t *gpu, weir_process_t *process, weir_side_t *side);
 
-/* Sets the addresses with no CUDA call, after an earlier weir_gpu_reach. */
-void weir_gpu_reach_as_mapped(const weir_gpu_t *gpu, const weir_process_t *process,
-                              weir_side_t *side);
+/* Sets the address with no CUDA call, after an earlier weir_gpu_reach. */
+static inline void weir_gpu_reach_as_mapped(const weir_gpu_t *gpu, const weir_process_t *process,
+                                            weir_side_t *side)
+{
+    side->owner_segment = process->reach[gpu->index].segment;
+}
 
 /* Waits for all the work of every GPU. */
 void weir_gpu_sync_all(void);
@@ -81,12 +85,18 @@ unsigned weir_gpu_count_sharers(weir_gpu_t *gpu);
  * keeps the one that it waits for out for a whole time slice. */
 bool weir_gpu_spins(weir_gpu_t *gpu);
 
-/* Tries to map a peer's buffer for zero-copy. Drops the lock. */
-void weir_gpu_map_buffer(weir_gpu_t *gpu, const weir_rkey_t *rkey);
+/* These drop and retake the lock, around the CUDA calls that enqueue a message's work. */
+static inline void weir_gpu_begin_launch(weir_gpu_t *gpu)
+{
+    gpu->launching++;
+    weir_progress_unlock();
+}
 
-/* Evicts mapped buffers. Unmapping waits for the GPU, so it is put off while Weir has work enqueued
- * or `queue`, if not NULL, is busy. Drops the lock. */
-void weir_gpu_trim_mappings(weir_gpu_t *gpu, weir_queue_t *queue);
+static inline void weir_gpu_end_launch(weir_gpu_t *gpu)
+{
+    weir_progress_lock();
+    gpu->launching--;
+}
 
 /* Logs a warning for each GPU on which a stall may be due to CUDA's shared hardware queues. */
 void weir_gpu_explain_stall(void);
@@ -96,8 +106,6 @@ unsigned weir_gpu_most_blocks(const weir_gpu_t *gpu);
 
 /* The widest grid for plans and collectives, such that those of all sharers run side by side. */
 unsigned weir_blocks_side_by_side(unsigned processors, unsigned sharers);
-
-bool weir_gpu_holds_dev_segment_of(const weir_gpu_t *gpu, const weir_process_t *process);
 
 static inline weir_device_t *weir_device_of(const weir_gpu_t *gpu)
 {

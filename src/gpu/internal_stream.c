@@ -106,7 +106,7 @@ static weir_status_t launch_work_kernel(weir_gpu_t *gpu)
         weir_batch_add(&batch, take(first_due_op(gpu), false), &gpu->queue, WEIR_WORK_AWAIT);
     batch.launch.header.linger_ns = WEIR_LINGER_NS;
     number_launch(gpu, &batch.launch.header);
-    weir_progress_unlock();
+    weir_gpu_begin_launch(gpu);
     return weir_batch_launch(&batch, &gpu->queue);
 }
 
@@ -132,14 +132,14 @@ static weir_status_t launch_copy_kernel(weir_gpu_t *gpu, uint64_t now)
         kernel.blocks = WEIR_WORK_SLOTS;
         kernel.threads = (unsigned)weir_max(kernel.threads, WEIR_BLOCK_THREADS);
     }
-    weir_progress_unlock();
+    weir_gpu_begin_launch(gpu);
     return gpu->queue.ops->launch(&gpu->queue, &kernel);
 }
 
 static weir_status_t check_for_fault(weir_gpu_t *gpu)
 {
     bool is_idle = false;
-    weir_progress_unlock();
+    weir_gpu_begin_launch(gpu);
     return gpu->queue.ops->query(&gpu->queue, &is_idle);
 }
 
@@ -155,7 +155,7 @@ static void launch_due_ops(weir_cuda_work_t *work)
     weir_status_t status = !launches                  ? check_for_fault(gpu)
                            : suits_copy_kernel(first) ? launch_copy_kernel(gpu, now)
                                                       : launch_work_kernel(gpu);
-    weir_progress_lock();
+    weir_gpu_end_launch(gpu);
     if (launches)
         is_launching[gpu->index] = false;
     if (launches && status != WEIR_OK)

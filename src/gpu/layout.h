@@ -16,32 +16,38 @@
 #define WEIR_ALIGNED(bytes) __attribute__((aligned(bytes)))
 
 enum {
-    WEIR_GPU_OP_SLOTS = 8192, /* pinned, with a device state on each GPU */
-    WEIR_OP_SLOTS = 1 << 18,  /* the rest serve host streams, and take memory when touched */
-    WEIR_LL_BYTES = 128,      /* the largest message that travels as LL words */
+    WEIR_GPU_OP_SLOTS = 8192,      /* pinned, with a device state on each GPU */
+    WEIR_OP_SLOTS = 1 << 18,       /* the rest serve host streams, and take memory when touched */
+    WEIR_LL_BYTES = 128,           /* the largest message whose LL words fit in an op slot */
+    WEIR_LONG_LL_BYTES = 16 << 10, /* between kernels, LL words in staging memory go up to here */
     WEIR_MOST_SLOTS = 128,
     WEIR_PAGE_BYTES = 16 << 10, /* the unit of staging memory */
     WEIR_HOST_PAGES = 2048,
-    WEIR_DEVICE_PAGES = 2048,
+    WEIR_RING_PAGES = 1536, /* in the device segment, followed by the pages for LL words */
+    WEIR_DEVICE_PAGES = WEIR_RING_PAGES + 640,
     WEIR_ROUND_BITS = 24,
     WEIR_SEGMENT_HEADER_BYTES = 64 << 10,
-    WEIR_POSTED_RECV_BYTES = 192,
+    WEIR_POSTED_RECV_BYTES = 128,
     WEIR_MOST_CONTEXTS = 1 << 15, /* a communicator takes two */
 };
 
 typedef enum {
     WEIR_PROTO_NONE,   /* not known yet, or a CPU finishes the operation */
-    WEIR_PROTO_LL,     /* the sender writes LL words to the owner's op slot or device state */
+    WEIR_PROTO_LL,     /* the sender writes LL words to the owner's memory */
     WEIR_PROTO_RING,   /* the sender fills slots of staging memory, and the receiver drains them */
-    WEIR_PROTO_ZCOPY,  /* zero-copy: this side copies to or from the other's buffer */
-    WEIR_PROTO_EXPOSE, /* zero-copy: this side exposes its buffer for that copy */
+    WEIR_PROTO_ZCOPY,  /* zero-copy: the receiver reads the sender's buffer */
+    WEIR_PROTO_EXPOSE, /* zero-copy: the sender exposes its buffer for that */
 } weir_proto_t;
 
-/* The transfer descriptor: how a message moves. Chunk c uses slot c % slots in round c / slots. */
+/* The transfer descriptor: how one side moves a message. Chunk c uses slot c % slots in round
+ * c / slots. Addresses are as that side's kernels see them. */
 typedef struct {
     uint64_t bytes;
-    uint64_t data;  /* a ring's offset in the (device) segment; zero-copy: the other buffer */
-    uint64_t stamp; /* above what any earlier message left in the same flags */
+    uint64_t data;  /* an address in GPU memory, or else a ring's offset in the owner's segment */
+    uint64_t stamp; /* tells its flags from those that earlier messages left in the same words */
+    /* Flags on the device, a word for each slot. A load from another GPU is slow, so the words that
+     * a side polls are in its own memory, if the other side reaches that. */
+    uint64_t polled, raised;
     uint32_t chunk_kib;
     uint16_t owner; /* a ring's first page, else the receiver's op slot */
     uint8_t slots;
@@ -52,18 +58,20 @@ typedef struct {
     uint8_t is_exposed : 1;      /* the exposing side is already known to be triggered */
 } weir_xfer_desc_t;
 
-/* One side's addresses. The owner is the process that holds the flags and the staging buffer. */
+/* One side's addresses. The owner is the process that holds the staging buffer. */
 typedef struct {
-    uint64_t buffer;
-    uint64_t owner_segment, owner_dev_segment;
-    uint64_t sends;
+    uint64_t buffer, owner_segment, sends;
 } weir_side_t;
 
 /* As in NCCL's LL protocol: four bytes of data below the low half of a generation, in one atomic
  * word. A reader that finds the generation has the data too, with no fence or second read. */
 typedef uint64_t weir_ll_word_t;
 
-enum { WEIR_DESC_LL_WORDS = 8, WEIR_DATA_LL_WORDS = WEIR_LL_BYTES / 4 };
+enum {
+    WEIR_DESC_LL_WORDS = sizeof(weir_xfer_desc_t) / 4,
+    WEIR_SIDE_LL_WORDS = sizeof(weir_side_t) / 4,
+    WEIR_DATA_LL_WORDS = WEIR_LL_BYTES / 4,
+};
 
 /* An op slot is the record of one operation on a stream or a GPU. Each use has a higher generation,
  * so no word is ever reset, and a late reader finds "this generation or later". */
@@ -72,9 +80,10 @@ typedef struct {
     uint64_t done;                       /* a store here releases every wait for the operation */
     uint64_t wants_help; /* a lone block is moving chunks that a whole grid should */
     uint64_t copied;     /* the generation, above the chunks that the copy engine has moved */
-    weir_ll_word_t desc[WEIR_DESC_LL_WORDS] WEIR_ALIGNED(64);
-    weir_ll_word_t side[WEIR_DESC_LL_WORDS];
-    weir_ll_word_t ll_words[WEIR_DATA_LL_WORDS];
+    uint64_t withdrawn;  /* an abort has taken back a send's buffer, which may still be read */
+    weir_ll_word_t side[WEIR_SIDE_LL_WORDS] WEIR_ALIGNED(64);
+    weir_ll_word_t desc[WEIR_DESC_LL_WORDS] WEIR_ALIGNED(128);
+    weir_ll_word_t ll_words[WEIR_DATA_LL_WORDS] WEIR_ALIGNED(128);
     uint64_t posted_recv[WEIR_POSTED_RECV_BYTES / 8]; /* see p2p/sender_match.c */
 } weir_op_slot_t;
 
@@ -83,8 +92,8 @@ typedef struct {
     weir_ll_word_t ll_words[WEIR_DATA_LL_WORDS] WEIR_ALIGNED(128);
     weir_ll_word_t desc[WEIR_DESC_LL_WORDS]; /* copied from the op slot, once triggered */
     uint64_t desc_is_missing;                /* a block has read the op slot in vain */
-    uint64_t exposed, copied;                /* the zero-copy handshake */
-    uint64_t may_copy;                       /* see p2p/tiles_kernel.h */
+    uint64_t handshake; /* zero-copy: the other side has exposed its buffer, or has copied */
+    uint64_t may_copy;  /* see p2p/tiles_kernel.h */
     uint64_t finished;
     uint64_t has_shrunk;   /* a block has left the first of two launches that awaits it */
     uint64_t chunks_moved; /* below the generation, as an abort leaves a count unfinished */
@@ -92,37 +101,56 @@ typedef struct {
     uint64_t claims[WEIR_MOST_SLOTS] WEIR_ALIGNED(128);
 } weir_op_dev_state_t;
 
-/* Each flag holds the ring's stamp plus the rounds that its writer has finished in the slot. */
+/* A ring's flag holds the stamp plus the rounds that its writer has finished in the slot. */
 typedef struct {
     uint64_t filled WEIR_ALIGNED(64);
     uint64_t drained WEIR_ALIGNED(64);
 } weir_slot_flags_t;
 
+enum { WEIR_MOST_REGISTRATIONS = 1024, WEIR_MOST_MAPPERS = 128 };
+
+/* An entry of the registry: see gpu/registry.h. An id modulo WEIR_MOST_REGISTRATIONS is the entry's
+ * index, and no id is used twice. */
+typedef struct {
+    uint64_t id WEIR_ALIGNED(64); /* 0 once the owner has begun to deregister it */
+    uint64_t rkey[23];
+    struct {
+        uint64_t address; /* of the allocation's base, for the mapper's kernels; 0 if unmapped */
+        uint64_t moment;  /* the mapper's; written before the address */
+    } mappings[WEIR_MOST_MAPPERS] WEIR_ALIGNED(16);
+} weir_registration_t;
+
 typedef struct {
     char header[WEIR_SEGMENT_HEADER_BYTES];
+    weir_registration_t registrations[WEIR_MOST_REGISTRATIONS];
     uint64_t abort_words[WEIR_MOST_CONTEXTS]; /* a communicator's is 1 once it is aborted */
-    weir_slot_flags_t flags[WEIR_HOST_PAGES + WEIR_DEVICE_PAGES];
+    weir_slot_flags_t flags[WEIR_HOST_PAGES + WEIR_RING_PAGES];
     char staging[WEIR_HOST_PAGES][WEIR_PAGE_BYTES];
     weir_op_slot_t op_slots[WEIR_OP_SLOTS];
 } weir_segment_t;
 
 typedef struct {
     char staging[WEIR_DEVICE_PAGES][WEIR_PAGE_BYTES];
-    weir_slot_flags_t flags[WEIR_HOST_PAGES + WEIR_DEVICE_PAGES];
     weir_op_dev_state_t dev_states[WEIR_GPU_OP_SLOTS];
+    /* The flags of its own rings, by page. `drained` is for receivers that cannot reach the sender.
+     */
+    uint64_t filled[WEIR_RING_PAGES], drained[WEIR_RING_PAGES];
+    uint64_t drained_by[WEIR_MOST_MAPPERS][WEIR_RING_PAGES]; /* the flags of each mapper's rings */
+    uint64_t trial_words[WEIR_MOST_MAPPERS], own_trial_words[3]; /* see gpu/trial.h */
 } weir_dev_segment_t;
 
 /* A kernel's parameters ------------------------------------------------------------------------ */
 
 enum {
-    WEIR_WORK_START = 1,         /* this kernel triggers the operation */
-    WEIR_WORK_AWAIT = 2,         /* the kernel is here to finish the operation */
-    WEIR_WORK_CHECK_TRIGGER = 4, /* the operation may not be triggered yet */
-    WEIR_WORK_POLL_ONLY = 8,     /* others move the bytes */
-    WEIR_WORK_HAS_DESC = 16,     /* the operation is triggered and `desc` is valid */
-    WEIR_WORK_FOLLOWED = 32,     /* by another operation of the same API call */
-    WEIR_WORK_TILED = 64,        /* the next two kernels copy the data and finish */
-    WEIR_WORK_WIDE = 128,        /* it may have several slots */
+    WEIR_WORK_START = 1,           /* this kernel triggers the operation, which is its first */
+    WEIR_WORK_AWAIT = 2,           /* the kernel is here to finish the operation */
+    WEIR_WORK_CHECK_TRIGGER = 4,   /* the operation may not be triggered yet */
+    WEIR_WORK_POLL_ONLY = 8,       /* others move the bytes */
+    WEIR_WORK_HAS_DESC = 16,       /* the operation is triggered and `desc` is valid */
+    WEIR_WORK_FOLLOWED = 32,       /* by another operation of the same API call */
+    WEIR_WORK_TILED = 64,          /* the next two kernels copy the data and finish */
+    WEIR_WORK_WIDE = 128,          /* it may have several slots */
+    WEIR_WORK_SHARES_BUFFER = 256, /* a CPU or another GPU may use it once it is triggered */
 };
 
 /* A work item: one operation's entry in a launch. */
@@ -140,7 +168,8 @@ enum {
     WEIR_WARP_THREADS = 32,
     WEIR_BLOCK_THREADS = 256,
     WEIR_LONE_BLOCK_THREADS = 512,
-    WEIR_LONE_BLOCK_BYTES = 64 << 10, /* up to here one block is faster than several that agree */
+    WEIR_LONE_BLOCK_BYTES = 64 << 10,   /* up to here one block is faster than several that agree */
+    WEIR_DEVICE_CHUNK_BYTES = 64 << 10, /* what a block of 512 threads holds in registers */
     WEIR_OPEN_WORDS = WEIR_GPU_OP_SLOTS / 32,
 };
 
@@ -156,6 +185,7 @@ typedef struct {
     uint8_t others_come_late;     /* `open_ops` is only for what peers may open on a window */
     uint8_t has_others;           /* there is more to advance than the awaited work */
     uint8_t is_followed, resumes; /* the first and the second of two launches */
+    uint8_t has_block_for_each_slot;
 } weir_launch_header_t;
 
 typedef struct {

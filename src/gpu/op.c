@@ -75,7 +75,9 @@ static unsigned count_slots(weir_gpu_op_t *op)
 {
     if (weir_op_has_desc(op))
         return op->desc.slots;
-    return op->is_likely_to_expose ? 1 : weir_slots_for(op->bytes);
+    return op->is_likely_to_expose
+               ? 1
+               : (unsigned)weir_min(weir_slots_for(op->bytes), weir_gpu_most_blocks(op->gpu));
 }
 
 static bool needs_no_peer(const weir_gpu_op_t *op)
@@ -95,15 +97,17 @@ void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *
     if ((flags & WEIR_WORK_AWAIT) && (op->gpu != batch->gpu || !op->queue))
         batch->is_seen = false;
     if (op->gpu != batch->gpu || op->uses_copy_engine) {
-        work->flags = (uint16_t)(flags | WEIR_WORK_POLL_ONLY);
+        work->flags = (uint16_t)(flags | WEIR_WORK_POLL_ONLY | WEIR_WORK_SHARES_BUFFER);
         return;
     }
     if ((flags & WEIR_WORK_AWAIT) && batch->launch.header.blocks_stream)
         weir_list_remove(&op->open_link);
-    /* By stream order, an earlier operation of the same queue is triggered. */
-    bool is_triggered = op->is_started || (flags & WEIR_WORK_START) ||
-                        (op->queue == queue && !queue->is_per_thread);
-    work->flags = (uint16_t)(flags | (is_triggered ? 0 : WEIR_WORK_CHECK_TRIGGER));
+    /* By stream order, an earlier operation of the same queue is triggered. One of another queue
+     * that this kernel does not await may have been aborted by the time that it runs. */
+    bool is_triggered = (op->is_started && (flags & WEIR_WORK_AWAIT)) ||
+                        (flags & WEIR_WORK_START) || (op->queue == queue && !queue->is_per_thread);
+    work->flags = (uint16_t)(flags | (is_triggered ? 0 : WEIR_WORK_CHECK_TRIGGER) |
+                             (op->is_registered ? WEIR_WORK_SHARES_BUFFER : 0));
     unsigned most_blocks = weir_gpu_most_blocks(batch->gpu);
     work->first_block = batch->slots % most_blocks;
     const unsigned slots = count_slots(op);
@@ -111,6 +115,7 @@ void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *
     batch->may_wait_wide |= slots > 1 && !(is_triggered && needs_no_peer(op));
     batch->slots += slots;
     batch->blocks = (unsigned)weir_min(batch->slots, most_blocks);
+    batch->launch.header.has_block_for_each_slot = batch->slots <= most_blocks;
     if (is_triggered && op->desc.proto != WEIR_PROTO_NONE)
         work->flags |= WEIR_WORK_HAS_DESC;
     work->side = op->side;
@@ -118,7 +123,7 @@ void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *
     batch->largest = weir_max(batch->largest, op->bytes);
     if ((flags & WEIR_WORK_START) && !op->is_enqueued) {
         op->is_enqueued = true;
-        op->enqueued_at = weir_ipc_moment();
+
         op->gpu->enqueued_ops++;
     }
 }
@@ -163,9 +168,11 @@ void weir_batch_signal(weir_batch_t *batch, weir_op_handle_t handle, bool may_ma
 unsigned weir_batch_threads(const weir_batch_t *batch)
 {
     if (batch->largest <= WEIR_LL_BYTES)
-        return WEIR_WARP_THREADS;
-    bool is_lone = batch->blocks == 1 && batch->largest > WEIR_LONE_BLOCK_BYTES / 2;
-    return is_lone ? WEIR_LONE_BLOCK_THREADS : WEIR_BLOCK_THREADS;
+        return 2 * WEIR_WARP_THREADS;
+    const bool is_lone = batch->blocks == 1 && batch->largest > WEIR_LONG_LL_BYTES / 2;
+    const bool has_large_chunks =
+        batch->largest / batch->blocks >= WEIR_DEVICE_CHUNK_BYTES && batch->largest != UINT64_MAX;
+    return is_lone || has_large_chunks ? WEIR_LONE_BLOCK_THREADS : WEIR_BLOCK_THREADS;
 }
 
 static weir_kernel_t kernel_for(const weir_batch_t *batch, const weir_launch_t *launch)

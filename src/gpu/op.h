@@ -23,6 +23,7 @@ typedef struct {
     bool is_followed; /* by another operation of the same call, so its kernel should linger */
     /* If so, and there is no descriptor yet, it gets one block. */
     bool is_likely_to_expose;
+    bool is_registered; /* a send whose buffer peers may read */
     bool was_launched, had_copy_kernel;
     bool uses_copy_engine; /* and no kernel: see gpu/copy_engine.h */
     uint32_t chunks_issued, chunks_passed;
@@ -30,7 +31,7 @@ typedef struct {
     weir_work_ref_t work_ref; /* its stamp is 0 unless the work slot's block may yet take it */
     weir_link_t open_link, due_link;
     uint64_t ready_since, patience;
-    uint64_t enqueued_at; /* a weir_ipc_moment */
+
 } weir_gpu_op_t;
 
 void weir_op_open(weir_gpu_op_t *op);

@@ -3,9 +3,7 @@
 #include "gpu/kernel/protocol.h"
 
 _Static_assert(sizeof(weir_segment_header_t) <= WEIR_SEGMENT_HEADER_BYTES, "the header fits");
-_Static_assert(sizeof(weir_xfer_desc_t) == sizeof(uint32_t) * WEIR_DESC_LL_WORDS &&
-                   sizeof(weir_side_t) == sizeof(weir_xfer_desc_t),
-               "a descriptor and a side each fill their LL words");
+
 _Static_assert(WEIR_PINNED_BYTES % (64 << 10) == 0, "whole pages are pinned, of any usual size");
 
 enum { HOST_OP_SLOTS = WEIR_OP_SLOTS - WEIR_GPU_OP_SLOTS };

@@ -10,6 +10,12 @@
 
 typedef struct {
     unsigned char uuid[WEIR_UUID_BYTES];
+    uint64_t dev_segment;    /* for its own kernels */
+    uint64_t dev_segment_id; /* in the registry; 0 if it cannot be shared */
+    struct {
+        _Alignas(64) uint64_t sent;
+        uint64_t begun, returned, ended;
+    } trial; /* see gpu/trial.h */
     _Alignas(64) uint64_t internal_launches_done;
     _Alignas(64) uint32_t open_ops[WEIR_OPEN_WORDS];
     weir_work_slot_t work_slots[WEIR_WORK_SLOTS];
@@ -17,8 +23,12 @@ typedef struct {
 
 typedef struct {
     weir_wakeup_t wakeup;
-    _Alignas(128) atomic_uint gpu_count; /* publishes `gpus`, and at 1 `dev_segment` */
-    weir_rkey_t dev_segment; /* of the first GPU: messages to the others are staged on the host */
+    _Alignas(128) atomic_uint gpu_count; /* publishes `gpus` */
+    /* See gpu/registry.h. The version rises with each new entry or GPU. */
+    atomic_uint_fast64_t registry_version;
+    atomic_uint registry_end;
+    atomic_uint_fast64_t mappers[WEIR_MOST_MAPPERS]; /* weir_mapper_name, without gaps */
+    _Alignas(128) atomic_bool has_stalled_stream;    /* at the watchdog's last pass */
     weir_gpu_page_t gpus[WEIR_MOST_GPUS];
 } weir_segment_header_t;
 
@@ -31,6 +41,11 @@ typedef struct {
 static inline weir_segment_header_t *weir_header_of(const weir_process_t *process)
 {
     return process->segment;
+}
+
+static inline uint64_t weir_mapper_name(const weir_process_t *process, unsigned gpu)
+{
+    return (uint64_t)process->key.pid * WEIR_MOST_GPUS + gpu;
 }
 
 static inline weir_op_slot_t *weir_op_slot_of(const weir_process_t *process,

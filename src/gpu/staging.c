@@ -4,7 +4,12 @@
 
 #include <string.h>
 
-enum { MOST_POOL_PAGES = 1024, FIRST_UNBACKED_PAGE = WEIR_HOST_PAGES + WEIR_DEVICE_PAGES };
+enum {
+    MOST_POOL_PAGES = 1024,
+    FIRST_LL_PAGE = WEIR_HOST_PAGES + WEIR_RING_PAGES,
+    FIRST_UNBACKED_PAGE = WEIR_HOST_PAGES + WEIR_DEVICE_PAGES,
+    LL_PAGES = 2 * WEIR_LONG_LL_BYTES / WEIR_PAGE_BYTES, /* of each message */
+};
 
 struct weir_pool {
     unsigned first, pages;
@@ -29,10 +34,12 @@ static area_t areas[WEIR_AREAS] = {
                             256 * WEIR_KIB,
                             {.first = 1088, .pages = 448},
                             {.first = 1536, .pages = 512}},
-    [WEIR_AREA_DEVICE] = {64,
-                          128 * WEIR_KIB,
+    [WEIR_AREA_DEVICE] = {WEIR_MOST_SLOTS,
+                          WEIR_DEVICE_CHUNK_BYTES,
                           {.first = WEIR_HOST_PAGES, .pages = 1024},
-                          {.first = WEIR_HOST_PAGES + 1024, .pages = 1024}},
+                          {.first = WEIR_HOST_PAGES + 1024, .pages = WEIR_RING_PAGES - 1024}},
+    [WEIR_AREA_LL] = {.ahead = {.first = FIRST_LL_PAGE,
+                                .pages = FIRST_UNBACKED_PAGE - FIRST_LL_PAGE}},
     [WEIR_AREA_IN_PLACE] = {0,
                             0,
                             {.first = FIRST_UNBACKED_PAGE, .pages = 1024},
@@ -54,6 +61,9 @@ weir_xfer_desc_t weir_desc_ll(uint64_t bytes, weir_op_handle_t owner, bool on_de
 {
     return (weir_xfer_desc_t){.proto = WEIR_PROTO_LL,
                               .bytes = bytes,
+                              .data = offsetof(weir_dev_segment_t, dev_states) +
+                                      owner.index * sizeof(weir_op_dev_state_t) +
+                                      offsetof(weir_op_dev_state_t, ll_words),
                               .stamp = owner.generation,
                               .owner = (uint16_t)owner.index,
                               .slots = 1,
@@ -82,26 +92,30 @@ weir_xfer_desc_t weir_desc_copy(uint64_t bytes, uint64_t other_buffer, weir_op_h
         bytes, pages_a_slot(bytes, weir_slots_for(bytes)) * WEIR_PAGE_BYTES, WEIR_MOST_SLOTS);
     desc.proto = WEIR_PROTO_ZCOPY;
     desc.data = other_buffer;
-    desc.stamp = owner.generation;
     desc.owner = (uint16_t)owner.index;
     return desc;
 }
 
-weir_xfer_desc_t weir_desc_expose(const weir_xfer_desc_t *copy)
+static weir_xfer_desc_t shape_ring(uint64_t bytes, weir_area_t area, unsigned most_slots)
 {
-    weir_xfer_desc_t desc = *copy;
-    desc.proto = WEIR_PROTO_EXPOSE;
-    desc.slots = 1;
-    return desc;
+    const uint64_t slots =
+        area == WEIR_AREA_CPU ? most_slots : weir_min(most_slots, weir_slots_for(bytes));
+    const uint64_t chunk_bytes = pages_a_slot(bytes, (unsigned)slots) * WEIR_PAGE_BYTES;
+    return weir_desc_chunks(bytes, weir_min(chunk_bytes, areas[area].chunk_bytes), most_slots);
 }
 
 weir_xfer_desc_t weir_desc_ring(uint64_t bytes, weir_area_t area)
 {
-    const area_t *shape = &areas[area];
-    uint64_t slots =
-        area == WEIR_AREA_CPU ? shape->slots : weir_min(shape->slots, weir_slots_for(bytes));
-    uint64_t chunk_bytes = pages_a_slot(bytes, (unsigned)slots) * WEIR_PAGE_BYTES;
-    return weir_desc_chunks(bytes, weir_min(chunk_bytes, shape->chunk_bytes), shape->slots);
+    return shape_ring(bytes, area, areas[area].slots);
+}
+
+weir_xfer_desc_t weir_desc_device_ring(uint64_t bytes, unsigned blocks)
+{
+    /* A sender that fills a ring only once need not wait for its receiver. */
+    const bool fits = bytes <= (uint64_t)WEIR_MOST_SLOTS * WEIR_DEVICE_CHUNK_BYTES;
+    return shape_ring(
+        bytes, WEIR_AREA_DEVICE,
+        fits ? (unsigned)weir_max(blocks, weir_divide_up(bytes, WEIR_DEVICE_CHUNK_BYTES)) : blocks);
 }
 
 weir_xfer_desc_t weir_desc_network(uint64_t bytes, bool is_staged)
@@ -185,20 +199,25 @@ static bool take_ring(weir_staging_buf_t *staging, weir_area_t area, bool may_sh
     return true;
 }
 
+static uint64_t offset_on_device(unsigned page)
+{
+    return offsetof(weir_dev_segment_t, staging) +
+           (uint64_t)(page - WEIR_HOST_PAGES) * WEIR_PAGE_BYTES;
+}
+
 static void place(weir_xfer_desc_t *desc, weir_area_t area, unsigned page)
 {
     desc->owner = (uint16_t)page;
     desc->data_on_device = area == WEIR_AREA_DEVICE;
     desc->data = desc->data_on_device
-                     ? offsetof(weir_dev_segment_t, staging) +
-                           (uint64_t)(page - WEIR_HOST_PAGES) * WEIR_PAGE_BYTES
+                     ? offset_on_device(page)
                      : offsetof(weir_segment_t, staging) + (uint64_t)page * WEIR_PAGE_BYTES;
     desc->stamp = next_stamp;
     next_stamp += desc->bytes / ring_bytes(desc) + 2;
 }
 
-bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_triggered,
-                       weir_progress_cb_t *cb, weir_xfer_desc_t *desc)
+static bool take_from(weir_staging_buf_t *staging, weir_area_t area, bool both_triggered,
+                      weir_progress_cb_t *cb, weir_xfer_desc_t *desc)
 {
     weir_pool_t *pool = both_triggered ? &areas[area].on_demand : &areas[area].ahead;
     if (staging->pool != pool)
@@ -214,6 +233,34 @@ bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_
     if (cb && !weir_link_is_listed(&staging->link))
         weir_list_append(&pool->waiting, &staging->link);
     return false;
+}
+
+/* The device's second pool holds just one large ring, so it is used last. */
+bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_triggered,
+                       weir_progress_cb_t *cb, weir_xfer_desc_t *desc)
+{
+    return (area == WEIR_AREA_DEVICE && both_triggered && !weir_link_is_listed(&staging->link) &&
+            take_from(staging, area, false, NULL, desc)) ||
+           take_from(staging, area, both_triggered, cb, desc);
+}
+
+/* An LL word has 32 bits of its stamp. So each buffer counts its own uses, and is left taken when
+ * the count runs out. */
+bool weir_staging_take_ll(weir_staging_buf_t *staging, uint64_t bytes, weir_xfer_desc_t *desc)
+{
+    static uint32_t uses[(FIRST_UNBACKED_PAGE - FIRST_LL_PAGE) / LL_PAGES];
+    weir_pool_t *pool = &areas[WEIR_AREA_LL].ahead;
+    unsigned first = 0;
+    do {
+        if (!take_pages(pool, LL_PAGES, &first))
+            return false;
+    } while (uses[first / LL_PAGES] == UINT32_MAX);
+    leave_queue(staging);
+    *staging = (weir_staging_buf_t){.pool = pool, .first = first, .pages = LL_PAGES};
+    pool->live++;
+    *desc = weir_desc_ll(bytes, (weir_op_handle_t){.generation = ++uses[first / LL_PAGES]}, true);
+    desc->data = offset_on_device(pool->first + first);
+    return true;
 }
 
 void weir_staging_abandon(weir_staging_buf_t *staging)

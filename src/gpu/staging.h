@@ -17,6 +17,7 @@ typedef enum {
     WEIR_AREA_INBOUND,  /* pinned, for messages to this process */
     WEIR_AREA_OUTBOUND, /* pinned, from its kernels to its CPU; apart, lest nodes deadlock */
     WEIR_AREA_DEVICE,   /* in the device segment */
+    WEIR_AREA_LL,       /* there too, and never holding anything but LL words */
     WEIR_AREA_IN_PLACE, /* no memory: it bounds the transfers from other nodes into user buffers */
     WEIR_AREAS
 } weir_area_t;
@@ -33,12 +34,18 @@ typedef struct {
     bool is_abandoned;
 } weir_staging_buf_t;
 
+/* In the device segment, `data` is an offset at first: see p2p/pair.h. */
 weir_xfer_desc_t weir_desc_ll(uint64_t bytes, weir_op_handle_t owner, bool on_device);
 weir_xfer_desc_t weir_desc_copy(uint64_t bytes, uint64_t other_buffer, weir_op_handle_t owner);
-weir_xfer_desc_t weir_desc_expose(const weir_xfer_desc_t *copy);
 
 /* The ring that suits the area. weir_staging_take then places it. */
 weir_xfer_desc_t weir_desc_ring(uint64_t bytes, weir_area_t area);
+
+/* The same in the device segment, with at most a slot for each block that the GPU runs. */
+weir_xfer_desc_t weir_desc_device_ring(uint64_t bytes, unsigned blocks);
+
+/* Takes room for a message of up to WEIR_LONG_LL_BYTES, and describes it. Does not wait. */
+bool weir_staging_take_ll(weir_staging_buf_t *staging, uint64_t bytes, weir_xfer_desc_t *desc);
 
 /* The ring for a message between nodes, where a slot channel carries the chunks. */
 weir_xfer_desc_t weir_desc_network(uint64_t bytes, bool is_staged);

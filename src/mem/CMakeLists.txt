@@ -1,1 +1,1 @@
-target_sources(weir_objects PRIVATE alloc.c classify.c ipc.c ipc_cache.c region.c)
+target_sources(weir_objects PRIVATE alloc.c classify.c ipc.c region.c)

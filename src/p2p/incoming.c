@@ -56,8 +56,7 @@ void weir_incoming_rts(weir_comm_t *comm, const weir_wire_rts_t *rts)
     weir_incoming_t *incoming = new_incoming(comm, &rts->head, sender);
     if (!incoming)
         return;
-    if (sender->is_exported)
-        incoming->buffer = rts->buffer;
+
     if (sender->is_eager || (!sender->is_triggered && !weir_peer_is_local(incoming->peer)))
         weir_list_append(&weir_p2p_peer(incoming->peer)->expecting, &incoming->expecting_link);
     weir_match_arrive(incoming);
@@ -113,5 +112,5 @@ bool weir_incoming_is_triggered(const weir_incoming_t *incoming)
 {
     return incoming->sender.is_triggered ||
            (weir_peer_is_local(incoming->peer) &&
-            weir_op_slot_is_triggered(incoming->peer->process, incoming->sender.handle));
+            weir_op_slot_is_triggered(incoming->peer->process, incoming->sender.end.handle));
 }

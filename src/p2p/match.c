@@ -146,7 +146,7 @@ static bool look_at_op_slots(weir_comm_t *comm)
     for (weir_link_t *link = weir_list_last(&comm->untriggered), *earlier; link; link = earlier) {
         weir_incoming_t *incoming = weir_container_of(link, weir_incoming_t, untriggered_link);
         earlier = weir_list_previous(&comm->untriggered, link);
-        if (weir_op_slot_is_triggered(incoming->peer->process, incoming->sender.handle)) {
+        if (weir_op_slot_is_triggered(incoming->peer->process, incoming->sender.end.handle)) {
             incoming->sender.is_triggered = changed = true;
             weir_list_remove(link);
         }

@@ -18,7 +18,7 @@ typedef struct weir_incoming {
     weir_peer_t *peer;
     int source, tag;
     weir_sender_t sender;
-    weir_rkey_t buffer;
+
     weir_request_t *receive;
     bool has_payload;
     char payload[];

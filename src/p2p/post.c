@@ -47,6 +47,27 @@ static weir_process_t *describe_op(weir_request_t *request, const weir_memory_t 
     return owner;
 }
 
+/* A receiver reads registered buffers, and writes flags to its sender's GPU. */
+static void map_senders(const weir_request_t *receive)
+{
+    const weir_peer_t *peer = named_peer(receive);
+    const weir_peer_group_t *group = weir_comm_peer(receive->comm, 0)->group;
+    if (peer && peer->link == WEIR_LINK_SHM)
+        weir_registry_map(receive->op.gpu, peer->process);
+    for (int i = 0; !peer && i < group->local_count; i++)
+        weir_registry_map(receive->op.gpu, group->locals[i]->process);
+}
+
+static void find_registration(weir_request_t *send, const weir_memory_t *memory)
+{
+    if (!(named_peer(send)->caps & WEIR_CAP_GPU_IPC) || send->bytes <= WEIR_LL_BYTES ||
+        send->bytes < weir_zcopy_min(!send->starts_later))
+        return;
+    send->registration = weir_registry_find(send->op.gpu, memory, send->bytes, false);
+    send->offset = memory->address - memory->base;
+    send->op.is_registered = send->registration != 0;
+}
+
 /* Makes the CUDA calls, which must come before the progress lock is taken. */
 static weir_status_t prepare_op(weir_request_t *request, const weir_memory_t *memory)
 {
@@ -54,12 +75,13 @@ static weir_status_t prepare_op(weir_request_t *request, const weir_memory_t *me
     WEIR_TRY(choose_mover(request, memory));
     if (!op->gpu)
         return WEIR_OK;
-    const weir_peer_t *peer = named_peer(request);
-    request->is_exported = peer && (peer->caps & WEIR_CAP_GPU_IPC) &&
-                           (request->sends || op->queue) &&
-                           request->bytes >= weir_zcopy_min(!request->starts_later) &&
-                           weir_ipc_export(op->gpu->device, memory, &request->exported);
-    return weir_gpu_reach(op->gpu, describe_op(request, memory), &op->side);
+    WEIR_TRY(weir_gpu_reach(op->gpu, describe_op(request, memory), &op->side));
+    if (request->sends)
+        find_registration(request, memory);
+    else if (request->bytes > WEIR_LL_BYTES)
+        map_senders(request);
+    request->moment = weir_registry_moment();
+    return WEIR_OK;
 }
 
 static inline weir_request_t *fill_request(weir_request_t *request, const weir_call_t *call,
@@ -146,6 +168,7 @@ weir_status_t weir_internal_msg_post(weir_comm_t *comm, const weir_internal_msg_
     made->is_internal = msg->tag != WEIR_TAG_SETUP;
     made->must_be_staged = true;
     made->op.gpu = msg->gpu;
+    made->moment = weir_registry_moment();
     if (msg->gpu)
         weir_gpu_reach_as_mapped(msg->gpu, describe_op(made, &memory), &made->op.side);
     weir_status_t status = weir_request_admit(made);
@@ -225,18 +248,11 @@ weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
 {
     if (request->starts_later && weir_comm_is_open(request->comm))
         weir_progress_poll(); /* to match what has been sent, and to reclaim op slots */
-    if (request->op.gpu) {
-        bool on_gpu_stream = request->stream && request->stream->gpu;
-        weir_gpu_trim_mappings(request->op.gpu, on_gpu_stream ? &request->stream->queue : NULL);
+    if (request->op.gpu)
         request->spins = weir_gpu_spins(request->op.gpu) && request->op.queue;
-    }
-    if (request->spins && request->sends && weir_comm_is_open(request->comm)) {
-        request->op.is_likely_to_expose = request->is_exported; /* the second caller copies */
-        weir_sender_match_prepare(request);
-    }
     weir_status_t status = weir_request_admit(request);
     if (status != WEIR_OK) {
-        free(request);
+        weir_request_discard(request);
         return status;
     }
     request->op.uses_copy_engine = suits_copy_engine(request);

@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-/* Mapping is a CUDA call, which a thread that sits in cudaFree can hold up for good. */
-#define MAPPING_PATIENCE (200 * WEIR_MILLISECOND)
 #define SHORT_RING_BYTES (128 * WEIR_KIB)
 #define MOST_READ_A_POLL WEIR_MIB /* the read holds the progress lock */
 
@@ -104,30 +102,36 @@ static weir_phase_result_t pass_payload_to_kernel(weir_request_t *receive)
 
 /* Staged in a node ----------------------------------------------------------------------------- */
 
-static bool shares_dev_segment(const weir_request_t *receive)
+static bool has_two_kernels(const weir_request_t *receive)
 {
-    return receive->incoming->sender.reaches_dev_segment && receive->op.gpu &&
-           receive->op.gpu->index == 0;
+    return receive->op.gpu && receive->incoming->sender.by_kernel;
 }
 
-/* Only kernels can see flags in the device segment, so both sides must be free to spin. */
-static void place_flags(const weir_request_t *receive, weir_xfer_desc_t *desc)
+/* For two kernels. */
+static weir_pair_t pair_of(const weir_request_t *receive)
 {
-    const weir_sender_t *sender = &receive->incoming->sender;
-    desc->flags_on_device = shares_dev_segment(receive) && sender->spins && receive->spins;
-    desc->same_gpu = desc->flags_on_device && sender->same_gpu;
+    const weir_incoming_t *incoming = receive->incoming;
+    return weir_pair_of(weir_own_process(), weir_request_end(receive), incoming->peer->process,
+                        incoming->sender.end);
 }
 
 static weir_phase_result_t write_descs(weir_request_t *receive, const weir_xfer_desc_t *desc)
 {
     const weir_incoming_t *incoming = receive->incoming;
+    weir_request_take_path(receive, weir_path_of_desc(desc));
+    if (receive->op.gpu && weir_desc_has_one_round(desc) &&
+        (desc->slots == 1 || desc->data_on_device))
+        expect_data(receive);
+    if (has_two_kernels(receive)) {
+        const weir_pair_t pair = pair_of(receive);
+        weir_pair_write_descs(&pair, desc);
+        return weir_request_enter(receive, weir_request_await_kernel);
+    }
     if (incoming->sender.by_kernel)
-        weir_op_slot_write_desc(incoming->peer->process, incoming->sender.handle, desc);
+        weir_op_slot_write_desc(incoming->peer->process, incoming->sender.end.handle, desc);
     else
         send_cts(receive, desc);
     if (receive->op.gpu) {
-        if (desc->slots == 1)
-            expect_data(receive);
         write_own_desc(receive, desc);
         return weir_request_enter(receive, weir_request_await_kernel);
     }
@@ -135,38 +139,35 @@ static weir_phase_result_t write_descs(weir_request_t *receive, const weir_xfer_
     return weir_request_enter(receive, weir_request_run_proxy_op);
 }
 
-static weir_phase_result_t use_ll(weir_request_t *receive)
+static weir_phase_result_t stage(weir_request_t *receive, weir_area_t area, weir_xfer_desc_t desc)
 {
-    weir_xfer_desc_t desc = weir_desc_ll(receive->envelope.length, receive->op.handle, false);
-    place_flags(receive, &desc);
-    desc.data_on_device = desc.flags_on_device;
-    weir_request_take_path(receive, WEIR_PATH_LL);
+    const bool is_ready = both_triggered(receive);
+    if (!weir_staging_take(&receive->staging, area, is_ready, &receive->cb, &desc))
+        return is_ready ? WEIR_PHASE_PARKED : WEIR_PHASE_POLL;
     return write_descs(receive, &desc);
 }
 
-static weir_phase_result_t use_ring(weir_request_t *receive)
+static weir_phase_result_t use_host_ring(weir_request_t *receive)
 {
-    bool has_kernel = receive->op.gpu || receive->incoming->sender.by_kernel;
-    weir_area_t area = shares_dev_segment(receive) ? WEIR_AREA_DEVICE
-                       : has_kernel                ? WEIR_AREA_INBOUND
-                                                   : WEIR_AREA_CPU;
-    weir_xfer_desc_t desc = weir_desc_ring(receive->envelope.length, area);
-    bool is_ready = both_triggered(receive);
-    if (!weir_staging_take(&receive->staging, area, is_ready, &receive->cb, &desc))
-        return is_ready ? WEIR_PHASE_PARKED : WEIR_PHASE_POLL;
-    place_flags(receive, &desc);
-    weir_request_take_path(receive,
-                           area == WEIR_AREA_DEVICE ? WEIR_PATH_DEVICE_RING : WEIR_PATH_HOST_RING);
-    return write_descs(receive, &desc);
+    const bool has_kernel = receive->op.gpu || receive->incoming->sender.by_kernel;
+    const weir_area_t area = has_kernel ? WEIR_AREA_INBOUND : WEIR_AREA_CPU;
+    return stage(receive, area, weir_desc_ring(receive->envelope.length, area));
+}
+
+static weir_phase_result_t use_device_ring(weir_request_t *receive)
+{
+    return stage(
+        receive, WEIR_AREA_DEVICE,
+        weir_desc_device_ring(receive->envelope.length, weir_gpu_most_blocks(receive->op.gpu)));
 }
 
 /* Zero-copy ------------------------------------------------------------------------------------ */
 
 static weir_phase_result_t return_buffer(weir_request_t *receive)
 {
-    if (!weir_op_slot_is_done(receive->op.handle))
+    if (!weir_request_has_moved(receive))
         return WEIR_PHASE_POLL;
-    weir_op_slot_set_done(receive->incoming->peer->process, receive->incoming->sender.handle);
+    weir_op_slot_set_done(receive->incoming->peer->process, receive->incoming->sender.end.handle);
     return weir_request_enter(receive, weir_request_complete);
 }
 
@@ -187,53 +188,37 @@ static weir_phase_result_t await_exposure(weir_request_t *receive)
     return weir_request_enter(receive, return_buffer);
 }
 
-static weir_phase_result_t pull_from(weir_request_t *receive, uint64_t address)
+void weir_receive_take_zcopy(weir_request_t *receive, const weir_peer_t *peer,
+                             weir_op_handle_t send)
+{
+    weir_request_take_path(receive, WEIR_PATH_ZCOPY);
+    weir_p2p_peer(peer)->sends_registered = true;
+    receive->source = weir_op_slot_of(peer->process, send);
+    receive->source_generation = send.generation;
+}
+
+static weir_phase_result_t use_zcopy(weir_request_t *receive, const weir_pair_t *pair,
+                                     uint64_t source)
 {
     const weir_incoming_t *incoming = receive->incoming;
-    weir_xfer_desc_t *desc = &receive->desc;
-    *desc = weir_desc_copy(receive->envelope.length, address, receive->op.handle);
-    place_flags(receive, desc);
-    weir_request_take_path(receive, WEIR_PATH_ZCOPY);
-    if (!desc->flags_on_device)
+    receive->desc = weir_desc_copy(receive->envelope.length, source, receive->op.handle);
+    weir_receive_take_zcopy(receive, incoming->peer, incoming->sender.end.handle);
+    if (!weir_pair_has_device_flags(pair, WEIR_PROTO_ZCOPY))
         return weir_request_enter(receive, await_exposure);
-    desc->is_exposed = weir_incoming_is_triggered(incoming);
-    weir_xfer_desc_t expose = weir_desc_expose(desc);
-    weir_op_slot_write_desc(incoming->peer->process, incoming->sender.handle, &expose);
-    write_own_desc(receive, desc);
+    weir_pair_write_descs(pair, &receive->desc);
     return weir_request_enter(receive, weir_request_await_kernel);
 }
 
-static void map_senders_buffer(weir_cuda_work_t *work)
+/* Where the receiving kernel can read the send's buffer, if that pays; or 0. */
+static uint64_t find_source(const weir_request_t *receive, const weir_pair_t *pair)
 {
-    weir_request_t *receive = weir_container_of(work, weir_request_t, map_work);
-    if (receive->incoming) {
-        const weir_rkey_t rkey = receive->incoming->buffer; /* an abort may free `incoming` */
-        weir_gpu_map_buffer(receive->op.gpu, &rkey);
-    }
-    receive->has_tried_mapping = true;
-    weir_request_advance(receive);
-    weir_request_release(receive);
-}
-
-static weir_phase_result_t use_zcopy(weir_request_t *receive)
-{
-    const weir_incoming_t *incoming = receive->incoming;
-    weir_ipc_state_t state =
-        weir_ipc_find(receive->op.gpu->device, &incoming->buffer, &receive->mapping);
-    const weir_gpu_op_t *op = &receive->op;
-    if (state == WEIR_IPC_MAPPED &&
-        (!op->is_enqueued || weir_ipc_was_mapped_at(receive->mapping, op->enqueued_at)))
-        return pull_from(receive, weir_ipc_address(receive->mapping, &incoming->buffer));
-    if (state != WEIR_IPC_UNKNOWN || receive->has_tried_mapping ||
-        (receive->deadline && weir_now() > receive->deadline))
-        return weir_request_enter(receive, use_ring);
-    if (!receive->deadline) {
-        receive->deadline = weir_now() + MAPPING_PATIENCE;
-        receive->holders++;
-        receive->map_work.run = map_senders_buffer;
-        weir_cuda_work_post(&receive->map_work);
-    }
-    return WEIR_PHASE_POLL;
+    const weir_sender_t *sender = &receive->incoming->sender;
+    if (receive->envelope.length <= WEIR_LL_BYTES ||
+        receive->envelope.length < weir_zcopy_min(!receive->starts_later && sender->is_triggered))
+        return 0;
+    if (receive->incoming->peer->link == WEIR_LINK_SELF)
+        return weir_pair_has_link(pair) ? sender->address : 0;
+    return weir_pair_source(pair, sender->registration, sender->address);
 }
 
 /* Zero-copy between CPUs ----------------------------------------------------------------------- */
@@ -247,7 +232,7 @@ static weir_phase_result_t read_senders_buffer(weir_request_t *receive)
     const size_t bytes = weir_min(receive->envelope.length - offset, MOST_READ_A_POLL);
     if (!weir_peer_read(incoming->peer, receive->buffer + offset, incoming->sender.address + offset,
                         bytes))
-        return weir_request_enter(receive, use_ring);
+        return weir_request_enter(receive, use_host_ring);
     receive->copied_bytes += bytes;
     if (receive->copied_bytes == receive->envelope.length) {
         weir_request_take_path(receive, WEIR_PATH_HOST_COPY);
@@ -268,25 +253,39 @@ static bool suits_host_copy(const weir_request_t *receive)
            bytes > WEIR_EAGER_BYTES && (bytes <= SHORT_RING_BYTES || weir_sends_exposed);
 }
 
+static bool suits_short_ll(const weir_request_t *receive)
+{
+    return receive->op.gpu && receive->envelope.length <= WEIR_LL_BYTES &&
+           !receive->op.uses_copy_engine && !receive->incoming->sender.uses_copy_engine;
+}
+
+static weir_phase_result_t choose_for_kernels(weir_request_t *receive)
+{
+    const size_t bytes = receive->envelope.length;
+    const weir_pair_t pair = pair_of(receive);
+    const bool has_device_flags = weir_pair_has_device_flags(&pair, WEIR_PROTO_LL);
+    const uint64_t source = find_source(receive, &pair);
+    if (source)
+        return use_zcopy(receive, &pair, source);
+    if (bytes >= weir_zcopy_min(false))
+        weir_p2p_peer(receive->incoming->peer)->sends_registered = false;
+    weir_xfer_desc_t desc = weir_desc_ll(bytes, receive->op.handle, has_device_flags);
+    if (suits_short_ll(receive) || (has_device_flags && bytes <= WEIR_LONG_LL_BYTES &&
+                                    weir_staging_take_ll(&receive->staging, bytes, &desc)))
+        return write_descs(receive, &desc);
+    return weir_request_enter(receive, weir_pair_has_link(&pair) ? use_device_ring : use_host_ring);
+}
+
 static weir_phase_result_t choose_local_proto(weir_request_t *receive)
 {
-    const weir_sender_t *sender = &receive->incoming->sender;
-    const weir_gpu_t *gpu = receive->op.gpu;
+    if (has_two_kernels(receive))
+        return choose_for_kernels(receive);
     if (suits_host_copy(receive))
         return weir_request_enter(receive, read_senders_buffer);
-    if (gpu && receive->envelope.length <= WEIR_LL_BYTES && !receive->op.uses_copy_engine &&
-        !sender->uses_copy_engine)
-        return use_ll(receive);
-    if (gpu && sender->by_kernel &&
-        receive->envelope.length >=
-            weir_zcopy_min(!receive->starts_later && sender->is_triggered)) {
-        bool is_own = receive->incoming->peer->link == WEIR_LINK_SELF;
-        if (is_own && sender->gpu == gpu->index)
-            return pull_from(receive, sender->address);
-        if (!is_own && sender->is_exported)
-            return weir_request_enter(receive, use_zcopy);
-    }
-    return weir_request_enter(receive, use_ring);
+    if (!suits_short_ll(receive))
+        return weir_request_enter(receive, use_host_ring);
+    const weir_xfer_desc_t desc = weir_desc_ll(receive->envelope.length, receive->op.handle, false);
+    return write_descs(receive, &desc);
 }
 
 /* Between nodes -------------------------------------------------------------------------------- */
@@ -321,8 +320,7 @@ static weir_phase_result_t await_match(weir_request_t *receive)
 
 void weir_receive_matched(weir_request_t *receive, weir_incoming_t *incoming)
 {
-    if (receive->posted_recv)
-        weir_p2p_peer(incoming->peer)->has_missed_posted_recv = true;
+
     weir_recv_withdraw(receive);
     weir_staging_release(&receive->staging); /* taken for sender-side matching */
     receive->incoming = incoming;

@@ -140,12 +140,17 @@ void weir_request_start(weir_request_t *request)
     weir_request_advance(request);
 }
 
-static void release_staging(weir_request_t *request)
+static void release_registration(weir_request_t *request)
 {
-    weir_staging_release(&request->staging);
-    if (request->mapping)
-        weir_ipc_release(request->mapping);
-    request->mapping = NULL;
+    if (request->registration)
+        weir_registry_release(request->registration);
+    request->registration = 0;
+}
+
+void weir_request_discard(weir_request_t *request)
+{
+    release_registration(request);
+    free(request);
 }
 
 weir_phase_result_t weir_request_complete(weir_request_t *request)
@@ -162,7 +167,8 @@ weir_phase_result_t weir_request_complete(weir_request_t *request)
         weir_incoming_free(request->incoming);
     request->incoming = NULL;
     if (!request->is_quarantined)
-        release_staging(request);
+        weir_staging_release(&request->staging);
+    release_registration(request);
     weir_sends_exposed -= request->is_exposed;
     request->comm->incomplete--;
     weir_progress_count_pending(-1);
@@ -171,10 +177,16 @@ weir_phase_result_t weir_request_complete(weir_request_t *request)
     return WEIR_PHASE_PARKED;
 }
 
+bool weir_request_has_moved(const weir_request_t *request)
+{
+    return weir_op_slot_is_done(request->op.handle) &&
+           (!request->source || __atomic_load_n(&request->source->withdrawn, __ATOMIC_ACQUIRE) !=
+                                    request->source_generation);
+}
+
 weir_phase_result_t weir_request_await_kernel(weir_request_t *request)
 {
-    return weir_op_slot_is_done(request->op.handle) ? weir_request_complete(request)
-                                                    : WEIR_PHASE_POLL;
+    return weir_request_has_moved(request) ? weir_request_complete(request) : WEIR_PHASE_POLL;
 }
 
 weir_phase_result_t weir_request_run_proxy_op(weir_request_t *request)
@@ -241,10 +253,13 @@ void weir_request_abort(weir_request_t *request)
 {
     if (request->is_complete)
         return;
-    if (request->phase == weir_request_await_kernel && weir_op_slot_is_done(request->op.handle)) {
-        weir_request_advance(request);
+    if (request->phase == weir_request_await_kernel && weir_request_has_moved(request)) {
+        weir_request_complete(request);
         return;
     }
+    if (request->op.is_registered)
+        __atomic_store_n(&weir_own_op_slot(request->op.handle)->withdrawn,
+                         request->op.handle.generation, __ATOMIC_SEQ_CST);
     request->is_quarantined = true;
     request->holders++;
     count_kept_op_slot(request, 1);
@@ -267,7 +282,7 @@ void weir_request_end_quarantine(weir_request_t *request)
         return;
     request->is_quarantined = false;
     count_kept_op_slot(request, -1);
-    release_staging(request);
+    weir_staging_release(&request->staging);
     weir_request_release(request);
 }
 

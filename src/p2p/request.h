@@ -33,8 +33,8 @@ struct weir_request {
     size_t bytes;
     int peer, tag;
     bool sends, is_synchronous, starts_later;
-    bool spins;       /* its own CUDA stream moves the bytes, and may wait in a kernel */
-    bool is_exported; /* in `exported` */
+    bool spins; /* its own CUDA stream moves the bytes, and may wait in a kernel */
+
     bool is_exposed;  /* counted in weir_sends_exposed */
     bool is_reusable; /* from weir_request_reuse */
     weir_memory_kind_t memory_kind;
@@ -44,7 +44,7 @@ struct weir_request {
     weir_phase_t phase;
     unsigned holders;
     bool is_complete, is_unawaited, is_listed_for_wait, wants_busy_poll, is_quarantined;
-    bool has_reported, has_told_triggered, has_tried_mapping, is_cancelled, has_path;
+    bool has_reported, has_told_triggered, is_cancelled, has_path;
     weir_path_t path;
     weir_stream_t *awaited_on;
     weir_envelope_t envelope;
@@ -57,8 +57,12 @@ struct weir_request {
     weir_trigger_t trigger;
     weir_gpu_op_t op;
     weir_staging_buf_t staging;
-    weir_mapping_t *mapping;
-    weir_cuda_work_t map_work, copy_work;
+    uint64_t moment;       /* of the call: see gpu/registry.h */
+    uint64_t registration; /* of a send's buffer, which it holds; or 0 */
+    /* A receive that reads the sender's buffer: that send's op slot. */
+    const weir_op_slot_t *source;
+    uint64_t source_generation;
+    weir_cuda_work_t copy_work;
     weir_chan_t *chan; /* while its data cross the network */
     uint64_t deadline;
     /* For the watchdog. A waiter (a stream or a thread) has moved if any of its requests has. */
@@ -75,16 +79,21 @@ struct weir_request {
     /* The rest is not zeroed. The phase that needs a field sets it. */
     weir_xfer_desc_t desc;
     weir_proxy_op_t proxy_op;
-    union {
-        weir_rkey_t exported;
-        weir_net_target_t target;
-    };
+    uint64_t offset; /* in the registration */
+    weir_net_target_t target;
 };
 
 /* Without a stream each copy costs a launch, so zero-copy pays sooner. */
 static inline uint64_t weir_zcopy_min(bool is_now)
 {
     return weir_settings.single_copy_min / (is_now ? 4 : 1);
+}
+
+static inline weir_end_t weir_request_end(const weir_request_t *request)
+{
+    const weir_gpu_t *gpu = request->op.gpu;
+    return (weir_end_t){request->op.handle, request->moment, gpu ? (uint8_t)gpu->index : 0,
+                        request->spins};
 }
 
 /* request.c ------------------------------------------------------------------------------------ */
@@ -107,6 +116,12 @@ static inline weir_phase_result_t weir_request_enter(weir_request_t *request, we
 
 /* Call once the request is triggered. */
 void weir_request_start(weir_request_t *request);
+
+/* Whether its kernel is done. If an abort has taken back the buffer that it read, it is not. */
+bool weir_request_has_moved(const weir_request_t *request);
+
+/* Frees a request that has not been admitted. */
+void weir_request_discard(weir_request_t *request);
 
 /* Phases that both sides share. */
 weir_phase_result_t weir_request_complete(weir_request_t *request);
@@ -174,6 +189,9 @@ void weir_receive_begin(weir_request_t *receive);
 void weir_receive_matched(weir_request_t *receive, weir_incoming_t *incoming);
 void weir_receive_at_once(weir_request_t *receive, const weir_wire_t *head, const void *payload,
                           size_t bytes);
+/* Notes that the receive reads the buffer of the peer's send. */
+void weir_receive_take_zcopy(weir_request_t *receive, const weir_peer_t *peer,
+                             weir_op_handle_t send);
 void weir_receive_set_envelope(weir_request_t *receive, int source, int tag, size_t sent_bytes);
 
 /* incoming.c ----------------------------------------------------------------------------------- */
@@ -191,8 +209,6 @@ void weir_recv_publish(weir_request_t *receive);
 void weir_recv_withdraw(weir_request_t *receive);
 void weir_recv_matched_by_sender(const weir_wire_matched_t *matched);
 
-/* Maps the buffer of the posted receive that the send would match. Drops the lock for that. */
-void weir_sender_match_prepare(const weir_request_t *send);
 bool weir_sender_match(weir_request_t *send);
 
 #endif

@@ -156,7 +156,7 @@ static void send_rts(weir_request_t *send, bool is_eager)
     weir_sender_t *sender = &message.sender;
     sender->bytes = send->bytes;
     sender->id = (uintptr_t)send;
-    sender->handle = op->handle;
+    sender->end.handle = op->handle;
     sender->stream = send->stream ? send->stream->id : 0;
     sender->is_triggered = send->has_told_triggered = !send->starts_later;
     sender->is_eager = is_eager;
@@ -168,19 +168,25 @@ static void send_rts(weir_request_t *send, bool is_eager)
         weir_sends_exposed++;
     }
     if (sender->by_kernel && weir_peer_is_local(peer) && !is_eager) {
-        sender->address = op->side.buffer;
-        sender->gpu = (uint8_t)op->gpu->index;
-        sender->spins = send->spins;
-        sender->reaches_dev_segment = op->side.owner_dev_segment != 0;
-        sender->same_gpu = weir_gpu_holds_dev_segment_of(op->gpu, peer->process);
-        sender->is_exported = send->is_exported;
+        sender->end = weir_request_end(send);
+        sender->registration = send->registration;
+        sender->address = send->registration ? send->offset : op->side.buffer;
     }
-    weir_comm_tell(send->comm, send->peer, &message, offsetof(weir_wire_rts_t, buffer),
-                   &send->exported, sender->is_exported ? sizeof send->exported : 0);
+    weir_comm_tell(send->comm, send->peer, &message, sizeof message, NULL, 0);
     /* A full fence: either we see that a receive is being published, or its rank sees the RTS. */
     if (weir_peer_is_local(peer))
         atomic_fetch_add(&weir_process_wakeup(weir_own_process())->listening, 0);
     note_unmatched(peer);
+}
+
+/* A guess, as the receiver may have several GPUs. */
+static bool is_mapped_by_receiver(const weir_request_t *send)
+{
+    const weir_process_t *own = weir_own_process();
+    return send->registration &&
+           weir_registry_address(own, send->registration,
+                                 weir_registry_mapper(own, peer_of(send)->process, 0),
+                                 WEIR_MOMENT_LATER);
 }
 
 static weir_phase_t first_phase(weir_request_t *send)
@@ -190,7 +196,8 @@ static weir_phase_t first_phase(weir_request_t *send)
     bool stays_on_gpu = op->queue && weir_peer_is_local(peer);
     if (stays_on_gpu && weir_sender_match(send))
         return weir_request_await_kernel;
-    bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->is_exported &&
+    op->is_likely_to_expose = send->spins && is_mapped_by_receiver(send);
+    bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->registration &&
                     !weir_request_is_gpu_direct(send) && weir_credit_take(peer, send->bytes);
     if (is_eager && op->uses_copy_engine && !weir_peer_is_local(peer)) {
         weir_list_append(&weir_p2p_peer(peer)->untold, &send->untold_link);

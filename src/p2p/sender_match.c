@@ -1,7 +1,7 @@
 /*
  * Sender-side matching, so that two CUDA streams in a node need no third thread.
  *
- * A receive that is called first describes a ring or its buffer in its op slot. It publishes the op
+ * A receive that is called first describes its staging buffer in its op slot. It publishes the op
  * slot in the receive table, which lies in the mailbox from the sender. The send takes the first
  * entry with its tag and writes both descriptors.
  *
@@ -21,9 +21,9 @@ enum { OP_SLOT_BITS = 16 };
 typedef struct {
     uint32_t context;
     int32_t tag;
-    weir_op_handle_t handle;
-    weir_xfer_desc_t desc; /* for a message that fills the buffer */
-    weir_rkey_t buffer;
+    weir_end_t end;
+    /* For a message that fills the buffer. It has no protocol if there is no staging buffer. */
+    weir_xfer_desc_t desc;
 } posted_recv_t;
 
 _Static_assert(sizeof(posted_recv_t) <= WEIR_POSTED_RECV_BYTES,
@@ -50,39 +50,36 @@ static bool clear_entry(weir_mailbox_t *mailbox, uint64_t word)
 
 /* The receiver --------------------------------------------------------------------------------- */
 
-static bool choose_proto(weir_request_t *receive, posted_recv_t *posted_recv)
+/* While a peer sends from registered memory, a ring would only lie idle. */
+static bool choose_proto(weir_request_t *receive, weir_xfer_desc_t *desc)
 {
-    if (receive->bytes <= WEIR_LL_BYTES) {
-        posted_recv->desc = weir_desc_ll(receive->bytes, posted_recv->handle, true);
+    desc->bytes = receive->bytes;
+    if (receive->bytes <= WEIR_LL_BYTES || (receive->bytes >= weir_zcopy_min(false) &&
+                                            weir_p2p_peer(peer_of(receive))->sends_registered))
         return true;
-    }
-    if (receive->is_exported) {
-        posted_recv->desc = weir_desc_copy(receive->bytes, 0, posted_recv->handle);
-        posted_recv->buffer = receive->exported;
+    if (receive->bytes <= WEIR_LONG_LL_BYTES &&
+        weir_staging_take_ll(&receive->staging, receive->bytes, desc))
         return true;
-    }
-    posted_recv->desc = weir_desc_ring(receive->bytes, WEIR_AREA_DEVICE);
-    return weir_staging_take(&receive->staging, WEIR_AREA_DEVICE, false, NULL, &posted_recv->desc);
+    *desc = weir_desc_device_ring(receive->bytes, weir_gpu_most_blocks(receive->op.gpu));
+    return weir_staging_take(&receive->staging, WEIR_AREA_DEVICE, false, NULL, desc);
 }
 
 void weir_recv_publish(weir_request_t *receive)
 {
-    if (!is_other_local_rank(receive) || receive->op.gpu->index != 0 ||
-        !weir_header_of(weir_own_process())->dev_segment.id ||
+    if (!is_other_local_rank(receive) || !weir_gpu_page(receive->op.gpu)->dev_segment_id ||
         !weir_match_follows_only_published(receive))
         return;
     weir_peer_t *peer = peer_of(receive);
     uint64_t number = atomic_load_explicit(&peer->inbox->recvs_posted, memory_order_relaxed);
     atomic_uint_fast64_t *entry = &peer->inbox->recv_table[number % WEIR_RECV_TABLE_ENTRIES];
     posted_recv_t posted_recv = {
-        .context = receive->comm->context, .tag = receive->tag, .handle = receive->op.handle};
-    if (*entry || !choose_proto(receive, &posted_recv))
+        .context = receive->comm->context, .tag = receive->tag, .end = weir_request_end(receive)};
+    if (*entry || !choose_proto(receive, &posted_recv.desc))
         return;
-    memcpy(weir_own_op_slot(posted_recv.handle)->posted_recv, &posted_recv, sizeof posted_recv);
-    published[posted_recv.handle.index] = receive;
-    receive->op.is_likely_to_expose =
-        receive->is_exported && !weir_p2p_peer(peer)->has_missed_posted_recv;
-    receive->posted_recv = (number + 1) << OP_SLOT_BITS | posted_recv.handle.index;
+    memcpy(weir_own_op_slot(receive->op.handle)->posted_recv, &posted_recv, sizeof posted_recv);
+    published[receive->op.handle.index] = receive;
+
+    receive->posted_recv = (number + 1) << OP_SLOT_BITS | receive->op.handle.index;
     atomic_store_explicit(entry, receive->posted_recv, memory_order_release);
     atomic_store_explicit(&peer->inbox->recvs_posted, number + 1, memory_order_release);
     /* A send that has just missed the entry did not wake us either. */
@@ -105,10 +102,11 @@ void weir_recv_matched_by_sender(const weir_wire_matched_t *matched)
     weir_recv_withdraw(receive);
     weir_match_unpost(receive);
     weir_receive_set_envelope(receive, matched->head.source, matched->head.tag, matched->bytes);
-    weir_request_take_path(receive, matched->proto == WEIR_PROTO_LL     ? WEIR_PATH_LL
-                                    : matched->proto == WEIR_PROTO_RING ? WEIR_PATH_DEVICE_RING
-                                                                        : WEIR_PATH_ZCOPY);
-    weir_p2p_peer(peer_of(receive))->has_missed_posted_recv = false;
+    if (matched->proto == WEIR_PROTO_ZCOPY)
+        weir_receive_take_zcopy(receive, peer_of(receive), matched->send);
+    else
+        weir_request_take_path(receive, matched->proto == WEIR_PROTO_LL ? WEIR_PATH_LL
+                                                                        : WEIR_PATH_DEVICE_RING);
     weir_counters.matched_by_sender++;
     receive->phase = weir_request_await_kernel;
     weir_request_advance(receive);
@@ -121,7 +119,7 @@ void weir_recv_matched_by_sender(const weir_wire_matched_t *matched)
 static uint64_t find_posted_recv(const weir_request_t *send, posted_recv_t *posted_recv)
 {
     const weir_peer_t *peer = peer_of(send);
-    if (!send->spins || !is_other_local_rank(send) || !send->op.side.owner_dev_segment)
+    if (!send->spins || !is_other_local_rank(send))
         return 0;
     weir_mailbox_t *mailbox = peer->outbox.mailbox;
     weir_p2p_peer_t *state = weir_p2p_peer(peer);
@@ -145,40 +143,22 @@ static uint64_t find_posted_recv(const weir_request_t *send, posted_recv_t *post
     return 0;
 }
 
-void weir_sender_match_prepare(const weir_request_t *send)
+static bool adopt(const weir_request_t *send, const weir_pair_t *pair,
+                  const posted_recv_t *posted_recv, weir_xfer_desc_t *desc)
 {
-    posted_recv_t posted_recv;
-    if (send->bytes <= WEIR_LL_BYTES)
-        return;
-    uint64_t word = find_posted_recv(send, &posted_recv);
-    const weir_peer_t *peer = peer_of(send);
-    if (word && posted_recv.desc.proto == WEIR_PROTO_ZCOPY &&
-        peer->outbox.mailbox->recv_table[((word >> OP_SLOT_BITS) - 1) % WEIR_RECV_TABLE_ENTRIES] ==
-            word)
-        weir_gpu_map_buffer(send->op.gpu, &posted_recv.buffer);
-}
-
-static bool adopt(weir_request_t *send, const posted_recv_t *posted_recv, weir_xfer_desc_t *desc)
-{
-    const weir_process_t *receiver = peer_of(send)->process;
+    const uint64_t source = weir_pair_source(pair, send->registration, send->offset);
     if (send->bytes <= WEIR_LL_BYTES) {
-        *desc = weir_desc_ll(send->bytes, posted_recv->handle, true);
-    } else if (posted_recv->desc.proto == WEIR_PROTO_RING) {
+        *desc = weir_desc_ll(send->bytes, posted_recv->end.handle, true);
+    } else if (source) {
+        *desc = weir_desc_copy(send->bytes, source, posted_recv->end.handle);
+    } else {
         *desc = posted_recv->desc;
         desc->bytes = send->bytes;
-        desc->slots =
-            weir_desc_chunks(send->bytes, (uint64_t)desc->chunk_kib << 10, desc->slots).slots;
-    } else {
-        if (weir_ipc_find(send->op.gpu->device, &posted_recv->buffer, &send->mapping) !=
-            WEIR_IPC_MAPPED)
-            return false;
-        *desc = weir_desc_copy(send->bytes, weir_ipc_address(send->mapping, &posted_recv->buffer),
-                               posted_recv->handle);
-        desc->is_exposed = weir_op_slot_is_triggered(receiver, posted_recv->handle);
+        if (desc->proto == WEIR_PROTO_RING)
+            desc->slots =
+                weir_desc_chunks(send->bytes, (uint64_t)desc->chunk_kib << 10, desc->slots).slots;
     }
-    desc->flags_on_device = true;
-    desc->same_gpu = weir_gpu_holds_dev_segment_of(send->op.gpu, receiver);
-    return true;
+    return desc->proto != WEIR_PROTO_NONE && weir_pair_has_device_flags(pair, desc->proto);
 }
 
 bool weir_sender_match(weir_request_t *send)
@@ -186,15 +166,17 @@ bool weir_sender_match(weir_request_t *send)
     weir_peer_t *peer = peer_of(send);
     posted_recv_t posted_recv;
     weir_xfer_desc_t desc;
-    uint64_t word = find_posted_recv(send, &posted_recv);
-    if (!word || !adopt(send, &posted_recv, &desc) || !clear_entry(peer->outbox.mailbox, word))
+    const uint64_t word = find_posted_recv(send, &posted_recv);
+    if (!word)
         return false;
-    weir_xfer_desc_t receivers = desc.proto == WEIR_PROTO_ZCOPY ? weir_desc_expose(&desc) : desc;
-    weir_op_slot_write_desc(peer->process, posted_recv.handle, &receivers);
-    weir_op_slot_write_desc(weir_own_process(), send->op.handle, &desc);
+    const weir_pair_t pair =
+        weir_pair_of(peer->process, posted_recv.end, weir_own_process(), weir_request_end(send));
+    if (!adopt(send, &pair, &posted_recv, &desc) || !clear_entry(peer->outbox.mailbox, word))
+        return false;
+    weir_pair_write_descs(&pair, &desc);
     weir_wire_matched_t matched = {
         weir_wire_head(send->comm, send->peer, WEIR_WIRE_MATCHED, send->tag), send->bytes,
-        posted_recv.handle.index, desc.proto};
+        send->op.handle, posted_recv.end.handle.index, desc.proto};
     weir_comm_tell(send->comm, send->peer, &matched, sizeof matched, NULL, 0);
     return true;
 }

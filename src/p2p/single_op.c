@@ -90,10 +90,10 @@ static void run_work(weir_cuda_work_t *work)
         weir_counters.tiled += is_first;
         const weir_single_op_launch_t launch = describe(gpu, &work_of_copy);
         weir_work_slots_close(gpu);
-        weir_progress_unlock();
+        weir_gpu_begin_launch(gpu);
         weir_status_t status = is_first ? launch_tiles(&launch, &gpu->queue)
                                         : gpu->queue.ops->query(&gpu->queue, &is_idle);
-        weir_progress_lock();
+        weir_gpu_end_launch(gpu);
         weir_progress_check(status);
     }
     weir_request_release(receive);

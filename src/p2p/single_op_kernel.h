@@ -44,6 +44,12 @@ WEIR_SHARED_CODE bool weir_single_op_ll(weir_single_op_t *self, weir_single_op_w
 {
     const weir_side_t *side = &wait->work->side;
     const weir_xfer_desc_t *desc = &self->desc;
+    if (weir_ll_is_long(desc)) {
+        while (!weir_long_ll_try(side, desc))
+            if (weir_single_op_gives_up(wait, WEIR_SINGLE_OP_POLLS))
+                return false;
+        return true;
+    }
     while (!side->sends &&
            !weir_ll_read(self->scratch, weir_owner_ll_words(side, desc), desc->bytes, desc->stamp))
         if (weir_single_op_gives_up(wait, WEIR_SINGLE_OP_POLLS))
@@ -59,7 +65,7 @@ WEIR_SHARED_CODE bool weir_single_op_chunk(weir_single_op_t *self, weir_single_o
     const weir_xfer_desc_t *desc = &self->desc;
     const bool exposes = desc->proto == WEIR_PROTO_EXPOSE;
     if (exposes && weir_is_leader())
-        weir_zcopy_expose(side, desc);
+        weir_zcopy_expose(desc);
     while (
         !weir_block_any(weir_is_leader() &&
                         weir_round_is_allowed(side, desc, exposes, weir_slot_poll(side, desc, 0))))
@@ -72,12 +78,13 @@ WEIR_SHARED_CODE bool weir_single_op_chunk(weir_single_op_t *self, weir_single_o
     if (!weir_is_leader())
         return true;
     weir_fence(desc->same_gpu);
-    if (desc->proto == WEIR_PROTO_RING) {
-        weir_ring_pass(side, desc, 0, 0);
-        weir_fence(desc->same_gpu); /* before the CPU may reuse the ring */
-    } else {
-        weir_zcopy_finish(side, desc);
+    if (desc->proto != WEIR_PROTO_RING) {
+        weir_zcopy_finish(desc);
+        return true;
     }
+    weir_ring_pass(side, desc, 0, 0);
+    if (!desc->flags_on_device)
+        weir_fence(false); /* the flag is written before the CPU may reuse the ring */
     return true;
 }
 
@@ -99,8 +106,10 @@ WEIR_SHARED_CODE void weir_execute_single_op(weir_single_op_t *self,
     weir_await_previous_grid();
     if (!(work->flags & WEIR_WORK_TILED)) /* the tiles would fill the GPU during the wait */
         weir_let_next_kernel_start();
-    if (weir_is_leader())
+    if (!(work->flags & WEIR_WORK_SHARES_BUFFER) && weir_is_leader())
         weir_store(&wait.op_slot->triggered, work->generation);
+    if ((work->flags & WEIR_WORK_SHARES_BUFFER) && weir_is_last_thread())
+        weir_store_release(&wait.op_slot->triggered, work->generation, false);
     for (; !has_desc; has_desc = weir_single_op_fetch_desc(self, &wait))
         if (weir_single_op_gives_up(&wait, WEIR_SINGLE_OP_DESC_POLLS))
             return;

@@ -21,10 +21,10 @@ typedef struct {
 
 static weir_status_t launch(weir_stream_t *stream, const weir_batch_t *batch, bool is_single_op)
 {
-    weir_progress_unlock();
+    weir_gpu_begin_launch(stream->gpu);
     weir_status_t status =
         (is_single_op ? weir_single_op_launch : weir_batch_launch)(batch, &stream->queue);
-    weir_progress_lock();
+    weir_gpu_end_launch(stream->gpu);
     return status;
 }
 

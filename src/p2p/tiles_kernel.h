@@ -1,5 +1,5 @@
 /*
- * The largest zero-copy transfers, in three kernels. The single-op kernel waits until the other
+ * The largest zero-copy transfers, in three kernels. The single-op kernel waits until the sender's
  * buffer is exposed, a plain grid copies one tile a block, and one thread hands the buffer back.
  * The grid neither waits nor claims, so it may fill the GPU. It does nothing if an abort ended the
  * wait. With WEIR_NOW the CPU waits in place of the first kernel.
@@ -31,9 +31,8 @@ WEIR_SHARED_CODE void weir_execute_tile(const weir_single_op_launch_t *launch, u
     const uint64_t left = work->desc.bytes - offset;
     if (!weir_tiles_begin(launch))
         return;
-    void *own = WEIR_POINTER_AT(work->side.buffer + offset);
-    void *other = WEIR_POINTER_AT(work->desc.data + offset);
-    weir_block_copy(work->side.sends ? other : own, work->side.sends ? own : other,
+    weir_block_copy(WEIR_POINTER_AT(work->side.buffer + offset),
+                    WEIR_POINTER_AT(work->desc.data + offset),
                     left < WEIR_COPY_TILE_BYTES ? left : (uint64_t)WEIR_COPY_TILE_BYTES);
 }
 
@@ -43,7 +42,7 @@ WEIR_SHARED_CODE void weir_execute_tiles_end(const weir_single_op_launch_t *laun
     if (!weir_tiles_begin(launch))
         return;
     weir_fence(work->desc.same_gpu);
-    weir_zcopy_finish(&work->side, &work->desc);
+    weir_zcopy_finish(&work->desc);
     weir_store(&weir_segment_at(launch->wait_ctx.segment)->op_slots[work->op_slot].done,
                work->generation);
 }

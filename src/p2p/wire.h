@@ -3,7 +3,7 @@
 #define WEIR_P2P_WIRE_H
 
 #include "comm/comm.h"
-#include "mem/ipc_cache.h"
+#include "p2p/pair.h"
 #include "proxy/chan.h"
 
 enum { WEIR_EAGER_BYTES = 8192 };
@@ -25,29 +25,26 @@ typedef enum {
 /* What a receiver must know of a send to choose the protocol. */
 typedef struct {
     uint64_t bytes, id;
-    weir_op_handle_t handle;
-    uint64_t address; /* of the buffer, for zero-copy; or 0 */
-    uint32_t stream;  /* a stream's sends are triggered in order; 0 for none */
-    uint8_t gpu;      /* the index, in the sending process */
+    weir_end_t end;
+    uint64_t address;      /* of the buffer, for zero-copy, or its offset in the registration */
+    uint64_t registration; /* or 0 */
+    uint32_t stream;       /* a stream's sends are triggered in order; 0 for none */
     bool is_triggered : 1;
     bool is_eager : 1;
     bool by_kernel : 1;
-    bool uses_copy_engine : 1;    /* in a kernel's place */
-    bool spins : 1;               /* on a CUDA stream, and free to wait in a kernel */
-    bool reaches_dev_segment : 1; /* the receiver's */
-    bool same_gpu : 1;            /* as that device segment */
-    bool is_exported : 1;
+    bool uses_copy_engine : 1; /* in a kernel's place */
 } weir_sender_t;
 
 typedef struct {
     weir_wire_t head;
     weir_sender_t sender;
-    weir_rkey_t buffer; /* left off unless it is exported */
+
 } weir_wire_rts_t;
 
 typedef struct {
     weir_wire_t head;
     uint64_t bytes;
+    weir_op_handle_t send;
     uint32_t op_slot, proto;
 } weir_wire_matched_t;
 
@@ -72,11 +69,11 @@ typedef struct {
 /* A peer's point-to-point state, shared by the communicators of a peer group. */
 typedef struct {
     uint64_t credit_used, credit_owed;
-    weir_link_t expecting;       /* its sends whose TRIGGERED or PAYLOAD is still to come */
-    weir_link_t untold;          /* our eager sends that it has yet to hear of */
-    uint64_t last_unmatched;     /* the number of our last send that its CPU has to match */
-    uint64_t first_posted;       /* its receive table has no live entry before this */
-    bool has_missed_posted_recv; /* its last send to a receive in our table left us to match */
+    weir_link_t expecting;   /* its sends whose TRIGGERED or PAYLOAD is still to come */
+    weir_link_t untold;      /* our eager sends that it has yet to hear of */
+    uint64_t last_unmatched; /* the number of our last send that its CPU has to match */
+    uint64_t first_posted;   /* its receive table has no live entry before this */
+    bool sends_registered;   /* we read its last large message from its buffer */
 } weir_p2p_peer_t;
 
 static inline weir_p2p_peer_t *weir_p2p_peer(const weir_peer_t *peer)

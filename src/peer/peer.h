@@ -89,7 +89,8 @@ enum {
     WEIR_AM_CHAN = 0x100,
     WEIR_AM_COMM = 0x200,
     WEIR_AM_P2P = 0x300,
-    WEIR_AM_KINDS = 0x400,
+    WEIR_AM_REGISTRY = 0x400,
+    WEIR_AM_KINDS = 0x500,
 };
 
 /* `message` is aligned to 8 bytes, and valid during the call. The handler may send. */

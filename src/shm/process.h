@@ -24,8 +24,10 @@ typedef struct {
 
 /* Where the kernels of one of our GPUs find a process's memory. */
 typedef struct {
-    atomic_uint_fast64_t segment, dev_segment; /* 0 while unmapped */
-    atomic_bool dev_segment_tried;
+    atomic_uint_fast64_t segment;          /* 0 while it is not pinned */
+    atomic_uint_fast64_t registry_version; /* the one that is mapped */
+    atomic_uint links_tried;
+    unsigned char links[WEIR_MOST_GPUS]; /* to each of its GPUs, as a weir_gpu_link_t */
 } weir_reach_t;
 
 typedef struct weir_process {

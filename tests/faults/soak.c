@@ -80,7 +80,8 @@ static void exchange_in_halves(void)
     CHECK_OK(weir_comm_destroy(comm));
 }
 
-/* A message on either side stays open through the steps, on a communicator of its own. */
+/* A message on either side stays open through the steps, on a communicator of its own, and one
+ * buffer stays registered. */
 static void run_round(void)
 {
     const traffic_t *open = &soak.background;
@@ -88,6 +89,9 @@ static void run_round(void)
     const uint64_t seed = (uint64_t)soak.steps << 20;
     weir_stream_t *stream = soak.streams[draw(&soak.own, rig->modes)].weir;
     weir_request_t *requests[2];
+    weir_region_t *region = NULL;
+    const buffer_t registered = soak.traffic[draw_kind()].out;
+    CHECK_OK(weir_register(registered.at, registered.bytes, open->comm, &region));
     buffer_fill(slice(open->out, 0, bytes), seed + rank);
     CHECK_OK(weir_irecv(open->in.at, bytes, LEFT, 0, open->comm, stream, &requests[0]));
     CHECK_OK(weir_isend(open->out.at, bytes, RIGHT, 0, open->comm, stream, &requests[1]));
@@ -102,6 +106,7 @@ static void run_round(void)
     }
     CHECK_OK(weir_wait(2, requests, WEIR_NOW, NULL));
     CHECK_PATTERN(slice(open->in, 0, bytes), seed + LEFT);
+    CHECK_OK(weir_deregister(region));
 
     renew_world();
     traffic_t *renewed = &soak.traffic[draw_kind()];
@@ -137,17 +142,14 @@ static level_t report(double seconds)
     return level;
 }
 
-/* What may differ at rest: the cache of peers' buffers, which of their sync areas have been mapped,
- * and Weir's second thread. */
+/* What may differ at rest: which of the peers' sync areas are mapped, and Weir's later threads. */
 static level_t highest_allowed(level_t level)
 {
-    const long mappings =
-        rig->offers & NEEDS_GPU ? (long)(weir_settings.ipc_cache / (2 * MIB)) + 4L * ranks : 0;
-    CHECK(mappings < 100); /* run with a small WEIR_IPC_CACHE */
+    const long mappings = rig->offers & NEEDS_GPU ? 4L * ranks : 0;
     level.of[BLOCKS] += mappings + 8;
     level.of[SHARED_MAPPINGS] += mappings;
     level.of[IPC_MAPPINGS] += mappings;
-    level.of[THREADS]++;
+    level.of[THREADS] += 2;
     return level;
 }
 
@@ -167,7 +169,7 @@ TEST(soak, mixed_traffic_leaves_memory_and_descriptors_level, 1, 0)
 
     const level_t limit = highest_allowed(report(0));
     const long heap_limit = heap_bytes() + (long)MPI_HEAP_BYTES;
-    const long least_free = gpu_free_bytes() - ranks * (long)(weir_settings.ipc_cache + 32 * MIB);
+    const long least_free = gpu_free_bytes() - ranks * (long)(32 * MIB);
     const double start = MPI_Wtime();
     for (int part = 1, parts = seconds < REPORTS ? 1 : REPORTS; part <= parts; part++) {
         do

@@ -46,7 +46,7 @@ class Topology(InfoCase):
 class Settings(InfoCase):
     def test_values_and_the_manual(self):
         text = self.succeed(INFO, "--settings", WEIR_IPC_CACHE="1M").stdout
-        self.assertIn("WEIR_IPC_CACHE=1M  (default: 2G)\n    most bytes", text)
+        self.assertIn("WEIR_IPC_CACHE=1M  (default: 0)\n    most bytes", text)
         self.assertIn("WEIR_IPC=1  (default)\n", text)
         manual = (Path(os.environ["TEST_LAUNCH"]).parents[1] / "docs/settings.md").read_text()
         self.assertEqual(

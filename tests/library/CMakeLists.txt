@@ -74,7 +74,8 @@ library_test(shared-queues RANKS 2 SUITES shared_queues ON sim gpu
   ENV WEIR_STALL_SECONDS=1 CUDA_DEVICE_MAX_CONNECTIONS=1)
 library_test(stream-waits RANKS 2 SUITES ${core} ENV WEIR_GPU_WAIT=stream ON sim)
 library_test(no-ipc RANKS 2 SUITES no_ipc memory ENV WEIR_IPC=0 ON sim gpu)
-library_test(paths RANKS 2 SUITES paths ENV WEIR_IPC_CACHE=64M ON sim gpu LABELS gpu-quick)
+library_test(paths RANKS 2 SUITES paths ON sim gpu LABELS threads gpu-quick)
+library_test(cache RANKS 2 SUITES cache ENV WEIR_IPC_CACHE=16M ON sim gpu)
 library_test(cuda-aware RANKS 2 SUITES cuda_aware ON gpu
   ENV WEIR_RANKS_PER_NODE=1 WEIR_CUDA_AWARE_MPI=1 TEST_KEEP_TRANSPORT=1)
 library_test(threads RANKS 2 SUITES threads LABELS threads)
@@ -120,7 +121,7 @@ library_test(hangs RANKS 2 SUITES hangs ENV WEIR_TIMEOUT=2 ON sim gpu)
 library_test(hangs-split RANKS 2 SUITES hangs probes ENV WEIR_TIMEOUT=2 WEIR_RANKS_PER_NODE=1 ON host)
 library_test(stalls RANKS 2 SUITES stalls ENV WEIR_STALL_SECONDS=1 ON sim gpu)
 library_test(huge RANKS 2 SUITES huge head_on_large_sends ON gpu LABELS large
-  ENV TEST_HEAD_ON_MIB=1024 WEIR_IPC_CACHE=8G)
+  ENV TEST_HEAD_ON_MIB=1024)
 library_test(huge-no-ipc RANKS 2 SUITES huge_staged ENV WEIR_IPC=0 ON gpu LABELS large)
 library_test(huge-split RANKS 2 SUITES huge_staged ENV WEIR_RANKS_PER_NODE=1 ON gpu LABELS large)
 library_test(huge RANKS 2 SUITES huge_host ON host LABELS large)

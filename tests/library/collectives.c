@@ -4,7 +4,6 @@
 #include "harness/pattern.h"
 #include "harness/rig.h"
 #include "library/collective_case.h"
-#include "mem/ipc_cache.h"
 
 #include <unistd.h>
 
@@ -168,48 +167,6 @@ TEST(fused, gpu_data_in_a_node_stays_on_the_gpu, 2, NEEDS_GPU | NEEDS_ONE_NODE)
         run_case(&shop, (case_t){kind, MIB, 0, WEIR_F32, WEIR_SUM, false, 1}, stream);
     CHECK_EQUAL(read_counters().collective_bytes_down, before.collective_bytes_down);
     workshop_destroy(&shop);
-}
-
-/* Each buffer takes the address of the last, which a graph had captured. */
-TEST(fused, large_calls_come_to_map_every_peers_buffer, 2, NEEDS_GPU | NEEDS_ONE_NODE)
-{
-    stream_t stream = stream_create(DEVICE_STREAM);
-    for (int i = 0; i < 3; i++) {
-        buffer_t buffer = buffer_filled(DEVICE, 4 * MIB, i);
-        const uint64_t before = weir_ipc_moment();
-        for (int round = 0; round < 6; round++)
-            CHECK_OK(weir_allreduce(buffer.at, buffer.at, buffer.bytes, WEIR_U8, WEIR_MAX, world,
-                                    WEIR_NOW));
-        CHECK_EQUAL(weir_ipc_moment() - before, ranks - 1);
-        rig->begin_capture(stream);
-        rig->increment(stream, buffer);
-        CHECK_OK(weir_broadcast(buffer.at, buffer.bytes, 0, world, stream.weir));
-        void *graph = rig->end_capture(stream);
-        rig->replay(graph, stream);
-        rig->drain(stream);
-        CHECK_INCREMENTED(buffer, i, 1);
-        rig->destroy_graph(graph);
-        buffer_destroy(buffer);
-    }
-}
-
-static void broadcast_until_mapped(buffer_t buffer, weir_comm_t *comm)
-{
-    const uint64_t before = weir_ipc_moment();
-    for (int round = 0; round < 6; round++)
-        CHECK_OK(weir_broadcast(buffer.at, buffer.bytes, 0, comm, WEIR_NOW));
-    CHECK_EQUAL(weir_ipc_moment() - before, ranks - 1);
-}
-
-TEST(fused, an_idle_communicator_lets_go_of_freed_buffers, 2, NEEDS_GPU | NEEDS_ONE_NODE)
-{
-    weir_comm_t *idle = NULL;
-    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &idle));
-    buffer_t buffer = buffer_create(DEVICE, 4 * MIB);
-    broadcast_until_mapped(buffer, idle);
-    buffer_destroy(buffer);
-    broadcast_until_mapped(buffer_create(DEVICE, 4 * MIB), world);
-    CHECK_OK(weir_comm_destroy(idle));
 }
 
 /* Buffers are mapped at their second use or so. Then one rank's changes, and all must notice. */

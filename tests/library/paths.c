@@ -1,8 +1,10 @@
-/* Which way GPU messages take, and the cache of mapped buffers. Run with WEIR_IPC_CACHE=64M. */
+/* Which way GPU messages take, and registered memory. */
 #include "base/settings.h"
+#include "gpu/registry.h"
 #include "harness/gauges.h"
 #include "harness/rig.h"
-#include "mem/ipc_cache.h"
+
+#include <unistd.h>
 
 /* Rank 0 sends to rank 1, and rank `first` makes its call before the other does. */
 static void pass(buffer_t buffer, stream_t stream, int first, uint64_t seed)
@@ -24,34 +26,85 @@ static void pass(buffer_t buffer, stream_t stream, int first, uint64_t seed)
         CHECK_PATTERN(buffer, seed);
 }
 
-static void expect_path(kind_t kind, size_t bytes, stream_t stream, weir_path_t path)
+static void expect_path_of(buffer_t buffer, stream_t stream, weir_path_t path)
 {
-    buffer_t buffer = buffer_create(kind, bytes);
     for (int first = 0; first < 2; first++) {
-        test_context("%zu bytes of %s memory, rank %d first", bytes, kind_names[kind], first);
+        test_context("%zu bytes of %s memory, rank %d first", buffer.bytes, kind_names[buffer.kind],
+                     first);
         uint64_t before = read_counters().received[path];
         pass(buffer, stream, first, (uint64_t)first);
         CHECK_EQUAL(read_counters().received[path] - before, rank == 1);
     }
 }
 
-static uint64_t zcopies(void)
+static void expect_path(kind_t kind, size_t bytes, stream_t stream, weir_path_t path)
 {
-    return read_counters().received[WEIR_PATH_ZCOPY];
+    expect_path_of(buffer_create(kind, bytes), stream, path);
+}
+
+static weir_region_t *register_buffer(buffer_t buffer, weir_comm_t *comm)
+{
+    weir_region_t *region = NULL;
+    CHECK_OK(weir_register(buffer.at, buffer.bytes, comm, &region));
+    barrier();
+    return region;
+}
+
+/* Where ranks take turns on a GPU, the stream itself waits. */
+static bool kernels_spin(void)
+{
+    return !(rig->offers & NEEDS_CUDA) || !(rig->offers & NEEDS_NO_MPS);
 }
 
 TEST(paths, gpu_messages_stay_on_the_gpu, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     stream_t stream = stream_create(DEVICE_STREAM);
     expect_path(DEVICE, 8, stream, WEIR_PATH_LL);
-    expect_path(DEVICE, 4 * KIB, stream, WEIR_PATH_DEVICE_RING);
-    expect_path(DEVICE, MIB, stream, WEIR_PATH_ZCOPY);
-    expect_path(DEVICE, MIB, stream_create(NOW), WEIR_PATH_ZCOPY);
+    expect_path(DEVICE, 16 * KIB, stream, kernels_spin() ? WEIR_PATH_LL : WEIR_PATH_DEVICE_RING);
+    expect_path(DEVICE, 16 * KIB + 1, stream, WEIR_PATH_DEVICE_RING);
+    expect_path(DEVICE, MIB, stream, WEIR_PATH_DEVICE_RING);
+    expect_path(DEVICE, MIB, stream_create(NOW), WEIR_PATH_DEVICE_RING);
     expect_path(POOL, MIB, stream, WEIR_PATH_DEVICE_RING);
     expect_path(PAGEABLE, MIB, stream, WEIR_PATH_HOST_RING);
+    CHECK_EQUAL(weir_registry_mapped_bytes(), 0);
 }
 
-/* With blocking calls, the second caller copies. The first one's stream is held. */
+TEST(paths, packets_keep_to_their_bytes_at_any_alignment, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    static const size_t sizes[] = {129, 1001, 8 * KIB + 4, 16 * KIB - 1};
+    stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t whole = buffer_create(DEVICE, 17 * KIB);
+    for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
+        const size_t offset = i % 2 * (rank ? 3 : 4);
+        const buffer_t margin = slice(whole, offset + sizes[i / 2], 16);
+        buffer_fill(margin, 50 + rank);
+        pass(slice(whole, offset, sizes[i / 2]), stream, i % 3 == 0, i);
+        CHECK_PATTERN(margin, 50 + rank);
+    }
+}
+
+/* The sizes end in a whole round, a short one and a short chunk. */
+TEST(paths, long_rings_survive_a_late_peer, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    static const size_t sizes[] = {40 * MIB, 24 * MIB + 192 * KIB, 17 * MIB + 5};
+    stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t whole = buffer_create(DEVICE, sizes[0]);
+    for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
+        const buffer_t buffer = slice(whole, 0, sizes[i / 2]);
+        buffer_fill(buffer, 2 * i + rank);
+        barrier();
+        if (rank == (int)(i % 2))
+            usleep(2000);
+        if (rank == 0)
+            CHECK_OK(weir_send(buffer.at, buffer.bytes, 1, 0, world, stream.weir));
+        if (rank == 1)
+            CHECK_OK(weir_recv(buffer.at, buffer.bytes, 0, 0, world, stream.weir, NULL));
+        CHECK_OK(weir_stream_sync(stream.weir));
+        CHECK_PATTERN(buffer, 2 * i + (rank == 1 ? 0 : rank));
+    }
+}
+
+/* Blocking calls. The first caller's stream is held. */
 static hold_t *pass_behind_a_hold(buffer_t buffer, stream_t stream, int first, weir_comm_t *comm)
 {
     hold_t *hold = rank == first ? stream_hold(stream) : NULL;
@@ -67,11 +120,9 @@ static hold_t *pass_behind_a_hold(buffer_t buffer, stream_t stream, int first, w
     return hold;
 }
 
-/* Where ranks take turns on a GPU, the stream itself waits, and nothing is tiled. */
 static void expect_tiled(uint64_t before, bool copies)
 {
-    const bool takes_turns = (rig->offers & NEEDS_CUDA) && (rig->offers & NEEDS_NO_MPS);
-    CHECK_EQUAL(read_counters().tiled - before, copies && !takes_turns);
+    CHECK_EQUAL(read_counters().tiled - before, copies && kernels_spin());
 }
 
 TEST(paths, a_tiled_copy_waits_for_the_peers_buffer, 2, NEEDS_GPU | NEEDS_ONE_NODE)
@@ -82,6 +133,7 @@ TEST(paths, a_tiled_copy_waits_for_the_peers_buffer, 2, NEEDS_GPU | NEEDS_ONE_NO
     buffer_t buffer = slice(whole, rank ? 3 : 0, BYTES);
     buffer_t margin = slice(whole, (rank ? 3 : 0) + BYTES, MARGIN);
     buffer_fill(margin, 99 + rank);
+    weir_region_t *region = register_buffer(whole, world);
     for (int round = 0; round < 6; round++) {
         const bool aborts = round >= 4;
         const int first = round % 2;
@@ -91,8 +143,7 @@ TEST(paths, a_tiled_copy_waits_for_the_peers_buffer, 2, NEEDS_GPU | NEEDS_ONE_NO
         buffer_fill(buffer, 10 * round + rank);
         const uint64_t before = read_counters().tiled;
         hold_t *hold = pass_behind_a_hold(buffer, stream, first, comm);
-        if (round >= 2) /* by then the buffers are mapped */
-            expect_tiled(before, rank != first);
+        expect_tiled(before, rank == 1 && first == 0);
         if (aborts)
             CHECK_OK(weir_comm_abort(comm));
         if (aborts && rank != first)
@@ -103,101 +154,208 @@ TEST(paths, a_tiled_copy_waits_for_the_peers_buffer, 2, NEEDS_GPU | NEEDS_ONE_NO
         CHECK_EQUAL(weir_stream_sync(stream.weir),
                     aborts && rank == first ? WEIR_ERR_ABORTED : WEIR_OK);
         barrier();
-        CHECK_PATTERN(buffer, 10 * round + (aborts ? rank : 0));
+        if (!aborts || rank != 1 || first == 0) /* a late receive may fill its own buffer */
+            CHECK_PATTERN(buffer, 10 * round + (aborts ? rank : 0));
         CHECK_PATTERN(margin, 99 + rank);
         CHECK_OK(weir_comm_destroy(comm));
     }
+    CHECK_OK(weir_deregister(region));
 }
 
-/* Each buffer is passed until it is mapped, which its predecessor's stale mapping may put off. */
-TEST(paths, a_new_allocation_at_an_old_address_brings_new_bytes, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+/* Regions -------------------------------------------------------------------------------------- */
+
+TEST(paths, registered_memory_takes_a_single_copy_until_it_is_deregistered, 2,
+     NEEDS_GPU | NEEDS_ONE_NODE)
 {
-    enum { MOST_PASSES = 50 };
     stream_t stream = stream_create(DEVICE_STREAM);
-    const char *last = NULL;
-    uint64_t reuses = 0;
-    uint64_t most = 0;
-    /* A mapping of the peer's buffer may take the old address, so it can take more rounds. */
-    for (uint64_t i = 0; i < 8 || (most < 4 && i < 64); i++) {
-        buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
-        const uint64_t before = zcopies();
-        int is_mapped = 0;
-        for (uint64_t again = 0; again < MOST_PASSES && !is_mapped; again++) {
-            pass(buffer, stream, i % 8 >= 4, MOST_PASSES * i + again);
-            is_mapped = zcopies() > before;
-            MPI_Bcast(&is_mapped, 1, MPI_INT, 1, MPI_COMM_WORLD);
-        }
-        CHECK(is_mapped);
-        reuses += buffer.at == last;
-        last = buffer.at;
-        buffer_destroy(buffer);
-        MPI_Allreduce(&reuses, &most, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD);
+    const buffer_t whole = buffer_create(DEVICE, 4 * MIB);
+    const buffer_t buffer = slice(whole, MIB + 8, MIB);
+    weir_region_t *outer = register_buffer(whole, world);
+    weir_region_t *inner = register_buffer(buffer, world);
+    expect_path_of(buffer, stream, WEIR_PATH_ZCOPY);
+    expect_path_of(slice(buffer, 0, 32 * KIB), stream, WEIR_PATH_ZCOPY);
+    CHECK_OK(weir_deregister(outer));
+    expect_path_of(buffer, stream_create(NOW), WEIR_PATH_ZCOPY);
+    CHECK(rank != 1 || weir_registry_mapped_bytes() == whole.bytes);
+    barrier();
+    CHECK_OK(weir_deregister(inner));
+    barrier();
+    CHECK_EQUAL(weir_registry_mapped_bytes(), 0);
+    expect_path_of(buffer, stream, WEIR_PATH_DEVICE_RING);
+}
+
+TEST(paths, memory_that_cannot_be_shared_is_accepted, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    const buffer_t buffers[] = {buffer_create(POOL, MIB), buffer_create(PAGEABLE, MIB)};
+    for (int i = 0; i < 2; i++) {
+        weir_region_t *region = register_buffer(buffers[i], world);
+        expect_path_of(buffers[i], stream_create(DEVICE_STREAM),
+                       i ? WEIR_PATH_HOST_RING : WEIR_PATH_DEVICE_RING);
+        CHECK_OK(weir_deregister(region));
     }
-    CHECK(most >= 4);
 }
 
-/* Their lives overlap and their sizes differ, so that many are never seen to be stale. It needs
- * the GPU to itself, as it reads the free memory. */
-TEST(paths, freed_memory_is_held_within_the_caches_bound, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+TEST(paths, misuse_of_regions_is_refused, 1, NEEDS_GPU)
 {
-    enum { ALLOCATIONS = 200, ALIVE = 8 };
+    const buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
+    weir_comm_t *comm = NULL;
+    weir_region_t *region = NULL;
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+    CHECK_FAILS(weir_register(NULL, 8, comm, &region), WEIR_ERR_ARGUMENT, "base is NULL");
+    CHECK_FAILS(weir_register(buffer.at, 4 * MIB, comm, &region), WEIR_ERR_ARGUMENT,
+                "end of its allocation");
+    CHECK_FAILS(weir_register(buffer.at, 8, NULL, &region), WEIR_ERR_ARGUMENT, "comm is NULL");
+    CHECK_FAILS(weir_deregister(NULL), WEIR_ERR_ARGUMENT, "region is NULL");
+    region = register_buffer(buffer, comm);
+    CHECK_FAILS(weir_comm_destroy(comm), WEIR_ERR_STATE, "regions");
+    CHECK_OK(weir_deregister(region));
+    CHECK_OK(weir_comm_destroy(comm));
+}
+
+/* The peer is in the MPI meanwhile. This needs the GPU to itself, as it reads the free memory. */
+TEST(paths, freed_memory_comes_back, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    enum { ALLOCATIONS = 24 };
     stream_t stream = stream_create(DEVICE_STREAM);
-    buffer_t buffers[ALIVE];
     pass(buffer_create(POOL, MIB), stream, 0, 0);
     barrier();
     const long free_before = gpu_free_bytes();
-    const uint64_t before = zcopies();
     barrier();
-    for (int i = 0; i < ALLOCATIONS + ALIVE; i++) {
-        if (i >= ALIVE)
-            buffer_destroy(buffers[i % ALIVE]);
-        if (i >= ALLOCATIONS)
-            continue;
-        buffers[i % ALIVE] = buffer_create(DEVICE, (size_t)(2 + i * 7 % 9) * 2 * MIB);
-        for (int again = 0; again < 2; again++)
-            pass(slice(buffers[i % ALIVE], 0, 64 * KIB), stream, i % 2, 2 * (uint64_t)i + again);
-        CHECK(weir_ipc_mapped_bytes() <= weir_settings.ipc_cache);
+    for (int i = 0; i < ALLOCATIONS; i++) {
+        const buffer_t buffer = buffer_create(DEVICE, (size_t)(4 + i % 3) * 2 * MIB);
+        weir_region_t *region = i % 2 && rank == 0 ? register_buffer(buffer, world) : NULL;
+        if (i % 2 && rank != 0)
+            barrier();
+        expect_path_of(slice(buffer, 0, 64 * KIB), stream,
+                       i % 2 ? WEIR_PATH_ZCOPY : WEIR_PATH_DEVICE_RING);
+        if (region)
+            CHECK_OK(weir_deregister(region));
+        buffer_destroy(buffer);
+        barrier();
+        CHECK_EQUAL(weir_registry_mapped_bytes(), 0);
+        barrier();
     }
-    barrier();
-    if (rig->free_bytes)
-        CHECK(free_before - gpu_free_bytes() <= 2 * (long)(weir_settings.ipc_cache + 2 * MIB));
-    /* A buffer that finds the cache full is staged, and makes room for the next ones. */
-    CHECK(rank != 1 || zcopies() - before >= ALLOCATIONS / 2);
+    CHECK(free_before - gpu_free_bytes() <= 4 * (long)MIB);
 }
 
-/* Without a stream, each call tries to make room while the earlier messages hold their mappings. */
-TEST(paths, more_buffers_in_flight_than_the_cache_holds, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+/* Rank 1's stream reaches its receive only after rank 0 has called weir_deregister. */
+TEST(paths, deregistering_waits_for_a_send_in_flight, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
-    enum { MESSAGES = 40 };
-    buffer_t buffers[MESSAGES];
-    weir_request_t *requests[MESSAGES] = {0};
-    stream_t sending = stream_create(DEVICE_STREAM);
-    CHECK((uint64_t)MESSAGES * 4 * MIB > 2 * weir_settings.ipc_cache);
-    for (int i = 0; i < MESSAGES; i++)
-        buffers[i] = slice(buffer_create(DEVICE, 4 * MIB), MIB, 300 * KIB);
-    for (int round = 0; round < 2; round++) {
-        stream_t stream = rank == 1 && round == 0 ? stream_create(NOW) : sending;
-        const uint64_t before = zcopies();
-        for (int i = 0; rank == 0 && i < MESSAGES; i++)
-            buffer_fill(buffers[i], round * MESSAGES + i);
+    stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_filled(DEVICE, 2 * MIB, rank);
+    weir_region_t *region = register_buffer(buffer, world);
+    hold_t *hold = pass_behind_a_hold(buffer, stream, 1, world);
+    if (hold) {
+        usleep(50 * 1000);
+        hold_release(hold);
+    }
+    CHECK_OK(weir_deregister(region));
+    if (rank == 0)
+        buffer_fill(buffer, 7);
+    CHECK_OK(weir_stream_sync(stream.weir));
+    if (rank == 1)
+        CHECK_PATTERN(buffer, 0);
+}
+
+/* The receiver has taken its buffer back before the sender's stream reaches the send. */
+TEST(paths, a_late_sender_leaves_an_aborted_receive_alone, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
+    for (int round = 0; round < 4; round++) {
+        weir_comm_t *comm = NULL;
+        CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+        weir_region_t *region = round >= 2 ? register_buffer(buffer, world) : NULL;
         hold_t *hold = rank == 0 ? stream_hold(stream) : NULL;
-        for (int i = 0; rank == 0 && i < MESSAGES; i++)
-            CHECK_OK(weir_isend(buffers[i].at, buffers[i].bytes, 1, i, world, stream.weir,
-                                &requests[i]));
-        barrier();
-        CHECK_OK(weir_comm_error(world)); /* takes in the sends */
-        for (int i = 0; rank == 1 && i < MESSAGES; i++)
-            CHECK_OK(weir_irecv(buffers[i].at, buffers[i].bytes, 0, i, world, stream.weir,
-                                &requests[i]));
-        CHECK(weir_ipc_mapped_bytes() <= weir_settings.ipc_cache);
+        for (int turn = 0; turn < 2; turn++) {
+            if (rank == 0 && turn == round % 2)
+                CHECK_OK(weir_send(buffer.at, buffer.bytes, 1, 0, comm, stream.weir));
+            if (rank == 1 && turn != round % 2)
+                CHECK_OK(weir_recv(buffer.at, buffer.bytes, 0, 0, comm, stream.weir, NULL));
+            barrier();
+        }
+        if (rank == 1) {
+            CHECK_OK(weir_comm_abort(comm));
+            CHECK_EQUAL(weir_stream_sync(stream.weir), WEIR_ERR_ABORTED);
+            CHECK_OK(weir_comm_destroy(comm));
+            buffer_fill(buffer, 40 + round);
+        }
         barrier();
         if (hold)
             hold_release(hold);
-        CHECK_OK(weir_wait(MESSAGES, requests, WEIR_NOW, NULL));
-        for (int i = 0; rank == 1 && i < MESSAGES; i++)
-            CHECK_PATTERN(buffers[i], round * MESSAGES + i);
-        test_context("round %d, %d by zcopy", round, (int)(zcopies() - before));
-        CHECK(rank != 1 || (zcopies() > before && zcopies() - before < MESSAGES));
+        if (rank != 1) {
+            weir_stream_sync(stream.weir);
+            CHECK_OK(weir_comm_destroy(comm));
+        }
+        barrier();
+        if (rank == 1)
+            CHECK_PATTERN(buffer, 40 + round);
+        if (region)
+            CHECK_OK(weir_deregister(region));
+    }
+}
+
+/* Run with WEIR_STALL_SECONDS=1. */
+TEST(stalls, deregistering_fails_while_a_peers_stream_waits_for_this_rank, 2,
+     NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
+    weir_region_t *region = register_buffer(buffer, world);
+    expect_path_of(buffer, stream, WEIR_PATH_ZCOPY);
+    if (rank == 1)
+        CHECK_OK(weir_recv(buffer.at, 8, 0, 0, world, stream.weir, NULL));
+    barrier();
+    if (rank == 0) {
+        CHECK_FAILS(weir_deregister(region), WEIR_ERR_STATE, "streams waits in Weir");
+        CHECK_OK(weir_send(buffer.at, 8, 1, 0, world, stream.weir));
+    }
+    CHECK_OK(weir_stream_sync(stream.weir));
+    CHECK_OK(weir_deregister(region));
+}
+
+/* Run with WEIR_IPC_CACHE=16M ------------------------------------------------------------------ */
+
+/* The receiver can map only what the sender has listed before. */
+static void expect_path_once_sent(buffer_t buffer, stream_t stream, weir_path_t path)
+{
+    pass(buffer, stream, 0, 9);
+    expect_path_of(buffer, stream, path);
+}
+
+TEST(cache, the_cache_keeps_what_came_first_and_any_arena, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    enum { FITTING = 4, BUFFERS = 6 };
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t buffers[BUFFERS];
+    for (int i = 0; i < BUFFERS; i++)
+        buffers[i] = buffer_create(DEVICE, 4 * MIB);
+    const buffer_t arena = buffer_create(DEVICE, 20 * MIB);
+    uint64_t moment = 0;
+    for (int round = 0; round < 2; round++) {
+        moment = weir_registry_moment();
+        for (int i = 0; i < BUFFERS; i++)
+            expect_path_once_sent(slice(buffers[i], 0, 64 * KIB), stream,
+                                  i < FITTING ? WEIR_PATH_ZCOPY : WEIR_PATH_DEVICE_RING);
+        expect_path_once_sent(slice(arena, MIB, MIB), stream, WEIR_PATH_ZCOPY);
+    }
+    CHECK_EQUAL(weir_registry_moment(), moment);
+    /* A program may free cached memory only if no peer maps it, which this brings about. */
+    for (int i = 0; i <= FITTING; i++)
+        CHECK_OK(weir_deregister(register_buffer(i < FITTING ? buffers[i] : arena, world)));
+    barrier();
+    CHECK_EQUAL(weir_registry_mapped_bytes(), 0);
+}
+
+/* CUDA leaves such frees undefined, so the simulated GPU refuses them. */
+TEST(cache, a_new_allocation_at_an_old_address_brings_new_bytes, 2, NEEDS_CUDA | NEEDS_ONE_NODE)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    for (int i = 0; i < 12; i++) {
+        const buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
+        pass(buffer, stream, 0, 20 + i);
+        pass(buffer, stream, 1, 40 + i);
+        buffer_destroy(buffer);
     }
 }
 
@@ -225,7 +383,7 @@ TEST(cuda_aware, a_cuda_aware_mpi_gets_gpu_pointers, 2, NEEDS_CUDA | NEEDS_CUDA_
                 WEIR_ERR_UNSUPPORTED, "WEIR_NOW alone");
 }
 
-/* Past 2^31 and 2^32 bytes. Run with WEIR_IPC_CACHE=8G. ---------------------------------------- */
+/* Past 2^31 and 2^32 bytes --------------------------------------------------------------------- */
 
 static const size_t huge_sizes[] = {2 * GIB + 1, 4 * GIB + 1};
 
@@ -259,7 +417,7 @@ static void pass_huge_tiles(buffer_t whole)
         hold_t *hold = pass_behind_a_hold(buffer, stream, first, world);
         if (hold)
             hold_release(hold);
-        expect_tiled(before, rank != first);
+        expect_tiled(before, rank == 1 && first == 0);
         CHECK_OK(weir_stream_sync(stream.weir));
         CHECK_PATTERN(buffer, 10 * first + 2);
     }
@@ -275,9 +433,11 @@ TEST(huge_host, host_messages_pass_four_gibibytes, 2, NEEDS_LARGE_MACHINE)
 TEST(huge, gpu_messages_pass_four_gibibytes, 2, NEEDS_GPU | NEEDS_LARGE_MACHINE)
 {
     buffer_t buffer = buffer_create(DEVICE, huge_sizes[1]);
-    pass_huge(buffer, NOW, WEIR_PATH_ZCOPY); /* the driver's, while there is no stream */
+    weir_region_t *region = register_buffer(buffer, world);
+    pass_huge(buffer, NOW, WEIR_PATH_ZCOPY); /* in tiles, while there is no stream */
     pass_huge(buffer, DEVICE_STREAM, WEIR_PATH_ZCOPY);
     pass_huge_tiles(buffer);
+    CHECK_OK(weir_deregister(region));
     buffer_destroy(buffer);
     expect_huge_path(POOL, DEVICE_STREAM, WEIR_PATH_DEVICE_RING);
     expect_huge_path(POOL, NOW, WEIR_PATH_DEVICE_RING);

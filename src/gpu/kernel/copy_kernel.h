@@ -53,7 +53,7 @@ WEIR_SHARED_CODE void weir_copy_kernel_move(weir_block_t *self, const weir_work_
     } else if (desc->slots > 1) {
         weir_fence(true); /* the finishing block orders this chunk for all observers */
     }
-    if (weir_work_account(self, work))
+    if (weir_work_account(self, work, 1))
         weir_work_finish(self, work);
 }
 

@@ -64,7 +64,7 @@ WEIR_SHARED_CODE weir_ll_word_t *weir_owner_ll_words(const weir_side_t *side,
                                                      const weir_xfer_desc_t *desc)
 {
     return desc->data_on_device
-               ? weir_dev_segment_at(side->owner_dev_segment)->dev_states[desc->owner].ll_words
+               ? (weir_ll_word_t *)WEIR_POINTER_AT(desc->data)
                : weir_segment_at(side->owner_segment)->op_slots[desc->owner].ll_words;
 }
 
@@ -92,16 +92,22 @@ WEIR_SHARED_CODE void weir_ll_move(const weir_side_t *side, const weir_xfer_desc
 }
 
 /* Copies a descriptor or a side from its LL words, if all have come. */
-WEIR_SHARED_CODE bool weir_fetch_descriptor(void *descriptor, const weir_ll_word_t *ll_words,
-                                            uint64_t generation, void *scratch)
+WEIR_SHARED_CODE bool weir_fetch_record(void *record, unsigned bytes,
+                                        const weir_ll_word_t *ll_words, uint64_t generation,
+                                        void *scratch)
 {
-    enum { BYTES = 4 * WEIR_DESC_LL_WORDS };
-    if (!weir_ll_read(scratch, ll_words, BYTES, generation))
+    if (!weir_ll_read(scratch, ll_words, bytes, generation))
         return false;
-    WEIR_FOR_THREADS (i, BYTES)
-        ((uint8_t *)descriptor)[i] = ((const uint8_t *)scratch)[i];
+    WEIR_FOR_THREADS (i, bytes / 4)
+        ((weir_half_t *)record)[i] = ((const weir_half_t *)scratch)[i];
     weir_block_sync();
     return true;
+}
+
+WEIR_SHARED_CODE bool weir_fetch_descriptor(weir_xfer_desc_t *desc, const weir_ll_word_t *ll_words,
+                                            uint64_t generation, void *scratch)
+{
+    return weir_fetch_record(desc, sizeof *desc, ll_words, generation, scratch);
 }
 
 /* Chunks --------------------------------------------------------------------------------------- */
@@ -133,18 +139,22 @@ WEIR_SHARED_CODE uint64_t weir_chunk_bytes(const weir_xfer_desc_t *desc, unsigne
 
 /* Rings ---------------------------------------------------------------------------------------- */
 
+/* The slot's flags, if they are in the owner's segment. */
 WEIR_SHARED_CODE weir_slot_flags_t *weir_ring_flags(const weir_side_t *side,
                                                     const weir_xfer_desc_t *desc, unsigned slot)
 {
-    unsigned page = desc->owner + slot;
-    return desc->flags_on_device ? &weir_dev_segment_at(side->owner_dev_segment)->flags[page]
-                                 : &weir_segment_at(side->owner_segment)->flags[page];
+    return &weir_segment_at(side->owner_segment)->flags[desc->owner + slot];
+}
+
+WEIR_SHARED_CODE uint64_t *weir_device_flag(uint64_t flags, unsigned slot)
+{
+    return (uint64_t *)WEIR_POINTER_AT(flags) + slot;
 }
 
 WEIR_SHARED_CODE void *weir_ring_slot(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                       unsigned slot)
 {
-    uint64_t base = desc->data_on_device ? side->owner_dev_segment : side->owner_segment;
+    const uint64_t base = desc->data_on_device ? 0 : side->owner_segment;
     return WEIR_POINTER_AT(base + desc->data + slot * weir_chunk_size(desc));
 }
 
@@ -152,6 +162,8 @@ WEIR_SHARED_CODE void *weir_ring_slot(const weir_side_t *side, const weir_xfer_d
 WEIR_SHARED_CODE uint64_t weir_ring_poll(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                          unsigned slot)
 {
+    if (desc->flags_on_device)
+        return weir_load_acquire(weir_device_flag(desc->polled, slot));
     const weir_slot_flags_t *flags = weir_ring_flags(side, desc, slot);
     return weir_load_acquire(side->sends ? &flags->drained : &flags->filled);
 }
@@ -163,34 +175,40 @@ WEIR_SHARED_CODE bool weir_ring_allows(const weir_side_t *side, const weir_xfer_
     return side->sends ? round == 0 || flag >= desc->stamp + round : flag > desc->stamp + round;
 }
 
+/* No kernel waits for a slot that is drained for the last time. */
+WEIR_SHARED_CODE bool weir_ring_pass_is_awaited(const weir_side_t *side,
+                                                const weir_xfer_desc_t *desc, unsigned slot,
+                                                uint64_t round)
+{
+    return side->sends || !desc->flags_on_device || weir_chunk_exists(desc, slot, round + 1);
+}
+
 /* Hands the slot to the other side. One thread calls it, after a barrier and a fence. */
 WEIR_SHARED_CODE void weir_ring_pass(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                      unsigned slot, uint64_t round)
 {
-    weir_slot_flags_t *flags = weir_ring_flags(side, desc, slot);
-    weir_store(side->sends ? &flags->filled : &flags->drained, desc->stamp + round + 1);
+    if (!desc->flags_on_device) {
+        weir_slot_flags_t *flags = weir_ring_flags(side, desc, slot);
+        weir_store(side->sends ? &flags->filled : &flags->drained, desc->stamp + round + 1);
+    } else if (weir_ring_pass_is_awaited(side, desc, slot, round)) {
+        weir_store(weir_device_flag(desc->raised, slot), desc->stamp + round + 1);
+    }
 }
 
 /* Zero-copy ------------------------------------------------------------------------------------ */
 
-WEIR_SHARED_CODE weir_op_dev_state_t *weir_owner_dev_state(const weir_side_t *side,
-                                                           const weir_xfer_desc_t *desc)
-{
-    return &weir_dev_segment_at(side->owner_dev_segment)->dev_states[desc->owner];
-}
-
-/* The exposing side's round 0, by one thread. Earlier kernels have ended, so it needs no fence. */
-WEIR_SHARED_CODE void weir_zcopy_expose(const weir_side_t *side, const weir_xfer_desc_t *desc)
+/* The sender's round 0, by one thread. It releases what earlier kernels wrote to the buffer. */
+WEIR_SHARED_CODE void weir_zcopy_expose(const weir_xfer_desc_t *desc)
 {
     if (!desc->is_exposed)
-        weir_store(&weir_owner_dev_state(side, desc)->exposed, desc->stamp);
+        weir_store_release(weir_device_flag(desc->raised, 0), desc->stamp, desc->same_gpu);
 }
 
-/* Allows the exposing side's round 1. One thread calls it, after a barrier and a fence. */
-WEIR_SHARED_CODE void weir_zcopy_finish(const weir_side_t *side, const weir_xfer_desc_t *desc)
+/* Allows the sender's round 1. One thread calls it, after a barrier and a fence. */
+WEIR_SHARED_CODE void weir_zcopy_finish(const weir_xfer_desc_t *desc)
 {
     if (desc->flags_on_device)
-        weir_store(&weir_owner_dev_state(side, desc)->copied, desc->stamp);
+        weir_store(weir_device_flag(desc->raised, 0), desc->stamp);
 }
 
 /* Ring or zero-copy ---------------------------------------------------------------------------- */
@@ -201,10 +219,9 @@ WEIR_SHARED_CODE uint64_t weir_slot_poll(const weir_side_t *side, const weir_xfe
 {
     if (desc->proto == WEIR_PROTO_RING)
         return weir_ring_poll(side, desc, slot);
-    if (desc->proto == WEIR_PROTO_EXPOSE)
-        return weir_load_acquire(&weir_owner_dev_state(side, desc)->copied);
-    return desc->is_exposed ? desc->stamp
-                            : weir_load_acquire(&weir_owner_dev_state(side, desc)->exposed);
+    return desc->proto == WEIR_PROTO_ZCOPY && desc->is_exposed
+               ? desc->stamp
+               : weir_load_acquire(weir_device_flag(desc->polled, 0));
 }
 
 WEIR_SHARED_CODE bool weir_round_is_allowed(const weir_side_t *side, const weir_xfer_desc_t *desc,
@@ -212,7 +229,7 @@ WEIR_SHARED_CODE bool weir_round_is_allowed(const weir_side_t *side, const weir_
 {
     if (desc->proto == WEIR_PROTO_RING)
         return weir_ring_allows(side, desc, round, flag);
-    return flag >= desc->stamp || (desc->proto == WEIR_PROTO_EXPOSE && round == 0);
+    return flag == desc->stamp || (desc->proto == WEIR_PROTO_EXPOSE && round == 0);
 }
 
 /* Moves one chunk between the buffer and its slot or, with zero-copy, the other buffer. */

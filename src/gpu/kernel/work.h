@@ -9,7 +9,8 @@
 #ifndef WEIR_GPU_KERNEL_WORK_H
 #define WEIR_GPU_KERNEL_WORK_H
 
-#include "gpu/kernel/protocol.h"
+#include "gpu/kernel/long_ll.h"
+#include "gpu/kernel/rounds.h"
 
 #define WEIR_NOBODY UINT32_MAX
 
@@ -27,6 +28,7 @@ typedef struct {
     uint32_t chunks_with_peer; /* that it has moved, and that needed the other side to be there */
     /* Work items as bits, for block 0 while it is alone in the first of two launches. */
     uint32_t can_finish, cannot_move;
+    weir_rounds_t rounds;
     uint32_t open[WEIR_OPEN_WORDS];
 } weir_block_t;
 
@@ -72,12 +74,23 @@ WEIR_SHARED_CODE bool weir_work_fetch_desc(weir_block_t *self, weir_work_t *work
                                  self->scratch);
 }
 
+/* After an abort the buffer may be the user's again, though this kernel's stream has not drained.
+ */
+WEIR_SHARED_CODE bool weir_work_is_under_way(const weir_block_t *self, const weir_work_t *work)
+{
+    const weir_op_slot_t *op_slot = weir_work_op_slot(self, work);
+    if (!weir_is_leader())
+        return false;
+    const bool is_done = weir_load(&op_slot->done) >= work->generation;
+    return weir_load_acquire(&op_slot->triggered) >= work->generation && !is_done;
+}
+
 WEIR_SHARED_CODE bool weir_work_read_op_slot(weir_block_t *self, weir_work_t *work, bool relays)
 {
     weir_op_dev_state_t *dev_state = weir_work_dev_state(self, work);
-    bool found = weir_work_fetch_desc(self, work) &&
-                 (!(work->flags & WEIR_WORK_CHECK_TRIGGER) ||
-                  weir_work_sees(work, &weir_work_op_slot(self, work)->triggered));
+    bool found =
+        weir_work_fetch_desc(self, work) && (!(work->flags & WEIR_WORK_CHECK_TRIGGER) ||
+                                             weir_block_any(weir_work_is_under_way(self, work)));
     if (relays && found) {
         if (work->flags & WEIR_WORK_CHECK_TRIGGER)
             weir_fence(true);
@@ -229,35 +242,76 @@ WEIR_SHARED_CODE void weir_work_finish(weir_block_t *self, const weir_work_t *wo
     weir_store(&weir_work_op_slot(self, work)->done, work->generation);
 }
 
-/* Leader only. Returns whether the chunk was the operation's last. */
-WEIR_SHARED_CODE bool weir_work_account(weir_block_t *self, const weir_work_t *work)
+/* Leader only. Returns whether these chunks were the operation's last. */
+WEIR_SHARED_CODE bool weir_work_account(weir_block_t *self, const weir_work_t *work,
+                                        unsigned chunks)
 {
     const uint64_t chunk_size = weir_chunk_size(&work->desc);
     if (work->desc.bytes <= chunk_size)
         return true;
     uint64_t *moved = &weir_work_dev_state(self, work)->chunks_moved;
     weir_fetch_max(moved, work->generation << 32);
-    if (((uint32_t)weir_fetch_add(moved, 1) + 1) * chunk_size < work->desc.bytes)
+    if (((uint32_t)weir_fetch_add(moved, chunks) + chunks) * chunk_size < work->desc.bytes)
         return false;
     /* Orders the other blocks' chunks before later stores. A CPU is told after a wider fence. */
     weir_fence(work->desc.same_gpu || !work->desc.flags_on_device);
     return true;
 }
 
-WEIR_SHARED_CODE bool weir_work_move_chunk(weir_block_t *self, const weir_work_t *work)
+/* Slots whose block has left would lie idle until the first launch ends. So all leave together. */
+WEIR_SHARED_CODE uint64_t *weir_shrunk_word(const weir_block_t *self)
+{
+    return &weir_work_dev_state(self, &self->works[0])->has_shrunk;
+}
+
+/* Returns the number of chunks moved. */
+WEIR_SHARED_CODE unsigned weir_work_move_rounds(weir_block_t *self, const weir_work_t *work,
+                                                unsigned end)
+{
+    if (weir_is_leader()) {
+        const weir_rounds_t rounds = {&work->side,
+                                      &work->desc,
+                                      &weir_work_dev_state(self, work)->claims[self->slot],
+                                      work->generation << WEIR_ROUND_BITS,
+                                      weir_shrunk_word(self),
+                                      self->header.is_followed ? self->works[0].generation
+                                                               : UINT64_MAX,
+                                      self->slot,
+                                      end};
+        self->rounds = rounds;
+    }
+    weir_block_sync();
+    const unsigned chunks =
+        weir_move_rounds(&self->rounds, (unsigned)self->round) - (unsigned)self->round;
+    if (weir_is_leader())
+        self->chunks_with_peer += chunks - 1;
+    return chunks;
+}
+
+WEIR_SHARED_CODE bool weir_work_move(weir_block_t *self, const weir_work_t *work,
+                                     weir_visit_t visit)
 {
     const weir_xfer_desc_t *desc = &work->desc;
-    weir_chunk_move(&work->side, desc, self->slot, self->round);
+    const unsigned end = self->header.has_block_for_each_slot && visit.blocks >= desc->slots &&
+                                 !weir_takes_any_slot(visit)
+                             ? weir_count_whole_rounds(&work->side, desc, self->slot)
+                             : 0;
+    const bool goes_on = self->round < end;
+    unsigned chunks = 1;
+    if (goes_on)
+        chunks = weir_work_move_rounds(self, work, end);
+    else
+        weir_chunk_move(&work->side, desc, self->slot, self->round);
     weir_block_sync();
     if (!weir_is_leader())
         return false;
     weir_fence(desc->same_gpu);
-    if (desc->proto == WEIR_PROTO_RING)
+    if (desc->proto == WEIR_PROTO_RING && !goes_on)
         weir_ring_pass(&work->side, desc, self->slot, self->round);
-    if (!weir_work_account(self, work))
+    if (!weir_work_account(self, work, chunks))
         return false;
     if (desc->proto == WEIR_PROTO_ZCOPY)
-        weir_zcopy_finish(&work->side, desc);
+        weir_zcopy_finish(desc);
     weir_work_finish(self, work);
     return true;
 }
@@ -267,25 +321,48 @@ WEIR_SHARED_CODE bool weir_work_expose(weir_block_t *self, const weir_work_t *wo
     if (!weir_is_leader())
         return false;
     if (self->round == 0)
-        weir_zcopy_expose(&work->side, &work->desc);
+        weir_zcopy_expose(&work->desc);
     else
         weir_work_finish(self, work);
     return self->round != 0;
 }
 
+/* The rest of the words follow the first at once, unless their sender has died. */
+WEIR_SHARED_CODE bool weir_work_long_ll(weir_block_t *self, const weir_work_t *work)
+{
+    if ((!work->side.sends && !weir_long_ll_has_begun(&work->desc)) ||
+        !weir_block_any(weir_is_leader() && weir_claim_round(self, work, 0, 0)))
+        return false;
+    for (const uint64_t start = weir_block_clock(); !weir_long_ll_try(&work->side, &work->desc);)
+        if (weir_block_any(weir_block_clock() - start > WEIR_LINGER_NS)) {
+            if (weir_is_leader())
+                weir_store_release(&weir_work_dev_state(self, work)->claims[0], 0, true);
+            return false;
+        }
+    return true;
+}
+
+WEIR_SHARED_CODE bool weir_work_short_ll(weir_block_t *self, const weir_work_t *work)
+{
+    const weir_xfer_desc_t *desc = &work->desc;
+    if (!work->side.sends && !weir_ll_read(self->scratch, weir_owner_ll_words(&work->side, desc),
+                                           desc->bytes, desc->stamp))
+        return false;
+    if (!weir_block_any(weir_is_leader() && weir_claim_round(self, work, 0, 0)))
+        return false;
+    weir_ll_move(&work->side, desc, self->scratch);
+    weir_block_sync();
+    return true;
+}
+
 WEIR_SHARED_CODE weir_outcome_t weir_work_ll(weir_block_t *self, const weir_work_t *work,
                                              weir_visit_t visit)
 {
-    const weir_xfer_desc_t *desc = &work->desc;
     if (!weir_takes_any_slot(visit) && visit.block != work->first_block)
         return visit.stays ? WEIR_IDLE : WEIR_FINISHED;
-    if (!work->side.sends && !weir_ll_read(self->scratch, weir_owner_ll_words(&work->side, desc),
-                                           desc->bytes, desc->stamp))
+    if (!(weir_ll_is_long(&work->desc) ? weir_work_long_ll(self, work)
+                                       : weir_work_short_ll(self, work)))
         return WEIR_IDLE;
-    if (!weir_block_any(weir_is_leader() && weir_claim_round(self, work, 0, 0)))
-        return WEIR_IDLE;
-    weir_ll_move(&work->side, desc, self->scratch);
-    weir_block_sync();
     if (weir_is_leader())
         weir_work_finish(self, work);
     return WEIR_FINISHED;
@@ -300,7 +377,7 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_chunks(weir_block_t *self, const weir_
     if (weir_is_leader() && work->desc.slots > 1 && (self->took_over || visit.blocks == 1))
         weir_store(&weir_work_op_slot(self, work)->wants_help, work->generation);
     bool finished = work->desc.proto == WEIR_PROTO_EXPOSE ? weir_work_expose(self, work)
-                                                          : weir_work_move_chunk(self, work);
+                                                          : weir_work_move(self, work, visit);
     return weir_block_any(finished) ? WEIR_FINISHED : WEIR_MOVED;
 }
 

@@ -23,8 +23,8 @@ WEIR_SHARED_CODE bool weir_progress_other(weir_block_t *self, unsigned index, we
     }
     weir_block_sync();
     /* Only this GPU's open operations have a side with its stamp. */
-    if (!weir_fetch_descriptor(&work->side, op_slot->side,
-                               work->generation ^ self->header.side_stamp, self->scratch))
+    if (!weir_fetch_record(&work->side, sizeof work->side, op_slot->side,
+                           work->generation ^ self->header.side_stamp, self->scratch))
         return false;
     bool moved = false;
     while (weir_work_attend(self, work, visit) == WEIR_MOVED)
@@ -75,13 +75,14 @@ WEIR_SHARED_CODE void weir_begin(weir_block_t *self, unsigned block, unsigned bl
     const weir_work_t *first = &self->works[0];
     if (block == 0 && weir_is_leader() && self->header.count && (first->flags & WEIR_WORK_START) &&
         first->desc.proto == WEIR_PROTO_EXPOSE) {
-        weir_zcopy_expose(&first->side, &first->desc);
+        weir_zcopy_expose(&first->desc);
         weir_claim_round(self, first, 0, 0);
     }
-    for (unsigned i = 0; block == 0 && weir_is_leader() && i < self->header.count; i++)
-        if (self->works[i].flags & WEIR_WORK_START)
-            weir_store(&weir_work_op_slot(self, &self->works[i])->triggered,
-                       self->works[i].generation);
+    /* Whoever sees the trigger may use the buffer. The release would hold up the leader's warp. */
+    if (block == 0 && weir_is_last_thread() && self->header.count &&
+        (first->flags & WEIR_WORK_START))
+        weir_store_release(&weir_work_op_slot(self, first)->triggered, first->generation,
+                           !(first->flags & WEIR_WORK_SHARES_BUFFER));
 }
 
 /* Whether the first of two launches has left nothing for the second. */
@@ -170,12 +171,6 @@ WEIR_SHARED_CODE uint64_t weir_patience(const weir_block_t *self)
 {
     return self->header.is_followed && !self->chunks_with_peer ? (uint32_t)WEIR_SHORT_PATIENCE_NS
                                                                : self->header.linger_ns;
-}
-
-/* Slots whose block has left would lie idle until the first launch ends. So all leave together. */
-WEIR_SHARED_CODE uint64_t *weir_shrunk_word(const weir_block_t *self)
-{
-    return &weir_work_dev_state(self, &self->works[0])->has_shrunk;
 }
 
 WEIR_SHARED_CODE bool weir_must_shrink(const weir_block_t *self, uint64_t idle)

@@ -1,0 +1,82 @@
+/*
+ * The registry: the GPU allocations that a process lets its local peers map. They are its device
+ * segments, and the user's registered memory.
+ *
+ * The owner lists them in its segment. A mapper is one GPU of one process. Before it launches a
+ * kernel for a peer, it maps all that the peer has listed, and notes each address in the owner's
+ * entry. So either side, and the owner's kernels, can tell where the other sees a buffer.
+ *
+ * A kernel may use only what was mapped at its launch. A moment counts the mappings that a process
+ * has made, and each address is noted with one.
+ */
+#ifndef WEIR_GPU_REGISTRY_H
+#define WEIR_GPU_REGISTRY_H
+
+#include "gpu/gpu.h"
+
+/* A mapper sets a moment to this while it maps, so that the owner waits for it. */
+#define WEIR_MOMENT_LATER UINT64_MAX
+
+static inline weir_registration_t *weir_registration_of(const weir_process_t *owner, uint64_t id)
+{
+    return &((weir_segment_t *)owner->segment)->registrations[id % WEIR_MOST_REGISTRATIONS];
+}
+
+/* registry.c: the owner's side. No function needs the progress lock ---------------------------- */
+
+/* Lists a device segment for good. Returns its id, or 0 if it cannot be shared. */
+uint64_t weir_registry_add_dev_segment(const weir_rkey_t *rkey);
+
+/* Lists the memory's allocation, or counts one more region in it. Returns its id, or 0 if it cannot
+ * be shared. Calls CUDA. */
+uint64_t weir_registry_add(weir_gpu_t *gpu, const weir_memory_t *memory);
+
+/* The id of the registration that covers a buffer, or 0. With WEIR_IPC_CACHE it may make one, which
+ * calls CUDA. If `is_unseen`, the CPU will not see the use end, so deregistering has to wait for
+ * the whole GPU. Any other use ends with weir_registry_release. */
+uint64_t weir_registry_find(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes,
+                            bool is_unseen);
+void weir_registry_release(uint64_t id);
+
+/* Ends one region. If that was the last in its allocation, waits until this process's uses of it
+ * are over, has the peers unmap it, and returns true. Then the caller must wait until
+ * weir_registry_is_mapped_by finds nobody, and call weir_registry_forget. */
+bool weir_registry_retire(uint64_t id);
+void weir_registry_forget(uint64_t id);
+
+/* A living process that maps the registration, or NULL. */
+const weir_process_t *weir_registry_is_mapped_by(uint64_t id);
+
+/* The index in the owner's entries of the mapper's GPU number `gpu`, or -1 if it has none yet. */
+int weir_registry_mapper(const weir_process_t *owner, const weir_process_t *mapper, unsigned gpu);
+
+/* Where a kernel that was launched at `moment` sees the allocation's base, or 0. */
+uint64_t weir_registry_address(const weir_process_t *owner, uint64_t id, int mapper,
+                               uint64_t moment);
+
+/* mapper.c: the mapper's side, without the progress lock --------------------------------------- */
+
+/* Maps what the process has listed since the last call, which costs nothing if that is nothing.
+ * Users' memory is mapped only over NVLink or on the same GPU, as single copies read it. */
+void weir_registry_map(weir_gpu_t *gpu, weir_process_t *process);
+
+/* The link to one of the process's GPUs, after a trial. The first call may block. */
+weir_gpu_link_t weir_gpu_link(weir_gpu_t *gpu, weir_process_t *process, const unsigned char *uuid);
+
+/* weir_mem_import of the process's memory, unless there is no link to its GPU. */
+bool weir_gpu_import(weir_gpu_t *gpu, weir_process_t *process, const weir_rkey_t *rkey,
+                     weir_import_t *import);
+
+/* This process's moment. Read it after weir_registry_map, and before the launch. */
+uint64_t weir_registry_moment(void);
+
+/* The bytes of peers' registered memory that this process maps. */
+uint64_t weir_registry_mapped_bytes(void);
+
+/* At MPI_Finalize. Waits for the GPU if there is anything to unmap. */
+void weir_registry_unmap_all(void);
+
+/* The handler of an owner's request to unmap what it has retired. */
+void weir_registry_deliver(weir_peer_t *peer, const void *message, size_t bytes);
+
+#endif
