@@ -26,25 +26,25 @@ static __device__ __forceinline__ void weir_copy_bytes(char *to, const char *fro
         to[i] = from[i];
 }
 
-/* Copies whole batches of DEPTH vectors a thread, all loaded before the first is stored. Returns
- * where this thread goes on. */
+/* A thread's place in a copy. It is small, as a batch needs half of the registers. */
+typedef struct {
+    uint4 *to;
+    const uint4 *from;
+    unsigned left; /* vectors of this thread */
+} weir_copy_cursor_t;
+
+/* Copies a batch of vectors, all loaded before the first is stored. */
 template <int DEPTH>
-static __device__ __forceinline__ uint64_t weir_copy_batches(uint4 *to, const uint4 *from,
-                                                             uint64_t next, uint64_t count,
-                                                             unsigned stride)
+static __device__ __forceinline__ void weir_copy_batch(weir_copy_cursor_t *cursor, unsigned stride)
 {
-    /* NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): a stride is one block */
-    for (; next + (DEPTH - 1) * stride < count; next += DEPTH * stride) {
-        uint4 held[DEPTH];
+    uint4 held[DEPTH];
 #pragma unroll
-        for (int i = 0; i < DEPTH; i++)
-            held[i] = __ldcg(from + next + i * stride);
+    for (int i = 0; i < DEPTH; i++, cursor->from += stride)
+        held[i] = __ldcg(cursor->from);
 #pragma unroll
-        for (int i = 0; i < DEPTH; i++)
-            __stcg(to + next + i * stride, held[i]);
-    }
-    /* NOLINTEND(bugprone-implicit-widening-of-multiplication-result) */
-    return next;
+    for (int i = 0; i < DEPTH; i++, cursor->to += stride)
+        __stcg(cursor->to, held[i]);
+    cursor->left -= DEPTH;
 }
 
 /* The 16 bytes that start `skip` bytes into the pair. */
@@ -80,19 +80,26 @@ static __device__ __noinline__ void weir_threads_copy(void *target, const void *
     const uint64_t vectors = (bytes - head - margin) / 16;
     uint4 *to_vectors = (uint4 *)(to + head);
     const uint4 *from_vectors = (const uint4 *)(from + head - skip);
+    const uint64_t tail = head + vectors * 16;
+    weir_copy_bytes(to, from, head, thread, threads);
+    weir_copy_bytes(to + tail, from + tail, (unsigned)(bytes - tail), thread, threads);
     if (skip) {
 #pragma unroll 2
         for (uint64_t i = thread; i < vectors; i += threads)
             to_vectors[i] = weir_shift_vectors(from_vectors[i], from_vectors[i + 1], skip);
-    } else {
-        uint64_t next = weir_copy_batches<8>(to_vectors, from_vectors, thread, vectors, threads);
-        next = weir_copy_batches<4>(to_vectors, from_vectors, next, vectors, threads);
-        next = weir_copy_batches<2>(to_vectors, from_vectors, next, vectors, threads);
-        weir_copy_batches<1>(to_vectors, from_vectors, next, vectors, threads);
+        return;
     }
-    const uint64_t tail = head + vectors * 16;
-    weir_copy_bytes(to, from, head, thread, threads);
-    weir_copy_bytes(to + tail, from + tail, (unsigned)(bytes - tail), thread, threads);
+    weir_copy_cursor_t cursor = {to_vectors + thread, from_vectors + thread,
+                                 ((unsigned)vectors + threads - 1 - thread) / threads};
+#pragma unroll 1
+    while (cursor.left >= 8)
+        weir_copy_batch<8>(&cursor, threads);
+    if (cursor.left >= 4)
+        weir_copy_batch<4>(&cursor, threads);
+    if (cursor.left >= 2)
+        weir_copy_batch<2>(&cursor, threads);
+    if (cursor.left)
+        weir_copy_batch<1>(&cursor, threads);
 }
 
 static __device__ __forceinline__ void weir_block_copy(void *to, const void *from, uint64_t bytes)

@@ -32,7 +32,7 @@ WEIR_SHARED_CODE bool weir_progress_other(weir_block_t *self, unsigned index, we
     return moved;
 }
 
-WEIR_SHARED_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visit)
+WEIR_RARE_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visit)
 {
     const uint32_t *open = (const uint32_t *)WEIR_POINTER_AT(self->header.open_ops);
     const weir_op_slot_t *op_slots = weir_segment_at(self->header.segment)->op_slots;
