@@ -62,7 +62,7 @@ static weir_status_t open_queues(void)
 
 static void end_window(void *window)
 {
-    weir_window_destroy(*(weir_window_t **)window);
+    log_failure("mp_finalize", weir_window_destroy(*(weir_window_t **)window));
 }
 
 static void end_request(void *request)

@@ -1,1 +1,2 @@
-target_sources(weir_objects PRIVATE abort.c child.c comm.c create.c region.c stream.c watchdog.c)
+target_sources(weir_objects PRIVATE
+  abort.c child.c comm.c create.c exposure.c region.c stream.c watchdog.c)

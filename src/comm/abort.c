@@ -26,17 +26,23 @@ void weir_comm_fail_locally(weir_comm_t *comm, weir_status_t status)
     }
 }
 
-/* If memory has run out, the watchdog sends again. */
-static void tell_of_abort(weir_comm_t *comm, int rank)
+weir_error_t weir_comm_failure_for_peers(const weir_comm_t *comm)
 {
-    weir_member_t *member = &comm->members[rank];
-    const weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_ABORT, 0);
     weir_error_t error = comm->failure;
     if (error.status != WEIR_ERR_ABORTED) {
         error.status = WEIR_OK;
         weir_error_keep(&error, weir_fail(WEIR_ERR_ABORTED, "rank %d failed: %s", comm->rank,
                                           comm->failure.text));
     }
+    return error;
+}
+
+/* If memory has run out, the watchdog sends again. */
+static void tell_of_abort(weir_comm_t *comm, int rank)
+{
+    weir_member_t *member = &comm->members[rank];
+    const weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_ABORT, 0);
+    const weir_error_t error = weir_comm_failure_for_peers(comm);
     const weir_status_t status = weir_peer_send(
         member->peer, &(weir_am_t){&head, &error, sizeof head, sizeof error, .must_arrive = true});
     member->has_missed_abort = status == WEIR_ERR_NO_MEMORY;
@@ -74,7 +80,7 @@ weir_status_t weir_comm_give_up(weir_comm_t *comm, weir_status_t status)
 
 weir_status_t weir_comm_abort(weir_comm_t *comm)
 {
-    WEIR_REQUIRE_POINTER(comm);
+    WEIR_TRY(weir_check_comm(__func__, comm));
     weir_progress_lock();
     weir_comm_fail(comm, weir_fail(WEIR_ERR_ABORTED, "rank %d aborted communicator %s", comm->rank,
                                    comm->name));
@@ -84,7 +90,7 @@ weir_status_t weir_comm_abort(weir_comm_t *comm)
 
 weir_status_t weir_comm_error(weir_comm_t *comm)
 {
-    WEIR_REQUIRE_POINTER(comm);
+    WEIR_TRY(weir_check_comm(__func__, comm));
     weir_progress_lock();
     weir_progress_poll();
     weir_status_t status = comm->failure.status != WEIR_OK ? weir_error_raise(&comm->failure)
@@ -94,6 +100,16 @@ weir_status_t weir_comm_error(weir_comm_t *comm)
 }
 
 /* After an abort ------------------------------------------------------------------------------- */
+
+void weir_comm_note_held_buffer(weir_comm_t *comm, const void *buffer, size_t bytes)
+{
+    weir_error_keep(&comm->held_buffer,
+                    weir_fail(WEIR_ERR_TIMEOUT,
+                              "a rank of communicator %s on another node did not answer after the "
+                              "abort, so the MPI may still read or write the %zu bytes at %p, and "
+                              "other buffers that were in transfer: neither free nor reuse them",
+                              comm->name, bytes, buffer));
+}
 
 /* Nothing tells when an enqueued kernel has run, so a rank that has one stops only by closing. */
 static bool has_just_stopped(const weir_comm_t *comm)
@@ -125,6 +141,7 @@ weir_status_t weir_comm_export(weir_comm_t *comm, weir_stream_t *stream, int lay
 {
     static const char function[] = "weir_comm_for_device";
     WEIR_TRY(weir_check_export(function, comm, "comm", layout, device));
+    WEIR_TRY(weir_check_not_finalized(function));
     WEIR_TRY(weir_stream_check_cuda(function, stream));
     device->abort_word = weir_gpu_address(stream->gpu, comm->abort_word);
     return WEIR_OK;

@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "comm/child.h"
+#include "comm/exposure.h"
 
 #include <stdlib.h>
 
@@ -13,7 +14,8 @@ enum { TABLE_SIZE = WEIR_MOST_CONTEXTS };
 static weir_comm_t *table[TABLE_SIZE];
 static uint32_t last_context;
 static weir_link_t comms;
-static bool is_winding_up, is_disconnected;
+static bool is_winding_up;
+static atomic_bool is_finalized;
 
 weir_status_t weir_comm_register(weir_comm_t *comm)
 {
@@ -70,13 +72,34 @@ void weir_comm_deliver(weir_peer_t *peer, const void *message, size_t bytes)
         comm->members[head->source].has_stopped = true;
     else if (head->kind == WEIR_WIRE_ABORT)
         weir_comm_fail_locally(comm, weir_error_raise((const void *)(head + 1)));
+    else if (head->kind == WEIR_WIRE_REVOKE || head->kind == WEIR_WIRE_UNMAPPED)
+        weir_exposure_deliver(comm, head);
     else if (weir_comm_is_open(comm))
         weir_child_deliver(comm, head, bytes - sizeof *head);
 }
 
+bool weir_comms_are_finalized(void)
+{
+    return atomic_load_explicit(&is_finalized, memory_order_relaxed);
+}
+
+weir_status_t weir_check_not_finalized(const char *function)
+{
+    if (weir_comms_are_finalized())
+        return weir_fail(WEIR_ERR_STATE, "%s: MPI_Finalize has been called", function);
+    return WEIR_OK;
+}
+
+weir_status_t weir_check_comm(const char *function, const weir_comm_t *comm)
+{
+    if (!comm)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: comm is NULL", function);
+    return weir_check_not_finalized(function);
+}
+
 weir_status_t weir_comm_rank(const weir_comm_t *comm, int *rank)
 {
-    WEIR_REQUIRE_POINTER(comm);
+    WEIR_TRY(weir_check_comm(__func__, comm));
     WEIR_REQUIRE_POINTER(rank);
     *rank = comm->rank;
     return WEIR_OK;
@@ -84,7 +107,7 @@ weir_status_t weir_comm_rank(const weir_comm_t *comm, int *rank)
 
 weir_status_t weir_comm_size(const weir_comm_t *comm, int *size)
 {
-    WEIR_REQUIRE_POINTER(comm);
+    WEIR_TRY(weir_check_comm(__func__, comm));
     WEIR_REQUIRE_POINTER(size);
     *size = comm->size;
     return WEIR_OK;
@@ -93,8 +116,7 @@ weir_status_t weir_comm_size(const weir_comm_t *comm, int *size)
 weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, int peer, int tag,
                                  bool allows_wildcards)
 {
-    if (!comm)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: comm is NULL", function);
+    WEIR_TRY(weir_check_comm(function, comm));
     if (!allows_wildcards && (peer == WEIR_ANY_SOURCE || tag == WEIR_ANY_TAG))
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is %d, a wildcard, which only a receive takes",
                          function, tag == WEIR_ANY_TAG ? "tag" : "peer",
@@ -120,6 +142,7 @@ static void retire(weir_comm_t *comm)
 {
     weir_p2p_hooks.end_quarantine(comm);
     weir_children_retire(comm);
+    weir_exposures_retire(comm);
     leave_registry(comm);
     weir_comm_collect(comm);
 }
@@ -144,7 +167,7 @@ static void close_comm(weir_comm_t *comm)
     comm->is_destroyed = true;
     weir_progress_count_comms(-1);
     weir_p2p_hooks.close(comm);
-    if (is_disconnected) {
+    if (is_finalized) {
         retire(comm);
         return;
     }
@@ -173,7 +196,8 @@ static weir_status_t check_unused(const weir_comm_t *comm)
     return WEIR_OK;
 }
 
-static void drain_and_close(weir_comm_t *comm)
+/* Fails if the network still holds a buffer, but closes all the same. */
+static weir_status_t drain_and_close(weir_comm_t *comm)
 {
     weir_comm_t *internal = comm->paired;
     weir_children_drain(internal);
@@ -185,11 +209,13 @@ static void drain_and_close(weir_comm_t *comm)
         weir_gpu_sync_all();
         weir_progress_lock();
     }
+    const weir_error_t held = comm->held_buffer.status ? comm->held_buffer : internal->held_buffer;
     comm->paired = internal->paired = NULL;
     close_comm(internal);
     close_comm(comm);
     weir_progress_poll();
     weir_progress_leave_net_if_unused();
+    return weir_error_raise(&held);
 }
 
 weir_status_t weir_comm_destroy(weir_comm_t *comm)
@@ -198,7 +224,7 @@ weir_status_t weir_comm_destroy(weir_comm_t *comm)
     weir_progress_lock();
     weir_status_t status = check_unused(comm);
     if (status == WEIR_OK)
-        drain_and_close(comm);
+        status = drain_and_close(comm);
     weir_progress_unlock();
     return status;
 }
@@ -250,14 +276,17 @@ void weir_comms_wind_up(void)
     }
     weir_progress_wait(all_are_idle, NULL);
     weir_progress_unlock();
+    weir_exposures_unmap_all();
 }
 
 void weir_comms_disconnect(void)
 {
     weir_progress_lock();
-    is_disconnected = true;
+    is_finalized = true;
     weir_list_for_each (link, &comms) {
         weir_comm_t *comm = weir_container_of(link, weir_comm_t, link);
+        comm->failure.status = WEIR_OK; /* this reason replaces an earlier abort */
+        weir_error_keep(&comm->failure, weir_fail(WEIR_ERR_STATE, "MPI_Finalize has been called"));
         if (comm->is_destroyed)
             retire(comm);
     }

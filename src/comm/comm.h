@@ -19,7 +19,9 @@ enum {
     WEIR_WIRE_CHILD = WEIR_AM_COMM, /* for the child whose AM id is the tag; data follow */
     WEIR_WIRE_ABORT,                /* a weir_error_t follows the head */
     WEIR_WIRE_STOPPED,              /* the rank has stopped touching aborted operations' memory */
-    WEIR_WIRE_CLOSED, /* the rank has destroyed the communicator, and its kernels are done */
+    WEIR_WIRE_CLOSED,   /* the rank has destroyed the communicator, and its kernels are done */
+    WEIR_WIRE_REVOKE,   /* of the exposure whose id is the tag; a weir_error_t follows the head */
+    WEIR_WIRE_UNMAPPED, /* the answer to that */
 };
 
 typedef struct {
@@ -41,6 +43,7 @@ struct weir_comm {
 
     weir_link_t link;
     weir_error_t failure, late_error;
+    weir_error_t held_buffer; /* names the first that the network has not let go of */
     bool is_destroyed, has_told_stopped;
     int open_local_ranks; /* until they close, they may write to its rings and op slots */
 
@@ -49,7 +52,7 @@ struct weir_comm {
     weir_comm_t *paired;
     bool is_internal;
     weir_link_t children, early_ams; /* internal only; early AMs await their child */
-    uint32_t last_am_id;
+    uint32_t last_am_id, last_exposure_id;
     unsigned objects; /* plans and windows */
     unsigned regions;
 
@@ -123,7 +126,16 @@ static inline void weir_comm_tell(const weir_comm_t *comm, int to, const void *h
     weir_progress_check(status);
 }
 
-/* Checks `function`'s communicator, peer and tag. Without the lock, as are the next two. */
+/* Without the lock ----------------------------------------------------------------------------- */
+
+/* Whether MPI_Finalize has ended Weir. The peers are then freed, so no call may look at one. */
+bool weir_comms_are_finalized(void);
+weir_status_t weir_check_not_finalized(const char *function);
+
+/* Checks that `comm` is not NULL, and that Weir has not ended. */
+weir_status_t weir_check_comm(const char *function, const weir_comm_t *comm);
+
+/* The same, and the peer and the tag. */
 weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, int peer, int tag,
                                  bool allows_wildcards);
 
@@ -151,6 +163,12 @@ weir_comm_t *weir_comm_of_context(uint32_t context);
 void weir_comm_fail(weir_comm_t *comm, weir_status_t status);
 void weir_comm_fail_locally(weir_comm_t *comm, weir_status_t status);
 void weir_comm_fail_all(weir_status_t status);
+
+/* The failure, as the other ranks report it. */
+weir_error_t weir_comm_failure_for_peers(const weir_comm_t *comm);
+
+/* The network has given up on a peer, and may still touch this buffer. Destroys will say so. */
+void weir_comm_note_held_buffer(weir_comm_t *comm, const void *buffer, size_t bytes);
 
 static inline void weir_comm_check(weir_comm_t *comm, weir_status_t status)
 {

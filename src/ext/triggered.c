@@ -125,6 +125,7 @@ static bool is_triggered(const weir_ext_op_t *op)
 
 weir_status_t weir_ext_op_post(weir_ext_op_t *op, weir_stream_t *stream)
 {
+    WEIR_TRY(weir_check_not_finalized(op->function));
     const bool is_store = op->kind == WEIR_EXT_STORE;
     op->is_deferred =
         !stream && (!is_triggered(op) || is_store || (op->pack && op->kind != WEIR_EXT_RECV));
@@ -144,6 +145,7 @@ size_t weir_ext_window_bytes(const weir_window_t *window, int rank)
 weir_status_t weir_ext_window_map(weir_window_t *window, int rank, char **base)
 {
     *base = NULL;
+    WEIR_TRY(weir_check_not_finalized("a put"));
     if (!window->rkeys[rank].has_host_key)
         return WEIR_OK;
     weir_target_t *target = NULL;
@@ -161,11 +163,10 @@ bool weir_ext_op_try_start(weir_ext_op_t *op)
 {
     if (!op->is_deferred)
         return true;
-    const bool is_due = is_triggered(op);
-    if (!is_due && weir_comm_is_open(op->comm))
+    if (!is_triggered(op) && weir_comm_is_open(op->comm))
         return false;
     if (op->kind == WEIR_EXT_STORE) {
-        if (is_due)
+        if (weir_comm_is_open(op->comm)) /* MPI_Finalize may have unmapped the word */
             weir_word_set(op->buffer, op->bytes, op->value);
         return true;
     }

@@ -323,8 +323,10 @@ static bool mpi_deregister(weir_net_t *net, weir_net_region_t *given, bool gives
     region->is_revoked = true;
     weir_list_for_each (link, &region->transfers) {
         transfer_t *transfer = transfer_at(link);
-        if (transfer->is_active && !cancel(self, transfer, gives_up) && !gives_up)
+        const bool has_let_go = !transfer->is_active || cancel(self, transfer, gives_up);
+        if (!has_let_go && !gives_up)
             continue;
+        given->is_held |= !has_let_go && transfer->bytes;
         if (transfer->signal) {
             weir_list_remove(link);
             free(transfer);
@@ -512,12 +514,13 @@ static weir_status_t start_op(mpi_net_t *self, weir_net_op_t *op, bool receives,
     return status;
 }
 
-static void drop(mpi_net_t *self, transfer_t *transfer)
+/* Returns whether the MPI has let go of the memory. */
+static bool drop(mpi_net_t *self, transfer_t *transfer)
 {
-    if (transfer->is_active)
-        cancel(self, transfer, true);
+    const bool has_let_go = !transfer->is_active || cancel(self, transfer, true);
     free(transfer->sink);
     free(transfer);
+    return has_let_go;
 }
 
 /* A peer that was only slow will yet answer the get, and serves nothing else until that has left.
@@ -538,11 +541,11 @@ static bool divert_to_sink(mpi_net_t *self, transfer_t *get)
            start(self, get, get->sink, get->header.tag, NULL) == WEIR_OK;
 }
 
-static void mpi_abandon(weir_net_t *net, weir_net_op_t *op)
+static bool mpi_abandon(weir_net_t *net, weir_net_op_t *op)
 {
     transfer_t *transfer = op->handle;
-    if (!transfer->receives || !divert_to_sink(as_mpi(net), transfer))
-        drop(as_mpi(net), transfer);
+    return (transfer->receives && divert_to_sink(as_mpi(net), transfer)) ||
+           drop(as_mpi(net), transfer);
 }
 
 static header_t header_of(const weir_net_op_t *op)

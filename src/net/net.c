@@ -140,14 +140,14 @@ weir_status_t weir_net_flush(weir_net_t *net, weir_net_op_t *op)
     RETURN_LOCKED(weir_status_t, net, flush(net, op));
 }
 
-void weir_net_abandon(weir_net_t *net, weir_net_op_t *op)
+bool weir_net_abandon(weir_net_t *net, weir_net_op_t *op)
 {
     if (op->is_complete)
-        return;
+        return true;
     weir_lock(&net->lock);
-    if (!op->is_complete)
-        net->transport->abandon(net, op);
+    const bool has_let_go = op->is_complete || net->transport->abandon(net, op);
     weir_unlock(&net->lock);
+    return has_let_go || !op->bytes;
 }
 
 weir_status_t weir_net_expect(weir_net_t *net, const weir_net_expected_t *put)

@@ -85,14 +85,15 @@ typedef struct {
     /* Set by registering. */
     weir_net_key_t key;
     void *handle; /* NULL again after deregistering, or closing the network */
+    bool is_held; /* set by giving up, if the transport may still touch the memory */
     weir_link_t link;
 } weir_net_region_t;
 
 weir_status_t weir_net_register(weir_net_t *net, weir_net_region_t *region);
 
 /* Drops accesses that have not begun. Returns false while one is under way; then call again. With
- * `gives_up`, for a peer that does not answer, it always returns true, but the transport may still
- * touch the memory. Does nothing to a region without a handle. */
+ * `gives_up`, for a peer that does not answer, it always returns true, and may set `is_held`.
+ * Does nothing to a region without a handle. */
 bool weir_net_deregister(weir_net_t *net, weir_net_region_t *region, bool gives_up);
 
 /* A peer's region. */
@@ -134,8 +135,9 @@ weir_status_t weir_net_get(weir_net_t *net, weir_net_op_t *op);
 /* Completes once the earlier puts to op->remote have landed. */
 weir_status_t weir_net_flush(weir_net_t *net, weir_net_op_t *op);
 
-/* For a peer that does not answer: forgets the operation, but may still touch its memory. */
-void weir_net_abandon(weir_net_t *net, weir_net_op_t *op);
+/* For a peer that does not answer: forgets the operation. Returns false if the transport may still
+ * touch its local memory. */
+bool weir_net_abandon(weir_net_t *net, weir_net_op_t *op);
 
 /* A put that its target knows in advance. */
 typedef struct {

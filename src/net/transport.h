@@ -24,7 +24,7 @@ typedef struct {
     weir_status_t (*put)(weir_net_t *net, weir_net_op_t *op);
     weir_status_t (*get)(weir_net_t *net, weir_net_op_t *op);
     weir_status_t (*flush)(weir_net_t *net, weir_net_op_t *op);
-    void (*abandon)(weir_net_t *net, weir_net_op_t *op);
+    bool (*abandon)(weir_net_t *net, weir_net_op_t *op);
 
     /* These may be NULL. */
     weir_status_t (*attach)(weir_net_t *net, weir_net_remote_t *remote);

@@ -111,7 +111,7 @@ static weir_phase_result_t run_channel(weir_request_t *request)
     const bool moved = weir_chan_progress(request->chan);
     if (weir_chan_passed(request->chan) < weir_desc_count_chunks(&request->desc))
         return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
-    weir_chan_close(request->chan, false);
+    weir_chan_close(request->chan);
     request->chan = NULL;
     return weir_request_enter(request, uses_ring(request) ? weir_request_await_kernel
                                                           : weir_request_complete);
@@ -142,8 +142,11 @@ static weir_phase_result_t wind_down_channel(weir_request_t *request)
     const bool moved = weir_chan_progress(request->chan);
     if (!weir_chan_is_idle(request->chan) && weir_now() < request->deadline)
         return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
-    if (!weir_chan_close(request->chan, false)) /* a chunk may still come, so the ring is lost */
-        request->staging = (weir_staging_buf_t){0};
+    const bool has_let_go = weir_chan_abandon(request->chan);
+    if (!has_let_go && uses_ring(request))
+        request->staging = (weir_staging_buf_t){0}; /* never to be used again */
+    else if (!has_let_go)
+        weir_comm_note_held_buffer(request->comm, request->buffer, request->desc.bytes);
     request->chan = NULL;
     return weir_request_complete(request);
 }

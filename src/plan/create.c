@@ -118,22 +118,53 @@ static void stop(weir_plan_t *plan)
     weir_progress_unlock();
 }
 
-/* CUDA wants a mapping closed before its owner frees the memory, hence the agreement. */
+static void close_gpu_mappings(weir_plan_t *plan)
+{
+    for (size_t i = 0; i < plan->conn_count; i++)
+        weir_mem_close(&plan->conns[i].peers_gpu);
+}
+
+static void await_enqueued_work(weir_plan_t *plan)
+{
+    weir_progress_lock();
+    const bool uses_gpu = plan->gpu || plan->has_used_cuda_stream;
+    weir_child_await_callbacks(&plan->child);
+    weir_progress_unlock();
+    if (uses_gpu)
+        weir_gpu_sync_all();
+}
+
+static void unmap_at_finalize(void *plan)
+{
+    await_enqueued_work(plan);
+    close_gpu_mappings(plan);
+}
+
+/* CUDA wants a mapping closed before its owner frees the memory, hence the agreement. Peers map
+ * only Weir's own memory, which can go into quarantine, so after an abort a short wait is enough.
+ */
+static void end_exposure(weir_plan_t *plan)
+{
+    close_gpu_mappings(plan);
+    if (plan->exposure)
+        weir_exposure_end_mappings(plan->exposure);
+    if (weir_comm_agree(plan->child.comm, WEIR_OK) != WEIR_OK && plan->device.rkey.id)
+        weir_exposure_revoke(plan->exposure, weir_abort_grace(0));
+}
+
 static void dismantle(weir_plan_t *plan)
 {
     weir_error_t earlier = {0};
     weir_error_keep(&earlier, WEIR_ERR_STATE);
-    for (size_t i = 0; i < plan->conn_count; i++) {
-        weir_mem_close(&plan->conns[i].peers_gpu);
+    for (size_t i = 0; i < plan->conn_count; i++)
         weir_host_area_close(&plan->conns[i].peers_host);
-    }
-    weir_comm_agree(plan->child.comm, WEIR_OK);
+    end_exposure(plan);
     const bool is_host_free = weir_plan_close_channels(plan);
     stop(plan);
     if (is_host_free)
         weir_host_area_close(&plan->host);
     weir_host_area_close(&plan->request);
-    weir_gpu_area_close(&plan->device);
+    weir_exposure_destroy(plan->exposure, &plan->device);
     if (plan->queue.ops)
         plan->queue.ops->destroy(&plan->queue);
     free(plan->conns);
@@ -173,10 +204,16 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
         *plan = NULL;
     else if (status == WEIR_OK)
         status = weir_fail(WEIR_ERR_ARGUMENT, "%s: plan is NULL", function);
+    WEIR_TRY(weir_check_not_finalized(function));
     weir_plan_t *made = calloc(1, sizeof *made);
     if (!made)
         return weir_comm_give_up(comm->paired, weir_fail_memory("a plan"));
     made->child.comm = comm->paired;
+    weir_error_t error = {0};
+    weir_error_keep(&error, status);
+    weir_error_keep(&error,
+                    weir_exposure_create(comm->paired, unmap_at_finalize, made, &made->exposure));
+    status = weir_error_raise(&error);
     weir_shape_t *shapes = NULL;
     if (status == WEIR_OK)
         status = read_transfers(function, made, count, transfers, &shapes);
@@ -205,16 +242,12 @@ weir_status_t weir_plan_destroy(weir_plan_t *plan)
 {
     WEIR_REQUIRE_POINTER(plan);
     weir_progress_lock();
-    bool is_started = plan->is_started && weir_comm_is_open(plan->child.comm);
-    bool uses_gpu = plan->gpu || plan->has_used_cuda_stream;
-    if (!is_started)
-        weir_child_await_callbacks(&plan->child);
+    const bool is_started = plan->is_started && weir_comm_is_open(plan->child.comm);
     weir_progress_unlock();
     if (is_started)
         return weir_fail(WEIR_ERR_STATE, "%s: the plan has been started, and not awaited",
                          __func__);
-    if (uses_gpu)
-        weir_gpu_sync_all();
+    await_enqueued_work(plan);
     weir_progress_lock();
     weir_progress_wait(has_sent_all, plan);
     weir_progress_unlock();

@@ -119,7 +119,7 @@ bool weir_plan_close_channels(weir_plan_t *plan)
     weir_progress_wait(are_channels_idle, &(closing_t){plan, 0});
     for (weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++) {
         if (conn->chan)
-            is_free &= weir_chan_close(conn->chan, true);
+            is_free &= weir_chan_close(conn->chan);
         conn->chan = NULL;
         free(conn->ranges);
     }

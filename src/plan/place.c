@@ -111,6 +111,7 @@ static weir_status_t create_gpu_area(setup_t *setup)
 static bool map_peers_gpu(const weir_plan_t *plan, weir_plan_conn_t *conn, const weir_rkey_t *rkey)
 {
     return weir_peer_is_local(weir_plan_peer(plan, conn)) && conn->chunks &&
+           weir_exposure_begin_mapping(plan->exposure, conn->peer) == WEIR_OK &&
            weir_mem_import(plan->gpu->device, rkey, &conn->peers_gpu);
 }
 

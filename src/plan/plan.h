@@ -13,6 +13,7 @@
 #ifndef WEIR_PLAN_PLAN_H
 #define WEIR_PLAN_PLAN_H
 
+#include "comm/exposure.h"
 #include "mem/alloc.h"
 #include "p2p/internal.h"
 #include "proxy/chan.h"
@@ -99,6 +100,7 @@ struct weir_plan {
     uint64_t handoffs;    /* a weir_plan_handoffs_t */
     weir_host_area_t host;
     weir_gpu_area_t device;
+    weir_exposure_t *exposure; /* of `device` */
     weir_spin_words_t spin;
     weir_stream_wait_t stream_wait;
     weir_plan_conn_t *conns; /* the sending ones first */

@@ -210,6 +210,7 @@ static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phase
     const uint64_t began = weir_profile_clock();
     if (!plan)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: plan is NULL", function);
+    WEIR_TRY(weir_check_not_finalized(function));
     WEIR_TRY(weir_stream_check_capturable(function, stream, &stream));
     if (stream && stream->gpu && plan->gpu && stream->gpu != plan->gpu)
         return weir_fail(WEIR_ERR_ARGUMENT,
@@ -251,6 +252,7 @@ weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t
 {
     static const char function[] = "weir_plan_for_device";
     WEIR_TRY(weir_check_export(function, plan, "plan", layout, device));
+    WEIR_TRY(weir_check_not_finalized(function));
     if (!plan->gpu && plan->sends + plan->receives)
         return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: the plan has no buffer in GPU memory",
                          function);

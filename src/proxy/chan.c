@@ -220,17 +220,20 @@ void weir_chan_prepare(void)
     weir_am_set_handler(WEIR_AM_CHAN, receive_am);
 }
 
-static void destroy(weir_chan_t *chan)
+bool weir_chan_abandon(weir_chan_t *chan)
 {
+    bool has_let_go = true;
     for (uint64_t chunk = chan->passed; chunk < chan->issued; chunk++)
-        weir_net_abandon(chan->net, &chan->puts[chunk % MOST_IN_FLIGHT]);
+        has_let_go &= weir_net_abandon(chan->net, &chan->puts[chunk % MOST_IN_FLIGHT]);
     weir_net_detach(chan->net, &chan->remote);
     weir_net_detach(chan->net, &chan->remote_filled);
     weir_net_deregister(chan->net, &chan->region, chan->credit > 0);
     weir_net_deregister(chan->net, &chan->filled_region, chan->credit > 0);
     weir_list_remove(&chan->link);
     weir_list_remove(&chan->cb.link);
+    has_let_go &= !chan->region.is_held;
     free(chan);
+    return has_let_go;
 }
 
 static weir_status_t register_and_attach(weir_chan_t *chan)
@@ -265,7 +268,7 @@ static weir_status_t open_side(const weir_chan_config_t *config, const weir_chan
     }
     const weir_status_t status = register_and_attach(chan);
     if (status != WEIR_OK) {
-        destroy(chan);
+        weir_chan_abandon(chan);
         return status;
     }
     weir_list_append(&buckets[chan->id % BUCKETS], &chan->link);
@@ -315,17 +318,17 @@ static bool wind_down(weir_progress_cb_t *cb)
     weir_chan_t *chan = weir_container_of(cb, weir_chan_t, cb);
     const bool moved = weir_chan_progress(chan);
     if (weir_chan_is_idle(chan))
-        destroy(chan);
+        weir_chan_abandon(chan);
     return moved;
 }
 
-bool weir_chan_close(weir_chan_t *chan, bool leaves_memory)
+bool weir_chan_close(weir_chan_t *chan)
 {
     weir_chan_stop(chan);
     weir_chan_progress(chan);
     const bool is_idle = weir_chan_is_idle(chan);
-    if (is_idle || !leaves_memory) {
-        destroy(chan);
+    if (is_idle) {
+        weir_chan_abandon(chan);
     } else {
         chan->cb.poll = wind_down;
         weir_progress_cb_add_passive(&chan->cb);

@@ -79,9 +79,12 @@ void weir_chan_stop(weir_chan_t *chan);
 /* Whether the channel has wound down, so that the network no longer touches its memory. */
 bool weir_chan_is_idle(const weir_chan_t *chan);
 
-/* Stops and frees the channel. Returns false if it was not idle, so that the memory may still be
- * touched. With `leaves_memory` it then winds down in the background, and otherwise gives up on the
- * peer. */
-bool weir_chan_close(weir_chan_t *chan, bool leaves_memory);
+/* Stops the channel, and frees it once it is idle. Returns false if it has yet to wind down in the
+ * background, and so keeps its memory. */
+bool weir_chan_close(weir_chan_t *chan);
+
+/* Frees a stopped channel at once, giving up on the peer unless the channel is idle. Returns false
+ * if the network may still touch its memory. */
+bool weir_chan_abandon(weir_chan_t *chan);
 
 #endif

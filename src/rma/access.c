@@ -81,9 +81,8 @@ static weir_status_t check(const batch_t *batch, item_t *item)
 static bool can_be_mapped(const weir_window_t *window, int rank)
 {
     const weir_comm_t *comm = window->child.comm;
-    const weir_window_rkey_t *rkey = &window->rkeys[rank];
-    return rank == comm->rank ||
-           (weir_peer_is_local(weir_comm_peer(comm, rank)) && (rkey->has_host_key || rkey->gpu.id));
+    return rank == comm->rank || (weir_peer_is_local(weir_comm_peer(comm, rank)) &&
+                                  weir_window_rkey_is_mappable(&window->rkeys[rank]));
 }
 
 /* Accesses that wait for a stream must keep the order of their calls, which only the target's queue
@@ -282,6 +281,7 @@ static weir_status_t run(const char *function, size_t count, item_t *items, weir
 {
     if (!window)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: window is NULL", function);
+    WEIR_TRY(weir_check_not_finalized(function));
     const uint64_t began = weir_profile_clock();
     batch_t batch = {.function = function, .window = window};
     WEIR_TRY(weir_stream_check_capturable(function, stream, &batch.stream));

@@ -1,10 +1,37 @@
 /* Creating and destroying windows. */
+#include "base/sizes.h"
 #include "mem/classify.h"
 #include "p2p/exchange.h"
 #include "rma/window.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* After an abort, how long a destroy waits for the peers' destroys, unless WEIR_TIMEOUT is set. */
+enum { SECONDS_FOR_PEERS = 30 };
+
+static void await(bool (*is_over)(void *window), weir_window_t *window)
+{
+    weir_progress_lock();
+    weir_progress_wait(is_over, window);
+    weir_progress_unlock();
+}
+
+static void await_enqueued_work(weir_window_t *window)
+{
+    weir_progress_lock();
+    weir_child_await_callbacks(&window->child);
+    weir_progress_unlock();
+    if (window->gpu || window->has_used_cuda_stream)
+        weir_gpu_sync_all();
+}
+
+static void unmap_at_finalize(void *window)
+{
+    await_enqueued_work(window);
+    weir_window_unmap(window);
+}
 
 /* The progress thread will post messages on the memory, and cannot map anything itself. */
 static weir_status_t prepare_gpu(weir_window_t *window, weir_window_rkey_t *rkey)
@@ -48,26 +75,53 @@ static weir_status_t open_window(weir_window_t *window, size_t bytes, weir_windo
     weir_window_rkey_t rkey;
     memset(&rkey, 0, sizeof rkey); /* the padding is sent too */
     rkey.bytes = bytes;
-    weir_status_t status = prepare(window, &rkey, out);
+    weir_status_t status =
+        weir_exposure_create(internal, unmap_at_finalize, window, &window->exposure);
+    if (status == WEIR_OK)
+        status = prepare(window, &rkey, out);
     weir_progress_lock();
     uint32_t am_id = ++internal->last_am_id;
     if (status == WEIR_OK)
         status = weir_window_serve(window, internal, am_id);
     weir_progress_unlock();
     WEIR_TRY(weir_comm_agree(internal, status));
+    window->is_mappable = weir_window_rkey_is_mappable(&rkey);
     return weir_comm_all_to_all(internal, &rkey, 0, window->rkeys, sizeof rkey);
 }
 
-static void dismantle(weir_window_t *window)
+/* A peer's enqueued work, its graphs and its kernels may touch the memory until it unmaps it. */
+static weir_status_t revoke_mappings(const weir_window_t *window)
+{
+    const uint64_t seconds = weir_settings.timeout ? weir_settings.timeout : SECONDS_FOR_PEERS;
+    const int rank =
+        weir_exposure_revoke(window->exposure, weir_min(seconds, INT32_MAX) * WEIR_SECOND);
+    if (rank < 0)
+        return WEIR_OK;
+    return weir_fail(WEIR_ERR_TIMEOUT,
+                     "communicator %s was aborted, and rank %d has not destroyed the window in "
+                     "%" PRIu64 " s, so it may still read or write the memory at %p: neither free "
+                     "nor reuse that",
+                     window->child.comm->name, rank, seconds, (void *)window->base);
+}
+
+/* Fails if a peer or the network may still touch the program's memory, but frees all the same. */
+static weir_status_t dismantle(weir_window_t *window)
 {
     weir_error_t earlier = {0};
+    weir_error_t exposed = {0};
     weir_error_keep(&earlier, WEIR_ERR_STATE);
+    if (window->is_mappable)
+        weir_error_keep(&exposed, revoke_mappings(window));
+    weir_exposure_destroy(window->exposure, NULL);
     weir_window_deregister(window);
     weir_progress_lock();
     weir_window_stop_serving(window);
+    const weir_status_t held = weir_error_raise(&window->child.comm->held_buffer);
+    weir_error_keep(&exposed, held);
     weir_progress_unlock();
     weir_gpu_area_close(&window->table);
-    weir_host_area_close(&window->page);
+    if (held == WEIR_OK) /* or it may be a command's data that the network holds */
+        weir_host_area_close(&window->page);
     if (window->queue.ops)
         window->queue.ops->destroy(&window->queue);
     pthread_mutex_destroy(&window->calls);
@@ -75,6 +129,7 @@ static void dismantle(weir_window_t *window)
     free(window->targets);
     free(window);
     weir_error_raise(&earlier);
+    return weir_error_raise(&exposed);
 }
 
 weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
@@ -82,7 +137,7 @@ weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
 {
     if (window)
         *window = NULL;
-    WEIR_REQUIRE_POINTER(comm);
+    WEIR_TRY(weir_check_comm(__func__, comm));
     weir_window_t *made = calloc(1, sizeof *made);
     if (!made)
         return weir_comm_give_up(comm->paired, weir_fail_memory("a window"));
@@ -90,38 +145,37 @@ weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
     made->base = base;
     pthread_mutex_init(&made->calls, NULL);
     weir_status_t status = open_window(made, bytes, window);
-    if (status == WEIR_OK && window)
+    if (status == WEIR_OK && window) {
         *window = made;
-    else
-        dismantle(made);
+        return WEIR_OK;
+    }
+    WEIR_TRY(dismantle(made));
     return status;
 }
 
-static void await(bool (*is_over)(void *window), weir_window_t *window)
+/* The empty all-to-all follows each rank's last active message. After an abort it does not wait,
+ * and kernels may outlast the messages that they served. */
+static void complete_accesses(weir_window_t *window)
 {
-    weir_progress_lock();
-    weir_progress_wait(is_over, window);
-    weir_progress_unlock();
-}
-
-/* The empty all-to-all follows each rank's last active message. The agreement then keeps the memory
- * from being freed while a peer maps it. After an abort neither waits. */
-weir_status_t weir_window_destroy(weir_window_t *window)
-{
-    WEIR_REQUIRE_POINTER(window);
     weir_comm_t *internal = window->child.comm;
-    weir_progress_lock();
-    weir_child_await_callbacks(&window->child);
-    weir_progress_unlock();
-    if (window->gpu || window->has_used_cuda_stream)
-        weir_gpu_sync_all();
+    await_enqueued_work(window);
     await(weir_window_has_passed_cmds, window);
     for (int rank = 0; rank < internal->size; rank++)
         weir_child_check(&window->child, weir_window_flush_net(window, rank));
     weir_comm_all_to_all(internal, window, 0, window, 0);
-    await(weir_window_has_served_all, window);
+    await(weir_window_is_idle, window);
+    if (weir_comm_is_aborted(internal))
+        await_enqueued_work(window);
+}
+
+/* The agreement keeps the memory from being freed while a peer maps it. */
+weir_status_t weir_window_destroy(weir_window_t *window)
+{
+    WEIR_REQUIRE_POINTER(window);
+    complete_accesses(window);
     weir_window_unmap(window);
-    weir_comm_agree(internal, WEIR_OK);
-    dismantle(window);
-    return WEIR_OK;
+    weir_exposure_end_mappings(window->exposure);
+    if (weir_comm_agree(window->child.comm, WEIR_OK) == WEIR_OK)
+        window->is_mappable = false;
+    return dismantle(window);
 }

@@ -29,6 +29,8 @@ static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t 
 {
     const weir_window_rkey_t *rkey = &window->rkeys[rank];
     const bool is_own = rank == window->child.comm->rank;
+    if (!is_own && weir_window_rkey_is_mappable(rkey))
+        WEIR_TRY(weir_exposure_begin_mapping(window->exposure, rank));
     if (is_own && weir_device_reaches(window->gpu->device, &window->memory)) {
         target->address = window->memory.address;
         target->same_gpu = window->memory.kind == WEIR_MEMORY_DEVICE;
@@ -65,6 +67,7 @@ weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t *
     if (rank == comm->rank) {
         target->at = window->owner_gpu ? NULL : window->base;
     } else if (rkey->has_host_key && !target->at) {
+        WEIR_TRY(weir_exposure_begin_mapping(window->exposure, rank));
         WEIR_TRY(weir_host_area_map(&rkey->host, NULL, &target->for_cpu));
         target->at = target->for_cpu.at + rkey->host_offset;
     }
@@ -133,6 +136,7 @@ weir_status_t weir_window_export(weir_window_t *window, weir_stream_t *stream, i
 {
     static const char function[] = "weir_window_for_device";
     WEIR_TRY(weir_check_export(function, window, "window", layout, device));
+    WEIR_TRY(weir_check_not_finalized(function));
     WEIR_TRY(weir_stream_check_cuda(function, stream));
     weir_device_peer_t *peers = calloc((size_t)window->child.comm->size, sizeof *peers);
     if (!peers)

@@ -48,6 +48,8 @@ void weir_window_deregister(weir_window_t *window)
         weir_net_detach(window->net, &window->targets[rank].remote);
     weir_progress_lock();
     weir_progress_wait(is_deregistered, &(wait_t){.window = window});
+    if (window->region.is_held)
+        weir_comm_note_held_buffer(window->child.comm, window->base, window->region.bytes);
     weir_progress_unlock();
 }
 
@@ -72,7 +74,8 @@ static weir_status_t run(weir_window_t *window, weir_net_op_t *op,
         weir_progress_wait(is_op_over, &(wait_t){window, op, 0});
         weir_child_set_waiting(&window->child, false, 0);
         window->awaited_target = NULL;
-        weir_net_abandon(window->net, op);
+        if (!weir_net_abandon(window->net, op))
+            weir_comm_note_held_buffer(window->child.comm, op->local, op->bytes);
     }
     WEIR_TRY(weir_error_raise(&window->child.comm->failure));
     if (op->status == WEIR_OK)

@@ -246,14 +246,29 @@ weir_status_t weir_window_serve(weir_window_t *window, weir_comm_t *internal, ui
     return WEIR_OK;
 }
 
-bool weir_window_has_passed_cmds(void *window)
+bool weir_window_has_passed_cmds(void *arg)
 {
-    return !next_cmd(window) && !((const weir_window_t *)window)->cmd_request;
+    weir_window_t *window = arg;
+    return weir_internal_msg_finish(&window->cmd_request) && !next_cmd(window);
 }
 
-bool weir_window_has_served_all(void *window)
+static bool has_open_message(const weir_window_t *window)
 {
-    return weir_list_is_empty(&((const weir_window_t *)window)->busy_queues);
+    weir_list_for_each (link, &window->child.comm->requests) {
+        const weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
+        if (!request->is_complete && request->tag >= weir_window_tag(window, WEIR_WINDOW_DATA) &&
+            request->tag <= weir_window_tag(window, WEIR_WINDOW_OWN_WORD))
+            return true;
+    }
+    return false;
+}
+
+/* It polls the window itself, as after MPI_Finalize nothing else does. */
+bool weir_window_is_idle(void *arg)
+{
+    weir_window_t *window = arg;
+    poll_window(&window->cb);
+    return weir_list_is_empty(&window->busy_queues) && !has_open_message(window);
 }
 
 void weir_window_stop_serving(weir_window_t *window)

@@ -35,6 +35,7 @@ weir_status_t weir_shared_allocate(size_t bytes, weir_stream_t *stream, void **m
 {
     WEIR_REQUIRE_POINTER(memory);
     *memory = NULL;
+    WEIR_TRY(weir_check_not_finalized(__func__));
     WEIR_TRY(weir_stream_check_capturable(__func__, stream, &stream));
     if (bytes == 0 || bytes > PTRDIFF_MAX)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: bytes is %zu", __func__, bytes);

@@ -9,6 +9,7 @@
 #ifndef WEIR_RMA_WINDOW_H
 #define WEIR_RMA_WINDOW_H
 
+#include "comm/exposure.h"
 #include "mem/alloc.h"
 #include "p2p/internal.h"
 #include "rma/launch.h"
@@ -64,6 +65,8 @@ struct weir_window {
     weir_memory_t memory;
     weir_gpu_t *owner_gpu; /* the memory's GPU, if the CPU cannot reach the memory */
     weir_window_rkey_t *rkeys;
+    weir_exposure_t *exposure;
+    bool is_mappable;         /* peers have been sent a key with which they can map the memory */
     weir_net_t *net;          /* if some ranks are on other nodes */
     weir_net_region_t region; /* registered if, in addition, `base` is host memory */
 
@@ -85,6 +88,11 @@ struct weir_window {
     const weir_target_t *awaited_target; /* for the watchdog */
     bool is_cmd_sent, expects_ams, wants_busy_poll, has_used_cuda_stream;
 };
+
+static inline bool weir_window_rkey_is_mappable(const weir_window_rkey_t *rkey)
+{
+    return rkey->has_host_key || rkey->gpu.id;
+}
 
 static inline int weir_window_tag(const weir_window_t *window, int use)
 {
@@ -140,7 +148,10 @@ void weir_window_update_busy_poll(weir_window_t *window);
 void weir_window_ask_for_echo(weir_window_t *window, int rank, weir_request_t **request);
 
 bool weir_window_has_passed_cmds(void *window);
-bool weir_window_has_served_all(void *window);
+
+/* Whether the peers' accesses have been made, and no message of the window's is under way. */
+bool weir_window_is_idle(void *window);
+
 void weir_window_stop_serving(weir_window_t *window);
 
 #endif

@@ -73,16 +73,23 @@ static void lose_a_rank(traffic_t *traffic, weir_comm_t **comms, int size, pid_t
     pthread_join(killer, NULL);
 }
 
-/* The dead rank will never destroy the communicator whose rings it was to fill. */
+/* The dead rank will never destroy the communicator whose rings it was to fill, nor the window that
+ * it has mapped. */
 static void lose_a_rank_amid_messages(weir_comm_t **comms, int size, pid_t pid)
 {
     buffer_t buffer = buffer_filled(PAGEABLE, 16 * MIB, rank);
+    const buffer_t exposed = buffer_create(DEVICE, KIB);
+    weir_window_t *window = NULL;
+    CHECK_OK(weir_window_create(exposed.at, exposed.bytes, comms[size], &window));
+    CHECK_OK(weir_put(exposed.at, 8, RIGHT, 8, window, WEIR_NOW));
+    CHECK_OK(weir_barrier(comms[size], WEIR_NOW));
     strand_messages(buffer, size - 1, comms[size]);
     if (rank == size - 1)
         pause();
     CHECK(rank != 0 || kill(pid, SIGKILL) == 0);
     while (weir_comm_error(comms[size]) == WEIR_OK)
         usleep(1000);
+    CHECK_OK(weir_window_destroy(window));
     CHECK_OK(weir_comm_destroy(comms[size]));
     if (rank == 1)
         CHECK_OK(weir_send(buffer.at, MIB, 0, 0, comms[size - 1], WEIR_NOW));

@@ -123,13 +123,14 @@ static void stop(void)
     weir_progress_unlock();
 }
 
-static bool close_end(bool leaves_memory)
+/* Returns whether the network has let go of the slots. */
+static bool close_end(bool (*how)(weir_chan_t *chan))
 {
     weir_progress_lock();
-    const bool was_idle = weir_chan_close(end.chan, leaves_memory);
+    const bool has_let_go = how(end.chan);
     end.chan = NULL;
     weir_progress_unlock();
-    return was_idle;
+    return has_let_go;
 }
 
 /* The memory is then the caller's again. */
@@ -140,7 +141,7 @@ static void wind_down(void)
     stop();
     while (!weir_chan_is_idle(end.chan))
         progress();
-    CHECK(close_end(false));
+    CHECK(close_end(weir_chan_close));
     buffer_fill(end.slots, BACKGROUND);
 }
 
@@ -251,7 +252,10 @@ TEST(channel, a_receiver_that_has_given_credit_waits_for_a_refusal, 2, 0)
 TEST(channel, a_receiver_may_give_up_on_a_silent_sender, 2, 0)
 {
     open_ends(100, true);
-    CHECK(rank != RECEIVER || !close_end(false));
+    if (rank == RECEIVER) {
+        stop();
+        CHECK(close_end(weir_chan_abandon));
+    }
     barrier();
     finish();
 }
@@ -270,7 +274,7 @@ static bool has_landed(uint64_t chunk)
 TEST(channel, or_leave_its_memory_to_the_channel, 2, 0)
 {
     open_ends(SLOTS, true);
-    CHECK(rank != RECEIVER || !close_end(true));
+    CHECK(rank != RECEIVER || !close_end(weir_chan_close));
     barrier();
     if (rank == SENDER)
         carry(SLOTS);

@@ -155,6 +155,7 @@ static bool shuffle_deregister(weir_net_t *net, weir_net_region_t *region, bool 
 {
     if (!weir_net_deregister(as_shuffle(net)->inner, region->handle, gives_up))
         return false;
+    region->is_held = ((const weir_net_region_t *)region->handle)->is_held;
     free(region->handle);
     return true;
 }
@@ -328,13 +329,14 @@ static weir_status_t shuffle_flush(weir_net_t *net, weir_net_op_t *op)
     return start(as_shuffle(net), op, FLUSH);
 }
 
-static void shuffle_abandon(weir_net_t *net, weir_net_op_t *op)
+static bool shuffle_abandon(weir_net_t *net, weir_net_op_t *op)
 {
     access_t *access = op->handle;
     CHECK(access);
-    weir_net_abandon(as_shuffle(net)->inner, &access->step);
+    const bool has_let_go = weir_net_abandon(as_shuffle(net)->inner, &access->step);
     access->op = NULL;
     end_access(access, WEIR_OK);
+    return has_let_go;
 }
 
 /* Progress, opening and closing ---------------------------------------------------------------- */
