@@ -126,7 +126,7 @@ typedef struct {
     weir_memory_t memory;
 } weir_scratch_t;
 
-/* For the kernels of the GPU that has the memory `near`. */
+/* For the GPU that has the memory `near`. Until its kernels are loaded, all is pinned memory. */
 weir_status_t weir_ext_scratch_take(const weir_memory_t *near, bool on_gpu, size_t bytes,
                                     weir_scratch_t **scratch);
 void weir_ext_scratch_release(weir_scratch_t *scratch);
@@ -143,7 +143,7 @@ typedef struct {
     _Atomic(weir_scratch_t *) *table;
 } weir_typemap_t;
 
-/* A kernel moves the first `bytes` of the typemap's data to the scratch memory, or from it. */
+/* The GPU moves the first `bytes` of the typemap's data to the scratch memory, or from it. */
 weir_status_t weir_ext_pack(const weir_typemap_t *typemap, const weir_scratch_t *packed,
                             size_t bytes, bool unpacks);
 

@@ -1,4 +1,5 @@
-/* Packs with a kernel on the internal stream, and waits for that kernel. */
+/* Packs on the internal stream, and waits for that. Loading the kernels would wait for the
+ * program's, so until they are loaded the copy engine moves each run. */
 #include "ext/ext.h"
 #include "ext/pack_kernel.h"
 #include "gpu/module.h"
@@ -9,6 +10,11 @@
 #define RUN_BYTES_A_BLOCK (16 * WEIR_KIB)
 
 enum { BLOCKS_A_PROCESSOR = 4, WIDEST_UNIT = 16 };
+
+/* Each copy costs microseconds, and a GPU may never be seen idle. So the kernels are loaded anyway
+ * once a process has made this many copies, beyond a few for each packing. */
+enum { MOST_EXTRA_COPIES = 1 << 18, FREE_COPIES_A_PACKING = 16 };
+static atomic_uint_fast64_t extra_copies;
 
 static weir_function_t functions[] = {{.name = "weir_run_typemap"}};
 WEIR_MODULE(functions)
@@ -91,7 +97,33 @@ static weir_kernel_t shape_kernel(const weir_gpu_t *gpu, const weir_typemap_laun
         launch,    sizeof *launch,   WEIR_NEXT_ANY};
 }
 
-static weir_status_t run(weir_gpu_t *gpu, weir_typemap_launch_t *launch)
+/* The holes between runs are the program's, so no copy may span one. */
+static weir_status_t enqueue_copies(weir_gpu_t *gpu, const weir_typemap_launch_t *launch,
+                                    const weir_type_node_t *nodes)
+{
+    const weir_queue_ops_t *ops = gpu->queue.ops;
+    uint64_t copies = 0;
+    for (uint64_t position = 0, bytes = 0; position < launch->bytes; position += bytes) {
+        const uint64_t spread =
+            launch->base + weir_typemap_offset(&launch->root, nodes, position, &bytes);
+        const uint64_t packed = launch->packed + position;
+        bytes = weir_min(bytes, launch->bytes - position);
+        WEIR_TRY(ops->copy(&gpu->queue, launch->unpacks ? spread : packed,
+                           launch->unpacks ? packed : spread, bytes));
+        extra_copies += ++copies > FREE_COPIES_A_PACKING;
+    }
+    return ops->write_word(&gpu->queue, launch->done, launch->generation);
+}
+
+static weir_status_t enqueue_kernel(weir_gpu_t *gpu, const weir_typemap_launch_t *launch)
+{
+    const weir_kernel_t kernel = shape_kernel(gpu, launch);
+    return gpu->queue.ops->launch(&gpu->queue, &kernel);
+}
+
+/* `by_copies` is the typemap if the copy engine is to move it, and otherwise NULL. */
+static weir_status_t run(weir_gpu_t *gpu, weir_typemap_launch_t *launch,
+                         const weir_typemap_t *by_copies)
 {
     weir_progress_lock();
     weir_await_op_slots(true, 1);
@@ -103,10 +135,12 @@ static weir_status_t run(weir_gpu_t *gpu, weir_typemap_launch_t *launch)
     launch->counter = gpu->dev_segment + offsetof(weir_dev_segment_t, dev_states) +
                       handle.index * sizeof(weir_op_dev_state_t) +
                       offsetof(weir_op_dev_state_t, chunks_moved);
-    weir_kernel_t kernel = shape_kernel(gpu, launch);
-    weir_status_t status = gpu->queue.ops->launch(&gpu->queue, &kernel);
+    weir_status_t status =
+        by_copies ? enqueue_copies(gpu, launch, by_copies->nodes) : enqueue_kernel(gpu, launch);
     if (status == WEIR_OK)
         status = await_kernel(gpu, handle, NULL);
+    else if (by_copies) /* the copies before the failure still touch the buffer */
+        gpu->queue.ops->sync(&gpu->queue);
     weir_progress_lock();
     weir_op_slot_release(handle);
     weir_progress_unlock();
@@ -146,12 +180,15 @@ weir_status_t weir_ext_pack(const weir_typemap_t *typemap, const weir_scratch_t 
     if (!bytes)
         return WEIR_OK;
     weir_gpu_t *gpu = NULL;
-    WEIR_TRY(weir_gpu_of_memory(&typemap->memory, &gpu));
+    WEIR_TRY((extra_copies < MOST_EXTRA_COPIES ? weir_gpu_of_memory_at_once
+                                               : weir_gpu_of_memory)(&typemap->memory, &gpu));
     weir_typemap_launch_t launch = {.base = (uintptr_t)typemap->base,
                                     .packed = packed->memory.address,
                                     .bytes = bytes,
                                     .unpacks = unpacks,
                                     .root = typemap->root};
+    if (!gpu->has_kernels)
+        return run(gpu, &launch, typemap);
     if (is_run(&launch.root) && bytes <= 2 * RUN_BYTES_A_BLOCK)
         return copy_short_run(gpu, &launch, typemap->is_followed);
     uint64_t all = typemap->alignment | launch.base | launch.packed | bytes | WIDEST_UNIT;
@@ -159,7 +196,7 @@ weir_status_t weir_ext_pack(const weir_typemap_t *typemap, const weir_scratch_t 
     weir_scratch_t *own_table = NULL;
     weir_status_t status = place_nodes(gpu, typemap, &launch, &own_table);
     if (status == WEIR_OK)
-        status = run(gpu, &launch);
+        status = run(gpu, &launch, NULL);
     weir_ext_scratch_release(own_table);
     return status;
 }

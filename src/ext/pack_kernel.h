@@ -7,9 +7,10 @@
 
 enum { WEIR_TYPEMAP_TILE = 1024 }; /* units that a block takes at a time */
 
-/* Where byte `position` of the packed form lies. */
+/* Where byte `position` of the packed form lies. *run_left is the rest of its run from there. */
 WEIR_SHARED_CODE int64_t weir_typemap_offset(const weir_type_node_t *node,
-                                             const weir_type_node_t *table, uint64_t position)
+                                             const weir_type_node_t *table, uint64_t position,
+                                             uint64_t *run_left)
 {
     for (int64_t offset = 0;;) {
         /* A GPU divides short numbers several times faster. */
@@ -18,8 +19,10 @@ WEIR_SHARED_CODE int64_t weir_typemap_offset(const weir_type_node_t *node,
                                : (uint32_t)position / (uint32_t)node->size;
         position -= element * node->size;
         offset += node->offset + (int64_t)element * node->stride;
-        if (!node->children)
+        if (!node->children) {
+            *run_left = node->size - position;
             return offset + (int64_t)position;
+        }
         const weir_type_node_t *child = table + node->first_child;
         for (uint32_t left = node->children; left > 1; left -= left / 2)
             if (child[left / 2].start <= position)
@@ -59,8 +62,9 @@ WEIR_SHARED_CODE void weir_typemap_move_nodes(const weir_typemap_launch_t *launc
             uint64_t position = first + (uint64_t)i * launch->unit;
             if (position >= launch->bytes)
                 break;
-            void *spread =
-                WEIR_POINTER_AT(launch->base + weir_typemap_offset(&launch->root, table, position));
+            uint64_t run_left = 0;
+            void *spread = WEIR_POINTER_AT(
+                launch->base + weir_typemap_offset(&launch->root, table, position, &run_left));
             weir_typemap_copy_unit(launch->unpacks ? spread : packed + position,
                                    launch->unpacks ? packed + position : spread, launch->unit);
         }

@@ -46,6 +46,7 @@ static weir_status_t allocate(weir_gpu_t *gpu, bool on_gpu, size_t bytes, block_
         free(block);
         return status;
     }
+    weir_host_area_seal(&block->host);
     block->pool = &pools[gpu->index][on_gpu];
     block->bytes = bytes;
     block->scratch.at = on_gpu ? (char *)(uintptr_t)block->device.address : block->host.at;
@@ -98,7 +99,8 @@ weir_status_t weir_ext_scratch_take(const weir_memory_t *near, bool on_gpu, size
 {
     weir_gpu_t *gpu = NULL;
     block_t *block = NULL;
-    WEIR_TRY(weir_gpu_of_memory(near, &gpu));
+    WEIR_TRY(weir_gpu_of_memory_at_once(near, &gpu));
+    on_gpu &= gpu->has_kernels; /* a copy within the GPU may need a kernel */
     pthread_mutex_lock(&mutex);
     weir_status_t status = take_locked(gpu, on_gpu, bytes, &block);
     pthread_mutex_unlock(&mutex);

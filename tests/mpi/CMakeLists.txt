@@ -1,6 +1,7 @@
 # The layer is linked in whole, with libweir's objects, so that the cases reach the simulated GPU.
 add_executable(mpi-tests
-  collectives.c datatypes.c errors.c hangs.c point_to_point.c short_cuts.c threads.c values.c)
+  collectives.c datatypes.c errors.c hangs.c lifetimes.c point_to_point.c short_cuts.c threads.c
+  values.c)
 target_link_libraries(mpi-tests PRIVATE harness ${WEIR_MPI_OBJECTS})
 set_target_properties(mpi-tests PROPERTIES
   ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -26,6 +27,8 @@ layer_test(stalls 2 host ENV TEST_SIM=1 WEIR_STALL_SECONDS=1 SUITES stalls)
 layer_test(timeout 2 host ENV WEIR_MPI=always WEIR_TIMEOUT=30 SUITES collectives)
 layer_test(timeout-sim 3 host ENV TEST_SIM=4 WEIR_TIMEOUT=200 WEIR_RANKS_PER_NODE=2
   SUITES all_agree_with_the_mpi)
+layer_test(lifetimes-sim 2 host ENV TEST_SIM=5 SUITES first_packing kept)
+layer_test(first-packing-gpu 2 gpu ENV TEST_GPU=1 SUITES first_packing)
 layer_test(hangs-gpu 2 gpu ENV TEST_GPU=1 WEIR_TIMEOUT=1 SUITES hangs)
 layer_test(gpu 4 gpu ENV TEST_GPU=1 SUITES ${all} threads)
 layer_test(quick-gpu 2 "gpu;gpu-quick" ENV TEST_GPU=1 SUITES short_cuts datatypes)
