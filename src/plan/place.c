@@ -4,6 +4,7 @@
  * The receiver then decides.
  */
 #include "base/sizes.h"
+#include "gpu/registry.h"
 #include "p2p/exchange.h"
 #include "plan/launch.h"
 #include "plan/plan.h"
@@ -112,7 +113,7 @@ static bool map_peers_gpu(const weir_plan_t *plan, weir_plan_conn_t *conn, const
 {
     return weir_peer_is_local(weir_plan_peer(plan, conn)) && conn->chunks &&
            weir_exposure_begin_mapping(plan->exposure, conn->peer) == WEIR_OK &&
-           weir_mem_import(plan->gpu->device, rkey, &conn->peers_gpu);
+           weir_gpu_import(plan->gpu, weir_plan_peer(plan, conn)->process, rkey, &conn->peers_gpu);
 }
 
 static void answer(const setup_t *setup)

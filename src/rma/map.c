@@ -1,5 +1,6 @@
 /* Mapping the peers' parts of a window, each when it is first used. */
 #include "base/arguments.h"
+#include "gpu/registry.h"
 #include "mem/classify.h"
 #include "rma/window.h"
 
@@ -28,6 +29,7 @@ weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu)
 static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t *target)
 {
     const weir_window_rkey_t *rkey = &window->rkeys[rank];
+    weir_process_t *process = weir_comm_peer(window->child.comm, rank)->process;
     const bool is_own = rank == window->child.comm->rank;
     if (!is_own && weir_window_rkey_is_mappable(rkey))
         WEIR_TRY(weir_exposure_begin_mapping(window->exposure, rank));
@@ -37,7 +39,7 @@ static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t 
     } else if (rkey->has_host_key) {
         WEIR_TRY(weir_host_area_map(&rkey->host, window->gpu->device, &target->for_gpu));
         target->address = target->for_gpu.address + rkey->host_offset;
-    } else if (!is_own && weir_mem_import(window->gpu->device, &rkey->gpu, &target->device)) {
+    } else if (!is_own && weir_gpu_import(window->gpu, process, &rkey->gpu, &target->device)) {
         target->address = target->device.base + rkey->gpu.offset;
         target->same_gpu = weir_rkey_is_on(&rkey->gpu, window->gpu->device);
     }

@@ -10,5 +10,6 @@ library_test(lifetimes-split RANKS 2 SUITES late_peers given_back ENV ${split} O
 library_test(silent-peers RANKS 2 SUITES silent_peers ENV ${split} ON host)
 
 # Freed memory is overwritten, so that reading it shows.
-library_test(finalized RANKS 2 SUITES finalized ENV MALLOC_PERTURB_=165 ON sim gpu)
-library_test(finalized-split RANKS 2 SUITES finalized ENV MALLOC_PERTURB_=165 ${split} ON sim)
+set(perturbed MALLOC_PERTURB_=165 GLIBC_TUNABLES=glibc.malloc.tcache_count=0)
+library_test(finalized RANKS 2 SUITES finalized ENV ${perturbed} ON sim gpu)
+library_test(finalized-split RANKS 2 SUITES finalized ENV ${perturbed} ${split} ON sim)

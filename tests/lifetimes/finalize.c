@@ -31,6 +31,7 @@ static void call_on_comm(weir_comm_t *comm)
     CHECK_LATE(weir_iprobe(LEFT, 0, comm, &(int){0}, NULL));
     CHECK_LATE(weir_plan_create(1, &transfer, comm, &(weir_plan_t *){NULL}));
     CHECK_LATE(weir_plan_create_halo(&halo, comm, &(weir_plan_t *){NULL}));
+    CHECK_LATE(weir_register(in.at, BYTES, comm, &(weir_region_t *){NULL}));
     CHECK_LATE(weir_window_create(in.at, BYTES, comm, &(weir_window_t *){NULL}));
 }
 
@@ -106,6 +107,7 @@ TEST(finalized, every_call_fails_and_destroys_still_work, 2, NEEDS_GPU)
     weir_comm_t *aborted = NULL;
     weir_window_t *window = NULL;
     weir_request_t *requests[2] = {NULL, NULL};
+    weir_region_t *region = NULL;
     void *shared = NULL;
     const stream_t streams[] = {stream_create(DEVICE_STREAM), stream_create(HOST_STREAM),
                                 stream_create(NOW)};
@@ -118,6 +120,7 @@ TEST(finalized, every_call_fails_and_destroys_still_work, 2, NEEDS_GPU)
     CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &aborted));
     CHECK_OK(weir_comm_abort(aborted));
     CHECK_OK(weir_window_create(in.at, BYTES, world, &window));
+    CHECK_OK(weir_register(out.at, BYTES, world, &region));
     CHECK_OK(weir_plan_run(plan, on_gpu));
     CHECK_OK(weir_allreduce(out.at, in.at, 8, WEIR_U8, WEIR_SUM, world, on_gpu));
     CHECK_OK(weir_put(out.at, 8, RIGHT, 8, window, on_gpu));
@@ -143,6 +146,7 @@ TEST(finalized, every_call_fails_and_destroys_still_work, 2, NEEDS_GPU)
 
     CHECK_OK(weir_window_destroy(window));
     CHECK_OK(weir_plan_destroy(plan));
+    CHECK_OK(weir_deregister(region));
     CHECK_OK(weir_comm_destroy(aborted));
     CHECK_OK(weir_comm_destroy(world));
     CHECK_OK(weir_shared_free(shared));
