@@ -169,6 +169,7 @@ struct weir_device {
     unsigned processors;
     unsigned hardware_queues;     /* that all the streams of this process share */
     bool runs_processes_together; /* MPS; without it, processes that share the GPU take turns */
+    unsigned least_sharers;       /* 0, unless tests pass one GPU off as several */
 };
 
 /* The CUDA driver's table, or NULL with the reason as this thread's error text. */

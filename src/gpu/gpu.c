@@ -221,7 +221,8 @@ unsigned weir_gpu_count_sharers(weir_gpu_t *gpu)
         for (unsigned i = 0; i < count; i++)
             sharers += is_gpu_of(gpu, process, i);
     }
-    unsigned rivals = sharers + undecided;
+    unsigned rivals = (unsigned)weir_max(sharers + undecided, gpu->device->least_sharers);
+    sharers = (unsigned)weir_max(sharers, gpu->device->least_sharers);
     if (weir_settings.ranks_per_node) /* ranks of emulated nodes may be on this GPU too */
         weir_list_for_each (link, weir_progress_groups())
             rivals =

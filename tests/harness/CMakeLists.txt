@@ -4,8 +4,18 @@ set_target_properties(mpich_preload PROPERTIES COMPILE_OPTIONS -fno-sanitize=all
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(mpich_preload PRIVATE ${CMAKE_DL_LIBS})
 
-add_library(harness STATIC check.c gauges.c pattern.c rig.c rig_host.c tcp.c
-  ../net/shuffle.c ../sim/kernels.c ../sim/memory.c ../sim/sim.c)
+# The compiler calls a function for each access of these kernels: see sim/instrument.h.
+add_library(strict_kernels OBJECT ../sim/kernels.c)
+target_include_directories(strict_kernels PRIVATE ..)
+target_compile_definitions(strict_kernels PRIVATE SIM_STRICT)
+target_compile_options(strict_kernels PRIVATE -O1 -fno-sanitize=all -fsanitize=thread
+  $<$<C_COMPILER_ID:GNU>:--param=tsan-instrument-func-entry-exit=0>)
+target_link_libraries(strict_kernels PRIVATE weir_objects)
+set_target_properties(strict_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+add_library(harness STATIC check.c gauges.c pattern.c rig.c rig_host.c tcp.c virtual_gpus.c
+  ../net/shuffle.c ../sim/access.c ../sim/fault.c ../sim/kernels.c ../sim/memory.c ../sim/order.c
+  ../sim/sim.c $<TARGET_OBJECTS:strict_kernels>)
 set_source_files_properties(pattern.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 target_include_directories(harness PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)
 target_link_libraries(harness PUBLIC weir_objects)
@@ -14,6 +24,15 @@ if(WEIR_HAVE_CUDA)
   target_compile_definitions(harness PRIVATE TEST_HAVE_CUDA)
   target_link_libraries(harness PUBLIC CUDA::cudart_static)
 endif()
+
+# It has libweir's soname, so that with LD_PRELOAD it takes that library's place.
+add_library(virtual-gpus SHARED virtual_gpus.c virtual_preload.c)
+target_include_directories(virtual-gpus PRIVATE ..)
+target_link_libraries(virtual-gpus PRIVATE weir_objects)
+target_link_options(virtual-gpus PRIVATE LINKER:-soname,$<TARGET_SONAME_FILE_NAME:weir>
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/weir.map)
+set_target_properties(virtual-gpus PROPERTIES NO_SONAME ON
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(harness-samples samples.c)
 target_link_libraries(harness-samples PRIVATE harness)

@@ -2,8 +2,12 @@
 
 #include "base/sizes.h"
 #include "harness/pattern.h"
+#include "harness/virtual_gpus.h"
 #include "net/shuffle.h"
 #include "progress/progress.h"
+#include "sim/access.h"
+#include "sim/fault.h"
+#include "sim/order.h"
 #include "sim/sim.h"
 
 #include <pthread.h>
@@ -28,12 +32,29 @@ static buffer_t buffers[MOST_TAKEN];
 static stream_t streams[MOST_TAKEN];
 static size_t buffer_count, stream_count;
 
+static void fail_for_sim(const char *what)
+{
+    test_fail(__FILE__, __LINE__, "on the simulated GPU, %s", what);
+}
+
+static void install_sim(long seed)
+{
+    weir_device_install(virtual_gpus_over(sim_ops((uint64_t)seed)));
+    sim_handle_faults(fail_for_sim);
+    if (getenv("TEST_LINKS"))
+        sim_be_strict();
+    if (links_are("broken"))
+        sim_break_links();
+}
+
 /* libweir-mpi looks for a GPU in MPI_Init, so this comes before main. */
-__attribute__((constructor)) static void install_sim(void)
+__attribute__((constructor)) static void install_device(void)
 {
     const long seed = test_setting("TEST_SIM", 0);
     if (seed)
-        weir_device_install(sim_ops((uint64_t)seed));
+        install_sim(seed);
+    else if (test_setting("TEST_GPU", 0) && getenv("TEST_LINKS"))
+        weir_device_install(virtual_gpus_over_cuda());
 }
 
 __attribute__((constructor)) static void install_transport(void)
@@ -43,11 +64,30 @@ __attribute__((constructor)) static void install_transport(void)
         weir_transport = shuffle_transport((uint64_t)seed);
 }
 
+static void share_order(void)
+{
+    MPI_Comm host = MPI_COMM_NULL;
+    int local_rank = 0;
+    weir_region_key_t key;
+    PMPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    PMPI_Comm_rank(host, &local_rank);
+    if (local_rank == 0)
+        CHECK_OK(sim_order_create(&key));
+    PMPI_Bcast(&key, sizeof key, MPI_BYTE, 0, host);
+    CHECK_OK(sim_order_attach(&key, links_are("same")));
+    PMPI_Barrier(host);
+    if (local_rank == 0)
+        weir_region_close(&key);
+    PMPI_Comm_free(&host);
+}
+
 bool rig_open(void)
 {
     rig = test_setting("TEST_GPU", 0)   ? cuda_rig()
           : test_setting("TEST_SIM", 0) ? &sim_rig
                                         : &host_rig;
+    if (rig == &sim_rig && getenv("TEST_LINKS"))
+        share_order();
     if (!rig && rank == 0)
         puts("skipped: there is no GPU");
     return rig != NULL;
@@ -63,6 +103,8 @@ void rig_release_all(void)
     }
     while (buffer_count)
         buffer_destroy(buffers[buffer_count - 1]);
+    if (rig->use_gpu)
+        rig->use_gpu(0);
 }
 
 /* Buffers -------------------------------------------------------------------------------------- */

@@ -1,6 +1,8 @@
 /*
  * Memory and streams on the device under test: the GPU if TEST_GPU=1, the simulated GPU if
  * TEST_SIM is set, and otherwise the host. All that a case takes is released after it.
+ *
+ * TEST_LINKS gives each rank a GPU of its own (virtual_gpus.h), and makes the simulator strict.
  */
 #ifndef TESTS_HARNESS_RIG_H
 #define TESTS_HARNESS_RIG_H
@@ -64,6 +66,10 @@ typedef struct {
     /* Only a real GPU has these. The stream is one that Weir does not know. */
     size_t (*free_bytes)(void);
     stream_t (*create_bare_stream)(void);
+
+    /* Only the simulator has a second GPU. The thread's next buffers and streams lie on this one.
+     */
+    void (*use_gpu)(int ordinal);
 } rig_t;
 
 extern const rig_t *rig;

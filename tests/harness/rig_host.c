@@ -1,11 +1,14 @@
 /* The host, and the simulated GPU. */
+#include "base/settings.h"
 #include "base/thread.h"
 #include "harness/pattern.h"
 #include "harness/rig.h"
+#include "sim/access.h"
 #include "sim/memory.h"
 #include "sim/sim.h"
 
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 static stream_t create_stream(void)
@@ -71,12 +74,15 @@ static void *allocate(kind_t kind, size_t bytes)
     weir_memory_kind_t simulated = kind == PINNED    ? WEIR_MEMORY_PINNED
                                    : kind == MANAGED ? WEIR_MEMORY_MANAGED
                                                      : WEIR_MEMORY_DEVICE;
-    CHECK_OK(sim_allocate(bytes, simulated, kind == DEVICE, &address));
+    CHECK_OK(sim_allocate(sim_current_gpu(), bytes, simulated, kind == DEVICE, &address));
     return (void *)(uintptr_t)address;
 }
 
+/* WEIR_IPC_CACHE is a promise never to free, which its own tests break. */
 static void release(buffer_t buffer)
 {
+    if (getenv("TEST_LINKS") && !weir_settings.ipc_cache)
+        sim_check_unmapped((uintptr_t)buffer.at);
     sim_free((uintptr_t)buffer.at);
 }
 
@@ -87,11 +93,14 @@ static void fill(buffer_t buffer, uint64_t seed)
 
 static size_t first_wrong(buffer_t buffer, uint64_t seed, uint8_t added)
 {
+    sim_program_reads(as_cpu_sees(buffer).at, buffer.bytes);
     return cpu_first_wrong(as_cpu_sees(buffer), seed, added);
 }
 
 static void copy(void *to, const void *from, size_t bytes, bool to_device)
 {
+    if (!to_device)
+        sim_program_reads(sim_translate((uintptr_t)from), bytes);
     memcpy(to_device ? sim_translate((uintptr_t)to) : to,
            to_device ? from : sim_translate((uintptr_t)from), bytes);
 }
@@ -155,7 +164,8 @@ const rig_t sim_rig = {.while_busy = sim_while_busy,
                        .begin_capture = begin_capture,
                        .end_capture = end_capture,
                        .replay = replay,
-                       .destroy_graph = destroy_graph};
+                       .destroy_graph = destroy_graph,
+                       .use_gpu = sim_use_gpu};
 
 #ifndef TEST_HAVE_CUDA
 const rig_t *cuda_rig(void)

@@ -3,6 +3,10 @@
 #include "sim/sim.h"
 
 #define WEIR_POINTER_AT(address) sim_translate(address)
+#ifdef SIM_STRICT
+#include "sim/instrument.h"
+#endif
+
 #include "coll/kernel/main.h"
 #include "ext/pack_kernel.h"
 #include "gpu/kernel/copy_kernel.h"

@@ -1,5 +1,5 @@
 /*
- * The memory of the simulated GPU. Its addresses fault when ordinary code touches them, and its
+ * The memory of the simulated GPUs. Its addresses fault when ordinary code touches them, and their
  * kernels fail on host memory that is not pinned.
  */
 #ifndef TESTS_SIM_MEMORY_H
@@ -8,10 +8,13 @@
 #include "device/device.h"
 
 /* `kind` is any but pageable. Device memory that is not exportable acts as pool or VMM memory. */
-weir_status_t sim_allocate(size_t bytes, weir_memory_kind_t kind, bool exportable,
+weir_status_t sim_allocate(int ordinal, size_t bytes, weir_memory_kind_t kind, bool exportable,
                            uint64_t *address);
 /* Also closes a mapping. The address is the first to be used again, as on a GPU. */
 void sim_free(uint64_t address);
+
+/* Faults if a living peer still maps the allocation. Call it before a free. */
+void sim_check_unmapped(uint64_t address);
 
 /* The GPU memory that this process has allocated, in whole pages of 2 MiB as a driver counts. */
 size_t sim_allocated_bytes(void);
@@ -19,10 +22,30 @@ size_t sim_allocated_bytes(void);
 void sim_classify(const void *pointer, weir_memory_t *memory);
 weir_status_t sim_pin(void *host, size_t bytes);
 void sim_unpin(const void *host);
-weir_status_t sim_export(uint64_t base, weir_ipc_handle_t *handle);
-weir_status_t sim_open(const weir_ipc_handle_t *handle, uint64_t *address);
+weir_status_t sim_export(weir_device_t *owner, uint64_t base, weir_ipc_handle_t *handle);
+weir_status_t sim_open(weir_device_t *user, const weir_ipc_handle_t *handle, uint64_t *address);
 
 /* Where a simulated kernel finds the byte at `address`. */
 void *sim_translate(uint64_t address);
+
+typedef enum {
+    SIM_IN_BLOCK, /* its stack, shared memory or parameters */
+    SIM_UNMAPPED,
+    SIM_ON_OWN_GPU,
+    SIM_ON_PEER_GPU,
+    SIM_ON_HOST,
+    SIM_IN_REGION, /* on the host, in Weir's own shared memory */
+} sim_where_t;
+
+typedef struct {
+    sim_where_t where;
+    uint64_t address; /* the same in all processes */
+} sim_place_t;
+
+/* Where a translated pointer leads, for a kernel of the device. */
+sim_place_t sim_locate(const weir_device_t *device, const void *pointer);
+
+/* sim_locate needs this before the first sim_pin, which it makes slower. */
+void sim_identify_pinned_memory(void);
 
 #endif

@@ -9,7 +9,9 @@
 #include "base/sizes.h"
 #include "base/thread.h"
 #include "device/worker.h"
+#include "sim/access.h"
 #include "sim/memory.h"
+#include "sim/order.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +20,15 @@ enum { ONE_DELAY_IN = 16, MOST_WAITING_QUEUES = 256 };
 #define LONGEST_DELAY (200 * WEIR_MICROSECOND)
 
 typedef struct {
+    weir_device_t device;
+    weir_worker_t *processors[SIM_PROCESSORS]; /* the first runs the queue */
+    const sim_kernel_t *kernels[WEIR_MOST_KERNELS];
+    unsigned random_state; /* the first processor's */
+} gpu_t;
+
+typedef struct {
     weir_link_t link; /* in a graph */
+    gpu_t *gpu;
     size_t parameter_bytes;
     void (*fn)(void *); /* if NULL, a kernel, or if that has no blocks, a copy, wait or write */
     void *arg;
@@ -35,21 +45,16 @@ struct sim_graph {
 };
 
 static _Thread_local sim_graph_t *capture;
+static _Thread_local int current_gpu;
 static atomic_uint running_blocks;
 static atomic_bool is_busy;
+static bool is_strict;
 
 static const weir_device_ops_t device_ops;
 static const weir_queue_ops_t queue_ops;
 
-static weir_device_t device = {.ops = &device_ops,
-                               .uuid = "sim",
-                               .processors = SIM_PROCESSORS,
-                               .hardware_queues = 1,
-                               .runs_processes_together = true};
 static pthread_mutex_t processors_mutex = PTHREAD_MUTEX_INITIALIZER;
-static weir_worker_t *processors[SIM_PROCESSORS]; /* the first runs the queue */
-static const sim_kernel_t *kernels[WEIR_MOST_KERNELS];
-static unsigned random_state; /* the first processor's */
+static gpu_t gpus[SIM_GPUS];
 
 /* The waiting kernel of each stream or chain, and the one that may start early behind it. */
 static struct {
@@ -57,6 +62,11 @@ static struct {
     unsigned kernels;
 } waiting[MOST_WAITING_QUEUES];
 static pthread_mutex_t waiting_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static gpu_t *gpu_of(const weir_device_t *device)
+{
+    return &gpus[device->ordinal];
+}
 
 static void await_word(uint64_t address, uint64_t value)
 {
@@ -66,33 +76,37 @@ static void await_word(uint64_t address, uint64_t value)
         weir_backoff(&backoff);
 }
 
-static void run_block(const work_t *work, unsigned block)
-{
-    running_blocks++;
-    kernels[work->kernel]->run_block(work->parameters, block, work->blocks);
-    running_blocks--;
-}
-
 typedef struct {
     const work_t *work;
     atomic_uint next_block;
+    sim_grid_t order;
 } grid_t;
+
+static void run_block(grid_t *grid, unsigned block)
+{
+    const work_t *work = grid->work;
+    running_blocks++;
+    if (is_strict)
+        sim_begin_block(&grid->order);
+    work->gpu->kernels[work->kernel]->run_block(work->parameters, block, work->blocks);
+    running_blocks--;
+}
 
 /* As on a GPU, any processor that is free takes the next block. */
 static void run_blocks(void *arg)
 {
     grid_t *grid = arg;
     for (unsigned block; (block = grid->next_block++) < grid->work->blocks;)
-        run_block(grid->work, block);
+        run_block(grid, block);
 }
 
-static void run_concurrently(const work_t *work)
+static void run_concurrently(grid_t *grid)
 {
-    const unsigned count = (unsigned)weir_min(work->blocks, SIM_PROCESSORS);
-    grid_t grid = {work, 0};
+    weir_worker_t **processors = grid->work->gpu->processors;
+    const unsigned count = (unsigned)weir_min(grid->work->blocks, SIM_PROCESSORS);
     for (unsigned i = 1; i < count; i++)
-        weir_worker_push(processors[i], run_blocks, &grid);
-    run_blocks(&grid);
+        weir_worker_push(processors[i], run_blocks, grid);
+    run_blocks(grid);
     for (unsigned i = 1; i < count; i++)
         weir_worker_sync(processors[i]);
 }
@@ -102,48 +116,72 @@ unsigned sim_count_running_blocks(void)
     return running_blocks;
 }
 
-static void run_one_at_a_time(const work_t *work)
+static void run_one_at_a_time(grid_t *grid)
 {
-    unsigned first = (unsigned)rand_r(&random_state);
+    const work_t *work = grid->work;
+    unsigned first = (unsigned)rand_r(&work->gpu->random_state);
     for (unsigned i = 0; i < work->blocks; i++) {
         /* Block 0 comes first, as on a GPU: the others may wait for what it publishes. */
         unsigned block = i == 0 ? 0 : 1 + (first + i) % (work->blocks - 1);
-        run_block(work, block);
+        run_block(grid, block);
     }
+}
+
+static void run_kernel(const work_t *work)
+{
+    const sim_kernel_t *kernel = work->gpu->kernels[work->kernel];
+    grid_t grid = {.work = work};
+    sim_order_begin_grid(&grid.order, &work->gpu->device, kernel->name);
+    (kernel->needs_concurrent_blocks ? run_concurrently : run_one_at_a_time)(&grid);
+    sim_order_end_grid(&grid.order);
+}
+
+static void copy_now(const weir_device_t *device, uint64_t to, const void *from, size_t bytes)
+{
+    if (sim_store_lands(device, sim_translate(to)))
+        memcpy(sim_translate(to), from, bytes);
+}
+
+static void write_now(const weir_device_t *device, uint64_t address, uint64_t value)
+{
+    if (sim_store_lands(device, sim_translate(address)))
+        __atomic_store_n((uint64_t *)sim_translate(address), value, __ATOMIC_RELEASE);
 }
 
 static void run_work(void *arg)
 {
     work_t *work = arg;
-    if (rand_r(&random_state) % ONE_DELAY_IN == 0)
-        weir_sleep((uint64_t)rand_r(&random_state) % LONGEST_DELAY);
+    gpu_t *gpu = work->gpu;
+    if (rand_r(&gpu->random_state) % ONE_DELAY_IN == 0)
+        weir_sleep((uint64_t)rand_r(&gpu->random_state) % LONGEST_DELAY);
+    sim_order_tell_cpu();
     if (work->fn)
         work->fn(work->arg);
     else if (work->blocks)
-        (kernels[work->kernel]->needs_concurrent_blocks ? run_concurrently
-                                                        : run_one_at_a_time)(work);
+        run_kernel(work);
     else if (work->bytes)
-        memcpy(sim_translate(work->address), sim_translate(work->from), work->bytes);
+        copy_now(&gpu->device, work->address, sim_translate(work->from), work->bytes);
     else if (work->writes)
-        __atomic_store_n((uint64_t *)sim_translate(work->address), work->value, __ATOMIC_RELEASE);
+        write_now(&gpu->device, work->address, work->value);
     else
         await_word(work->address, work->value);
     free(work);
 }
 
-static weir_status_t enqueue(const work_t *model, const void *parameters, size_t bytes)
+static weir_status_t enqueue(gpu_t *gpu, const work_t *model, const void *parameters, size_t bytes)
 {
     work_t *work = malloc(sizeof *work + bytes);
     if (!work)
         return weir_fail_memory("the simulated GPU's queue");
     *work = *model;
+    work->gpu = gpu;
     work->parameter_bytes = bytes;
     if (bytes)
         memcpy(work->parameters, parameters, bytes);
     if (capture)
         weir_list_append(&capture->work, &work->link);
     else
-        weir_worker_push(processors[0], run_work, work);
+        weir_worker_push(gpu->processors[0], run_work, work);
     return WEIR_OK;
 }
 
@@ -168,7 +206,7 @@ weir_status_t sim_replay(const sim_graph_t *graph)
 {
     weir_list_for_each (link, &graph->work) {
         const work_t *work = weir_container_of(link, work_t, link);
-        WEIR_TRY(enqueue(work, work->parameters, work->parameter_bytes));
+        WEIR_TRY(enqueue(work->gpu, work, work->parameters, work->parameter_bytes));
     }
     return WEIR_OK;
 }
@@ -177,34 +215,34 @@ void sim_destroy_graph(sim_graph_t *graph)
 {
     weir_list_for_each (link, &graph->work)
         free(weir_container_of(link, work_t, link));
-    weir_list_for_each (link, &graph->on_destroy)
-        weir_worker_push(processors[0], run_work, weir_container_of(link, work_t, link));
+    weir_list_for_each (link, &graph->on_destroy) {
+        work_t *work = weir_container_of(link, work_t, link);
+        weir_worker_push(work->gpu->processors[0], run_work, work);
+    }
     free(graph);
 }
 
 static weir_status_t call_after_graph(weir_queue_t *queue, void (*fn)(void *), void *arg)
 {
-    (void)queue;
     work_t *work = malloc(sizeof *work);
     if (!work) {
         fn(arg);
         return weir_fail_memory("a graph");
     }
-    *work = (work_t){.fn = fn, .arg = arg};
+    *work = (work_t){.gpu = gpu_of(queue->device), .fn = fn, .arg = arg};
     weir_list_append(&capture->on_destroy, &work->link);
     return WEIR_OK;
 }
 
 static weir_status_t call(weir_queue_t *queue, void (*fn)(void *), void *arg)
 {
-    (void)queue;
-    return enqueue(&(work_t){.fn = fn, .arg = arg}, NULL, 0);
+    return enqueue(gpu_of(queue->device), &(work_t){.fn = fn, .arg = arg}, NULL, 0);
 }
 
 /* Tests that do not read the table may overflow it. Those that do have failed long before. */
-static void count_waiting(const void *queue, const weir_kernel_t *kernel)
+static void count_waiting(const gpu_t *gpu, const void *queue, const weir_kernel_t *kernel)
 {
-    if (!kernels[kernel->function->index]->waits(kernel))
+    if (!gpu->kernels[kernel->function->index]->waits(kernel))
         return;
     const unsigned count = kernel->next == WEIR_NEXT_ONE_BLOCK ? 2 : 1;
     size_t i = 0;
@@ -227,16 +265,16 @@ unsigned sim_take_waiting_kernels(void)
     return count;
 }
 
-static weir_status_t enqueue_kernel(const weir_kernel_t *kernel)
+static weir_status_t enqueue_kernel(gpu_t *gpu, const weir_kernel_t *kernel)
 {
-    return enqueue(&(work_t){.kernel = kernel->function->index, .blocks = kernel->blocks},
+    return enqueue(gpu, &(work_t){.kernel = kernel->function->index, .blocks = kernel->blocks},
                    kernel->parameters, kernel->parameter_bytes);
 }
 
 static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
 {
-    count_waiting(queue->handle, kernel);
-    return enqueue_kernel(kernel);
+    count_waiting(gpu_of(queue->device), queue->handle, kernel);
+    return enqueue_kernel(gpu_of(queue->device), kernel);
 }
 
 /* Its one queue keeps the order of every chain. */
@@ -244,33 +282,31 @@ static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t 
                                        unsigned chain)
 {
     static const char chains[WEIR_MOST_CHAINS];
-    (void)queue;
-    count_waiting(&chains[chain], kernel);
-    return enqueue_kernel(kernel);
+    count_waiting(gpu_of(queue->device), &chains[chain], kernel);
+    return enqueue_kernel(gpu_of(queue->device), kernel);
 }
 
 static weir_status_t copy(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes)
 {
-    (void)queue;
-    return enqueue(&(work_t){.address = to, .from = from, .bytes = bytes}, NULL, 0);
+    return enqueue(gpu_of(queue->device), &(work_t){.address = to, .from = from, .bytes = bytes},
+                   NULL, 0);
 }
 
 static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
-    (void)queue;
-    return enqueue(&(work_t){.address = address, .value = value}, NULL, 0);
+    return enqueue(gpu_of(queue->device), &(work_t){.address = address, .value = value}, NULL, 0);
 }
 
 static weir_status_t write_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
-    (void)queue;
-    return enqueue(&(work_t){.address = address, .value = value, .writes = true}, NULL, 0);
+    return enqueue(gpu_of(queue->device),
+                   &(work_t){.address = address, .value = value, .writes = true}, NULL, 0);
 }
 
 static weir_status_t sync_device(weir_device_t *synced)
 {
-    (void)synced;
-    weir_worker_sync(processors[0]);
+    weir_worker_sync(gpu_of(synced)->processors[0]);
+    sim_order_tell_cpu();
     return WEIR_OK;
 }
 
@@ -286,8 +322,9 @@ static void destroy_queue(weir_queue_t *queue)
 
 static weir_status_t query(weir_queue_t *queue, bool *is_idle)
 {
-    (void)queue;
-    *is_idle = weir_worker_is_idle(processors[0]);
+    *is_idle = weir_worker_is_idle(gpu_of(queue->device)->processors[0]);
+    if (*is_idle)
+        sim_order_tell_cpu();
     return WEIR_OK; /* a fault in a simulated kernel ends the process */
 }
 
@@ -305,24 +342,38 @@ static bool captures_body(weir_queue_t *queue)
     return capture->id % 2;
 }
 
-static weir_status_t find_device(const weir_memory_t *memory, weir_device_t **found)
+static weir_status_t start_gpu(gpu_t *gpu, weir_device_t **started)
 {
-    (void)memory;
     pthread_mutex_lock(&processors_mutex);
     weir_status_t status = WEIR_OK;
     for (int i = 0; status == WEIR_OK && i < SIM_PROCESSORS; i++)
-        if (!processors[i])
-            status = weir_worker_create("weir-sim", &processors[i]);
+        if (!gpu->processors[i])
+            status = weir_worker_create("weir-sim", &gpu->processors[i]);
     pthread_mutex_unlock(&processors_mutex);
-    *found = &device;
+    *started = &gpu->device;
     return status;
 }
 
-/* Any handle stands for a stream. */
+static weir_status_t find_device(const weir_memory_t *memory, weir_device_t **found)
+{
+    return start_gpu(&gpus[memory->ordinal], found);
+}
+
+/* Any handle stands for a stream of the thread's GPU. */
 static weir_status_t wrap_queue(void *handle, weir_queue_t *queue)
 {
     *queue = (weir_queue_t){.ops = &queue_ops, .handle = handle};
-    return find_device(NULL, &queue->device);
+    return start_gpu(&gpus[current_gpu], &queue->device);
+}
+
+void sim_use_gpu(int ordinal)
+{
+    current_gpu = ordinal;
+}
+
+int sim_current_gpu(void)
+{
+    return current_gpu;
 }
 
 void sim_set_busy(bool has_running_kernel)
@@ -338,13 +389,14 @@ static bool is_device_idle(weir_device_t *asked)
 
 static weir_status_t load(weir_device_t *target, const weir_module_t *modules)
 {
-    (void)target;
+    const sim_kernel_t **kernels = gpu_of(target)->kernels;
     if (is_busy)
         return weir_fail(WEIR_ERR_CUDA, "loading kernels would wait for the program's");
     for (const weir_module_t *module = modules; module; module = module->next)
         for (const weir_function_t *function = module->functions;
              function < module->functions + module->count; function++)
-            if (!(kernels[function->index] = sim_find_kernel(function->name)))
+            if (!(kernels[function->index] =
+                      (is_strict ? sim_find_strict_kernel : sim_find_kernel)(function->name)))
                 return weir_fail(WEIR_ERR_UNSUPPORTED, "the simulated GPU lacks %s",
                                  function->name);
     return WEIR_OK;
@@ -366,14 +418,12 @@ static weir_status_t bind_thread(weir_device_t *bound)
 
 static weir_status_t allocate(weir_queue_t *queue, size_t bytes, uint64_t *address)
 {
-    (void)queue;
-    return sim_allocate(bytes, WEIR_MEMORY_DEVICE, true, address);
+    return sim_allocate(queue->device->ordinal, bytes, WEIR_MEMORY_DEVICE, true, address);
 }
 
 static weir_status_t upload(weir_queue_t *queue, uint64_t address, const void *data, size_t bytes)
 {
-    (void)queue;
-    memcpy(sim_translate(address), data, bytes);
+    copy_now(queue->device, address, data, bytes);
     return WEIR_OK;
 }
 
@@ -390,22 +440,17 @@ static weir_status_t pin(weir_device_t *user, void *host, size_t bytes, uint64_t
     return sim_pin(host, bytes);
 }
 
-static weir_status_t ipc_export(weir_device_t *owner, uint64_t base, weir_ipc_handle_t *handle)
-{
-    (void)owner;
-    return sim_export(base, handle);
-}
-
-static weir_status_t ipc_open(weir_device_t *user, const weir_ipc_handle_t *handle,
-                              uint64_t *address)
-{
-    (void)user;
-    return sim_open(handle, address);
-}
-
-static void release(weir_device_t *user, uint64_t address)
+static void ipc_close(weir_device_t *user, uint64_t address)
 {
     sync_device(user);
+    sim_free(address);
+}
+
+static void release(weir_device_t *owner, uint64_t address)
+{
+    sync_device(owner);
+    if (is_strict)
+        sim_check_unmapped(address);
     sim_free(address);
 }
 
@@ -442,15 +487,28 @@ static const weir_device_ops_t device_ops = {
     .allocate = allocate,
     .upload = upload,
     .pin = pin,
-    .ipc_export = ipc_export,
-    .ipc_open = ipc_open,
+    .ipc_export = sim_export,
+    .ipc_open = sim_open,
     .release = release,
     .unpin = unpin,
-    .ipc_close = release,
+    .ipc_close = ipc_close,
 };
 
 const weir_device_ops_t *sim_ops(uint64_t seed)
 {
-    random_state = (unsigned)seed;
+    for (int i = 0; i < SIM_GPUS; i++)
+        gpus[i] = (gpu_t){.device = {.ops = &device_ops,
+                                     .ordinal = i,
+                                     .uuid = {'s', 'i', 'm', (unsigned char)('0' + i)},
+                                     .processors = SIM_PROCESSORS,
+                                     .hardware_queues = 1,
+                                     .runs_processes_together = true},
+                          .random_state = (unsigned)seed};
     return &device_ops;
+}
+
+void sim_be_strict(void)
+{
+    is_strict = true;
+    sim_identify_pinned_memory();
 }

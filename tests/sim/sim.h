@@ -7,7 +7,15 @@
 /* For weir_device_install. */
 const weir_device_ops_t *sim_ops(uint64_t seed);
 
-enum { SIM_PROCESSORS = 4, SIM_MOST_KERNELS = 128 };
+/* Before Weir's first call. Kernels then run slower, and each of their accesses is checked: see
+ * access.h and order.h. */
+void sim_be_strict(void);
+
+/* A process has two GPUs. As in CUDA, each thread chooses the one for its next streams. */
+void sim_use_gpu(int ordinal);
+int sim_current_gpu(void);
+
+enum { SIM_GPUS = 2, SIM_PROCESSORS = 4, SIM_MOST_KERNELS = 128 };
 
 typedef struct {
     const char *name; /* of its CUDA form */
@@ -17,8 +25,9 @@ typedef struct {
     bool needs_concurrent_blocks;
 } sim_kernel_t;
 
-/* NULL if there is none. */
+/* NULL if there is none. kernels.c is compiled once for each. */
 const sim_kernel_t *sim_find_kernel(const char *name);
+const sim_kernel_t *sim_find_strict_kernel(const char *name);
 
 /* Its one queue is never crowded, but a GPU would run a kernel of each stream or chain at once.
  * Returns the kernels that the launches since the last call could keep there during a wait. */

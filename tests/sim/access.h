@@ -1,0 +1,52 @@
+/*
+ * The accesses of a strict simulator's kernels. It counts the loads from another GPU's memory. It
+ * faults on an atomic to such memory, and on an access to memory that the kernel's GPU does not
+ * map.
+ */
+#ifndef TESTS_SIM_ACCESS_H
+#define TESTS_SIM_ACCESS_H
+
+#include "sim/order.h"
+
+/* This process's kernels' loads from another GPU's memory so far. A copy counts as one. */
+uint64_t sim_count_remote_reads(void);
+
+/* From now on, stores to another GPU's memory never land. */
+void sim_break_links(void);
+bool sim_store_lands(const weir_device_t *device, const void *to);
+
+/* The program reads a buffer: with its CPU if it is pinned, and else with a kernel. */
+void sim_program_reads(const void *from, size_t bytes);
+
+/* Fences --------------------------------------------------------------------------------------- */
+
+typedef enum { SIM_AS_WRITTEN, SIM_NARROWED, SIM_DELETED } sim_weakening_t;
+
+/* A fence or a release store in the kernels' text. A test may weaken it. */
+typedef struct {
+    _Alignas(64) const char *file;
+    const char *function;
+    int line;
+    _Atomic sim_weakening_t weakening;
+    atomic_bool has_run, has_run_wide; /* the second: with the scope of the system */
+} sim_fence_t;
+
+sim_fence_t *sim_fences(size_t *count);
+
+/* For the thread that runs a block ------------------------------------------------------------- */
+
+void sim_begin_block(sim_grid_t *grid);
+
+/* Before a plain access. */
+void sim_read(const void *from, size_t bytes);
+void sim_write(const void *to, size_t bytes);
+
+/* These make the access. A word has four or eight bytes. */
+void *sim_memmove(void *to, const void *from, size_t bytes);
+void *sim_memset(void *to, int byte, size_t bytes);
+uint64_t sim_load(const void *word, size_t bytes);
+void sim_store(void *word, size_t bytes, uint64_t value);
+bool sim_compare_exchange(uint64_t *word, uint64_t *seen, uint64_t value);
+void sim_fence(sim_fence_t *fence, bool same_gpu);
+
+#endif

@@ -1,0 +1,71 @@
+/*
+ * A strict simulator faults where a flag publishes data with no fence of enough scope between them.
+ * Data are what plain stores write. Flags are the words of block.h's loads, stores and atomics, so
+ * an LL word is a flag with no data behind it. The end of a kernel is a fence for the system.
+ *
+ * The CPUs keep more order than a GPU, so this tracks what happens before what. The processes share
+ * a clock, which ticks at each fence. A flag bears the time of its store, and a block has seen up
+ * to the latest time on a flag that it has loaded. A block that stores a flag while it has unfenced
+ * data posts those as a hazard, which later gets the times of the fences that cover it. It is a
+ * fault to read a hazard without having seen up to its fence, however long ago that has run.
+ *
+ * Where a time is unknown, as for a flag from a CPU, the present stands in. So it may miss a fault,
+ * but invents none. It does not check the reader's acquire, the order of two flags, or that of a
+ * load and a later flag.
+ */
+#ifndef TESTS_SIM_ORDER_H
+#define TESTS_SIM_ORDER_H
+
+#include "mem/region.h"
+#include "sim/memory.h"
+
+/* Nothing is checked until the processes of a host have attached to what one of them creates. */
+weir_status_t sim_order_create(weir_region_key_t *key);
+weir_status_t sim_order_attach(const weir_region_key_t *key, bool ranks_share_gpu);
+
+typedef enum { SIM_GPU, SIM_SYSTEM, SIM_SCOPES } sim_scope_t;
+
+typedef struct {
+    const weir_device_t *device;
+    const char *name;
+    uint64_t id, began_at;
+    atomic_uint_fast64_t blocks, hazards;
+} sim_grid_t;
+
+void sim_order_begin_grid(sim_grid_t *grid, const weir_device_t *device, const char *name);
+void sim_order_end_grid(const sim_grid_t *grid);
+
+/* This process's CPU may now know that the kernels so far have ended. */
+void sim_order_tell_cpu(void);
+void sim_order_program_reads(sim_place_t place, size_t bytes);
+
+typedef struct {
+    uint64_t start, end;
+} sim_range_t;
+
+enum { SIM_MOST_WRITES = 8 };
+
+typedef struct {
+    sim_grid_t *grid;
+    uint64_t id, seen;
+    /* Its latest writes since its last flag, unless they have had a fence for the system. */
+    struct {
+        sim_range_t range;
+        uint64_t gpu_fence_at;
+    } writes[SIM_MOST_WRITES];
+    unsigned write_count;
+    bool owes_region[SIM_SCOPES]; /* it has written to Weir's host memory since such a fence */
+    sim_range_t safe;             /* to read, as long as there are `safe_for` hazards */
+    uint64_t safe_for;
+} sim_block_t;
+
+void sim_order_begin_block(sim_block_t *block, sim_grid_t *grid);
+void sim_order_read(sim_block_t *block, sim_place_t place, size_t bytes);
+void sim_order_write(sim_block_t *block, sim_place_t place, size_t bytes);
+void sim_order_fence(sim_block_t *block, sim_scope_t scope);
+
+/* Of a flag: after the load, and before the store. */
+void sim_order_load(sim_block_t *block, sim_place_t place, uint64_t value);
+void sim_order_store(sim_block_t *block, sim_place_t place, uint64_t value);
+
+#endif
