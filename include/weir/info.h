@@ -29,6 +29,20 @@ weir_status_t weir_info_check_settings(void);
  * gets the number that took it on their way to this process. */
 const char *weir_info_path(size_t index, uint64_t *messages);
 
+/* How this rank's GPU reaches a peer's memory, from far to near. */
+typedef enum {
+    WEIR_INFO_OTHER_NODE = 0,
+    WEIR_INFO_NO_LINK = 1, /* in this node, but GPU data go through host memory */
+    WEIR_INFO_PCIE = 2,
+    WEIR_INFO_NVLINK = 3,
+    WEIR_INFO_SAME_GPU = 4
+} weir_info_link_t;
+
+/* The link from the stream's GPU to the first GPU that the peer has used with Weir. It is local,
+ * but may block while Weir tries the link. If either has no GPU, it only tells the nodes apart. */
+weir_status_t weir_info_link(int peer, weir_comm_t *comm, weir_stream_t *stream,
+                             weir_info_link_t *link);
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,19 +3,39 @@
 import os
 import re
 
-from run_case import RUN, RunCase
+from run_case import RUN, RunCase, run
 
 INFO = os.environ["TEST_INFO"]
+RIGGED_INFO = os.environ["TEST_RIGGED_INFO"]
+LAUNCH = os.environ["TEST_LAUNCH"]
+SPEEDS = "Latency and bandwidth, one way"
+
+
+def sections_of(job):
+    """The rows of cells under each title."""
+    blocks = job.stdout.strip().split("\n\n")
+    return {
+        title: [re.split(r"  +", row.strip()) for row in rows]
+        for title, *rows in map(str.splitlines, blocks)
+    }
 
 
 class InfoCase(RunCase):
     def sections(self, *command, **variables):
-        """The rows of cells under each title."""
-        blocks = self.succeed(*command, **variables).stdout.split("\n\n")
-        return {
-            title: [re.split(r"  +", row.strip()) for row in rows]
-            for title, *rows in map(str.splitlines, blocks)
-        }
+        return sections_of(self.succeed(*command, **variables))
+
+    def check(self, ranks, *options, program=INFO, launcher=LAUNCH, **variables):
+        """A check that tries everything once."""
+        return run(launcher, ranks, program, "--check", "--seconds", 0, *options, **variables)
+
+    def passed(self, *arguments, **variables):
+        """Returns the sections, and the paths that each trial took."""
+        job = self.check(*arguments, "--deadline", 50, **variables)
+        self.assertEqual(job.returncode, 0, job.stdout + job.stderr)
+        self.assertIn("\nThe check passed", job.stdout)
+        found = sections_of(job)
+        self.assertEqual({result for _, _, result, _ in found["Trials"][1:]}, {"right"})
+        return found, {name: paths.split(", ") for name, *_, paths in found["Trials"][1:]}
 
     def paths(self, memory, *options, **variables):
         """Among three ranks, of which the last is a node of its own."""

@@ -82,9 +82,14 @@ class Software(InfoCase):
 class Job(InfoCase):
     def test_paths_in_and_between_nodes(self):
         paths, found = self.paths("host", CUDA_VISIBLE_DEVICES="")
-        near = [["0", "1", "shared memory"], ["1", "0", "shared memory"]]
-        far = [["0", "2", "MPI"], ["1", "2", "MPI"], ["2", "0-1", "MPI"]]
-        self.assertCountEqual(paths, near + far)
+        pairs = [["0-1", "0-1"], ["0-1", "2"], ["2", "0-1"]]
+        for rows, near, far in (
+            (paths, "shared memory", "MPI"),
+            (found["Links"][1:], "same node", "other node"),
+        ):
+            self.assertEqual(
+                rows, [[*pair, name] for pair, name in zip(pairs, [near, far, far], strict=True)]
+            )
         self.assertEqual([row[0] for row in found["Ranks"]], ["rank", "0", "1", "2"])
 
 

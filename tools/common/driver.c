@@ -26,6 +26,9 @@ static const struct {
     {"cuMemcpyDtoH_v2", &driver.copy_out},
     {"cuCtxSynchronize", &driver.synchronize},
     {"cuIpcGetMemHandle", &driver.export_memory},
+    {"cuStreamCreate", &driver.create_stream},
+    {"cuMemcpyDtoDAsync_v2", &driver.copy_async},
+    {"cuStreamSynchronize", &driver.synchronize_stream},
 };
 
 const char *driver_open(void)

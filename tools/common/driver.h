@@ -7,6 +7,9 @@
 #include <stdint.h>
 
 enum { DRIVER_ATTRIBUTE_MPS_ENABLED = 133, DRIVER_IPC_HANDLE_BYTES = 64 };
+enum { DRIVER_STREAM_NON_BLOCKING = 1 };
+
+struct CUstream_st;
 
 /* Each returns 0 or a CUresult. */
 typedef struct {
@@ -26,6 +29,9 @@ typedef struct {
     int (*copy_out)(void *to, uint64_t from, size_t bytes);
     int (*synchronize)(void);
     int (*export_memory)(void *handle, uint64_t address);
+    int (*create_stream)(struct CUstream_st **stream, unsigned flags);
+    int (*copy_async)(uint64_t to, uint64_t from, size_t bytes, struct CUstream_st *stream);
+    int (*synchronize_stream)(struct CUstream_st *stream);
 } driver_t;
 
 extern driver_t driver;

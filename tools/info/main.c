@@ -1,5 +1,6 @@
 /* weir-info shows the machine, the software and the paths in use. See docs/info.md. */
 #include "arguments.h"
+#include "check/check.h"
 #include "complain.h"
 #include "rank.h"
 #include "sections.h"
@@ -7,24 +8,55 @@
 #include <stdio.h>
 #include <weir/info.h>
 
-enum { KEY_SETTINGS = 256, KEY_TOPOLOGY };
+enum { KEY_SETTINGS = 256, KEY_TOPOLOGY, KEY_CHECK, KEY_SECONDS, KEY_DEADLINE, KEY_ALL_PAIRS };
+enum { MOST_SECONDS = 1000000 };
 
 typedef struct {
     bool lists_settings;
     const char *topology;
+    bool checks;
+    bool has_check_option;
+    check_options_t check;
 } options_t;
+
+static int parse_seconds(struct argp_state *state, const char *option, const char *text, int least)
+{
+    int seconds = text_to_number(text);
+    if (seconds < least || seconds > MOST_SECONDS)
+        argp_error(state, "%s: '%s' is not a whole number from %d to %d", option, text, least,
+                   MOST_SECONDS);
+    return seconds;
+}
+
+static void check_options(struct argp_state *state)
+{
+    const options_t *options = state->input;
+    if (options->lists_settings + options->checks + !!options->topology > 1)
+        argp_error(state, "choose one of --check, --settings and --topology");
+    if (options->has_check_option && !options->checks)
+        argp_error(state, "--seconds, --deadline and --all-pairs go with --check");
+}
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     options_t *options = state->input;
+    options->has_check_option |= key == KEY_SECONDS || key == KEY_DEADLINE || key == KEY_ALL_PAIRS;
     if (key == KEY_SETTINGS)
         options->lists_settings = true;
     else if (key == KEY_TOPOLOGY)
         options->topology = text;
+    else if (key == KEY_CHECK)
+        options->checks = true;
+    else if (key == KEY_SECONDS)
+        options->check.seconds = parse_seconds(state, "--seconds", text, 0);
+    else if (key == KEY_DEADLINE)
+        options->check.deadline = parse_seconds(state, "--deadline", text, 1);
+    else if (key == KEY_ALL_PAIRS)
+        options->check.lists_all_pairs = true;
     else if (key == ARGP_KEY_ARG)
         argp_error(state, "unexpected '%s'", text);
-    else if (key == ARGP_KEY_END && options->lists_settings && options->topology)
-        argp_error(state, "choose one of --settings and --topology");
+    else if (key == ARGP_KEY_END)
+        check_options(state);
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -33,20 +65,32 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 static options_t parse_options(int argc, char **argv)
 {
     static const struct argp_option table[] = {
+        {"check", KEY_CHECK, NULL, 0,
+         "under a launcher: stress each path between each pair of ranks, and check what arrives",
+         0},
+        {"seconds", KEY_SECONDS, "N", 0,
+         "how long the check stresses (default: 20); 0 tries everything once", 0},
+        {"deadline", KEY_DEADLINE, "N", 0,
+         "seconds after which a step of the check counts as hung (default: 15)", 0},
+        {"all-pairs", KEY_ALL_PAIRS, NULL, 0,
+         "let the check list each pair's speed, even above 16 ranks", 0},
         {"settings", KEY_SETTINGS, NULL, 0, "list every WEIR_* variable, with its value and help",
          0},
         {"topology", KEY_TOPOLOGY, "FILE", 0, "show the machine that 'lstopo FILE.xml' saved", 0},
         {0},
     };
-    static const struct argp parser = {
-        .options = table,
-        .parser = parse_option,
-        .doc = "Show this machine, its software, and what to change.\v"
-               "Under a launcher, as in 'weir-run -n 4 weir-info', it also shows the path between "
-               "each pair of ranks.\n\n"
-               "Exit status: 0, with or without advice; 1 after a failure or a bad setting; 2 for "
-               "bad usage."};
-    options_t options = {0};
+    static const struct argp parser = {.options = table,
+                                       .parser = parse_option,
+                                       .doc =
+                                           "Show this machine, its software, and what to change.\v"
+                                           "Under a launcher, as in 'weir-run -n 4 weir-info', it "
+                                           "also shows the link and the path between "
+                                           "each pair of ranks.\n\n"
+                                           "Example:\n  weir-run -n 8 weir-info --check\n\n"
+                                           "Exit status: 0, with or without advice; 1 after a "
+                                           "failure, a failed check or a bad setting; 2 for "
+                                           "bad usage."};
+    options_t options = {.check = {.seconds = 20, .deadline = 15}};
     arguments_prepare("weir-info", weir_version());
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     return options;
@@ -101,6 +145,8 @@ static void show_this_machine(void)
 int main(int argc, char **argv)
 {
     options_t options = parse_options(argc, argv);
+    if (options.checks)
+        return check_run(&options.check);
     if (options.lists_settings) {
         settings_print();
         check_settings();

@@ -10,7 +10,7 @@ void hardware_print(const machine_t *machine);
 /* Weir, the MPI, the driver and what goes with it. Adds what the user could change to `advice`. */
 void software_print(const machine_t *machine, words_t *advice);
 
-/* Collective: sends a message between each pair of ranks, and rank 0 prints the paths they took. */
+/* Collective: rank 0 prints the link of each pair of ranks, and the path that a message took. */
 void paths_print(const machine_t *machine, words_t *advice);
 
 void settings_print(void);

@@ -1,5 +1,5 @@
 #include "driver.h"
-#include "gpu_memory.h"
+#include "gpu.h"
 #include "mpi_library.h"
 #include "sections.h"
 #include "table.h"
@@ -89,9 +89,10 @@ static void survey_ipc(survey_t *survey)
     uint64_t address = 0;
     uint64_t handle[DRIVER_IPC_HANDLE_BYTES / sizeof(uint64_t)];
     int gpu = text_to_number(getenv("WEIR_GPU"));
-    const char *problem = gpu_memory_allocate(gpu < 0 ? 0 : gpu, PROBE_BYTES, &address);
+    const char *problem = gpu_open(gpu < 0 ? 0 : gpu);
     if (!problem)
-        problem = driver_error(driver.export_memory(handle, address));
+        problem = driver_error(driver.allocate(&address, PROBE_BYTES)
+                                   ?: driver.export_memory(handle, address));
     add_row(survey, "CUDA IPC",
             problem ? text_format("no: %s", problem) : "memory can be exported");
     if (problem)

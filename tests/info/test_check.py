@@ -1,0 +1,125 @@
+"""weir-info --check passes on the host and the simulated GPU, and finds the faults of rigged.c."""
+
+import itertools
+import unittest
+
+from info_case import INFO, RIGGED_INFO, SPEEDS, InfoCase, sections_of
+from run_case import run
+
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+SIM = {"program": RIGGED_INFO, "TEST_SIM": "1"}
+
+
+class Passes(InfoCase):
+    def test_each_pair_in_and_between_nodes(self):
+        found, paths = self.passed(3, WEIR_RANKS_PER_NODE="2", **NO_GPU)
+        self.assertEqual(
+            [row[:2] for row in found[SPEEDS][1:]],
+            [["0 and 1", "same node"], ["0 and 2", "other node"], ["1 and 2", "other node"]],
+        )
+        self.assertGreater(min(float(cell) for row in found[SPEEDS][1:] for cell in row[2:3]), 0)
+        self.assertEqual(paths["host memory, messages of 4 KiB with WEIR_NOW"], ["eager"])
+        self.assertEqual(
+            paths["host memory, messages of 4 MiB on a stream"], ["shared memory", "MPI"]
+        )
+        self.assertEqual(found["Not checked"][0], ["GPU memory, as no rank has a GPU."])
+
+    def test_each_path_of_a_gpu(self):
+        found, paths = self.passed(2, **SIM)
+        self.assertEqual(found["Links"][1:], [["0-1", "0-1", "same GPU"]])
+        self.assertNotIn("GPU", str(found.get("Not checked")))
+        for trial, path in [
+            ("GPU memory, messages of 128 B", "packets"),
+            ("GPU memory, messages of 24 MiB", "CUDA IPC ring"),
+            ("registered GPU memory, messages of 1 MiB", "CUDA IPC single copy"),
+            ("GPU to host memory, messages of 4 MiB", "shared memory"),
+        ]:
+            self.assertEqual(paths[f"{trial} on a stream"], [path])
+
+    def test_pairs_that_are_left_out_are_counted(self):
+        found, _ = self.passed(3, program=RIGGED_INFO, TEST_DAMAGE="clock", WEIR_RANKS_PER_NODE="1")
+        self.assertIn("2 of the 3 pairs between nodes, for lack of time", str(found["Not checked"]))
+        self.assertEqual(len(found[SPEEDS][1:]), 1)
+
+
+class Fails(InfoCase):
+    def test_wrong_and_late_data_are_named_with_their_remedy(self):
+        job = self.check(
+            2, "--deadline", 50, TEST_DAMAGE="short,late,sum", WEIR_SINGLE_COPY_MIN="2M", **SIM
+        )
+        self.assert_fails(job, 1, "FAILED on rank 0, with rank 1 (same GPU), host memory, messages")
+        self.assertTrue(job.stdout.endswith("\nThe check FAILED.\n"))
+        found = sections_of(job)
+        failures = [line for (line,) in found["Failures"]]
+        pair = "on ranks 0 from 1 (same GPU)"
+        for ranks, trial, remedy in [
+            (
+                pair,
+                "host memory, messages of 4 MiB with WEIR_NOW (meant for: shared memory)",
+                "WEIR_RANKS_PER_NODE=1.",
+            ),
+            (
+                pair,
+                "GPU memory, messages of 24 MiB with WEIR_NOW (meant for: CUDA IPC ring)",
+                "WEIR_IPC=0,",
+            ),
+            (
+                pair,
+                "registered GPU memory, ping-pongs of 24 MiB on a stream",
+                "WEIR_SINGLE_COPY_MIN=",
+            ),
+            (pair, "GPU memory, puts of 4 MiB on a stream", "WEIR_GPU_WAIT=stream,"),
+            (pair, "host memory, puts of 1 MiB with WEIR_NOW", "WEIR_RANKS_PER_NODE=1."),
+            ("among all ranks", "GPU memory, collectives of 256 B with WEIR_NOW", "WEIR_IPC=0,"),
+        ]:
+            self.assertIn(
+                f"Wrong data {ranks}: {trial}. To avoid it, try {remedy}", "\n".join(failures)
+            )
+        for name, _, result, _ in found["Trials"][1:]:
+            if any(word in name for word in ("plans", "gets", "messages of 4 KiB")):
+                self.assertEqual(result, "right", name)
+        self.assertIn(
+            'Path "CUDA IPC single copy" for registered GPU memory, messages of 1 MiB on a stream: '
+            'ranks 0-1 from 0-1 took "CUDA IPC ring".',
+            itertools.chain(*found["Not checked"]),
+        )
+
+    def test_a_message_that_overtakes_another(self):
+        job = self.check(2, program=RIGGED_INFO, TEST_DAMAGE="swap")
+        self.assert_fails(
+            job, 1, "FAILED on rank 0, with rank 1 (same node), host memory, messages of 4 KiB"
+        )
+
+    def test_a_lost_message(self):
+        job = self.check(
+            2, "--deadline", 2, program=RIGGED_INFO, TEST_DAMAGE="lost", WEIR_RANKS_PER_NODE="1"
+        )
+        self.assert_fails(
+            job,
+            1,
+            "(other node), host memory, messages of 4 MiB with WEIR_NOW (meant for: MPI): it hung for 2 s. To avoid it, try another of the MPI's",
+        )
+
+    def test_a_hung_cuda_call(self):
+        job = self.check(2, "--deadline", 2, TEST_DAMAGE="cuda", **SIM)
+        self.assert_fails(
+            job, 1, "GPU memory, messages of 128 B with WEIR_NOW (meant for: eager): it hung"
+        )
+
+    def test_a_hang_in_setting_up(self):
+        job = self.check(2, "--deadline", 1, program=RIGGED_INFO, TEST_DAMAGE="set-up")
+        self.assert_fails(job, 1, "making a communicator and opening the GPU: it hung for 4 s")
+
+    def test_bad_usage(self):
+        self.assert_fails(self.check(1), 2, "--check needs two ranks or more")
+        for line, text in [
+            ("--check --settings", "choose one of"),
+            ("--all-pairs", "go with --check"),
+            ("--check --seconds 1.5", "--seconds: '1.5' is not a whole number from 0"),
+            ("--check --deadline 0", "--deadline: '0' is not a whole number from 1"),
+        ]:
+            self.assert_fails(run(INFO, *line.split()), 2, text)
+
+
+if __name__ == "__main__":
+    unittest.main()
