@@ -38,7 +38,7 @@ class Gpu(BenchCase):
         self.check(expected, "13", memory="host-gpu,gpu-host")
 
     def test_kinds_of_gpu_memory(self):
-        kinds = ["plain", "pool", "arena"]
+        kinds = ["plain", "pool", "arena", "registered"]
         options = ["--gpu-memory", ",".join(kinds), "--modes", "mpi-staged,weir-stream"]
         job, rows = self.measure("pingpong", *options, "--sizes", "2M", memory="gpu")
         expected = [("mpi-staged", "plain"), *(("weir-stream", kind) for kind in kinds)]

@@ -35,7 +35,7 @@ static void release_slice(void *slice)
 
 const char *gpu_memory_name(gpu_memory_t memory)
 {
-    static const char *const names[GPU_MEMORY_COUNT] = {"plain", "pool", "arena"};
+    static const char *const names[GPU_MEMORY_COUNT] = {"plain", "pool", "arena", "registered"};
     return names[memory];
 }
 
@@ -43,6 +43,7 @@ const heap_t *gpu_memory_heap(gpu_memory_t memory)
 {
     static const heap_t pool = {.is_gpu = true, .allocate = gpu_alloc_pool, .release = gpu_free};
     static const heap_t slices = {.is_gpu = true, .allocate = take_slice, .release = release_slice};
-    static const heap_t *const heaps[GPU_MEMORY_COUNT] = {&heap_gpu, &pool, &slices};
+    static const heap_t to_register = {.is_gpu = true, .allocate = gpu_alloc, .release = gpu_free};
+    static const heap_t *const heaps[GPU_MEMORY_COUNT] = {&heap_gpu, &pool, &slices, &to_register};
     return heaps[memory];
 }

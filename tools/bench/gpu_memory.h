@@ -4,7 +4,7 @@
 
 #include "buffer.h"
 
-typedef enum { GPU_PLAIN, GPU_POOL, GPU_ARENA, GPU_MEMORY_COUNT } gpu_memory_t;
+typedef enum { GPU_PLAIN, GPU_POOL, GPU_ARENA, GPU_REGISTERED, GPU_MEMORY_COUNT } gpu_memory_t;
 
 /* As --gpu-memory spells it. */
 const char *gpu_memory_name(gpu_memory_t memory);

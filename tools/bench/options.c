@@ -29,8 +29,8 @@ static const struct argp_option option_table[] = {
      "copy, every kind)",
      0},
     {"gpu-memory", KEY_GPU_MEMORY, "LIST", 0,
-     "for Weir's modes, some of plain (cudaMalloc, the default), pool (cudaMallocAsync) and arena "
-     "(slices of a 3 GiB allocation)",
+     "for Weir's modes, some of plain (cudaMalloc, the default), pool (cudaMallocAsync), arena "
+     "(slices of a 3 GiB allocation) and registered (plain, in weir_register)",
      0},
     {"sizes", KEY_SIZES, "LIST", 0, "bytes of a message or of a rank's block, such as 8,64K,64M",
      0},
@@ -134,7 +134,7 @@ static void add_gpu_memory(struct argp_state *state, const char *name)
             options->has_chosen_gpu_memories = options->gpu_memories[memory] = true;
             return;
         }
-    argp_error(state, "--gpu-memory: '%s' is not plain, pool or arena", name);
+    argp_error(state, "--gpu-memory: '%s' is not plain, pool, arena or registered", name);
 }
 
 static void add_each(struct argp_state *state, const char *list,

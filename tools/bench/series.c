@@ -14,6 +14,7 @@ series_t series_open(const link_t *link, payload_t *payload)
 {
     series_t series = {.trial = {.link = link, .payload = payload},
                        .method = link->mode->methods[payload->benchmark->work]};
+    trial_register(&series.trial);
     if (series.method->prepare)
         series.method->prepare(&series.trial);
     return series;
@@ -28,6 +29,7 @@ void series_close(series_t *series)
         must_weir(weir_plan_destroy(trial->plan));
     if (trial->window)
         must_weir(weir_window_destroy(trial->window));
+    trial_deregister(trial);
     must_weir(weir_shared_free(trial->shared));
     buffer_release(&trial->packed_out);
     buffer_release(&trial->packed_in);

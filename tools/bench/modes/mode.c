@@ -1,12 +1,31 @@
 /* What the modes share. */
 #include "mode.h"
 
+#include "fatal.h"
+
 #include <string.h>
 
 void link_follow_gpu(const link_t *link)
 {
     if (link->group->gpu && !link->mode->follows_gpu_stream)
         gpu_stream_sync(link->group->gpu);
+}
+
+void trial_register(trial_t *trial)
+{
+    const buffer_t *buffers[] = {&trial->payload->out, &trial->payload->in};
+    for (int i = 0; i < 2 && trial->link->gpu_memory == GPU_REGISTERED; i++)
+        if (buffers[i]->heap->is_gpu)
+            must_weir(weir_register(buffers[i]->start,
+                                    buffer_signal_offset(buffers[i]) + SIGNAL_ROOM,
+                                    trial->link->weir, &trial->regions[i]));
+}
+
+void trial_deregister(trial_t *trial)
+{
+    for (int i = 0; i < 2; i++)
+        if (trial->regions[i])
+            must_weir(weir_deregister(trial->regions[i]));
 }
 
 void trial_compute(const trial_t *trial)

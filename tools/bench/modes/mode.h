@@ -23,11 +23,12 @@ typedef struct {
     void *state;
 } link_t;
 
-/* A link at work on one size of one benchmark. The members after `payload` are the method's,
+/* A link at work on one size of one benchmark. The members after `regions` are the method's,
  * and are released with the trial. */
 typedef struct {
     const link_t *link;
     payload_t *payload;
+    weir_region_t *regions[2];
     buffer_t packed_out;
     buffer_t packed_in;
     weir_plan_t *plan;
@@ -89,6 +90,10 @@ extern const method_t pingpong_by_messages, window_by_messages;
 
 /* Makes the mode's next call follow what is on the GPU's stream. */
 void link_follow_gpu(const link_t *link);
+
+/* Registers the payload, if the link is for such memory. Deregister once all ranks have drained. */
+void trial_register(trial_t *trial);
+void trial_deregister(trial_t *trial);
 
 /* The tiny kernel, where the benchmark has one. */
 void trial_compute(const trial_t *trial);

@@ -94,6 +94,7 @@ operation_t operation_open(operation_kind_t kind, link_t *link, payload_t *paylo
         .kind = kind, .link = link, .trial = {.link = link, .payload = payload}};
     payload->benchmark = kind == OPERATION_ALLREDUCE ? &of_sums : &of_bytes;
     payload->rounds_signalled = 0;
+    trial_register(&operation.trial);
     if (kind == OPERATION_PLAN)
         exchange_by_plan.prepare(&operation.trial);
     if (kind == OPERATION_WINDOW)
@@ -111,6 +112,7 @@ void operation_close(operation_t *operation)
         operation_require(operation, weir_plan_destroy(operation->trial.plan));
     if (operation->trial.window)
         operation_require(operation, weir_window_destroy(operation->trial.window));
+    trial_deregister(&operation->trial);
 }
 
 static void reopen(operation_t *operation)
