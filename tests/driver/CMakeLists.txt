@@ -9,6 +9,7 @@ function(add_stand_in target name folder)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_include_directories(${target} SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(${target} PRIVATE MPI::MPI_C Threads::Threads)
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
 endfunction()
@@ -27,18 +28,19 @@ target_compile_definitions(driver-tests PRIVATE
 set_target_properties(driver-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(driver-tests stand_in_nvml stand_in_cuda_11)
 
-# driver_test(NAME RANKS FOLDER suite...). Only the ranks see the stand-ins, and their MPI is told
-# to leave CUDA alone. They are nodes of their own, so that the copy engine moves their messages.
-function(driver_test name ranks folder)
+# driver_test(NAME RANKS RANKS_PER_NODE FOLDER suite...). Only the ranks see the stand-ins, and their
+# MPI is told to leave CUDA alone. The copy engine moves their messages.
+function(driver_test name ranks per_node folder)
   weir_add_test(NAME driver-${name} RANKS ${ranks} LABELS driver TIMEOUT 60
-    ENV CUDA_VISIBLE_DEVICES=0,1,2,3,4 WEIR_RANKS_PER_NODE=1 OMPI_MCA_opal_cuda_support=0
+    ENV CUDA_VISIBLE_DEVICES=0,1,2,3,4 WEIR_RANKS_PER_NODE=${per_node} OMPI_MCA_opal_cuda_support=0
     COMMAND env LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/${folder} $<TARGET_FILE:driver-tests>
             ${ARGN})
 endfunction()
 
-driver_test(alone 1 new links memory streams kernels)
-driver_test(pair 2 new ipc messages)
+driver_test(alone 1 1 new links memory streams kernels)
+driver_test(pair 2 1 new ipc messages)
+driver_test(node 4 4 new node)
 foreach(suite mig no_nvml missing_function cuda_12)
-  driver_test(${suite} 1 new ${suite})
+  driver_test(${suite} 1 1 new ${suite})
 endforeach()
-driver_test(cuda_11 1 old cuda_11)
+driver_test(cuda_11 1 1 old cuda_11)

@@ -1,6 +1,9 @@
 /* The link between two GPUs, and CUDA IPC over it. */
+#include "comm/comm.h"
 #include "driver/fixture.h"
+#include "gpu/registry.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static weir_gpu_link_t link_to(int ordinal, gpu_id_t peer)
@@ -99,4 +102,40 @@ TEST(ipc, a_failed_open_names_its_cause, 2, 0)
                 "cuIpcOpenMemHandle");
     stand_in.ipc_open_result = CUDA_SUCCESS;
     CHECK(stand_in_current_context() == other);
+}
+
+static const gpu_id_t gpu_of_rank[] = {HOPPER_B, HOPPER_A, AMPERE, TURING};
+
+static weir_gpu_link_t tried_link(weir_gpu_t *gpu, int peer)
+{
+    unsigned char uuid[WEIR_UUID_BYTES];
+    stand_in_uuid(gpu_of_rank[peer], uuid);
+    return weir_gpu_link(gpu, weir_comm_peer(world, peer)->process, uuid);
+}
+
+/* Each rank sees its own GPU alone, as device 0. */
+TEST(node, ranks_that_hide_their_gpus_find_their_links, 4, NEEDS_FIRST_USE | NEEDS_ONE_NODE)
+{
+    static const weir_gpu_link_t to_rank_0[] = {WEIR_GPU_LINK_SAME, WEIR_GPU_LINK_NVLINK,
+                                                WEIR_GPU_LINK_PCIE, WEIR_GPU_LINK_NONE};
+    char visible[8];
+    snprintf(visible, sizeof visible, "%d", gpu_of_rank[rank]);
+    setenv("CUDA_VISIBLE_DEVICES", visible, 1);
+    create_world();
+    const buffer_t out = {allocate_on(0, BY_MALLOC, MIB), MIB, DEVICE};
+    const buffer_t in = {allocate_on(0, BY_POOL, MIB), MIB, DEVICE};
+    weir_memory_t memory;
+    weir_gpu_t *gpu = NULL;
+    overhear_begin();
+    CHECK_OK(weir_buffer_check("f", "buf", out.at, MIB, &memory));
+    CHECK_OK(weir_gpu_of_memory_at_once(&memory, &gpu));
+    barrier();
+    CHECK_EQUAL(tried_link(gpu, 0), to_rank_0[rank]);
+    cpu_fill(contents_of(out.at, MIB), rank);
+    shift_right(out, in, 0, world, (stream_t){WEIR_NOW, NULL});
+    const char *log = overhear_end();
+    test_context("%s", log);
+    CHECK_PATTERN(contents_of(in.at, MIB), LEFT);
+    CHECK(rank != 1 || !*log);
+    CHECK(rank != 3 || strstr(log, "the driver allows no peer access"));
 }

@@ -15,7 +15,7 @@ struct CUctx_st {
 };
 
 /* Each function that Weir asks for, with the type that CUDA gives it in that version. */
-#define DECLARE(name, version) __typeof__(*(PFN_cu##name##_v##version)0) name;
+#define DECLARE(name, version) __typeof__ (*(PFN_cu##name##_v##version)0)(name);
 WEIR_CUDA_FUNCTIONS(DECLARE)
 #undef DECLARE
 
