@@ -314,6 +314,17 @@ static weir_status_t mpi_register(weir_net_t *net, weir_net_region_t *given)
 }
 
 static void finish_access(mpi_net_t *self, transfer_t *access);
+static void finish_op(mpi_net_t *self, transfer_t *transfer);
+static bool abandon_transfer(mpi_net_t *self, transfer_t *transfer);
+
+/* Returns whether the MPI has let go of the memory. */
+static bool abandon_expected(mpi_net_t *self, transfer_t *put)
+{
+    const bool is_empty = !put->bytes;
+    weir_list_remove(&put->link);
+    put->finish = finish_op;
+    return abandon_transfer(self, put) || is_empty;
+}
 
 /* A region that is given up stays in the table, so that a late put finds no other with its tag. */
 static bool mpi_deregister(weir_net_t *net, weir_net_region_t *given, bool gives_up)
@@ -323,6 +334,10 @@ static bool mpi_deregister(weir_net_t *net, weir_net_region_t *given, bool gives
     region->is_revoked = true;
     weir_list_for_each (link, &region->transfers) {
         transfer_t *transfer = transfer_at(link);
+        if (gives_up && transfer->signal && !self->is_draining) {
+            given->is_held |= !abandon_expected(self, transfer);
+            continue;
+        }
         const bool has_let_go = !transfer->is_active || cancel(self, transfer, gives_up);
         if (!has_let_go && !gives_up)
             continue;
@@ -367,16 +382,17 @@ static weir_status_t mpi_expect(weir_net_t *net, const weir_net_expected_t *put)
     transfer_t *transfer = malloc(sizeof *transfer);
     if (!transfer)
         return weir_fail_memory("a transfer");
-    *transfer = (transfer_t){.finish = finish_expected,
-                             .receives = true,
-                             .bytes = put->bytes,
-                             .region = region,
-                             .rank = put->rank,
-                             .signal = put->signal,
-                             .header.signal_value = put->value};
+    *transfer = (transfer_t){
+        .finish = finish_expected,
+        .receives = true,
+        .bytes = put->bytes,
+        .region = region,
+        .rank = put->rank,
+        .signal = put->signal,
+        .header = {.signal_value = put->value, .tag = tag_of(self, region->id, TAG_EXPECTED)}};
     const weir_status_t status =
-        start(self, transfer, put->bytes ? region->base + put->offset : NULL,
-              tag_of(self, region->id, TAG_EXPECTED), region->device);
+        start(self, transfer, put->bytes ? region->base + put->offset : NULL, transfer->header.tag,
+              region->device);
     if (status == WEIR_OK)
         weir_list_append(&region->transfers, &transfer->link);
     else
@@ -523,29 +539,33 @@ static bool drop(mpi_net_t *self, transfer_t *transfer)
     return has_let_go;
 }
 
-/* A peer that was only slow will yet answer the get, and serves nothing else until that has left.
- */
-static bool divert_to_sink(mpi_net_t *self, transfer_t *get)
+/* A peer that was only slow will yet answer a get, or make an expected put. Its MPI holds the
+ * buffer until a receive has taken that message. */
+static bool divert_to_sink(mpi_net_t *self, transfer_t *receive)
 {
     MPI_Status status;
     int done = 0;
     int is_cancelled = 0;
-    PMPI_Cancel(&self->requests[get->index]);
-    PMPI_Test(&self->requests[get->index], &done, &status);
+    PMPI_Cancel(&self->requests[receive->index]);
+    PMPI_Test(&self->requests[receive->index], &done, &status);
     if (!done)
         return false;
     PMPI_Test_cancelled(&status, &is_cancelled);
-    deactivate(self, get);
-    get->op = NULL;
-    return is_cancelled && (get->sink = malloc(weir_max(get->bytes, 1))) &&
-           start(self, get, get->sink, get->header.tag, NULL) == WEIR_OK;
+    deactivate(self, receive);
+    receive->op = NULL;
+    return is_cancelled && (receive->sink = malloc(weir_max(receive->bytes, 1))) &&
+           start(self, receive, receive->sink, receive->header.tag, NULL) == WEIR_OK;
+}
+
+static bool abandon_transfer(mpi_net_t *self, transfer_t *transfer)
+{
+    return (transfer->is_active && transfer->receives && divert_to_sink(self, transfer)) ||
+           drop(self, transfer);
 }
 
 static bool mpi_abandon(weir_net_t *net, weir_net_op_t *op)
 {
-    transfer_t *transfer = op->handle;
-    return (transfer->receives && divert_to_sink(as_mpi(net), transfer)) ||
-           drop(as_mpi(net), transfer);
+    return abandon_transfer(as_mpi(net), op->handle);
 }
 
 static header_t header_of(const weir_net_op_t *op)

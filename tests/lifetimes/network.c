@@ -154,8 +154,7 @@ TEST(silent_peers, a_receive_that_has_not_begun_is_taken_back, 2, 0)
     weir_request_t *request = match(buffer, comm);
     if (rank == SENDER) {
         wake_up_and_leave(comm);
-        const weir_status_t status = weir_comm_destroy(comm);
-        CHECK(status == WEIR_OK || status == WEIR_ERR_TIMEOUT);
+        CHECK_OK(weir_comm_destroy(comm));
     } else {
         abort_request(request, comm);
         CHECK_OK(weir_comm_destroy(comm));
