@@ -45,6 +45,8 @@ static bool allocate_buffers(band_t *band)
     if (!band->memory)
         return FAIL("a world of %" PRId64 "x%" PRId64 " does not fit in memory: %s",
                     layout->world.width, layout->world.height, error_text());
+    if (!device->cpu_kernel && band->team->size > 1)
+        must_weir(weir_register(band->memory, 2 * buffer_bytes, band->team->weir, &band->region));
     band->current = band->memory + ghost_bytes;
     band->spare = band->current + buffer_bytes;
     band->host_rows = device->ops->allocate_host(band->host_row_count * layout->pitch);
@@ -81,6 +83,8 @@ void band_close(band_t *band)
     const device_ops_t *ops = band->device.ops;
     if (!band->device.stream)
         return;
+    if (band->region)
+        must_weir(weir_deregister(band->region));
     ops->release_host(band->host_ghosts);
     ops->release_host(band->host_rows);
     ops->release(band->memory);

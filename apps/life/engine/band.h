@@ -25,6 +25,7 @@ typedef struct {
     int ghost_rows;
     int64_t generation;
     char *memory;
+    weir_region_t *region; /* on a GPU, so that ghost rows take a single copy */
     char *current, *spare; /* row 0 of each buffer */
     char *host_ghosts;     /* for EXCHANGE_MPI on a GPU: four times the ghost rows */
     char *host_rows;       /* a few rows on their way to or from the device */
