@@ -8,12 +8,17 @@ foreach(call comm_create send isend put_signal wait_value allreduce)
 endforeach()
 
 set(info ${PROJECT_SOURCE_DIR}/tools/info)
-add_executable(info_many_ranks many_ranks.c ${info}/pairs.c ${info}/check/rounds.c)
+add_executable(info_many_ranks many_ranks.c ${info}/pairs.c ${info}/rounds.c)
 target_include_directories(info_many_ranks PRIVATE ${info})
 target_link_libraries(info_many_ranks PRIVATE tools_machine)
-set_target_properties(info_rigged info_many_ranks PROPERTIES
+
+add_executable(info_link link.c)
+target_link_libraries(info_link PRIVATE harness)
+
+set_target_properties(info_rigged info_many_ranks info_link PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 weir_add_test(NAME info-many_ranks LABELS host COMMAND $<TARGET_FILE:info_many_ranks>)
+weir_add_test(NAME info-link RANKS 2 LABELS sim ENV TEST_SIM=1 COMMAND $<TARGET_FILE:info_link> link)
 
 function(add_info_test name)
   weir_add_test(NAME info-${name} LABELS ${ARGN}

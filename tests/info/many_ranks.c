@@ -1,7 +1,7 @@
 /* The rounds and the tables of jobs that are too large to start here. */
-#include "check/rounds.h"
 #include "complain.h"
 #include "pairs.h"
+#include "rounds.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -16,6 +16,12 @@ typedef struct {
 
 static stream_t stream;
 
+static int read_version(int *version)
+{
+    *version = 12000;
+    return 0;
+}
+
 static int count_devices(int *count)
 {
     *count = 1;
@@ -59,6 +65,12 @@ static int allocate(uint64_t *address, size_t bytes)
     return 0;
 }
 
+static int export_memory(void *handle, uint64_t address)
+{
+    memcpy(handle, &address, sizeof address);
+    return 0;
+}
+
 static int copy_in(uint64_t to, const void *from, size_t bytes)
 {
     sim_rig.copy((void *)(uintptr_t)to, from, bytes, true);
@@ -80,6 +92,7 @@ static int synchronize(void)
 static int create_stream(struct CUstream_st **cuda, unsigned flags)
 {
     (void)flags;
+    rig_open(); /* it is collective, and so is this call */
     stream = sim_rig.create_stream();
     *cuda = (struct CUstream_st *)&stream;
     return 0;
@@ -107,7 +120,9 @@ static int copy_async(uint64_t to, uint64_t from, size_t bytes, struct CUstream_
     return weir_stream_call(stream.weir, run_copy, copy);
 }
 
-driver_t driver = {.device_count = count_devices,
+driver_t driver = {.version = read_version,
+                   .export_memory = export_memory,
+                   .device_count = count_devices,
                    .device = find_device,
                    .name = describe,
                    .bus = describe,

@@ -3,7 +3,7 @@
 import itertools
 import unittest
 
-from info_case import INFO, RIGGED_INFO, SPEEDS, InfoCase, sections_of
+from info_case import INFO, LAUNCH, RIGGED_INFO, SPEEDS, InfoCase, sections_of
 from run_case import run
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -17,7 +17,7 @@ class Passes(InfoCase):
             [row[:2] for row in found[SPEEDS][1:]],
             [["0 and 1", "same node"], ["0 and 2", "other node"], ["1 and 2", "other node"]],
         )
-        self.assertGreater(min(float(cell) for row in found[SPEEDS][1:] for cell in row[2:3]), 0)
+        self.assertGreater(min(float(cell) for row in found[SPEEDS][1:] for cell in row[2:]), 0)
         self.assertEqual(paths["host memory, messages of 4 KiB with WEIR_NOW"], ["eager"])
         self.assertEqual(
             paths["host memory, messages of 4 MiB on a stream"], ["shared memory", "MPI"]
@@ -35,6 +35,20 @@ class Passes(InfoCase):
             ("GPU to host memory, messages of 4 MiB", "shared memory"),
         ]:
             self.assertEqual(paths[f"{trial} on a stream"], [path])
+
+    def test_links_and_their_paths(self):
+        for links, far, path in (
+            ("bridges", "PCIe", "CUDA IPC ring"),
+            ("islands", "none", "shared memory"),
+        ):
+            found = self.sections(LAUNCH, 3, RIGGED_INFO, TEST_SIM="1", TEST_LINKS=links)
+            self.assertEqual(
+                found["Links"][1:], [["0-1", "0-1", "NVLink"], ["0-1", "2", far], ["2", "0-1", far]]
+            )
+            self.assertCountEqual(
+                found["Paths of 1 MiB of registered GPU memory"][1:],
+                [["0-1", "0-1", "CUDA IPC single copy"], ["0-1", "2", path], ["2", "0-1", path]],
+            )
 
     def test_pairs_that_are_left_out_are_counted(self):
         found, _ = self.passed(3, program=RIGGED_INFO, TEST_DAMAGE="clock", WEIR_RANKS_PER_NODE="1")

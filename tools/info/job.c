@@ -127,6 +127,16 @@ static void print_links(const job_t *job)
     fflush(stdout);
 }
 
+static rounds_t make_rounds(const job_t *job)
+{
+    int *leaders = allocate_zeros(job->size, sizeof *leaders);
+    int leader = 0;
+    while (job->links[leader] == WEIR_INFO_OTHER_NODE)
+        leader++;
+    MPI_Allgather(&leader, 1, MPI_INT, leaders, 1, MPI_INT, MPI_COMM_WORLD);
+    return rounds_make(leaders, job->size, job->rank);
+}
+
 void job_find_links(job_t *job)
 {
     job->links = allocate_zeros(job->size, 1);
@@ -136,6 +146,7 @@ void job_find_links(job_t *job)
         must_weir(weir_info_link(peer, job->comm, job->stream ?: WEIR_NOW, &link));
         job->links[peer] = (unsigned char)link;
     }
+    job->rounds = make_rounds(job);
     job->all_links = job_gather(job, job->links, job->size);
     if (job->all_links)
         print_links(job);

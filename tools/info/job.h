@@ -3,6 +3,7 @@
 #define INFO_JOB_H
 
 #include "machine.h"
+#include "rounds.h"
 
 #include <weir/info.h>
 
@@ -15,6 +16,7 @@ typedef struct {
     weir_stream_t *stream;    /* the same stream, as Weir takes it; both are NULL without GPUs */
     unsigned char *links;     /* a weir_info_link_t for each rank */
     unsigned char *all_links; /* on rank 0: such a row for each rank */
+    rounds_t rounds;
 } job_t;
 
 /* All are collective, and rank 0 prints what the first two find. An error ends the job. */

@@ -21,7 +21,8 @@ static char mark_of(int rank)
     return (char)(1 + rank % 127);
 }
 
-static void exchange(const job_t *job, buffers_t buffers, int to, int from)
+/* In turn, as a rank that sends while it receives may choose another path. */
+static void exchange(const job_t *job, buffers_t buffers, int peer)
 {
     char *received = buffers.host + MESSAGE_BYTES;
     char *buffer = buffers.gpu ?: buffers.host;
@@ -29,28 +30,30 @@ static void exchange(const job_t *job, buffers_t buffers, int to, int from)
     memset(received, 0, MESSAGE_BYTES);
     if (buffers.gpu)
         gpu_write(buffers.gpu, buffers.host, BUFFER_BYTES);
-    weir_request_t *requests[2];
-    must_weir(weir_isend(buffer, MESSAGE_BYTES, to, 0, job->comm, WEIR_NOW, &requests[0]));
-    must_weir(weir_irecv(buffer + MESSAGE_BYTES, MESSAGE_BYTES, from, 0, job->comm, WEIR_NOW,
-                         &requests[1]));
-    must_weir(weir_wait(2, requests, WEIR_NOW, NULL));
+    if (job->rank < peer)
+        must_weir(weir_send(buffer, MESSAGE_BYTES, peer, 0, job->comm, WEIR_NOW));
+    must_weir(weir_recv(buffer + MESSAGE_BYTES, MESSAGE_BYTES, peer, 0, job->comm, WEIR_NOW, NULL));
+    if (job->rank > peer)
+        must_weir(weir_send(buffer, MESSAGE_BYTES, peer, 0, job->comm, WEIR_NOW));
     if (buffers.gpu)
         gpu_read(received, buffers.gpu + MESSAGE_BYTES, MESSAGE_BYTES);
-    if (received[0] != mark_of(from) || memcmp(received, received + 1, MESSAGE_BYTES - 1) != 0)
-        die("rank %d got wrong bytes from rank %d", job->rank, from);
+    if (received[0] != mark_of(peer) || memcmp(received, received + 1, MESSAGE_BYTES - 1) != 0)
+        die("rank %d got wrong bytes from rank %d", job->rank, peer);
 }
 
 /* In each round a rank receives one message, so the count that rises names its path. */
 static unsigned char *find_paths(const job_t *job, buffers_t buffers)
 {
     unsigned char *paths = memset(allocate_zeros(job->size, 1), NO_PATH, job->size);
-    for (int shift = 1; shift < job->size; shift++) {
-        int from = (job->rank + job->size - shift) % job->size;
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int round = 0; round < job->rounds.in_a_node + job->rounds.between_nodes; round++) {
+        int peer = rounds_partner(&job->rounds, round);
+        if (peer == NO_PARTNER)
+            continue;
         counts_t before = counts_since(NULL);
-        MPI_Barrier(MPI_COMM_WORLD);
-        exchange(job, buffers, (job->rank + shift) % job->size, from);
+        exchange(job, buffers, peer);
         counts_t counts = counts_since(&before);
-        paths[from] = (unsigned char)counts_busiest(&counts);
+        paths[peer] = (unsigned char)counts_busiest(&counts);
     }
     return paths;
 }

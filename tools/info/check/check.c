@@ -23,7 +23,6 @@ typedef struct {
     job_t job;
     trials_t trials;
     memory_t memory;
-    rounds_t rounds;
     findings_t findings;
 } check_t;
 
@@ -81,7 +80,7 @@ static void run_round(check_t *check, int round, double seconds)
 {
     visit_t *visit = &check->findings.visits[check->findings.rounds++];
     MPI_Comm mpi = MPI_COMM_NULL;
-    visit->partner = rounds_partner(&check->rounds, round);
+    visit->partner = rounds_partner(&check->job.rounds, round);
     int color = visit->partner == NO_PARTNER ? MPI_UNDEFINED : MIN(visit->partner, check->job.rank);
     MPI_Comm_split(MPI_COMM_WORLD, color, 0, &mpi);
     if (mpi == MPI_COMM_NULL)
@@ -110,7 +109,7 @@ static int run_rounds(check_t *check, int first, int count, double seconds, doub
 /* The rounds within nodes get at least half the time, as they have the more paths. */
 static void check_pairs(check_t *check, double seconds)
 {
-    const rounds_t *rounds = &check->rounds;
+    const rounds_t *rounds = &check->job.rounds;
     int count = rounds->in_a_node + rounds->between_nodes;
     double share = rounds->in_a_node ? MAX(0.5, (double)rounds->in_a_node / count) : 0;
     double limit = seconds + OVERTIME_SECONDS;
@@ -142,16 +141,6 @@ static int check_collectives(check_t *check, double seconds)
     return team.link;
 }
 
-static rounds_t make_rounds(const job_t *job)
-{
-    int *leaders = allocate_zeros(job->size, sizeof *leaders);
-    int leader = 0;
-    while (job->links[leader] == WEIR_INFO_OTHER_NODE)
-        leader++;
-    MPI_Allgather(&leader, 1, MPI_INT, leaders, 1, MPI_INT, MPI_COMM_WORLD);
-    return rounds_make(leaders, job->size, job->rank);
-}
-
 static void set_up(check_t *check, const machine_t *machine)
 {
     begin_long_step("making a communicator and opening the GPU", NULL);
@@ -161,7 +150,6 @@ static void set_up(check_t *check, const machine_t *machine)
     begin_long_step("allocating buffers", NULL);
     check->trials = trials_list(&check->job);
     check->memory = memory_open(check->trials.largest, check->job.cuda);
-    check->rounds = make_rounds(&check->job);
     check->findings = (findings_t){.job = &check->job, .trials = &check->trials};
 }
 

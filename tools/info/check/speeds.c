@@ -61,7 +61,7 @@ static void add_pair(words_t *cells, const job_t *job, const pair_t *pair, const
     words_add(cells, job_link_name(job, pair->link));
     for (figure_t figure = HOST_LATENCY; figure <= last_figure(job); figure++) {
         float value = pair->visit->figures[figure];
-        words_add(cells, value > 0 ? text_format("%.2f", value) : "-");
+        words_add(cells, value > 0 ? text_format("%.*f", value < 1 ? 3 : 2, value) : "-");
     }
 }
 

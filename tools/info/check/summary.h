@@ -2,7 +2,6 @@
 #ifndef INFO_SUMMARY_H
 #define INFO_SUMMARY_H
 
-#include "rounds.h"
 #include "run.h"
 
 /* What one rank found in one round. */

@@ -136,13 +136,14 @@ const char *trial_remedy(const trial_t *trial, int link)
 {
     bool is_far = link == WEIR_INFO_OTHER_NODE;
     bool uses_gpu = trial->memory != HOST;
-    bool uses_link =
-        link > WEIR_INFO_NO_LINK && (trial->memory == GPU || trial->memory == REGISTERED);
+    /* Where a pair has no link, one of its directions may still have one. */
+    bool may_use_link =
+        !is_far && !is_set("WEIR_IPC=0") && (trial->memory == GPU || trial->memory == REGISTERED);
     words_t settings = {0};
-    suggest(&settings, link >= WEIR_INFO_NVLINK && trial->memory == REGISTERED,
+    suggest(&settings, may_use_link && link != WEIR_INFO_PCIE && trial->memory == REGISTERED,
             "WEIR_SINGLE_COPY_MIN=1024G");
     suggest(&settings, uses_gpu && trial->is_on_stream, "WEIR_GPU_WAIT=stream");
-    suggest(&settings, uses_link, "WEIR_IPC=0");
+    suggest(&settings, may_use_link, "WEIR_IPC=0");
     suggest(&settings, is_far && uses_gpu && is_set("WEIR_CUDA_AWARE_MPI=1"),
             "WEIR_CUDA_AWARE_MPI=0");
     suggest(&settings, !is_far, "WEIR_RANKS_PER_NODE=1");
