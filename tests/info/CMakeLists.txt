@@ -18,7 +18,7 @@ target_link_libraries(info_link PRIVATE harness)
 set_target_properties(info_rigged info_many_ranks info_link PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 weir_add_test(NAME info-many_ranks LABELS host COMMAND $<TARGET_FILE:info_many_ranks>)
-weir_add_test(NAME info-link RANKS 2 LABELS sim ENV TEST_SIM=1 COMMAND $<TARGET_FILE:info_link> link)
+weir_add_test(NAME info-link RANKS 2 LABELS host any-mpi ENV TEST_SIM=1 COMMAND $<TARGET_FILE:info_link> link)
 
 function(add_info_test name)
   weir_add_test(NAME info-${name} LABELS ${ARGN}
@@ -30,7 +30,7 @@ function(add_info_test name)
 endfunction()
 
 add_info_test(machine host)
-add_info_test(check host)
+add_info_test(check host many-ranks)
 add_info_test(two_hosts host)
 if(WEIR_HAVE_CUDA)
   add_info_test(gpu gpu)
