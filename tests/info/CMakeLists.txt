@@ -3,7 +3,7 @@ target_link_libraries(info_rigged PRIVATE info_sources harness weir_objects)
 target_compile_definitions(info_rigged PRIVATE INFO_HAS_CUDA=1)
 # The harness has a main too. The first one counts.
 target_link_options(info_rigged PRIVATE LINKER:--allow-multiple-definition)
-foreach(call comm_create send isend put_signal wait_value allreduce)
+foreach(call comm_create send isend put_signal wait_value allreduce alltoall plan_run get)
   target_link_options(info_rigged PRIVATE LINKER:--wrap=weir_${call})
 endforeach()
 

@@ -1,12 +1,16 @@
 /*
- * Linked into weir-info, this gives rank 1 the faults that TEST_DAMAGE lists.
+ * Linked into weir-info, this gives it the faults that TEST_DAMAGE lists.
  *
- * short: blocking sends of 512 KiB or more lose their last 16 bytes. lost: one is not made, nor
- * any send after it.
- * late: a put's data come only when the peer has read their place. swap: of two nonblocking sends,
- * the second goes first. sum: an allreduce on any rank takes the maximum.
- * set-up: making a communicator hangs. cuda: a copy on the GPU hangs.
- * clock: on any rank, time passes a thousand times as fast.
+ * On rank 1:
+ *   short    Blocking sends of 512 KiB or more lose their last 16 bytes
+ *   lost     Such a send is not made, nor any send after it
+ *   late     A put's data come only when the peer has read their place
+ *   swap     Of two nonblocking sends, the second goes first
+ *   set-up   Making a communicator hangs
+ *   cuda     A copy on the GPU hangs
+ * On all ranks:
+ *   skip     Plans' runs, large alltoalls, small allreduces and rank 0's gets do nothing
+ *   clock    Time passes a thousand times as fast
  */
 #include "clock.h"
 #include "driver.h"
@@ -17,7 +21,7 @@
 #include <unistd.h>
 #include <weir/weir.h>
 
-enum { LARGE = 512 << 10, LOST_BYTES = 16 };
+enum { SMALL = 256, LARGE = 512 << 10, LOST_BYTES = 16 };
 
 static struct {
     const void *buf;
@@ -61,6 +65,9 @@ __typeof__(weir_isend) __real_weir_isend;
 __typeof__(weir_put_signal) __real_weir_put_signal;
 __typeof__(weir_wait_value) __real_weir_wait_value;
 __typeof__(weir_allreduce) __real_weir_allreduce;
+__typeof__(weir_alltoall) __real_weir_alltoall;
+__typeof__(weir_plan_run) __real_weir_plan_run;
+__typeof__(weir_get) __real_weir_get;
 
 weir_status_t __wrap_weir_comm_create(MPI_Comm mpi, const weir_options_t *options,
                                       weir_comm_t **comm)
@@ -123,7 +130,29 @@ weir_status_t __wrap_weir_wait_value(size_t offset, weir_compare_t compare, uint
 weir_status_t __wrap_weir_allreduce(const void *send, void *recv, size_t count, weir_type_t type,
                                     weir_op_t op, weir_comm_t *comm, weir_stream_t *stream)
 {
-    return __real_weir_allreduce(send, recv, count, type, is_asked("sum") ? WEIR_MAX : op, comm,
-                                 stream);
+    if (count * sizeof(uint32_t) <= SMALL && is_asked("skip"))
+        return WEIR_OK;
+    return __real_weir_allreduce(send, recv, count, type, op, comm, stream);
+}
+
+weir_status_t __wrap_weir_alltoall(const void *send, void *recv, size_t bytes, weir_comm_t *comm,
+                                   weir_stream_t *stream)
+{
+    return bytes >= LARGE && is_asked("skip")
+               ? WEIR_OK
+               : __real_weir_alltoall(send, recv, bytes, comm, stream);
+}
+
+weir_status_t __wrap_weir_plan_run(weir_plan_t *plan, weir_stream_t *stream)
+{
+    return is_asked("skip") ? WEIR_OK : __real_weir_plan_run(plan, stream);
+}
+
+weir_status_t __wrap_weir_get(void *buf, size_t bytes, int peer, size_t offset,
+                              weir_window_t *window, weir_stream_t *stream)
+{
+    return peer == 1 && is_asked("skip")
+               ? WEIR_OK
+               : __real_weir_get(buf, bytes, peer, offset, window, stream);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -59,13 +59,14 @@ class Passes(InfoCase):
 class Fails(InfoCase):
     def test_wrong_and_late_data_are_named_with_their_remedy(self):
         job = self.check(
-            2, "--deadline", 50, TEST_DAMAGE="short,late,sum", WEIR_SINGLE_COPY_MIN="2M", **SIM
+            2, "--deadline", 50, TEST_DAMAGE="short,late,skip", WEIR_SINGLE_COPY_MIN="2M", **SIM
         )
         self.assert_fails(job, 1, "FAILED on rank 0, with rank 1 (same GPU), host memory, messages")
         self.assertTrue(job.stdout.endswith("\nThe check FAILED.\n"))
         found = sections_of(job)
         failures = [line for (line,) in found["Failures"]]
-        pair = "on ranks 0 from 1 (same GPU)"
+        pair, both = "on ranks 0 from 1 (same GPU)", "on ranks 0-1 from 0-1 (same GPU)"
+        every = "among all ranks"
         for ranks, trial, remedy in [
             (
                 pair,
@@ -84,13 +85,16 @@ class Fails(InfoCase):
             ),
             (pair, "GPU memory, puts of 4 MiB on a stream", "WEIR_GPU_WAIT=stream,"),
             (pair, "host memory, puts of 1 MiB with WEIR_NOW", "WEIR_RANKS_PER_NODE=1."),
-            ("among all ranks", "GPU memory, collectives of 256 B with WEIR_NOW", "WEIR_IPC=0,"),
+            (pair, "GPU memory, gets of 4 MiB with WEIR_NOW", "WEIR_IPC=0,"),
+            (both, "GPU memory, plans of 8 KiB with WEIR_NOW", "WEIR_IPC=0,"),
+            (every, "registered GPU memory, collectives of 4 MiB with WEIR_NOW", "leaving out"),
+            (every, "GPU memory, collectives of 256 B with WEIR_NOW", "WEIR_IPC=0,"),
         ]:
             self.assertIn(
                 f"Wrong data {ranks}: {trial}. To avoid it, try {remedy}", "\n".join(failures)
             )
         for name, _, result, _ in found["Trials"][1:]:
-            if any(word in name for word in ("plans", "gets", "messages of 4 KiB")):
+            if any(word in name for word in ("messages of 4 KiB", "collectives of 32 KiB")):
                 self.assertEqual(result, "right", name)
         self.assertIn(
             'Path "CUDA IPC single copy" for registered GPU memory, messages of 1 MiB on a stream: '
@@ -111,7 +115,8 @@ class Fails(InfoCase):
         self.assert_fails(
             job,
             1,
-            "(other node), host memory, messages of 4 MiB with WEIR_NOW (meant for: MPI): it hung for 2 s. To avoid it, try another of the MPI's",
+            "(other node), host memory, messages of 4 MiB with WEIR_NOW (meant for: MPI): "
+            "it hung for 2 s. To avoid it, try another of the MPI's",
         )
 
     def test_a_hung_cuda_call(self):

@@ -13,7 +13,7 @@ static int count_turns(int players)
 static int opponent(int player, int players, int turn)
 {
     int last = count_turns(players);
-    if (turn >= last)
+    if (last == 0 || turn >= last)
         return NO_PARTNER;
     int other = player == last ? turn : (2 * turn + last - player) % last;
     if (other == player)
