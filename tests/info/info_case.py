@@ -37,6 +37,19 @@ class InfoCase(RunCase):
         self.assertEqual({result for _, _, result, _ in found["Trials"][1:]}, {"right"})
         return found, {name: paths.split(", ") for name, *_, paths in found["Trials"][1:]}
 
+    def assert_takes_each_path(self, **settings):
+        """On two ranks that share a GPU. Returns the sections."""
+        found, paths = self.passed(2, **settings)
+        self.assertEqual(found["Links"][1:], [["0-1", "0-1", "same GPU"]])
+        for trial, path in [
+            ("GPU memory, messages of 128 B", "packets"),
+            ("GPU memory, messages of 24 MiB", "CUDA IPC ring"),
+            ("registered GPU memory, messages of 1 MiB", "CUDA IPC single copy"),
+            ("GPU to host memory, messages of 4 MiB", "shared memory"),
+        ]:
+            self.assertEqual(paths[f"{trial} on a stream"], [path])
+        return found
+
     def paths(self, memory, *options, **variables):
         """Among three ranks, of which the last is a node of its own."""
         found = self.sections(RUN, "-n", 3, *options, INFO, WEIR_RANKS_PER_NODE="2", **variables)

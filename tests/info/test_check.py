@@ -25,16 +25,8 @@ class Passes(InfoCase):
         self.assertEqual(found["Not checked"][0], ["GPU memory, as no rank has a GPU."])
 
     def test_each_path_of_a_gpu(self):
-        found, paths = self.passed(2, **SIM)
-        self.assertEqual(found["Links"][1:], [["0-1", "0-1", "same GPU"]])
+        found = self.assert_takes_each_path(**SIM)
         self.assertNotIn("GPU", str(found.get("Not checked")))
-        for trial, path in [
-            ("GPU memory, messages of 128 B", "packets"),
-            ("GPU memory, messages of 24 MiB", "CUDA IPC ring"),
-            ("registered GPU memory, messages of 1 MiB", "CUDA IPC single copy"),
-            ("GPU to host memory, messages of 4 MiB", "shared memory"),
-        ]:
-            self.assertEqual(paths[f"{trial} on a stream"], [path])
 
     def test_links_and_their_paths(self):
         for links, far, path in (

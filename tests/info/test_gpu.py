@@ -2,7 +2,7 @@
 
 import unittest
 
-from info_case import SPEEDS, InfoCase
+from info_case import InfoCase
 from run_case import skip_without_gpu
 
 
@@ -23,9 +23,7 @@ class Gpu(InfoCase):
         self.assertIn("GPU data goes through the host", str(found["What to change"]))
 
     def test_the_check_takes_each_path(self):
-        found, _ = self.passed(2, CUDA_VISIBLE_DEVICES="0")
-        self.assertEqual(found[SPEEDS][1][:2], ["0 and 1", "same GPU"])
-        self.assertNotIn("GPU", str(found.get("Not checked")))
+        self.assert_takes_each_path(CUDA_VISIBLE_DEVICES="0")
 
 
 if __name__ == "__main__":
