@@ -17,7 +17,9 @@ static bool is_launching[WEIR_MOST_GPUS];
 /* Counts the slots in which this side may move a chunk. */
 static unsigned ready_slots(const weir_gpu_op_t *op)
 {
-    const weir_xfer_desc_t *desc = &op->desc;
+    weir_xfer_desc_t seen = op->desc;
+    seen.flags_on_device = false;
+    const weir_xfer_desc_t *desc = &seen;
     const weir_side_t side = weir_op_host_side(op);
     if (desc->proto == WEIR_PROTO_ZCOPY || (desc->proto == WEIR_PROTO_LL && side.sends))
         return desc->slots;
@@ -40,8 +42,8 @@ bool weir_op_can_finish(weir_gpu_op_t *op)
 {
     if (!op->gpu || op->uses_copy_engine || !weir_op_has_desc(op))
         return false;
-    /* The CPU cannot see flags on the device, which are used only where kernels may spin. */
-    return op->desc.flags_on_device ||
+    /* Flags are hidden only where kernels may spin. */
+    return op->desc.is_hidden ||
            (weir_desc_has_one_round(&op->desc) && ready_slots(op) == op->desc.slots);
 }
 
@@ -61,7 +63,7 @@ bool weir_internal_stream_is_stuck(const weir_gpu_t *gpu)
 /* Only an operation's first launch may be a copy kernel. */
 static bool suits_copy_kernel(const weir_gpu_op_t *op)
 {
-    return !op->queue && !op->was_launched && !op->desc.flags_on_device &&
+    return !op->queue && !op->was_launched && !op->desc.is_hidden &&
            weir_desc_has_one_round(&op->desc) &&
            (op->is_expected || ready_slots(op) == op->desc.slots);
 }
@@ -170,7 +172,7 @@ static uint64_t patience_with(const weir_gpu_op_t *op)
         return op->desc.slots > 1 ? WEIR_FIRST_HELP_DELAY : WEIR_STALL_NS;
     if (!op->queue || op->is_awaited_by_host)
         return 0;
-    bool streams_through_host = !op->desc.flags_on_device && !weir_desc_has_one_round(&op->desc);
+    bool streams_through_host = !op->desc.is_hidden && !weir_desc_has_one_round(&op->desc);
     return streams_through_host ? 0 : weir_max(op->patience, WEIR_FIRST_HELP_DELAY);
 }
 
@@ -181,7 +183,7 @@ static bool wants_help(const weir_gpu_op_t *op)
     if (weir_load(word) != op->handle.generation)
         return false;
     weir_store(word, 0);
-    return op->desc.flags_on_device || ready_slots(op) > 1;
+    return op->desc.is_hidden || ready_slots(op) > 1;
 }
 
 static bool is_due(weir_gpu_op_t *op, uint64_t now)
@@ -190,7 +192,7 @@ static bool is_due(weir_gpu_op_t *op, uint64_t now)
         return true;
     if (op->is_attended)
         return false;
-    if (!op->desc.flags_on_device && ready_slots(op) == 0) {
+    if (!op->desc.is_hidden && ready_slots(op) == 0) {
         op->ready_since = 0;
         return false;
     }

@@ -54,6 +54,7 @@ typedef struct {
     uint8_t proto : 3;
     uint8_t data_on_device : 1;
     uint8_t flags_on_device : 1; /* zero-copy without them has no handshake: CPUs order it */
+    uint8_t is_hidden : 1;       /* from CPUs, as its flags are only on the device */
     uint8_t same_gpu : 1;        /* so fences need not reach the whole system */
     uint8_t is_exposed : 1;      /* the exposing side is already known to be triggered */
 } weir_xfer_desc_t;
@@ -142,14 +143,14 @@ typedef struct {
 /* A kernel's parameters ------------------------------------------------------------------------ */
 
 enum {
-    WEIR_WORK_START = 1,           /* this kernel triggers the operation, which is its first */
-    WEIR_WORK_AWAIT = 2,           /* the kernel is here to finish the operation */
-    WEIR_WORK_CHECK_TRIGGER = 4,   /* the operation may not be triggered yet */
-    WEIR_WORK_POLL_ONLY = 8,       /* others move the bytes */
-    WEIR_WORK_HAS_DESC = 16,       /* the operation is triggered and `desc` is valid */
-    WEIR_WORK_FOLLOWED = 32,       /* by another operation of the same API call */
-    WEIR_WORK_TILED = 64,          /* the next two kernels copy the data and finish */
-    WEIR_WORK_WIDE = 128,          /* it may have several slots */
+    WEIR_WORK_START = 1,         /* this kernel triggers the operation, which is its first */
+    WEIR_WORK_AWAIT = 2,         /* the kernel is here to finish the operation */
+    WEIR_WORK_CHECK_TRIGGER = 4, /* the operation may not be triggered yet */
+    WEIR_WORK_POLL_ONLY = 8,     /* others move the bytes */
+    WEIR_WORK_HAS_DESC = 16,     /* the operation is triggered and `desc` is valid */
+    WEIR_WORK_FOLLOWED = 32,     /* by another operation of the same API call, or a second launch */
+    WEIR_WORK_TILED = 64,        /* the next two kernels copy the data and finish */
+    WEIR_WORK_WIDE = 128,        /* it may have several slots */
     WEIR_WORK_SHARES_BUFFER = 256, /* a CPU or another GPU may use it once it is triggered */
 };
 
@@ -186,6 +187,7 @@ typedef struct {
     uint8_t has_others;           /* there is more to advance than the awaited work */
     uint8_t is_followed, resumes; /* the first and the second of two launches */
     uint8_t has_block_for_each_slot;
+    uint8_t follows_wide_op; /* see p2p/wide_op_kernel.h */
 } weir_launch_header_t;
 
 typedef struct {

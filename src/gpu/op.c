@@ -75,9 +75,7 @@ static unsigned count_slots(weir_gpu_op_t *op)
 {
     if (weir_op_has_desc(op))
         return op->desc.slots;
-    return op->is_likely_to_expose
-               ? 1
-               : (unsigned)weir_min(weir_slots_for(op->bytes), weir_gpu_most_blocks(op->gpu));
+    return (unsigned)weir_min(weir_slots_for(op->bytes), weir_gpu_most_blocks(op->gpu));
 }
 
 static bool needs_no_peer(const weir_gpu_op_t *op)
@@ -135,7 +133,7 @@ static void add_open_ops(weir_batch_t *batch, const weir_queue_t *queue)
         header->has_others = true;
         if (weir_batch_is_full(batch)) {
             header->open_ops = weir_gpu_open_ops(batch->gpu);
-            batch->largest = UINT64_MAX;
+            batch->largest = weir_max(batch->largest, WEIR_LONG_LL_BYTES); /* for a whole block */
             return;
         }
         weir_batch_add(batch, weir_container_of(link, weir_gpu_op_t, open_link), queue, 0);
@@ -170,8 +168,7 @@ unsigned weir_batch_threads(const weir_batch_t *batch)
     if (batch->largest <= WEIR_LL_BYTES)
         return 2 * WEIR_WARP_THREADS;
     const bool is_lone = batch->blocks == 1 && batch->largest > WEIR_LONG_LL_BYTES / 2;
-    const bool has_large_chunks =
-        batch->largest / batch->blocks >= WEIR_DEVICE_CHUNK_BYTES && batch->largest != UINT64_MAX;
+    const bool has_large_chunks = batch->largest / batch->blocks >= WEIR_DEVICE_CHUNK_BYTES;
     return is_lone || has_large_chunks ? WEIR_LONE_BLOCK_THREADS : WEIR_BLOCK_THREADS;
 }
 
@@ -194,17 +191,25 @@ static weir_status_t launch_blocking(const weir_batch_t *batch, weir_queue_t *qu
                                                                                  kernel);
 }
 
+weir_status_t weir_batch_resume(const weir_batch_t *batch, weir_queue_t *queue,
+                                bool follows_wide_op)
+{
+    weir_launch_t launch = batch->launch;
+    const weir_kernel_t kernel = kernel_for(batch, &launch);
+    launch.header.resumes = true;
+    launch.header.follows_wide_op = follows_wide_op;
+    for (unsigned i = 0; i < launch.header.count; i++) /* its op slot may be another's by then */
+        launch.works[i].flags &= (uint16_t)~WEIR_WORK_START;
+    return launch_blocking(batch, queue, &kernel);
+}
+
 static weir_status_t launch_twice(const weir_batch_t *batch, weir_queue_t *queue)
 {
     weir_launch_t launch = batch->launch;
     const weir_kernel_t kernel = kernel_for(batch, &launch);
     launch.header.is_followed = true;
     WEIR_TRY(launch_blocking(batch, queue, &kernel));
-    launch.header.is_followed = false;
-    launch.header.resumes = true;
-    for (unsigned i = 0; i < launch.header.count; i++) /* its op slot may be another's by then */
-        launch.works[i].flags &= (uint16_t)~WEIR_WORK_START;
-    return launch_blocking(batch, queue, &kernel);
+    return weir_batch_resume(batch, queue, false);
 }
 
 weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue)

@@ -21,8 +21,7 @@ typedef struct {
     bool is_open, is_enqueued, is_attended, is_single_op, is_awaited_by_host;
     bool is_expected; /* its data are on their way, and a kernel may wait for them */
     bool is_followed; /* by another operation of the same call, so its kernel should linger */
-    /* If so, and there is no descriptor yet, it gets one block. */
-    bool is_likely_to_expose;
+
     bool is_registered; /* a send whose buffer peers may read */
     bool was_launched, had_copy_kernel;
     bool uses_copy_engine; /* and no kernel: see gpu/copy_engine.h */
@@ -101,7 +100,9 @@ void weir_batch_signal(weir_batch_t *batch, weir_op_handle_t handle, bool may_ma
 
 unsigned weir_batch_threads(const weir_batch_t *batch);
 
-/* Without the progress lock. */
+/* Without the progress lock. The second function makes only the second of two launches. */
 weir_status_t weir_batch_launch(const weir_batch_t *batch, weir_queue_t *queue);
+weir_status_t weir_batch_resume(const weir_batch_t *batch, weir_queue_t *queue,
+                                bool follows_wide_op);
 
 #endif

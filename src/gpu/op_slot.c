@@ -73,7 +73,7 @@ bool weir_op_slot_read_desc(weir_op_handle_t handle, weir_xfer_desc_t *desc)
 {
     const weir_ll_word_t *ll_words = weir_own_op_slot(handle)->desc;
     weir_xfer_desc_t scratch;
-    if ((uint32_t)(weir_load(ll_words) >> 32) != (uint32_t)handle.generation ||
+    if (!weir_ll_has_begun(ll_words, handle.generation) ||
         !weir_ll_read(&scratch, ll_words, sizeof scratch, handle.generation))
         return false;
     *desc = scratch;

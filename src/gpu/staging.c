@@ -69,7 +69,8 @@ weir_xfer_desc_t weir_desc_ll(uint64_t bytes, weir_op_handle_t owner, bool on_de
                               .slots = 1,
                               .chunk_kib = 1,
                               .data_on_device = on_device,
-                              .flags_on_device = on_device};
+                              .flags_on_device = on_device,
+                              .is_hidden = on_device};
 }
 
 weir_xfer_desc_t weir_desc_chunks(uint64_t bytes, uint64_t chunk_bytes, unsigned most_slots)

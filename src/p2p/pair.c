@@ -9,9 +9,7 @@ enum { RECEIVER, SENDER };
 weir_pair_t weir_pair_of(const weir_process_t *receiver, weir_end_t receives,
                          const weir_process_t *sender, weir_end_t sends)
 {
-    weir_pair_t pair = {.processes = {receiver, sender},
-                        .ends = {receives, sends},
-                        .both_spin = receives.spins && sends.spins};
+    weir_pair_t pair = {.processes = {receiver, sender}, .ends = {receives, sends}};
     const weir_gpu_page_t *pages[] = {&weir_header_of(receiver)->gpus[receives.gpu],
                                       &weir_header_of(sender)->gpus[sends.gpu]};
     for (int side = RECEIVER; side <= SENDER; side++) {
@@ -36,9 +34,9 @@ uint64_t weir_pair_source(const weir_pair_t *pair, uint64_t registration, uint64
     return base ? base + offset : 0;
 }
 
-bool weir_pair_has_device_flags(const weir_pair_t *pair, weir_proto_t proto)
+bool weir_pair_hides_flags(const weir_pair_t *pair, weir_proto_t proto)
 {
-    return pair->both_spin && weir_pair_has_link(pair) &&
+    return pair->ends[RECEIVER].spins && pair->ends[SENDER].spins && weir_pair_has_link(pair) &&
            (proto != WEIR_PROTO_ZCOPY || pair->others[RECEIVER]);
 }
 
@@ -92,11 +90,16 @@ static void place_handshake(const weir_pair_t *pair, weir_xfer_desc_t *descs)
 
 static void describe(const weir_pair_t *pair, const weir_xfer_desc_t *desc, weir_xfer_desc_t *descs)
 {
-    const bool has_device_flags = (desc->data_on_device || desc->proto == WEIR_PROTO_ZCOPY) &&
-                                  weir_pair_has_device_flags(pair, desc->proto);
+    const bool is_hidden = (desc->data_on_device || desc->proto == WEIR_PROTO_ZCOPY) &&
+                           weir_pair_hides_flags(pair, desc->proto);
+    /* Kernels poll host memory slowly, so they use flags on the device even where CPUs look on. */
+    const bool has_device_flags =
+        is_hidden || (desc->data_on_device && !pair->ends[RECEIVER].uses_copy_engine &&
+                      !pair->ends[SENDER].uses_copy_engine);
     for (int side = RECEIVER; side <= SENDER; side++) {
         descs[side] = *desc;
         descs[side].flags_on_device = has_device_flags;
+        descs[side].is_hidden = is_hidden;
         descs[side].same_gpu = has_device_flags && pair->same_gpu;
         if (desc->data_on_device)
             descs[side].data += side == RECEIVER ? pair->own[side] : pair->others[side];

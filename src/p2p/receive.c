@@ -203,7 +203,7 @@ static weir_phase_result_t use_zcopy(weir_request_t *receive, const weir_pair_t 
     const weir_incoming_t *incoming = receive->incoming;
     receive->desc = weir_desc_copy(receive->envelope.length, source, receive->op.handle);
     weir_receive_take_zcopy(receive, incoming->peer, incoming->sender.end.handle);
-    if (!weir_pair_has_device_flags(pair, WEIR_PROTO_ZCOPY))
+    if (!weir_pair_hides_flags(pair, WEIR_PROTO_ZCOPY))
         return weir_request_enter(receive, await_exposure);
     weir_pair_write_descs(pair, &receive->desc);
     return weir_request_enter(receive, weir_request_await_kernel);
@@ -256,21 +256,21 @@ static bool suits_host_copy(const weir_request_t *receive)
 static bool suits_short_ll(const weir_request_t *receive)
 {
     return receive->op.gpu && receive->envelope.length <= WEIR_LL_BYTES &&
-           !receive->op.uses_copy_engine && !receive->incoming->sender.uses_copy_engine;
+           !receive->op.uses_copy_engine && !receive->incoming->sender.end.uses_copy_engine;
 }
 
 static weir_phase_result_t choose_for_kernels(weir_request_t *receive)
 {
     const size_t bytes = receive->envelope.length;
     const weir_pair_t pair = pair_of(receive);
-    const bool has_device_flags = weir_pair_has_device_flags(&pair, WEIR_PROTO_LL);
+    const bool is_hidden = weir_pair_hides_flags(&pair, WEIR_PROTO_LL);
     const uint64_t source = find_source(receive, &pair);
     if (source)
         return use_zcopy(receive, &pair, source);
     if (bytes >= weir_zcopy_min(false))
         weir_p2p_peer(receive->incoming->peer)->sends_registered = false;
-    weir_xfer_desc_t desc = weir_desc_ll(bytes, receive->op.handle, has_device_flags);
-    if (suits_short_ll(receive) || (has_device_flags && bytes <= WEIR_LONG_LL_BYTES &&
+    weir_xfer_desc_t desc = weir_desc_ll(bytes, receive->op.handle, is_hidden);
+    if (suits_short_ll(receive) || (is_hidden && bytes <= WEIR_LONG_LL_BYTES &&
                                     weir_staging_take_ll(&receive->staging, bytes, &desc)))
         return write_descs(receive, &desc);
     return weir_request_enter(receive, weir_pair_has_link(&pair) ? use_device_ring : use_host_ring);

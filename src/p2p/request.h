@@ -93,7 +93,7 @@ static inline weir_end_t weir_request_end(const weir_request_t *request)
 {
     const weir_gpu_t *gpu = request->op.gpu;
     return (weir_end_t){request->op.handle, request->moment, gpu ? (uint8_t)gpu->index : 0,
-                        request->spins};
+                        request->spins, request->op.uses_copy_engine};
 }
 
 /* request.c ------------------------------------------------------------------------------------ */

@@ -156,19 +156,18 @@ static void send_rts(weir_request_t *send, bool is_eager)
     weir_sender_t *sender = &message.sender;
     sender->bytes = send->bytes;
     sender->id = (uintptr_t)send;
-    sender->end.handle = op->handle;
+    sender->end = weir_request_end(send);
     sender->stream = send->stream ? send->stream->id : 0;
     sender->is_triggered = send->has_told_triggered = !send->starts_later;
     sender->is_eager = is_eager;
     sender->by_kernel = op->gpu && !weir_request_is_gpu_direct(send);
-    sender->uses_copy_engine = op->uses_copy_engine;
+
     if (!op->gpu && !send->starts_later && weir_peer_is_local(peer) && !is_eager) {
         sender->address = (uintptr_t)send->buffer;
         send->is_exposed = true;
         weir_sends_exposed++;
     }
     if (sender->by_kernel && weir_peer_is_local(peer) && !is_eager) {
-        sender->end = weir_request_end(send);
         sender->registration = send->registration;
         sender->address = send->registration ? send->offset : op->side.buffer;
     }
@@ -179,16 +178,6 @@ static void send_rts(weir_request_t *send, bool is_eager)
     note_unmatched(peer);
 }
 
-/* A guess, as the receiver may have several GPUs. */
-static bool is_mapped_by_receiver(const weir_request_t *send)
-{
-    const weir_process_t *own = weir_own_process();
-    return send->registration &&
-           weir_registry_address(own, send->registration,
-                                 weir_registry_mapper(own, peer_of(send)->process, 0),
-                                 WEIR_MOMENT_LATER);
-}
-
 static weir_phase_t first_phase(weir_request_t *send)
 {
     weir_gpu_op_t *op = &send->op;
@@ -196,7 +185,7 @@ static weir_phase_t first_phase(weir_request_t *send)
     bool stays_on_gpu = op->queue && weir_peer_is_local(peer);
     if (stays_on_gpu && weir_sender_match(send))
         return weir_request_await_kernel;
-    op->is_likely_to_expose = send->spins && is_mapped_by_receiver(send);
+
     bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->registration &&
                     !weir_request_is_gpu_direct(send) && weir_credit_take(peer, send->bytes);
     if (is_eager && op->uses_copy_engine && !weir_peer_is_local(peer)) {

@@ -158,7 +158,7 @@ static bool adopt(const weir_request_t *send, const weir_pair_t *pair,
             desc->slots =
                 weir_desc_chunks(send->bytes, (uint64_t)desc->chunk_kib << 10, desc->slots).slots;
     }
-    return desc->proto != WEIR_PROTO_NONE && weir_pair_has_device_flags(pair, desc->proto);
+    return desc->proto != WEIR_PROTO_NONE && weir_pair_hides_flags(pair, desc->proto);
 }
 
 bool weir_sender_match(weir_request_t *send)

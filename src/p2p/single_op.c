@@ -1,6 +1,7 @@
 #include "p2p/single_op.h"
 
 #include "base/thread.h"
+#include "gpu/kernel/protocol.h"
 #include "gpu/module.h"
 #include "gpu/occupancy.h"
 #include "gpu/staging.h"
@@ -10,9 +11,10 @@
 /* Below this, the further launches cost what the faster copy saves. */
 #define LEAST_TILED_BYTES (16 * WEIR_MIB)
 
-enum { ALONE, WITH_OTHERS, TILES, TILES_END };
+enum { ALONE, WITH_OTHERS, WIDE, TILES, TILES_END };
 static weir_function_t functions[] = {[ALONE] = {.name = "weir_run_single_op"},
                                       [WITH_OTHERS] = {.name = "weir_run_single_op_with_others"},
+                                      [WIDE] = {.name = "weir_run_wide_op"},
                                       [TILES] = {.name = "weir_run_tiles"},
                                       [TILES_END] = {.name = "weir_run_tiles_end"}};
 WEIR_MODULE(functions)
@@ -36,24 +38,41 @@ static weir_status_t launch_tiles(const weir_single_op_launch_t *launch, weir_qu
 
 /* On a stream ---------------------------------------------------------------------------------- */
 
-void weir_single_op_choose(weir_batch_t *batch, weir_gpu_op_t *op)
+bool weir_single_op_choose(weir_batch_t *batch, weir_gpu_op_t *op, bool is_in_node)
 {
     if (op->gpu != batch->gpu)
-        return;
+        return false;
     op->is_attended = true;
     const bool is_tiled = !batch->launch.header.has_others && op->desc.proto == WEIR_PROTO_ZCOPY &&
                           op->desc.bytes >= LEAST_TILED_BYTES;
     if (is_tiled)
         batch->launch.works[0].flags |= WEIR_WORK_TILED;
     weir_counters.tiled += is_tiled;
-    const bool may_be_wide = op->desc.proto == WEIR_PROTO_NONE && weir_slots_for(op->bytes) > 1;
-    op->is_single_op = is_tiled || (batch->slots == 1 && !may_be_wide);
+    const bool is_small = op->desc.proto == WEIR_PROTO_NONE ? weir_slots_for(op->bytes) == 1
+                                                            : weir_is_for_one_block(&op->desc);
+    op->is_single_op = is_tiled || (batch->slots == 1 && is_small);
+    return op->is_single_op ||
+           (is_in_node && batch->blocks > 1 && !batch->launch.header.has_others &&
+            !batch->launch.header.others_come_late);
+}
+
+static weir_status_t launch_wide_op(const weir_batch_t *batch, weir_queue_t *queue)
+{
+    weir_single_op_launch_t launch = describe(batch->gpu, &batch->launch.works[0]);
+    const bool is_followed = batch->may_wait_wide || !launch.work.side.sends;
+    launch.work.flags |= is_followed ? WEIR_WORK_FOLLOWED : 0;
+    const weir_kernel_t kernel = {&functions[WIDE], batch->blocks, weir_batch_threads(batch),
+                                  &launch,          sizeof launch, WEIR_NEXT_ANY};
+    WEIR_TRY(weir_occupancy_launch_seen(batch->gpu, queue, &kernel));
+    return is_followed ? weir_batch_resume(batch, queue, true) : WEIR_OK;
 }
 
 weir_status_t weir_single_op_launch(const weir_batch_t *batch, weir_queue_t *queue)
 {
     const weir_single_op_launch_t launch = describe(batch->gpu, &batch->launch.works[0]);
     const bool is_tiled = launch.work.flags & WEIR_WORK_TILED;
+    if (!is_tiled && batch->blocks > 1)
+        return launch_wide_op(batch, queue);
     const weir_kernel_t kernel = {
         .function = &functions[batch->launch.header.others_come_late ? WITH_OTHERS : ALONE],
         .blocks = 1,

@@ -1,12 +1,12 @@
-/* Kernels that move one message alone, with no claims: a small one, or a large one in tiles. */
+/* Kernels that move one message alone, with no claims: by one block, by a grid, or in tiles. */
 #ifndef WEIR_P2P_SINGLE_OP_H
 #define WEIR_P2P_SINGLE_OP_H
 
 #include "p2p/request.h"
 
-/* With the progress lock, for a complete blocking batch that begins with `op`. Sets
- * op->is_single_op if these kernels are to run the batch. */
-void weir_single_op_choose(weir_batch_t *batch, weir_gpu_op_t *op);
+/* With the progress lock, for a complete blocking batch that begins with `op`. Returns
+ * whether these kernels are to run the batch, and sets op->is_single_op if no other may help. */
+bool weir_single_op_choose(weir_batch_t *batch, weir_gpu_op_t *op, bool is_in_node);
 
 /* Without the progress lock. */
 weir_status_t weir_single_op_launch(const weir_batch_t *batch, weir_queue_t *queue);

@@ -77,15 +77,46 @@ WEIR_SHARED_CODE bool weir_single_op_chunk(weir_single_op_t *self, weir_single_o
     weir_block_sync();
     if (!weir_is_leader())
         return true;
-    weir_fence(desc->same_gpu);
     if (desc->proto != WEIR_PROTO_RING) {
+        weir_fence(desc->same_gpu);
         weir_zcopy_finish(desc);
         return true;
     }
-    weir_ring_pass(side, desc, 0, 0);
-    if (!desc->flags_on_device)
+    weir_ring_release(side, desc, 0, 0);
+    if (!desc->is_hidden)
         weir_fence(false); /* the flag is written before the CPU may reuse the ring */
     return true;
+}
+
+WEIR_SHARED_CODE bool weir_single_op_move(weir_single_op_t *self, weir_single_op_wait_t *wait)
+{
+    return self->desc.proto == WEIR_PROTO_LL ? weir_single_op_ll(self, wait)
+                                             : weir_single_op_chunk(self, wait);
+}
+
+WEIR_SHARED_CODE weir_op_slot_t *weir_single_op_slot(const weir_single_op_launch_t *launch)
+{
+    return &weir_segment_at(launch->wait_ctx.segment)->op_slots[launch->work.op_slot];
+}
+
+WEIR_SHARED_CODE weir_single_op_wait_t weir_single_op_wait(const weir_single_op_launch_t *launch,
+                                                           weir_block_t *others)
+{
+    weir_single_op_wait_t wait = {&launch->work, weir_single_op_slot(launch),
+                                  weir_waiter(&launch->wait_ctx, others)};
+    weir_waiter_begin(&wait.waiter, WEIR_NO_DETAIL); /* the watchdog times the request instead */
+    return wait;
+}
+
+/* A release would hold up the leader's warp. */
+WEIR_SHARED_CODE void weir_single_op_trigger(const weir_single_op_launch_t *launch, bool releases)
+{
+    uint64_t *triggered = &weir_single_op_slot(launch)->triggered;
+    if (!releases && weir_is_leader())
+        weir_store(triggered, launch->work.generation);
+    if (releases && weir_is_last_thread())
+        weir_store_release(triggered, launch->work.generation,
+                           !(launch->work.flags & WEIR_WORK_SHARES_BUFFER));
 }
 
 /* The end of the kernel orders the received data ahead of the rest of the stream. */
@@ -94,10 +125,7 @@ WEIR_SHARED_CODE void weir_execute_single_op(weir_single_op_t *self,
                                              weir_block_t *others)
 {
     const weir_work_t *work = &launch->work;
-    weir_single_op_wait_t wait = {
-        work, &weir_segment_at(launch->wait_ctx.segment)->op_slots[work->op_slot],
-        weir_waiter(&launch->wait_ctx, others)};
-    weir_waiter_begin(&wait.waiter, WEIR_NO_DETAIL); /* the watchdog times the request instead */
+    weir_single_op_wait_t wait = weir_single_op_wait(launch, others);
     if (weir_is_leader())
         self->desc = work->desc;
     weir_block_sync();
@@ -106,16 +134,11 @@ WEIR_SHARED_CODE void weir_execute_single_op(weir_single_op_t *self,
     weir_await_previous_grid();
     if (!(work->flags & WEIR_WORK_TILED)) /* the tiles would fill the GPU during the wait */
         weir_let_next_kernel_start();
-    if (!(work->flags & WEIR_WORK_SHARES_BUFFER) && weir_is_leader())
-        weir_store(&wait.op_slot->triggered, work->generation);
-    if ((work->flags & WEIR_WORK_SHARES_BUFFER) && weir_is_last_thread())
-        weir_store_release(&wait.op_slot->triggered, work->generation, false);
+    weir_single_op_trigger(launch, work->flags & WEIR_WORK_SHARES_BUFFER);
     for (; !has_desc; has_desc = weir_single_op_fetch_desc(self, &wait))
         if (weir_single_op_gives_up(&wait, WEIR_SINGLE_OP_DESC_POLLS))
             return;
-    bool is_finished = self->desc.proto == WEIR_PROTO_LL ? weir_single_op_ll(self, &wait)
-                                                         : weir_single_op_chunk(self, &wait);
-    if (is_finished && weir_is_leader())
+    if (weir_single_op_move(self, &wait) && weir_is_leader())
         weir_store(work->flags & WEIR_WORK_TILED ? weir_tiles_flag(launch) : &wait.op_slot->done,
                    work->generation);
 }

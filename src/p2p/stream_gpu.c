@@ -48,9 +48,10 @@ static void add_start(weir_batch_t *batch, weir_request_t *request)
     weir_batch_add(batch, &request->op, &request->stream->queue, WEIR_WORK_START | WEIR_WORK_AWAIT);
 }
 
-static weir_status_t launch_start(const weir_batch_t *batch, weir_request_t *request)
+static weir_status_t launch_start(const weir_batch_t *batch, weir_request_t *request,
+                                  bool is_single_op)
 {
-    weir_status_t status = launch(request->stream, batch, request->op.is_single_op);
+    weir_status_t status = launch(request->stream, batch, is_single_op);
     if (status != WEIR_OK)
         weir_stream_drop_trigger(&request->trigger);
     return status;
@@ -68,7 +69,7 @@ weir_status_t weir_gpu_stream_start(weir_request_t *request)
     weir_batch_init(&batch, request->stream->gpu, false);
     add_start(&batch, request);
     open_op(request);
-    return launch_start(&batch, request);
+    return launch_start(&batch, request, false);
 }
 
 /* Waits for the CPU ---------------------------------------------------------------------------- */
@@ -163,13 +164,35 @@ static bool has_open_op_slot(const weir_request_t *request)
     return is_open(request) && request->op.handle.generation;
 }
 
-/* Adds requests from *next on, as far as they fit. */
-static void add_awaited(weir_batch_t *batch, weir_stream_t *stream, const weir_wait_t *wait,
-                        size_t *next)
+/* Where a wait's receives and its sends have come to. */
+typedef struct {
+    size_t next[2];
+} cursor_t;
+
+static weir_request_t *peek(const weir_wait_t *wait, cursor_t *cursor, bool sends)
 {
-    for (; *next < wait->count && !weir_batch_is_full(batch); ++*next)
-        if (has_open_op_slot(wait->requests[*next]))
-            weir_batch_add(batch, &wait->requests[*next]->op, &stream->queue, WEIR_WORK_AWAIT);
+    size_t *next = &cursor->next[sends];
+    while (*next < wait->count &&
+           !(has_open_op_slot(wait->requests[*next]) && wait->requests[*next]->sends == sends))
+        ++*next;
+    return *next < wait->count ? wait->requests[*next] : NULL;
+}
+
+/* Adds requests as far as they fit, and returns whether any is left. A peer that does the same
+ * needs our sends while we await its own, so sends and receives take turns. */
+static bool add_awaited(weir_batch_t *batch, weir_stream_t *stream, const weir_wait_t *wait,
+                        cursor_t *cursor)
+{
+    for (bool sends = true; peek(wait, cursor, true) || peek(wait, cursor, false); sends = !sends) {
+        weir_request_t *request = peek(wait, cursor, sends);
+        if (weir_batch_is_full(batch))
+            return true;
+        if (!request)
+            continue;
+        weir_batch_add(batch, &request->op, &stream->queue, WEIR_WORK_AWAIT);
+        cursor->next[sends]++;
+    }
+    return false;
 }
 
 static weir_status_t enqueue_stream_wait(weir_stream_t *stream, const weir_wait_t *wait,
@@ -178,14 +201,12 @@ static weir_status_t enqueue_stream_wait(weir_stream_t *stream, const weir_wait_
     weir_await_op_slots(true, 1);
     weir_batch_t batch;
     weir_batch_init(&batch, stream->gpu, false);
-    size_t next = 0;
     weir_request_t *starter = wait->starts && is_open(wait->requests[0]) ? wait->requests[0] : NULL;
     if (starter) {
         add_start(&batch, starter);
         open_op(starter);
-        next = 1;
     }
-    add_awaited(&batch, stream, wait, &next);
+    const bool has_all = starter || !add_awaited(&batch, stream, wait, &(cursor_t){0});
     cpu_wait_t *cpu_wait = add_cpu_wait(
         stream, &(weir_wait_t){.count = wait->count, .requests = wait->requests}, poll_stream_wait);
     weir_status_t status = cpu_wait ? WEIR_OK : weir_fail_memory("a wait");
@@ -196,7 +217,7 @@ static weir_status_t enqueue_stream_wait(weir_stream_t *stream, const weir_wait_
         cpu_wait->stream_wait = stream_wait =
             (weir_stream_wait_t){stream->gpu, done, weir_gpu_address(stream->gpu, done),
                                  handle.generation, can_all_finish};
-        weir_batch_signal(&batch, handle, all_have_op_slots && next == wait->count);
+        weir_batch_signal(&batch, handle, all_have_op_slots && has_all);
         status = launch_cpu_wait(stream, &batch, cpu_wait);
     }
     if (status != WEIR_OK) {
@@ -218,22 +239,22 @@ static weir_status_t enqueue_blocking_call(weir_request_t *request)
     weir_batch_init(&batch, request->stream->gpu, true);
     add_start(&batch, request);
     weir_batch_add_others(&batch, &request->stream->queue);
-    weir_single_op_choose(&batch, &request->op);
-    return launch_start(&batch, request);
+    const bool is_in_node = request->peer != WEIR_ANY_SOURCE &&
+                            weir_peer_is_local(weir_comm_peer(request->comm, request->peer));
+    return launch_start(&batch, request, weir_single_op_choose(&batch, &request->op, is_in_node));
 }
 
 static weir_status_t enqueue_waits(weir_stream_t *stream, const weir_wait_t *wait)
 {
-    for (size_t next = 0; next < wait->count;) {
+    for (cursor_t cursor = {0};;) {
         weir_batch_t batch;
         weir_batch_init(&batch, stream->gpu, true);
-        add_awaited(&batch, stream, wait, &next);
+        add_awaited(&batch, stream, wait, &cursor);
         if (batch.launch.header.count == 0)
-            break;
+            return WEIR_OK;
         weir_batch_add_others(&batch, &stream->queue);
         WEIR_TRY(launch(stream, &batch, false));
     }
-    return WEIR_OK;
 }
 
 static weir_status_t enqueue_envelopes(weir_stream_t *stream, const weir_wait_t *wait)

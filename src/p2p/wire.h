@@ -32,7 +32,7 @@ typedef struct {
     bool is_triggered : 1;
     bool is_eager : 1;
     bool by_kernel : 1;
-    bool uses_copy_engine : 1; /* in a kernel's place */
+
 } weir_sender_t;
 
 typedef struct {

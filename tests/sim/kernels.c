@@ -11,7 +11,7 @@
 #include "ext/pack_kernel.h"
 #include "gpu/kernel/copy_kernel.h"
 #include "gpu/kernel/work_kernel.h"
-#include "p2p/single_op_kernel.h"
+#include "p2p/wide_op_kernel.h"
 #include "plan/kernel.h"
 #include "rma/kernel.h"
 
@@ -36,6 +36,11 @@ static void simulate_single_op_with_others(const void *parameters, unsigned bloc
     (void)block;
     (void)blocks;
     weir_execute_single_op(&(weir_single_op_t){0}, parameters, &(weir_block_t){0});
+}
+
+static void simulate_wide_op(const void *parameters, unsigned block, unsigned blocks)
+{
+    weir_execute_wide_op(&(weir_wide_op_t){0}, parameters, block, blocks);
 }
 
 static void simulate_tiles(const void *parameters, unsigned block, unsigned blocks)
@@ -122,6 +127,7 @@ const sim_kernel_t *sim_find_kernel(const char *name)
     static const sim_kernel_t kernels[] = {
         {"weir_run_single_op", simulate_single_op, always, false},
         {"weir_run_single_op_with_others", simulate_single_op_with_others, always, false},
+        {"weir_run_wide_op", simulate_wide_op, always, false},
         {"weir_run_tiles", simulate_tiles, never, false},
         {"weir_run_tiles_end", simulate_tiles_end, never, false},
         {"weir_run_work", simulate_work, work_waits, false},

@@ -48,8 +48,7 @@ WEIR_SHARED_CODE void weir_copy_kernel_move(weir_block_t *self, const weir_work_
         return;
     /* Nobody waits for a slot that is drained for the last time. */
     if (desc->proto == WEIR_PROTO_RING && work->side.sends) {
-        weir_fence(false);
-        weir_ring_pass(&work->side, desc, slot, 0);
+        weir_ring_release(&work->side, desc, slot, 0);
     } else if (desc->slots > 1) {
         weir_fence(true); /* the finishing block orders this chunk for all observers */
     }

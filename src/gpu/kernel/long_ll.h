@@ -99,11 +99,4 @@ WEIR_SHARED_CODE bool weir_long_ll_try(const weir_side_t *side, const weir_xfer_
                           weir_long_ll_receive(buffer, words, (unsigned)desc->bytes, desc->stamp));
 }
 
-WEIR_SHARED_CODE bool weir_long_ll_has_begun(const weir_xfer_desc_t *desc)
-{
-    return weir_block_any(weir_is_leader() &&
-                          weir_load((const uint64_t *)WEIR_POINTER_AT(desc->data)) >> 32 ==
-                              desc->stamp);
-}
-
 #endif

@@ -46,6 +46,12 @@ WEIR_SHARED_CODE void weir_ll_write(weir_ll_word_t *ll_words, const void *data, 
     }
 }
 
+/* By one thread. */
+WEIR_SHARED_CODE bool weir_ll_has_begun(const weir_ll_word_t *ll_words, uint64_t generation)
+{
+    return (uint32_t)(weir_load(ll_words) >> 32) == (uint32_t)generation;
+}
+
 /* Returns whether all words have come. Until then `data` is scratch. It must hold whole words. */
 WEIR_SHARED_CODE bool weir_ll_read(void *data, const weir_ll_word_t *ll_words, uint64_t bytes,
                                    uint64_t generation)
@@ -137,6 +143,11 @@ WEIR_SHARED_CODE uint64_t weir_chunk_bytes(const weir_xfer_desc_t *desc, unsigne
     return left < weir_chunk_size(desc) ? left : weir_chunk_size(desc);
 }
 
+WEIR_SHARED_CODE bool weir_is_for_one_block(const weir_xfer_desc_t *desc)
+{
+    return desc->slots == 1 && (desc->proto != WEIR_PROTO_RING || !weir_chunk_exists(desc, 0, 1));
+}
+
 /* Rings ---------------------------------------------------------------------------------------- */
 
 /* The slot's flags, if they are in the owner's segment. */
@@ -175,24 +186,26 @@ WEIR_SHARED_CODE bool weir_ring_allows(const weir_side_t *side, const weir_xfer_
     return side->sends ? round == 0 || flag >= desc->stamp + round : flag > desc->stamp + round;
 }
 
-/* No kernel waits for a slot that is drained for the last time. */
-WEIR_SHARED_CODE bool weir_ring_pass_is_awaited(const weir_side_t *side,
-                                                const weir_xfer_desc_t *desc, unsigned slot,
-                                                uint64_t round)
-{
-    return side->sends || !desc->flags_on_device || weir_chunk_exists(desc, slot, round + 1);
-}
-
-/* Hands the slot to the other side. One thread calls it, after a barrier and a fence. */
+/* Raises the slot's flag in the owner's segment. */
 WEIR_SHARED_CODE void weir_ring_pass(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                      unsigned slot, uint64_t round)
 {
-    if (!desc->flags_on_device) {
-        weir_slot_flags_t *flags = weir_ring_flags(side, desc, slot);
-        weir_store(side->sends ? &flags->filled : &flags->drained, desc->stamp + round + 1);
-    } else if (weir_ring_pass_is_awaited(side, desc, slot, round)) {
+    weir_slot_flags_t *flags = weir_ring_flags(side, desc, slot);
+    weir_store(side->sends ? &flags->filled : &flags->drained, desc->stamp + round + 1);
+}
+
+/* A block hands the slot to the other side: one thread calls this, after a barrier. Beside flags on
+ * the device, those on the host only tell a CPU when to launch, and so need no fence. */
+WEIR_SHARED_CODE void weir_ring_release(const weir_side_t *side, const weir_xfer_desc_t *desc,
+                                        unsigned slot, uint64_t round)
+{
+    if (desc->flags_on_device && !desc->is_hidden)
+        weir_ring_pass(side, desc, slot, round);
+    weir_fence(desc->same_gpu);
+    if (!desc->flags_on_device)
+        weir_ring_pass(side, desc, slot, round);
+    else if (side->sends || weir_chunk_exists(desc, slot, round + 1))
         weir_store(weir_device_flag(desc->raised, slot), desc->stamp + round + 1);
-    }
 }
 
 /* Zero-copy ------------------------------------------------------------------------------------ */

@@ -72,18 +72,14 @@ typedef struct {
     uint64_t first_claim; /* its value with no round claimed */
     const uint64_t *stop; /* the block stops once this word has `stop_at` */
     uint64_t stop_at;
-    uint32_t slot, end; /* the slot's rounds before `end` are whole chunks */
+    uint32_t slot, end; /* the slot has `end` rounds */
 } weir_rounds_t;
 
-/* The slot's whole chunks, or 0 if this block cannot move them in this way. */
-WEIR_SHARED_CODE unsigned weir_count_whole_rounds(const weir_side_t *side,
-                                                  const weir_xfer_desc_t *desc, unsigned slot)
+WEIR_SHARED_CODE unsigned weir_count_rounds(const weir_xfer_desc_t *desc, unsigned slot)
 {
-    if (desc->proto != WEIR_PROTO_RING || weir_chunk_size(desc) != WEIR_DEVICE_CHUNK_BYTES ||
-        !desc->data_on_device || side->buffer % 16 || !weir_block_holds_a_chunk())
-        return 0;
-    return ((unsigned)(desc->bytes / WEIR_DEVICE_CHUNK_BYTES) + desc->slots - 1 - slot) /
-           desc->slots;
+    const unsigned kibs = (unsigned)((desc->bytes + 1023) >> 10);
+    const unsigned chunks = (kibs + desc->chunk_kib - 1) / desc->chunk_kib;
+    return (chunks + desc->slots - 1 - slot) / desc->slots;
 }
 
 /* Leader only. Returns false if the other side is late, or another block has taken the round. */
@@ -110,11 +106,24 @@ WEIR_SHARED_CODE bool weir_await_round(const weir_rounds_t *rounds, unsigned rou
 WEIR_SHARED_CODE void weir_end_round(const weir_rounds_t *rounds, unsigned round)
 {
     weir_block_sync();
-    if (!weir_is_last_thread() ||
-        !weir_ring_pass_is_awaited(rounds->side, rounds->desc, rounds->slot, round))
-        return;
-    weir_fence(rounds->desc->same_gpu);
-    weir_ring_pass(rounds->side, rounds->desc, rounds->slot, round);
+    if (weir_is_last_thread())
+        weir_ring_release(rounds->side, rounds->desc, rounds->slot, round);
+}
+
+WEIR_SHARED_CODE bool weir_may_go_on(const weir_rounds_t *rounds, unsigned round, unsigned first)
+{
+    return round == first || weir_block_any(weir_is_leader() && weir_await_round(rounds, round));
+}
+
+WEIR_SHARED_CODE bool weir_holds_round(const weir_rounds_t *rounds, unsigned round)
+{
+    return weir_block_holds_a_chunk() && rounds->side->buffer % 16 == 0 &&
+           weir_chunk_bytes(rounds->desc, rounds->slot, round) == WEIR_DEVICE_CHUNK_BYTES;
+}
+
+WEIR_SHARED_CODE void *weir_own_slot(const weir_rounds_t *rounds)
+{
+    return weir_ring_slot(rounds->side, rounds->desc, rounds->slot);
 }
 
 WEIR_SHARED_CODE void *weir_own_chunk(const weir_rounds_t *rounds, unsigned round)
@@ -132,25 +141,29 @@ WEIR_SHARED_CODE void *weir_own_chunk(const weir_rounds_t *rounds, unsigned roun
  */
 WEIR_RARE_CODE unsigned weir_move_rounds(const weir_rounds_t *rounds, unsigned first)
 {
-    void *slot = weir_ring_slot(rounds->side, rounds->desc, rounds->slot);
+
     const bool sends = rounds->side->sends;
     weir_held_t held;
     if (weir_is_leader() && first + 2 < rounds->end)
         weir_store(rounds->claim, rounds->first_claim + rounds->end - 1);
     unsigned round = first;
-    for (; round < rounds->end; round++) {
-        if (sends)
-            weir_hold(&held, weir_own_chunk(rounds, round), true);
-        if (round > first && !weir_block_any(weir_is_leader() && weir_await_round(rounds, round)))
-            break;
-        if (sends) {
-            weir_store_held(slot, &held, false);
-            weir_end_round(rounds, round);
-        } else {
-            weir_hold(&held, slot, false);
-            weir_end_round(rounds, round);
-            weir_store_held(weir_own_chunk(rounds, round), &held, true);
-        }
+    for (; sends && round < rounds->end && weir_holds_round(rounds, round); round++) {
+        weir_hold(&held, weir_own_chunk(rounds, round), true);
+        if (!weir_may_go_on(rounds, round, first))
+            return round;
+        weir_store_held(weir_own_slot(rounds), &held, false);
+        weir_end_round(rounds, round);
+    }
+    for (; !sends && round < rounds->end && weir_holds_round(rounds, round); round++) {
+        if (!weir_may_go_on(rounds, round, first))
+            return round;
+        weir_hold(&held, weir_own_slot(rounds), false);
+        weir_end_round(rounds, round);
+        weir_store_held(weir_own_chunk(rounds, round), &held, true);
+    }
+    for (; round < rounds->end && weir_may_go_on(rounds, round, first); round++) {
+        weir_chunk_move(rounds->side, rounds->desc, rounds->slot, round);
+        weir_end_round(rounds, round);
     }
     return round;
 }

@@ -28,6 +28,7 @@ typedef struct {
     uint32_t chunks_with_peer; /* that it has moved, and that needed the other side to be there */
     /* Work items as bits, for block 0 while it is alone in the first of two launches. */
     uint32_t can_finish, cannot_move;
+    uint32_t idle, unfinished; /* work items as bits, from weir_scan_works */
     weir_rounds_t rounds;
     uint32_t open[WEIR_OPEN_WORDS];
 } weir_block_t;
@@ -265,8 +266,7 @@ WEIR_SHARED_CODE uint64_t *weir_shrunk_word(const weir_block_t *self)
 }
 
 /* Returns the number of chunks moved. */
-WEIR_SHARED_CODE unsigned weir_work_move_rounds(weir_block_t *self, const weir_work_t *work,
-                                                unsigned end)
+WEIR_SHARED_CODE unsigned weir_work_move_rounds(weir_block_t *self, const weir_work_t *work)
 {
     if (weir_is_leader()) {
         const weir_rounds_t rounds = {&work->side,
@@ -277,7 +277,7 @@ WEIR_SHARED_CODE unsigned weir_work_move_rounds(weir_block_t *self, const weir_w
                                       self->header.is_followed ? self->works[0].generation
                                                                : UINT64_MAX,
                                       self->slot,
-                                      end};
+                                      weir_count_rounds(&work->desc, self->slot)};
         self->rounds = rounds;
     }
     weir_block_sync();
@@ -292,22 +292,21 @@ WEIR_SHARED_CODE bool weir_work_move(weir_block_t *self, const weir_work_t *work
                                      weir_visit_t visit)
 {
     const weir_xfer_desc_t *desc = &work->desc;
-    const unsigned end = self->header.has_block_for_each_slot && visit.blocks >= desc->slots &&
-                                 !weir_takes_any_slot(visit)
-                             ? weir_count_whole_rounds(&work->side, desc, self->slot)
-                             : 0;
-    const bool goes_on = self->round < end;
+    const bool goes_on = self->header.has_block_for_each_slot && visit.blocks >= desc->slots &&
+                         !weir_takes_any_slot(visit) && desc->flags_on_device &&
+                         weir_chunk_exists(desc, self->slot, self->round + 1);
     unsigned chunks = 1;
     if (goes_on)
-        chunks = weir_work_move_rounds(self, work, end);
+        chunks = weir_work_move_rounds(self, work);
     else
         weir_chunk_move(&work->side, desc, self->slot, self->round);
     weir_block_sync();
     if (!weir_is_leader())
         return false;
-    weir_fence(desc->same_gpu);
     if (desc->proto == WEIR_PROTO_RING && !goes_on)
-        weir_ring_pass(&work->side, desc, self->slot, self->round);
+        weir_ring_release(&work->side, desc, self->slot, self->round);
+    else
+        weir_fence(desc->same_gpu);
     if (!weir_work_account(self, work, chunks))
         return false;
     if (desc->proto == WEIR_PROTO_ZCOPY)
@@ -330,7 +329,10 @@ WEIR_SHARED_CODE bool weir_work_expose(weir_block_t *self, const weir_work_t *wo
 /* The rest of the words follow the first at once, unless their sender has died. */
 WEIR_SHARED_CODE bool weir_work_long_ll(weir_block_t *self, const weir_work_t *work)
 {
-    if ((!work->side.sends && !weir_long_ll_has_begun(&work->desc)) ||
+    if ((!work->side.sends &&
+         !weir_block_any(
+             weir_is_leader() &&
+             weir_ll_has_begun(weir_owner_ll_words(&work->side, &work->desc), work->desc.stamp))) ||
         !weir_block_any(weir_is_leader() && weir_claim_round(self, work, 0, 0)))
         return false;
     for (const uint64_t start = weir_block_clock(); !weir_long_ll_try(&work->side, &work->desc);)
@@ -379,6 +381,36 @@ WEIR_SHARED_CODE weir_outcome_t weir_work_chunks(weir_block_t *self, const weir_
     bool finished = work->desc.proto == WEIR_PROTO_EXPOSE ? weir_work_expose(self, work)
                                                           : weir_work_move(self, work, visit);
     return weir_block_any(finished) ? WEIR_FINISHED : WEIR_MOVED;
+}
+
+/* By one thread: false if a visit would find nothing to do. It reads what the visit would poll. */
+WEIR_SHARED_CODE bool weir_work_is_worth_a_visit(const weir_block_t *self, const weir_work_t *work,
+                                                 weir_visit_t visit)
+{
+    const weir_op_slot_t *op_slot = weir_work_op_slot(self, work);
+    const weir_xfer_desc_t *desc = &work->desc;
+    const unsigned own = (visit.block + visit.blocks - work->first_block) % visit.blocks;
+    if (work->flags & WEIR_WORK_POLL_ONLY)
+        return visit.block == 0 && weir_load(&op_slot->done) >= work->generation;
+    if (!(work->flags & WEIR_WORK_HAS_DESC)) {
+        if (own == 0 && desc->proto != WEIR_PROTO_NONE)
+            return weir_load(&op_slot->triggered) >= work->generation;
+        return (work->flags & WEIR_WORK_START) ||
+               weir_ll_has_begun(own ? weir_work_dev_state(self, work)->desc : op_slot->desc,
+                                 work->generation);
+    }
+    if (own >= desc->slots)
+        return !visit.stays;
+    if (desc->proto == WEIR_PROTO_LL)
+        return work->side.sends ||
+               weir_ll_has_begun(weir_owner_ll_words(&work->side, desc), desc->stamp);
+    if (desc->slots > visit.blocks)
+        return true;
+    const uint64_t round = weir_next_round(self, work, own);
+    const uint64_t flag = weir_slot_poll(&work->side, desc, own);
+    return weir_round_exists(desc, own, round)
+               ? weir_round_is_allowed(&work->side, desc, round, flag)
+               : !visit.stays;
 }
 
 /* Only block 0 sees that a CPU has finished or aborted the operation. It tells the others. */

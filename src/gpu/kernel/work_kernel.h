@@ -41,8 +41,11 @@ WEIR_RARE_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visit)
     weir_block_sync();
     WEIR_FOR_THREADS (i, WEIR_GPU_OP_SLOTS) {
         uint32_t bit = 1U << i % 32;
-        if ((weir_load_bits(&self->open[i / 32]) & bit) &&
-            weir_load(&op_slots[i].triggered) <= weir_load(&op_slots[i].done))
+        if (!(weir_load_bits(&self->open[i / 32]) & bit))
+            continue;
+        const uint64_t triggered = weir_load(&op_slots[i].triggered);
+        const uint64_t done = weir_load(&op_slots[i].done);
+        if (!weir_ll_has_begun(op_slots[i].desc, triggered) || triggered <= done)
             weir_block_clear_bits(&self->open[i / 32], bit);
     }
     weir_block_sync();
@@ -98,6 +101,32 @@ WEIR_SHARED_CODE bool weir_awaited_have_finished(const weir_block_t *self)
     return weir_block_all(have_finished);
 }
 
+/* The second launch behind p2p/wide_op_kernel.h. Unless a block of that has given up, all have
+ * their data or are done, so the next kernel may start. Returns whether that is so. */
+WEIR_SHARED_CODE bool weir_ends_wide_op(weir_block_t *self, unsigned block)
+{
+    weir_work_t *work = &self->works[0];
+    weir_op_dev_state_t *dev_state = weir_work_dev_state(self, work);
+    if (weir_block_any(weir_is_leader() &&
+                       weir_load_acquire(&dev_state->has_shrunk) == work->generation))
+        return false;
+    weir_let_next_kernel_start();
+    if (block != 0)
+        return true;
+    const bool is_wide =
+        weir_fetch_descriptor(&work->desc, dev_state->desc, work->generation, self->scratch) &&
+        !weir_is_for_one_block(&work->desc);
+    weir_await_previous_grid();
+    if (!is_wide || !weir_is_leader())
+        return true;
+    if (work->desc.proto == WEIR_PROTO_ZCOPY || !work->desc.is_hidden)
+        weir_fence(work->desc.same_gpu && work->desc.is_hidden);
+    if (work->desc.proto == WEIR_PROTO_ZCOPY)
+        weir_zcopy_finish(&work->desc);
+    weir_store(&weir_work_op_slot(self, work)->done, work->generation);
+    return true;
+}
+
 /* Whether the second launch should take over: it has something to move, and need not wait. If
  * inlined, this would push the copy loop's state out of the registers. */
 WEIR_RARE_CODE bool weir_may_hand_over(weir_block_t *self, unsigned blocks, uint32_t pending)
@@ -130,16 +159,53 @@ WEIR_RARE_CODE bool weir_may_hand_over(weir_block_t *self, unsigned blocks, uint
     return (wide & can_finish) && !(wide & weir_works_with(self, WEIR_WORK_AWAIT) & ~can_finish);
 }
 
+WEIR_SHARED_CODE bool weir_stays_for(const weir_block_t *self, unsigned block, uint32_t awaited,
+                                     unsigned index)
+{
+    return (block == 0 || self->header.has_others) && (awaited >> index & 1);
+}
+
+/* A visit waits for memory several times. So threads first look at all work items side by side. */
+WEIR_RARE_CODE void weir_scan_works(weir_block_t *self, unsigned block, unsigned blocks,
+                                    uint32_t awaited, uint32_t pending)
+{
+    const unsigned spacing = (weir_thread_count() + WEIR_MOST_WORKS - 1) / WEIR_MOST_WORKS;
+    weir_block_sync();
+    if (weir_is_leader())
+        self->idle = self->unfinished = pending;
+    weir_block_sync();
+    WEIR_FOR_THREADS (thread, self->header.count * spacing) {
+        const unsigned i = thread / spacing;
+        const weir_work_t *work = &self->works[i];
+        const weir_visit_t visit = {block, blocks, false, weir_stays_for(self, block, awaited, i),
+                                    false, false};
+        if (thread % spacing || !(pending >> i & 1))
+            continue;
+        const uint64_t *finished = &weir_work_dev_state(self, work)->finished;
+        const bool is_finished = weir_load(finished) >= work->generation;
+        if (weir_work_is_worth_a_visit(self, work, visit))
+            weir_block_clear_bits(&self->idle, 1U << i);
+        if (is_finished && weir_load_acquire(finished))
+            weir_block_clear_bits(&self->unfinished, 1U << i);
+    }
+    weir_block_sync();
+}
+
 /* Clears the finished work items from the pending ones. Returns whether anything moved. */
 WEIR_SHARED_CODE bool weir_visit_works(weir_block_t *self, weir_visit_t visit, uint32_t awaited,
                                        uint32_t *pending)
 {
-    const bool stays = visit.block == 0 || self->header.has_others;
+    uint32_t due = *pending;
+    if ((due & (due - 1)) && !weir_takes_any_slot(visit)) {
+        weir_scan_works(self, visit.block, visit.blocks, awaited, due);
+        *pending = self->unfinished;
+        due = *pending & ~self->idle;
+    }
     bool moved = false;
-    for (unsigned i = 0; i < self->header.count; i++) {
-        if (!(*pending >> i & 1))
+    for (unsigned i = 0; due >> i; i++) {
+        if (!(due >> i & 1))
             continue;
-        visit.stays = stays && (awaited >> i & 1);
+        visit.stays = weir_stays_for(self, visit.block, awaited, i);
         visit.only_looks = self->cannot_move >> i & 1;
         weir_outcome_t outcome = weir_work_attend(self, &self->works[i], visit);
         moved |= outcome == WEIR_MOVED;
@@ -181,7 +247,7 @@ WEIR_SHARED_CODE bool weir_must_shrink(const weir_block_t *self, uint64_t idle)
         weir_is_leader() && (idle >= weir_patience(self) ||
                              (is_followed && weir_load(weir_shrunk_word(self)) == generation)));
     if (must_shrink && is_followed && weir_is_leader())
-        weir_store(weir_shrunk_word(self), generation);
+        weir_fetch_max(weir_shrunk_word(self), generation);
     return must_shrink;
 }
 
@@ -230,7 +296,8 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
         self->chunks_with_peer = self->can_finish = self->cannot_move = 0;
     }
     weir_block_sync();
-    if (header->resumes && weir_awaited_have_finished(self))
+    if ((header->follows_wide_op && weir_ends_wide_op(self, block)) ||
+        (header->resumes && weir_awaited_have_finished(self)))
         return;
     const uint32_t awaited = weir_works_with(self, WEIR_WORK_AWAIT);
     uint32_t pending = (1U << header->count) - 1;
