@@ -249,7 +249,7 @@ typedef struct {
 /* Waits on this thread. */
 weir_status_t weir_ext_word_await(weir_word_op_t op);
 
-/* Where the stream's GPU finds a word. The page of a pageable word is pinned, and stays so. */
+/* Where the stream's GPU finds a word. A pageable word's page is pinned until weir_ext_detach. */
 weir_status_t weir_ext_word_address(const weir_stream_t *stream, void *word, uint64_t *address);
 
 typedef struct {
@@ -302,7 +302,7 @@ typedef struct {
 /* `stream` names the GPU, and is NULL without one. */
 weir_status_t weir_ext_attach(weir_ext_client_t *client, const weir_stream_t *stream);
 
-/* The client's operations are complete. */
+/* The client's operations are complete, and the GPUs are idle. */
 void weir_ext_detach(void);
 
 /* Under the progress lock ---------------------------------------------------------------------- */

@@ -148,6 +148,45 @@ weir_status_t weir_ext_word_await(weir_word_op_t op)
     return status;
 }
 
+/* The program's pages -------------------------------------------------------------------------- */
+
+typedef struct {
+    weir_link_t link;
+    weir_device_t *device;
+    void *page;
+} pin_t;
+
+static pthread_mutex_t pins_mutex = PTHREAD_MUTEX_INITIALIZER;
+static weir_link_t pins;
+
+/* The program, or another thread, may have pinned the page's start. That pin is not ours to end. */
+static weir_status_t pin_page(weir_device_t *device, void *page, uint64_t *address)
+{
+    weir_memory_t memory;
+    WEIR_TRY(weir_buffer_check("a stream or kernel", "the word", page, 1, &memory));
+    pin_t *pin = malloc(sizeof *pin);
+    if (!pin)
+        return weir_fail_memory("a pinned page");
+    *pin = (pin_t){.device = device, .page = page};
+    const weir_status_t status = weir_mem_pin(device, page, (size_t)getpagesize(), address);
+    if (status == WEIR_OK && memory.kind == WEIR_MEMORY_PAGEABLE)
+        weir_list_append(&pins, &pin->link);
+    else
+        free(pin);
+    return status;
+}
+
+static void unpin_pages(void)
+{
+    pthread_mutex_lock(&pins_mutex);
+    for (weir_link_t *link; (link = weir_list_pop(&pins));) {
+        pin_t *pin = weir_container_of(link, pin_t, link);
+        weir_mem_unpin(pin->device, pin->page);
+        free(pin);
+    }
+    pthread_mutex_unlock(&pins_mutex);
+}
+
 /* Streams -------------------------------------------------------------------------------------- */
 
 weir_status_t weir_ext_word_address(const weir_stream_t *stream, void *word, uint64_t *address)
@@ -159,11 +198,12 @@ weir_status_t weir_ext_word_address(const weir_stream_t *stream, void *word, uin
         return WEIR_OK;
     if (!weir_cpu_reaches(&memory))
         return weir_fail(WEIR_ERR_ARGUMENT, "the word is in the memory of another GPU");
-    const size_t page = (size_t)getpagesize();
-    const size_t offset = (uintptr_t)word % page;
-    WEIR_TRY(weir_mem_pin(stream->gpu->device, (char *)word - offset, page, address));
+    const size_t offset = (uintptr_t)word % (size_t)getpagesize();
+    pthread_mutex_lock(&pins_mutex);
+    const weir_status_t status = pin_page(stream->gpu->device, (char *)word - offset, address);
+    pthread_mutex_unlock(&pins_mutex);
     *address += offset;
-    return WEIR_OK;
+    return status;
 }
 
 weir_status_t weir_ext_stream_check(const char *function, weir_stream_t *stream,
@@ -312,4 +352,5 @@ void weir_ext_detach(void)
     update_page();
     weir_progress_unlock();
     weir_host_area_close(&state.counters);
+    unpin_pages();
 }

@@ -12,6 +12,11 @@ weir_status_t weir_mem_pin(weir_device_t *device, void *host, size_t bytes, uint
     return device->ops->pin(device, host, bytes, address);
 }
 
+void weir_mem_unpin(weir_device_t *device, void *host)
+{
+    device->ops->unpin(device, host);
+}
+
 weir_status_t weir_host_area_map(const weir_region_key_t *key, weir_device_t *device,
                                  weir_host_area_t *area)
 {
@@ -50,7 +55,7 @@ void weir_host_area_close(weir_host_area_t *area)
     if (!area->at)
         return;
     if (area->device)
-        area->device->ops->unpin(area->device, area->at);
+        weir_mem_unpin(area->device, area->at);
     munmap(area->at, area->key.bytes);
     weir_host_area_seal(area);
     *area = (weir_host_area_t){0};

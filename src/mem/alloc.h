@@ -8,8 +8,9 @@
 #include "mem/ipc.h"
 #include "mem/region.h"
 
-/* Pins host memory for good, and says where the device's kernels find it. May be repeated. */
+/* Pins host memory, and says where the device's kernels find it. May be repeated. */
 weir_status_t weir_mem_pin(weir_device_t *device, void *host, size_t bytes, uint64_t *address);
+void weir_mem_unpin(weir_device_t *device, void *host);
 
 /* Host memory that the ranks of a node can share. With a device it is pinned. */
 typedef struct {

@@ -29,7 +29,7 @@ void expect_timeout(const char *words)
     comm_finalize();
 }
 
-/* A stream pins a pageable word's page for good, so those are never freed. */
+/* A pageable word's page stays pinned until mp_finalize, so those are never freed. */
 uint32_t *word_create(kind_t kind)
 {
     enum { WORDS = 1 << 14 };

@@ -1,4 +1,5 @@
 /* LibGDSync's descriptors, without mp_init. */
+#include "mem/classify.h"
 #include "mp/fixture.h"
 
 #include <errno.h>
@@ -71,6 +72,28 @@ TEST(gdsync, descriptors_enqueue_behind_a_held_stream, 1, NEEDS_GPU)
     rig->drain(stream);
     CHECK_PATTERN(to, 5);
     CHECK_EQUAL(fresh[0], 3);
+}
+
+static weir_memory_kind_t kind_of(const void *word)
+{
+    weir_memory_t memory;
+    CHECK_OK(weir_buffer_check(__func__, "word", word, 1, &memory));
+    return memory.kind;
+}
+
+TEST(gdsync, finalizing_libmp_unpins_the_page_of_a_word, 1, NEEDS_GPU)
+{
+    static _Alignas(64 * KIB) uint32_t fresh[64 * KIB / sizeof(uint32_t)];
+    stream_t stream = stream_create(DEVICE_STREAM);
+    for (uint32_t round = 1; round <= 2; round++) {
+        gds_descriptor_t desc = write_to(fresh + 1, round);
+        start_mp();
+        CHECK_MP(gds_stream_post_descriptors(stream.cuda, 1, &desc, 0));
+        CHECK_EQUAL(kind_of(fresh + 1), WEIR_MEMORY_PINNED);
+        mp_finalize();
+        CHECK_EQUAL(kind_of(fresh + 1), WEIR_MEMORY_PAGEABLE);
+        CHECK_EQUAL(fresh[1], round);
+    }
 }
 
 TEST(gdsync, a_stream_and_the_cpu_take_turns_in_mapped_memory, 1, NEEDS_GPU)
