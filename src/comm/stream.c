@@ -1,6 +1,7 @@
 #include "comm/stream.h"
 
 #include "base/settings.h"
+#include "comm/comm.h"
 #include "gpu/occupancy.h"
 #include "profile/profile.h"
 
@@ -75,6 +76,7 @@ weir_status_t weir_stream_from_cuda(struct CUstream_st *cuda, weir_stream_t **st
 {
     WEIR_REQUIRE_POINTER(stream);
     *stream = NULL;
+    WEIR_TRY(weir_check_not_finalized(__func__));
     WEIR_TRY(weir_gpu_prepare());
     const weir_device_ops_t *ops = weir_accelerator() ? weir_accelerator() : weir_cuda_ops();
     if (!ops)
@@ -88,6 +90,7 @@ weir_status_t weir_stream_create_host(weir_stream_t **stream)
 {
     WEIR_REQUIRE_POINTER(stream);
     *stream = NULL;
+    WEIR_TRY(weir_check_not_finalized(__func__));
     WEIR_TRY(weir_gpu_prepare());
     weir_queue_t queue;
     WEIR_TRY(weir_host_queue_create(&queue));
@@ -216,6 +219,7 @@ weir_status_t weir_stream_call(weir_stream_t *stream, void (*fn)(void *), void *
 {
     WEIR_REQUIRE_POINTER(stream);
     WEIR_REQUIRE_POINTER(fn);
+    WEIR_TRY(weir_check_not_finalized(__func__));
     WEIR_TRY(resolve(stream, &stream));
     if (stream)
         return stream->queue.ops->call(&stream->queue, fn, arg);
@@ -227,6 +231,7 @@ weir_status_t weir_stream_call(weir_stream_t *stream, void (*fn)(void *), void *
 weir_status_t weir_stream_sync(weir_stream_t *stream)
 {
     WEIR_REQUIRE_POINTER(stream);
+    WEIR_TRY(weir_check_not_finalized(__func__));
     if (stream == WEIR_NOW)
         return WEIR_OK;
     const uint64_t began = weir_profile_clock();

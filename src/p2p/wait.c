@@ -150,6 +150,7 @@ weir_status_t weir_wait(size_t count, weir_request_t **requests, weir_stream_t *
                         weir_envelope_t *envelopes)
 {
     const uint64_t began = weir_profile_clock();
+    WEIR_TRY(weir_check_not_finalized(__func__));
     WEIR_TRY(weir_stream_check(__func__, stream, &stream));
     weir_wait_t wait = {.count = count, .requests = requests, .envelopes = envelopes};
     weir_stream_begin_call(stream);
@@ -167,6 +168,7 @@ weir_status_t weir_test(size_t count, weir_request_t **requests, int *done,
     WEIR_REQUIRE_POINTER(done);
     const uint64_t began = weir_profile_clock();
     *done = 0;
+    WEIR_TRY(weir_check_not_finalized(__func__));
     weir_wait_t wait = {.count = count, .requests = requests, .envelopes = envelopes};
     weir_progress_lock();
     weir_status_t status = check_entries(__func__, &wait, NULL);

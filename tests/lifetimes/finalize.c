@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 #include <weir/detail/layout.h>
 
@@ -75,6 +76,13 @@ static void call_on_objects(weir_plan_t *plan, weir_window_t *window, weir_strea
     CHECK_LATE(weir_shared_allocate(8, stream, &(void *){NULL}));
 }
 
+static void call_on_stream(weir_stream_t *stream)
+{
+    CHECK_LATE(weir_stream_call(stream, free, NULL));
+    CHECK_LATE(weir_stream_sync(stream));
+    CHECK_LATE(weir_wait(0, NULL, stream, NULL));
+}
+
 static void *release_soon(void *hold)
 {
     usleep(200 * 1000);
@@ -130,9 +138,13 @@ TEST(finalized, every_call_fails_and_destroys_still_work, 2, NEEDS_GPU)
     finalize_with_a_late_put(window, streams[0]);
 
     CHECK_LATE(weir_comm_create(MPI_COMM_WORLD, NULL, &(weir_comm_t *){NULL}));
+    CHECK_LATE(weir_stream_create_host(&(weir_stream_t *){NULL}));
+    CHECK_LATE(weir_stream_from_cuda(streams[0].cuda, &(weir_stream_t *){NULL}));
+    CHECK_LATE(weir_test(0, NULL, &(int){0}, NULL));
     call_on_comm(world);
     call_on_comm(aborted);
     for (size_t i = 0; i < COUNT_OF(streams); i++) {
+        call_on_stream(streams[i].weir);
         call_messages(world, streams[i].weir);
         call_collectives(world, streams[i].weir);
         call_collectives(aborted, streams[i].weir);
