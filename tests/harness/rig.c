@@ -187,6 +187,8 @@ void buffer_compare(const char *file, int line, buffer_t buffer, const void *exp
     char *copy = buffer.kind <= PINNED ? NULL : malloc(buffer.bytes);
     if (copy)
         rig->copy(copy, buffer.at, buffer.bytes, false);
+    else if (buffer.kind == PINNED && rig == &sim_rig)
+        sim_program_reads(buffer.at, buffer.bytes);
     const char *got = copy ? copy : buffer.at;
     const char *wanted = expected;
     size_t wrong = memcmp(got, wanted, buffer.bytes) == 0 ? buffer.bytes : 0;

@@ -13,12 +13,17 @@ extern sim_fence_t end_of_fences[] __asm__("__stop_sim_fences");
 
 static _Thread_local sim_block_t block;
 static _Thread_local uintptr_t stack_top;
-static atomic_uint_fast64_t remote_reads;
+static atomic_uint_fast64_t remote_reads, remote_writes;
 static bool are_links_broken;
 
 uint64_t sim_count_remote_reads(void)
 {
     return remote_reads;
+}
+
+uint64_t sim_count_remote_writes(void)
+{
+    return remote_writes;
 }
 
 void sim_break_links(void)
@@ -48,6 +53,11 @@ void sim_begin_block(sim_grid_t *grid)
     sim_order_begin_block(&block, grid);
 }
 
+void sim_end_block(void)
+{
+    block.grid = NULL;
+}
+
 /* Returns false for the block's own memory, which most accesses are to, and outside blocks. */
 static inline bool locate(const void *pointer, sim_place_t *place)
 {
@@ -59,18 +69,19 @@ static inline bool locate(const void *pointer, sim_place_t *place)
     return place->where != SIM_IN_BLOCK && place->where != SIM_UNMAPPED;
 }
 
-static inline bool locate_for_read(const void *pointer, sim_place_t *place)
+static inline bool locate_and_count(const void *pointer, sim_place_t *place,
+                                    atomic_uint_fast64_t *count)
 {
     const bool is_global = locate(pointer, place);
     if (is_global && place->where == SIM_ON_PEER_GPU)
-        atomic_fetch_add_explicit(&remote_reads, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(count, 1, memory_order_relaxed);
     return is_global;
 }
 
 void sim_read(const void *from, size_t bytes)
 {
     sim_place_t place;
-    if (bytes && locate_for_read(from, &place))
+    if (bytes && locate_and_count(from, &place, &remote_reads))
         sim_order_read(&block, place, bytes);
 }
 
@@ -78,7 +89,7 @@ void sim_read(const void *from, size_t bytes)
 void sim_write(const void *to, size_t bytes)
 {
     sim_place_t place;
-    if (!bytes || !locate(to, &place))
+    if (!bytes || !locate_and_count(to, &place, &remote_writes))
         return;
     if (are_links_broken && place.where == SIM_ON_PEER_GPU)
         sim_fault("%s stores data through a broken link", block.grid->name);
@@ -103,7 +114,7 @@ void *sim_memset(void *to, int byte, size_t bytes)
 uint64_t sim_load(const void *word, size_t bytes)
 {
     sim_place_t place;
-    const bool is_global = locate_for_read(word, &place);
+    const bool is_global = locate_and_count(word, &place, &remote_reads);
     const uint64_t value = bytes == sizeof(uint64_t)
                                ? __atomic_load_n((const uint64_t *)word, __ATOMIC_ACQUIRE)
                                : __atomic_load_n((const uint32_t *)word, __ATOMIC_ACQUIRE);
@@ -117,7 +128,7 @@ void sim_store(void *word, size_t bytes, uint64_t value)
     sim_place_t place;
     if (!sim_store_lands(block.grid->device, word))
         return;
-    if (locate(word, &place))
+    if (locate_and_count(word, &place, &remote_writes))
         sim_order_store(&block, place, value);
     if (bytes == sizeof(uint64_t))
         __atomic_store_n((uint64_t *)word, value, __ATOMIC_RELEASE);
@@ -139,6 +150,12 @@ bool sim_compare_exchange(uint64_t *word, uint64_t *seen, uint64_t value)
     if (is_global && !is_done)
         sim_order_load(&block, place, *seen);
     return is_done;
+}
+
+uint64_t sim_acquire(uint64_t value)
+{
+    sim_order_acquire(&block);
+    return value;
 }
 
 void sim_fence(sim_fence_t *fence, bool same_gpu)

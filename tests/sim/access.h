@@ -8,8 +8,9 @@
 
 #include "sim/order.h"
 
-/* This process's kernels' loads from another GPU's memory so far. A copy counts as one. */
+/* This process's kernels' accesses to another GPU's memory so far. A copy counts as one. */
 uint64_t sim_count_remote_reads(void);
+uint64_t sim_count_remote_writes(void);
 
 /* From now on, stores to another GPU's memory never land. */
 void sim_break_links(void);
@@ -36,6 +37,7 @@ sim_fence_t *sim_fences(size_t *count);
 /* For the thread that runs a block ------------------------------------------------------------- */
 
 void sim_begin_block(sim_grid_t *grid);
+void sim_end_block(void);
 
 /* Before a plain access. */
 void sim_read(const void *from, size_t bytes);
@@ -48,5 +50,8 @@ uint64_t sim_load(const void *word, size_t bytes);
 void sim_store(void *word, size_t bytes, uint64_t value);
 bool sim_compare_exchange(uint64_t *word, uint64_t *seen, uint64_t value);
 void sim_fence(sim_fence_t *fence, bool same_gpu);
+
+/* Makes the load that gave `value` an acquire, and returns that. */
+uint64_t sim_acquire(uint64_t value);
 
 #endif

@@ -91,6 +91,8 @@ CALLBACK(uint64_t, atomic64_compare_exchange_val, uint64_t *word, uint64_t seen,
             .file = __FILE__, .function = __func__, .line = __LINE__};                             \
         sim_fence(&fence_, same_gpu);                                                              \
     })
+#define weir_load_acquire(word) sim_acquire(weir_load(word))
+#define weir_load_acquire_half(word) ((uint32_t)sim_acquire(weir_load_bits(word)))
 #define weir_fence(same_gpu) FENCE_HERE(same_gpu)
 #define weir_store_release(word, value, same_gpu) (FENCE_HERE(same_gpu), weir_store(word, value))
 

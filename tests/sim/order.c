@@ -12,7 +12,7 @@
 #define SET(word, value) atomic_store_explicit(&(word), value, memory_order_release)
 
 /* Newer ones replace older ones. */
-enum { HAZARDS = 512, FLAGS = 1 << 16 };
+enum { HAZARDS = 1024, FLAGS = 1 << 16 };
 
 /* A block's id is its process, its grid and its number. */
 enum { GRID_SHIFT = 16, PROCESS_SHIFT = 42 };
@@ -64,15 +64,40 @@ static uint64_t gpu_of(const sim_block_t *block)
     return mix(halves[0], halves[1]);
 }
 
+static hazard_t *hazard_at(uint64_t number)
+{
+    return &shared->hazards[number % HAZARDS];
+}
+
+static uint64_t oldest_kept(uint64_t number, uint64_t posted)
+{
+    return posted < HAZARDS ? number : weir_max(number, posted - HAZARDS + 1);
+}
+
+#define FOR_HAZARDS_FROM(number, first)                                                            \
+    for (uint64_t last_ = GET(shared->posted), (number) = oldest_kept(first, last_);               \
+         (number) <= last_; (number)++)
+
 /* Writers -------------------------------------------------------------------------------------- */
 
 void sim_order_begin_grid(sim_grid_t *grid, const weir_device_t *device, const char *name)
 {
     static atomic_uint_fast64_t grids;
+    static _Thread_local uint64_t first_hazard = 1;
     grid->device = device;
     grid->name = name;
     grid->id = process << (PROCESS_SHIFT - GRID_SHIFT) | ++grids;
-    grid->began_at = shared ? GET(shared->clock) : 0;
+    if (!shared)
+        return;
+    grid->began_at = GET(shared->clock);
+    FOR_HAZARDS_FROM(number, first_hazard)
+    {
+        const hazard_t *hazard = hazard_at(number);
+        if (GET(hazard->number) != number || GET(hazard->fenced_at[SIM_SYSTEM]) > grid->began_at)
+            break;
+        first_hazard = number + 1;
+    }
+    grid->first_hazard = first_hazard;
 }
 
 void sim_order_begin_block(sim_block_t *block, sim_grid_t *grid)
@@ -87,7 +112,9 @@ void sim_order_begin_block(sim_block_t *block, sim_grid_t *grid)
 static void cover_hazards(const sim_grid_t *grid, const sim_block_t *block, sim_scope_t scope,
                           uint64_t now)
 {
-    for (hazard_t *hazard = shared->hazards; hazard < shared->hazards + HAZARDS; hazard++) {
+    FOR_HAZARDS_FROM(number, grid->first_hazard)
+    {
+        hazard_t *hazard = hazard_at(number);
         const uint64_t writer = GET(hazard->block);
         if (writer >> GRID_SHIFT != grid->id ||
             (block && writer != block->id && GET(hazard->fenced_at[SIM_GPU]) == NEVER))
@@ -104,32 +131,17 @@ void sim_order_end_grid(const sim_grid_t *grid)
         cover_hazards(grid, NULL, SIM_SYSTEM, ++shared->clock);
 }
 
-void sim_order_fence(sim_block_t *block, sim_scope_t scope)
-{
-    if (!shared)
-        return;
-    const uint64_t now = ++shared->clock;
-    if (block->grid->hazards)
-        cover_hazards(block->grid, block, scope, now);
-    block->owes_region[SIM_GPU] = block->owes_region[scope] = false;
-    if (scope == SIM_SYSTEM)
-        block->write_count = 0;
-    for (unsigned i = 0; i < weir_min(block->write_count, SIM_MOST_WRITES); i++)
-        block->writes[i].gpu_fence_at = weir_min(block->writes[i].gpu_fence_at, now);
-}
-
 void sim_order_write(sim_block_t *block, sim_place_t place, size_t bytes)
 {
     if (place.where == SIM_IN_REGION)
         block->owes_region[SIM_GPU] = block->owes_region[SIM_SYSTEM] = true;
     for (unsigned i = 0; i < weir_min(block->write_count, SIM_MOST_WRITES); i++)
-        if (block->writes[i].range.end == place.address && block->writes[i].gpu_fence_at == NEVER) {
-            block->writes[i].range.end += bytes;
+        if (block->writes[i].end == place.address) {
+            block->writes[i].end += bytes;
             return;
         }
-    const unsigned next = block->write_count++ % SIM_MOST_WRITES;
-    block->writes[next].range = (sim_range_t){place.address, place.address + bytes};
-    block->writes[next].gpu_fence_at = NEVER;
+    block->writes[block->write_count++ % SIM_MOST_WRITES] =
+        (sim_range_t){place.address, place.address + bytes};
 }
 
 static void post_hazards(sim_block_t *block)
@@ -137,17 +149,33 @@ static void post_hazards(sim_block_t *block)
     for (unsigned i = 0; i < weir_min(block->write_count, SIM_MOST_WRITES); i++) {
         block->grid->hazards++;
         const uint64_t number = ++shared->posted;
-        hazard_t *hazard = &shared->hazards[number % HAZARDS];
+        hazard_t *hazard = hazard_at(number);
         hazard->number = 0;
-        SET(hazard->start, block->writes[i].range.start);
-        SET(hazard->end, block->writes[i].range.end);
+        SET(hazard->start, block->writes[i].start);
+        SET(hazard->end, block->writes[i].end);
         SET(hazard->gpu, gpu_of(block));
         SET(hazard->block, block->id);
-        SET(hazard->fenced_at[SIM_GPU], block->writes[i].gpu_fence_at);
+        SET(hazard->fenced_at[SIM_GPU], NEVER);
         SET(hazard->fenced_at[SIM_SYSTEM], NEVER);
         SET(hazard->number, number);
     }
     block->write_count = 0;
+}
+
+void sim_order_acquire(sim_block_t *block)
+{
+    block->seen = weir_max(block->seen, block->loaded);
+}
+
+void sim_order_fence(sim_block_t *block, sim_scope_t scope)
+{
+    if (!shared)
+        return;
+    sim_order_acquire(block);
+    post_hazards(block);
+    if (block->grid->hazards)
+        cover_hazards(block->grid, block, scope, ++shared->clock);
+    block->owes_region[SIM_GPU] = block->owes_region[scope] = false;
 }
 
 /* Flags ---------------------------------------------------------------------------------------- */
@@ -171,7 +199,7 @@ void sim_order_load(sim_block_t *block, sim_place_t place, uint64_t value)
         return;
     const uint64_t time = GET(flag_at(place)->time);
     const bool is_known = GET(flag_at(place)->check) == mix(mix(place.address, value), time);
-    block->seen = weir_max(block->seen, is_known ? time : stamp(place, value));
+    block->loaded = weir_max(block->loaded, is_known ? time : stamp(place, value));
 }
 
 /* A CPU's reads cannot be seen. But Weir's host memory is there to be read by one, or by another
@@ -202,45 +230,56 @@ void sim_order_tell_cpu(void)
 
 typedef struct {
     const char *name;
-    uint64_t seen, block;
-    uint64_t gpu;  /* of a block */
-    bool is_local; /* the program: it reads with a CPU, or on the GPU that wrote */
-    sim_scope_t local_scope;
+    uint64_t seen, loaded, first_hazard;
+    const sim_block_t *block; /* NULL for the program */
+    sim_scope_t program_scope;
 } reader_t;
 
-static bool is_unseen(const hazard_t *hazard, const reader_t *reader)
+/* The program reads with its CPU, or on the GPU that wrote. It may have heard of a peer's kernels
+ * in any way. */
+static bool is_hidden(const hazard_t *hazard, const reader_t *reader, uint64_t seen)
 {
-    if (GET(hazard->fenced_at[SIM_SYSTEM]) <= reader->seen)
+    if (GET(hazard->fenced_at[SIM_SYSTEM]) <= seen)
         return false;
+    const sim_block_t *block = reader->block;
     const uint64_t writer = GET(hazard->block);
-    /* The program may have heard of a peer's kernels in any way. */
-    if (reader->is_local ? writer >> PROCESS_SHIFT != process : writer == reader->block)
+    if (block ? writer == block->id : writer >> PROCESS_SHIFT != process)
         return false;
     const bool is_near =
-        reader->is_local ? reader->local_scope == SIM_GPU : GET(hazard->gpu) == reader->gpu;
-    return !is_near || GET(hazard->fenced_at[SIM_GPU]) > reader->seen;
+        block ? GET(hazard->gpu) == gpu_of(block) : reader->program_scope == SIM_GPU;
+    return !is_near || GET(hazard->fenced_at[SIM_GPU]) > seen;
 }
 
-/* Returns the widest range around `read` that is safe. */
+static const char *cause_of(const hazard_t *hazard, const reader_t *reader)
+{
+    if (!is_hidden(hazard, reader, reader->loaded))
+        return "with no acquire after the flag";
+    return GET(hazard->fenced_at[SIM_GPU]) <= reader->loaded
+               ? "after a fence for the writer's own GPU alone"
+               : "with no fence between those and a flag";
+}
+
+/* Returns the widest range around `read` that is safe, or none after a fault. */
 static sim_range_t check_read(const reader_t *reader, sim_range_t read)
 {
     sim_range_t safe = {0, UINT64_MAX};
-    for (const hazard_t *hazard = shared->hazards; hazard < shared->hazards + HAZARDS; hazard++) {
-        const uint64_t number = GET(hazard->number);
-        if (!number || !is_unseen(hazard, reader))
+    FOR_HAZARDS_FROM(number, reader->first_hazard)
+    {
+        const hazard_t *hazard = hazard_at(number);
+        if (GET(hazard->number) != number || !is_hidden(hazard, reader, reader->seen))
             continue;
         const sim_range_t written = {GET(hazard->start), GET(hazard->end)};
-        const bool is_narrow = GET(hazard->fenced_at[SIM_GPU]) <= reader->seen;
         if (GET(hazard->number) != number)
             continue;
+        if (written.end > read.start && written.start < read.end) {
+            sim_fault("%s reads from %zu bytes that a kernel has written, %s", reader->name,
+                      (size_t)(written.end - written.start), cause_of(hazard, reader));
+            return (sim_range_t){0, 0};
+        }
         if (written.end <= read.start)
             safe.start = weir_max(safe.start, written.end);
-        else if (written.start >= read.end)
-            safe.end = weir_min(safe.end, written.start);
         else
-            sim_fault("%s reads %zu bytes that a kernel has published with %s", reader->name,
-                      (size_t)(written.end - written.start),
-                      is_narrow ? "a fence for its own GPU alone" : "no fence");
+            safe.end = weir_min(safe.end, written.start);
     }
     return safe;
 }
@@ -252,15 +291,17 @@ void sim_order_read(sim_block_t *block, sim_place_t place, size_t bytes)
     if (!posted || (posted == block->safe_for && read.start >= block->safe.start &&
                     read.end <= block->safe.end))
         return;
-    const reader_t reader = {block->grid->name, block->seen, block->id, .gpu = gpu_of(block)};
+    const reader_t reader = {block->grid->name, block->seen, block->loaded,
+                             block->grid->first_hazard, .block = block};
     block->safe = check_read(&reader, read);
     block->safe_for = posted;
 }
 
 void sim_order_program_reads(sim_place_t place, size_t bytes)
 {
-    const reader_t reader = {"the program", GET(cpu_has_seen), .is_local = true,
-                             .local_scope = place.where >= SIM_ON_HOST ? SIM_SYSTEM : SIM_GPU};
+    const uint64_t seen = GET(cpu_has_seen);
+    const reader_t reader = {"the program", seen, seen, 1,
+                             .program_scope = place.where >= SIM_ON_HOST ? SIM_SYSTEM : SIM_GPU};
     if (shared)
         check_read(&reader, (sim_range_t){place.address, place.address + bytes});
 }

@@ -5,13 +5,13 @@
  *
  * The CPUs keep more order than a GPU, so this tracks what happens before what. The processes share
  * a clock, which ticks at each fence. A flag bears the time of its store, and a block has seen up
- * to the latest time on a flag that it has loaded. A block that stores a flag while it has unfenced
- * data posts those as a hazard, which later gets the times of the fences that cover it. It is a
- * fault to read a hazard without having seen up to its fence, however long ago that has run.
+ * to the latest time on a flag that it has acquired. At its next fence or flag, a block posts what
+ * it has written as a hazard, which gets the times of the fences that cover it. It is a fault to
+ * read a hazard without having seen up to its fence, however long ago that has run.
  *
  * Where a time is unknown, as for a flag from a CPU, the present stands in. So it may miss a fault,
- * but invents none. It does not check the reader's acquire, the order of two flags, or that of a
- * load and a later flag.
+ * but invents none. It does not check data that a CPU writes, the scope of an acquire, the order of
+ * two flags, or that of a load and a later flag.
  */
 #ifndef TESTS_SIM_ORDER_H
 #define TESTS_SIM_ORDER_H
@@ -29,6 +29,7 @@ typedef struct {
     const weir_device_t *device;
     const char *name;
     uint64_t id, began_at;
+    uint64_t first_hazard; /* all before it had their last fence before the grid began */
     atomic_uint_fast64_t blocks, hazards;
 } sim_grid_t;
 
@@ -48,11 +49,8 @@ enum { SIM_MOST_WRITES = 8 };
 typedef struct {
     sim_grid_t *grid;
     uint64_t id, seen;
-    /* Its latest writes since its last flag, unless they have had a fence for the system. */
-    struct {
-        sim_range_t range;
-        uint64_t gpu_fence_at;
-    } writes[SIM_MOST_WRITES];
+    uint64_t loaded; /* the latest time on a flag, which it has seen once it acquires */
+    sim_range_t writes[SIM_MOST_WRITES]; /* the latest, since its last fence or flag */
     unsigned write_count;
     bool owes_region[SIM_SCOPES]; /* it has written to Weir's host memory since such a fence */
     sim_range_t safe;             /* to read, as long as there are `safe_for` hazards */
@@ -62,6 +60,7 @@ typedef struct {
 void sim_order_begin_block(sim_block_t *block, sim_grid_t *grid);
 void sim_order_read(sim_block_t *block, sim_place_t place, size_t bytes);
 void sim_order_write(sim_block_t *block, sim_place_t place, size_t bytes);
+void sim_order_acquire(sim_block_t *block);
 void sim_order_fence(sim_block_t *block, sim_scope_t scope);
 
 /* Of a flag: after the load, and before the store. */

@@ -89,6 +89,7 @@ static void run_block(grid_t *grid, unsigned block)
     if (is_strict)
         sim_begin_block(&grid->order);
     work->gpu->kernels[work->kernel]->run_block(work->parameters, block, work->blocks);
+    sim_end_block();
     running_blocks--;
 }
 
