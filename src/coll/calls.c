@@ -97,11 +97,16 @@ static size_t extent_of(const arguments_t *given, const weir_coll_args_t *args, 
     return extent;
 }
 
-static weir_status_t read_buffer(const arguments_t *given, unsigned side, size_t extent,
-                                 weir_coll_args_t *args)
+static weir_status_t read_buffer(const arguments_t *given, unsigned side, weir_coll_args_t *args)
 {
     const char *name = given->kind == WEIR_BROADCAST ? "buf" : side == WEIR_IN ? "send" : "recv";
     const void *buffer = given->buffers[side];
+    const size_t extent = args->extents[side] = extent_of(given, args, side);
+    if (extent && buffer == MPI_IN_PLACE)
+        return weir_fail(WEIR_ERR_ARGUMENT,
+                         "%s: %s is MPI_IN_PLACE, which Weir does not take; to work in place, pass "
+                         "the same buffer as send and recv",
+                         name_of(given), name);
     weir_memory_t memory;
     WEIR_TRY(
         weir_stream_check_buffer(name_of(given), given->stream, name, buffer, extent, &memory));
@@ -118,7 +123,7 @@ static weir_status_t read_buffer(const arguments_t *given, unsigned side, size_t
     if (weir_cpu_reaches(&memory))
         return WEIR_OK;
     if (!args->gpu)
-        WEIR_TRY(weir_gpu_of_memory(&memory, &args->gpu));
+        WEIR_TRY(weir_gpu_of_memory_at_once(&memory, &args->gpu));
     if (!weir_device_reaches(args->gpu->device, &memory))
         return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: %s is on GPU %d, but the call runs on GPU %d",
                          name_of(given), name, memory.ordinal, args->gpu->device->ordinal);
@@ -149,9 +154,9 @@ static weir_status_t check_uneven_overlap(const arguments_t *given, const weir_c
 
 /* In place, a gather or a scatter only copies a block onto itself. Other collectives overwrite
  * input. */
-static weir_status_t read_overlap(const arguments_t *given, const size_t *extents,
-                                  weir_coll_args_t *args)
+static weir_status_t read_overlap(const arguments_t *given, weir_coll_args_t *args)
 {
+    const size_t *extents = args->extents;
     const weir_collective_t *call = &args->call;
     const uint64_t in = call->buffers[WEIR_IN];
     const uint64_t out = call->buffers[WEIR_OUT];
@@ -181,8 +186,9 @@ static weir_status_t read_overlap(const arguments_t *given, const size_t *extent
 static void point_at_own_block(arguments_t *given, const weir_coll_args_t *args)
 {
     const unsigned wide = weir_is_wide(given->kind, WEIR_OUT) ? WEIR_OUT : WEIR_IN;
-    if (!given->buffers[WEIR_IN] || given->buffers[WEIR_IN] != given->buffers[WEIR_OUT] ||
-        weir_is_reduction(given->kind) || weir_is_wide(given->kind, !wide) ||
+    if (!given->buffers[WEIR_IN] || given->buffers[WEIR_IN] == MPI_IN_PLACE ||
+        given->buffers[WEIR_IN] != given->buffers[WEIR_OUT] || weir_is_reduction(given->kind) ||
+        weir_is_wide(given->kind, !wide) ||
         !weir_has_side(given->kind, wide, given->comm->rank == given->root))
         return;
     given->buffers[!wide] = (const char *)given->buffers[wide] +
@@ -195,7 +201,6 @@ static weir_status_t join_team(weir_comm_t *comm, weir_stream_t *stream, weir_co
 {
     WEIR_TRY(weir_error_raise(&comm->failure));
     WEIR_TRY(weir_team_of(comm, &args->team));
-    args->number = weir_may_zcopy(&args->call.signature) ? ++args->team->rcache.calls : 0;
     return weir_child_use_stream(&args->team->child, stream);
 }
 
@@ -210,10 +215,9 @@ static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
         WEIR_TRY(read_spans(given, spans, &args.call.signature.bytes));
     weir_signature_digest(&args.call.signature, spans, given->comm->size);
     point_at_own_block(given, &args);
-    const size_t extents[] = {extent_of(given, &args, WEIR_IN), extent_of(given, &args, WEIR_OUT)};
     for (unsigned side = WEIR_IN; side <= WEIR_OUT; side++)
-        WEIR_TRY(read_buffer(given, side, extents[side], &args));
-    WEIR_TRY(read_overlap(given, extents, &args));
+        WEIR_TRY(read_buffer(given, side, &args));
+    WEIR_TRY(read_overlap(given, &args));
     uint64_t capture = 0;
     WEIR_TRY(weir_stream_get_capture(stream, &capture));
     args.is_capturing = capture;

@@ -26,7 +26,7 @@ static bool merge(weir_copy_t *last, const weir_copy_t *copy)
     if (!last->bytes || !copy->bytes || last->bytes + copy->bytes > COMMAND_BYTES)
         return false;
     if (follows(last, copy))
-        *last = (weir_copy_t){copy->to, copy->from, last->bytes, copy->origin};
+        *last = (weir_copy_t){copy->to, copy->from, last->bytes, copy->origin, copy->ranks};
     else if (!follows(copy, last))
         return false;
     last->bytes += copy->bytes;
@@ -81,8 +81,11 @@ static bool issue_next(weir_exec_queue_t *exec_queue)
         return false;
     const uint32_t bytes = (uint32_t)weir_min(copy->bytes, COMMAND_BYTES);
     for (unsigned i = 0; i < commands; i++)
-        issue(exec_queue, (weir_command_t){copy->to, copy->from, bytes, copy->origin});
-    *copy = (weir_copy_t){copy->to + bytes, copy->from + bytes, copy->bytes - bytes, copy->origin};
+        issue(exec_queue,
+              (weir_command_t){copy->to, copy->from, bytes, (uint16_t)copy->origin, copy->ranks});
+    copy->to += bytes;
+    copy->from += bytes;
+    copy->bytes -= bytes;
     exec_queue->first += copy->bytes == 0;
     return true;
 }

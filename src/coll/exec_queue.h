@@ -8,6 +8,7 @@
 typedef struct {
     uint64_t to, from, bytes; /* 0 bytes ends every thread block */
     weir_origin_t origin;
+    uint16_t ranks; /* as in weir_command_t */
 } weir_copy_t;
 
 enum { WEIR_COMMANDS_IN_FLIGHT = WEIR_MOST_EXEC_BLOCKS * WEIR_COMMANDS };

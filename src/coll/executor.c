@@ -50,12 +50,21 @@ static uint64_t pinned_address_of(const weir_executor_t *executor, const char *m
     return executor->pinned_address + (uint64_t)(memory - executor->pinned);
 }
 
-/* Input is at most half of a slice's blocks. */
-static uint64_t offset_in_stages(const weir_slice_t *slice, weir_place_t place)
+static uint64_t slice_input_bytes(const weir_executor_t *executor)
 {
-    _Static_assert(WEIR_COLLECTIVE_STAGING_BYTES / 2 <= sizeof((weir_coll_sync_t *)0)->stages,
-                   "the input of all active slices fits in the stages");
-    return slice->number % WEIR_SLICES_AT_ONCE * (WEIR_SLICE_STAGING_BYTES / 2) +
+    return (uint64_t)executor->schedule->blocks[WEIR_IN] * executor->slice_bytes;
+}
+
+/* The slices whose input the leader's stages hold at once. */
+static uint64_t slices_in_stages(const weir_executor_t *executor)
+{
+    return weir_min(executor->node_inputs.bytes / slice_input_bytes(executor), WEIR_SLICES_AT_ONCE);
+}
+
+static uint64_t offset_in_stages(const weir_executor_t *executor, const weir_slice_t *slice,
+                                 weir_place_t place)
+{
+    return slice->number % slices_in_stages(executor) * slice_input_bytes(executor) +
            (uint64_t)place.index * slice->stride;
 }
 
@@ -79,14 +88,15 @@ static void mirror(const weir_executor_t *executor, const weir_slice_t *slice, w
     } else if (place.space == WEIR_OUT) {
         weir_counters.collective_bytes_up += span.bytes;
         command(executor, (weir_copy_t){own, pinned_address_of(executor, shadow), span.bytes,
-                                        WEIR_FROM_HOST});
-    } else if (executor->schedule->reduces_in_node) {
-        command(executor, (weir_copy_t){executor->stages + offset_in_stages(slice, place), own,
-                                        span.bytes, WEIR_FROM_GPU});
+                                        WEIR_FROM_HOST, 0});
+    } else if (executor->schedule->islands) {
+        command(executor, (weir_copy_t){executor->node_inputs.address +
+                                            offset_in_stages(executor, slice, place),
+                                        own, span.bytes, WEIR_FROM_GPU, 0});
     } else {
         weir_counters.collective_bytes_down += span.bytes;
-        command(executor,
-                (weir_copy_t){pinned_address_of(executor, shadow), own, span.bytes, WEIR_FROM_GPU});
+        command(executor, (weir_copy_t){pinned_address_of(executor, shadow), own, span.bytes,
+                                        WEIR_FROM_GPU, 0});
     }
 }
 
@@ -190,7 +200,8 @@ static void node_reduce(const weir_executor_t *executor, weir_slice_t *slice,
     weir_counters.collective_bytes_down += bytes;
     command(executor,
             (weir_copy_t){pinned_address_of(executor, memory_of(executor, slice, step->to)),
-                          offset_in_stages(slice, step->from), bytes, WEIR_FROM_PEERS});
+                          offset_in_stages(executor, slice, step->from), bytes, WEIR_FROM_PEERS,
+                          executor->node_inputs.ranks});
     slice->copy_mark = executor->exec_queue->queued_bytes;
 }
 
@@ -216,6 +227,19 @@ static bool take_step(const weir_executor_t *executor, weir_slice_t *slice)
 
 /* Slices --------------------------------------------------------------------------------------- */
 
+/* A slice's room in the leader's stages is free once that has reduced the slice before it. */
+static bool can_begin(const weir_executor_t *executor, const weir_slice_t *slice)
+{
+    const uint64_t next = executor->begun;
+    if (next == executor->slices || slice != &executor->window[next % WEIR_SLICES_AT_ONCE])
+        return false;
+    if (!executor->schedule->islands || next < slices_in_stages(executor))
+        return true;
+    const weir_slice_t *earlier =
+        &executor->window[(next - slices_in_stages(executor)) % WEIR_SLICES_AT_ONCE];
+    return earlier->next_step >= executor->schedule->node_steps && has_copied(executor, earlier);
+}
+
 static void begin_slice(weir_executor_t *executor, weir_slice_t *slice)
 {
     const weir_signature_t *signature = &executor->call->signature;
@@ -225,7 +249,7 @@ static void begin_slice(weir_executor_t *executor, weir_slice_t *slice)
     slice->stride = weir_span_cut((weir_span_t){0, executor->largest},
                                   slice->number * executor->slice_bytes, executor->slice_bytes)
                         .bytes;
-    if (executor->schedule->reduces_in_node) /* a kernel reduces whole vectors */
+    if (executor->schedule->islands) /* a kernel reduces whole vectors */
         slice->stride = weir_round_up(slice->stride, 16);
     if (weir_has_side(signature->kind, WEIR_IN, executor->comm->rank == signature->root))
         for (int block = 0; block < executor->schedule->blocks[WEIR_IN]; block++)
@@ -242,8 +266,7 @@ static bool advance_slice(weir_executor_t *executor, weir_slice_t *slice)
     if (!has_copied(executor, slice))
         return false;
     if (!slice->is_active) {
-        bool is_next = executor->begun < executor->slices &&
-                       slice == &executor->window[executor->begun % WEIR_SLICES_AT_ONCE];
+        const bool is_next = can_begin(executor, slice);
         if (is_next)
             begin_slice(executor, slice);
         return is_next;
@@ -287,10 +310,13 @@ int weir_executor_awaited_rank(const weir_executor_t *executor)
 static weir_status_t cut_into_slices(weir_executor_t *executor, uint64_t blocks)
 {
     const weir_signature_t *signature = &executor->call->signature;
-    const uint64_t most = weir_min(WEIR_SLICE_STAGING_BYTES / blocks / 16 * 16, LARGEST_SLICE);
+    uint64_t most = weir_min(WEIR_SLICE_STAGING_BYTES / blocks, LARGEST_SLICE);
+    if (executor->node_inputs.bytes)
+        most = weir_min(most, executor->node_inputs.bytes / executor->schedule->blocks[WEIR_IN]);
+    most -= most % 16;
     if (!most)
-        return weir_fail(WEIR_ERR_LIMIT, "this collective can have at most %d ranks",
-                         WEIR_SLICE_STAGING_BYTES / 16 / 4);
+        return weir_fail(WEIR_ERR_LIMIT, "%d ranks are too many for this collective",
+                         executor->comm->size);
     executor->largest = weir_part_bytes(signature->bytes, executor->schedule->parts);
     if (signature->kind == WEIR_ALLTOALLV) {
         executor->slice_bytes = most;
@@ -329,7 +355,8 @@ static weir_status_t lay_out(weir_executor_t *executor)
         executor->window[i] = (weir_slice_t){
             .requests = (weir_request_t **)(void *)own,
             .staging = executor->pinned ? executor->pinned + i * staging : own + requests};
-        begin_slice(executor, &executor->window[i]);
+        if (can_begin(executor, &executor->window[i]))
+            begin_slice(executor, &executor->window[i]);
     }
     return WEIR_OK;
 }

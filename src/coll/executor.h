@@ -27,6 +27,13 @@ typedef struct {
     int posted, finished;
 } weir_slice_t;
 
+/* For a node reduction, each rank pushes its input into the stages of its island's leader. */
+typedef struct {
+    uint64_t address; /* of this rank's room there */
+    uint64_t bytes;   /* the least room of any rank, or 0 if no node would reduce on a GPU */
+    uint16_t ranks;   /* a bit for each local rank of the island */
+} weir_node_inputs_t;
+
 typedef struct {
     /* Set by the caller. */
     weir_comm_t *comm;
@@ -37,7 +44,7 @@ typedef struct {
     weir_exec_queue_t *exec_queue; /* NULL without an exec kernel */
     char *pinned;                  /* staging memory, if a buffer is on the GPU */
     uint64_t pinned_address;
-    uint64_t stages; /* in this rank's sync area; a node reduction's input goes there */
+    weir_node_inputs_t node_inputs;
 
     bool is_shadowed[2];
     uint64_t largest, slice_bytes, slices, begun;

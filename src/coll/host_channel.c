@@ -3,7 +3,7 @@
  * host sync area, each in place of a thread block.
  *
  * The first round carries the signature messages too. If one says that its rank cannot take part,
- * no output has been written yet, and all ranks go on with a schedule.
+ * no rank has output but its own block yet, and all go on with a schedule.
  */
 #include "base/sizes.h"
 #include "coll/kernel/channel.h"
@@ -16,20 +16,16 @@ typedef struct {
     uint64_t balance, largest;
 } member_t;
 
-static inline unsigned weir_stage_bytes(void)
-{
-    return WEIR_HOST_STAGE_BYTES;
-}
-
-static inline bool weir_reduces_own_part_unstaged(void)
-{
-    return true;
-}
-
-static inline char *weir_stage_of(const weir_coll_ctx_t *self, unsigned rank, uint64_t round)
+static inline char *weir_stages_of(const weir_coll_ctx_t *self, unsigned rank)
 {
     const weir_team_t *team = weir_container_of(self, member_t, ctx)->team;
-    return weir_host_slot(&team->host_sync, (int)rank, round + 1)->stage;
+    return weir_host_slot(&team->host_sync, (int)rank, 0)->stage;
+}
+
+static inline unsigned weir_stage_offset(const weir_coll_ctx_t *self, uint64_t round)
+{
+    (void)self;
+    return (round + 1) % 2 * sizeof(weir_host_slot_t);
 }
 
 static bool is_round_over(void *arg)
@@ -69,8 +65,6 @@ static inline bool weir_meet(weir_coll_ctx_t *self)
     weir_child_set_waiting(&team->child, false, 0);
     const bool is_open = weir_comm_is_open(team->child.comm);
     weir_progress_unlock();
-    for (unsigned rank = 0; rank < self->launch->size; rank++)
-        self->shared->sources[rank] = weir_stage_of(self, rank, self->round);
     self->round++;
     member->has_agreed = is_open && (member->has_agreed || can_all_take_part(member));
     return member->has_agreed;
@@ -80,9 +74,10 @@ static inline bool weir_meet(weir_coll_ctx_t *self)
 static bool run(member_t *member)
 {
     const weir_signature_t *signature = &member->team->call.signature;
+    weir_list_moves(&member->ctx);
     if (signature->kind == WEIR_ALLTOALLV || !signature->bytes)
         return weir_meet(&member->ctx) && weir_run_channel(&member->ctx, member->largest, false);
-    return weir_run_channel(&member->ctx, signature->bytes, false);
+    return weir_run_channel(&member->ctx, member->ctx.launch->part_bytes, false);
 }
 
 bool weir_host_channel_run(weir_team_t *team, const weir_span_t *spans)
@@ -102,6 +97,7 @@ bool weir_host_channel_run(weir_team_t *team, const weir_span_t *spans)
                                              .size = (uint32_t)comm->size,
                                              .proto = has_two_phases ? WEIR_FUSE_TWO_PHASE
                                                                      : WEIR_FUSE_ONE_SHOT};
+    weir_lay_out_channels(&wide.launch, WEIR_HOST_STAGE_BYTES);
     member_t member = {weir_coll_ctx(&shared, &wide.launch, &wide, 0, 1), team, false, 0, 0};
     member.ctx.round = team->host_sync.round;
     if (spans)

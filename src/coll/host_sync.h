@@ -20,6 +20,7 @@ typedef struct {
     uint64_t fused; /* collectives that kernels finished before this one */
     uint64_t balance;
     bool is_for_channel, can_node_reduce;
+    uint16_t reaches; /* as in weir_collective_t */
 } weir_sig_msg_t;
 
 typedef struct {

@@ -62,10 +62,11 @@ static weir_status_t take_resources(weir_team_t *team, weir_gpu_t *gpu)
     return WEIR_OK;
 }
 
-static bool has_peer_sync(weir_team_t *team, bool is_capturing)
+/* The local ranks whose sync areas are mapped, or 0 if some have yet to send their rkey. */
+static unsigned map_peers(weir_team_t *team, bool is_capturing)
 {
-    if (team->has_tried_peer_sync)
-        return team->has_peer_sync;
+    if (team->reaches)
+        return team->reaches;
     weir_progress_lock();
     weir_progress_poll();
     if (is_capturing && !team->has_waited_for_infos)
@@ -75,68 +76,88 @@ static bool has_peer_sync(weir_team_t *team, bool is_capturing)
     weir_progress_unlock();
     if (has_infos)
         weir_coll_res_map_peers(team);
-    return team->has_peer_sync;
+    return team->reaches;
 }
 
 /* Kernels -------------------------------------------------------------------------------------- */
 
+static bool can_fuse(const weir_coll_args_t *args)
+{
+    return args->team->can_fuse && args->kernels_reach && args->call.signature.forced == WEIR_AUTO;
+}
+
 static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, weir_queue_t *queue,
-                                      bool is_capturing)
+                                      bool is_registered)
 {
     weir_team_t *team = args->team;
     const weir_signature_t *signature = &args->call.signature;
     weir_progress_lock();
     const bool spins = weir_gpu_spins(args->gpu);
     weir_progress_unlock();
-    const bool may_fuse =
-        team->can_fuse && args->kernels_reach && signature->forced == WEIR_AUTO && spins;
-    if (!may_fuse || !has_peer_sync(team, is_capturing))
-        return spins || (is_capturing && queue->ops->captures_body(queue)) ? WEIR_EXEC
-                                                                           : WEIR_EXEC_BEFORE_WAIT;
+    const bool is_worth_time_slicing = is_registered &&
+                                       weir_settings.gpu_wait == WEIR_GPU_WAIT_AUTO &&
+                                       weir_is_worth_fusing_time_sliced(signature);
+    if (!can_fuse(args) || !(spins || is_worth_time_slicing) ||
+        map_peers(team, args->is_capturing) != weir_all_local_ranks(team) || team->islands.is_split)
+        return spins || (args->is_capturing && queue->ops->captures_body(queue))
+                   ? WEIR_EXEC
+                   : WEIR_EXEC_BEFORE_WAIT;
     static const char *const names[] = {"as LL words", "in one shot", "in two phases"};
-    const weir_coll_proto_t proto = weir_proto_select(signature, team->topo.size);
+    const weir_coll_proto_t proto = weir_proto_select(signature, team->topo.size, !team->same_gpu);
     weir_progress_lock();
-    weir_team_log_proto(team, signature->kind, names[proto], "fused kernels");
+    weir_team_log_proto(team, signature->kind,
+                        is_registered ? "as a single copy, if all ranks' buffers are mapped"
+                                      : names[proto],
+                        "fused kernels");
     weir_progress_unlock();
     return proto;
 }
 
-/* Each thread block is a channel that spans all ranks, so their number depends only on what the
- * ranks agree on. */
-static unsigned count_blocks(const weir_coll_args_t *args, weir_coll_proto_t proto,
-                             unsigned *exec_blocks)
+/* The bytes that a rank writes or reads, roughly. */
+static uint64_t work_of(const weir_coll_args_t *args, weir_coll_proto_t proto)
 {
-    enum { BYTES_A_BLOCK = 16 << 10, BYTES_AN_EXEC_BLOCK = 64 << 10, ALLTOALLV_CHANNELS = 16 };
-    const weir_team_t *team = args->team;
     const weir_signature_t *signature = &args->call.signature;
     const bool is_one_block = signature->kind == WEIR_BROADCAST || proto == WEIR_FUSE_TWO_PHASE;
-    const uint64_t bytes = signature->bytes * (is_one_block ? 2 : (uint64_t)team->topo.size);
-    uint64_t wanted = weir_max(weir_divide_up(bytes, BYTES_A_BLOCK), 1);
-    if (bytes <= 2 * WEIR_MIB) /* further blocks cost more than they gain */
-        wanted = weir_min(wanted, WEIR_FEW_CHANNELS);
-    uint64_t blocks = WEIR_MOST_EXEC_BLOCKS;
-    if (proto == WEIR_FUSE_LL)
-        blocks = 1;
-    else if (proto < WEIR_EXEC)
-        blocks =
-            weir_min(signature->kind == WEIR_ALLTOALLV ? ALLTOALLV_CHANNELS : wanted,
-                     weir_may_zcopy(signature) ? team->most_copying_channels : team->most_channels);
-    const bool is_wide =
-        weir_is_wide(signature->kind, WEIR_IN) || weir_is_wide(signature->kind, WEIR_OUT);
-    *exec_blocks = (unsigned)weir_clamp(
-        weir_min(weir_divide_up(is_wide ? bytes : signature->bytes, BYTES_AN_EXEC_BLOCK),
-                 args->gpu->device->processors),
-        1, weir_min(blocks, WEIR_MOST_EXEC_BLOCKS));
-    return proto < WEIR_EXEC ? (unsigned)blocks : *exec_blocks;
+    return signature->bytes * (is_one_block ? 2 : (uint64_t)args->team->topo.size);
 }
 
-static unsigned count_threads(const weir_coll_args_t *args, weir_coll_proto_t proto)
+/* Each thread block is a channel that spans all ranks, so their number depends only on what the
+ * ranks agree on. A wider grid takes longer to start, which only more work repays. */
+static unsigned count_channels(const weir_coll_args_t *args, weir_coll_proto_t proto)
 {
-    enum { FEW_THREADS = 64, BYTES_AN_LL_WORD = 4 };
-    const uint64_t bytes = args->call.signature.bytes * (uint64_t)args->team->topo.size;
-    if (proto >= WEIR_EXEC)
+    enum { BYTES_A_CHANNEL = 16 << 10, FEW = WEIR_MOST_CHANNELS / 4 };
+    const uint64_t work = work_of(args, proto);
+    const unsigned most = work <= 2 * WEIR_MIB ? FEW : work <= 16 * WEIR_MIB ? 2 * FEW : 4 * FEW;
+    const uint64_t wanted = args->call.signature.kind == WEIR_ALLTOALLV
+                                ? FEW
+                                : weir_clamp(weir_divide_up(work, BYTES_A_CHANNEL), 1, most);
+    return proto == WEIR_FUSE_LL ? 1 : (unsigned)weir_min(wanted, args->team->most_channels);
+}
+
+static unsigned count_exec_blocks(const weir_coll_args_t *args, weir_coll_proto_t proto)
+{
+    enum { BYTES_A_BLOCK = 64 << 10 };
+    const weir_signature_t *signature = &args->call.signature;
+    const bool is_wide =
+        weir_is_wide(signature->kind, WEIR_IN) || weir_is_wide(signature->kind, WEIR_OUT);
+    const uint64_t wanted =
+        weir_divide_up(is_wide ? work_of(args, proto) : signature->bytes, BYTES_A_BLOCK);
+    const uint64_t most = proto < WEIR_EXEC ? count_channels(args, proto) : WEIR_MOST_EXEC_BLOCKS;
+    return (unsigned)weir_clamp(weir_min(wanted, args->gpu->device->processors), 1,
+                                weir_min(most, WEIR_MOST_EXEC_BLOCKS));
+}
+
+/* The widest grids are faster with smaller blocks if they only copy through the stages. */
+static unsigned count_threads(const weir_coll_args_t *args, weir_coll_proto_t proto,
+                              unsigned blocks, bool is_registered)
+{
+    enum { FEW_THREADS = 64, BYTES_AN_LL_PAIR = 8 };
+    const weir_signature_t *signature = &args->call.signature;
+    const uint64_t bytes = signature->bytes * (uint64_t)args->team->topo.size;
+    if (proto >= WEIR_EXEC ||
+        (blocks == WEIR_MOST_CHANNELS && !is_registered && !weir_is_reduction(signature->kind)))
         return WEIR_BLOCK_THREADS;
-    return proto == WEIR_FUSE_LL && bytes / BYTES_AN_LL_WORD <= FEW_THREADS
+    return proto == WEIR_FUSE_LL && bytes / BYTES_AN_LL_PAIR <= FEW_THREADS
                ? FEW_THREADS
                : WEIR_LONE_BLOCK_THREADS;
 }
@@ -159,9 +180,8 @@ static weir_status_t pack_spans(const weir_coll_args_t *args, bool is_capturing,
         return WEIR_OK;
     }
     memcpy(wide->spans, args->spans, span_bytes(args));
-    memset(wide->meta, 0, sizeof wide->meta);
-    wide->meta[0] = args->call.signature.bytes;
-    wide->meta[1] = weir_balance_of(args->spans, rank, size);
+    wide->sizes =
+        (weir_sizes_t){args->call.signature.bytes, weir_balance_of(args->spans, rank, size)};
     return WEIR_OK;
 }
 
@@ -208,44 +228,57 @@ static weir_status_t launch_kernels(const weir_team_t *team, weir_queue_t *queue
     return weir_occupancy_launch(team->res->gpu, queue, kernel);
 }
 
-static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, bool is_awaited)
+static weir_collective_launch_t parameters_for(const weir_coll_args_t *args,
+                                               weir_coll_proto_t proto)
 {
     weir_team_t *team = args->team;
     const weir_coll_res_t *res = team->res;
-    const bool is_capturing = args->is_capturing;
-    const weir_coll_proto_t proto = choose_proto(args, queue, is_capturing);
-    unsigned exec_blocks = 0;
-    const unsigned blocks = count_blocks(args, proto, &exec_blocks);
-    const bool can_node_reduce = proto == WEIR_EXEC && args->call.is_on_gpu[WEIR_IN] &&
+    const bool can_node_reduce = proto <= WEIR_EXEC && args->call.is_on_gpu[WEIR_IN] &&
                                  weir_team_may_node_reduce(team, &args->call.signature) &&
-                                 has_peer_sync(team, is_capturing);
-    const weir_spin_words_t spin =
-        weir_gpu_spin_words(res->gpu, team->child.comm->abort_word,
-                            res->pinned.address + offsetof(weir_coll_page_t, heartbeat));
+                                 map_peers(team, args->is_capturing);
+    const weir_spin_words_t spin = {res->pinned.address + offsetof(weir_coll_page_t, stop), 1,
+                                    res->pinned.address + offsetof(weir_coll_page_t, heartbeat)};
+    weir_collective_launch_t launch = {.wait_ctx = weir_gpu_wait_ctx(res->gpu, spin),
+                                       .call = args->call,
+                                       .sync = res->sync.address,
+                                       .page = res->pinned.address,
+                                       .rank = (uint32_t)team->local_rank,
+                                       .size = (uint32_t)team->local_size,
+                                       .proto = (uint8_t)proto,
+                                       .same_gpu = team->same_gpu,
+                                       .pushes = !team->same_gpu,
+                                       .patience = patience_for(args)};
+    weir_lay_out_channels(&launch, WEIR_STAGE_BYTES);
+    launch.call.can_node_reduce = can_node_reduce;
+    launch.call.reaches = team->reaches;
+    launch.call.is_expected = proto >= WEIR_EXEC && !args->is_capturing;
+    memcpy(launch.peer_sync, team->peer_sync, sizeof team->peer_sync);
+    return launch;
+}
+
+static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, bool is_awaited)
+{
+    weir_team_t *team = args->team;
+    weir_registered_t registered;
+    const bool is_registered = can_fuse(args) && weir_offer_find_buffers(args, &registered);
+    const weir_coll_proto_t proto = choose_proto(args, queue, is_registered);
+    const unsigned exec_blocks = count_exec_blocks(args, proto);
+    const unsigned blocks = proto < WEIR_EXEC ? count_channels(args, proto) : exec_blocks;
     weir_wide_launch_t wide;
-    wide.launch = (weir_collective_launch_t){.wait_ctx = weir_gpu_wait_ctx(res->gpu, spin),
-                                             .call = args->call,
-                                             .sync = res->sync.address,
-                                             .page = res->pinned.address,
-                                             .rank = (uint32_t)team->local_rank,
-                                             .size = (uint32_t)team->local_size,
-                                             .proto = (uint8_t)proto,
-                                             .exec_blocks = (uint8_t)exec_blocks,
-                                             .same_gpu = team->same_gpu,
-                                             .is_awaited = is_awaited,
-                                             .patience = patience_for(args)};
-    wide.mapping_count = 0;
-    wide.launch.call.can_node_reduce = can_node_reduce;
-    wide.launch.call.is_expected = proto >= WEIR_EXEC && !is_capturing;
-    memcpy(wide.launch.peer_sync, team->peer_sync, sizeof team->peer_sync);
+    wide.launch = parameters_for(args, proto);
+    wide.launch.exec_blocks = (uint8_t)exec_blocks;
+    wide.launch.is_awaited = is_awaited;
     if (args->spans)
-        WEIR_TRY(pack_spans(args, is_capturing, &wide));
+        WEIR_TRY(pack_spans(args, args->is_capturing, &wide));
     if (proto >= WEIR_EXEC)
-        WEIR_TRY(expect_fallback(team, queue, is_capturing));
-    const bool is_wide = args->spans != NULL;
+        WEIR_TRY(expect_fallback(team, queue, args->is_capturing));
+    const bool may_zcopy = proto < WEIR_EXEC && weir_may_zcopy(&args->call.signature);
+    if (may_zcopy)
+        weir_offer_prepare(args, is_registered ? &registered : NULL, &wide.zcopy);
+    const bool is_wide = args->spans || may_zcopy;
     const weir_kernel_t kernel = {&functions[is_wide ? WIDE : NARROW],
                                   blocks,
-                                  count_threads(args, proto),
+                                  count_threads(args, proto, blocks, is_registered),
                                   &wide,
                                   is_wide ? sizeof wide : sizeof wide.launch,
                                   blocks == 1 ? WEIR_NEXT_ONE_BLOCK : WEIR_NEXT_ANY};
@@ -276,8 +309,8 @@ static weir_status_t perform(const weir_coll_args_t *args)
 {
     weir_team_t *team = args->team;
     weir_progress_lock();
-    if (!args->gpu) {
-        weir_team_run(team, &args->call, args->spans);
+    if (!args->gpu || !args->gpu->has_kernels) {
+        (args->gpu ? weir_coll_run_by_copy_engine : weir_team_run)(team, &args->call, args->spans);
         weir_status_t status = weir_error_raise(&team->child.comm->failure);
         weir_progress_unlock();
         return status;

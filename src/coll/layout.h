@@ -11,6 +11,7 @@
 #include "gpu/kernel/protocol.h"
 #include "gpu/wait_ctx.h"
 
+#include <stddef.h>
 #include <weir/detail/protocol.h>
 
 typedef enum {
@@ -31,15 +32,16 @@ typedef enum {
 enum {
     WEIR_MOST_FUSED_RANKS = 16,
     WEIR_MOST_CHANNELS = 64,
-    WEIR_FEW_CHANNELS = 16,
-    WEIR_STAGE_BYTES = 32 << 10,
-    WEIR_COLL_LL_BYTES = 1 << 10,       /* the largest block that is sent as LL words */
-    WEIR_COLL_LL_TOTAL_BYTES = 4 << 10, /* the limit for all ranks' blocks together */
+    WEIR_STAGE_BYTES = 56 << 10,
+    WEIR_STAGES_BYTES = WEIR_MOST_CHANNELS * 2 * WEIR_STAGE_BYTES,
+    WEIR_COLL_LL_BYTES = 16 << 10, /* the most that a rank gets as LL words */
     WEIR_COLL_ZCOPY_BYTES = 256 << 10,
-    WEIR_MOST_MAPPINGS = 64,
     WEIR_MOST_EXEC_BLOCKS = 16,
     WEIR_COMMANDS = 32,
 };
+
+/* A single copy that has not ended by then has been cut short by a fault in its context. */
+#define WEIR_LONGEST_COPY (30 * WEIR_SECOND)
 
 /* A call's two sides: its input and output buffers. */
 enum { WEIR_IN, WEIR_OUT };
@@ -62,15 +64,15 @@ typedef struct {
     uint64_t buffers[2];
     uint64_t spans; /* a weir_kept_spans_t, if the spans do not fit in the launch */
     uint8_t is_on_gpu[2], overlaps, is_expected;
-    uint8_t can_node_reduce; /* the kernel has the node's sync areas mapped */
+    uint8_t can_node_reduce;
+    uint16_t reaches; /* a bit for each local rank whose sync area is mapped; 0 if not yet tried */
 } weir_collective_t;
 
 /* The places at which a thread block waits, and so may leave its work to another. */
 typedef enum {
     WEIR_AT_START, /* none */
     WEIR_AT_SIG_WORDS,
-    WEIR_AT_VOTE_BEFORE_COPY,
-    WEIR_AT_VOTE_AFTER_COPY,
+    WEIR_AT_COPIED,
     WEIR_AT_STAGED,
     WEIR_AT_REDUCED,
     WEIR_AT_COMMAND,
@@ -82,6 +84,12 @@ typedef struct {
     uint64_t position; /* the channel's first byte in this round, or the next command's turn */
     uint32_t place;
 } weir_coll_pause_t;
+
+/* What each rank tells the owner of a sync area about one channel. */
+typedef struct {
+    uint64_t votes[2][WEIR_MOST_FUSED_RANKS] WEIR_ALIGNED(128); /* 2 * round + vote */
+    uint64_t copies[WEIR_MOST_FUSED_RANKS]; /* the round that its latest zero-copy ends */
+} weir_coll_channel_t;
 
 /* The sync area: a rank's GPU memory for one communicator, which the node's other ranks map. A
  * collective's stamp is one more than the number of fused collectives before it. */
@@ -98,20 +106,27 @@ typedef struct {
     weir_coll_pause_t pauses[WEIR_MOST_CHANNELS];
     uint64_t fell_back WEIR_ALIGNED(128); /* the last launch that fell back */
     uint64_t sig_words[2][WEIR_MOST_FUSED_RANKS] WEIR_ALIGNED(128);
-    weir_ll_word_t ll[2][WEIR_MOST_FUSED_RANKS][WEIR_COLL_LL_BYTES / 4];
-    struct {
-        uint64_t votes[2][WEIR_MOST_FUSED_RANKS] WEIR_ALIGNED(128); /* 2 * round + vote */
-    } channels[WEIR_MOST_CHANNELS];
-    char stages[WEIR_MOST_CHANNELS][2][WEIR_STAGE_BYTES] WEIR_ALIGNED(1024);
+    uint64_t closed[WEIR_MOST_FUSED_RANKS]; /* see coll/kernel/zcopy.h */
+    weir_ll_word_t ll[2][WEIR_COLL_LL_BYTES / 8][2];
+    weir_coll_channel_t channels[WEIR_MOST_CHANNELS];
+    char stages[WEIR_STAGES_BYTES] WEIR_ALIGNED(1024); /* two for each channel */
 } weir_coll_sync_t;
 
-/* Where a command reads. For a node reduction, `from` is an offset in each sync area's stages. */
+/* In a node reduction, each local rank has this much of the leader's stages for its input. */
+WEIR_SHARED_CODE uint64_t weir_node_input_bytes(unsigned local_size)
+{
+    return WEIR_STAGES_BYTES / local_size & -1024U;
+}
+
+/* Where a command reads. For a node reduction, `from` is an offset in each rank's input. */
 typedef enum { WEIR_FROM_GPU, WEIR_FROM_HOST, WEIR_FROM_PEERS } weir_origin_t;
 
 /* A copy that the CPU asks of the exec kernel. A command of 0 bytes ends the thread block. */
 typedef struct {
     uint64_t to, from;
-    uint32_t bytes, origin;
+    uint32_t bytes;
+    uint16_t origin;
+    uint16_t ranks; /* a bit for each local rank of a node reduction */
 } weir_command_t;
 
 /* The data of the FIFO command with which a kernel falls back. The command's `value` is the number
@@ -126,6 +141,8 @@ typedef struct {
     uint64_t heartbeat WEIR_ALIGNED(64);
     uint64_t fallback WEIR_ALIGNED(64); /* the stamp of a collective that a peer's CPU runs */
     uint64_t fused WEIR_ALIGNED(64);
+    uint64_t stop WEIR_ALIGNED(64); /* set after an abort, once the CPU has left the buffers */
+    uint64_t ended_ranks; /* a bit for each local rank whose kernels have ended for good */
     uint64_t stream_wait WEIR_ALIGNED(64);
     uint64_t cmds_taken WEIR_ALIGNED(64);
     weir_proxy_cmd_t cmd;
@@ -144,8 +161,8 @@ WEIR_SHARED_CODE weir_fifo_t weir_coll_fifo(weir_coll_page_t *page)
 
 typedef enum {
     WEIR_FUSE_LL,          /* one thread block; flags travel with the data */
-    WEIR_FUSE_ONE_SHOT,    /* each rank stages its data, and the others read it */
-    WEIR_FUSE_TWO_PHASE,   /* each rank reduces a part, and the others read it */
+    WEIR_FUSE_ONE_SHOT,    /* each rank stages its data for the others */
+    WEIR_FUSE_TWO_PHASE,   /* each rank reduces or receives a part, and passes it on */
     WEIR_EXEC,             /* the CPU runs the collective, and the kernel copies for it */
     WEIR_EXEC_BEFORE_WAIT, /* likewise, but the kernel ends early, before a stream wait */
     WEIR_EXEC_AFTER_WAIT,  /* the kernel after that stream wait */
@@ -156,47 +173,66 @@ typedef struct {
     weir_collective_t call;
     uint64_t sync, page;
     uint64_t peer_sync[WEIR_MOST_FUSED_RANKS];
+    uint64_t part_bytes; /* of the longest block, or in two phases of a part */
+    uint32_t slot_bytes; /* of a stage */
     uint32_t rank, size; /* in the node */
-    uint8_t proto, exec_blocks, same_gpu, is_awaited;
+    uint8_t proto, exec_blocks, same_gpu, pushes, is_awaited;
     uint8_t is_followed, resumes; /* the first and the second of two launches */
     uint32_t patience;            /* of a block, in nanoseconds, once all ranks have arrived */
 } weir_collective_launch_t;
 
-/* A peer's allocation, and where this GPU sees it. */
+/* What the ranks of an alltoallv tell each other: their largest block, and weir_balance_of. */
 typedef struct {
-    uint64_t key, address;
-} weir_known_mapping_t;
+    uint64_t largest, balance;
+} weir_sizes_t;
+
+#define WEIR_UNSEEN UINT64_MAX
+
+/* Where a rank's kernels see another's two buffers, and from which of its moments on. */
+typedef struct {
+    uint64_t buffers[2];
+    uint64_t moment; /* see gpu/registry.h; WEIR_UNSEEN if either is not mapped */
+} __attribute__((may_alias)) weir_view_t;
+
+/* See coll/offer.h. */
+typedef struct {
+    uint64_t moment; /* this rank's, at the launch */
+    weir_view_t views[WEIR_MOST_FUSED_RANKS];
+} __attribute__((may_alias)) weir_offer_t;
+
+/* The registrations of a call's buffers. An id is 0 for a buffer that the rank does not use. */
+typedef struct {
+    uint64_t ids[2], offsets[2];
+} weir_registered_t;
+
+typedef struct {
+    weir_offer_t offer;
+    /* If set, the kernel finds the peers' views itself, as they may change before it runs. */
+    bool reads_registry;
+    weir_registered_t registered;
+    int16_t mappers[WEIR_MOST_FUSED_RANKS];
+} weir_zcopy_launch_t;
 
 /* The larger parameters of a call that has uneven blocks or may be zero-copy. */
 typedef struct {
     weir_collective_launch_t launch;
-    /* Metadata for all ranks. For an alltoallv: this rank's largest block, and weir_balance_of. For
-     * zero-copy: each buffer's allocation id and offset. */
-    uint64_t meta[4];
-    unsigned mapping_count;
+    weir_sizes_t sizes;
     union {
         weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS]; /* for each side, one for each rank */
-        weir_known_mapping_t mappings[WEIR_MOST_MAPPINGS];
+        weir_zcopy_launch_t zcopy;
     };
 } weir_wide_launch_t;
-
-WEIR_SHARED_CODE uint64_t weir_mapping_key(unsigned owner, uint64_t id)
-{
-    return id * WEIR_MOST_FUSED_RANKS + owner;
-}
-
-WEIR_SHARED_CODE bool weir_may_zcopy(const weir_signature_t *signature)
-{
-    return signature->bytes >= WEIR_COLL_ZCOPY_BYTES && signature->bytes % 16 == 0 &&
-           (signature->kind == WEIR_BROADCAST || signature->kind == WEIR_ALLGATHER ||
-            signature->kind == WEIR_ALLREDUCE);
-}
 
 /* Who sends what ------------------------------------------------------------------------------- */
 
 WEIR_SHARED_CODE bool weir_is_uneven(unsigned kind)
 {
     return kind == WEIR_ALLGATHERV || kind == WEIR_ALLTOALLV;
+}
+
+WEIR_SHARED_CODE bool weir_may_zcopy(const weir_signature_t *signature)
+{
+    return signature->bytes >= WEIR_COLL_ZCOPY_BYTES && !weir_is_uneven(signature->kind);
 }
 
 WEIR_SHARED_CODE bool weir_is_reduction(unsigned kind)
@@ -257,6 +293,24 @@ WEIR_SHARED_CODE weir_span_t weir_part_span(uint64_t bytes, uint64_t part_bytes,
 {
     const weir_span_t whole = {0, bytes};
     return weir_span_cut(whole, part * part_bytes, part_bytes);
+}
+
+/* Whether all readers get the same input from a writer. */
+WEIR_SHARED_CODE bool weir_input_fans_out(const weir_collective_launch_t *launch)
+{
+    return launch->proto != WEIR_FUSE_TWO_PHASE &&
+           !weir_is_wide(launch->call.signature.kind, WEIR_IN);
+}
+
+/* Sets the sizes of parts and slots from the launch's other fields: see coll/kernel/channel.h. A
+ * large slot is whole tiles of a GPU's copy. */
+WEIR_SHARED_CODE void weir_lay_out_channels(weir_collective_launch_t *launch, unsigned stage_bytes)
+{
+    const bool has_one_slot = launch->size == 1 || (!launch->pushes && weir_input_fans_out(launch));
+    const unsigned most = stage_bytes / (has_one_slot ? 1 : launch->size - 1);
+    launch->slot_bytes = most & (most < 8192 ? -256U : -4096U);
+    launch->part_bytes = weir_part_bytes(launch->call.signature.bytes,
+                                         launch->proto == WEIR_FUSE_TWO_PHASE ? launch->size : 1);
 }
 
 #endif

@@ -46,7 +46,7 @@ static void send_ams(weir_team_t *team, const weir_sig_msg_t *sig_msg)
     const int previous = (comm->rank + comm->size - 1) % comm->size;
     team->sig_msgs_missing =
         tells_node ? team->local_size - (weir_local_rank_of(team, previous) >= 0) : 1;
-    team->unheard = tells_node ? (1u << team->local_size) - 1 - (1u << team->local_rank) : 0;
+    team->unheard = tells_node ? weir_all_local_ranks(team) - (1u << team->local_rank) : 0;
     if (!weir_comm_is_open(comm))
         return;
     if (tells_node)
@@ -76,9 +76,10 @@ static bool compare_ams(weir_team_t *team)
             continue;
         compare(team, &heard->am.sig_msg, heard->source);
         const int local_rank = weir_local_rank_of(team, heard->source);
-        team->all_can_node_reduce &= heard->am.sig_msg.can_node_reduce || local_rank < 0;
-        if (team->unheard && local_rank >= 0)
+        if (local_rank >= 0) {
+            weir_islands_hear(team, local_rank, &heard->am.sig_msg);
             team->unheard &= ~(1u << local_rank);
+        }
         if (heard->am.host_sync.bytes && weir_comm_is_open(comm))
             weir_comm_check(comm,
                             weir_host_sync_map(&heard->am.host_sync, comm->size, &team->host_sync));
@@ -98,8 +99,11 @@ static bool compare_slots(weir_team_t *team)
         return true;
     if (weir_host_sync_missing_rank(sync) >= 0)
         return false;
-    for (int rank = 0; rank < sync->size; rank++)
-        compare(team, &weir_host_slot(sync, rank, sync->round)->sig_msg, rank);
+    for (int rank = 0; rank < sync->size; rank++) {
+        const weir_sig_msg_t *sig_msg = &weir_host_slot(sync, rank, sync->round)->sig_msg;
+        compare(team, sig_msg, rank);
+        weir_islands_hear(team, rank, sig_msg);
+    }
     team->sig_msgs_missing = 0;
     return true;
 }
@@ -115,8 +119,10 @@ void weir_sig_check_begin(weir_team_t *team, bool is_for_channel, uint64_t balan
                                               : 0,
                                     balance,
                                     is_for_channel,
-                                    team->call.can_node_reduce};
-    team->all_can_node_reduce = team->call.can_node_reduce;
+                                    team->call.can_node_reduce,
+                                    team->call.reaches};
+    team->all_can_node_reduce = true;
+    weir_islands_hear(team, team->local_rank, &sig_msg);
     team->may_wake = team->can_fuse;
     team->wake_at = 0;
     /* An abort may have cut the last channel short, and a peer would mistake this round for the

@@ -18,10 +18,8 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
     const uint32_t kind = *(const uint32_t *)text;
     if (kind == WEIR_COLL_AM_SIGNATURE)
         weir_sig_check_hear(team, source, text);
-    else if (kind == WEIR_COLL_AM_RESOURCES)
-        memcpy(&team->infos[weir_local_rank_of(team, source)], text, bytes);
     else
-        memcpy(&team->rcache.heard[source], text, bytes);
+        memcpy(&team->infos[weir_local_rank_of(team, source)], text, bytes);
 }
 
 void weir_team_tell_local_ranks(const weir_team_t *team, const void *am, size_t bytes)
@@ -56,22 +54,43 @@ void weir_team_log_proto(weir_team_t *team, unsigned kind, const char *proto, co
 static const weir_schedule_t *schedule_for(weir_team_t *team)
 {
     const weir_signature_t *signature = &team->call.signature;
-    const weir_algorithm_t algorithm = weir_algorithm_select(signature, &team->topo);
+    const bool reduces_on_gpus = weir_islands_can_reduce(team);
+    const int *islands = reduces_on_gpus ? team->islands.lowest : NULL;
+    const weir_topo_t *topo =
+        reduces_on_gpus && team->topo.is_one_node ? &team->islands.topo : &team->topo;
+    const weir_algorithm_t algorithm = weir_algorithm_select(signature, topo);
     weir_schedule_t *schedule = &team->schedules[signature->kind];
     weir_team_log_proto(team, signature->kind, weir_algorithm_names[algorithm],
-                        team->all_can_node_reduce ? "the GPU in the node and the CPU beyond it"
-                                                  : "the CPU");
+                        !reduces_on_gpus          ? "the CPU"
+                        : team->islands.count > 1 ? "a GPU in each island and the CPU beyond it"
+                                                  : "the GPU in the node and the CPU beyond it");
     if (schedule->algorithm == algorithm && schedule->root == signature->root &&
-        schedule->reduces_in_node == team->all_can_node_reduce)
+        schedule->islands == islands)
         return schedule;
-    schedule->topo = &team->topo;
+    schedule->topo = topo;
     schedule->kind = signature->kind;
     schedule->algorithm = algorithm;
     schedule->rank = team->child.comm->rank;
     schedule->root = signature->root;
-    schedule->reduces_in_node = team->all_can_node_reduce;
+    schedule->islands = islands;
     weir_comm_check(team->child.comm, weir_schedule_build(schedule));
     return schedule;
+}
+
+/* All ranks cut their slices alike, whether or not their own node reduces on a GPU. */
+static weir_node_inputs_t node_inputs_for(const weir_team_t *team, const weir_schedule_t *schedule)
+{
+    weir_node_inputs_t inputs = {0};
+    if (!schedule->topo->is_one_node &&
+        weir_is_worth_node_reduce(&team->call.signature, schedule->topo))
+        inputs.bytes = weir_node_input_bytes(team->most_local_size);
+    if (!schedule->islands)
+        return inputs;
+    const int leader = weir_local_rank_of(team, weir_island_leader(schedule, schedule->rank));
+    inputs.address = team->peer_sync[leader] + offsetof(weir_coll_sync_t, stages) +
+                     team->local_rank * weir_node_input_bytes(team->local_size);
+    inputs.ranks = team->islands.own;
+    return inputs;
 }
 
 /* `exec_blocks` is 0 unless a kernel has fallen back. */
@@ -90,10 +109,10 @@ static void begin(weir_team_t *team, const weir_collective_t *call, const weir_s
 static void start_schedule(weir_team_t *team)
 {
     weir_executor_t *executor = &team->executor;
-    weir_coll_res_t *res = team->has_exec_kernel ? team->res : NULL;
-    const bool is_staged = res && (team->call.is_on_gpu[WEIR_IN] || team->call.is_on_gpu[WEIR_OUT]);
+    const bool is_staged = team->call.is_on_gpu[WEIR_IN] || team->call.is_on_gpu[WEIR_OUT];
+    weir_coll_res_t *res = team->has_exec_kernel || is_staged ? team->res : NULL;
     team->has_schedule = true;
-    team->waits_in_stream = res && weir_stream_wait_holds(&team->stream_wait);
+    team->waits_in_stream = team->has_exec_kernel && weir_stream_wait_holds(&team->stream_wait);
     team->has_told_end = false;
     executor->comm = team->child.comm;
     executor->call = &team->call;
@@ -102,10 +121,24 @@ static void start_schedule(weir_team_t *team)
     executor->exec_queue = res ? &res->exec_queue : NULL;
     executor->pinned = is_staged ? res->pinned.at + WEIR_COLL_PAGE_BYTES : NULL;
     executor->pinned_address = is_staged ? res->pinned.address + WEIR_COLL_PAGE_BYTES : 0;
-    executor->stages = res ? res->sync.address + offsetof(weir_coll_sync_t, stages) : 0;
+    executor->node_inputs = node_inputs_for(team, executor->schedule);
     weir_executor_begin(executor);
     if (team->waits_in_stream)
         weir_comm_check(team->child.comm, weir_exec_queue_add(&res->exec_queue, (weir_copy_t){0}));
+}
+
+/* After an abort. The stream may go on only once no message uses the call's host buffers.
+ * MPI_Finalize waits for those itself, and then ends all polling. */
+static void stop_kernels(weir_team_t *team)
+{
+    const weir_collective_t *call = &team->call;
+    bool has_host_buffer = false;
+    for (int side = WEIR_IN; side <= WEIR_OUT; side++)
+        has_host_buffer |= call->buffers[side] && !call->is_on_gpu[side];
+    if (!team->res || (team->is_running && has_host_buffer && !weir_comms_are_winding_up()))
+        return;
+    weir_store(&weir_coll_res_page(team->res)->stop, 1);
+    weir_stream_wait_release(&team->stream_wait);
 }
 
 static void end(weir_team_t *team)
@@ -118,6 +151,10 @@ static void end(weir_team_t *team)
     team->is_running = false;
     team->serial++;
     weir_list_remove(&team->run_cb.link);
+    if (team->res && !team->has_exec_kernel)
+        update_fallback(team, team->serial);
+    if (!weir_comm_is_open(team->child.comm))
+        stop_kernels(team);
 }
 
 static bool has_more_copies(weir_stream_wait_t *stream_wait)
@@ -189,8 +226,16 @@ void weir_team_run(weir_team_t *team, const weir_collective_t *call, const weir_
         start_running(team);
         weir_progress_wait_without_cuda(is_at_rest, team);
     }
-    if (team->res)
-        update_fallback(team, team->serial);
+}
+
+void weir_team_start_without_kernel(weir_team_t *team, const weir_collective_t *call,
+                                    const weir_span_t *spans)
+{
+    weir_progress_wait(is_at_rest, team);
+    begin(team, call, spans, 0);
+    weir_exec_queue_begin(&team->res->exec_queue, 0);
+    weir_sig_check_begin(team, false, 0);
+    start_running(team);
 }
 
 /* Polling the page ----------------------------------------------------------------------------- */
@@ -217,13 +262,23 @@ static void begin_fallback(weir_team_t *team, weir_fifo_t fifo, const weir_proxy
     start_running(team);
 }
 
+/* A kernel that has given up waits for its peers' copies, unless their kernels have ended. */
+static void follow_up_abort(weir_team_t *team)
+{
+    uint64_t *ended = &weir_coll_res_page(team->res)->ended_ranks;
+    stop_kernels(team);
+    for (int local_rank = 0; local_rank < team->local_size; local_rank++)
+        if (team->child.comm->members[team->local_ranks[local_rank]].has_closed)
+            weir_store(ended, *ended | 1U << local_rank);
+}
+
 static bool poll_page(weir_progress_cb_t *cb)
 {
     weir_team_t *team = weir_container_of(cb, weir_team_t, page_cb);
     const weir_fifo_t fifo = weir_coll_fifo(weir_coll_res_page(team->res));
     const weir_proxy_cmd_t *cmd = NULL;
     if (!weir_comm_is_open(team->child.comm))
-        weir_stream_wait_release(&team->stream_wait);
+        follow_up_abort(team);
     else if (!team->is_running && (cmd = weir_fifo_peek(fifo)))
         begin_fallback(team, fifo, cmd);
     else if (!team->is_running)
@@ -253,9 +308,7 @@ static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, 
 
 static void abort_team(weir_comm_child_t *child)
 {
-    weir_team_t *team = team_at(child);
-    if (team->res)
-        weir_stream_wait_release(&team->stream_wait);
+    stop_kernels(team_at(child));
 }
 
 void weir_team_set_resources(weir_team_t *team, weir_coll_res_t *res)
@@ -270,7 +323,8 @@ void weir_team_set_resources(weir_team_t *team, weir_coll_res_t *res)
 
     weir_coll_res_info_t *info = &team->infos[team->local_rank];
     *info = (weir_coll_res_info_t){WEIR_COLL_AM_RESOURCES, (uint16_t)res->gpu->device->processors,
-                                   (uint16_t)weir_gpu_count_sharers(res->gpu), res->sync.rkey};
+                                   (uint16_t)weir_gpu_count_sharers(res->gpu), res->gpu->index,
+                                   res->sync.rkey};
     weir_team_tell_local_ranks(team, info, sizeof *info);
 }
 
@@ -290,22 +344,28 @@ static void drain_team(weir_comm_child_t *child)
         weir_progress_lock();
     }
     weir_progress_wait(is_drained, team);
-
     weir_list_remove(&team->page_cb.link);
     weir_progress_set_busy_poll(&team->wants_busy_poll, false);
+    if (team->res) {
+        weir_progress_unlock();
+        weir_coll_res_release(team);
+        weir_progress_lock();
+    }
 }
 
 static void retire_team(weir_comm_child_t *child)
 {
     weir_team_t *team = team_at(child);
     if (team->res)
-        weir_coll_res_put_back(team->res);
+        weir_coll_res_retire(team);
     weir_sig_check_destroy(team);
     weir_list_for_each (link, &team->kept_spans)
         free(weir_container_of(link, weir_kept_spans_t, link));
     for (int kind = 0; kind < WEIR_COLLECTIVES; kind++)
         free(team->schedules[kind].steps);
-    free(team->executor.scratch);
+    if (!weir_team_is_held_by_network(team))
+        free(team->executor.scratch);
+    weir_islands_destroy(&team->islands);
     weir_topo_destroy(&team->topo);
     free(team);
 }
@@ -324,6 +384,16 @@ static weir_status_t create_topo(const weir_comm_t *comm, weir_topo_t *topo)
     weir_status_t status = weir_topo_create(comm->size, nodes, topo);
     free(nodes);
     return status;
+}
+
+static int count_most_local_ranks(const weir_topo_t *topo)
+{
+    int most = topo->is_one_node && topo->size <= WEIR_MOST_FUSED_RANKS ? topo->size : 1;
+    for (int group = 0; group < topo->groups; group++) {
+        const int size = topo->starts[group + 1] - topo->starts[group];
+        most = size > most && size <= WEIR_MOST_FUSED_RANKS ? size : most;
+    }
+    return most;
 }
 
 static void find_local_ranks(weir_team_t *team, int rank)
@@ -358,6 +428,7 @@ weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found)
     }
     team->can_fuse = team->topo.is_one_node && comm->size <= WEIR_MOST_FUSED_RANKS;
     find_local_ranks(team, comm->rank);
+    team->most_local_size = count_most_local_ranks(&team->topo);
     team->page_cb.poll = poll_page;
     team->run_cb.poll = poll_running;
     weir_child_attach(&team->child, comm->paired, WEIR_AM_ID_COLLECTIVES, &ops);

@@ -13,7 +13,7 @@
 #include "mem/alloc.h"
 #include "proxy/stream_wait.h"
 
-/* A team's resources on a GPU. Peers keep them mapped, so they are reused and never freed. */
+/* A team's resources on a GPU. */
 typedef struct {
     weir_link_t link;
     weir_gpu_t *gpu;
@@ -21,33 +21,31 @@ typedef struct {
     weir_gpu_area_t sync;
     weir_host_area_t pinned; /* the page, and then the staging memory */
     weir_exec_queue_t exec_queue;
+    /* After the team's end: no peer maps the sync area; peers have been awaited for that. */
+    bool is_spare, is_overdue;
 } weir_coll_res_t;
 
 enum { WEIR_COLL_PAGE_BYTES = 64 << 10 };
 
 /* The first word of a team's active messages. */
-enum { WEIR_COLL_AM_RESOURCES = 1, WEIR_COLL_AM_BUFFERS, WEIR_COLL_AM_SIGNATURE };
+enum { WEIR_COLL_AM_RESOURCES = 1, WEIR_COLL_AM_SIGNATURE };
 
 typedef struct {
     uint32_t kind;                /* 0 until the message has arrived */
     uint16_t processors, sharers; /* of the sender's GPU; sharers may be in any communicator */
+    uint32_t gpu;                 /* its index in the process */
     weir_rkey_t rkey;
 } weir_coll_res_info_t;
 
-/* The allocations of a rank's latest call that may be zero-copy. An id of 0 means none. */
+/* See islands.c. */
 typedef struct {
-    uint32_t kind;
-    uint64_t number; /* among such calls */
-    weir_rkey_t buffers[2];
-} weir_buffers_am_t;
-
-typedef struct {
-    weir_link_t entries; /* the most recently announced last */
-    unsigned waits;
-    /* The progress lock guards the fields below. */
-    uint64_t calls;
-    weir_buffers_am_t heard[WEIR_MOST_FUSED_RANKS];
-} weir_rcache_t;
+    uint16_t reaches[WEIR_MOST_FUSED_RANKS]; /* of each local rank, or 0 */
+    atomic_bool is_split;                    /* some rank does not reach another */
+    int count;
+    uint16_t own;     /* a bit for each local rank of this rank's island */
+    int *lowest;      /* by communicator rank: the lowest rank of a local rank's island */
+    weir_topo_t topo; /* in one node: a group for each island */
+} weir_islands_t;
 
 typedef struct {
     weir_comm_child_t child;
@@ -58,12 +56,14 @@ typedef struct {
      * kernel, only this one is listed. `peer_sync` and `infos` are indexed by local rank. */
     const int *local_ranks;
     int local_size, local_rank;
+    int most_local_size; /* of any node */
 
     /* Collective calls do not overlap, so these fields need no lock. */
     uint64_t peer_sync[WEIR_MOST_FUSED_RANKS];
-    bool has_waited_for_infos, has_tried_peer_sync, has_peer_sync, same_gpu;
-    unsigned most_channels, most_copying_channels;
-    weir_rcache_t rcache;
+    weir_import_t imports[WEIR_MOST_FUSED_RANKS];
+    uint16_t reaches; /* as in weir_collective_t */
+    bool has_waited_for_infos, same_gpu;
+    unsigned most_channels;
 
     /* The progress lock guards the rest. */
     weir_coll_res_t *res;
@@ -72,6 +72,7 @@ typedef struct {
     weir_progress_cb_t page_cb, run_cb;
     weir_link_t sig_msgs, kept_spans;
     weir_host_sync_t host_sync;
+    weir_islands_t islands;
     unsigned expected;
     bool wants_busy_poll;
     const char *logged_protos[WEIR_COLLECTIVES][2];
@@ -108,10 +109,26 @@ static inline int weir_local_rank_of(const weir_team_t *team, int rank)
     return local_rank;
 }
 
+static inline unsigned weir_all_local_ranks(const weir_team_t *team)
+{
+    return (1U << team->local_size) - 1;
+}
+
+static inline weir_process_t *weir_local_process(const weir_team_t *team, int local_rank)
+{
+    return weir_comm_peer(team->child.comm, team->local_ranks[local_rank])->process;
+}
+
 static inline bool weir_team_may_node_reduce(const weir_team_t *team,
                                              const weir_signature_t *signature)
 {
     return team->local_size > 1 && weir_is_worth_node_reduce(signature, &team->topo);
+}
+
+/* Whether the network has given up on a peer, and may still touch the executor's memory. */
+static inline bool weir_team_is_held_by_network(const weir_team_t *team)
+{
+    return team->child.comm->held_buffer.status != WEIR_OK;
 }
 
 static inline weir_coll_page_t *weir_coll_res_page(const weir_coll_res_t *res)
@@ -162,6 +179,15 @@ static inline bool weir_uses_host_sync(const weir_team_t *team, uint64_t serial)
     return team->host_sync.memory && serial > 0;
 }
 
+/* islands.c: with the progress lock ------------------------------------------------------------ */
+
+/* Takes note of a local rank's signature message for the running call, this rank's too. */
+void weir_islands_hear(weir_team_t *team, int local_rank, const weir_sig_msg_t *sig_msg);
+
+/* Once all local ranks are heard: whether each island reduces the running call's data on a GPU. */
+bool weir_islands_can_reduce(weir_team_t *team);
+void weir_islands_destroy(weir_islands_t *islands);
+
 /* host_channel.c ------------------------------------------------------------------------------- */
 
 /* Begins the running call's signature check, and runs the call as a channel if all ranks can.
@@ -184,15 +210,28 @@ void weir_team_update_busy_poll(weir_team_t *team);
 /* Runs a call on host memory. Drops the lock at times, and makes no CUDA call. */
 void weir_team_run(weir_team_t *team, const weir_collective_t *call, const weir_span_t *spans);
 
+/* Starts a call on GPU memory, whose copies the caller will take from the exec queue. */
+void weir_team_start_without_kernel(weir_team_t *team, const weir_collective_t *call,
+                                    const weir_span_t *spans);
+
+/* copy_engine.c: with the progress lock -------------------------------------------------------- */
+
+/* Runs a call on GPU memory with no kernel. Drops the lock at times. */
+void weir_coll_run_by_copy_engine(weir_team_t *team, const weir_collective_t *call,
+                                  const weir_span_t *spans);
+
 /* resources.c: without the progress lock ------------------------------------------------------- */
 
 weir_status_t weir_coll_res_take(weir_gpu_t *gpu, weir_coll_res_t **taken);
 
-/* Call once every local rank's rkey has arrived. Sets `has_peer_sync` if all can be mapped. */
+/* Call once every local rank's rkey has arrived. Sets `reaches`, unless it is too early. */
 void weir_coll_res_map_peers(weir_team_t *team);
 
-/* Needs the progress lock. */
-void weir_coll_res_put_back(weir_coll_res_t *res);
+/* When the team's kernels have ended. Waits for the GPU, and at most briefly for peers. */
+void weir_coll_res_release(weir_team_t *team);
+
+/* When no local rank uses the team any more. Needs the progress lock. */
+void weir_coll_res_retire(weir_team_t *team);
 
 /* launch.c: without the progress lock ---------------------------------------------------------- */
 
@@ -205,10 +244,19 @@ typedef struct {
     bool kernels_reach;       /* both buffers */
     bool is_capturing;
     weir_memory_t memories[2];
-    uint64_t number; /* among the calls that may be zero-copy, or 0 */
+    size_t extents[2]; /* from a buffer's start to the end of its last block */
 } weir_coll_args_t;
 
 /* `stream` is NULL for WEIR_NOW. */
 weir_status_t weir_collective_enqueue(const weir_coll_args_t *args, weir_stream_t *stream);
+
+/* offer.c: without the progress lock ----------------------------------------------------------- */
+
+/* Returns whether the call suits zero-copy, and all this rank's buffers are registered. */
+bool weir_offer_find_buffers(const weir_coll_args_t *args, weir_registered_t *registered);
+
+/* Maps the peers' registered memory. If `registered` is NULL, the offer makes all ranks stage. */
+void weir_offer_prepare(const weir_coll_args_t *args, const weir_registered_t *registered,
+                        weir_zcopy_launch_t *zcopy);
 
 #endif

@@ -138,30 +138,6 @@ TEST(disagreements, calls_behind_an_abort_keep_off_the_host_sync, 2, NEEDS_ONE_N
     weir_progress_unlock();
 }
 
-/* The root of a zcopy call comes only when the others have given up, and use their buffers. */
-TEST(fused, a_late_rank_leaves_the_buffers_of_an_aborted_call_alone, 2, NEEDS_GPU | NEEDS_ONE_NODE)
-{
-    stream_t stream = stream_create(DEVICE_STREAM);
-    buffer_t buffer = buffer_filled(DEVICE, WEIR_COLL_ZCOPY_BYTES, 1);
-    for (int round = 0; round < 6; round++)
-        CHECK_OK(weir_broadcast(buffer.at, buffer.bytes, 0, world, WEIR_NOW));
-    hold_t *hold = rank == 0 ? stream_hold(stream) : NULL;
-    CHECK_OK(weir_broadcast(buffer.at, buffer.bytes, 0, world, stream.weir));
-    barrier();
-    CHECK_OK(weir_comm_abort(world));
-    if (hold) {
-        barrier();
-        hold_release(hold);
-    }
-    CHECK_FAILS(weir_stream_sync(stream.weir), WEIR_ERR_ABORTED, "aborted");
-    if (!hold) {
-        buffer_fill(buffer, 2);
-        barrier();
-    }
-    barrier();
-    CHECK_PATTERN(buffer, hold ? 1 : 2);
-}
-
 #define CHECK_REFUSED(call, words)                                                                 \
     do {                                                                                           \
         CHECK_FAILS(call, WEIR_ERR_ARGUMENT, words);                                               \
@@ -182,6 +158,9 @@ TEST(disagreements, bad_arguments_are_named, 1, 0)
                   "overlap");
     CHECK_REFUSED(weir_allreduce(bytes + 1, data + 8, 1, WEIR_F64, WEIR_SUM, world, WEIR_NOW),
                   "aligned");
+    CHECK_REFUSED(
+        weir_allgather(MPI_IN_PLACE, data, 8, world, WEIR_NOW),
+        "send is MPI_IN_PLACE, which Weir does not take; to work in place, pass the same");
     CHECK_REFUSED(weir_allgatherv(data, data, NULL, NULL, world, WEIR_NOW), "is NULL");
 }
 

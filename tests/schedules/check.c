@@ -36,6 +36,7 @@ typedef struct {
     weir_topo_t topo;
     int root;
     player_t *players;
+    int *islands;
     long crossed; /* blocks sent from one group to another */
 } game_t;
 
@@ -150,7 +151,11 @@ static uint64_t reduce_node(const game_t *game, int leader, weir_place_t place)
     uint64_t sum = 0;
     WEIR_FOR_RANKS_OF (schedule, weir_own_group(schedule), member) {
         const player_t *player = &game->players[member];
-        require(game, member == leader || (player->next > 0 && player->rounds <= 1),
+        if (schedule->islands[member] != schedule->islands[leader])
+            continue;
+        require(game,
+                member == leader ||
+                    (player->next > 0 && player->next < player->schedule.node_steps),
                 "a rank does not keep still for its node's reduction");
         sum += read_blocks(game, player, place, 1);
     }
@@ -276,10 +281,10 @@ static void set_up_player(const game_t *game, int rank, player_t *player)
                                   .root = game->root};
     /* Each node decides for itself. */
     const int group = game->topo.group_of[rank];
-    schedule->reduces_in_node = weir_is_reduction(schedule->kind) &&
-                                schedule->algorithm > WEIR_TWO_PHASE &&
-                                game->topo.starts[group + 1] - game->topo.starts[group] > 1 &&
-                                (group + game->topo.size) % 2;
+    if (weir_is_reduction(schedule->kind) && schedule->algorithm > WEIR_TWO_PHASE &&
+        game->topo.starts[group + 1] - game->topo.starts[group] > 1 &&
+        (group + game->topo.size) % 2)
+        schedule->islands = game->islands;
     require(game, weir_schedule_build(schedule) == WEIR_OK, "it cannot be built");
     require(game,
             !memcmp(schedule->blocks, game->players->schedule.blocks, sizeof schedule->blocks),
@@ -293,6 +298,17 @@ static void set_up_player(const game_t *game, int rank, player_t *player)
     player->posted = calloc((size_t)schedule->most_in_flight + 1, sizeof *player->posted);
 }
 
+/* A group's ranks are dealt round one, two or three islands. */
+static int *deal_islands(const weir_topo_t *topo)
+{
+    int *islands = calloc((size_t)topo->size, sizeof *islands);
+    for (int group = 0; group < topo->groups; group++)
+        for (int start = topo->starts[group], at = start; at < topo->starts[group + 1]; at++)
+            islands[topo->order[at]] =
+                topo->order[start + (at - start) % ((group + topo->size) % 3 + 1)];
+    return islands;
+}
+
 static void check(subject_t subject, int size, const int *nodes)
 {
     const bool has_root = weir_comes_from_root(subject.kind) || subject.kind == WEIR_GATHER ||
@@ -300,6 +316,7 @@ static void check(subject_t subject, int size, const int *nodes)
     game_t game = {subject, .root = has_root ? size * 2 / 3 : 0,
                    .players = calloc((size_t)size, sizeof(player_t))};
     require(&game, weir_topo_create(size, nodes, &game.topo) == WEIR_OK, "no topo");
+    game.islands = deal_islands(&game.topo);
     const weir_signature_t signature = {.kind = (uint8_t)subject.kind,
                                         .forced = (uint8_t)subject.algorithm};
     game.subject.algorithm = weir_algorithm_select(&signature, &game.topo);
@@ -319,6 +336,7 @@ static void check(subject_t subject, int size, const int *nodes)
         free(player->posted);
     }
     free(game.players);
+    free(game.islands);
     weir_topo_destroy(&game.topo);
 }
 

@@ -32,14 +32,29 @@ static void absorb(totals_t *totals, int peer, bool is_peer_first)
     totals->has_begun = true;
 }
 
-/* The fan-in says that every input is ready, and the fan-out that the leader has read them. */
-static void node_reduce(totals_t *totals)
+/* An empty message between an island's leader and each of its other ranks. */
+static void signal_island(weir_schedule_t *schedule, bool from_leader)
 {
-    weir_add_fanin(totals->schedule);
-    for (int block = 0; totals->leads && block < totals->blocks; block++)
+    const int leader = weir_island_leader(schedule, schedule->rank);
+    const bool leads = schedule->rank == leader;
+    WEIR_FOR_RANKS_OF (schedule, weir_own_group(schedule), member) {
+        if (member == schedule->rank || weir_island_leader(schedule, member) != leader ||
+            (!leads && member != leader))
+            continue;
+        (leads == from_leader ? weir_add_send : weir_add_recv)(schedule, member,
+                                                               weir_at(WEIR_TMP, 0), 0);
+    }
+    weir_add_wait(schedule);
+}
+
+/* The first signals say that every input is ready, and the second that the leader has read them. */
+static void node_reduce(totals_t *totals, bool leads_island)
+{
+    signal_island(totals->schedule, false);
+    for (int block = 0; leads_island && block < totals->blocks; block++)
         weir_add_node_reduce(totals->schedule, weir_at(WEIR_TMP, block), weir_at(WEIR_IN, block));
-    weir_add_fanout(totals->schedule, weir_at(WEIR_TMP, 0), 0);
-    weir_add_wait(totals->schedule);
+    signal_island(totals->schedule, true);
+    totals->schedule->node_steps = totals->schedule->count;
     totals->has_begun = true;
 }
 
@@ -47,16 +62,15 @@ static totals_t reduce_group(weir_schedule_t *schedule)
 {
     const int group = weir_own_group(schedule);
     const int leader = weir_leader(schedule, group);
+    const bool leads_island = weir_island_leader(schedule, schedule->rank) == schedule->rank;
     totals_t totals = {schedule, group, schedule->blocks[WEIR_IN], schedule->rank == leader, false};
     schedule->blocks[WEIR_TMP] = 2 * totals.blocks;
-    if (schedule->reduces_in_node) {
-        node_reduce(&totals);
-        return totals;
-    }
-    for (int block = 0; !totals.leads && block < totals.blocks; block++)
-        weir_add_send(schedule, leader, weir_at(WEIR_IN, block), 1);
+    if (schedule->islands)
+        node_reduce(&totals, leads_island);
+    for (int block = 0; leads_island && !totals.leads && block < totals.blocks; block++)
+        weir_add_send(schedule, leader, total_of(&totals, block), 1);
     WEIR_FOR_RANKS_OF (schedule, group, member)
-        if (totals.leads && member != leader)
+        if (totals.leads && member != leader && weir_island_leader(schedule, member) == member)
             absorb(&totals, member, false);
     weir_add_wait(schedule);
     return totals;

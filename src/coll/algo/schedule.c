@@ -50,6 +50,15 @@ int weir_leader(const weir_schedule_t *schedule, int group)
                                                    : topo->order[topo->starts[group]];
 }
 
+int weir_island_leader(const weir_schedule_t *schedule, int member)
+{
+    const int *islands = schedule->islands;
+    const int leader = weir_leader(schedule, weir_own_group(schedule));
+    if (!islands)
+        return member;
+    return islands[member] == islands[leader] ? leader : islands[member];
+}
+
 /* Steps ---------------------------------------------------------------------------------------- */
 
 static void add(weir_schedule_t *schedule, weir_schedule_step_t step)
@@ -141,7 +150,7 @@ weir_status_t weir_schedule_build(weir_schedule_t *schedule)
         [WEIR_PAIRWISE] = {NULL, weir_build_pairwise_reduce_scatter},
         [WEIR_DISSEMINATION] = {weir_build_barrier, NULL},
     };
-    schedule->count = 0;
+    schedule->count = schedule->node_steps = 0;
     schedule->in_flight = schedule->most_in_flight = 0;
     schedule->is_out_of_memory = false;
     schedule->parts = 1;

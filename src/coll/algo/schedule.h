@@ -48,7 +48,7 @@ typedef enum {
     WEIR_DO_WAIT,        /* for the messages since the last wait; ends a round */
     WEIR_DO_COPY,        /* to = from */
     WEIR_DO_REDUCE,      /* to = from op other */
-    WEIR_DO_NODE_REDUCE, /* to = `from` reduced over the group, whose other ranks wait */
+    WEIR_DO_NODE_REDUCE, /* to = `from` reduced over the island, whose other ranks wait */
 } weir_step_kind_t;
 
 typedef struct {
@@ -62,7 +62,9 @@ typedef struct {
     weir_collective_kind_t kind;
     weir_algorithm_t algorithm;
     int rank, root;
-    bool reduces_in_node; /* the GPU of the group's leader reads the others' input */
+    /* If not NULL, a GPU reduces the input of each island in this rank's group. For each rank of
+     * that group, it has the lowest rank of its island. */
+    const int *islands;
 
     /* `parts` and `blocks` are the same on all ranks. Block k of any space is as long as part k %
      * parts. */
@@ -70,6 +72,7 @@ typedef struct {
     int tmp_part; /* if not -1, every block of WEIR_TMP is as long as this part */
     weir_schedule_step_t *steps;
     size_t count, capacity;
+    size_t node_steps; /* after these, the island's input has been reduced */
     int in_flight, most_in_flight;
     bool is_out_of_memory;
 } weir_schedule_t;
@@ -86,7 +89,7 @@ weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind);
 weir_algorithm_t weir_algorithm_select(const weir_signature_t *signature, const weir_topo_t *topo);
 bool weir_is_worth_node_reduce(const weir_signature_t *signature, const weir_topo_t *topo);
 bool weir_is_worth_fusing_time_sliced(const weir_signature_t *signature);
-weir_coll_proto_t weir_proto_select(const weir_signature_t *signature, int size);
+weir_coll_proto_t weir_proto_select(const weir_signature_t *signature, int size, bool pushes);
 
 /* For the algorithms --------------------------------------------------------------------------- */
 
@@ -109,6 +112,10 @@ int weir_own_group(const weir_schedule_t *schedule);
 
 /* The root if it is in the group, or else the group's first rank. */
 int weir_leader(const weir_schedule_t *schedule, int group);
+
+/* Who reduces the input of a member of this rank's group: the group's leader if it is in the same
+ * island, or else that island's first rank. Without islands it is the member itself. */
+int weir_island_leader(const weir_schedule_t *schedule, int member);
 
 #define WEIR_FOR_RANKS_OF(schedule, group, member)                                                 \
     for (int group_ = weir_group(schedule, group), at_ = (schedule)->topo->starts[group_],         \

@@ -7,7 +7,7 @@ const char *const weir_algorithm_names[WEIR_ALGORITHMS] = {
     "auto",  "direct",   "two-phase", "ring",     "recursive-doubling",
     "bruck", "binomial", "pipeline",  "pairwise", "dissemination"};
 
-typedef enum { ANYWHERE, IN_A_NODE, IN_KERNELS } scope_t;
+typedef enum { ANYWHERE, IN_A_NODE } scope_t;
 
 /* The first matching row wins. A size is that of a rank's block, and docs/figures.md has the
  * measurements behind it. */
@@ -32,7 +32,6 @@ static const row_t table[] = {
     {WEIR_ALLGATHERV, ANYWHERE, ANY_SIZE, WEIR_RING},
     {WEIR_REDUCE, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
     {WEIR_REDUCE, ANYWHERE, ANY_SIZE, WEIR_BINOMIAL},
-    {WEIR_ALLREDUCE, IN_KERNELS, 128 * WEIR_KIB, WEIR_DIRECT},
     {WEIR_ALLREDUCE, IN_A_NODE, 4 * WEIR_KIB, WEIR_DIRECT},
     {WEIR_ALLREDUCE, IN_A_NODE, ANY_SIZE, WEIR_TWO_PHASE},
     {WEIR_ALLREDUCE, ANYWHERE, 128 * WEIR_KIB, WEIR_RECURSIVE_DOUBLING},
@@ -75,13 +74,14 @@ weir_algorithm_t weir_algorithm_select(const weir_signature_t *signature, const 
     return algorithm == WEIR_RECURSIVE_DOUBLING && !can_double ? WEIR_BRUCK : algorithm;
 }
 
-/* Below this size, reducing on the CPU is quicker than a second command to the kernel. */
+/* Below this size, reducing on the CPU is quicker than a second command to the kernel. In one node
+ * it takes islands, which bring the algorithms that are chosen between nodes. */
 bool weir_is_worth_node_reduce(const weir_signature_t *signature, const weir_topo_t *topo)
 {
     const uint64_t blocks = weir_is_wide(signature->kind, WEIR_IN) ? (uint64_t)topo->size : 1;
-    return !topo->is_one_node && weir_is_reduction(signature->kind) &&
-           signature->bytes * blocks >= 32 * WEIR_KIB &&
-           weir_algorithm_select(signature, topo) > WEIR_TWO_PHASE;
+    return weir_is_reduction(signature->kind) && signature->bytes * blocks >= 32 * WEIR_KIB &&
+           (signature->forced == WEIR_AUTO ||
+            (!topo->is_one_node && signature->forced > WEIR_TWO_PHASE));
 }
 
 /* Ranks that time-slice a GPU lose milliseconds at each barrier. Zero-copy has only two. */
@@ -90,14 +90,19 @@ bool weir_is_worth_fusing_time_sliced(const weir_signature_t *signature)
     return signature->bytes >= (signature->kind == WEIR_BROADCAST ? 32 : 8) * WEIR_MIB;
 }
 
-/* With two ranks, two phases would read no less than one. */
-weir_coll_proto_t weir_proto_select(const weir_signature_t *signature, int size)
+/* In two phases a root's link carries its vector once, and not once for each peer. With two ranks
+ * that gains nothing. */
+weir_coll_proto_t weir_proto_select(const weir_signature_t *signature, int size, bool pushes)
 {
-    const uint64_t block_bytes = weir_round_up(signature->bytes, 16);
-    const uint64_t sources = weir_comes_from_root(signature->kind) ? 1 : (uint64_t)size;
-    if (signature->kind != WEIR_ALLTOALLV && block_bytes <= WEIR_COLL_LL_BYTES &&
-        block_bytes * sources <= WEIR_COLL_LL_TOTAL_BYTES)
+    const unsigned kind = signature->kind;
+    const uint64_t all_bytes = weir_round_up(signature->bytes, 8) * (uint64_t)size;
+    /* A root writes each rank's words, but each rank reads only its own. */
+    const uint64_t most =
+        (uint64_t)WEIR_COLL_LL_BYTES * (weir_comes_from_root(kind) && size > 1 ? 2 : 1);
+    if (kind != WEIR_ALLTOALLV && all_bytes <= most)
         return WEIR_FUSE_LL;
-    return size > 2 && look_up(signature, IN_KERNELS) == WEIR_TWO_PHASE ? WEIR_FUSE_TWO_PHASE
-                                                                        : WEIR_FUSE_ONE_SHOT;
+    const bool has_parts =
+        kind == WEIR_ALLREDUCE || (pushes && (kind == WEIR_REDUCE || kind == WEIR_BROADCAST));
+    return has_parts && size > 2 && signature->bytes > 128 * WEIR_KIB ? WEIR_FUSE_TWO_PHASE
+                                                                      : WEIR_FUSE_ONE_SHOT;
 }

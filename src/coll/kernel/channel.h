@@ -1,10 +1,14 @@
 /*
- * A collective among the kernels, or the CPUs, of a node, through memory that they all map.
+ * A staged collective among the kernels, or the CPUs, of a node, through memory that they all map.
  *
  * Thread block k of every rank forms channel k, which is independent of the others. In each round,
- * every rank copies a chunk to a stage (a buffer in its sync area), signals the others, and reads
- * their stages. A rank signals a round only after reading the previous one, so two stages are
- * enough and nothing needs an acknowledgement.
+ * every rank copies a chunk for each peer to a stage (a buffer in a sync area), signals them, and
+ * reads the chunks that are for it. A rank signals a round only after reading the previous one, so
+ * two stages are enough and nothing needs an acknowledgement. A rank's own block is never staged.
+ *
+ * A stage has a slot for each peer of its owner. Between GPUs a writer pushes into its slot at each
+ * reader, so no load crosses a link. Where all ranks share one memory, a writer fills its own stage
+ * instead, and so needs to write a chunk that is for all readers only once.
  */
 #ifndef WEIR_COLL_KERNEL_CHANNEL_H
 #define WEIR_COLL_KERNEL_CHANNEL_H
@@ -12,125 +16,205 @@
 #include "coll/kernel/context.h"
 #include "coll/kernel/reduce.h"
 
-/* The includer defines the next four functions for its kind of sync area. */
-WEIR_SHARED_CODE unsigned weir_stage_bytes(void);
-WEIR_SHARED_CODE bool weir_reduces_own_part_unstaged(void); /* if sources need no alignment */
-WEIR_SHARED_CODE char *weir_stage_of(const weir_coll_ctx_t *self, unsigned rank, uint64_t round);
+/* The includer defines the next three functions for its kind of sync area. */
+WEIR_SHARED_CODE char *weir_stages_of(const weir_coll_ctx_t *self, unsigned rank);
+WEIR_SHARED_CODE unsigned weir_stage_offset(const weir_coll_ctx_t *self, uint64_t round);
 
-/* The barrier of a round: signals this rank's stage, awaits the others' and makes them the sources.
- * Returns false after an abort, or to leave. */
+/* The barrier that ends a round: signals this rank's chunks, and awaits the others'. Returns false
+ * after an abort, or to leave. */
 WEIR_SHARED_CODE bool weir_meet(weir_coll_ctx_t *self);
 
-/* A stage has one chunk for all the readers, or one for each. */
-typedef struct {
-    unsigned per_stage, bytes;
-    uint64_t largest; /* of the blocks or parts that are cut into chunks */
-    bool has_parts;
-} weir_chunks_t;
+WEIR_SHARED_CODE bool weir_has_parts(const weir_coll_ctx_t *self)
+{
+    return self->launch->proto == WEIR_FUSE_TWO_PHASE;
+}
 
-WEIR_SHARED_CODE weir_chunks_t weir_chunks_of(const weir_coll_ctx_t *self, uint64_t largest)
+/* Slots ---------------------------------------------------------------------------------------- */
+
+WEIR_SHARED_CODE char *weir_slot_of(const weir_coll_ctx_t *self, unsigned writer, unsigned reader,
+                                    bool fans_out)
+{
+    const bool pushes = self->launch->pushes;
+    const unsigned owner = pushes ? reader : writer;
+    const unsigned peer = pushes ? writer : reader;
+    const unsigned slot = fans_out && !pushes ? 0 : peer - (peer > owner);
+    return weir_stages_of(self, owner) + (size_t)slot * self->launch->slot_bytes;
+}
+
+/* Where output for the peer `distance` ranks on goes. NULL if it takes none, or shares the slot of
+ * the peer before it. */
+WEIR_SHARED_CODE char *weir_slot_for(const weir_coll_ctx_t *self, unsigned distance, bool fans_out)
 {
     const weir_collective_launch_t *launch = self->launch;
-    weir_chunks_t chunks = {1, 0, largest, launch->proto == WEIR_FUSE_TWO_PHASE};
-    if (chunks.has_parts)
-        chunks.largest = weir_part_bytes(largest, launch->size);
-    if (chunks.has_parts || weir_is_wide(launch->call.signature.kind, WEIR_IN))
-        chunks.per_stage = launch->size;
-    const unsigned most = weir_stage_bytes() / chunks.per_stage & -256U;
-    chunks.bytes = chunks.largest >= (uint64_t)most * self->blocks
-                       ? most
-                       : ((unsigned)chunks.largest / self->blocks + 256) & -256U;
-    return chunks;
+    const unsigned reader = weir_rank_at(self, distance);
+    const bool is_shared =
+        fans_out && !launch->pushes && distance > 1 &&
+        weir_rank_has(&launch->call.signature, WEIR_OUT, weir_rank_at(self, distance - 1));
+    return is_shared || !weir_rank_has(&launch->call.signature, WEIR_OUT, reader)
+               ? NULL
+               : weir_slot_of(self, launch->rank, reader, fans_out);
 }
 
-WEIR_SHARED_CODE weir_span_t weir_chunk_span(const weir_coll_ctx_t *self,
-                                             const weir_chunks_t *chunks, unsigned side,
-                                             unsigned other, uint64_t first)
+/* The moves of each step ----------------------------------------------------------------------- */
+
+/* The block or part that is for, or from, `other`. */
+WEIR_SHARED_CODE weir_span_t weir_share_of(const weir_coll_ctx_t *self, unsigned side,
+                                           unsigned other)
 {
     const weir_signature_t *signature = &self->launch->call.signature;
-    return weir_span_cut(chunks->has_parts
-                             ? weir_part_span(signature->bytes, chunks->largest, other)
-                             : weir_span_for(self, signature, side, other),
-                         first, chunks->bytes);
+    return weir_has_parts(self) ? weir_part_span(signature->bytes, self->launch->part_bytes, other)
+                                : weir_span_for(self, signature, side, other);
 }
 
-WEIR_SHARED_CODE void weir_stage(const weir_coll_ctx_t *self, const weir_chunks_t *chunks,
-                                 uint64_t first)
+/* NULL if that is empty, or this rank has no such buffer. */
+WEIR_SHARED_CODE char *weir_own_share(const weir_coll_ctx_t *self, unsigned side, unsigned other)
 {
-    if (!weir_rank_has(&self->launch->call.signature, WEIR_IN, self->launch->rank))
+    const weir_span_t span = weir_share_of(self, side, other);
+    char *buffer = weir_own_buffer(self, side);
+    return span.bytes && buffer ? buffer + span.offset : NULL;
+}
+
+/* Input goes to the peers' slots. Unless it is to be reduced, this rank's own goes to its output.
+ */
+WEIR_SHARED_CODE void weir_list_stage(const weir_coll_ctx_t *self, unsigned i, weir_moves_t *moves)
+{
+    const weir_collective_launch_t *launch = self->launch;
+    const unsigned reader = weir_rank_at(self, i);
+    const bool fans_out = weir_input_fans_out(self->launch);
+    moves->sources[i] = weir_own_share(self, WEIR_IN, reader);
+    moves->lengths[i] = moves->sources[i] ? weir_share_of(self, WEIR_IN, reader).bytes : 0;
+    if (i) {
+        moves->targets[i] = weir_has_parts(self) ? weir_slot_of(self, launch->rank, reader, false)
+                                                 : weir_slot_for(self, i, fans_out);
         return;
-    char *stage = weir_stage_of(self, self->launch->rank, self->round);
-    const weir_group_t group = weir_group_for(chunks->per_stage);
-    for (unsigned i = group.index; i < chunks->per_stage; i += group.count) {
-        const weir_span_t span = weir_chunk_span(self, chunks, WEIR_IN, i, first);
-        const bool stays =
-            weir_reduces_own_part_unstaged() && chunks->has_parts && i == self->launch->rank;
-        if (span.bytes && !stays)
-            weir_group_copy(stage + (size_t)i * chunks->bytes, self->buffers[WEIR_IN] + span.offset,
-                            span.bytes, group);
     }
+    moves->targets[0] = weir_is_reduction(launch->call.signature.kind)
+                            ? NULL
+                            : weir_own_share(self, WEIR_OUT, reader);
+    weir_moves_count(moves, fans_out ? 1 : launch->size, launch->size, 0, ~1U);
+}
+
+/* This rank's share is reduced into its output, or in a broadcast taken from the root. In two
+ * phases the same pass stages the result for the peers. */
+WEIR_SHARED_CODE void weir_list_reduce(const weir_coll_ctx_t *self, unsigned i, weir_moves_t *moves)
+{
+    const weir_collective_launch_t *launch = self->launch;
+    const bool reduces = weir_is_reduction(launch->call.signature.kind);
+    const unsigned writer = reduces ? i : (unsigned)launch->call.signature.root;
+    moves->sources[i] = writer == launch->rank ? weir_own_share(self, WEIR_IN, writer)
+                                               : weir_slot_of(self, writer, launch->rank,
+                                                              weir_input_fans_out(self->launch));
+    if (i) {
+        moves->targets[i] = weir_slot_for(self, i, true);
+        return;
+    }
+    moves->targets[0] = weir_own_share(self, WEIR_OUT, launch->rank);
+    moves->lengths[0] = weir_has_parts(self) || moves->targets[0]
+                            ? weir_share_of(self, WEIR_OUT, launch->rank).bytes
+                            : 0;
+    weir_moves_count(moves, reduces ? launch->size : 1, weir_has_parts(self) ? launch->size : 1,
+                     reduces ? ~(1U << launch->rank) : writer != launch->rank, ~1U);
+}
+
+WEIR_SHARED_CODE void weir_list_fetch(const weir_coll_ctx_t *self, unsigned i, weir_moves_t *moves)
+{
+    const weir_collective_launch_t *launch = self->launch;
+    if (!i) {
+        weir_moves_count(moves, launch->size - 1, launch->size - 1, ~0U, 0);
+        return;
+    }
+    const unsigned writer = weir_rank_at(self, i);
+    const bool has_parts = weir_has_parts(self);
+    const bool gives = has_parts || weir_rank_has(&launch->call.signature, WEIR_IN, writer);
+    moves->sources[i - 1] =
+        weir_slot_of(self, writer, launch->rank, has_parts || weir_input_fans_out(self->launch));
+    moves->targets[i - 1] = gives ? weir_own_share(self, WEIR_OUT, writer) : NULL;
+    moves->lengths[i - 1] = moves->targets[i - 1] ? weir_share_of(self, WEIR_OUT, writer).bytes : 0;
+}
+
+/* A barrier must follow. Each step's list is left to another warp, but not to the leader's. */
+WEIR_SHARED_CODE void weir_list_moves(const weir_coll_ctx_t *self)
+{
+    weir_moves_t *moves = self->shared->moves;
+    WEIR_KEEP_ROLLED
+    WEIR_FOR_THREADS (thread, (WEIR_STEPS + 1) * WEIR_WARP_THREADS) {
+        const unsigned step = thread / WEIR_WARP_THREADS - 1;
+        const unsigned i = thread % WEIR_WARP_THREADS;
+        if (i >= self->launch->size)
+            continue;
+        if (step == WEIR_STEP_STAGE)
+            weir_list_stage(self, i, &moves[step]);
+        else if (step == WEIR_STEP_REDUCE)
+            weir_list_reduce(self, i, &moves[step]);
+        else if (step == WEIR_STEP_FETCH)
+            weir_list_fetch(self, i, &moves[step]);
+    }
+}
+
+/* Running -------------------------------------------------------------------------------------- */
+
+/* `largest` is the longest block or part of any rank. */
+WEIR_SHARED_CODE unsigned weir_chunk_size_for(const weir_coll_ctx_t *self, uint64_t largest)
+{
+    const unsigned most = self->launch->slot_bytes;
+    return largest >= (uint64_t)most * self->blocks
+               ? most
+               : ((unsigned)largest / self->blocks + 256) & -256U;
+}
+
+WEIR_SHARED_CODE void weir_take_step(const weir_coll_ctx_t *self, unsigned step, uint64_t first,
+                                     unsigned bytes)
+{
+    const weir_signature_t *signature = &self->launch->call.signature;
+    const weir_coll_chunk_t chunk = {first,
+                                     bytes,
+                                     weir_stage_offset(self, self->round - 1),
+                                     weir_stage_offset(self, self->round),
+                                     0,
+                                     1};
+    if (step == WEIR_STEP_REDUCE && weir_is_reduction(signature->kind))
+        weir_block_reduce(&self->shared->moves[step], chunk, signature->type, signature->op);
+    else
+        weir_block_copy_all(&self->shared->moves[step], chunk);
 }
 
 /* Staging needs no peer, so it can overlap the exchange of signature words. */
-WEIR_SHARED_CODE void weir_stage_first_chunk(const weir_coll_ctx_t *self, uint64_t largest)
+WEIR_SHARED_CODE void weir_stage_first_chunk(const weir_coll_ctx_t *self)
 {
-    const weir_chunks_t chunks = weir_chunks_of(self, largest);
-    weir_stage(self, &chunks, (uint64_t)self->block * chunks.bytes);
+    const unsigned bytes = weir_chunk_size_for(self, self->launch->part_bytes);
+    weir_block_sync();
+    weir_take_step(self, WEIR_STEP_STAGE, (uint64_t)self->block * bytes, bytes);
 }
 
-/* `offset` is where this rank's chunk lies in a stage. */
-WEIR_SHARED_CODE void weir_fetch_chunks(const weir_coll_ctx_t *self, const weir_chunks_t *chunks,
-                                        uint64_t first, unsigned offset)
+/* The step behind the barrier that follows `step`. */
+WEIR_SHARED_CODE unsigned weir_step_after(const weir_coll_ctx_t *self, unsigned step)
 {
-    const weir_sources_t sources = weir_sources_of(self, &self->launch->call.signature);
-    const weir_group_t group = weir_group_for(sources.count);
-    for (unsigned i = group.index; i < sources.count; i += group.count) {
-        /* Each rank begins with itself, so that they do not all read one GPU at once. */
-        const unsigned rank = sources.first + (i + self->launch->rank) % sources.count;
-        const weir_span_t span = weir_chunk_span(self, chunks, WEIR_OUT, rank, first);
-        if (span.bytes)
-            weir_group_copy(self->buffers[WEIR_OUT] + span.offset,
-                            self->shared->sources[rank] + offset, span.bytes, group);
-    }
+    const bool reduces =
+        weir_has_parts(self) || weir_is_reduction(self->launch->call.signature.kind);
+    return step == WEIR_STEP_STAGE && reduces ? WEIR_STEP_REDUCE : WEIR_STEP_FETCH;
 }
 
-/* In two phases the result goes to the next stage, from which all ranks then fetch it. */
-WEIR_SHARED_CODE void weir_reduce_chunk(const weir_coll_ctx_t *self, const weir_chunks_t *chunks,
-                                        uint64_t first, unsigned offset)
-{
-    const weir_collective_launch_t *launch = self->launch;
-    const weir_signature_t *signature = &launch->call.signature;
-    const weir_span_t span = weir_chunk_span(self, chunks, WEIR_OUT, launch->rank, first);
-    if (span.bytes && weir_reduces_own_part_unstaged() && chunks->has_parts)
-        self->shared->sources[launch->rank] = self->buffers[WEIR_IN] + span.offset - offset;
-    if (span.bytes && weir_rank_has(signature, WEIR_OUT, launch->rank))
-        weir_block_reduce(chunks->has_parts ? weir_stage_of(self, launch->rank, self->round)
-                                            : self->buffers[WEIR_OUT] + span.offset,
-                          self->shared->sources, launch->size, offset, (unsigned)span.bytes,
-                          signature->type, signature->op);
-}
-
-/* Returns false after an abort, or to leave. */
+/* One loop takes every step, so that a kernel has the code of a copy only once. Returns false after
+ * an abort, or to leave. */
 WEIR_SHARED_CODE bool weir_run_channel(weir_coll_ctx_t *self, uint64_t largest,
                                        bool is_first_staged)
 {
-    const weir_chunks_t chunks = weir_chunks_of(self, largest);
-    const unsigned offset = chunks.per_stage > 1 ? self->launch->rank * chunks.bytes : 0;
-    const bool reduces = weir_is_reduction(self->launch->call.signature.kind);
-    for (uint64_t first = self->resumes_at ? self->position : (uint64_t)self->block * chunks.bytes;
-         first < chunks.largest;
-         first += (uint64_t)self->blocks * chunks.bytes, is_first_staged = false) {
-        const bool is_reduced = self->resumes_at == WEIR_AT_REDUCED;
-        if (!is_first_staged && !self->resumes_at)
-            weir_stage(self, &chunks, first);
-        if (!is_reduced && !weir_meet(self))
-            return weir_coll_stop_at(self, WEIR_AT_STAGED, first);
-        if (reduces && !is_reduced)
-            weir_reduce_chunk(self, &chunks, first, offset);
-        if (chunks.has_parts && !weir_meet(self))
-            return weir_coll_stop_at(self, WEIR_AT_REDUCED, first);
-        if (!reduces || chunks.has_parts)
-            weir_fetch_chunks(self, &chunks, first, reduces ? 0 : offset);
+    const unsigned bytes = weir_chunk_size_for(self, largest);
+    uint64_t first = self->resumes_at ? self->position : (uint64_t)self->block * bytes;
+    unsigned step = self->resumes_at == WEIR_AT_REDUCED ? WEIR_STEP_REDUCE : WEIR_STEP_STAGE;
+    for (bool is_taken = is_first_staged || self->resumes_at; first < largest || self->resumes_at;
+         is_taken = false) {
+        if (!is_taken)
+            weir_take_step(self, step, first, bytes);
+        if (step == WEIR_STEP_FETCH || (step == WEIR_STEP_REDUCE && !weir_has_parts(self))) {
+            first += (uint64_t)self->blocks * bytes;
+            step = WEIR_STEP_STAGE;
+        } else if (weir_meet(self)) {
+            step = weir_step_after(self, step);
+        } else {
+            return weir_coll_stop_at(
+                self, step == WEIR_STEP_STAGE ? WEIR_AT_STAGED : WEIR_AT_REDUCED, first);
+        }
     }
     return true;
 }

@@ -2,18 +2,31 @@
 #ifndef WEIR_COLL_KERNEL_CONTEXT_H
 #define WEIR_COLL_KERNEL_CONTEXT_H
 
-#include "coll/layout.h"
+#include "coll/kernel/moves.h"
 #include "gpu/kernel/handoff.h"
 #include "gpu/kernel/spin.h"
 
+/* WEIR_FOR_THREADS for a count up to a warp's. A loop would be unrolled, and cost registers. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the index */
+#ifdef __CUDACC__
+#define WEIR_FOR_RANKS(index, count)                                                               \
+    for (unsigned index = threadIdx.x; index < (count); index = ~0U)
+#else
+#define WEIR_FOR_RANKS WEIR_FOR_THREADS
+#endif
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* The steps that each chunk takes: see coll/kernel/channel.h. */
+enum { WEIR_STEP_STAGE, WEIR_STEP_REDUCE, WEIR_STEP_FETCH, WEIR_STEPS };
+
 /* In the block's shared memory. */
 typedef struct {
-    weir_half_t ll[WEIR_COLL_LL_TOTAL_BYTES / 4] WEIR_ALIGNED(16);
-    const char *sources[WEIR_MOST_FUSED_RANKS];
-    char *targets[WEIR_MOST_FUSED_RANKS];
-    uint64_t buffers[2][WEIR_MOST_FUSED_RANKS];
-    weir_known_mapping_t mappings[WEIR_MOST_MAPPINGS];
-    uint64_t meta[4];
+    uint64_t ll[WEIR_COLL_LL_BYTES / 8] WEIR_ALIGNED(16); /* the data of pairs of LL words */
+    weir_moves_t moves[WEIR_STEPS];
+    union {
+        weir_sizes_t sizes;
+        weir_offer_t offer;
+    } meta; /* this rank's */
     uint32_t first_mark;
     weir_block_t helper;
 } weir_collective_block_t;
@@ -25,7 +38,6 @@ typedef struct {
     const weir_wide_launch_t *wide;
     weir_coll_sync_t *sync;
     weir_coll_page_t *page;
-    char *buffers[2];
     unsigned block, blocks;
     uint64_t stamp, launch_number;
     uint64_t round; /* of the channel, over all collectives */
@@ -46,15 +58,11 @@ WEIR_SHARED_CODE weir_coll_ctx_t weir_coll_ctx(weir_collective_block_t *shared,
                                                const weir_wide_launch_t *wide, unsigned block,
                                                unsigned blocks)
 {
-    const uint64_t *buffers = launch->call.buffers;
-    const bool fuses = launch->proto < WEIR_EXEC;
     weir_coll_ctx_t self = {shared,
                             launch,
                             wide,
                             (weir_coll_sync_t *)WEIR_POINTER_AT(launch->sync),
                             (weir_coll_page_t *)WEIR_POINTER_AT(launch->page),
-                            {fuses && buffers[0] ? (char *)WEIR_POINTER_AT(buffers[0]) : NULL,
-                             fuses && buffers[1] ? (char *)WEIR_POINTER_AT(buffers[1]) : NULL},
                             block,
                             blocks,
                             0,
@@ -104,6 +112,20 @@ WEIR_SHARED_CODE bool weir_coll_stop_at(weir_coll_ctx_t *self, unsigned place, u
     self->left_at = place;
     self->position = position;
     return false;
+}
+
+/* NULL if this rank does not use the buffer. */
+WEIR_SHARED_CODE char *weir_own_buffer(const weir_coll_ctx_t *self, unsigned side)
+{
+    const uint64_t address = self->launch->call.buffers[side];
+    return address ? (char *)WEIR_POINTER_AT(address) : NULL;
+}
+
+/* Each rank counts from itself, so that they do not all turn to one GPU at once. */
+WEIR_SHARED_CODE unsigned weir_rank_at(const weir_coll_ctx_t *self, unsigned distance)
+{
+    const unsigned rank = self->launch->rank + distance;
+    return rank < self->launch->size ? rank : rank - self->launch->size;
 }
 
 WEIR_SHARED_CODE bool weir_rank_has(const weir_signature_t *signature, unsigned side, unsigned rank)

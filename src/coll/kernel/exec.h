@@ -36,18 +36,28 @@ WEIR_SHARED_CODE void weir_fall_back(weir_coll_page_t *page, const weir_collecti
 }
 
 /* This rank's input is the first operand, as it would be on the CPU. */
-WEIR_SHARED_CODE void weir_node_reduce(weir_collective_block_t *shared,
-                                       const weir_collective_launch_t *launch,
-                                       const weir_command_t *command)
+WEIR_SHARED_CODE void weir_node_reduce(const weir_coll_ctx_t *self, const weir_command_t *command)
 {
-    WEIR_FOR_THREADS (rank, launch->size)
-        shared->sources[rank == launch->rank ? 0 : rank + (rank < launch->rank)] =
-            (const char *)WEIR_POINTER_AT(launch->peer_sync[rank] +
-                                          offsetof(weir_coll_sync_t, stages));
+    const weir_collective_launch_t *launch = self->launch;
+    const char *inputs = self->sync->stages + command->from;
+    const uint64_t stride = weir_node_input_bytes(launch->size);
+    weir_moves_t *moves = self->shared->moves;
+    unsigned count = 1;
+    for (unsigned rank = 0; rank < launch->size; rank++) {
+        if (!(command->ranks >> rank & 1))
+            continue;
+        const unsigned index = rank == launch->rank ? 0 : count++;
+        if (weir_is_leader())
+            moves->sources[index] = inputs + rank * stride;
+    }
+    if (weir_is_leader()) {
+        moves->targets[0] = (char *)WEIR_POINTER_AT(command->to);
+        moves->lengths[0] = command->bytes;
+        weir_moves_count(moves, count, 1, 0, 0);
+    }
     weir_block_sync();
-    weir_block_reduce((char *)WEIR_POINTER_AT(command->to), shared->sources, launch->size,
-                      (unsigned)command->from, command->bytes, launch->call.signature.type,
-                      launch->call.signature.op);
+    const weir_coll_chunk_t whole = {0, command->bytes, 0, 0, 0, 1};
+    weir_block_reduce(moves, whole, launch->call.signature.type, launch->call.signature.op);
 }
 
 /* Returns false after an abort, or to leave. */
@@ -56,7 +66,8 @@ WEIR_SHARED_CODE bool weir_await_command(weir_coll_ctx_t *self, uint64_t number,
 {
     const weir_ll_word_t *words = self->page->queues[self->block].commands[number % WEIR_COMMANDS];
     uint32_t since = 0;
-    for (unsigned polls = 1; !weir_ll_read(self->shared->ll, words, sizeof *command, number + 1);
+    for (unsigned polls = 1;
+         !weir_ll_read((weir_half_t *)self->shared->ll, words, sizeof *command, number + 1);
          polls++)
         if (weir_coll_stops_waiting(self, polls, &since, weir_coll_patience(self)))
             return false;
@@ -70,7 +81,7 @@ WEIR_SHARED_CODE void weir_obey(const weir_coll_ctx_t *self, const weir_command_
         weir_fence(false);
     weir_block_sync();
     if (command->origin == WEIR_FROM_PEERS)
-        weir_node_reduce(self->shared, self->launch, command);
+        weir_node_reduce(self, command);
     else if (command->bytes)
         weir_block_copy(WEIR_POINTER_AT(command->to), WEIR_POINTER_AT(command->from),
                         command->bytes);
@@ -81,7 +92,7 @@ WEIR_SHARED_CODE void weir_obey(const weir_coll_ctx_t *self, const weir_command_
 
 /* The CPU deals its commands to the blocks in turn. So a block that serves several queues takes one
  * command, and then looks whose turn is next. */
-WEIR_SHARED_CODE void weir_exec_kernel(weir_coll_ctx_t *self)
+WEIR_RARE_CODE void weir_exec_kernel(weir_coll_ctx_t *self)
 {
     const weir_collective_launch_t *launch = self->launch;
     const bool goes_on = launch->proto == WEIR_EXEC_AFTER_WAIT;

@@ -3,67 +3,18 @@
  *
  * The kernel first writes its signature word (its stamp and digest) to every rank. If all words
  * match, the kernels finish the collective among themselves. If one differs, or a peer's CPU is
- * running this collective, the kernel retracts its word and falls back. No output has been written
- * by then, so ranks need not know each other's kind of memory.
+ * running this collective, the kernel retracts its word and falls back. No output but its own
+ * block has been written by then, so ranks need not know each other's kind of memory.
  */
 #ifndef WEIR_COLL_KERNEL_FUSED_H
 #define WEIR_COLL_KERNEL_FUSED_H
 
-#include "coll/kernel/sync.h"
-#include "coll/kernel/zcopy.h"
+#include "coll/kernel/ll.h"
 
 enum { WEIR_DIGEST_BITS = 48 };
 
 /* A block gives up after an abort, or to leave. */
 typedef enum { WEIR_AGREED, WEIR_FELL_BACK, WEIR_GAVE_UP } weir_verdict_t;
-
-/* Small blocks, sent as LL words with the signature word --------------------------------------- */
-
-typedef struct {
-    const char *data;
-    weir_signature_t signature;
-    unsigned words, stride; /* LL words of the longest block; words between received blocks */
-} weir_ll_blocks_t;
-
-WEIR_SHARED_CODE bool weir_has_meta(const weir_coll_ctx_t *self)
-{
-    return self->wide && self->launch->call.signature.kind != WEIR_ALLGATHERV;
-}
-
-WEIR_SHARED_CODE weir_ll_blocks_t weir_ll_blocks_of(const weir_coll_ctx_t *self)
-{
-    weir_ll_blocks_t ll = {self->buffers[WEIR_IN], self->launch->call.signature, 0, 0};
-    if (weir_has_meta(self)) {
-        ll.data = (const char *)self->shared->meta;
-        ll.signature.kind = WEIR_ALLGATHER;
-        ll.signature.bytes = sizeof self->wide->meta;
-    } else if (self->launch->proto != WEIR_FUSE_LL) {
-        return ll;
-    }
-    ll.words = (unsigned)(ll.signature.bytes + 3) / 4;
-    ll.stride = (ll.words + 3) / 4 * 4;
-    return ll;
-}
-
-WEIR_SHARED_CODE uint32_t weir_word_at(const char *data, uint64_t bytes)
-{
-    if (bytes == 4 && (uintptr_t)data % 4 == 0)
-        return *(const weir_half_t *)(const void *)data;
-    uint32_t word = 0;
-    for (unsigned i = 0; i < bytes; i++)
-        word |= (uint32_t)(uint8_t)data[i] << 8 * i;
-    return word;
-}
-
-WEIR_SHARED_CODE void weir_put_word(char *data, uint32_t word, uint64_t bytes)
-{
-    if (bytes == 4 && (uintptr_t)data % 4 == 0) {
-        *(weir_half_t *)(void *)data = word;
-        return;
-    }
-    for (unsigned i = 0; i < bytes; i++)
-        data[i] = (char)(word >> 8 * i);
-}
 
 WEIR_SHARED_CODE uint64_t weir_sig_word(const weir_coll_ctx_t *self)
 {
@@ -76,81 +27,12 @@ WEIR_SHARED_CODE void weir_post_sig_word(const weir_coll_ctx_t *self, const weir
                                          bool retracts)
 {
     const weir_collective_launch_t *launch = self->launch;
-    const unsigned parity = self->stamp % 2;
-    WEIR_FOR_THREADS (rank, launch->size) {
-        weir_store(&weir_sync_of(self, rank)->sig_words[parity][launch->rank],
+    WEIR_FOR_RANKS (rank, launch->size) {
+        weir_store(&weir_sync_of(self, rank)->sig_words[self->stamp % 2][launch->rank],
                    weir_sig_word(self) - ((uint64_t)(2 * retracts) << WEIR_DIGEST_BITS));
     }
-    if (!weir_rank_has(&ll->signature, WEIR_IN, launch->rank))
-        return;
-    WEIR_FOR_THREADS (i, launch->size * ll->words) {
-        const unsigned rank = i / ll->words;
-        const unsigned word = i % ll->words;
-        const weir_span_t span =
-            weir_span_cut(weir_span_for(self, &ll->signature, WEIR_IN, rank), 4ULL * word, 4);
-        if (span.bytes && weir_rank_has(&ll->signature, WEIR_OUT, rank))
-            weir_store(&weir_sync_of(self, rank)->ll[parity][launch->rank][word],
-                       (self->stamp - 2ULL * retracts) << 32 |
-                           weir_word_at(ll->data + span.offset, span.bytes));
-    }
+    weir_post_ll(self, ll, retracts);
 }
-
-/* Returns whether all of this thread's LL words have arrived. */
-WEIR_SHARED_CODE bool weir_read_ll(const weir_coll_ctx_t *self, const weir_ll_blocks_t *ll)
-{
-    const weir_sources_t sources = weir_sources_of(self, &ll->signature);
-    bool whole = true;
-    WEIR_FOR_THREADS (i, sources.count * ll->words) {
-        const unsigned index = i / ll->words;
-        const unsigned word = i % ll->words;
-        const unsigned rank = sources.first + index;
-        if (4ULL * word >= weir_span_for(self, &ll->signature, WEIR_OUT, rank).bytes)
-            continue;
-        const weir_ll_word_t ll_word = weir_load(&self->sync->ll[self->stamp % 2][rank][word]);
-        whole &= (uint32_t)(ll_word >> 32) == (uint32_t)self->stamp;
-        self->shared->ll[index * ll->stride + word] = (uint32_t)ll_word;
-    }
-    return whole;
-}
-
-WEIR_SHARED_CODE void weir_deliver_ll(const weir_coll_ctx_t *self, const weir_ll_blocks_t *ll)
-{
-    const weir_signature_t *signature = &ll->signature;
-    const weir_sources_t sources = weir_sources_of(self, signature);
-    const char *received = (const char *)self->shared->ll;
-    const unsigned stride_bytes = 4 * ll->stride;
-    if (!weir_is_reduction(signature->kind)) {
-        WEIR_FOR_THREADS (i, sources.count * ll->stride) {
-            const weir_span_t span = weir_span_cut(
-                weir_span_for(self, signature, WEIR_OUT, sources.first + i / ll->stride),
-                4ULL * (i % ll->stride), 4);
-            if (span.bytes)
-                weir_put_word(self->buffers[WEIR_OUT] + span.offset, self->shared->ll[i],
-                              span.bytes);
-        }
-    } else if (sources.count && signature->bytes) {
-        WEIR_FOR_THREADS (i, sources.count)
-            self->shared->sources[i] = received + (size_t)i * stride_bytes;
-        weir_block_sync();
-        weir_block_reduce(self->buffers[WEIR_OUT], self->shared->sources, sources.count, 0,
-                          (unsigned)signature->bytes, signature->type, signature->op);
-    }
-}
-
-/* Returns whether an alltoallv's sizes match. Sets *largest to the largest block of any rank. */
-WEIR_SHARED_CODE bool weir_read_meta(const weir_coll_ctx_t *self, uint64_t *largest)
-{
-    uint64_t balance = 0;
-    for (unsigned rank = 0; rank < self->launch->size; rank++) {
-        uint64_t meta[2];
-        memcpy(meta, &self->shared->ll[rank * sizeof self->wide->meta / 4], sizeof meta);
-        *largest = meta[0] > *largest ? meta[0] : *largest;
-        balance += meta[1];
-    }
-    return balance == 0;
-}
-
-/* Agreeing ------------------------------------------------------------------------------------- */
 
 WEIR_SHARED_CODE bool weir_must_fall_back(const weir_coll_ctx_t *self, bool differs)
 {
@@ -179,9 +61,10 @@ WEIR_SHARED_CODE weir_verdict_t weir_await_sig_words(weir_coll_ctx_t *self,
     for (unsigned polls = 1;; polls++) {
         bool whole = true;
         bool differs = false;
-        WEIR_FOR_THREADS (rank, self->launch->size) {
+        WEIR_FOR_RANKS (rank, self->launch->size) {
             const uint64_t *word = &self->sync->sig_words[self->stamp % 2][rank];
-            const uint64_t heard = self->wide ? weir_load_acquire(word) : weir_load(word);
+            const uint64_t heard =
+                weir_has_offers(self) ? weir_load_acquire(word) : weir_load(word);
             whole &= heard == sig_word;
             differs |= heard != sig_word && (heard ^ sig_word) >> WEIR_DIGEST_BITS == 0;
         }
@@ -207,16 +90,24 @@ WEIR_SHARED_CODE void weir_tell_page_early(const weir_coll_ctx_t *self, uint64_t
         weir_store(&self->page->fused, fused);
 }
 
+/* Until one collective has fused, the ranks may turn out to lie in islands, whose node reductions
+ * use the stages. */
+WEIR_SHARED_CODE bool weir_stages_early(const weir_coll_ctx_t *self)
+{
+    return self->launch->proto != WEIR_FUSE_LL && self->stamp > 1 && !weir_is_registered(self) &&
+           self->launch->call.signature.kind != WEIR_ALLTOALLV;
+}
+
 /* Sets *largest to the largest block of any rank. */
 WEIR_SHARED_CODE weir_verdict_t weir_coll_verdict(weir_coll_ctx_t *self, const weir_ll_blocks_t *ll,
-                                                  bool stages_early, uint64_t *largest)
+                                                  uint64_t *largest)
 {
     if (self->block == 0 && !self->resumes_at) {
         weir_post_sig_word(self, ll, false);
         weir_tell_page_early(self, self->stamp);
     }
-    if (stages_early && !self->resumes_at)
-        weir_stage_first_chunk(self, *largest);
+    if (weir_stages_early(self) && !self->resumes_at)
+        weir_stage_first_chunk(self);
     self->resumes_at = WEIR_AT_START;
     weir_verdict_t verdict = weir_await_sig_words(self, ll);
     if (verdict == WEIR_GAVE_UP ? self->is_leaving : weir_coll_hands_over(self)) {
@@ -224,9 +115,8 @@ WEIR_SHARED_CODE weir_verdict_t weir_coll_verdict(weir_coll_ctx_t *self, const w
         return WEIR_GAVE_UP;
     }
     if (verdict == WEIR_AGREED && self->launch->call.signature.kind == WEIR_ALLTOALLV &&
-        !weir_read_meta(self, largest))
+        !weir_read_sizes(self, largest))
         verdict = WEIR_FELL_BACK;
-    /* Retract after an abort too, or a late peer would copy into buffers that were released. */
     if (verdict != WEIR_AGREED && self->block == 0) {
         weir_post_sig_word(self, ll, true);
         weir_tell_page_early(self, self->stamp - 1);
@@ -271,17 +161,17 @@ WEIR_SHARED_CODE void weir_tell_waiting_cpu(const weir_coll_ctx_t *self)
 
 /* Reads what the block needs of the sync area, and waits for the verdict. */
 WEIR_SHARED_CODE weir_verdict_t weir_meet_ranks(weir_coll_ctx_t *self, const weir_ll_blocks_t *ll,
-                                                bool stages_early, uint64_t *largest)
+                                                uint64_t *largest)
 {
     const weir_collective_launch_t *launch = self->launch;
     self->stamp = weir_load(&self->sync->fused) + 1;
     self->launch_number = weir_load(&self->sync->launches) + 1;
     /* The fence makes the signature word release the buffers, and overlaps the loads above. */
-    if (weir_tries_zcopy(self) && self->block == 0) {
-        WEIR_FOR_THREADS (rank, launch->size)
+    if (weir_is_registered(self) && self->block == 0) {
+        WEIR_FOR_RANKS (rank, launch->size)
             weir_fence(launch->same_gpu);
     }
-    const weir_verdict_t verdict = weir_coll_verdict(self, ll, stages_early, largest);
+    const weir_verdict_t verdict = weir_coll_verdict(self, ll, largest);
     if (verdict != WEIR_GAVE_UP)
         weir_count_launch(self, verdict == WEIR_AGREED);
     if (verdict == WEIR_AGREED && !self->stays && !launch->is_followed)
@@ -296,32 +186,35 @@ WEIR_SHARED_CODE void weir_recall_meta(const weir_coll_ctx_t *self, const weir_l
     weir_read_ll(self, ll);
     weir_block_sync();
     if (self->launch->call.signature.kind == WEIR_ALLTOALLV)
-        weir_read_meta(self, largest);
+        weir_read_sizes(self, largest);
 }
 
-/* Runs the block's channel, from the start or from where another block has left it. */
+/* Returns false after an abort, or to leave. */
+WEIR_SHARED_CODE bool weir_move_data(weir_coll_ctx_t *self, uint64_t largest)
+{
+    if (weir_is_registered(self) && weir_all_see_all(self))
+        return weir_coll_zcopy(self);
+    return weir_run_channel(self, largest, weir_stages_early(self));
+}
+
+/* Runs the block's channel, from the start or from where another block has left it. Its moves
+ * have been listed. */
 WEIR_SHARED_CODE weir_verdict_t weir_fuse(weir_coll_ctx_t *self)
 {
     const weir_collective_launch_t *launch = self->launch;
     const weir_ll_blocks_t ll = weir_ll_blocks_of(self);
-    const bool has_agreed = self->resumes_at > WEIR_AT_SIG_WORDS;
-    const bool stages_early = launch->proto != WEIR_FUSE_LL && !weir_has_meta(self) && !has_agreed;
-    uint64_t largest = launch->call.signature.bytes;
+    uint64_t largest = launch->part_bytes;
     self->round = weir_rounds_so_far(self);
-    if (has_agreed) {
+    if (self->resumes_at > WEIR_AT_SIG_WORDS) {
         weir_recall_meta(self, &ll, &largest);
     } else {
-        const weir_verdict_t verdict = weir_meet_ranks(self, &ll, stages_early, &largest);
+        const weir_verdict_t verdict = weir_meet_ranks(self, &ll, &largest);
         if (verdict != WEIR_AGREED)
             return verdict;
     }
-    bool is_done = launch->proto == WEIR_FUSE_LL;
-    if (is_done)
+    if (launch->proto == WEIR_FUSE_LL)
         weir_deliver_ll(self, &ll);
-    else if (weir_tries_zcopy(self) && self->resumes_at < WEIR_AT_STAGED &&
-             !weir_coll_zcopy(self, &is_done))
-        return WEIR_GAVE_UP;
-    if (!is_done && !weir_run_channel(self, largest, stages_early))
+    else if (!weir_move_data(self, largest))
         return WEIR_GAVE_UP;
     if (launch->is_awaited)
         weir_tell_waiting_cpu(self);

@@ -103,6 +103,37 @@ WEIR_SHARED_CODE bool weir_coll_adopt_next(weir_coll_ctx_t *self)
 
 typedef enum { WEIR_THEN_LEAVE, WEIR_THEN_EXEC, WEIR_THEN_RESUME } weir_then_t;
 
+WEIR_SHARED_CODE bool weir_uses_channels(const weir_collective_launch_t *launch)
+{
+    return launch->proto == WEIR_FUSE_ONE_SHOT || launch->proto == WEIR_FUSE_TWO_PHASE;
+}
+
+/* For the second launch. Returns whether the first has left this block's work, and takes it over.
+ */
+WEIR_SHARED_CODE bool weir_coll_resumes(weir_coll_ctx_t *self)
+{
+    /* The first launch has ended, so the ranks of a fused collective have arrived. */
+    if (self->launch->proto < WEIR_EXEC)
+        weir_let_next_kernel_start();
+    weir_await_previous_grid();
+    const uint32_t mark = weir_is_leader() ? weir_load_bits(&self->sync->marks[self->block]) : 0;
+    if (!weir_block_any(weir_coll_is_mark_of(mark, self->launch, false)))
+        return false;
+    weir_coll_take_over(self, self->block);
+    return true;
+}
+
+/* Returns whether the block has fallen back. */
+WEIR_RARE_CODE bool weir_fuse_again(weir_coll_ctx_t *self)
+{
+    if (weir_uses_channels(self->launch))
+        weir_list_moves(self);
+    const weir_verdict_t verdict = weir_fuse(self);
+    if (verdict == WEIR_GAVE_UP && !self->is_leaving)
+        weir_close_buffers(self);
+    return verdict == WEIR_FELL_BACK;
+}
+
 /* All but a fused collective whose ranks are in step. Apart, it costs that one no registers. */
 WEIR_RARE_CODE void weir_coll_go_on(weir_collective_block_t *shared,
                                     const weir_collective_launch_t *launch,
@@ -118,12 +149,11 @@ WEIR_RARE_CODE void weir_coll_go_on(weir_collective_block_t *shared,
         weir_coll_take_over(&self, block);
     do {
         const bool execs = then == WEIR_THEN_EXEC ||
-                           (then == WEIR_THEN_RESUME && (self.resumes_at == WEIR_AT_COMMAND ||
-                                                         weir_fuse(&self) == WEIR_FELL_BACK));
-
+                           (then == WEIR_THEN_RESUME &&
+                            (self.resumes_at == WEIR_AT_COMMAND || weir_fuse_again(&self)));
         if (execs && self.block < launch->exec_blocks)
             weir_exec_kernel(&self);
-        if (self.is_leaving || then == WEIR_THEN_RESUME)
+        if (self.is_leaving || then == WEIR_THEN_RESUME || launch->resumes)
             weir_coll_record(&self);
         then = WEIR_THEN_RESUME;
     } while (weir_coll_adopt_next(&self));
@@ -136,21 +166,19 @@ WEIR_SHARED_CODE void weir_execute_collective(weir_collective_block_t *shared,
                                               unsigned blocks)
 {
     weir_coll_ctx_t self = weir_coll_ctx(shared, launch, wide, block, blocks);
-    if (weir_has_meta(&self))
-        weir_fetch_parameters(&self);
-    /* The first launch has ended, so the ranks of a fused collective have arrived. */
-    if (launch->resumes && launch->proto < WEIR_EXEC)
-        weir_let_next_kernel_start();
+    if (launch->resumes && !weir_coll_resumes(&self))
+        return;
+    if (weir_uses_channels(launch))
+        weir_list_moves(&self);
+    if (weir_has_meta(&self) && block == 0 && !launch->resumes && launch->proto < WEIR_EXEC)
+        weir_prepare_meta(&self);
     weir_await_previous_grid();
     if (blocks == 1)
         weir_let_next_kernel_start();
-    weir_then_t then = launch->resumes ? WEIR_THEN_RESUME : WEIR_THEN_EXEC;
-    if (launch->resumes &&
-        !weir_block_any(
-            weir_is_leader() &&
-            weir_coll_is_mark_of(weir_load_bits(&self.sync->marks[block]), launch, false)))
-        return;
-    if (!launch->resumes && launch->proto < WEIR_EXEC && weir_fuse(&self) != WEIR_FELL_BACK) {
+    weir_then_t then = self.resumes_at == WEIR_AT_COMMAND ? WEIR_THEN_RESUME : WEIR_THEN_EXEC;
+    if (launch->proto < WEIR_EXEC && then == WEIR_THEN_EXEC && weir_fuse(&self) != WEIR_FELL_BACK) {
+        if (!self.is_leaving && launch->resumes)
+            weir_coll_record(&self);
         if (!self.is_leaving)
             return;
         then = WEIR_THEN_LEAVE;

@@ -1,28 +1,13 @@
-/* How a block, on a GPU or a CPU, reduces several sources and writes several targets. */
+/*
+ * How a thread block, on a GPU or a CPU, reduces several sources, in their order, and writes the
+ * result to several targets. A target may be one of the sources.
+ */
 #ifndef WEIR_COLL_KERNEL_REDUCE_H
 #define WEIR_COLL_KERNEL_REDUCE_H
 
 #include "coll/combine.h"
+#include "coll/kernel/moves.h"
 
-/* One thread block's share of a byte range. So that all blocks work in the same few memory pages,
- * they take tiles in turn. */
-typedef struct {
-    uint64_t first, end;
-    unsigned blocks;
-} weir_tiles_t;
-
-enum { WEIR_TILE_BYTES = 16 << 10 };
-
-#define WEIR_FOR_TILES(at, tiles)                                                                  \
-    for (uint64_t at = (tiles).first; (at) < (tiles).end;                                          \
-         (at) += (uint64_t)(tiles).blocks * WEIR_TILE_BYTES)
-
-WEIR_SHARED_CODE unsigned weir_tile_bytes(weir_tiles_t tiles, uint64_t at)
-{
-    return tiles.end - at < WEIR_TILE_BYTES ? (unsigned)(tiles.end - at) : WEIR_TILE_BYTES;
-}
-
-/* Sources are reduced in their order. They are aligned to 16 bytes, and padded to that. */
 #ifdef __CUDACC__
 WEIR_RARE_CODE uint4 weir_combine_any_vectors(uint4 a, uint4 b, unsigned type, unsigned op)
 {
@@ -31,9 +16,16 @@ WEIR_RARE_CODE uint4 weir_combine_any_vectors(uint4 a, uint4 b, unsigned type, u
     return result;
 }
 
+WEIR_SHARED_CODE bool weir_is_float_sum(unsigned type, unsigned op)
+{
+    return op == WEIR_SUM && type >= WEIR_F32;
+}
+
+/* A sum of floats or doubles makes no call. */
+template <bool IS_FLOAT_SUM>
 WEIR_SHARED_CODE uint4 weir_combine_vectors(uint4 a, uint4 b, unsigned type, unsigned op)
 {
-    if (op != WEIR_SUM || type < WEIR_F32)
+    if (!IS_FLOAT_SUM && !weir_is_float_sum(type, op))
         return weir_combine_any_vectors(a, b, type, op);
     uint4 result;
     if (type == WEIR_F32)
@@ -43,105 +35,155 @@ WEIR_SHARED_CODE uint4 weir_combine_vectors(uint4 a, uint4 b, unsigned type, uns
     return result;
 }
 
-WEIR_SHARED_CODE void weir_store_vector(char *to, uint4 vector, unsigned bytes)
+WEIR_SHARED_CODE uint64_t weir_combine_pairs(uint64_t a, uint64_t b, unsigned type, unsigned op)
 {
-    if (bytes >= sizeof vector && (uintptr_t)to % sizeof vector == 0) {
-        *(uint4 *)to = vector;
-        return;
-    }
-    for (unsigned i = 0; i < bytes && i < sizeof vector; i++)
-        to[i] = (char)weir_shift_vectors(vector, vector, i).x;
+    const uint4 result = weir_combine_vectors<false>(make_uint4(a, a >> 32, 0, 0),
+                                                     make_uint4(b, b >> 32, 0, 0), type, op);
+    return (uint64_t)result.y << 32 | result.x;
 }
 
-WEIR_SHARED_CODE uint4 weir_reduce_vector(const char *const *sources, unsigned count, uint64_t at,
+template <bool IS_ALIGNED> WEIR_SHARED_CODE uint4 weir_load_words(const char *from)
+{
+    const weir_half_t *words = (const weir_half_t *)from;
+    return IS_ALIGNED || (uintptr_t)from % sizeof(uint4) == 0
+               ? *(const uint4 *)from
+               : make_uint4(words[0], words[1], words[2], words[3]);
+}
+
+template <bool IS_ALIGNED>
+WEIR_SHARED_CODE void weir_store_words(char *to, uint4 vector, bool is_stage)
+{
+    weir_half_t *words = (weir_half_t *)to;
+    if (IS_ALIGNED || (uintptr_t)to % sizeof vector == 0)
+        weir_store_vector((uint4 *)to, vector, is_stage);
+    else
+        words[0] = vector.x, words[1] = vector.y, words[2] = vector.z, words[3] = vector.w;
+}
+
+/* The chunk's whole vectors, which lie at multiples of four bytes. */
+template <bool IS_ALIGNED, bool IS_FLOAT_SUM>
+WEIR_SHARED_CODE void weir_reduce_vectors(const weir_moves_t *moves, weir_coll_chunk_t chunk,
                                           unsigned type, unsigned op)
 {
     enum { DEPTH = 4 };
-    uint4 total = {};
-    for (unsigned first = 0; first < count; first += DEPTH) {
-        uint4 held[DEPTH];
-#pragma unroll
-        for (unsigned i = 0; i < DEPTH; i++)
-            if (first + i < count)
-                held[i] = *(const uint4 *)(sources[first + i] + at);
-#pragma unroll
-        for (unsigned i = 0; i < DEPTH; i++)
-            if (first + i < count)
-                total = first + i ? weir_combine_vectors(total, held[i], type, op) : held[i];
-    }
-    return total;
-}
-
-WEIR_RARE_CODE void weir_block_reduce(char *to, const char *const *sources, unsigned count,
-                                      unsigned offset, unsigned bytes, unsigned type, unsigned op)
-{
-    for (unsigned at = threadIdx.x * sizeof(uint4); at < bytes; at += blockDim.x * sizeof(uint4))
-        weir_store_vector(to + at, weir_reduce_vector(sources, count, offset + at, type, op),
-                          bytes - at);
-}
-
-/* The two _to_all functions write whole vectors to every target, which may be a source too.
- * Streaming stores leave the cache to the sources. */
-WEIR_RARE_CODE void weir_block_reduce_to_all(char *const *targets, const char *const *sources,
-                                             unsigned count, weir_tiles_t tiles, unsigned type,
-                                             unsigned op)
-{
-    WEIR_FOR_TILES (tile, tiles)
-        WEIR_FOR_THREADS (vector, weir_tile_bytes(tiles, tile) / sizeof(uint4)) {
-            const uint64_t at = tile + vector * sizeof(uint4);
-            const uint4 total = weir_reduce_vector(sources, count, at, type, op);
-            for (unsigned i = 0; i < count; i++)
-                __stcs((uint4 *)(targets[i] + at), total);
-        }
-}
-
-WEIR_RARE_CODE void weir_block_copy_to_all(char *const *targets, unsigned count, const char *source,
-                                           weir_tiles_t tiles)
-{
-    constexpr uint64_t STRIDE = WEIR_LONE_BLOCK_THREADS * sizeof(uint4);
-    constexpr unsigned DEPTH = WEIR_TILE_BYTES / STRIDE;
-    WEIR_FOR_TILES (tile, tiles) {
-        const uint64_t at = tile + threadIdx.x * sizeof(uint4);
-        uint4 held[DEPTH];
-#pragma unroll
-        for (unsigned i = 0; i < DEPTH; i++)
-            if (at + i * STRIDE < tiles.end)
-                held[i] = __ldcg((const uint4 *)(source + at + i * STRIDE));
-        for (unsigned target = 0; target < count; target++)
+    const unsigned count = moves->source_count;
+    WEIR_KEEP_ROLLED
+    for (uint64_t at = 16ULL * (chunk.block * blockDim.x + threadIdx.x); at + 16 <= chunk.bytes;
+         at += 16ULL * chunk.blocks * blockDim.x) {
+        uint4 total = {};
+        WEIR_KEEP_ROLLED
+        for (unsigned first = 0; first < count; first += DEPTH) {
+            uint4 held[DEPTH] = {};
 #pragma unroll
             for (unsigned i = 0; i < DEPTH; i++)
-                if (at + i * STRIDE < tiles.end && targets[target] != source)
-                    __stcs((uint4 *)(targets[target] + at + i * STRIDE), held[i]);
+                if (first + i < count)
+                    held[i] =
+                        weir_load_words<IS_ALIGNED>(weir_source_of(moves, chunk, first + i) + at);
+#pragma unroll
+            for (unsigned i = 0; i < DEPTH; i++)
+                if (first + i < count)
+                    total = first + i ? weir_combine_vectors<IS_FLOAT_SUM>(total, held[i], type, op)
+                                      : held[i];
+        }
+        WEIR_KEEP_ROLLED
+        for (unsigned i = 0; i < moves->target_count; i++)
+            if (char *target = weir_target_of(moves, chunk, i))
+                weir_store_words<IS_ALIGNED>(target + at, total, moves->staged_targets >> i & 1);
     }
+}
+
+/* From byte `first` of the chunk on, at any alignment. */
+WEIR_SHARED_CODE void weir_reduce_words(const weir_moves_t *moves, weir_coll_chunk_t chunk,
+                                        uint64_t first, unsigned type, unsigned op)
+{
+    WEIR_KEEP_ROLLED
+    for (uint64_t at = first + 8ULL * (chunk.block * blockDim.x + threadIdx.x); at < chunk.bytes;
+         at += 8ULL * chunk.blocks * blockDim.x) {
+        const unsigned bytes = (unsigned)min(chunk.bytes - at, (uint64_t)8);
+        uint64_t total = 0;
+        WEIR_KEEP_ROLLED
+        for (unsigned i = 0; i < moves->source_count; i++) {
+            const uint64_t held = weir_pair_at(weir_source_of(moves, chunk, i) + at, bytes);
+            total = i ? weir_combine_pairs(total, held, type, op) : held;
+        }
+        WEIR_KEEP_ROLLED
+        for (unsigned i = 0; i < moves->target_count; i++)
+            if (char *target = weir_target_of(moves, chunk, i))
+                weir_put_pair(target + at, total, bytes);
+    }
+}
+
+/* The OR of all addresses, of which each lane looks at one source and one target. */
+WEIR_SHARED_CODE unsigned weir_address_bits(const weir_moves_t *moves, weir_coll_chunk_t chunk)
+{
+    const unsigned i = threadIdx.x % WEIR_MOST_FUSED_RANKS;
+    return (i < moves->source_count ? (unsigned)(uintptr_t)weir_source_of(moves, chunk, i) : 0) |
+           (i < moves->target_count ? (unsigned)(uintptr_t)weir_target_of(moves, chunk, i) : 0);
+}
+
+/* `first` is 0, or the end of the chunk's whole vectors. */
+WEIR_RARE_CODE void weir_reduce_any(const weir_moves_t *moves, weir_coll_chunk_t chunk,
+                                    uint64_t first, unsigned type, unsigned op)
+{
+    __builtin_assume(__isShared(moves));
+    const unsigned bits = weir_address_bits(moves, chunk);
+    if (!first && !__any_sync(~0U, bits % 4)) {
+        if (__any_sync(~0U, bits % 16))
+            weir_reduce_vectors<false, false>(moves, chunk, type, op);
+        else
+            weir_reduce_vectors<true, false>(moves, chunk, type, op);
+        first = chunk.bytes & -16ULL;
+    }
+    weir_reduce_words(moves, chunk, first, type, op);
+}
+
+WEIR_SHARED_CODE void weir_block_reduce(const weir_moves_t *moves, weir_coll_chunk_t chunk,
+                                        unsigned type, unsigned op)
+{
+    uint64_t done = 0;
+    chunk.bytes = weir_move_bytes(moves, chunk, 0);
+    if (weir_is_float_sum(type, op) && !__any_sync(~0U, weir_address_bits(moves, chunk) % 16)) {
+        weir_reduce_vectors<true, true>(moves, chunk, type, op);
+        done = chunk.bytes & -16ULL;
+    }
+    if (done < chunk.bytes)
+        weir_reduce_any(moves, chunk, done, type, op);
 }
 #else
-static inline void weir_block_reduce(char *to, const char *const *sources, unsigned count,
-                                     uint64_t offset, unsigned bytes, unsigned type, unsigned op)
+static inline uint64_t weir_combine_pairs(uint64_t a, uint64_t b, unsigned type, unsigned op)
 {
-    if (count == 1)
-        memcpy(to, sources[0] + offset, bytes);
-    for (unsigned i = 1; i < count; i++)
-        weir_combine(to, i == 1 ? sources[0] + offset : to, sources[i] + offset, bytes, type, op);
+    weir_combine(&a, &a, &b, sizeof a, type, op);
+    return a;
 }
 
-static inline void weir_block_reduce_to_all(char *const *targets, const char *const *sources,
-                                            unsigned count, weir_tiles_t tiles, unsigned type,
-                                            unsigned op)
+/* Only the last step writes to a target, when all the sources but one have been read. */
+static inline void weir_reduce_tile(const weir_moves_t *moves, weir_coll_chunk_t chunk, uint64_t at,
+                                    unsigned bytes, unsigned type, unsigned op)
 {
-    uint64_t total[WEIR_TILE_BYTES / sizeof(uint64_t)];
-    WEIR_FOR_TILES (at, tiles) {
-        weir_block_reduce((char *)total, sources, count, at, weir_tile_bytes(tiles, at), type, op);
-        for (unsigned i = 0; i < count; i++)
-            memcpy(targets[i] + at, total, weir_tile_bytes(tiles, at));
+    uint64_t partial[WEIR_TILE_BYTES / sizeof(uint64_t)];
+    char *first_target = weir_target_of(moves, chunk, 0);
+    const char *total = weir_source_of(moves, chunk, 0) + at;
+    for (unsigned i = 1; i < moves->source_count; i++) {
+        char *to =
+            i + 1 == moves->source_count && first_target ? first_target + at : (char *)partial;
+        weir_combine(to, total, weir_source_of(moves, chunk, i) + at, bytes, type, op);
+        total = to;
+    }
+    for (unsigned i = 0; i < moves->target_count; i++) {
+        char *target = weir_target_of(moves, chunk, i);
+        if (target && target + at != total)
+            weir_block_copy(target + at, total, bytes);
     }
 }
 
-static inline void weir_block_copy_to_all(char *const *targets, unsigned count, const char *source,
-                                          weir_tiles_t tiles)
+static inline void weir_block_reduce(const weir_moves_t *moves, weir_coll_chunk_t chunk,
+                                     unsigned type, unsigned op)
 {
-    WEIR_FOR_TILES (at, tiles)
-        for (unsigned i = 0; i < count; i++)
-            memmove(targets[i] + at, source + at, weir_tile_bytes(tiles, at));
+    const weir_span_t whole = {0, weir_move_bytes(moves, chunk, 0)};
+    for (uint64_t at = (uint64_t)chunk.block * WEIR_TILE_BYTES; at < whole.bytes;
+         at += (uint64_t)chunk.blocks * WEIR_TILE_BYTES)
+        weir_reduce_tile(moves, chunk, at,
+                         (unsigned)weir_span_cut(whole, at, WEIR_TILE_BYTES).bytes, type, op);
 }
 #endif
 
