@@ -132,23 +132,29 @@ WEIR_SHARED_CODE void weir_list_fetch(const weir_coll_ctx_t *self, unsigned i, w
     moves->lengths[i - 1] = moves->targets[i - 1] ? weir_share_of(self, WEIR_OUT, writer).bytes : 0;
 }
 
-/* A barrier must follow. Each step's list is left to another warp, but not to the leader's. */
+/* The first index for this thread in a step's list. Each step has a warp, but not the leader's. */
+WEIR_SHARED_CODE unsigned weir_first_to_list(unsigned step)
+{
+    return weir_thread_count() == 1 ? 0 : weir_thread_index() - (step + 1) * WEIR_WARP_THREADS;
+}
+
+/* A barrier must follow. */
 WEIR_SHARED_CODE void weir_list_moves(const weir_coll_ctx_t *self)
 {
+    const unsigned size = self->launch->size;
+    const bool reduces = weir_is_reduction(self->launch->call.signature.kind);
     weir_moves_t *moves = self->shared->moves;
     WEIR_KEEP_ROLLED
-    WEIR_FOR_THREADS (thread, (WEIR_STEPS + 1) * WEIR_WARP_THREADS) {
-        const unsigned step = thread / WEIR_WARP_THREADS - 1;
-        const unsigned i = thread % WEIR_WARP_THREADS;
-        if (i >= self->launch->size)
-            continue;
-        if (step == WEIR_STEP_STAGE)
-            weir_list_stage(self, i, &moves[step]);
-        else if (step == WEIR_STEP_REDUCE)
-            weir_list_reduce(self, i, &moves[step]);
-        else if (step == WEIR_STEP_FETCH)
-            weir_list_fetch(self, i, &moves[step]);
-    }
+    for (unsigned i = weir_first_to_list(WEIR_STEP_STAGE); i < size; i += weir_thread_count())
+        weir_list_stage(self, i, &moves[WEIR_STEP_STAGE]);
+    WEIR_KEEP_ROLLED
+    for (unsigned i = weir_first_to_list(WEIR_STEP_REDUCE);
+         i < size && (reduces || weir_has_parts(self)); i += weir_thread_count())
+        weir_list_reduce(self, i, &moves[WEIR_STEP_REDUCE]);
+    WEIR_KEEP_ROLLED
+    for (unsigned i = weir_first_to_list(WEIR_STEP_FETCH);
+         i < size && (!reduces || weir_has_parts(self)); i += weir_thread_count())
+        weir_list_fetch(self, i, &moves[WEIR_STEP_FETCH]);
 }
 
 /* Running -------------------------------------------------------------------------------------- */
