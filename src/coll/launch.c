@@ -318,7 +318,10 @@ static weir_status_t perform(const weir_coll_args_t *args)
     before_t before = {team, weir_load(&weir_coll_res_page(team->res)->fused), team->serial, 0};
     weir_progress_unlock();
     weir_queue_t *queue = &team->res->queue;
-    WEIR_TRY(launch(args, queue, true));
+    if (weir_child_check(&team->child, launch(args, queue, true)) != WEIR_OK) {
+        queue->ops->sync(queue); /* the first of two launches may have the buffers */
+        return weir_child_failure(&team->child);
+    }
     before.deadline = weir_now() + 10 * WEIR_MILLISECOND;
     weir_progress_lock();
     weir_progress_wait(is_kernel_over, &before);

@@ -155,7 +155,7 @@ static void fit_channels(weir_team_t *team, int local_rank)
             other != local_rank && memcmp(team->infos[local_rank].rkey.uuid,
                                           team->infos[other].rkey.uuid, WEIR_UUID_BYTES) == 0;
     sharers = (unsigned)weir_max(sharers, team->infos[local_rank].sharers);
-    const unsigned processors = team->infos[local_rank].processors;
+    const uint64_t processors = team->infos[local_rank].processors;
     team->most_channels =
         (unsigned)weir_clamp(2 * processors / weir_max(sharers, 2), 1, team->most_channels);
 }

@@ -140,8 +140,8 @@ WEIR_SHARED_CODE void weir_copy_shifted(char *to, const char *from, unsigned byt
     const unsigned vectors = max((bytes - head) / 16, 1U) - 1;
     const unsigned skip = (unsigned)((uintptr_t)(from + head) % 16);
     const unsigned tail = head + 16 * vectors + lane;
-    const char first = lane < head ? from[lane] : 0;
-    const char last = tail < bytes ? from[tail] : 0;
+    const char first = lane < head ? from[lane] : '\0';
+    const char last = tail < bytes ? from[tail] : '\0';
     const uint4 *pairs = (const uint4 *)(from + head - skip);
 #pragma unroll 2
     for (unsigned i = lane; i < vectors; i += WEIR_WARP_THREADS)
@@ -167,7 +167,7 @@ WEIR_SHARED_CODE void weir_copy_tile(const weir_moves_t *moves, weir_coll_chunk_
                                               source, (int)bytes);
     weir_copy_vectors<uint2, WEIR_TILE_DEPTH>(target, __ballot_sync(~0U, width == 8), stages,
                                               source, (int)bytes);
-    for (unsigned rest = __ballot_sync(~0U, width % 8); rest; rest &= rest - 1)
+    for (unsigned rest = __ballot_sync(~0U, width % 8 != 0); rest; rest &= rest - 1)
         weir_copy_shifted((char *)__shfl_sync(~0U, (uintptr_t)target, __ffs((int)rest) - 1), source,
                           bytes);
 }
@@ -203,6 +203,7 @@ static inline void weir_copy_tile(const weir_moves_t *moves, weir_coll_chunk_t c
 WEIR_SHARED_CODE void weir_block_copy_all(const weir_moves_t *moves, weir_coll_chunk_t chunk)
 {
     const unsigned warps = (weir_thread_count() + WEIR_WARP_THREADS - 1) / WEIR_WARP_THREADS;
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a node has a rank */
     const unsigned shift = weir_tile_shift(chunk.bytes * moves->source_count, chunk.blocks * warps);
     const unsigned tiles = (unsigned)((chunk.bytes + (1U << shift) - 1) >> shift);
     for (unsigned tile = chunk.block * warps + weir_thread_index() / WEIR_WARP_THREADS;

@@ -127,8 +127,8 @@ WEIR_RARE_CODE void weir_reduce_any(const weir_moves_t *moves, weir_coll_chunk_t
 {
     __builtin_assume(__isShared(moves));
     const unsigned bits = weir_address_bits(moves, chunk);
-    if (!first && !__any_sync(~0U, bits % 4)) {
-        if (__any_sync(~0U, bits % 16))
+    if (!first && !__any_sync(~0U, bits % 4 != 0)) {
+        if (__any_sync(~0U, bits % 16 != 0))
             weir_reduce_vectors<false, false>(moves, chunk, type, op);
         else
             weir_reduce_vectors<true, false>(moves, chunk, type, op);
@@ -142,7 +142,8 @@ WEIR_SHARED_CODE void weir_block_reduce(const weir_moves_t *moves, weir_coll_chu
 {
     uint64_t done = 0;
     chunk.bytes = weir_move_bytes(moves, chunk, 0);
-    if (weir_is_float_sum(type, op) && !__any_sync(~0U, weir_address_bits(moves, chunk) % 16)) {
+    if (weir_is_float_sum(type, op) &&
+        !__any_sync(~0U, weir_address_bits(moves, chunk) % 16 != 0)) {
         weir_reduce_vectors<true, true>(moves, chunk, type, op);
         done = chunk.bytes & -16ULL;
     }

@@ -47,7 +47,7 @@ WEIR_SHARED_CODE void weir_make_offer(const weir_coll_ctx_t *self)
 /* Whether this rank may have offered its buffers. */
 WEIR_SHARED_CODE bool weir_is_registered(const weir_coll_ctx_t *self)
 {
-    return weir_has_offers(self) &&
+    return self->wide && weir_has_offers(self) &&
            self->wide->zcopy.offer.views[self->launch->rank].moment != WEIR_UNSEEN;
 }
 
