@@ -44,6 +44,9 @@ enum { WEIR_QUIET_TICKS = 50 };
 #define WEIR_LAST_HELP_DELAY (32 * WEIR_MILLISECOND)
 #define WEIR_STUCK_AFTER (2 * WEIR_MILLISECOND)
 
+/* A message between nodes waits this long for a kernel before the copy engine takes it over. */
+#define WEIR_TAKEOVER_DELAY (5 * WEIR_MILLISECOND)
+
 /* The trial of a link has this long to begin, or it is left for a later call. Then it must end. */
 #define WEIR_TRIAL_START_PERIOD (250 * WEIR_MILLISECOND)
 #define WEIR_TRIAL_PERIOD (5 * WEIR_SECOND)

@@ -9,6 +9,12 @@
 /* Each copy costs two CUDA calls. But the other side can go on only when a copy has ended. */
 #define MOST_RING_BYTES_A_COPY (256 * WEIR_KIB)
 
+static bool was_moved_by_kernel(const weir_gpu_op_t *op, uint32_t chunk)
+{
+    return op->is_taken_over &&
+           weir_op_rounds_passed(op, chunk % op->desc.slots) > chunk / op->desc.slots;
+}
+
 /* The end of the chunks that one copy can move now. They are adjacent in the ring too. */
 static uint32_t find_ready_end(const weir_gpu_op_t *op)
 {
@@ -22,6 +28,7 @@ static uint32_t find_ready_end(const weir_gpu_op_t *op)
         op->chunks_issued + weir_divide_up(MOST_RING_BYTES_A_COPY, weir_chunk_size(desc));
     uint32_t end = op->chunks_issued;
     while (end < chunks && end < most && end / desc->slots == round &&
+           !was_moved_by_kernel(op, end) &&
            weir_ring_allows(&side, desc, round, weir_ring_poll(&side, desc, end % desc->slots)))
         end++;
     return end;
@@ -97,8 +104,6 @@ static void pass_copied_chunks(weir_gpu_op_t *op)
         if (desc->proto == WEIR_PROTO_RING)
             weir_ring_pass(&side, desc, op->chunks_passed % desc->slots,
                            op->chunks_passed / desc->slots);
-    if (op->chunks_passed == weir_desc_count_chunks(desc))
-        weir_op_slot_set_done(weir_own_process(), op->handle);
 }
 
 void weir_copy_engine_progress(weir_gpu_op_t *op)
@@ -106,6 +111,12 @@ void weir_copy_engine_progress(weir_gpu_op_t *op)
     weir_gpu_t *gpu = op->gpu;
     if (op->chunks_passed < op->chunks_issued)
         pass_copied_chunks(op);
+    const uint64_t chunks = weir_desc_count_chunks(&op->desc);
+    while (op->chunks_passed == op->chunks_issued && op->chunks_passed < chunks &&
+           was_moved_by_kernel(op, op->chunks_passed))
+        op->chunks_passed = ++op->chunks_issued;
+    if (op->chunks_passed == chunks)
+        weir_op_slot_set_done(weir_own_process(), op->handle);
     const bool is_overdue = op->chunks_passed < op->chunks_issued &&
                             weir_now() - op->ready_since > WEIR_FAULT_CHECK_PERIOD;
     if (weir_link_is_listed(&op->due_link) ||
@@ -127,7 +138,7 @@ static bool has_withdrawn_all(void *arg)
     bool needs_calls = gpu->is_copying;
     weir_list_for_each (link, &gpu->copy_ops) {
         weir_gpu_op_t *op = weir_container_of(link, weir_gpu_op_t, open_link);
-        if (op->chunks_issued) {
+        if (op->chunks_issued || op->is_taken_over) {
             needs_calls |= op->chunks_issued < weir_desc_count_chunks(&op->desc);
             continue;
         }

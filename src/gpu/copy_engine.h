@@ -19,6 +19,9 @@ bool weir_copy_engine_is_safe(const weir_gpu_t *gpu);
 /* Call on each poll, once the operation has a descriptor for a ring or a zero-copy read. */
 void weir_copy_engine_progress(weir_gpu_op_t *op);
 
+/* takeover.c. Call on each poll of an operation that may be taken over from kernels. */
+void weir_copy_engine_offer(weir_gpu_op_t *op, uint64_t now);
+
 /* Leaves the operations that have not begun to kernels. The others need no further call of any rank
  * to finish, so it waits until they need no more CUDA calls. Drops the lock for that. */
 void weir_copy_engine_withdraw(weir_gpu_t *gpu);

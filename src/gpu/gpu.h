@@ -47,7 +47,9 @@ typedef struct {
     weir_work_slots_t work_slots;
     weir_link_t copy_ops, due_copy_ops; /* see gpu/copy_engine.h */
     weir_cuda_work_t copy_work;
-    bool is_copying;
+    weir_cuda_work_t takeover;
+    uint64_t taken_over_at;
+    bool is_copying, is_taking_over;
 } weir_gpu_t;
 
 /* Without the progress lock. These may block on first use -------------------------------------- */

@@ -14,8 +14,15 @@ enum { MOST_COPY_KERNELS = 2 };
 /* Launches must reach the queue in the order of their numbers, so they go one at a time. */
 static bool is_launching[WEIR_MOST_GPUS];
 
-/* Counts the slots in which this side may move a chunk. */
-static unsigned ready_slots(const weir_gpu_op_t *op)
+uint64_t weir_op_rounds_passed(const weir_gpu_op_t *op, unsigned slot)
+{
+    const weir_side_t side = weir_op_host_side(op);
+    const weir_slot_flags_t *flags = weir_ring_flags(&side, &op->desc, slot);
+    const uint64_t own = weir_load(side.sends ? &flags->filled : &flags->drained);
+    return own > op->desc.stamp ? own - op->desc.stamp : 0;
+}
+
+unsigned weir_op_count_ready_slots(const weir_gpu_op_t *op)
 {
     weir_xfer_desc_t seen = op->desc;
     seen.flags_on_device = false;
@@ -29,9 +36,7 @@ static unsigned ready_slots(const weir_gpu_op_t *op)
     }
     unsigned ready = 0;
     for (unsigned slot = 0; slot < desc->slots; slot++) {
-        const weir_slot_flags_t *flags = weir_ring_flags(&side, desc, slot);
-        uint64_t own = weir_load(side.sends ? &flags->filled : &flags->drained);
-        uint64_t round = own > desc->stamp ? own - desc->stamp : 0;
+        const uint64_t round = weir_op_rounds_passed(op, slot);
         ready += weir_chunk_exists(desc, slot, round) &&
                  weir_ring_allows(&side, desc, round, weir_ring_poll(&side, desc, slot));
     }
@@ -44,7 +49,7 @@ bool weir_op_can_finish(weir_gpu_op_t *op)
         return false;
     /* Flags are hidden only where kernels may spin. */
     return op->desc.is_hidden ||
-           (weir_desc_has_one_round(&op->desc) && ready_slots(op) == op->desc.slots);
+           (weir_desc_has_one_round(&op->desc) && weir_op_count_ready_slots(op) == op->desc.slots);
 }
 
 static bool is_in_flight(const weir_gpu_t *gpu)
@@ -65,7 +70,7 @@ static bool suits_copy_kernel(const weir_gpu_op_t *op)
 {
     return !op->queue && !op->was_launched && !op->desc.is_hidden &&
            weir_desc_has_one_round(&op->desc) &&
-           (op->is_expected || ready_slots(op) == op->desc.slots);
+           (op->is_expected || weir_op_count_ready_slots(op) == op->desc.slots);
 }
 
 /* A copy kernel may be queued behind a running kernel, which hides the launch latency. */
@@ -183,16 +188,16 @@ static bool wants_help(const weir_gpu_op_t *op)
     if (weir_load(word) != op->handle.generation)
         return false;
     weir_store(word, 0);
-    return op->desc.is_hidden || ready_slots(op) > 1;
+    return op->desc.is_hidden || weir_op_count_ready_slots(op) > 1;
 }
 
 static bool is_due(weir_gpu_op_t *op, uint64_t now)
 {
-    if (suits_copy_kernel(op) || wants_help(op))
+    if (suits_copy_kernel(op) || (op->is_expected && !op->was_launched) || wants_help(op))
         return true;
     if (op->is_attended)
         return false;
-    if (!op->desc.is_hidden && ready_slots(op) == 0) {
+    if (!op->desc.is_hidden && weir_op_count_ready_slots(op) == 0) {
         op->ready_since = 0;
         return false;
     }
@@ -234,6 +239,8 @@ void weir_op_progress(weir_gpu_op_t *op)
     }
     uint64_t now = weir_now();
     gpu->launcher.run = launch_due_ops;
+    if (op->side.may_be_taken_over)
+        weir_copy_engine_offer(op, now);
     if (is_in_work_slot(op, now) || !may_launch(op)) {
         /* A fault would stop the running kernel silently. */
         if (now - gpu->fault_checked_at > WEIR_FAULT_CHECK_PERIOD)

@@ -21,7 +21,8 @@ enum {
     WEIR_LL_BYTES = 128,           /* the largest message whose LL words fit in an op slot */
     WEIR_LONG_LL_BYTES = 16 << 10, /* between kernels, LL words in staging memory go up to here */
     WEIR_MOST_SLOTS = 128,
-    WEIR_PAGE_BYTES = 16 << 10, /* the unit of staging memory */
+    WEIR_MOST_NETWORK_SLOTS = 16, /* and of any ring in host memory */
+    WEIR_PAGE_BYTES = 16 << 10,   /* the unit of staging memory */
     WEIR_HOST_PAGES = 2048,
     WEIR_RING_PAGES = 1536, /* in the device segment, followed by the pages for LL words */
     WEIR_DEVICE_PAGES = WEIR_RING_PAGES + 640,
@@ -45,7 +46,7 @@ typedef struct {
     uint64_t bytes;
     uint64_t data;  /* an address in GPU memory, or else a ring's offset in the owner's segment */
     uint64_t stamp; /* tells its flags from those that earlier messages left in the same words */
-    /* Flags on the device, a word for each slot. A load from another GPU is slow, so the words that
+    /* Flags on the device, a word for each page. A load from another GPU is slow, so the words that
      * a side polls are in its own memory, if the other side reaches that. */
     uint64_t polled, raised;
     uint32_t chunk_kib;
@@ -61,7 +62,9 @@ typedef struct {
 
 /* One side's addresses. The owner is the process that holds the staging buffer. */
 typedef struct {
-    uint64_t buffer, owner_segment, sends;
+    uint64_t buffer, owner_segment;
+    uint32_t sends;
+    uint32_t may_be_taken_over; /* see gpu/takeover.c */
 } weir_side_t;
 
 /* As in NCCL's LL protocol: four bytes of data below the low half of a generation, in one atomic
@@ -93,8 +96,9 @@ typedef struct {
     weir_ll_word_t ll_words[WEIR_DATA_LL_WORDS] WEIR_ALIGNED(128);
     weir_ll_word_t desc[WEIR_DESC_LL_WORDS]; /* copied from the op slot, once triggered */
     uint64_t desc_is_missing;                /* a block has read the op slot in vain */
-    uint64_t handshake; /* zero-copy: the other side has exposed its buffer, or has copied */
-    uint64_t may_copy;  /* see p2p/tiles_kernel.h */
+    uint64_t handshake;  /* zero-copy: the other side has exposed its buffer, or has copied */
+    uint64_t may_copy;   /* see p2p/tiles_kernel.h */
+    uint64_t taken_over; /* by the copy engine, so blocks give their claims back */
     uint64_t finished;
     uint64_t has_shrunk;   /* a block has left the first of two launches that awaits it */
     uint64_t chunks_moved; /* below the generation, as an abort leaves a count unfinished */

@@ -25,6 +25,7 @@ typedef struct {
     bool is_registered; /* a send whose buffer peers may read */
     bool was_launched, had_copy_kernel;
     bool uses_copy_engine; /* and no kernel: see gpu/copy_engine.h */
+    bool is_taken_over;    /* by the copy engine, from kernels */
     uint32_t chunks_issued, chunks_passed;
     unsigned work_slot;
     weir_work_ref_t work_ref; /* its stamp is 0 unless the work slot's block may yet take it */
@@ -42,6 +43,12 @@ static inline bool weir_op_is_alone(const weir_gpu_op_t *op)
     const weir_link_t *open = &op->gpu->open_ops;
     return weir_list_is_empty(open) ||
            (open->next == &op->open_link && open->prev == &op->open_link);
+}
+
+/* The copy engine cannot move LL words. */
+static inline bool weir_op_needs_ring(const weir_gpu_op_t *op)
+{
+    return op->uses_copy_engine || op->side.may_be_taken_over;
 }
 
 /* The side by which the CPU finds the operation's flags and LL words. */
@@ -62,6 +69,11 @@ static inline weir_work_t weir_op_copy_work(const weir_gpu_op_t *op, unsigned fi
 
 /* Fetches the descriptor from the op slot if need be. */
 bool weir_op_has_desc(weir_gpu_op_t *op);
+
+/* For an operation whose flags the CPU sees: the rounds that this side has finished in a ring's
+ * slot, and the slots in which it may move a chunk. */
+uint64_t weir_op_rounds_passed(const weir_gpu_op_t *op, unsigned slot);
+unsigned weir_op_count_ready_slots(const weir_gpu_op_t *op);
 
 /* Whether a kernel could finish the operation without waiting, as far as the CPU can see. */
 bool weir_op_can_finish(weir_gpu_op_t *op);

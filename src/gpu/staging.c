@@ -170,9 +170,14 @@ static bool take_pages(weir_pool_t *pool, unsigned pages, unsigned *first)
 
 static void wake_first_waiter(weir_pool_t *pool)
 {
-    weir_link_t *next = weir_list_first(&pool->waiting);
-    if (next)
-        weir_progress_cb_add(weir_container_of(next, weir_staging_buf_t, link)->cb);
+    area_t *device = &areas[WEIR_AREA_DEVICE];
+    /* Those who wait for the device's second pool may take from its first. */
+    weir_link_t *const firsts[] = {
+        pool == &device->ahead ? weir_list_first(&device->on_demand.waiting) : NULL,
+        weir_list_first(&pool->waiting)};
+    for (size_t i = 0; i < WEIR_COUNT_OF(firsts); i++)
+        if (firsts[i])
+            weir_progress_cb_add(weir_container_of(firsts[i], weir_staging_buf_t, link)->cb);
 }
 
 static void leave_queue(weir_staging_buf_t *staging)
@@ -217,8 +222,22 @@ static void place(weir_xfer_desc_t *desc, weir_area_t area, unsigned page)
     next_stamp += desc->bytes / ring_bytes(desc) + 2;
 }
 
-static bool take_from(weir_staging_buf_t *staging, weir_area_t area, bool both_triggered,
-                      weir_progress_cb_t *cb, weir_xfer_desc_t *desc)
+/* The device's second pool holds just one large ring. So a triggered message may take from the
+ * first as well, and several are under way at once. */
+static bool take_spare_ring(weir_staging_buf_t *staging, weir_area_t area, weir_xfer_desc_t *desc)
+{
+    weir_pool_t *own = staging->pool;
+    if (own != &areas[WEIR_AREA_DEVICE].on_demand)
+        return false;
+    staging->pool = &areas[area].ahead;
+    if (take_ring(staging, area, false, desc))
+        return true;
+    staging->pool = own;
+    return false;
+}
+
+bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_triggered,
+                       weir_progress_cb_t *cb, weir_xfer_desc_t *desc)
 {
     weir_pool_t *pool = both_triggered ? &areas[area].on_demand : &areas[area].ahead;
     if (staging->pool != pool)
@@ -226,23 +245,15 @@ static bool take_from(weir_staging_buf_t *staging, weir_area_t area, bool both_t
     staging->pool = pool;
     staging->cb = cb;
     const weir_link_t *first = weir_list_first(&pool->waiting);
-    if ((!first || first == &staging->link) && take_ring(staging, area, both_triggered, desc)) {
+    if ((!first || first == &staging->link) &&
+        (take_spare_ring(staging, area, desc) || take_ring(staging, area, both_triggered, desc))) {
         leave_queue(staging);
-        place(desc, area, pool->first + staging->first);
+        place(desc, area, staging->pool->first + staging->first);
         return true;
     }
     if (cb && !weir_link_is_listed(&staging->link))
         weir_list_append(&pool->waiting, &staging->link);
     return false;
-}
-
-/* The device's second pool holds just one large ring, so it is used last. */
-bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_triggered,
-                       weir_progress_cb_t *cb, weir_xfer_desc_t *desc)
-{
-    return (area == WEIR_AREA_DEVICE && both_triggered && !weir_link_is_listed(&staging->link) &&
-            take_from(staging, area, false, NULL, desc)) ||
-           take_from(staging, area, both_triggered, cb, desc);
 }
 
 /* An LL word has 32 bits of its stamp. So each buffer counts its own uses, and is left taken when

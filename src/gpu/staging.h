@@ -22,8 +22,6 @@ typedef enum {
     WEIR_AREAS
 } weir_area_t;
 
-enum { WEIR_MOST_NETWORK_SLOTS = 16 };
-
 typedef struct weir_pool weir_pool_t;
 
 typedef struct {

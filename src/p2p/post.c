@@ -256,6 +256,8 @@ weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
         return status;
     }
     request->op.uses_copy_engine = suits_copy_engine(request);
+    request->op.side.may_be_taken_over =
+        request->op.gpu && !request->starts_later && may_cross_nodes(request);
     begin(request);
     if (request->op.gpu)
         weir_progress_do_cuda_work();

@@ -88,7 +88,7 @@ static weir_phase_result_t pass_payload_to_kernel(weir_request_t *receive)
 {
     size_t bytes = receive->envelope.length;
     weir_xfer_desc_t desc = weir_desc_ll(bytes, receive->op.handle, false);
-    if (bytes > WEIR_LL_BYTES || receive->op.uses_copy_engine) {
+    if (bytes > WEIR_LL_BYTES || weir_op_needs_ring(&receive->op)) {
         desc = weir_desc_ring(bytes, WEIR_AREA_INBOUND);
         bool is_ready = receive->op.is_started && receive->incoming->has_payload;
         if (!weir_staging_take(&receive->staging, WEIR_AREA_INBOUND, is_ready, &receive->cb, &desc))
@@ -119,8 +119,7 @@ static weir_phase_result_t write_descs(weir_request_t *receive, const weir_xfer_
 {
     const weir_incoming_t *incoming = receive->incoming;
     weir_request_take_path(receive, weir_path_of_desc(desc));
-    if (receive->op.gpu && weir_desc_has_one_round(desc) &&
-        (desc->slots == 1 || desc->data_on_device))
+    if (receive->op.gpu && (desc->slots == 1 || desc->data_on_device))
         expect_data(receive);
     if (has_two_kernels(receive)) {
         const weir_pair_t pair = pair_of(receive);

@@ -167,6 +167,10 @@ weir_phase_result_t weir_request_open_channel(weir_request_t *request, weir_peer
 /* On an abort: returns the phase that ends the request. */
 weir_phase_t weir_request_stop_channel(weir_request_t *request);
 
+/* drain.c: the last phase of an aborted request ------------------------------------------------ */
+
+weir_phase_result_t weir_request_drain(weir_request_t *request);
+
 /* cancel.c ------------------------------------------------------------------------------------- */
 
 void weir_request_cancel(weir_request_t *request);

@@ -89,7 +89,7 @@ static weir_phase_result_t send_kernel_payload(weir_request_t *send)
 
 static weir_phase_result_t stage_kernel_payload(weir_request_t *send)
 {
-    if (send->bytes <= WEIR_LL_BYTES && !send->op.uses_copy_engine) {
+    if (send->bytes <= WEIR_LL_BYTES && !weir_op_needs_ring(&send->op)) {
         send->desc = weir_desc_ll(send->bytes, send->op.handle, false);
     } else {
         send->desc = weir_desc_ring(send->bytes, WEIR_AREA_OUTBOUND);

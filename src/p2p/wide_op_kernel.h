@@ -112,24 +112,18 @@ WEIR_SHARED_CODE void weir_wide_op_move_chunk(const weir_wide_op_ctx_t *self, un
         weir_ring_release(side, desc, slot, 0);
 }
 
-WEIR_SHARED_CODE unsigned weir_wide_op_move_rounds(const weir_wide_op_ctx_t *self, unsigned slot,
-                                                   unsigned first, unsigned end)
+WEIR_SHARED_CODE void weir_wide_op_prepare_rounds(const weir_wide_op_ctx_t *self, unsigned slot)
 {
     const uint64_t generation = self->launch->work.generation;
     weir_wide_op_t *shared = self->shared;
-    const weir_rounds_t rounds = {&shared->side,
-                                  &shared->single.desc,
-                                  &weir_wide_op_state(self)->claims[slot],
-                                  generation << WEIR_ROUND_BITS,
-                                  &weir_wide_op_state(self)->has_shrunk,
-                                  generation,
-                                  slot,
-                                  end};
     weir_block_sync();
-    if (weir_is_leader())
-        shared->rounds = rounds;
-    weir_block_sync();
-    return weir_move_rounds(&shared->rounds, first);
+    if (weir_is_last_thread()) {
+        shared->rounds.claim = &weir_wide_op_state(self)->claims[slot];
+        shared->rounds.first_claim = generation << WEIR_ROUND_BITS;
+        shared->rounds.stop = &weir_wide_op_state(self)->has_shrunk;
+        shared->rounds.stop_at = generation;
+        weir_rounds_prepare(&shared->rounds, &shared->side, &shared->single.desc, slot);
+    }
 }
 
 /* Adds the chunks that it has moved to *chunks. Returns false if it has left some. */
@@ -146,11 +140,12 @@ WEIR_SHARED_CODE bool weir_wide_op_run_slot(const weir_wide_op_ctx_t *self, unsi
         weir_wide_op_move_chunk(self, slot);
         round = 1;
     } else if (end > 1) {
+        weir_wide_op_prepare_rounds(self, slot); /* the wait has the barrier */
         if (sends)
             weir_wide_op_move_chunk(self, slot);
         round = sends;
         if (weir_wide_op_await_peer(self, slot, round))
-            round = weir_wide_op_move_rounds(self, slot, round, end);
+            round = weir_move_rounds(&self->shared->rounds, round);
     }
     if (weir_is_leader())
         weir_store(&weir_wide_op_state(self)->claims[slot],

@@ -255,9 +255,17 @@ void weir_progress_call_while_waiting(void (*fn)(void))
 
 /* Threads -------------------------------------------------------------------------------------- */
 
+static _Thread_local bool is_cuda_thread;
+
+bool weir_progress_is_in_call(void)
+{
+    return !is_cuda_thread;
+}
+
 static void *run_cuda_thread(void *unused)
 {
     (void)unused;
+    is_cuda_thread = true;
     for (bool running = true; running;) {
         sem_wait(&progress.cuda_work_posted);
         weir_progress_lock();

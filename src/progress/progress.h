@@ -75,6 +75,9 @@ bool weir_progress_poll(void);
 void weir_progress_do_cuda_work(void);
 void weir_progress_wait(bool (*is_over)(void *arg), void *arg);
 
+/* For CUDA work: whether it runs within a call of the program's, and not on Weir's own thread. */
+bool weir_progress_is_in_call(void);
+
 /* Stops the progress thread's polling for good: only callers poll from then on. */
 void weir_progress_rest_thread(void);
 

@@ -141,9 +141,12 @@ static bool sim_has_room(unsigned spared)
 
 static bool sim_while_busy(bool fills_gpu, void (*fn)(void))
 {
-    (void)fills_gpu;
     sim_set_busy(true);
+    if (fills_gpu)
+        sim_toggle_full();
     fn();
+    if (fills_gpu)
+        sim_toggle_full();
     sim_set_busy(false);
     return true;
 }

@@ -62,7 +62,7 @@ library_test(overlap RANKS 3 SUITES overlap ENV ${own_queues} ON gpu)
 library_test(overlap-split RANKS 2 SUITES overlap resting ENV ${own_queues} WEIR_RANKS_PER_NODE=1
   ON sim gpu LABELS gpu-quick)
 library_test(polling RANKS 1 SUITES polling ON host)
-library_test(copy-engine RANKS 2 SUITES copy_engine ENV WEIR_RANKS_PER_NODE=1 ON sim gpu
+library_test(copy-engine RANKS 2 SUITES copy_engine takeover ENV WEIR_RANKS_PER_NODE=1 ON sim gpu
   LABELS gpu-quick)
 library_test(copy-engine-stream-waits RANKS 2 SUITES copy_engine ON sim
   ENV WEIR_RANKS_PER_NODE=1 WEIR_GPU_WAIT=stream)

@@ -187,6 +187,67 @@ TEST(copy_engine, it_is_not_used_while_a_plan_may_wait, 2, NEEDS_GPU)
     CHECK_PATTERN(ins[2], 2 * ranks + LEFT);
 }
 
+/* Only a sync of the whole GPU would show Weir that the plan's wait is over. */
+static weir_plan_t *run_a_plan(void)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    weir_plan_t *plan = plan_shift(buffer_create(DEVICE, 8), buffer_create(DEVICE, 8));
+    CHECK_OK(weir_plan_run(plan, stream.weir));
+    rig->drain(stream);
+    barrier();
+    return plan;
+}
+
+TEST(takeover, the_copy_engine_takes_over_from_kernels_that_cannot_start, 2, NEEDS_GPU)
+{
+    create_buffers(DEVICE);
+    weir_plan_t *plan = run_a_plan();
+    const uint64_t before = weir_counters.by_copy_engine;
+    if (rank == 0)
+        CHECK(rig->while_busy(true, exchange_all));
+    else
+        exchange_all();
+    CHECK(rank != 0 || weir_counters.by_copy_engine >= before + 2);
+    check_buffers();
+    CHECK_OK(weir_plan_destroy(plan));
+}
+
+static weir_request_t *under_way[2];
+
+static void test_until_done(void)
+{
+    for (int done = 0; !done;)
+        CHECK_OK(weir_test(COUNT_OF(under_way), under_way, &done, NULL));
+}
+
+static bool has_passed_a_chunk(weir_request_t *request)
+{
+    weir_progress_lock();
+    weir_progress_poll();
+    weir_progress_do_cuda_work();
+    const bool has_passed = request->is_complete || (weir_op_has_desc(&request->op) &&
+                                                     weir_op_rounds_passed(&request->op, 0));
+    weir_progress_unlock();
+    return has_passed;
+}
+
+TEST(takeover, it_goes_on_where_kernels_have_stopped, 2, NEEDS_GPU)
+{
+    const buffer_t out = buffer_filled(DEVICE, 24 * MIB + 3, rank);
+    const buffer_t in = buffer_create(DEVICE, out.bytes);
+    weir_plan_t *plan = run_a_plan();
+    CHECK_OK(weir_irecv(in.at, in.bytes, LEFT, 0, world, WEIR_NOW, &under_way[0]));
+    CHECK_OK(weir_isend(out.at, out.bytes, RIGHT, 0, world, WEIR_NOW, &under_way[1]));
+    while (rank == 0 && !has_passed_a_chunk(under_way[1]))
+        continue;
+    if (rank == 0)
+        CHECK(rig->while_busy(true, test_until_done));
+    else
+        test_until_done();
+    CHECK_PATTERN(in, LEFT);
+    CHECK_OK(weir_plan_destroy(plan));
+}
+
 static void await_semaphore(void *semaphore)
 {
     sem_wait(semaphore);

@@ -23,11 +23,13 @@ typedef struct {
     weir_device_t device;
     weir_worker_t *processors[SIM_PROCESSORS]; /* the first runs the queue */
     const sim_kernel_t *kernels[WEIR_MOST_KERNELS];
-    unsigned random_state; /* the first processor's */
+    unsigned random_state; /* the first processor's, as are the next two */
+    bool is_full;
+    weir_link_t kept_out;
 } gpu_t;
 
 typedef struct {
-    weir_link_t link; /* in a graph */
+    weir_link_t link; /* in a graph, or among the kernels that are kept out */
     gpu_t *gpu;
     size_t parameter_bytes;
     void (*fn)(void *); /* if NULL, a kernel, or if that has no blocks, a copy, wait or write */
@@ -153,6 +155,10 @@ static void run_work(void *arg)
 {
     work_t *work = arg;
     gpu_t *gpu = work->gpu;
+    if (work->blocks && gpu->is_full) {
+        weir_list_append(&gpu->kept_out, &work->link);
+        return;
+    }
     if (rand_r(&gpu->random_state) % ONE_DELAY_IN == 0)
         weir_sleep((uint64_t)rand_r(&gpu->random_state) % LONGEST_DELAY);
     sim_order_tell_cpu();
@@ -380,6 +386,19 @@ int sim_current_gpu(void)
 void sim_set_busy(bool has_running_kernel)
 {
     is_busy = has_running_kernel;
+}
+
+static void toggle_full(void *arg)
+{
+    gpu_t *gpu = arg;
+    gpu->is_full = !gpu->is_full;
+    for (weir_link_t *link; (link = weir_list_pop(&gpu->kept_out));)
+        run_work(weir_container_of(link, work_t, link));
+}
+
+void sim_toggle_full(void)
+{
+    weir_worker_push(gpus[current_gpu].processors[0], toggle_full, &gpus[current_gpu]);
 }
 
 static bool is_device_idle(weir_device_t *asked)

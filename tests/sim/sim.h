@@ -36,6 +36,9 @@ unsigned sim_take_waiting_kernels(void);
 /* While a kernel of the program's is said to run, loading kernels fails. */
 void sim_set_busy(bool has_running_kernel);
 
+/* From one call to the next, kernels are kept out, and copies pass them. */
+void sim_toggle_full(void);
+
 /* The blocks that are running now. */
 unsigned sim_count_running_blocks(void);
 

@@ -157,9 +157,12 @@ WEIR_SHARED_CODE weir_slot_flags_t *weir_ring_flags(const weir_side_t *side,
     return &weir_segment_at(side->owner_segment)->flags[desc->owner + slot];
 }
 
-WEIR_SHARED_CODE uint64_t *weir_device_flag(uint64_t flags, unsigned slot)
+/* The words go by page, which keeps those of a long ring apart. */
+WEIR_SHARED_CODE uint64_t *weir_device_flag(uint64_t flags, const weir_xfer_desc_t *desc,
+                                            unsigned slot)
 {
-    return (uint64_t *)WEIR_POINTER_AT(flags) + slot;
+    return (uint64_t *)WEIR_POINTER_AT(flags) +
+           (size_t)slot * (desc->chunk_kib / (WEIR_PAGE_BYTES >> 10));
 }
 
 WEIR_SHARED_CODE void *weir_ring_slot(const weir_side_t *side, const weir_xfer_desc_t *desc,
@@ -169,14 +172,20 @@ WEIR_SHARED_CODE void *weir_ring_slot(const weir_side_t *side, const weir_xfer_d
     return WEIR_POINTER_AT(base + desc->data + slot * weir_chunk_size(desc));
 }
 
-/* Reads the flag that the other side writes. */
+/* The flag that the other side writes. */
+WEIR_SHARED_CODE const uint64_t *weir_ring_polled(const weir_side_t *side,
+                                                  const weir_xfer_desc_t *desc, unsigned slot)
+{
+    if (desc->flags_on_device)
+        return weir_device_flag(desc->polled, desc, slot);
+    const weir_slot_flags_t *flags = weir_ring_flags(side, desc, slot);
+    return side->sends ? &flags->drained : &flags->filled;
+}
+
 WEIR_SHARED_CODE uint64_t weir_ring_poll(const weir_side_t *side, const weir_xfer_desc_t *desc,
                                          unsigned slot)
 {
-    if (desc->flags_on_device)
-        return weir_load_acquire(weir_device_flag(desc->polled, slot));
-    const weir_slot_flags_t *flags = weir_ring_flags(side, desc, slot);
-    return weir_load_acquire(side->sends ? &flags->drained : &flags->filled);
+    return weir_load_acquire(weir_ring_polled(side, desc, slot));
 }
 
 /* Whether the flag from weir_ring_poll lets this side use the slot. */
@@ -205,7 +214,7 @@ WEIR_SHARED_CODE void weir_ring_release(const weir_side_t *side, const weir_xfer
     if (!desc->flags_on_device)
         weir_ring_pass(side, desc, slot, round);
     else if (side->sends || weir_chunk_exists(desc, slot, round + 1))
-        weir_store(weir_device_flag(desc->raised, slot), desc->stamp + round + 1);
+        weir_store(weir_device_flag(desc->raised, desc, slot), desc->stamp + round + 1);
 }
 
 /* Zero-copy ------------------------------------------------------------------------------------ */
@@ -214,14 +223,14 @@ WEIR_SHARED_CODE void weir_ring_release(const weir_side_t *side, const weir_xfer
 WEIR_SHARED_CODE void weir_zcopy_expose(const weir_xfer_desc_t *desc)
 {
     if (!desc->is_exposed)
-        weir_store_release(weir_device_flag(desc->raised, 0), desc->stamp, desc->same_gpu);
+        weir_store_release(weir_device_flag(desc->raised, desc, 0), desc->stamp, desc->same_gpu);
 }
 
 /* Allows the sender's round 1. One thread calls it, after a barrier and a fence. */
 WEIR_SHARED_CODE void weir_zcopy_finish(const weir_xfer_desc_t *desc)
 {
     if (desc->flags_on_device)
-        weir_store(weir_device_flag(desc->raised, 0), desc->stamp);
+        weir_store(weir_device_flag(desc->raised, desc, 0), desc->stamp);
 }
 
 /* Ring or zero-copy ---------------------------------------------------------------------------- */
@@ -234,7 +243,7 @@ WEIR_SHARED_CODE uint64_t weir_slot_poll(const weir_side_t *side, const weir_xfe
         return weir_ring_poll(side, desc, slot);
     return desc->proto == WEIR_PROTO_ZCOPY && desc->is_exposed
                ? desc->stamp
-               : weir_load_acquire(weir_device_flag(desc->polled, 0));
+               : weir_load_acquire(weir_device_flag(desc->polled, desc, 0));
 }
 
 WEIR_SHARED_CODE bool weir_round_is_allowed(const weir_side_t *side, const weir_xfer_desc_t *desc,

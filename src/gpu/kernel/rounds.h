@@ -70,9 +70,17 @@ typedef struct {
     const weir_xfer_desc_t *desc;
     uint64_t *claim;
     uint64_t first_claim; /* its value with no round claimed */
-    const uint64_t *stop; /* the block stops once this word has `stop_at` */
+    const uint64_t *stop; /* the block stops at once if this word has `stop_at` */
     uint64_t stop_at;
-    uint32_t slot, end; /* the slot has `end` rounds */
+    uint32_t slot;
+
+    /* weir_rounds_prepare works these out, so that a round need not. */
+    uint32_t end, held_end; /* the slot's rounds, and those that the block can hold */
+    bool same_gpu;
+    char *own, *staged;
+    uint64_t stride, stamp, lag;
+    const uint64_t *polled;
+    uint64_t *raised; /* NULL for flags on the host */
 } weir_rounds_t;
 
 WEIR_SHARED_CODE unsigned weir_count_rounds(const weir_xfer_desc_t *desc, unsigned slot)
@@ -82,54 +90,78 @@ WEIR_SHARED_CODE unsigned weir_count_rounds(const weir_xfer_desc_t *desc, unsign
     return (chunks + desc->slots - 1 - slot) / desc->slots;
 }
 
-/* Leader only. Returns false if the other side is late, or another block has taken the round. */
-WEIR_SHARED_CODE bool weir_await_round(const weir_rounds_t *rounds, unsigned round)
+/* By one thread, before a barrier. It sets the other fields first. */
+WEIR_SHARED_CODE void weir_rounds_prepare(weir_rounds_t *rounds, const weir_side_t *side,
+                                          const weir_xfer_desc_t *desc, unsigned slot)
 {
+    const unsigned end = weir_count_rounds(desc, slot);
+    const bool can_hold = weir_block_holds_a_chunk() && side->buffer % 16 == 0 &&
+                          weir_chunk_size(desc) == WEIR_DEVICE_CHUNK_BYTES;
+    rounds->side = side;
+    rounds->desc = desc;
+    rounds->slot = slot;
+    rounds->end = end;
+    rounds->held_end =
+        can_hold ? end - (weir_chunk_bytes(desc, slot, end - 1) < WEIR_DEVICE_CHUNK_BYTES) : 0;
+    rounds->same_gpu = desc->same_gpu;
+    rounds->own = (char *)WEIR_POINTER_AT(side->buffer + weir_chunk_offset(desc, slot, 0));
+    rounds->staged = (char *)weir_ring_slot(side, desc, slot);
+    rounds->stride = weir_chunk_offset(desc, 0, 1);
+    rounds->stamp = desc->stamp;
+    rounds->lag = !side->sends;
+    rounds->polled = weir_ring_polled(side, desc, slot);
+    rounds->raised = desc->flags_on_device ? weir_device_flag(desc->raised, desc, slot) : NULL;
+}
+
+/* Leader only. A CPU may have to launch the peer's kernel, so it is told how far this one has come.
+ */
+WEIR_RARE_CODE void weir_give_rounds_back(const weir_rounds_t *rounds, unsigned round)
+{
+    if (round + 1 == rounds->end)
+        return;
+    if (rounds->raised && !rounds->desc->is_hidden)
+        weir_ring_pass(rounds->side, rounds->desc, rounds->slot, round - 1);
+    weir_store_release(rounds->claim, rounds->first_claim + round, true);
+}
+
+/* Leader only. Returns false if the other side is late, or another block has taken the round. */
+WEIR_SHARED_CODE bool weir_await_round(const weir_rounds_t *rounds, unsigned round, bool may_stop)
+{
+    const uint64_t *polled = rounds->polled;
+    const uint64_t awaited = rounds->stamp + round + rounds->lag;
     const uint32_t start = (uint32_t)weir_block_clock();
-    for (;;) {
-        const bool must_stop = weir_load(rounds->stop) == rounds->stop_at;
-        const uint64_t flag = weir_ring_poll(rounds->side, rounds->desc, rounds->slot);
-        const bool is_allowed = weir_ring_allows(rounds->side, rounds->desc, round, flag);
-        if (is_allowed && !must_stop)
-            break;
-        if (must_stop || (uint32_t)weir_block_clock() - start > WEIR_STALL_NS) {
-            if (round + 1 < rounds->end)
-                weir_store(rounds->claim, rounds->first_claim + round);
-            return false;
-        }
+    bool is_late = may_stop && weir_load(rounds->stop) == rounds->stop_at;
+    while (!is_late && weir_load_acquire(polled) < awaited)
+        is_late = (uint32_t)weir_block_clock() - start > WEIR_STALL_NS;
+    if (is_late) {
+        weir_give_rounds_back(rounds, round);
+        return false;
     }
     const uint64_t claim = rounds->first_claim + round + 1;
     return round + 1 < rounds->end || weir_fetch_max(rounds->claim, claim) < claim;
 }
 
-/* The last thread's fence overlaps the leader's next wait. */
+WEIR_SHARED_CODE bool weir_may_go_on(const weir_rounds_t *rounds, unsigned round, unsigned first)
+{
+    return round == first ||
+           weir_block_any(weir_is_leader() && weir_await_round(rounds, round, round == first + 1));
+}
+
+/* The last thread's fence overlaps the leader's next wait. While the block holds the next round's
+ * claim, no CPU need be told. */
 WEIR_SHARED_CODE void weir_end_round(const weir_rounds_t *rounds, unsigned round)
 {
     weir_block_sync();
-    if (weir_is_last_thread())
+    if (!weir_is_last_thread())
+        return;
+    uint64_t *raised = rounds->raised;
+    const uint64_t flag = rounds->stamp + round + 1;
+    if (raised && round > 0 && round + 2 < rounds->end) {
+        weir_fence(rounds->same_gpu);
+        weir_store(raised, flag);
+    } else {
         weir_ring_release(rounds->side, rounds->desc, rounds->slot, round);
-}
-
-WEIR_SHARED_CODE bool weir_may_go_on(const weir_rounds_t *rounds, unsigned round, unsigned first)
-{
-    return round == first || weir_block_any(weir_is_leader() && weir_await_round(rounds, round));
-}
-
-WEIR_SHARED_CODE bool weir_holds_round(const weir_rounds_t *rounds, unsigned round)
-{
-    return weir_block_holds_a_chunk() && rounds->side->buffer % 16 == 0 &&
-           weir_chunk_bytes(rounds->desc, rounds->slot, round) == WEIR_DEVICE_CHUNK_BYTES;
-}
-
-WEIR_SHARED_CODE void *weir_own_slot(const weir_rounds_t *rounds)
-{
-    return weir_ring_slot(rounds->side, rounds->desc, rounds->slot);
-}
-
-WEIR_SHARED_CODE void *weir_own_chunk(const weir_rounds_t *rounds, unsigned round)
-{
-    return WEIR_POINTER_AT(rounds->side->buffer +
-                           weir_chunk_offset(rounds->desc, rounds->slot, round));
+    }
 }
 
 /*
@@ -141,25 +173,26 @@ WEIR_SHARED_CODE void *weir_own_chunk(const weir_rounds_t *rounds, unsigned roun
  */
 WEIR_RARE_CODE unsigned weir_move_rounds(const weir_rounds_t *rounds, unsigned first)
 {
-
     const bool sends = rounds->side->sends;
     weir_held_t held;
     if (weir_is_leader() && first + 2 < rounds->end)
         weir_store(rounds->claim, rounds->first_claim + rounds->end - 1);
     unsigned round = first;
-    for (; sends && round < rounds->end && weir_holds_round(rounds, round); round++) {
-        weir_hold(&held, weir_own_chunk(rounds, round), true);
+    for (; sends && round < rounds->held_end; round++) {
+        char *staged = rounds->staged;
+        weir_hold(&held, rounds->own + round * rounds->stride, true);
         if (!weir_may_go_on(rounds, round, first))
             return round;
-        weir_store_held(weir_own_slot(rounds), &held, false);
+        weir_store_held(staged, &held, false);
         weir_end_round(rounds, round);
     }
-    for (; !sends && round < rounds->end && weir_holds_round(rounds, round); round++) {
+    for (; !sends && round < rounds->held_end; round++) {
+        const char *staged = rounds->staged;
         if (!weir_may_go_on(rounds, round, first))
             return round;
-        weir_hold(&held, weir_own_slot(rounds), false);
+        weir_hold(&held, staged, false);
         weir_end_round(rounds, round);
-        weir_store_held(weir_own_chunk(rounds, round), &held, true);
+        weir_store_held(rounds->own + round * rounds->stride, &held, true);
     }
     for (; round < rounds->end && weir_may_go_on(rounds, round, first); round++) {
         weir_chunk_move(rounds->side, rounds->desc, rounds->slot, round);

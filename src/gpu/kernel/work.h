@@ -157,11 +157,27 @@ WEIR_SHARED_CODE bool weir_round_needs_peer(const weir_work_t *work, uint64_t ro
            (work->desc.proto == WEIR_PROTO_RING && !work->side.sends);
 }
 
+WEIR_SHARED_CODE bool weir_is_taken_over(const weir_work_t *work,
+                                         const weir_op_dev_state_t *dev_state)
+{
+    return work->side.may_be_taken_over && weir_load(&dev_state->taken_over) >= work->generation;
+}
+
 WEIR_SHARED_CODE bool weir_claim_round(weir_block_t *self, const weir_work_t *work, unsigned slot,
                                        uint64_t round)
 {
-    uint64_t claim = (work->generation << WEIR_ROUND_BITS) + round + 1;
-    return weir_fetch_max(&weir_work_dev_state(self, work)->claims[slot], claim) < claim;
+    weir_op_dev_state_t *dev_state = weir_work_dev_state(self, work);
+    const uint64_t claim = (work->generation << WEIR_ROUND_BITS) + round + 1;
+    if (weir_is_taken_over(work, dev_state) ||
+        weir_fetch_max(&dev_state->claims[slot], claim) >= claim)
+        return false;
+    if (!work->side.may_be_taken_over)
+        return true;
+    weir_fence(true); /* either the CPU sees the claim, or this block sees the takeover */
+    if (!weir_is_taken_over(work, dev_state))
+        return true;
+    weir_store(&dev_state->claims[slot], claim - 1);
+    return false;
 }
 
 /* Returns MOVED, with the slot and the round in `self`, if the block has won a chunk, and FINISHED
@@ -269,16 +285,12 @@ WEIR_SHARED_CODE uint64_t *weir_shrunk_word(const weir_block_t *self)
 WEIR_SHARED_CODE unsigned weir_work_move_rounds(weir_block_t *self, const weir_work_t *work)
 {
     if (weir_is_leader()) {
-        const weir_rounds_t rounds = {&work->side,
-                                      &work->desc,
-                                      &weir_work_dev_state(self, work)->claims[self->slot],
-                                      work->generation << WEIR_ROUND_BITS,
-                                      weir_shrunk_word(self),
-                                      self->header.is_followed ? self->works[0].generation
-                                                               : UINT64_MAX,
-                                      self->slot,
-                                      weir_count_rounds(&work->desc, self->slot)};
-        self->rounds = rounds;
+        weir_rounds_t *rounds = &self->rounds;
+        rounds->claim = &weir_work_dev_state(self, work)->claims[self->slot];
+        rounds->first_claim = work->generation << WEIR_ROUND_BITS;
+        rounds->stop = weir_shrunk_word(self);
+        rounds->stop_at = self->header.is_followed ? self->works[0].generation : UINT64_MAX;
+        weir_rounds_prepare(rounds, &work->side, &work->desc, self->slot);
     }
     weir_block_sync();
     const unsigned chunks =
@@ -390,15 +402,23 @@ WEIR_SHARED_CODE bool weir_work_is_worth_a_visit(const weir_block_t *self, const
     const weir_op_slot_t *op_slot = weir_work_op_slot(self, work);
     const weir_xfer_desc_t *desc = &work->desc;
     const unsigned own = (visit.block + visit.blocks - work->first_block) % visit.blocks;
-    if (work->flags & WEIR_WORK_POLL_ONLY)
-        return visit.block == 0 && weir_load(&op_slot->done) >= work->generation;
+    const bool is_polled = work->flags & WEIR_WORK_POLL_ONLY;
+    if ((visit.stalled || (is_polled && visit.block == 0)) &&
+        weir_load(&op_slot->done) >= work->generation)
+        return true;
+    if (is_polled)
+        return false;
     if (!(work->flags & WEIR_WORK_HAS_DESC)) {
-        if (own == 0 && desc->proto != WEIR_PROTO_NONE)
+        const bool reads_op_slot = own == 0 || weir_takes_any_slot(visit);
+        if (reads_op_slot && desc->proto != WEIR_PROTO_NONE)
             return weir_load(&op_slot->triggered) >= work->generation;
         return (work->flags & WEIR_WORK_START) ||
-               weir_ll_has_begun(own ? weir_work_dev_state(self, work)->desc : op_slot->desc,
+               weir_ll_has_begun(reads_op_slot ? op_slot->desc
+                                               : weir_work_dev_state(self, work)->desc,
                                  work->generation);
     }
+    if (weir_takes_any_slot(visit))
+        return true;
     if (own >= desc->slots)
         return !visit.stays;
     if (desc->proto == WEIR_PROTO_LL)

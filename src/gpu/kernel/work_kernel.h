@@ -166,8 +166,8 @@ WEIR_SHARED_CODE bool weir_stays_for(const weir_block_t *self, unsigned block, u
 }
 
 /* A visit waits for memory several times. So threads first look at all work items side by side. */
-WEIR_RARE_CODE void weir_scan_works(weir_block_t *self, unsigned block, unsigned blocks,
-                                    uint32_t awaited, uint32_t pending)
+WEIR_RARE_CODE void weir_scan_works(weir_block_t *self, weir_visit_t visit, uint32_t awaited,
+                                    uint32_t pending)
 {
     const unsigned spacing = (weir_thread_count() + WEIR_MOST_WORKS - 1) / WEIR_MOST_WORKS;
     weir_block_sync();
@@ -177,8 +177,7 @@ WEIR_RARE_CODE void weir_scan_works(weir_block_t *self, unsigned block, unsigned
     WEIR_FOR_THREADS (thread, self->header.count * spacing) {
         const unsigned i = thread / spacing;
         const weir_work_t *work = &self->works[i];
-        const weir_visit_t visit = {block, blocks, false, weir_stays_for(self, block, awaited, i),
-                                    false, false};
+        visit.stays = weir_stays_for(self, visit.block, awaited, i);
         if (thread % spacing || !(pending >> i & 1))
             continue;
         const uint64_t *finished = &weir_work_dev_state(self, work)->finished;
@@ -196,8 +195,8 @@ WEIR_SHARED_CODE bool weir_visit_works(weir_block_t *self, weir_visit_t visit, u
                                        uint32_t *pending)
 {
     uint32_t due = *pending;
-    if ((due & (due - 1)) && !weir_takes_any_slot(visit)) {
-        weir_scan_works(self, visit.block, visit.blocks, awaited, due);
+    if (due & (due - 1)) {
+        weir_scan_works(self, visit, awaited, due);
         *pending = self->unfinished;
         due = *pending & ~self->idle;
     }
