@@ -152,8 +152,8 @@ typedef struct weir_region weir_region_t;
 weir_status_t weir_register(void *base, size_t bytes, weir_comm_t *comm, weir_region_t **region);
 
 /* Waits for this rank's operations on the memory, and until no peer maps it. A peer need not call
- * Weir for that, but its GPU must come to rest, so none of its streams may be waiting for this
- * rank. If the call fails, the region stays. */
+ * Weir for that, but unmaps only once its GPU is idle. If its stream is waiting in Weir, perhaps
+ * for this rank, the call returns before that. No peer touches the memory afterwards. */
 weir_status_t weir_deregister(weir_region_t *region);
 
 /* Plans ---------------------------------------------------------------------------------------- */

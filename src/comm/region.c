@@ -5,13 +5,11 @@
 #include "comm/comm.h"
 #include "gpu/registry.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 struct weir_region {
     weir_comm_t *comm;
-    uint64_t id;     /* in the registry; 0 if the memory cannot be shared */
-    bool is_retired; /* by a deregistration that has failed */
+    uint64_t id; /* in the registry; 0 if the memory cannot be shared */
 };
 
 static weir_status_t count_region(weir_comm_t *comm)
@@ -50,47 +48,48 @@ weir_status_t weir_register(void *base, size_t bytes, weir_comm_t *comm, weir_re
 }
 
 typedef struct {
-    uint64_t id, since;
+    uint64_t id, deadline;
     const weir_process_t *mapper;
+    uint64_t long_waits; /* the mapper's count, when this rank began to wait for it */
 } unmapping_t;
 
-/* CUDA unmaps only when the GPU is idle, which it never is if a stream waits for this rank. */
-static bool is_held_up(const unmapping_t *unmapping)
-{
-    return weir_header_of(unmapping->mapper)->has_stalled_stream &&
-           weir_now() - unmapping->since >= weir_settings.stall_seconds * WEIR_SECOND;
-}
-
+/* CUDA unmaps only when the GPU is idle, which it never is if a stream waits for this rank. The
+ * first long wait that the mapper counts may have ended before this call. The deadline is
+ * for waits that Weir cannot see, such as NCCL's. */
 static bool is_wait_over(void *arg)
 {
     unmapping_t *unmapping = arg;
-    unmapping->mapper = weir_registry_is_mapped_by(unmapping->id);
-    return !unmapping->mapper || is_held_up(unmapping);
+    const weir_process_t *mapper = weir_registry_is_mapped_by(unmapping->id);
+    if (mapper && mapper != unmapping->mapper)
+        unmapping->long_waits = weir_header_of(mapper)->long_waits;
+    unmapping->mapper = mapper;
+    return !mapper || weir_header_of(mapper)->long_waits >= unmapping->long_waits + 2 ||
+           weir_now() > unmapping->deadline;
 }
 
-static weir_status_t await_unmapping(uint64_t id)
+static void await_unmapping(uint64_t id)
 {
-    unmapping_t unmapping = {id, weir_now(), NULL};
+    static atomic_bool has_warned;
+    const uint64_t seconds = weir_settings.stall_seconds;
+    unmapping_t unmapping = {.id = id,
+                             .deadline = seconds ? weir_now() + seconds * WEIR_SECOND : UINT64_MAX};
     weir_progress_lock();
     weir_progress_wait(is_wait_over, &unmapping);
     weir_progress_unlock();
     if (unmapping.mapper)
-        return weir_fail(WEIR_ERR_STATE,
-                         "weir_deregister: process %d cannot unmap the memory while one of its "
-                         "streams waits in Weir, as it has for %" PRIu64
-                         " s; the region stays, so call again once that wait can end",
-                         unmapping.mapper->key.pid, weir_settings.stall_seconds);
+        weir_log(atomic_exchange(&has_warned, true) ? WEIR_LOG_INFO : WEIR_LOG_WARN,
+                 "weir_deregister: a stream of process %d may be waiting for this rank, so that "
+                 "process unmaps the memory only after its wait; to avoid this, let all ranks "
+                 "deregister before any goes on",
+                 unmapping.mapper->key.pid);
     weir_registry_forget(id);
-    return WEIR_OK;
 }
 
 weir_status_t weir_deregister(weir_region_t *region)
 {
     WEIR_REQUIRE_POINTER(region);
-    if (region->id && !region->is_retired)
-        region->is_retired = weir_registry_retire(region->id);
-    if (region->is_retired)
-        WEIR_TRY(await_unmapping(region->id));
+    if (region->id && weir_registry_retire(region->id))
+        await_unmapping(region->id);
     weir_progress_lock();
     region->comm->regions--;
     weir_progress_unlock();

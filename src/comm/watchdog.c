@@ -92,6 +92,7 @@ static void look_at_child(weir_watchdog_pass_t *pass, weir_comm_child_t *child)
 {
     const uint64_t heartbeat =
         child->heartbeat ? __atomic_exchange_n(child->heartbeat, 0, __ATOMIC_RELAXED) : 0;
+    pass->has_long_wait |= heartbeat || (child->is_waiting && child->quiet_since);
     weir_stall_t stall = {.quiet = (heartbeat >> 32) * WEIR_MILLISECOND};
     if (heartbeat ? !is_stalled(stall.quiet)
                   : !child->is_waiting || !weir_watchdog_time(pass, &child->quiet_since, &stall))
@@ -99,7 +100,7 @@ static void look_at_child(weir_watchdog_pass_t *pass, weir_comm_child_t *child)
     /* Blocks overwrite each other's heartbeats, and a pass may find none. */
     stall.is_new = child->stalled_at + stall.quiet < pass->now;
     child->stalled_at = pass->now;
-    pass->has_stalled_stream = true;
+
     child->ops->describe(child, heartbeat != 0, heartbeat ? (uint32_t)heartbeat : child->detail,
                          stall.text, sizeof stall.text);
     weir_watchdog_report(pass, child->comm, &stall);
@@ -164,7 +165,7 @@ void weir_watchdog_look(void)
             close_for_the_dead(comm);
     }
     look_at_creations(&pass);
-    weir_header_of(weir_own_process())->has_stalled_stream = pass.has_stalled_stream;
+    weir_header_of(weir_own_process())->long_waits += pass.has_long_wait;
     if (pass.reported > MOST_WAITS_LISTED)
         weir_log(WEIR_LOG_WARN, "and for %u more", pass.reported - MOST_WAITS_LISTED);
     if (pass.reported)

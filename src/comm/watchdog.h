@@ -9,8 +9,8 @@
 typedef struct weir_watchdog_pass {
     uint64_t now, since_last;
     unsigned reported;
-    bool has_stalled_stream; /* a wait that may hold a CUDA stream has stalled */
-    weir_error_t failure;    /* the first reason to abort the current communicator */
+    bool has_long_wait;   /* one that may hold a CUDA stream has not moved since the last pass */
+    weir_error_t failure; /* the first reason to abort the current communicator */
 } weir_watchdog_pass_t;
 
 typedef struct {

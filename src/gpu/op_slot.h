@@ -32,7 +32,8 @@ typedef struct {
     atomic_uint_fast64_t registry_version;
     atomic_uint registry_end;
     atomic_uint_fast64_t mappers[WEIR_MOST_MAPPERS]; /* weir_mapper_name, without gaps */
-    _Alignas(128) atomic_bool has_stalled_stream;    /* at the watchdog's last pass */
+    _Alignas(128)
+        atomic_uint_fast64_t long_waits; /* the watchdog's passes that found a stream waiting */
     weir_gpu_page_t gpus[WEIR_MOST_GPUS];
 } weir_segment_header_t;
 

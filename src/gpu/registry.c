@@ -24,7 +24,8 @@ typedef struct {
     unsigned regions;
     atomic_uint uses;
     bool has_unseen_use;
-    bool is_cached; /* listed by WEIR_IPC_CACHE */
+    bool is_cached;    /* listed by WEIR_IPC_CACHE */
+    bool is_forgotten; /* retired, and vacant once no peer maps it */
 } entry_t;
 
 /* Never held over a wait, or with the progress lock. */
@@ -90,11 +91,10 @@ const weir_process_t *weir_registry_is_mapped_by(uint64_t id)
 
 /* Listing -------------------------------------------------------------------------------------- */
 
-/* The cache does not wait until an entry that it has retired is unmapped. */
 static bool is_vacant(const entry_t *entry)
 {
-    return !entry->id || (entry->is_cached && !weir_link_is_listed(&entry->link) && !entry->uses &&
-                          !weir_registry_is_mapped_by(entry->id));
+    return !entry->id ||
+           (entry->is_forgotten && !entry->uses && !weir_registry_is_mapped_by(entry->id));
 }
 
 static entry_t *list(const weir_rkey_t *rkey, bool is_dev_segment)
@@ -206,10 +206,8 @@ bool weir_registry_retire(uint64_t id)
     entry_t *entry = entry_of(id);
     pthread_mutex_lock(&mutex);
     const bool is_last = --entry->regions == 0;
-    if (is_last) {
+    if (is_last)
         unlist(entry);
-        entry->is_cached = false;
-    }
     pthread_mutex_unlock(&mutex);
     if (!is_last)
         return false;
@@ -225,7 +223,7 @@ bool weir_registry_retire(uint64_t id)
 void weir_registry_forget(uint64_t id)
 {
     pthread_mutex_lock(&mutex);
-    entry_of(id)->id = 0;
+    entry_of(id)->is_forgotten = true;
     pthread_mutex_unlock(&mutex);
 }
 
@@ -238,7 +236,6 @@ static uint64_t take_freed(const weir_memory_t *memory)
         if (entry->is_cached && !entry->regions && weir_link_is_listed(&entry->link) &&
             entry->base < memory->base + memory->size && memory->base < entry->base + entry->size) {
             unlist(entry);
-            entry->uses++;
             return entry->id;
         }
     return 0;
@@ -250,7 +247,7 @@ static entry_t *cache(weir_gpu_t *gpu, const weir_memory_t *memory)
     for (uint64_t freed; !look_up(memory) && (freed = take_freed(memory));) {
         pthread_mutex_unlock(&mutex);
         withdraw(freed);
-        weir_registry_release(freed);
+        weir_registry_forget(freed);
         pthread_mutex_lock(&mutex);
     }
     entry_t *entry = look_up(memory);

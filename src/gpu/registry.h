@@ -39,8 +39,8 @@ uint64_t weir_registry_find(weir_gpu_t *gpu, const weir_memory_t *memory, size_t
 void weir_registry_release(uint64_t id);
 
 /* Ends one region. If that was the last in its allocation, waits until this process's uses of it
- * are over, has the peers unmap it, and returns true. Then the caller must wait until
- * weir_registry_is_mapped_by finds nobody, and call weir_registry_forget. */
+ * are over, has the peers unmap it, and returns true. The caller then waits for the peers, and
+ * calls weir_registry_forget. */
 bool weir_registry_retire(uint64_t id);
 void weir_registry_forget(uint64_t id);
 

@@ -1,28 +1,17 @@
 #include "mem/ipc.h"
 
-#include "base/list.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/thread.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { CACHED_EXPORTS = 256, PID_BITS = 22 };
 
-typedef struct {
-    weir_link_t link;
-    uint64_t owner, id;
-    weir_import_t import;
-} lasting_t;
-
 static pthread_mutex_t exports_mutex = PTHREAD_MUTEX_INITIALIZER;
 static weir_rkey_t exports[CACHED_EXPORTS];
 static uint64_t own_id;
-
-static pthread_mutex_t lasting_mutex = PTHREAD_MUTEX_INITIALIZER;
-static weir_link_t lasting;
 
 bool weir_mem_export(weir_device_t *device, const weir_memory_t *memory, weir_rkey_t *rkey)
 {
@@ -72,28 +61,4 @@ void weir_mem_close(weir_import_t *import)
     if (import->base)
         import->device->ops->ipc_close(import->device, import->base);
     import->base = 0;
-}
-
-static const lasting_t *find_or_import(weir_device_t *device, const weir_rkey_t *rkey)
-{
-    weir_list_for_each (link, &lasting) {
-        const lasting_t *known = weir_container_of(link, lasting_t, link);
-        if (known->owner == rkey->owner && known->id == rkey->id && known->import.device == device)
-            return known;
-    }
-    lasting_t *added = malloc(sizeof *added);
-    if (!added)
-        return NULL;
-    *added = (lasting_t){.owner = rkey->owner, .id = rkey->id};
-    weir_mem_import(device, rkey, &added->import);
-    weir_list_append(&lasting, &added->link);
-    return added;
-}
-
-uint64_t weir_mem_import_for_good(weir_device_t *device, const weir_rkey_t *rkey)
-{
-    pthread_mutex_lock(&lasting_mutex);
-    const lasting_t *found = find_or_import(device, rkey);
-    pthread_mutex_unlock(&lasting_mutex);
-    return found ? found->import.base : 0;
 }

@@ -31,7 +31,4 @@ typedef struct {
 bool weir_mem_import(weir_device_t *device, const weir_rkey_t *rkey, weir_import_t *import);
 void weir_mem_close(weir_import_t *import);
 
-/* For memory that its owner never frees: maps it once, and returns its base, or 0. */
-uint64_t weir_mem_import_for_good(weir_device_t *device, const weir_rkey_t *rkey);
-
 #endif

@@ -95,10 +95,12 @@ static void look_at_requests(weir_watchdog_pass_t *pass, const weir_comm_t *comm
         if (request->quiet_since && request->waiter_moved_at)
             request->quiet_since =
                 weir_clamp(*request->waiter_moved_at, request->quiet_since, pass->now);
+        pass->has_long_wait |=
+            request->quiet_since && request->awaited_on && request->awaited_on->gpu;
         weir_stall_t stall;
         if (!weir_watchdog_time(pass, &request->quiet_since, &stall))
             continue;
-        pass->has_stalled_stream |= request->awaited_on && request->awaited_on->gpu;
+
         describe_request(request, stall.text);
         if (weir_watchdog_report(pass, comm, &stall) && !request->sends && !comm->is_internal)
             list_near_misses(comm, request->peer, request->tag);

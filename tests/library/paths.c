@@ -295,23 +295,34 @@ TEST(paths, a_late_sender_leaves_an_aborted_receive_alone, 2, NEEDS_GPU | NEEDS_
     }
 }
 
-/* Run with WEIR_STALL_SECONDS=1. */
-TEST(stalls, deregistering_fails_while_a_peers_stream_waits_for_this_rank, 2,
+/* Rank 1 has gone on to a message, and then to a collective, that rank 0 has yet to call. */
+TEST(paths, deregistering_returns_while_a_peers_stream_waits_for_this_rank, 2,
      NEEDS_GPU | NEEDS_ONE_NODE)
 {
     stream_t stream = stream_create(DEVICE_STREAM);
     const buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
-    weir_region_t *region = register_buffer(buffer, world);
-    expect_path_of(buffer, stream, WEIR_PATH_ZCOPY);
-    if (rank == 1)
-        CHECK_OK(weir_recv(buffer.at, 8, 0, 0, world, stream.weir, NULL));
-    barrier();
-    if (rank == 0) {
-        CHECK_FAILS(weir_deregister(region), WEIR_ERR_STATE, "streams waits in Weir");
-        CHECK_OK(weir_send(buffer.at, 8, 1, 0, world, stream.weir));
+    for (int is_collective = 0; is_collective < 2; is_collective++) {
+        weir_region_t *region = register_buffer(buffer, world);
+        expect_path_of(buffer, stream, WEIR_PATH_ZCOPY);
+        if (rank == 0) {
+            barrier();
+            CHECK_OK(weir_deregister(region));
+        }
+        if (is_collective)
+            CHECK_OK(weir_broadcast(buffer.at, 8, 0, world, stream.weir));
+        else if (rank == 0)
+            CHECK_OK(weir_send(buffer.at, 8, 1, 0, world, stream.weir));
+        else if (rank == 1)
+            CHECK_OK(weir_recv(buffer.at, 8, 0, 0, world, stream.weir, NULL));
+        if (rank != 0)
+            barrier();
+        CHECK_OK(weir_stream_sync(stream.weir));
+        if (rank != 0)
+            CHECK_OK(weir_deregister(region));
+        while (weir_registry_mapped_bytes())
+            usleep(100);
+        barrier();
     }
-    CHECK_OK(weir_stream_sync(stream.weir));
-    CHECK_OK(weir_deregister(region));
 }
 
 /* Run with WEIR_IPC_CACHE=16M ------------------------------------------------------------------ */

@@ -53,7 +53,7 @@ WEIR_SHARED_CODE void weir_spin_send_heartbeat(weir_spin_t *spin)
     const uint64_t now = weir_wall_clock();
     spin->since = spin->since ? spin->since : now;
     const uint64_t milliseconds = (now - spin->since) / 1000000;
-    if (milliseconds >= 500)
+    if (milliseconds >= 100)
         weir_store((uint64_t *)WEIR_POINTER_AT(spin->words->heartbeat),
                    milliseconds << 32 | spin->detail);
 }
