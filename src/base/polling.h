@@ -81,7 +81,9 @@ enum {
 enum {
     /* Idle for this long, a kernel's first block also advances work other than its own. */
     WEIR_STALL_NS = 10 * 1000,
-    /* The same for operations that peers may have opened on a window. */
+    /* The same beside wide work, whose rings take turns. */
+    WEIR_WIDE_STALL_NS = 60 * 1000,
+    /* And for operations that peers may have opened on a window. */
     WEIR_LATE_OTHERS_NS = 1000 * 1000,
     /* A grid shrinks to one block after waiting this long: see gpu/kernel/handoff.h. The short
      * time is for a grid that has seen no sign of its peer, and that another launch follows. */

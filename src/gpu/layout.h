@@ -84,6 +84,7 @@ typedef struct {
     uint64_t done;                       /* a store here releases every wait for the operation */
     uint64_t wants_help; /* a lone block is moving chunks that a whole grid should */
     uint64_t copied;     /* the generation, above the chunks that the copy engine has moved */
+    uint64_t is_queued;  /* both sides are triggered, and wait only for a ring */
     uint64_t withdrawn;  /* an abort has taken back a send's buffer, which may still be read */
     weir_ll_word_t side[WEIR_SIDE_LL_WORDS] WEIR_ALIGNED(64);
     weir_ll_word_t desc[WEIR_DESC_LL_WORDS] WEIR_ALIGNED(128);

@@ -58,6 +58,11 @@ void weir_op_slot_set_triggered(weir_op_handle_t handle)
     weir_store(&weir_own_op_slot(handle)->triggered, handle.generation);
 }
 
+void weir_op_slot_set_queued(const weir_process_t *owner, weir_op_handle_t handle)
+{
+    weir_store(&weir_op_slot_of(owner, handle)->is_queued, handle.generation);
+}
+
 void weir_op_slot_set_done(const weir_process_t *owner, weir_op_handle_t handle)
 {
     weir_store(&weir_op_slot_of(owner, handle)->done, handle.generation);

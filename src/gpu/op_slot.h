@@ -71,6 +71,7 @@ void weir_op_slot_release(weir_op_handle_t handle);
 bool weir_op_slot_is_triggered(const weir_process_t *owner, weir_op_handle_t handle);
 bool weir_op_slot_is_done(weir_op_handle_t handle);
 void weir_op_slot_set_triggered(weir_op_handle_t handle);
+void weir_op_slot_set_queued(const weir_process_t *owner, weir_op_handle_t handle);
 void weir_op_slot_set_done(const weir_process_t *owner, weir_op_handle_t handle);
 
 void weir_op_slot_write_desc(const weir_process_t *owner, weir_op_handle_t handle,

@@ -7,6 +7,7 @@
  * A kernel of Weir's may be waiting, so a CUDA call could block for good once the program goes on.
  * Hence only a thread of the program's takes over, and it stays until every copy is enqueued.
  */
+#include "base/log.h"
 #include "base/thread.h"
 #include "gpu/copy_engine.h"
 #include "gpu/kernel/protocol.h"
@@ -111,6 +112,7 @@ static bool take_one_over(weir_gpu_t *gpu)
     const weir_gpu_op_t copy = *ripe;
     weir_gpu_op_t *op = shut_kernels_out(&copy) ? find(gpu, &copy) : NULL;
     if (!op) {
+        weir_log(WEIR_LOG_DEBUG, "the copy engine could not take a message over from kernels");
         let_kernels_in(&copy);
         return false;
     }

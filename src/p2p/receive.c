@@ -141,9 +141,14 @@ static weir_phase_result_t write_descs(weir_request_t *receive, const weir_xfer_
 static weir_phase_result_t stage(weir_request_t *receive, weir_area_t area, weir_xfer_desc_t desc)
 {
     const bool is_ready = both_triggered(receive);
-    if (!weir_staging_take(&receive->staging, area, is_ready, &receive->cb, &desc))
-        return is_ready ? WEIR_PHASE_PARKED : WEIR_PHASE_POLL;
-    return write_descs(receive, &desc);
+    if (weir_staging_take(&receive->staging, area, is_ready, &receive->cb, &desc))
+        return write_descs(receive, &desc);
+    if (is_ready && has_two_kernels(receive)) {
+        weir_op_slot_set_queued(weir_own_process(), receive->op.handle);
+        weir_op_slot_set_queued(receive->incoming->peer->process,
+                                receive->incoming->sender.end.handle);
+    }
+    return is_ready ? WEIR_PHASE_PARKED : WEIR_PHASE_POLL;
 }
 
 static weir_phase_result_t use_host_ring(weir_request_t *receive)

@@ -32,7 +32,17 @@ WEIR_SHARED_CODE bool weir_progress_other(weir_block_t *self, unsigned index, we
     return moved;
 }
 
-WEIR_RARE_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visit)
+WEIR_SHARED_CODE bool weir_is_own_work(const weir_block_t *self, unsigned op_slot,
+                                       uint64_t generation)
+{
+    bool is_own = false;
+    WEIR_KEEP_ROLLED
+    for (unsigned i = 0; i < self->header.count; i++)
+        is_own |= self->works[i].op_slot == op_slot && self->works[i].generation == generation;
+    return is_own;
+}
+
+WEIR_SHARED_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visit)
 {
     const uint32_t *open = (const uint32_t *)WEIR_POINTER_AT(self->header.open_ops);
     const weir_op_slot_t *op_slots = weir_segment_at(self->header.segment)->op_slots;
@@ -45,9 +55,11 @@ WEIR_RARE_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visit)
             continue;
         const uint64_t triggered = weir_load(&op_slots[i].triggered);
         const uint64_t done = weir_load(&op_slots[i].done);
-        if (!weir_ll_has_begun(op_slots[i].desc, triggered) || triggered <= done)
+        if (!weir_ll_has_begun(op_slots[i].desc, triggered) || triggered <= done ||
+            weir_is_own_work(self, i, triggered))
             weir_block_clear_bits(&self->open[i / 32], bit);
     }
+
     weir_block_sync();
     bool moved = false;
     for (unsigned word = 0; word < WEIR_OPEN_WORDS; word++)
@@ -55,6 +67,12 @@ WEIR_RARE_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visit)
             if (self->open[word] >> bit & 1)
                 moved |= weir_progress_other(self, 32 * word + bit, visit);
     return moved;
+}
+
+/* Apart, this costs the work kernel's loop no registers. */
+WEIR_RARE_CODE bool weir_progress_others_apart(weir_block_t *self, weir_visit_t visit)
+{
+    return weir_progress_others(self, visit);
 }
 
 /* The work items that have the flag, as bits. */
@@ -141,7 +159,9 @@ WEIR_RARE_CODE bool weir_may_hand_over(weir_block_t *self, unsigned blocks, uint
         if (!(wide & ~can_finish & bit))
             continue;
         if (!weir_work_get_desc(self, work, visit)) {
-            cannot_move |= bit;
+            const bool is_queued = weir_work_sees(work, &weir_work_op_slot(self, work)->is_queued);
+            cannot_move |= is_queued ? 0 : bit;
+            can_finish |= is_queued ? bit : 0;
         } else if (work->desc.slots == 1) {
             wide &= ~bit;
         } else {
@@ -225,11 +245,13 @@ WEIR_SHARED_CODE void weir_signal(const weir_launch_header_t *header, bool finis
     weir_store((uint64_t *)WEIR_POINTER_AT(header->leaving_word), header->signal);
 }
 
-WEIR_SHARED_CODE bool weir_others_are_due(const weir_launch_header_t *header, uint64_t moved_at)
+/* A sweep holds up the block's own slots, and so the peer's kernel, which would then sweep too. */
+WEIR_SHARED_CODE bool weir_others_are_due(const weir_block_t *self, uint64_t moved_at)
 {
-    return header->open_ops &&
-           (!header->others_come_late ||
-            weir_block_any(weir_block_clock() - moved_at > WEIR_LATE_OTHERS_NS));
+    const uint64_t delay = self->header.others_come_late           ? (uint64_t)WEIR_LATE_OTHERS_NS
+                           : weir_works_with(self, WEIR_WORK_WIDE) ? (uint64_t)WEIR_WIDE_STALL_NS
+                                                                   : 0;
+    return self->header.open_ops && weir_block_any(weir_block_clock() - moved_at >= delay);
 }
 
 WEIR_SHARED_CODE uint64_t weir_patience(const weir_block_t *self)
@@ -309,8 +331,8 @@ WEIR_SHARED_CODE void weir_execute(weir_block_t *self, unsigned block, unsigned 
         bool moved = weir_visit_works(self, visit, awaited, &pending);
         if (!(pending & awaited))
             break;
-        if (!moved && visit.stalled && weir_others_are_due(header, pace.moved_at))
-            moved = weir_progress_others(self, visit);
+        if (!moved && visit.stalled && weir_others_are_due(self, pace.moved_at))
+            moved = weir_progress_others_apart(self, visit);
         if (!weir_goes_on(self, &visit, &pace, moved))
             break;
     }
