@@ -25,7 +25,7 @@ enum {
     WEIR_PAGE_BYTES = 16 << 10,   /* the unit of staging memory */
     WEIR_HOST_PAGES = 2048,
     WEIR_RING_PAGES = 1536, /* in the device segment, followed by the pages for LL words */
-    WEIR_DEVICE_PAGES = WEIR_RING_PAGES + 640,
+    WEIR_DEVICE_PAGES = WEIR_RING_PAGES + 384,
     WEIR_ROUND_BITS = 24,
     WEIR_SEGMENT_HEADER_BYTES = 64 << 10,
     WEIR_POSTED_RECV_BYTES = 128,

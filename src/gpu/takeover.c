@@ -114,6 +114,7 @@ static bool take_one_over(weir_gpu_t *gpu)
     if (!op) {
         weir_log(WEIR_LOG_DEBUG, "the copy engine could not take a message over from kernels");
         let_kernels_in(&copy);
+        gpu->next_takeover_at = weir_now() + 4 * WEIR_TAKEOVER_DELAY; /* kernels need their turn */
         return false;
     }
     weir_op_close(op);
@@ -142,7 +143,8 @@ static bool has_more_to_do(void *gpu)
 static void take_over(weir_cuda_work_t *work)
 {
     weir_gpu_t *gpu = weir_container_of(work, weir_gpu_t, takeover);
-    gpu->taken_over_at = weir_now();
+    if (!weir_progress_is_in_call())
+        gpu->next_takeover_at = weir_now() + WEIR_TICK;
     if (gpu->is_taking_over || !weir_progress_is_in_call())
         return;
     gpu->is_taking_over = true;
@@ -156,7 +158,7 @@ void weir_copy_engine_offer(weir_gpu_op_t *op, uint64_t now)
 {
     weir_gpu_t *gpu = op->gpu;
     if (now - gpu->launch_wanted_at < WEIR_TAKEOVER_DELAY || gpu->is_taking_over ||
-        now - gpu->taken_over_at < WEIR_TICK || !weir_internal_stream_is_stuck(gpu) || !is_ripe(op))
+        now < gpu->next_takeover_at || !weir_internal_stream_is_stuck(gpu) || !is_ripe(op))
         return;
     gpu->takeover.run = take_over;
     weir_cuda_work_post(&gpu->takeover);

@@ -198,9 +198,15 @@ static weir_plan_t *run_a_plan(void)
     return plan;
 }
 
+/* Only rank 0's GPU is to be full, but the ranks may share it. */
+static kind_t kind_for_takeover(void)
+{
+    return rank == 0 ? DEVICE : PAGEABLE;
+}
+
 TEST(takeover, the_copy_engine_takes_over_from_kernels_that_cannot_start, 2, NEEDS_GPU)
 {
-    create_buffers(DEVICE);
+    create_buffers(kind_for_takeover());
     weir_plan_t *plan = run_a_plan();
     const uint64_t before = weir_counters.by_copy_engine;
     if (rank == 0)
@@ -233,8 +239,8 @@ static bool has_passed_a_chunk(weir_request_t *request)
 
 TEST(takeover, it_goes_on_where_kernels_have_stopped, 2, NEEDS_GPU)
 {
-    const buffer_t out = buffer_filled(DEVICE, 24 * MIB + 3, rank);
-    const buffer_t in = buffer_create(DEVICE, out.bytes);
+    const buffer_t out = buffer_filled(kind_for_takeover(), 24 * MIB + 3, rank);
+    const buffer_t in = buffer_create(kind_for_takeover(), out.bytes);
     weir_plan_t *plan = run_a_plan();
     CHECK_OK(weir_irecv(in.at, in.bytes, LEFT, 0, world, WEIR_NOW, &under_way[0]));
     CHECK_OK(weir_isend(out.at, out.bytes, RIGHT, 0, world, WEIR_NOW, &under_way[1]));
