@@ -288,12 +288,16 @@ void sim_order_read(sim_block_t *block, sim_place_t place, size_t bytes)
 {
     const sim_range_t read = {place.address, place.address + bytes};
     const uint64_t posted = shared ? GET(shared->posted) : 0;
-    if (!posted || (posted == block->safe_for && read.start >= block->safe.start &&
-                    read.end <= block->safe.end))
+    if (!posted)
         return;
+    if (posted != block->safe_for)
+        block->safe_count = 0;
+    for (unsigned i = 0; i < weir_min(block->safe_count, SIM_MOST_SAFE_RANGES); i++)
+        if (read.start >= block->safe[i].start && read.end <= block->safe[i].end)
+            return;
     const reader_t reader = {block->grid->name, block->seen, block->loaded,
                              block->grid->first_hazard, .block = block};
-    block->safe = check_read(&reader, read);
+    block->safe[block->safe_count++ % SIM_MOST_SAFE_RANGES] = check_read(&reader, read);
     block->safe_for = posted;
 }
 

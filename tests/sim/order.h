@@ -44,7 +44,7 @@ typedef struct {
     uint64_t start, end;
 } sim_range_t;
 
-enum { SIM_MOST_WRITES = 8 };
+enum { SIM_MOST_WRITES = 8, SIM_MOST_SAFE_RANGES = 24 };
 
 typedef struct {
     sim_grid_t *grid;
@@ -53,7 +53,9 @@ typedef struct {
     sim_range_t writes[SIM_MOST_WRITES]; /* the latest, since its last fence or flag */
     unsigned write_count;
     bool owes_region[SIM_SCOPES]; /* it has written to Weir's host memory since such a fence */
-    sim_range_t safe;             /* to read, as long as there are `safe_for` hazards */
+    /* Safe to read while there are `safe_for` hazards. A reduction reads many in turn. */
+    sim_range_t safe[SIM_MOST_SAFE_RANGES];
+    unsigned safe_count;
     uint64_t safe_for;
 } sim_block_t;
 
