@@ -26,10 +26,10 @@ link_test(suites islands 4 sim ${suites})
 
 link_test(links nvlink 2 sim link-tests link_paths pulls two_gpus)
 link_test(links pcie 2 sim link-tests link_paths two_gpus strictness fences)
-link_test(links pcie 3 sim link-tests pushes collective_pushes)
+link_test(links pcie 3 sim link-tests pushes)
 link_test(links one-way 3 sim link-tests link_paths)
 link_test(links islands 4 sim link-tests link_paths)
-link_test(links broken 2 sim link-tests a_message_takes_the_best_path_of_its_link)
+link_test(links broken 2 sim link-tests link_paths)
 weir_add_test(NAME survey-fences LABELS large TIMEOUT 900
   COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/survey_fences.py $<TARGET_FILE:link-tests>)
 

@@ -120,6 +120,8 @@ TEST(survey, each_fence_is_narrowed_and_deleted_in_turn, 2, NEEDS_GPU)
         survey_patterns((workload_t){.odd = PAGEABLE, .mode = mode});
     }
     survey((workload_t){RELAY, 16 * MIB, DEVICE, DEVICE, DEVICE_STREAM, .is_registered = true});
+    survey((workload_t){EXCHANGE, 12 * MIB, DEVICE, DEVICE, .mode = NOW});
+    survey((workload_t){EXCHANGE, 12 * MIB, DEVICE, DEVICE, NOW, .is_registered = true});
     survey((workload_t){PACK, 256 * KIB, DEVICE, DEVICE, .mode = DEVICE_STREAM});
     survey((workload_t){PACK, 256 * KIB, DEVICE, PINNED, .mode = DEVICE_STREAM});
     for (size_t i = 0; rank == 0 && i < count; i++)

@@ -55,7 +55,7 @@ TEST(pushes, a_put_reads_nothing_remote, 2, NEEDS_GPU | NEEDS_ONE_NODE)
     expect_only_stores((workload_t){PUT, 8 * KIB, .mode = DEVICE_STREAM});
 }
 
-TEST(collective_pushes, no_collective_reads_anything_remote, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+TEST(pushes, no_collective_reads_anything_remote, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     const size_t sizes[] = {8, 24 * KIB, 600 * KIB};
     for (int kind = 0; kind < WEIR_COLLECTIVES; kind++)

@@ -17,21 +17,29 @@ VERDICTS = ["unreached", "unnoticed", "noticed"]
 EARLIER_KERNELS = "it releases what earlier kernels wrote, and a kernel's end counts as a fence"
 TWO_FLAGS = "it orders two flags, and no data"
 CPU_DATA = "it acquires what a CPU wrote"
+LOADS = "it orders loads before the flag that lets their source be reused"
 RELAY = "it passes on the trigger, behind which lie only earlier kernels' data"
 
 REASONS = {
     "weir_begin 1": EARLIER_KERNELS,
     "weir_end_stay 1": TWO_FLAGS,
+    "weir_ends_wide_op 1": EARLIER_KERNELS,
     "weir_execute_plan_by_proxy 1": EARLIER_KERNELS,
-    "weir_execute_single_op 1": EARLIER_KERNELS,
     "weir_execute_tiles_end 1": EARLIER_KERNELS,
+    "weir_full_fence 1": TWO_FLAGS,
     "weir_hand_off 1": TWO_FLAGS,
     "weir_meet_ranks 1": EARLIER_KERNELS,
     "weir_obey 1": CPU_DATA,
     "weir_signal 1": TWO_FLAGS,
+    "weir_single_op_chunk 1": LOADS,
     "weir_single_op_chunk 2": TWO_FLAGS,
-    "weir_work_account 1": "it orders other blocks' loads before the flag that frees their source",
+    "weir_single_op_trigger 1": EARLIER_KERNELS,
+    "weir_wide_op_count 1": LOADS,
+    "weir_wide_op_count 2": LOADS,
+    "weir_wide_op_give_up 1": TWO_FLAGS,
+    "weir_work_account 1": LOADS,
     "weir_work_long_ll 1": "it orders two writes of the same bytes",
+    "weir_work_move 1": "narrowed, a wider fence still follows before the last flag",
     "weir_work_read_op_slot 1": RELAY,
     "weir_work_read_relayed 1": RELAY,
     "weir_zcopy_expose 1": EARLIER_KERNELS,
