@@ -8,8 +8,8 @@ target_link_libraries(mpich_preload PRIVATE ${CMAKE_DL_LIBS})
 add_library(strict_kernels OBJECT ../sim/kernels.c)
 target_include_directories(strict_kernels PRIVATE ..)
 target_compile_definitions(strict_kernels PRIVATE SIM_STRICT)
-target_compile_options(strict_kernels PRIVATE -O1 -fno-sanitize=all -fsanitize=thread
-  $<$<C_COMPILER_ID:GNU>:--param=tsan-instrument-func-entry-exit=0>)
+target_compile_options(strict_kernels PRIVATE -O1 "SHELL:-fno-sanitize=all -fsanitize=thread"
+  $<IF:$<C_COMPILER_ID:GNU>,--param=tsan-instrument-func-entry-exit=0,-Wno-pass-failed>)
 target_link_libraries(strict_kernels PRIVATE weir_objects)
 set_target_properties(strict_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
