@@ -3,9 +3,9 @@ add_executable(link-tests
 target_link_libraries(link-tests PRIVATE harness)
 set_target_properties(link-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-# link_test(NAME LINKS RANKS DEVICE PROGRAM suite... [LABELS label...]), on virtual GPUs.
+# link_test(NAME LINKS RANKS DEVICE PROGRAM suite... [ENV VAR=value...] [LABELS label...])
 function(link_test name links ranks device program)
-  cmake_parse_arguments(PARSE_ARGV 5 test "" "" LABELS)
+  cmake_parse_arguments(PARSE_ARGV 5 test "" "" "ENV;LABELS")
   set(sim_env TEST_SIM=${ranks})
   set(gpu_env TEST_GPU=1)
   set(sim_labels host any-mpi)
@@ -13,6 +13,7 @@ function(link_test name links ranks device program)
   weir_add_test(NAME ${name}-${links}-${ranks}-${device} RANKS ${ranks}
     LABELS ${${device}_labels} ${test_LABELS}
     ENV ${${device}_env} TEST_LINKS=${links} TEST_ROUNDS=12 TEST_REPLAYS=16 TEST_HEAD_ON_MIB=12
+        ${test_ENV}
     COMMAND $<TARGET_FILE:${program}> ${test_UNPARSED_ARGUMENTS})
 endfunction()
 
@@ -29,6 +30,7 @@ link_test(links pcie 2 sim link-tests link_paths two_gpus strictness fences)
 link_test(links pcie 3 sim link-tests pushes)
 link_test(links one-way 3 sim link-tests link_paths)
 link_test(links islands 4 sim link-tests link_paths)
+link_test(stream-waits bridges 3 sim link-tests link_paths ENV WEIR_GPU_WAIT=stream)
 link_test(links broken 2 sim link-tests link_paths)
 weir_add_test(NAME survey-fences LABELS large TIMEOUT 900
   COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/survey_fences.py $<TARGET_FILE:link-tests>)

@@ -77,7 +77,7 @@ TEST(link_paths, each_feature_gives_the_right_data, 2, NEEDS_GPU | NEEDS_ONE_NOD
                                   .collective = WEIR_ALLREDUCE});
 }
 
-/* For the simulator. Each pair of GPUs has a turn. */
+/* For the simulator, over NVLink or PCIe. Each pair of GPUs has a turn. */
 TEST(two_gpus, each_gpu_of_a_process_has_the_fast_path, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     CHECK(rig->use_gpu && ranks == 2);

@@ -78,6 +78,17 @@ CALLBACK(uint64_t, atomic64_compare_exchange_val, uint64_t *word, uint64_t seen,
     return seen;
 }
 
+/* Newer Clangs call these for the copies that it makes itself. */
+CALLBACK(void *, memcpy, void *to, const void *from, size_t bytes)
+{
+    return sim_memmove(to, from, bytes);
+}
+
+CALLBACK(void *, memset, void *to, int byte, size_t bytes)
+{
+    return sim_memset(to, byte, bytes);
+}
+
 #define memcpy sim_memmove
 #define memmove sim_memmove
 #define memset sim_memset

@@ -203,12 +203,12 @@ void sim_order_load(sim_block_t *block, sim_place_t place, uint64_t value)
 }
 
 /* A CPU's reads cannot be seen. But Weir's host memory is there to be read by one, or by another
- * GPU, so its writer must fence before any flag on the host. */
+ * GPU, so its writer must fence before it raises any flag on the host. A zero only resets one. */
 void sim_order_store(sim_block_t *block, sim_place_t place, uint64_t value)
 {
     if (!shared)
         return;
-    if (place.where >= SIM_ON_HOST && block->owes_region[region_scope])
+    if (value && place.where >= SIM_ON_HOST && block->owes_region[region_scope])
         sim_fault("%s publishes data in host memory with %s", block->grid->name,
                   block->owes_region[SIM_GPU] ? "no fence" : "a fence for its own GPU alone");
     post_hazards(block);
