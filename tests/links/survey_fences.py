@@ -22,7 +22,6 @@ RELAY = "it passes on the trigger, behind which lie only earlier kernels' data"
 
 REASONS = {
     "weir_begin 1": EARLIER_KERNELS,
-    "weir_claim_round 1": TWO_FLAGS,
     "weir_end_stay 1": TWO_FLAGS,
     "weir_ends_wide_op 1": EARLIER_KERNELS,
     "weir_execute_plan_by_proxy 1": EARLIER_KERNELS,

@@ -134,21 +134,6 @@ WEIR_SHARED_CODE void weir_copy_share(const weir_coll_ctx_t *self)
 
 /* Aborts --------------------------------------------------------------------------------------- */
 
-/* Unlike weir_fence, it also keeps a store ahead of a later load. */
-WEIR_SHARED_CODE void weir_full_fence(bool same_gpu)
-{
-#ifdef __CUDACC__
-    if (same_gpu)
-        __threadfence();
-    else
-        __threadfence_system();
-#else
-    uint64_t word = 0;
-    weir_fence(same_gpu);
-    __sync_fetch_and_add(&word, 1);
-#endif
-}
-
 /* Returns whether the buffers of all ranks are open. */
 WEIR_SHARED_CODE bool weir_announce_copy(const weir_coll_ctx_t *self)
 {

@@ -19,6 +19,21 @@ WEIR_SHARED_CODE weir_dev_segment_t *weir_dev_segment_at(uint64_t address)
     return (weir_dev_segment_t *)WEIR_POINTER_AT(address);
 }
 
+/* Unlike weir_fence, it also keeps a store ahead of a later load. */
+WEIR_SHARED_CODE void weir_full_fence(bool same_gpu)
+{
+#ifdef __CUDACC__
+    if (same_gpu)
+        __threadfence();
+    else
+        __threadfence_system();
+#else
+    uint64_t word = 0;
+    weir_fence(same_gpu);
+    __sync_fetch_and_add(&word, 1);
+#endif
+}
+
 WEIR_SHARED_CODE bool weir_block_sees(const uint64_t *word, uint64_t generation)
 {
     return weir_block_any(weir_is_leader() && weir_load_acquire(word) >= generation);

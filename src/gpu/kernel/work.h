@@ -173,7 +173,7 @@ WEIR_SHARED_CODE bool weir_claim_round(weir_block_t *self, const weir_work_t *wo
         return false;
     if (!work->side.may_be_taken_over)
         return true;
-    weir_fence(true); /* either the CPU sees the claim, or this block sees the takeover */
+    weir_full_fence(false); /* either the CPU sees the claim, or this block sees the takeover */
     if (!weir_is_taken_over(work, dev_state))
         return true;
     weir_store(&dev_state->claims[slot], claim - 1);
