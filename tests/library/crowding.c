@@ -65,6 +65,17 @@ TEST(crowding, messages_wait_on_many_streams, 2, NEEDS_GPU)
     CHECK_PATTERN(in, LEFT);
 }
 
+TEST(crowding, single_copies_wait_on_many_streams, 2, NEEDS_GPU)
+{
+    weir_region_t *region = NULL;
+    create_buffers(MOST_STREAMS, 80 * KIB);
+    CHECK_OK(weir_register(out.at, out.bytes, world, &region));
+    run_with_a_laggard(MOST_STREAMS, enqueue_exchange);
+    CHECK_PATTERN(in, LEFT);
+    barrier();
+    CHECK_OK(weir_deregister(region));
+}
+
 static void enqueue_exchange_in_passing(int index, uint64_t round)
 {
     stream_t stream = streams[index];

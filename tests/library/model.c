@@ -2,13 +2,15 @@
  * Seeded random traffic, checked against a model of MPI's matching: in the order of posting, each
  * receive takes its source's first message that fits and is not taken yet.
  *
+ * Each rank's GPU memory is registered in some rounds, so rings and single copies mix.
+ *
  * All ranks draw the same script. TEST_SEED and TEST_ROUNDS choose others.
  */
 #include "harness/pattern.h"
 #include "harness/rig.h"
 
 enum { MOST_MESSAGES = 40, TAGS = 4, STREAMS = MODES + 1, GUARD = 16 };
-enum { BACKGROUND = 999 };
+enum { BACKGROUND = 999, ROUNDS_A_REGION = 4 };
 #define SLAB_BYTES (32 * MIB)
 
 /* In a round of any style, every matching that MPI allows takes all the messages. */
@@ -41,6 +43,7 @@ static struct {
     stream_t streams[STREAMS];
     buffer_t slabs[KINDS];
     size_t used[KINDS];
+    weir_region_t *region; /* of the GPU's slab, or NULL */
     uint64_t first_seed;
     style_t style;
     int message_count, call_count;
@@ -275,6 +278,18 @@ static void run_round(void)
             check_receive(&run.calls[i]);
 }
 
+/* All ranks call it, as a peer unmaps only while its streams wait for nothing. */
+static void renew_region(bool registers)
+{
+    const buffer_t slab = run.slabs[rig->kinds > DEVICE ? DEVICE : PAGEABLE];
+    barrier();
+    if (run.region)
+        CHECK_OK(weir_deregister(run.region));
+    run.region = NULL;
+    if (registers)
+        CHECK_OK(weir_register(slab.at, slab.bytes, world, &run.region));
+}
+
 TEST(model, random_traffic_matches_as_mpi_does, 1, 0)
 {
     long seed = test_setting("TEST_SEED", 1);
@@ -289,6 +304,9 @@ TEST(model, random_traffic_matches_as_mpi_does, 1, 0)
     for (long round = 0, rounds = test_setting("TEST_ROUNDS", 100); round < rounds; round++) {
         draw_messages();
         test_context("seed %ld, round %ld, style %d", seed, round, run.style);
+        if (round % ROUNDS_A_REGION == 0)
+            renew_region(draw(&run.own, 2));
         run_round();
     }
+    renew_region(false);
 }

@@ -10,19 +10,23 @@ typedef struct {
     weir_comm_t *comm;
     stream_t stream;
     buffer_t out, in;
+    weir_region_t *region;
 } worker_t;
 
-/* Threads post in no common order, so they wait with WEIR_NOW: CUDA may serialise their streams. */
+/* Threads post in no common order, so they wait with WEIR_NOW: CUDA may serialise their streams.
+ * Each registers its buffer at a time of its own, amid the others' messages. */
 static void *exchange(void *arg)
 {
     static const size_t sizes[] = {4, 3000, 200 * KIB};
-    const worker_t *worker = arg;
+    worker_t *worker = arg;
     for (int i = 0; i < EXCHANGES; i++) {
         size_t bytes = sizes[i % COUNT_OF(sizes)];
         uint64_t seed = (uint64_t)(i * THREADS + worker->index) * ranks;
         int source = i % 2 ? WEIR_ANY_SOURCE : LEFT;
         weir_stream_t *stream = worker->stream.weir;
         weir_request_t *requests[2];
+        if (i == (worker->index + 1) * EXCHANGES / (THREADS + 1))
+            CHECK_OK(weir_register(worker->out.at, MIB, worker->comm, &worker->region));
         buffer_fill(slice(worker->out, 0, bytes), seed + rank);
         CHECK_OK(weir_irecv(worker->in.at, bytes, source, worker->index, worker->comm, stream,
                             &requests[0]));
@@ -39,12 +43,19 @@ static void run_workers(weir_comm_t *const *comms, const stream_t *streams)
     worker_t workers[THREADS];
     pthread_t threads[THREADS];
     for (int i = 0; i < THREADS; i++)
-        workers[i] = (worker_t){i, comms[i], streams[i], buffer_create(DEVICE, MIB),
-                                buffer_create(i % 2 ? DEVICE : PAGEABLE, MIB)};
+        workers[i] = (worker_t){i,
+                                comms[i],
+                                streams[i],
+                                buffer_create(DEVICE, MIB),
+                                buffer_create(i % 2 ? DEVICE : PAGEABLE, MIB),
+                                NULL};
     for (int i = 0; i < THREADS; i++)
         CHECK_EQUAL(pthread_create(&threads[i], NULL, exchange, &workers[i]), 0);
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
+    barrier();
+    for (int i = 0; i < THREADS; i++)
+        CHECK_OK(weir_deregister(workers[i].region));
 }
 
 TEST(threads, threads_share_a_communicator_and_a_stream, 1, 0)
