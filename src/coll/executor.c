@@ -200,7 +200,8 @@ static void node_reduce(const weir_executor_t *executor, weir_slice_t *slice,
     weir_counters.collective_bytes_down += bytes;
     command(executor,
             (weir_copy_t){pinned_address_of(executor, memory_of(executor, slice, step->to)),
-                          offset_in_stages(executor, slice, step->from), bytes, WEIR_FROM_PEERS,
+                          offset_in_stages(executor, slice, step->from), bytes,
+                          step->continues ? WEIR_FROM_TOTAL_AND_PEERS : WEIR_FROM_PEERS,
                           executor->node_inputs.ranks});
     slice->copy_mark = executor->exec_queue->queued_bytes;
 }

@@ -1,6 +1,7 @@
 /*
- * An island is a set of local ranks whose GPUs all reach each other. Kernels fuse only in a node
- * that is one island. But each island can reduce its ranks' data on a GPU, as a whole node does.
+ * An island is a run of local ranks whose GPUs all reach each other. Kernels fuse only in a node
+ * that is one island. But each island in turn can add its ranks' data to the total on a GPU, which
+ * keeps the order of the ranks.
  *
  * Each signature message says which ranks its kernel reaches. So the local ranks all work out the
  * same islands while the collective runs, and no call waits for that.
@@ -29,23 +30,20 @@ static bool can_join(const weir_team_t *team, unsigned island, int local_rank)
     return true;
 }
 
-/* Each rank joins the first island that it can. */
+/* Each rank joins the island of the one before it, if it can. */
 static void partition(weir_team_t *team)
 {
     weir_islands_t *islands = &team->islands;
-    unsigned members[WEIR_MOST_FUSED_RANKS] = {0};
-    int own = 0;
+    unsigned island = 0;
     for (int local_rank = 0; local_rank < team->local_size; local_rank++) {
-        int island = 0;
-        while (!can_join(team, members[island], local_rank))
-            island++;
-        islands->count += !members[island];
-        members[island] |= 1U << local_rank;
-        islands->lowest[team->local_ranks[local_rank]] =
-            team->local_ranks[__builtin_ctz(members[island])];
-        own = local_rank == team->local_rank ? island : own;
+        if (!can_join(team, island, local_rank))
+            island = 0;
+        islands->count += !island;
+        island |= 1U << local_rank;
+        islands->lowest[team->local_ranks[local_rank]] = team->local_ranks[__builtin_ctz(island)];
+        if (island >> team->local_rank & 1)
+            islands->own = (uint16_t)island;
     }
-    islands->own = (uint16_t)members[own];
 }
 
 static weir_status_t create(weir_team_t *team)
@@ -55,9 +53,8 @@ static weir_status_t create(weir_team_t *team)
     if (!islands->lowest)
         return weir_fail_memory("a collective");
     partition(team);
-    return team->topo.is_one_node
-               ? weir_topo_create(team->topo.size, islands->lowest, &islands->topo)
-               : WEIR_OK;
+    return team->topo.is_one_node ? weir_topo_create_one_group(team->topo.size, &islands->topo)
+                                  : WEIR_OK;
 }
 
 /* What a rank reaches never changes once it is known, so neither do the islands. */

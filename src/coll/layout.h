@@ -119,7 +119,12 @@ WEIR_SHARED_CODE uint64_t weir_node_input_bytes(unsigned local_size)
 }
 
 /* Where a command reads. For a node reduction, `from` is an offset in each rank's input. */
-typedef enum { WEIR_FROM_GPU, WEIR_FROM_HOST, WEIR_FROM_PEERS } weir_origin_t;
+typedef enum {
+    WEIR_FROM_GPU,
+    WEIR_FROM_HOST,
+    WEIR_FROM_PEERS,
+    WEIR_FROM_TOTAL_AND_PEERS, /* the first operand is at `to` */
+} weir_origin_t;
 
 /* A copy that the CPU asks of the exec kernel. A command of 0 bytes ends the thread block. */
 typedef struct {

@@ -44,7 +44,7 @@ typedef struct {
     int count;
     uint16_t own;     /* a bit for each local rank of this rank's island */
     int *lowest;      /* by communicator rank: the lowest rank of a local rank's island */
-    weir_topo_t topo; /* in one node: a group for each island */
+    weir_topo_t topo; /* in one node: all ranks as one group */
 } weir_islands_t;
 
 typedef struct {

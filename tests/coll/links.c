@@ -1,6 +1,7 @@
 /* Collectives between virtual GPUs. */
 #include "coll/inspect.h"
 #include "harness/gauges.h"
+#include "harness/pattern.h"
 #include "harness/virtual_gpus.h"
 #include "sim/access.h"
 
@@ -48,6 +49,39 @@ TEST(islands, one_vector_leaves_each_islands_gpus, 3, NEEDS_GPU)
         CHECK_EQUAL(sums[0], sums[1] * test.bytes * (test.kind == WEIR_REDUCE_SCATTER ? ranks : 1));
     }
     workshop_destroy(&shop);
+}
+
+static void sum(int kind, const void *in, void *out, size_t count, int root, stream_t stream)
+{
+    CHECK_OK(
+        kind == WEIR_REDUCE
+            ? weir_reduce(in, out, count, WEIR_F32, WEIR_SUM, root, world, stream.weir)
+        : kind == WEIR_ALLREDUCE
+            ? weir_allreduce(in, out, count, WEIR_F32, WEIR_SUM, world, stream.weir)
+            : weir_reduce_scatter(in, out, count / ranks, WEIR_F32, WEIR_SUM, world, stream.weir));
+    CHECK_OK(weir_stream_sync(stream.weir));
+}
+
+/* The CPU alone sums host memory, and a communicator's first calls on the GPU. */
+TEST(islands, sums_round_as_they_do_on_the_cpu, 3, NEEDS_GPU)
+{
+    enum { COUNT = 40001 };
+    static float input[COUNT];
+    static float expected[COUNT];
+    const buffer_t in = buffer_create(DEVICE, sizeof input);
+    const buffer_t out = buffer_create(DEVICE, sizeof input);
+    stream_t stream = stream_create(DEVICE_STREAM);
+    for (size_t i = 0; i < COUNT; i++)
+        input[i] = (float)(int32_t)pattern_word(rank, i) / 7;
+    buffer_write(in, input);
+    map_sync_areas(stream);
+    for (int i = 0; i < ranks + 2; i++) {
+        const int kind = i < ranks ? WEIR_REDUCE : WEIR_ALLREDUCE + i - ranks;
+        buffer_write(out, memset(expected, 0, sizeof expected));
+        sum(kind, input, expected, COUNT, i, stream_create(NOW));
+        sum(kind, in.at, out.at, COUNT, i, stream);
+        CHECK_BYTES(out, expected);
+    }
 }
 
 /* Run on enough ranks that the leader's stages hold fewer slices than run at once. */

@@ -3,7 +3,6 @@
 #include "harness/gauges.h"
 #include "harness/pattern.h"
 #include "harness/rig.h"
-#include "harness/virtual_gpus.h"
 #include "library/collective_case.h"
 
 #include <unistd.h>
@@ -185,8 +184,6 @@ TEST(collectives, all_ranks_and_memories_get_the_same_bits, 2, 0)
         CHECK_OK(
             weir_allreduce(on_device.at, on_device.at, count, WEIR_F32, WEIR_SUM, world, WEIR_NOW));
         CHECK_OK(weir_allreduce(input, results, count, WEIR_F32, WEIR_SUM, world, WEIR_NOW));
-        if (links_are("islands")) /* each island sums its own ranks first */
-            rig->copy(results, on_device.at, on_device.bytes, false);
         CHECK_BYTES(on_device, results);
         memcpy(first, results, sizeof first);
         CHECK_OK(weir_broadcast(first, on_device.bytes, 0, world, WEIR_NOW));

@@ -171,7 +171,9 @@ static bool take_step(game_t *game, int rank)
     if (step->kind < WEIR_DO_WAIT)
         post(game, rank, step);
     else if (step->kind == WEIR_DO_NODE_REDUCE)
-        write_block(game, player, step->to, reduce_node(game, rank, step->from));
+        write_block(game, player, step->to,
+                    (step->continues ? read_blocks(game, player, step->to, 1) : 0) +
+                        reduce_node(game, rank, step->from));
     else if (step->kind > WEIR_DO_WAIT)
         write_block(
             game, player, step->to,
@@ -298,14 +300,15 @@ static void set_up_player(const game_t *game, int rank, player_t *player)
     player->posted = calloc((size_t)schedule->most_in_flight + 1, sizeof *player->posted);
 }
 
-/* A group's ranks are dealt round one, two or three islands. */
+/* A group's ranks form one island, or islands of up to two or three. */
 static int *deal_islands(const weir_topo_t *topo)
 {
     int *islands = calloc((size_t)topo->size, sizeof *islands);
     for (int group = 0; group < topo->groups; group++)
-        for (int start = topo->starts[group], at = start; at < topo->starts[group + 1]; at++)
-            islands[topo->order[at]] =
-                topo->order[start + (at - start) % ((group + topo->size) % 3 + 1)];
+        for (int start = topo->starts[group], at = start; at < topo->starts[group + 1]; at++) {
+            const int most = (int[]){topo->size, 2, 3}[(group + topo->size) % 3];
+            islands[topo->order[at]] = topo->order[at - (at - start) % most];
+        }
     return islands;
 }
 

@@ -1,4 +1,9 @@
-/* Reductions among groups. Each leader first reduces its own group, so a node sends one vector. */
+/*
+ * Reductions among groups. Each leader first reduces its own group, so a node sends one vector.
+ *
+ * A group is reduced in the order of its ranks, by the CPU or by GPUs. Which of those it is depends
+ * on memory and timing, and the rounding must not.
+ */
 #include "coll/algo/schedule.h"
 
 /* A leader's running total of each block: at first its input, and then in WEIR_TMP. Incoming blocks
@@ -47,32 +52,99 @@ static void signal_island(weir_schedule_t *schedule, bool from_leader)
     weir_add_wait(schedule);
 }
 
-/* The first signals say that every input is ready, and the second that the leader has read them. */
-static void node_reduce(totals_t *totals, bool leads_island)
+static void send_totals(const totals_t *totals, int peer)
 {
-    signal_island(totals->schedule, false);
-    for (int block = 0; leads_island && block < totals->blocks; block++)
-        weir_add_node_reduce(totals->schedule, weir_at(WEIR_TMP, block), weir_at(WEIR_IN, block));
-    signal_island(totals->schedule, true);
-    totals->schedule->node_steps = totals->schedule->count;
+    for (int block = 0; block < totals->blocks; block++)
+        weir_add_send(totals->schedule, peer, total_of(totals, block), 1);
+    weir_add_wait(totals->schedule);
+}
+
+static void receive_totals(totals_t *totals, int peer)
+{
     totals->has_begun = true;
+    for (int block = 0; block < totals->blocks; block++)
+        weir_add_recv(totals->schedule, peer, total_of(totals, block), 1);
+    weir_add_wait(totals->schedule);
+}
+
+static void absorb_own_input(const totals_t *totals)
+{
+    for (int block = 0; block < totals->blocks; block++)
+        weir_add_reduce(totals->schedule, total_of(totals, block), total_of(totals, block),
+                        weir_at(WEIR_IN, block));
+}
+
+static void reduce_on_cpu(totals_t *totals)
+{
+    weir_schedule_t *schedule = totals->schedule;
+    bool is_first = true;
+    if (!totals->leads) {
+        send_totals(totals, weir_leader(schedule, totals->group));
+        return;
+    }
+    WEIR_FOR_RANKS_OF (schedule, totals->group, member) {
+        if (member != schedule->rank && is_first)
+            receive_totals(totals, member);
+        else if (member != schedule->rank)
+            absorb(totals, member, false);
+        else if (!is_first)
+            absorb_own_input(totals);
+        is_first = false;
+    }
+}
+
+/* The leaders of the islands before and after this rank's, or -1, and of the group's last. */
+typedef struct {
+    int previous, next, last;
+} neighbours_t;
+
+static neighbours_t find_neighbours(const weir_schedule_t *schedule)
+{
+    const int *islands = schedule->islands;
+    neighbours_t found = {-1, -1, -1};
+    WEIR_FOR_RANKS_OF (schedule, weir_own_group(schedule), member) {
+        found.last = weir_island_leader(schedule, member);
+        if (islands[member] < islands[schedule->rank])
+            found.previous = found.last;
+        else if (islands[member] > islands[schedule->rank] && found.next < 0)
+            found.next = found.last;
+    }
+    return found;
+}
+
+/* The total passes from island to island, and from the last to the group's leader. The first
+ * signals say that every input is ready, and the second that the island's leader has read them. */
+static void reduce_on_gpus(totals_t *totals)
+{
+    weir_schedule_t *schedule = totals->schedule;
+    const bool leads_island = weir_island_leader(schedule, schedule->rank) == schedule->rank;
+    const neighbours_t neighbours = find_neighbours(schedule);
+    signal_island(schedule, false);
+    if (leads_island && neighbours.previous >= 0)
+        receive_totals(totals, neighbours.previous);
+    for (int block = 0; leads_island && block < totals->blocks; block++)
+        weir_add_node_reduce(schedule, weir_at(WEIR_TMP, block), weir_at(WEIR_IN, block),
+                             totals->has_begun);
+    signal_island(schedule, true);
+    schedule->node_steps = schedule->count;
+    totals->has_begun = true;
+    if (!leads_island)
+        return;
+    if (neighbours.next >= 0)
+        send_totals(totals, neighbours.next);
+    else if (!totals->leads)
+        send_totals(totals, weir_leader(schedule, totals->group));
+    if (totals->leads && neighbours.next >= 0)
+        receive_totals(totals, neighbours.last);
 }
 
 static totals_t reduce_group(weir_schedule_t *schedule)
 {
     const int group = weir_own_group(schedule);
-    const int leader = weir_leader(schedule, group);
-    const bool leads_island = weir_island_leader(schedule, schedule->rank) == schedule->rank;
-    totals_t totals = {schedule, group, schedule->blocks[WEIR_IN], schedule->rank == leader, false};
+    const bool leads = schedule->rank == weir_leader(schedule, group);
+    totals_t totals = {schedule, group, schedule->blocks[WEIR_IN], leads, false};
     schedule->blocks[WEIR_TMP] = 2 * totals.blocks;
-    if (schedule->islands)
-        node_reduce(&totals, leads_island);
-    for (int block = 0; leads_island && !totals.leads && block < totals.blocks; block++)
-        weir_add_send(schedule, leader, total_of(&totals, block), 1);
-    WEIR_FOR_RANKS_OF (schedule, group, member)
-        if (totals.leads && member != leader && weir_island_leader(schedule, member) == member)
-            absorb(&totals, member, false);
-    weir_add_wait(schedule);
+    (schedule->islands ? reduce_on_gpus : reduce_on_cpu)(&totals);
     return totals;
 }
 

@@ -5,12 +5,18 @@
 
 #include <stdlib.h>
 
-weir_status_t weir_topo_create(int size, const int *nodes, weir_topo_t *topo)
+static weir_status_t allocate(int size, weir_topo_t *topo)
 {
     int *memory = calloc(3 * (size_t)size + 2, sizeof *memory);
     if (!memory)
         return weir_fail_memory("a collective");
     *topo = (weir_topo_t){size, 0, true, memory, memory + size, memory + 2 * (size_t)size + 2};
+    return WEIR_OK;
+}
+
+weir_status_t weir_topo_create(int size, const int *nodes, weir_topo_t *topo)
+{
+    WEIR_TRY(allocate(size, topo));
     for (int rank = 0; rank < size; rank++)
         topo->is_one_node &= nodes[rank] == 0;
     /* A counting sort. Counting at index + 2 leaves the starts right once the ranks are placed. */
@@ -23,6 +29,17 @@ weir_status_t weir_topo_create(int size, const int *nodes, weir_topo_t *topo)
         topo->starts[group] += topo->starts[group - 1];
     for (int rank = 0; rank < size; rank++)
         topo->order[topo->starts[topo->group_of[rank] + 1]++] = rank;
+    return WEIR_OK;
+}
+
+weir_status_t weir_topo_create_one_group(int size, weir_topo_t *topo)
+{
+    WEIR_TRY(allocate(size, topo));
+    topo->groups = 1;
+    topo->is_one_node = false;
+    topo->starts[1] = size;
+    for (int rank = 0; rank < size; rank++)
+        topo->order[rank] = rank;
     return WEIR_OK;
 }
 
@@ -54,8 +71,6 @@ int weir_island_leader(const weir_schedule_t *schedule, int member)
 {
     const int *islands = schedule->islands;
     const int leader = weir_leader(schedule, weir_own_group(schedule));
-    if (!islands)
-        return member;
     return islands[member] == islands[leader] ? leader : islands[member];
 }
 
@@ -102,13 +117,14 @@ void weir_add_copy(weir_schedule_t *schedule, weir_place_t to, weir_place_t from
 void weir_add_reduce(weir_schedule_t *schedule, weir_place_t to, weir_place_t from,
                      weir_place_t other)
 {
-    add(schedule, (weir_schedule_step_t){WEIR_DO_REDUCE, 0, 1, to, from, other});
+    add(schedule, (weir_schedule_step_t){WEIR_DO_REDUCE, 0, 1, to, from, other, false});
 }
 
-void weir_add_node_reduce(weir_schedule_t *schedule, weir_place_t to, weir_place_t from)
+void weir_add_node_reduce(weir_schedule_t *schedule, weir_place_t to, weir_place_t from,
+                          bool continues)
 {
     add(schedule,
-        (weir_schedule_step_t){.kind = WEIR_DO_NODE_REDUCE, .count = 1, .to = to, .from = from});
+        (weir_schedule_step_t){WEIR_DO_NODE_REDUCE, 0, 1, to, from, .continues = continues});
 }
 
 void weir_add_fanin(weir_schedule_t *schedule)

@@ -34,6 +34,9 @@ typedef struct {
 
 /* `nodes` has, for each rank, the lowest rank of its node. */
 weir_status_t weir_topo_create(int size, const int *nodes, weir_topo_t *topo);
+
+/* All ranks in one group, as if theirs were one node of several. */
+weir_status_t weir_topo_create_one_group(int size, weir_topo_t *topo);
 void weir_topo_destroy(weir_topo_t *topo);
 
 enum { WEIR_TMP = 2, WEIR_SPACES }; /* after WEIR_IN and WEIR_OUT */
@@ -55,6 +58,7 @@ typedef struct {
     weir_step_kind_t kind;
     int peer, count;
     weir_place_t to, from, other;
+    bool continues; /* a node reduction's first operand is `to` */
 } weir_schedule_step_t;
 
 typedef struct {
@@ -63,7 +67,7 @@ typedef struct {
     weir_algorithm_t algorithm;
     int rank, root;
     /* If not NULL, a GPU reduces the input of each island in this rank's group. For each rank of
-     * that group, it has the lowest rank of its island. */
+     * that group, it has the lowest rank of its island. An island's ranks follow each other. */
     const int *islands;
 
     /* `parts` and `blocks` are the same on all ranks. Block k of any space is as long as part k %
@@ -99,7 +103,8 @@ void weir_add_wait(weir_schedule_t *schedule);
 void weir_add_copy(weir_schedule_t *schedule, weir_place_t to, weir_place_t from);
 void weir_add_reduce(weir_schedule_t *schedule, weir_place_t to, weir_place_t from,
                      weir_place_t other);
-void weir_add_node_reduce(weir_schedule_t *schedule, weir_place_t to, weir_place_t from);
+void weir_add_node_reduce(weir_schedule_t *schedule, weir_place_t to, weir_place_t from,
+                          bool continues);
 
 static inline weir_place_t weir_at(int space, int index)
 {
@@ -114,7 +119,7 @@ int weir_own_group(const weir_schedule_t *schedule);
 int weir_leader(const weir_schedule_t *schedule, int group);
 
 /* Who reduces the input of a member of this rank's group: the group's leader if it is in the same
- * island, or else that island's first rank. Without islands it is the member itself. */
+ * island, or else that island's first rank. */
 int weir_island_leader(const weir_schedule_t *schedule, int member);
 
 #define WEIR_FOR_RANKS_OF(schedule, group, member)                                                 \

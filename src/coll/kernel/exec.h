@@ -35,23 +35,23 @@ WEIR_SHARED_CODE void weir_fall_back(weir_coll_page_t *page, const weir_collecti
     weir_store(pushed, number + 1);
 }
 
-/* This rank's input is the first operand, as it would be on the CPU. */
+/* In the order of the ranks, as on the CPU. */
 WEIR_SHARED_CODE void weir_node_reduce(const weir_coll_ctx_t *self, const weir_command_t *command)
 {
     const weir_collective_launch_t *launch = self->launch;
     const char *inputs = self->sync->stages + command->from;
     const uint64_t stride = weir_node_input_bytes(launch->size);
     weir_moves_t *moves = self->shared->moves;
-    unsigned count = 1;
-    for (unsigned rank = 0; rank < launch->size; rank++) {
-        if (!(command->ranks >> rank & 1))
-            continue;
-        const unsigned index = rank == launch->rank ? 0 : count++;
-        if (weir_is_leader())
-            moves->sources[index] = inputs + rank * stride;
-    }
     if (weir_is_leader()) {
-        moves->targets[0] = (char *)WEIR_POINTER_AT(command->to);
+        char *total = (char *)WEIR_POINTER_AT(command->to);
+        unsigned count = 0;
+        if (command->origin == WEIR_FROM_TOTAL_AND_PEERS)
+            moves->sources[count++] = total;
+        WEIR_KEEP_ROLLED
+        for (unsigned rank = 0; rank < launch->size; rank++)
+            if (command->ranks >> rank & 1)
+                moves->sources[count++] = inputs + rank * stride;
+        moves->targets[0] = total;
         moves->lengths[0] = command->bytes;
         weir_moves_count(moves, count, 1, 0, 0);
     }
@@ -80,7 +80,7 @@ WEIR_SHARED_CODE void weir_obey(const weir_coll_ctx_t *self, const weir_command_
     if (command->origin != WEIR_FROM_GPU && weir_is_leader())
         weir_fence(false);
     weir_block_sync();
-    if (command->origin == WEIR_FROM_PEERS)
+    if (command->origin >= WEIR_FROM_PEERS)
         weir_node_reduce(self, command);
     else if (command->bytes)
         weir_block_copy(WEIR_POINTER_AT(command->to), WEIR_POINTER_AT(command->from),
