@@ -1,6 +1,7 @@
 /* The CPU's part of an offer: see coll/offer.h. */
 #include "coll/offer.h"
 
+#include "base/settings.h"
 #include "coll/team.h"
 #include "gpu/registry.h"
 
@@ -12,7 +13,9 @@ static bool overwrites_other_input(const weir_collective_t *call)
 
 bool weir_offer_find_buffers(const weir_coll_args_t *args, weir_registered_t *registered)
 {
-    bool has_all = weir_may_zcopy(&args->call.signature) && !overwrites_other_input(&args->call);
+    bool has_all = weir_may_zcopy(&args->call.signature) &&
+                   args->call.signature.bytes >= weir_settings.single_copy_min &&
+                   !overwrites_other_input(&args->call);
     *registered = (weir_registered_t){0};
     for (int side = WEIR_IN; has_all && side <= WEIR_OUT; side++) {
         const weir_memory_t *memory = &args->memories[side];

@@ -1,4 +1,5 @@
 /* Collectives on registered memory. Run where kernels may spin. */
+#include "base/settings.h"
 #include "coll/inspect.h"
 
 enum { BYTES = WEIR_COLL_ZCOPY_BYTES + 40 };
@@ -55,6 +56,24 @@ TEST(single_copies, all_stage_unless_all_have_registered, 2, NEEDS_GPU | NEEDS_O
     CHECK(takes_single_copy(&shop, test, stream));
     deregister(region);
     CHECK(!takes_single_copy(&shop, test, stream));
+    workshop_destroy(&shop);
+}
+
+TEST(single_copies, all_stage_blocks_below_one_ranks_setting, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    const uint64_t setting = weir_settings.single_copy_min;
+    workshop_t shop = workshop_create(DEVICE, DEVICE, BYTES);
+    stream_t stream = stream_create(DEVICE_STREAM);
+    map_sync_areas(stream);
+    weir_region_t *region = register_buffer(shop.buffers[0]);
+    map_registered();
+    const case_t test = {WEIR_ALLREDUCE, BYTES, 0, WEIR_I32, WEIR_SUM, true, 0};
+    for (int excess = 0; excess <= 1; excess++) {
+        weir_settings.single_copy_min = BYTES + (rank == 1 ? excess : 0);
+        CHECK_EQUAL(takes_single_copy(&shop, test, stream), !excess);
+    }
+    weir_settings.single_copy_min = setting;
+    deregister(region);
     workshop_destroy(&shop);
 }
 

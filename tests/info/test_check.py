@@ -79,7 +79,7 @@ class Fails(InfoCase):
             (pair, "host memory, puts of 1 MiB with WEIR_NOW", "WEIR_RANKS_PER_NODE=1."),
             (pair, "GPU memory, gets of 4 MiB with WEIR_NOW", "WEIR_IPC=0,"),
             (both, "GPU memory, plans of 8 KiB with WEIR_NOW", "WEIR_IPC=0,"),
-            (every, "registered GPU memory, collectives of 4 MiB with WEIR_NOW", "leaving out"),
+            (every, "registered GPU memory, collectives of 4 MiB with WEIR_NOW", "WEIR_SINGLE_"),
             (every, "GPU memory, collectives of 256 B with WEIR_NOW", "WEIR_IPC=0,"),
         ]:
             self.assertIn(

@@ -141,8 +141,7 @@ const char *trial_remedy(const trial_t *trial, int link)
         !is_far && !is_set("WEIR_IPC=0") && (trial->memory == GPU || trial->memory == REGISTERED);
     words_t settings = {0};
     if (may_use_link && link != WEIR_INFO_PCIE && trial->memory == REGISTERED)
-        words_add(&settings, trial->operation == &collectives ? "leaving out weir_register"
-                                                              : "WEIR_SINGLE_COPY_MIN=1024G");
+        words_add(&settings, "WEIR_SINGLE_COPY_MIN=1024G");
     suggest(&settings, uses_gpu && trial->is_on_stream, "WEIR_GPU_WAIT=stream");
     suggest(&settings, may_use_link, "WEIR_IPC=0");
     suggest(&settings, is_far && uses_gpu && is_set("WEIR_CUDA_AWARE_MPI=1"),
