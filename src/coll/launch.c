@@ -225,7 +225,10 @@ static weir_status_t launch_kernels(const weir_team_t *team, weir_queue_t *queue
     } else {
         return WEIR_OK;
     }
-    return weir_occupancy_launch(team->res->gpu, queue, kernel);
+    WEIR_TRY(weir_occupancy_launch(team->res->gpu, queue, kernel));
+    if (parameters->second_launch)
+        weir_store(&weir_coll_res_page(team->res)->second_launches, parameters->second_launch);
+    return WEIR_OK;
 }
 
 static weir_collective_launch_t parameters_for(const weir_coll_args_t *args,
@@ -275,6 +278,8 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     const bool may_zcopy = proto < WEIR_EXEC && weir_may_zcopy(&args->call.signature);
     if (may_zcopy)
         weir_offer_prepare(args, is_registered ? &registered : NULL, &wide.zcopy);
+    if (may_zcopy && is_registered)
+        wide.launch.second_launch = weir_coll_res_page(team->res)->second_launches + 1;
     const bool is_wide = args->spans || may_zcopy;
     const weir_kernel_t kernel = {&functions[is_wide ? WIDE : NARROW],
                                   blocks,

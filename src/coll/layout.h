@@ -148,6 +148,7 @@ typedef struct {
     uint64_t fused WEIR_ALIGNED(64);
     uint64_t stop WEIR_ALIGNED(64); /* set after an abort, once the CPU has left the buffers */
     uint64_t ended_ranks; /* a bit for each local rank whose kernels have ended for good */
+    uint64_t second_launches WEIR_ALIGNED(64); /* of registered calls, that CUDA has taken */
     uint64_t stream_wait WEIR_ALIGNED(64);
     uint64_t cmds_taken WEIR_ALIGNED(64);
     weir_proxy_cmd_t cmd;
@@ -184,6 +185,7 @@ typedef struct {
     uint8_t proto, exec_blocks, same_gpu, pushes, is_awaited;
     uint8_t is_followed, resumes; /* the first and the second of two launches */
     uint32_t patience;            /* of a block, in nanoseconds, once all ranks have arrived */
+    uint64_t second_launch;       /* its number in the page's `second_launches`, or 0 */
 } weir_collective_launch_t;
 
 /* What the ranks of an alltoallv tell each other: their largest block, and weir_balance_of. */

@@ -77,6 +77,48 @@ TEST(aborts, no_copy_begins_once_a_rank_has_closed_its_buffers, 2, NEEDS_GPU | N
     deregister(region);
 }
 
+static const weir_queue_ops_t *real_ops;
+static int launches;
+
+/* The peers come when the first kernel has shrunk to one block, and are done before the refusal. */
+static weir_status_t refuse_second_launch(weir_queue_t *queue, const weir_kernel_t *kernel)
+{
+    if (++launches == 1)
+        return real_ops->launch(queue, kernel);
+    pause_briefly();
+    barrier();
+    barrier();
+    return weir_fail(WEIR_ERR_CUDA, "the launch is refused");
+}
+
+/* If it left them to the second, it would end while the peers still copied into its buffer. */
+TEST(aborts, a_first_launch_sees_the_copies_through_if_no_second_follows, 2,
+     NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t buffer = buffer_filled(DEVICE, WEIR_COLL_ZCOPY_BYTES, rank);
+    map_sync_areas(stream);
+    weir_region_t *region = register_buffer(buffer);
+    map_registered();
+    world_team()->most_channels = 8; /* enough for two launches */
+    if (rank == 0) {
+        weir_queue_ops_t ops = *(real_ops = stream.weir->queue.ops);
+        ops.launch = refuse_second_launch;
+        stream.weir->queue.ops = &ops;
+        const weir_status_t status = weir_broadcast(buffer.at, buffer.bytes, 1, world, stream.weir);
+        stream.weir->queue.ops = real_ops;
+        CHECK_FAILS(status, WEIR_ERR_CUDA, "refused");
+    } else {
+        barrier();
+        CHECK_OK(weir_broadcast(buffer.at, buffer.bytes, 1, world, stream.weir));
+        CHECK_OK(weir_stream_sync(stream.weir));
+        barrier();
+    }
+    rig->drain(stream);
+    CHECK_PATTERN(buffer, 1);
+    deregister(region);
+}
+
 /* Rank 0 gives up while rank 1 seems to be copying. Returns the vote that would end that copy. */
 static uint64_t *give_up_beside_a_copy(stream_t stream, uint64_t round)
 {

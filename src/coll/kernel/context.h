@@ -100,9 +100,21 @@ WEIR_SHARED_CODE uint32_t weir_coll_patience(const weir_coll_ctx_t *self)
     return self->launch->is_followed ? WEIR_SHORT_PATIENCE_NS : WEIR_PATIENCE_NS;
 }
 
+/* Peers may copy into a registered buffer until its kernel has ended. So that may leave its work to
+ * a second launch only once CUDA has taken that. */
+WEIR_SHARED_CODE bool weir_coll_has_second_launch(const weir_coll_ctx_t *self)
+{
+    const weir_collective_launch_t *launch = self->launch;
+    return launch->is_followed &&
+           (!launch->second_launch ||
+            weir_block_sees(&self->page->second_launches, launch->second_launch));
+}
+
 /* Call when a wait is over. Returns whether the work behind it is for the second launch. */
 WEIR_SHARED_CODE bool weir_coll_hands_over(weir_coll_ctx_t *self)
 {
+    if (self->stays && !self->only_waits)
+        self->only_waits = weir_coll_has_second_launch(self);
     return self->is_leaving = self->has_arrived = self->only_waits;
 }
 

@@ -86,7 +86,7 @@ WEIR_SHARED_CODE bool weir_coll_adopt_next(weir_coll_ctx_t *self)
     if (self->has_arrived && weir_end_stay(handoffs, self->handoffs))
         return false;
     self->stays = true;
-    self->only_waits = self->launch->is_followed;
+    self->only_waits = self->only_waits || weir_coll_has_second_launch(self);
 
     for (;;) {
         weir_block_sync();
