@@ -1,4 +1,5 @@
-add_executable(coll-tests aborts.c first_call.c links.c memory.c single_copies.c ../library/collective_case.c)
+add_executable(coll-tests aborts.c first_call.c late.c links.c memory.c single_copies.c
+  ../library/collective_case.c)
 target_link_libraries(coll-tests PRIVATE harness)
 set_target_properties(coll-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
@@ -15,7 +16,7 @@ function(coll_test name)
   endif()
 endfunction()
 
-coll_test(registered RANKS 3 SUITES single_copies aborts giving_back ENV TEST_LINKS=nvlink GPU)
+coll_test(registered RANKS 3 SUITES single_copies late aborts giving_back ENV TEST_LINKS=nvlink GPU)
 coll_test(first-call RANKS 3 SUITES first_call GPU)
 coll_test(split RANKS 2 SUITES aborts_between_nodes ENV WEIR_RANKS_PER_NODE=1)
 coll_test(pushes-split RANKS 3 SUITES pushes ENV TEST_LINKS=pcie WEIR_RANKS_PER_NODE=2)

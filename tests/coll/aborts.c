@@ -24,6 +24,13 @@ static bool has_drained(stream_t stream)
     return is_idle;
 }
 
+/* The kernel would give up on a copy by itself only after a time that no case gets. */
+static void expect_drained(stream_t stream)
+{
+    for (const uint64_t began = weir_now(); !has_drained(stream); usleep(1000))
+        CHECK(weir_now() - began < WEIR_LONGEST_COPY / 2);
+}
+
 static void expect_aborted(stream_t stream)
 {
     while (weir_comm_error(world) == WEIR_OK)
@@ -100,7 +107,7 @@ TEST(aborts, a_first_launch_sees_the_copies_through_if_no_second_follows, 2,
     map_sync_areas(stream);
     weir_region_t *region = register_buffer(buffer);
     map_registered();
-    world_team()->most_channels = 8; /* enough for two launches */
+    allow_two_launches();
     if (rank == 0) {
         weir_queue_ops_t ops = *(real_ops = stream.weir->queue.ops);
         ops.launch = refuse_second_launch;
@@ -114,7 +121,7 @@ TEST(aborts, a_first_launch_sees_the_copies_through_if_no_second_follows, 2,
         CHECK_OK(weir_stream_sync(stream.weir));
         barrier();
     }
-    rig->drain(stream);
+    expect_drained(stream);
     CHECK_PATTERN(buffer, 1);
     deregister(region);
 }
@@ -133,13 +140,6 @@ static uint64_t *give_up_beside_a_copy(stream_t stream, uint64_t round)
     }
     barrier();
     return &channel->votes[round % 2][1];
-}
-
-/* The kernel would give up on the copy by itself only after a time that no case gets. */
-static void expect_drained(stream_t stream)
-{
-    for (const uint64_t began = weir_now(); !has_drained(stream); usleep(1000))
-        CHECK(weir_now() - began < WEIR_LONGEST_COPY / 2);
 }
 
 TEST(aborts, a_rank_that_gives_up_awaits_the_copies_under_way, 2, NEEDS_GPU | NEEDS_ONE_NODE)

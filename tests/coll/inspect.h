@@ -33,6 +33,12 @@ static inline void map_sync_areas(stream_t stream)
     workshop_destroy(&shop);
 }
 
+/* The simulated GPU has too few processors for a grid that needs a second launch. */
+static inline void allow_two_launches(void)
+{
+    world_team()->most_channels = 8;
+}
+
 static inline weir_region_t *register_buffer(buffer_t buffer)
 {
     weir_region_t *region = NULL;
