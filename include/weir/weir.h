@@ -151,9 +151,9 @@ typedef struct weir_region weir_region_t;
  * are local. Deregister before you free the memory. */
 weir_status_t weir_register(void *base, size_t bytes, weir_comm_t *comm, weir_region_t **region);
 
-/* Waits for this rank's operations on the memory, and until no peer maps it. A peer need not call
- * Weir for that, but unmaps only once its GPU is idle. If its stream is waiting in Weir, perhaps
- * for this rank, the call returns before that. No peer touches the memory afterwards. */
+/* Waits for the single copies from the region, and until no peer maps the memory. A peer need not
+ * call Weir for that, but unmaps only once its GPU is idle. So no peer's stream should be waiting
+ * for this rank. If one is, the call warns and returns, and that peer unmaps after its wait. */
 weir_status_t weir_deregister(weir_region_t *region);
 
 /* Plans ---------------------------------------------------------------------------------------- */

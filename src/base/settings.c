@@ -90,7 +90,7 @@ static const setting_t settings[] = {
     {"WEIR_IPC_CACHE", "0", BYTES, &weir_settings.ipc_cache,
      "most bytes of GPU memory that are registered unasked; for programs that never free"},
     {"WEIR_SINGLE_COPY_MIN", "32K", BYTES, &weir_settings.single_copy_min,
-     "smallest message from registered memory that takes a single copy"},
+     "smallest transfer from registered memory that takes a single copy"},
     {"WEIR_GPU_WAIT", "auto", parse_choice, "auto|kernel|stream", &weir_settings.gpu_wait,
      "wait in a kernel or in the stream; auto takes stream if ranks share a GPU without MPS"},
     {"WEIR_MPI", "auto", parse_choice, "auto|always|never", &weir_settings.mpi,

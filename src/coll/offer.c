@@ -21,7 +21,7 @@ bool weir_offer_find_buffers(const weir_coll_args_t *args, weir_registered_t *re
         const weir_memory_t *memory = &args->memories[side];
         if (!args->extents[side])
             continue;
-        registered->ids[side] = weir_registry_find(args->gpu, memory, args->extents[side], true);
+        registered->ids[side] = weir_registry_find(args->gpu, memory, args->extents[side]);
         registered->offsets[side] = memory->address - memory->base;
         has_all = registered->ids[side] != 0;
     }

@@ -9,7 +9,7 @@
 
 struct weir_region {
     weir_comm_t *comm;
-    uint64_t id; /* in the registry; 0 if the memory cannot be shared */
+    weir_range_t range; /* with no id if the memory cannot be shared */
 };
 
 static weir_status_t count_region(weir_comm_t *comm)
@@ -37,8 +37,9 @@ weir_status_t weir_register(void *base, size_t bytes, weir_comm_t *comm, weir_re
         free(made);
         return status;
     }
-    *made = (weir_region_t){.comm = comm, .id = gpu ? weir_registry_add(gpu, &memory) : 0};
-    if (!made->id && !weir_cpu_reaches(&memory))
+    made->comm = comm;
+    if (!(gpu && weir_registry_add(gpu, &memory, bytes, &made->range)) &&
+        !weir_cpu_reaches(&memory))
         weir_log(WEIR_LOG_INFO,
                  "%zu registered bytes at %p take rings, as peers can map only %d allocations, "
                  "made by cudaMalloc",
@@ -88,8 +89,8 @@ static void await_unmapping(uint64_t id)
 weir_status_t weir_deregister(weir_region_t *region)
 {
     WEIR_REQUIRE_POINTER(region);
-    if (region->id && weir_registry_retire(region->id))
-        await_unmapping(region->id);
+    if (region->range.id && weir_registry_remove(&region->range))
+        await_unmapping(region->range.id);
     weir_progress_lock();
     region->comm->regions--;
     weir_progress_unlock();

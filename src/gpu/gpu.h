@@ -36,8 +36,10 @@ typedef struct {
     atomic_uint_fast64_t newest_allocation; /* the highest id checked for a device reset */
 
     /* The progress lock guards the rest. */
-    weir_link_t open_ops; /* those that no blocking kernel awaits so far */
-    unsigned enqueued_ops;
+    weir_link_t open_ops;              /* those that no blocking kernel awaits so far */
+    unsigned enqueued_ops;             /* on the program's streams, and not complete */
+    uint64_t waits_begun, waits_ended; /* of streams, for its operations */
+    uint32_t batches;
     unsigned launching; /* threads that have dropped the lock to enqueue a message's work */
     unsigned windows;   /* over its memory: peers may open operations on them at any time */
     unsigned sharers;   /* processes of this node that use the GPU, this one included */

@@ -96,12 +96,14 @@ typedef struct {
 typedef struct {
     weir_ll_word_t ll_words[WEIR_DATA_LL_WORDS] WEIR_ALIGNED(128);
     weir_ll_word_t desc[WEIR_DESC_LL_WORDS]; /* copied from the op slot, once triggered */
-    uint64_t desc_is_missing;                /* a block has read the op slot in vain */
-    uint64_t handshake;  /* zero-copy: the other side has exposed its buffer, or has copied */
-    uint64_t may_copy;   /* see p2p/tiles_kernel.h */
-    uint64_t taken_over; /* by the copy engine, so blocks give their claims back */
+    uint64_t checked_by;      /* the latest launch to find it triggered, and not aborted */
+    uint64_t desc_is_missing; /* a block has read the op slot in vain */
+    uint64_t handshake;       /* zero-copy: the other side has exposed its buffer, or has copied */
+    uint64_t may_copy;        /* see p2p/tiles_kernel.h */
+    uint64_t taken_over;      /* by the copy engine, so blocks give their claims back */
     uint64_t finished;
     uint64_t has_shrunk;   /* a block has left the first of two launches that awaits it */
+    uint64_t has_no_rest;  /* the wide-op kernel has moved every chunk */
     uint64_t chunks_moved; /* below the generation, as an abort leaves a count unfinished */
     /* For each slot: the generation, above the number of rounds that blocks have claimed. */
     uint64_t claims[WEIR_MOST_SLOTS] WEIR_ALIGNED(128);
@@ -186,6 +188,7 @@ typedef struct {
     uint64_t finished_word, leaving_word, signal;
     uint32_t side_stamp; /* see weir_gpu_side_stamp */
     uint32_t linger_ns;  /* how long a block stays idle, except the first of a blocking kernel */
+    uint32_t serial;     /* even, and one more in a second launch */
     uint8_t count;
     uint8_t blocks_stream;        /* until the awaited work is finished */
     uint8_t others_come_late;     /* `open_ops` is only for what peers may open on a window */

@@ -163,19 +163,26 @@ bool weir_gpu_import(weir_gpu_t *gpu, weir_process_t *process, const weir_rkey_t
 
 /* Unmapping ------------------------------------------------------------------------------------ */
 
-static bool is_not_launching(void *gpu)
-{
-    return ((const weir_gpu_t *)gpu)->launching == 0;
-}
-
-/* After an abort a kernel may still read the memory. Closing waits for those that are enqueued, so
- * this first hears of the abort, and waits for any launch that is being made. */
-static void unmap(mapping_t *mapping)
+/* Closing waits for the kernels that are enqueued, and holds up the program's CUDA calls meanwhile.
+ * So the waits for messages that are enqueued now end first. After an abort a kernel may still read
+ * the memory, so this also hears of that abort, and waits for any launch that is being made. */
+static void await_messages(const weir_gpu_t *gpu)
 {
     weir_progress_lock();
     weir_progress_poll();
-    weir_progress_wait_without_cuda(is_not_launching, mapping->gpu);
+    const uint64_t begun = gpu->waits_begun;
+    while (gpu->waits_ended < begun || gpu->launching) {
+        weir_progress_unlock();
+        weir_sleep(WEIR_UNMAP_POLL_PERIOD);
+        weir_progress_lock();
+        weir_progress_poll();
+    }
     weir_progress_unlock();
+}
+
+static void unmap(mapping_t *mapping)
+{
+    await_messages(mapping->gpu);
     weir_mem_close(&mapping->import);
     mapped_bytes -= mapping->bytes;
     note_unmapped(mapping->registration, mapping->mapper);

@@ -39,9 +39,9 @@ void weir_op_close(weir_gpu_op_t *op)
 {
     if (op->is_open)
         set_open_bit(op, false);
-    if (op->is_enqueued)
-        op->gpu->enqueued_ops--;
-    op->is_open = op->is_enqueued = false;
+    op->gpu->enqueued_ops -= op->is_enqueued;
+    op->gpu->waits_ended += op->holds_stream;
+    op->is_open = op->is_enqueued = op->holds_stream = false;
     weir_list_remove(&op->open_link);
     weir_list_remove(&op->due_link);
 }
@@ -62,6 +62,7 @@ void weir_batch_init(weir_batch_t *batch, weir_gpu_t *gpu, bool blocks_stream)
     batch->launch.header = (weir_launch_header_t){.segment = gpu->segment,
                                                   .dev_segment = gpu->dev_segment,
                                                   .side_stamp = weir_gpu_side_stamp(gpu),
+                                                  .serial = gpu->batches += 2,
                                                   .linger_ns = blocks_stream ? WEIR_PATIENCE_NS : 0,
                                                   .blocks_stream = blocks_stream};
 }
@@ -98,11 +99,15 @@ void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *
         work->flags = (uint16_t)(flags | WEIR_WORK_POLL_ONLY | WEIR_WORK_SHARES_BUFFER);
         return;
     }
-    if ((flags & WEIR_WORK_AWAIT) && batch->launch.header.blocks_stream)
+    if ((flags & WEIR_WORK_AWAIT) && batch->launch.header.blocks_stream) {
         weir_list_remove(&op->open_link);
+        op->gpu->waits_begun += !op->holds_stream;
+        op->holds_stream = true;
+    }
     /* By stream order, an earlier operation of the same queue is triggered. One of another queue
      * that this kernel does not await may have been aborted by the time that it runs. */
-    bool is_triggered = (op->is_started && (flags & WEIR_WORK_AWAIT)) ||
+    const bool only_helps = op->queue && queue == &op->gpu->queue;
+    bool is_triggered = (op->is_started && (flags & WEIR_WORK_AWAIT) && !only_helps) ||
                         (flags & WEIR_WORK_START) || (op->queue == queue && !queue->is_per_thread);
     work->flags = (uint16_t)(flags | (is_triggered ? 0 : WEIR_WORK_CHECK_TRIGGER) |
                              (op->is_registered ? WEIR_WORK_SHARES_BUFFER : 0));

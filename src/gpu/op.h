@@ -18,7 +18,7 @@ typedef struct {
     uint64_t bytes;
     const weir_queue_t *queue; /* whose kernel starts it; NULL for the internal stream */
     bool is_started;           /* triggered, as far as the CPU knows */
-    bool is_open, is_enqueued, is_attended, is_single_op, is_awaited_by_host;
+    bool is_open, is_enqueued, holds_stream, is_attended, is_single_op, is_awaited_by_host;
     bool is_expected; /* its data are on their way, and a kernel may wait for them */
     bool is_followed; /* by another operation of the same call, so its kernel should linger */
 

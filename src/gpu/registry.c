@@ -21,11 +21,10 @@ typedef struct {
     uint64_t id;      /* 0 if the entry is vacant */
     weir_gpu_t *gpu;
     uint64_t allocation, base, size;
-    unsigned regions;
-    atomic_uint uses;
-    bool has_unseen_use;
-    bool is_cached;    /* listed by WEIR_IPC_CACHE */
-    bool is_forgotten; /* retired, and vacant once no peer maps it */
+    weir_link_t ranges; /* the latest to be used last */
+    unsigned regions;   /* the user's ranges, with those that are being removed */
+    weir_range_t whole; /* if WEIR_IPC_CACHE has listed it */
+    bool is_forgotten;  /* retired, and vacant once no peer maps it */
 } entry_t;
 
 /* Never held over a wait, or with the progress lock. */
@@ -94,7 +93,7 @@ const weir_process_t *weir_registry_is_mapped_by(uint64_t id)
 static bool is_vacant(const entry_t *entry)
 {
     return !entry->id ||
-           (entry->is_forgotten && !entry->uses && !weir_registry_is_mapped_by(entry->id));
+           (entry->is_forgotten && !entry->whole.holders && !weir_registry_is_mapped_by(entry->id));
 }
 
 static entry_t *list(const weir_rkey_t *rkey, bool is_dev_segment)
@@ -147,16 +146,26 @@ static entry_t *list_memory(weir_gpu_t *gpu, const weir_memory_t *memory)
     return entry;
 }
 
-uint64_t weir_registry_add(weir_gpu_t *gpu, const weir_memory_t *memory)
+static void add_range(entry_t *entry, uint64_t start, uint64_t bytes, weir_range_t *range)
+{
+    range->id = entry->id;
+    range->start = start;
+    range->end = start + bytes;
+    weir_list_append(&entry->ranges, &range->link);
+}
+
+bool weir_registry_add(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes,
+                       weir_range_t *range)
 {
     pthread_mutex_lock(&mutex);
     entry_t *entry = look_up(memory);
     entry = entry ? entry : list_memory(gpu, memory);
-    if (entry)
+    if (entry) {
         entry->regions++;
-    const uint64_t id = entry ? entry->id : 0;
+        add_range(entry, memory->address, bytes, range);
+    }
     pthread_mutex_unlock(&mutex);
-    return id;
+    return entry != NULL;
 }
 
 /* Retiring ------------------------------------------------------------------------------------- */
@@ -171,7 +180,7 @@ static void unlist(entry_t *entry)
 {
     weir_list_remove(&entry->link);
     listed--;
-    if (entry->is_cached)
+    if (entry->whole.id)
         cached_bytes -= cost_of(entry->size);
 }
 
@@ -196,28 +205,37 @@ static void withdraw(uint64_t id)
     weir_progress_unlock();
 }
 
-static bool is_unused(void *entry)
+static bool is_unheld(void *range)
 {
-    return ((const entry_t *)entry)->uses == 0;
+    return ((const weir_range_t *)range)->holders == 0;
 }
 
-bool weir_registry_retire(uint64_t id)
+static void await_uses(weir_range_t *range)
 {
-    entry_t *entry = entry_of(id);
+    weir_progress_lock();
+    weir_progress_wait(is_unheld, range);
+    weir_progress_unlock();
+    if (range->has_unseen_use)
+        weir_occupancy_sync(entry_of(range->id)->gpu);
+}
+
+bool weir_registry_remove(weir_range_t *range)
+{
+    entry_t *entry = entry_of(range->id);
+    pthread_mutex_lock(&mutex);
+    weir_list_remove(&range->link);
+    pthread_mutex_unlock(&mutex);
+    await_uses(range);
     pthread_mutex_lock(&mutex);
     const bool is_last = --entry->regions == 0;
     if (is_last)
         unlist(entry);
     pthread_mutex_unlock(&mutex);
-    if (!is_last)
-        return false;
-    weir_progress_lock();
-    weir_progress_wait(is_unused, entry);
-    weir_progress_unlock();
-    if (entry->has_unseen_use)
-        weir_occupancy_sync(entry->gpu);
-    withdraw(id);
-    return true;
+    if (is_last && entry->whole.id)
+        await_uses(&entry->whole);
+    if (is_last)
+        withdraw(range->id);
+    return is_last;
 }
 
 void weir_registry_forget(uint64_t id)
@@ -233,7 +251,7 @@ void weir_registry_forget(uint64_t id)
 static uint64_t take_freed(const weir_memory_t *memory)
 {
     for (entry_t *entry = entries; entry < entries + own_header()->registry_end; entry++)
-        if (entry->is_cached && !entry->regions && weir_link_is_listed(&entry->link) &&
+        if (entry->whole.id && !entry->regions && weir_link_is_listed(&entry->link) &&
             entry->base < memory->base + memory->size && memory->base < entry->base + entry->size) {
             unlist(entry);
             return entry->id;
@@ -251,35 +269,61 @@ static entry_t *cache(weir_gpu_t *gpu, const weir_memory_t *memory)
         pthread_mutex_lock(&mutex);
     }
     entry_t *entry = look_up(memory);
-    if (entry || cached_bytes + cost_of(memory->size) > weir_settings.ipc_cache)
+    if ((entry && entry->whole.id) ||
+        cached_bytes + cost_of(memory->size) > weir_settings.ipc_cache)
         return entry;
-    entry = list_memory(gpu, memory);
+    entry = entry ? entry : list_memory(gpu, memory);
     if (entry) {
-        entry->is_cached = true;
+        add_range(entry, entry->base, entry->size, &entry->whole);
         cached_bytes += cost_of(entry->size);
     }
     return entry;
 }
 
-uint64_t weir_registry_find(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes,
-                            bool is_unseen)
+/* Using ---------------------------------------------------------------------------------------- */
+
+static weir_range_t *range_around(entry_t *entry, const weir_memory_t *memory, size_t bytes)
+{
+    for (weir_link_t *link = entry ? weir_list_last(&entry->ranges) : NULL; link;
+         link = weir_list_previous(&entry->ranges, link)) {
+        weir_range_t *range = weir_container_of(link, weir_range_t, link);
+        if (memory->address < range->start || memory->address + bytes > range->end)
+            continue;
+        weir_list_remove(link);
+        weir_list_append(&entry->ranges, link);
+        return range;
+    }
+    return NULL;
+}
+
+/* Returns the id too, since a range that is not held may be removed at any time. */
+static uint64_t use(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes, weir_range_t **held)
 {
     if (!memory->exportable || !bytes || !(listed || weir_settings.ipc_cache))
         return 0;
     pthread_mutex_lock(&mutex);
-    entry_t *entry = look_up(memory);
-    if (!entry && weir_settings.ipc_cache)
-        entry = cache(gpu, memory);
-    if (entry) {
-        entry->has_unseen_use |= is_unseen;
-        entry->uses += !is_unseen;
+    weir_range_t *range = range_around(look_up(memory), memory, bytes);
+    if (!range && weir_settings.ipc_cache)
+        range = range_around(cache(gpu, memory), memory, bytes);
+    if (range && held) {
+        range->holders++;
+        *held = range;
+    } else if (range) {
+        range->has_unseen_use = true;
     }
-    const uint64_t id = entry ? entry->id : 0;
+    const uint64_t id = range ? range->id : 0;
     pthread_mutex_unlock(&mutex);
     return id;
 }
 
-void weir_registry_release(uint64_t id)
+weir_range_t *weir_registry_hold(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes)
 {
-    entry_of(id)->uses--;
+    weir_range_t *range = NULL;
+    use(gpu, memory, bytes, &range);
+    return range;
+}
+
+uint64_t weir_registry_find(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes)
+{
+    return use(gpu, memory, bytes, NULL);
 }

@@ -27,21 +27,32 @@ static inline weir_registration_t *weir_registration_of(const weir_process_t *ow
 /* Lists a device segment for good. Returns its id, or 0 if it cannot be shared. */
 uint64_t weir_registry_add_dev_segment(const weir_rkey_t *rkey);
 
-/* Lists the memory's allocation, or counts one more region in it. Returns its id, or 0 if it cannot
+/* A part of a listed allocation, in which buffers count as registered. */
+typedef struct {
+    weir_link_t link;
+    uint64_t id; /* of the allocation's entry */
+    uint64_t start, end;
+    atomic_uint holders;
+    bool has_unseen_use;
+} weir_range_t;
+
+/* Adds a zeroed range, and lists its allocation if that is new. Returns false if the memory cannot
  * be shared. Calls CUDA. */
-uint64_t weir_registry_add(weir_gpu_t *gpu, const weir_memory_t *memory);
+bool weir_registry_add(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes,
+                       weir_range_t *range);
 
-/* The id of the registration that covers a buffer, or 0. With WEIR_IPC_CACHE it may make one, which
- * calls CUDA. If `is_unseen`, the CPU will not see the use end, so deregistering has to wait for
- * the whole GPU. Any other use ends with weir_registry_release. */
-uint64_t weir_registry_find(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes,
-                            bool is_unseen);
-void weir_registry_release(uint64_t id);
+/* Both look for a range that has the whole buffer. With WEIR_IPC_CACHE they may make one, which
+ * calls CUDA. The first returns it with one more holder, or NULL. The second is for a use whose end
+ * the CPU will not see, so that deregistering has to wait for the whole GPU. It returns the id, or
+ * 0. */
+weir_range_t *weir_registry_hold(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes);
+uint64_t weir_registry_find(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes);
 
-/* Ends one region. If that was the last in its allocation, waits until this process's uses of it
- * are over, has the peers unmap it, and returns true. The caller then waits for the peers, and
- * calls weir_registry_forget. */
-bool weir_registry_retire(uint64_t id);
+/* Removes the range, and waits until its uses are over. If it was the last of its allocation, has
+ * the peers unmap that, and returns true. The caller then waits for them, and calls
+ * weir_registry_forget.
+ */
+bool weir_registry_remove(weir_range_t *range);
 void weir_registry_forget(uint64_t id);
 
 /* A living process that maps the registration, or NULL. */

@@ -33,7 +33,8 @@ static void drop_cuda_work(weir_request_t *request)
     weir_list_remove(&request->copy_work.link);
 }
 
-/* A GPU that is full, or has faulted, must not hold up an abort for good. */
+/* A GPU that is full or has faulted must not hold up an abort for good, nor a stream that waits for
+ * the request and so keeps the word back. */
 static weir_phase_result_t await_mark(weir_request_t *request)
 {
     if (weir_load_acquire(&weir_own_op_slot(request->op.handle)->copied) != last_mark(request) &&
@@ -54,13 +55,9 @@ static weir_phase_result_t await_launches(weir_request_t *request)
     return weir_request_enter(request, await_mark);
 }
 
-/* A CUDA stream that waits for the request could itself be what keeps the word back. */
 weir_phase_result_t weir_request_drain(weir_request_t *request)
 {
-    const bool holds_stream = (request->stream && request->stream->gpu) ||
-                              (request->awaited_on && request->awaited_on->gpu);
-    if (!(request->op.was_launched || request->op.chunks_issued) || holds_stream ||
-        weir_comms_are_winding_up())
+    if (!(request->op.was_launched || request->op.chunks_issued) || weir_comms_are_winding_up())
         return weir_request_complete(request);
     weir_op_close(&request->op);
     drop_cuda_work(request);

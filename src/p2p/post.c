@@ -63,9 +63,9 @@ static void find_registration(weir_request_t *send, const weir_memory_t *memory)
     if (!(named_peer(send)->caps & WEIR_CAP_GPU_IPC) || send->bytes <= WEIR_LL_BYTES ||
         send->bytes < weir_zcopy_min(!send->starts_later))
         return;
-    send->registration = weir_registry_find(send->op.gpu, memory, send->bytes, false);
+    send->range = weir_registry_hold(send->op.gpu, memory, send->bytes);
     send->offset = memory->address - memory->base;
-    send->op.is_registered = send->registration != 0;
+    send->op.is_registered = send->range != NULL;
 }
 
 /* Makes the CUDA calls, which must come before the progress lock is taken. */

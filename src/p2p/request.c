@@ -142,9 +142,9 @@ void weir_request_start(weir_request_t *request)
 
 static void release_registration(weir_request_t *request)
 {
-    if (request->registration)
-        weir_registry_release(request->registration);
-    request->registration = 0;
+    if (request->range)
+        request->range->holders--;
+    request->range = NULL;
 }
 
 void weir_request_discard(weir_request_t *request)

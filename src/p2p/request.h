@@ -57,8 +57,8 @@ struct weir_request {
     weir_trigger_t trigger;
     weir_gpu_op_t op;
     weir_staging_buf_t staging;
-    uint64_t moment;       /* of the call: see gpu/registry.h */
-    uint64_t registration; /* of a send's buffer, which it holds; or 0 */
+    uint64_t moment;     /* of the call: see gpu/registry.h */
+    weir_range_t *range; /* around a send's buffer, which it holds; or NULL */
     /* A receive that reads the sender's buffer: that send's op slot. */
     const weir_op_slot_t *source;
     uint64_t source_generation;
@@ -94,6 +94,11 @@ static inline weir_end_t weir_request_end(const weir_request_t *request)
     const weir_gpu_t *gpu = request->op.gpu;
     return (weir_end_t){request->op.handle, request->moment, gpu ? (uint8_t)gpu->index : 0,
                         request->spins, request->op.uses_copy_engine};
+}
+
+static inline uint64_t weir_request_registration(const weir_request_t *send)
+{
+    return send->range ? send->range->id : 0;
 }
 
 /* request.c ------------------------------------------------------------------------------------ */

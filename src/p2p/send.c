@@ -168,8 +168,8 @@ static void send_rts(weir_request_t *send, bool is_eager)
         weir_sends_exposed++;
     }
     if (sender->by_kernel && weir_peer_is_local(peer) && !is_eager) {
-        sender->registration = send->registration;
-        sender->address = send->registration ? send->offset : op->side.buffer;
+        sender->registration = weir_request_registration(send);
+        sender->address = send->range ? send->offset : op->side.buffer;
     }
     weir_comm_tell(send->comm, send->peer, &message, sizeof message, NULL, 0);
     /* A full fence: either we see that a receive is being published, or its rank sees the RTS. */
@@ -186,7 +186,7 @@ static weir_phase_t first_phase(weir_request_t *send)
     if (stays_on_gpu && weir_sender_match(send))
         return weir_request_await_kernel;
 
-    bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->registration &&
+    bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->range &&
                     !weir_request_is_gpu_direct(send) && weir_credit_take(peer, send->bytes);
     if (is_eager && op->uses_copy_engine && !weir_peer_is_local(peer)) {
         weir_list_append(&weir_p2p_peer(peer)->untold, &send->untold_link);

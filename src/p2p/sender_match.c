@@ -146,7 +146,7 @@ static uint64_t find_posted_recv(const weir_request_t *send, posted_recv_t *post
 static bool adopt(const weir_request_t *send, const weir_pair_t *pair,
                   const posted_recv_t *posted_recv, weir_xfer_desc_t *desc)
 {
-    const uint64_t source = weir_pair_source(pair, send->registration, send->offset);
+    const uint64_t source = weir_pair_source(pair, weir_request_registration(send), send->offset);
     if (send->bytes <= WEIR_LL_BYTES) {
         *desc = weir_desc_ll(send->bytes, posted_recv->end.handle, true);
     } else if (source) {

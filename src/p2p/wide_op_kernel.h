@@ -167,13 +167,15 @@ WEIR_SHARED_CODE void weir_wide_op_count(const weir_wide_op_ctx_t *self, unsigne
     const weir_xfer_desc_t *desc = &self->shared->single.desc;
     uint64_t *moved = &weir_wide_op_state(self)->chunks_moved;
     weir_fetch_max(moved, self->launch->work.generation << 32);
-    if (self->launch->work.flags & WEIR_WORK_FOLLOWED) {
-        weir_fetch_add(moved, chunks);
-        return;
-    }
-    weir_fence(desc->same_gpu);
+    const bool is_followed = self->launch->work.flags & WEIR_WORK_FOLLOWED;
+    if (!is_followed)
+        weir_fence(desc->same_gpu);
     if (((uint32_t)weir_fetch_add(moved, chunks) + chunks) * weir_chunk_size(desc) < desc->bytes)
         return;
+    if (is_followed) {
+        weir_store(&weir_wide_op_state(self)->has_no_rest, self->launch->work.generation);
+        return;
+    }
     weir_fence(desc->same_gpu && desc->is_hidden);
     weir_wide_op_finish(self);
 }

@@ -257,6 +257,124 @@ TEST(paths, deregistering_waits_for_a_send_in_flight, 2, NEEDS_GPU | NEEDS_ONE_N
         CHECK_PATTERN(buffer, 0);
 }
 
+TEST(paths, a_region_is_only_its_part_of_an_arena, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t arena = buffer_create(DEVICE, 4 * MIB);
+    const buffer_t outside = slice(arena, 2 * MIB, MIB);
+    weir_request_t *request = NULL;
+    weir_region_t *region = register_buffer(slice(arena, 0, MIB), world);
+    expect_path_of(slice(arena, 8, MIB), stream, WEIR_PATH_DEVICE_RING);
+    buffer_fill(outside, rank);
+    if (rank == 0)
+        CHECK_OK(weir_isend(outside.at, outside.bytes, 1, 0, world, WEIR_NOW, &request));
+    CHECK_OK(weir_deregister(region));
+    barrier();
+    if (rank == 1)
+        CHECK_OK(weir_irecv(outside.at, outside.bytes, 0, 0, world, WEIR_NOW, &request));
+    CHECK_OK(weir_wait(1, &request, WEIR_NOW, NULL));
+    CHECK_PATTERN(outside, rank == 1 ? 0 : rank);
+}
+
+TEST(paths, a_receive_that_no_stream_awaits_does_not_keep_memory_mapped, 2,
+     NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_create(DEVICE, 2 * MIB);
+    weir_request_t *request = NULL;
+    weir_region_t *region = register_buffer(buffer, world);
+    expect_path_of(buffer, stream, WEIR_PATH_ZCOPY);
+    if (rank == 1)
+        CHECK_OK(weir_irecv(buffer.at, 8, 0, 0, world, stream.weir, &request));
+    barrier();
+    CHECK_OK(weir_deregister(region));
+    barrier();
+    CHECK_EQUAL(weir_registry_mapped_bytes(), 0);
+    barrier();
+    if (rank == 0)
+        CHECK_OK(weir_isend(buffer.at, 8, 1, 0, world, stream.weir, &request));
+    CHECK_OK(weir_wait(1, &request, WEIR_NOW, NULL));
+}
+
+/* A send that is launched before its match has more blocks than its ring has slots, at some sizes.
+ * Those may be the only ones to give up. */
+TEST(paths, blocks_without_a_slot_do_not_hold_up_a_message, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t whole = buffer_create(DEVICE, 3 * MIB);
+    const bool is_real = rig->offers & NEEDS_CUDA;
+    for (size_t i = 0; i < 24; i++) {
+        const buffer_t buffer = slice(whole, 0, is_real ? 3 * MIB : (5 + i) * 16 * KIB);
+        buffer_fill(buffer, 2 * i + rank);
+        barrier();
+        for (const double start = MPI_Wtime();
+             rank == 1 && MPI_Wtime() - start < (is_real ? 4e-6 * (double)i : 2e-3);)
+            continue;
+        if (rank == 0)
+            CHECK_OK(weir_send(buffer.at, buffer.bytes, 1, 0, world, stream.weir));
+        if (rank == 1)
+            CHECK_OK(weir_recv(buffer.at, buffer.bytes, 0, 0, world, stream.weir, NULL));
+        CHECK_OK(weir_stream_sync(stream.weir));
+        CHECK_PATTERN(buffer, 2 * i + (rank == 1 ? 0 : rank));
+    }
+}
+
+/* Rank 1's other stream is held until its receive has been aborted. Behind the hold is a kernel of
+ * the internal stream or, with `has_other_kernel`, also one that advances the open operations. */
+static void abort_before_a_helper(bool has_other_kernel)
+{
+    const stream_t own = stream_create(DEVICE_STREAM);
+    const stream_t other = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_filled(DEVICE, MIB, rank);
+    const buffer_t word = buffer_create(DEVICE, 8);
+    weir_comm_t *comm = NULL;
+    weir_request_t *request = NULL;
+    hold_t *hold = NULL;
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+    if (rank == 1)
+        CHECK_OK(weir_irecv(buffer.at, MIB, 0, 0, comm, own.weir, &request));
+    CHECK_OK(weir_stream_sync(own.weir));
+    barrier();
+    if (rank == 0) {
+        hold = stream_hold(own);
+        CHECK_OK(weir_isend(buffer.at, MIB, 1, 0, comm, own.weir, &request));
+    }
+    barrier();
+    for (int i = 0; rank == 1 && i < 2; i++) { /* the first kernel relays the descriptor */
+        hold = i ? stream_hold(other) : NULL;
+        if (has_other_kernel) {
+            CHECK_OK(weir_send(&(uint64_t){0}, 8, 1, 1, world, WEIR_NOW));
+            CHECK_OK(weir_recv(word.at, 8, 1, 1, world, other.weir, NULL));
+        }
+        if (!hold)
+            CHECK_OK(weir_stream_sync(other.weir));
+    }
+    barrier();
+    if (rank == 0) {
+        hold_release(hold);
+        CHECK_OK(weir_wait(1, &request, own.weir, NULL));
+        CHECK_OK(weir_stream_sync(own.weir));
+    }
+    barrier();
+    if (rank == 1) {
+        usleep(50 * 1000);
+        CHECK_OK(weir_comm_abort(comm));
+        weir_wait(1, &request, WEIR_NOW, NULL); /* on a real GPU a helper may have finished it */
+        buffer_fill(buffer, 55);
+        hold_release(hold);
+        CHECK_OK(weir_stream_sync(other.weir));
+        CHECK_PATTERN(buffer, 55);
+    }
+    barrier();
+    CHECK_OK(weir_comm_destroy(comm));
+}
+
+TEST(paths, no_helper_writes_to_an_aborted_receive, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    abort_before_a_helper(false);
+    abort_before_a_helper(true);
+}
+
 /* The receiver has taken its buffer back before the sender's stream reaches the send. */
 TEST(paths, a_late_sender_leaves_an_aborted_receive_alone, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {

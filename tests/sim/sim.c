@@ -123,10 +123,13 @@ static void run_one_at_a_time(grid_t *grid)
 {
     const work_t *work = grid->work;
     unsigned first = (unsigned)rand_r(&work->gpu->random_state);
+    const bool is_overtaken =
+        work->blocks > 1 && rand_r(&work->gpu->random_state) % 2 &&
+        strcmp(work->gpu->kernels[work->kernel]->name, "weir_run_wide_op") == 0;
     for (unsigned i = 0; i < work->blocks; i++) {
-        /* Block 0 comes first, as on a GPU: the others may wait for what it publishes. */
-        unsigned block = i == 0 ? 0 : 1 + (first + i) % (work->blocks - 1);
-        run_block(grid, block);
+        /* Block 0 mostly comes first, as on a GPU: the others may wait for what it publishes. */
+        const unsigned turn = is_overtaken && i < 2 ? 1 - i : i;
+        run_block(grid, turn == 0 ? 0 : 1 + (first + turn) % (work->blocks - 1));
     }
 }
 

@@ -86,6 +86,12 @@ WEIR_SHARED_CODE bool weir_work_is_under_way(const weir_block_t *self, const wei
     return weir_load_acquire(&op_slot->triggered) >= work->generation && !is_done;
 }
 
+/* An earlier launch's check does not count, as an abort may have come since. */
+WEIR_SHARED_CODE uint64_t weir_work_check_stamp(const weir_block_t *self, const weir_work_t *work)
+{
+    return work->generation << 32 | (self->header.serial + self->header.resumes);
+}
+
 WEIR_SHARED_CODE bool weir_work_read_op_slot(weir_block_t *self, weir_work_t *work, bool relays)
 {
     weir_op_dev_state_t *dev_state = weir_work_dev_state(self, work);
@@ -93,8 +99,8 @@ WEIR_SHARED_CODE bool weir_work_read_op_slot(weir_block_t *self, weir_work_t *wo
         weir_work_fetch_desc(self, work) && (!(work->flags & WEIR_WORK_CHECK_TRIGGER) ||
                                              weir_block_any(weir_work_is_under_way(self, work)));
     if (relays && found) {
-        if (work->flags & WEIR_WORK_CHECK_TRIGGER)
-            weir_fence(true);
+        if ((work->flags & WEIR_WORK_CHECK_TRIGGER) && weir_is_leader())
+            weir_store_release(&dev_state->checked_by, weir_work_check_stamp(self, work), true);
         weir_ll_write(dev_state->desc, &work->desc, sizeof work->desc, work->generation);
     } else if (relays && weir_is_leader()) {
         weir_store(&dev_state->desc_is_missing, work->generation);
@@ -111,9 +117,9 @@ WEIR_SHARED_CODE bool weir_work_read_relayed(weir_block_t *self, weir_work_t *wo
         if (!(work->flags & WEIR_WORK_START) || weir_work_sees(work, &dev_state->desc_is_missing) ||
             weir_block_any(weir_block_clock() - start > WEIR_STALL_NS))
             return false;
-    if (work->flags & WEIR_WORK_CHECK_TRIGGER)
-        weir_fence(true);
-    return true;
+    return !(work->flags & WEIR_WORK_CHECK_TRIGGER) ||
+           weir_block_any(weir_is_leader() && weir_load_acquire(&dev_state->checked_by) ==
+                                                  weir_work_check_stamp(self, work));
 }
 
 /* Whether the operation is triggered and has its descriptor, which a CPU may write at any time. */

@@ -126,16 +126,21 @@ WEIR_SHARED_CODE bool weir_ends_wide_op(weir_block_t *self, unsigned block)
     weir_work_t *work = &self->works[0];
     weir_op_dev_state_t *dev_state = weir_work_dev_state(self, work);
     if (weir_block_any(weir_is_leader() &&
-                       weir_load_acquire(&dev_state->has_shrunk) == work->generation))
-        return false;
+                       weir_load_acquire(&dev_state->has_shrunk) == work->generation)) {
+        /* A block that gave up before the descriptor came may have had no slot. */
+        weir_await_previous_grid();
+        if (!weir_work_sees(work, &dev_state->has_no_rest))
+            return false;
+    }
     weir_let_next_kernel_start();
     if (block != 0)
         return true;
-    const bool is_wide =
-        weir_fetch_descriptor(&work->desc, dev_state->desc, work->generation, self->scratch) &&
-        !weir_is_for_one_block(&work->desc);
+    const bool came_early =
+        weir_fetch_descriptor(&work->desc, dev_state->desc, work->generation, self->scratch);
     weir_await_previous_grid();
-    if (!is_wide || !weir_is_leader())
+    const bool has_desc = came_early || weir_fetch_descriptor(&work->desc, dev_state->desc,
+                                                              work->generation, self->scratch);
+    if (!has_desc || weir_is_for_one_block(&work->desc) || !weir_is_leader())
         return true;
     if (work->desc.proto == WEIR_PROTO_ZCOPY || !work->desc.is_hidden)
         weir_fence(work->desc.same_gpu && work->desc.is_hidden);
