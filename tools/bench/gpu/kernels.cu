@@ -12,7 +12,7 @@ static __global__ void tiny_kernel()
 
 void launch_tiny_kernel(gpu_stream_t *stream)
 {
-    REQUIRE_CUDA(cudaLaunchKernel(tiny_kernel, dim3(1), dim3(1), nullptr, 0, stream));
+    REQUIRE_CUDA(cudaLaunchKernel((const void *)tiny_kernel, dim3(1), dim3(1), nullptr, 0, stream));
 }
 
 enum { FMA_THREADS = 256, FMA_STEPS_IN_WAVE = 1000 };
