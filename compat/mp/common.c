@@ -38,7 +38,7 @@ weir_status_t stream_for(struct CUstream_st *cuda, weir_stream_t **stream)
     pthread_mutex_lock(&mutex);
     const weir_status_t status = find_or_wrap(cuda, stream);
     pthread_mutex_unlock(&mutex);
-    return status;
+    return status == WEIR_OK ? weir_ext_stream_resolve(*stream, stream) : status;
 }
 
 weir_status_t make_room(void *array_pointer, size_t *room, size_t count, size_t element_bytes)

@@ -142,7 +142,7 @@ weir_status_t weir_comm_export(weir_comm_t *comm, weir_stream_t *stream, int lay
     static const char function[] = "weir_comm_for_device";
     WEIR_TRY(weir_check_export(function, comm, "comm", layout, device));
     WEIR_TRY(weir_check_not_finalized(function));
-    WEIR_TRY(weir_stream_check_cuda(function, stream));
+    WEIR_TRY(weir_stream_check_cuda(function, stream, &stream));
     device->abort_word = weir_gpu_address(stream->gpu, comm->abort_word);
     return WEIR_OK;
 }

@@ -116,8 +116,7 @@ static weir_status_t find_or_add_current(weir_stream_t *head, weir_stream_t **cu
     return WEIR_OK;
 }
 
-/* The stream that a handle stands for in this thread, which is NULL for WEIR_NOW. */
-static weir_status_t resolve(weir_stream_t *stream, weir_stream_t **actual)
+weir_status_t weir_stream_resolve(weir_stream_t *stream, weir_stream_t **actual)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     *actual = stream == WEIR_NOW ? NULL : stream;
@@ -146,20 +145,15 @@ weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *
                          "%s: stream is a CUDA stream, but WEIR_CUDA_AWARE_MPI=1 is for WEIR_NOW "
                          "alone: the MPI's CUDA calls could block behind a waiting stream",
                          function);
-    return resolve(stream, actual);
+    return weir_stream_resolve(stream, actual);
 }
 
-weir_status_t weir_stream_check_cuda(const char *function, weir_stream_t *stream)
+weir_status_t weir_stream_check_cuda(const char *function, weir_stream_t *stream,
+                                     weir_stream_t **actual)
 {
-    weir_stream_t *actual = NULL;
-    WEIR_TRY(weir_stream_check_capturable(function, stream, &actual));
-    if (!actual || !actual->gpu)
+    WEIR_TRY(weir_stream_check_capturable(function, stream, actual));
+    if (!*actual || !(*actual)->gpu)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: stream is not a CUDA stream", function);
-    if (actual != stream)
-        return weir_fail(WEIR_ERR_ARGUMENT,
-                         "%s: stream is a default stream that was wrapped on another GPU than the "
-                         "current one; wrap it again",
-                         function);
     return WEIR_OK;
 }
 
@@ -203,7 +197,7 @@ weir_status_t weir_stream_check_buffer(const char *function, weir_stream_t *stre
                                        weir_memory_t *memory)
 {
     WEIR_TRY(weir_buffer_check(function, name, buffer, bytes, memory));
-    WEIR_TRY(resolve(stream, &stream));
+    WEIR_TRY(weir_stream_resolve(stream, &stream));
     if (!bytes || !stream || !stream->gpu)
         return WEIR_OK;
     if (memory->kind == WEIR_MEMORY_DEVICE)
@@ -220,7 +214,7 @@ weir_status_t weir_stream_call(weir_stream_t *stream, void (*fn)(void *), void *
     WEIR_REQUIRE_POINTER(stream);
     WEIR_REQUIRE_POINTER(fn);
     WEIR_TRY(weir_check_not_finalized(__func__));
-    WEIR_TRY(resolve(stream, &stream));
+    WEIR_TRY(weir_stream_resolve(stream, &stream));
     if (stream)
         return stream->queue.ops->call(&stream->queue, fn, arg);
     fn(arg);
@@ -236,7 +230,7 @@ weir_status_t weir_stream_sync(weir_stream_t *stream)
         return WEIR_OK;
     const uint64_t began = weir_profile_clock();
     weir_stream_t *current = NULL;
-    WEIR_TRY(resolve(stream, &current));
+    WEIR_TRY(weir_stream_resolve(stream, &current));
     for (weir_stream_t *each = stream; each; each = each->next)
         WEIR_TRY(each->queue.ops->sync(&each->queue));
     weir_progress_lock();

@@ -34,8 +34,10 @@ struct weir_stream {
     uint64_t starts_enqueued, starts_triggered, moved_at; /* for the watchdog */
 };
 
-/* Checks the stream argument of `function`. Sets *actual to NULL for WEIR_NOW, and for a default
- * stream to that of the current device. */
+/* Sets *actual to NULL for WEIR_NOW, and for a default stream to that of the current device. */
+weir_status_t weir_stream_resolve(weir_stream_t *stream, weir_stream_t **actual);
+
+/* Checks the stream argument of `function`, and resolves it. */
 weir_status_t weir_stream_check(const char *function, weir_stream_t *stream,
                                 weir_stream_t **actual);
 
@@ -44,7 +46,8 @@ weir_status_t weir_stream_check_capturable(const char *function, weir_stream_t *
                                            weir_stream_t **actual);
 
 /* The same for a call that takes only a CUDA stream. */
-weir_status_t weir_stream_check_cuda(const char *function, weir_stream_t *stream);
+weir_status_t weir_stream_check_cuda(const char *function, weir_stream_t *stream,
+                                     weir_stream_t **actual);
 
 /* weir_buffer_check for a call on a stream, which may be NULL or WEIR_NOW. */
 weir_status_t weir_stream_check_buffer(const char *function, weir_stream_t *stream,

@@ -257,6 +257,9 @@ typedef struct {
     bool is_per_thread; /* each thread gets another CUDA stream through it */
 } weir_ext_stream_info_t;
 
+/* A default stream follows cudaSetDevice. The functions here take the stream that this gives. */
+weir_status_t weir_ext_stream_resolve(weir_stream_t *stream, weir_stream_t **actual);
+
 /* A call checks its CUDA stream with this before it uses the next three functions. */
 weir_status_t weir_ext_stream_check(const char *function, weir_stream_t *stream,
                                     weir_ext_stream_info_t *info);

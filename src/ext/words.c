@@ -206,6 +206,11 @@ weir_status_t weir_ext_word_address(const weir_stream_t *stream, void *word, uin
     return status;
 }
 
+weir_status_t weir_ext_stream_resolve(weir_stream_t *stream, weir_stream_t **actual)
+{
+    return weir_stream_resolve(stream, actual);
+}
+
 weir_status_t weir_ext_stream_check(const char *function, weir_stream_t *stream,
                                     weir_ext_stream_info_t *info)
 {

@@ -292,8 +292,8 @@ static weir_status_t post(weir_call_t *call)
         *call->request = NULL;
     WEIR_TRY(weir_check_address(call->function, call->comm, call->peer, call->tag, !call->sends));
     WEIR_TRY(weir_stream_check(call->function, call->stream, &call->stream));
-    WEIR_TRY(weir_buffer_check(call->function, "buf", call->buffer,
-                               call->peer == WEIR_PROC_NULL ? 0 : call->bytes, &memory));
+    WEIR_TRY(weir_stream_check_buffer(call->function, call->stream, "buf", call->buffer,
+                                      call->peer == WEIR_PROC_NULL ? 0 : call->bytes, &memory));
     if (!call->request && weir_call_sends_at_once(call, &memory)) {
         if (began)
             count_sent_at_once(call, &memory, began);

@@ -139,7 +139,7 @@ weir_status_t weir_window_export(weir_window_t *window, weir_stream_t *stream, i
     static const char function[] = "weir_window_for_device";
     WEIR_TRY(weir_check_export(function, window, "window", layout, device));
     WEIR_TRY(weir_check_not_finalized(function));
-    WEIR_TRY(weir_stream_check_cuda(function, stream));
+    WEIR_TRY(weir_stream_check_cuda(function, stream, &stream));
     weir_device_peer_t *peers = calloc((size_t)window->child.comm->size, sizeof *peers);
     if (!peers)
         return weir_fail_memory("a window");

@@ -22,7 +22,7 @@ add_stand_in(stand_in_cuda_11 cuda old ${sources})
 target_compile_definitions(stand_in_cuda_11 PRIVATE cuGetProcAddress_v2=not_in_cuda_11)
 
 add_executable(driver-tests kernels.c links.c memory.c streams.c)
-target_link_libraries(driver-tests PRIVATE harness stand_in_cuda)
+target_link_libraries(driver-tests PRIVATE harness stand_in_cuda gdsync_objects mp_common_objects)
 target_compile_definitions(driver-tests PRIVATE
   TEST_TOOLKIT="${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}")
 set_target_properties(driver-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

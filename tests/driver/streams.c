@@ -1,6 +1,7 @@
 /* On which GPU a stream's work is enqueued. */
 #include "driver/fixture.h"
 
+#include <gdsync.h>
 #include <pthread.h>
 #include <weir/detail/layout.h>
 
@@ -123,19 +124,32 @@ TEST(streams, memory_of_the_wrapping_gpu_is_refused_on_another, 1, 0)
     weir_stream_t *stream = wrap(NULL);
     weir_window_t *window = NULL;
     CHECK_OK(weir_window_create(allocate_on(HOPPER_B, BY_MALLOC, KIB), KIB, world, &window));
+    CHECK_FAILS(weir_send(memory, 8, 0, 0, world, stream), WEIR_ERR_ARGUMENT, "cudaSetDevice(0)");
     CHECK_FAILS(weir_put(memory, 8, 0, 0, window, stream), WEIR_ERR_ARGUMENT, "cudaSetDevice(0)");
     CHECK_OK(weir_window_destroy(window));
     CHECK_OK(weir_stream_destroy(stream));
 }
 
-TEST(streams, a_handle_for_kernels_is_not_made_for_the_wrong_gpu, 1, 0)
+TEST(streams, a_window_for_kernels_is_made_for_the_current_device, 1, 0)
 {
-    weir_device_comm_t handle;
+    weir_device_window_t handle;
+    weir_window_t *window = NULL;
     stand_in_set_device(HOPPER_A);
     weir_stream_t *stream = wrap(NULL);
-    CHECK_OK(weir_comm_export(world, stream, WEIR_DEVICE_LAYOUT, &handle));
-    stand_in_set_device(HOPPER_B);
-    CHECK_FAILS(weir_comm_export(world, stream, WEIR_DEVICE_LAYOUT, &handle), WEIR_ERR_ARGUMENT,
-                "wrap it again");
+    CHECK_OK(weir_window_create(allocate_on(HOPPER_B, BY_MALLOC, KIB), KIB, world, &window));
+    CHECK_OK(weir_window_export(window, stream, WEIR_DEVICE_LAYOUT, &handle));
+    CHECK_OK(weir_window_destroy(window));
     CHECK_OK(weir_stream_destroy(stream));
+}
+
+TEST(streams, libgdsync_follows_the_current_device, 1, 0)
+{
+    gds_descriptor_t write = {.tag = GDS_TAG_WRITE_VALUE32};
+    uint32_t *word = allocate_on(HOPPER_A, BY_MALLOC_HOST, KIB);
+    CHECK_EQUAL(gds_prepare_write_value32(&write.write32, word, 1, GDS_MEMORY_HOST), 0);
+    for (int ordinal = HOPPER_A; ordinal <= HOPPER_B; ordinal++) {
+        stand_in_set_device(ordinal);
+        CHECK_EQUAL(gds_stream_post_descriptors(NULL, 1, &write, 0), 0);
+        CHECK_ENQUEUED(ordinal, NULL);
+    }
 }
