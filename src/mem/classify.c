@@ -66,6 +66,18 @@ weir_status_t weir_buffer_check_captured(const char *function, const char *name,
     return WEIR_OK;
 }
 
+weir_status_t weir_buffer_check_lasting(const char *function, const char *name, const void *buffer,
+                                        size_t bytes, weir_memory_t *memory)
+{
+    WEIR_TRY(weir_buffer_check(function, name, buffer, bytes, memory));
+    if (!bytes || memory->kind != WEIR_MEMORY_PAGEABLE || is_readable(buffer))
+        return WEIR_OK;
+    return weir_fail(
+        WEIR_ERR_ARGUMENT,
+        "%s: %s is neither host nor GPU memory; if a graph allocates it, launch that first",
+        function, name);
+}
+
 void weir_mem_make_copies_wait(const weir_memory_t *memory)
 {
     static atomic_uint_fast64_t treated[256];

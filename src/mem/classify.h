@@ -12,6 +12,11 @@ weir_status_t weir_buffer_check(const char *function, const char *name, const vo
 weir_status_t weir_buffer_check_captured(const char *function, const char *name, const void *buffer,
                                          const weir_device_t *device, weir_memory_t *memory);
 
+/* weir_buffer_check for a plan or a window. These have no stream that would name the GPU of a
+ * graph's allocation, so it refuses one that does not exist yet. */
+weir_status_t weir_buffer_check_lasting(const char *function, const char *name, const void *buffer,
+                                        size_t bytes, weir_memory_t *memory);
+
 /* Has cudaMemcpy and cudaMemset on the allocation finish before they return. */
 void weir_mem_make_copies_wait(const weir_memory_t *memory);
 

@@ -107,9 +107,9 @@ static weir_status_t read_geometry(const subject_t *subject, const weir_transfer
     if (!(is_list(transfer) ? read_list : read_array)(transfer, shape, &extent) ||
         !fits_in_chunks(shape))
         return fail_too_large(subject);
-    WEIR_TRY(weir_buffer_check(subject->function, subject->name,
-                               (const char *)transfer->buf + extent.low,
-                               (size_t)(extent.high - extent.low), &shape->memory));
+    WEIR_TRY(weir_buffer_check_lasting(subject->function, subject->name,
+                                       (const char *)transfer->buf + extent.low,
+                                       (size_t)(extent.high - extent.low), &shape->memory));
     shape->low = shape->buffer + (uint64_t)extent.low;
     shape->high = shape->buffer + (uint64_t)extent.high;
     shape->memory.address -= (uint64_t)extent.low;

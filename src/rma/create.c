@@ -54,7 +54,8 @@ static weir_status_t prepare(weir_window_t *window, weir_window_rkey_t *rkey, we
     const size_t size = (size_t)window->child.comm->size;
     if (!out)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: window is NULL", function);
-    WEIR_TRY(weir_buffer_check(function, "base", window->base, rkey->bytes, &window->memory));
+    WEIR_TRY(
+        weir_buffer_check_lasting(function, "base", window->base, rkey->bytes, &window->memory));
     if ((uintptr_t)window->base % sizeof(uint64_t))
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: base is not a multiple of 8, as its words must be",
                          function);

@@ -71,6 +71,16 @@ TEST(memory, a_capture_may_allocate_its_buffers, 1, 0)
     CHECK_OK(weir_stream_destroy(stream));
 }
 
+TEST(memory, a_plan_or_window_needs_memory_that_exists, 1, 0)
+{
+    const buffer_t scratch = {allocate_on(HOPPER_B, BY_GRAPH, KIB), KIB, DEVICE};
+    const weir_transfer_t transfer = transfer_of(WEIR_SEND, scratch, rank, 0);
+    weir_window_t *window = NULL;
+    weir_plan_t *plan = NULL;
+    CHECK_FAILS(weir_window_create(scratch.at, KIB, world, &window), WEIR_ERR_ARGUMENT, "a graph");
+    CHECK_FAILS(weir_plan_create(1, &transfer, world, &plan), WEIR_ERR_ARGUMENT, "a graph");
+}
+
 /* Each rank sends from one of its GPUs, and receives on another. */
 static void *shift_between_gpus(void *buffers)
 {
