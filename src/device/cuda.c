@@ -102,6 +102,9 @@ static weir_status_t describe_current_context(weir_device_t *device)
     device->processors =
         (unsigned)attribute(device->ordinal, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     device->runs_processes_together = attribute(device->ordinal, MPS_ENABLED_ATTRIBUTE);
+    device->has_own_sync_domain =
+        !device->runs_processes_together &&
+        attribute(device->ordinal, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT) > 1;
     device->hardware_queues = count_hardware_queues(device->runs_processes_together);
     return WEIR_OK;
 }
@@ -372,8 +375,16 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bo
 {
     cuda_device_t *device = as_cuda(queue->device);
     atomic_store_explicit(&queue->next, kernel->next, memory_order_relaxed);
-    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchAttribute attributes[2];
+    unsigned count = 0;
+    if (device->starts_kernels_early && may_start_early)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                .value.programmaticStreamSerializationAllowed = 1};
+    if (device->base.has_own_sync_domain)
+        attributes[count++] =
+            (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
+                                .value.memSyncDomain = CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE};
     CUlaunchConfig config = {
         .gridDimX = kernel->blocks,
         .gridDimY = 1,
@@ -382,8 +393,8 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bo
         .blockDimY = 1,
         .blockDimZ = 1,
         .hStream = queue->handle,
-        .attrs = &early,
-        .numAttrs = device->starts_kernels_early && may_start_early,
+        .attrs = attributes,
+        .numAttrs = count,
     };
     void *parameters[] = {(void *)kernel->parameters};
     scope_t scope = enter_plainly(device->context);

@@ -169,7 +169,11 @@ struct weir_device {
     unsigned processors;
     unsigned hardware_queues;     /* that all the streams of this process share */
     bool runs_processes_together; /* MPS; without it, processes that share the GPU take turns */
-    unsigned least_sharers;       /* 0, unless tests pass one GPU off as several */
+    /* All of Weir's kernels run in the remote memory sync domain, so that their fences do not wait
+     * for the program's stores. Between the two domains only a fence of system scope orders. Under
+     * MPS, where ranks may share the GPU, the narrow fence is worth more. */
+    bool has_own_sync_domain;
+    unsigned least_sharers; /* 0, unless tests pass one GPU off as several */
 };
 
 /* The CUDA driver's table, or NULL with the reason as this thread's error text. */

@@ -43,6 +43,8 @@ static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t 
         target->address = target->device.base + rkey->gpu.offset;
         target->same_gpu = weir_rkey_is_on(&rkey->gpu, window->gpu->device);
     }
+    /* Either end may be a kernel of the program's. */
+    target->same_gpu &= !window->gpu->device->has_own_sync_domain;
     target->has_tried_gpu = true;
     return WEIR_OK;
 }

@@ -4,6 +4,7 @@
 #include "gpu/module.h"
 
 #include <stdio.h>
+#include <weir/detail/layout.h>
 
 static void launch_on(weir_device_t *device)
 {
@@ -27,6 +28,44 @@ TEST(kernels, kernels_start_early_from_hopper_on, 1, 0)
     CHECK(stand_in.launched.may_start_early);
     launch_on(device_at(AMPERE));
     CHECK(!stand_in.launched.may_start_early);
+}
+
+/* Plans and windows have device scope exactly where Weir's kernels are in the program's domain. */
+static void check_domain(int ordinal, CUlaunchMemSyncDomain domain)
+{
+    const bool is_shared = domain == CU_LAUNCH_MEM_SYNC_DOMAIN_DEFAULT;
+    char *memory = allocate_on(ordinal, BY_MALLOC, 2 * MIB);
+    weir_stream_t *stream = wrap(NULL);
+    weir_window_t *window = NULL;
+    weir_device_window_t for_window;
+    weir_device_plan_t for_plan;
+    weir_plan_t *plan =
+        plan_shift((buffer_t){memory, MIB, DEVICE}, (buffer_t){memory + MIB, MIB, DEVICE});
+    CHECK_OK(weir_plan_export(plan, WEIR_DEVICE_LAYOUT, &for_plan));
+    CHECK_OK(weir_window_create(memory, KIB, world, &window));
+    CHECK_OK(weir_window_export(window, stream, WEIR_DEVICE_LAYOUT, &for_window));
+    const weir_plan_chunk_t *chunk = stand_in_contents((void *)for_plan.chunks);
+    const weir_device_peer_t *peer = stand_in_contents((void *)for_window.peers);
+    CHECK_EQUAL(chunk->same_gpu, is_shared);
+    CHECK_EQUAL(peer->same_gpu, is_shared);
+    CHECK_OK(weir_window_destroy(window));
+    CHECK_OK(weir_plan_destroy(plan));
+    CHECK_OK(weir_stream_destroy(stream));
+    launch_on(device_at(ordinal));
+    CHECK_EQUAL(stand_in.launched.domain, domain);
+}
+
+TEST(kernels, kernels_have_their_own_sync_domain_from_hopper_on, 1, 0)
+{
+    check_domain(HOPPER_A, CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE);
+    check_domain(AMPERE, CU_LAUNCH_MEM_SYNC_DOMAIN_DEFAULT);
+}
+
+TEST(mps, under_mps_kernels_keep_the_default_domain, 1, NEEDS_FIRST_USE)
+{
+    stand_in.has_mps = true;
+    create_world();
+    check_domain(HOPPER_A, CU_LAUNCH_MEM_SYNC_DOMAIN_DEFAULT);
 }
 
 TEST(kernels, a_failed_load_names_the_gpu_the_images_and_the_versions, 1, 0)
