@@ -43,6 +43,8 @@ static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t 
         target->address = target->device.base + rkey->gpu.offset;
         target->same_gpu = weir_rkey_is_on(&rkey->gpu, window->gpu->device);
     }
+    /* Either end may be a kernel of the program's. */
+    target->same_gpu &= !window->gpu->device->has_own_sync_domain;
     target->has_tried_gpu = true;
     return WEIR_OK;
 }
@@ -139,7 +141,7 @@ weir_status_t weir_window_export(weir_window_t *window, weir_stream_t *stream, i
     static const char function[] = "weir_window_for_device";
     WEIR_TRY(weir_check_export(function, window, "window", layout, device));
     WEIR_TRY(weir_check_not_finalized(function));
-    WEIR_TRY(weir_stream_check_cuda(function, stream));
+    WEIR_TRY(weir_stream_check_cuda(function, stream, &stream));
     weir_device_peer_t *peers = calloc((size_t)window->child.comm->size, sizeof *peers);
     if (!peers)
         return weir_fail_memory("a window");
