@@ -14,29 +14,32 @@ struct weir_exposure {
     weir_link_t link;
     weir_comm_t *comm; /* NULL once that is retired */
     uint32_t id;
-    void (*unmap)(void *object);
+    const weir_exposure_ops_t *ops;
     void *object; /* NULL once that is destroyed */
-    bool has_mappings;
+    bool has_mappings, has_given_addresses;
+    bool is_revoked, has_unmapper;
+    pthread_t unmapper;
     uint64_t deadline;
     weir_gpu_area_t quarantined;
     rank_state_t ranks[];
 };
 
 static weir_link_t exposures;
+static unsigned revocations; /* that wait for peers' unmappers */
 
 static weir_exposure_t *exposure_at(weir_link_t *link)
 {
     return weir_container_of(link, weir_exposure_t, link);
 }
 
-weir_status_t weir_exposure_create(weir_comm_t *internal, void (*unmap)(void *object), void *object,
-                                   weir_exposure_t **exposure)
+weir_status_t weir_exposure_create(weir_comm_t *internal, const weir_exposure_ops_t *ops,
+                                   void *object, weir_exposure_t **exposure)
 {
     weir_exposure_t *made = calloc(1, sizeof *made + (size_t)internal->size * sizeof *made->ranks);
     weir_progress_lock();
     const uint32_t id = ++internal->last_exposure_id;
     if (made) {
-        *made = (weir_exposure_t){.comm = internal, .id = id, .unmap = unmap, .object = object};
+        *made = (weir_exposure_t){.comm = internal, .id = id, .ops = ops, .object = object};
         weir_list_append(&exposures, &made->link);
     }
     weir_progress_unlock();
@@ -56,23 +59,60 @@ weir_status_t weir_exposure_begin_mapping(weir_exposure_t *exposure, int rank)
     return status;
 }
 
+weir_status_t weir_exposure_give_addresses(weir_exposure_t *exposure)
+{
+    weir_progress_lock();
+    const weir_status_t status = weir_error_raise(&exposure->comm->failure);
+    exposure->has_given_addresses |= status == WEIR_OK;
+    weir_progress_unlock();
+    return status;
+}
+
 static void tell_unmapped(const weir_comm_t *comm, int rank, uint32_t id)
 {
     const weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_UNMAPPED, (int)id);
     weir_comm_tell(comm, rank, &head, sizeof head, NULL, 0);
 }
 
-void weir_exposure_end_mappings(weir_exposure_t *exposure)
+static void answer_revocations(weir_exposure_t *exposure)
 {
-    weir_progress_lock();
     for (int rank = 0; exposure->has_mappings && rank < exposure->comm->size; rank++) {
         rank_state_t *state = &exposure->ranks[rank];
         if (state->has_revoked)
             tell_unmapped(exposure->comm, rank, exposure->id);
         state->is_mapped = state->has_revoked = false;
     }
-    exposure->has_mappings = false;
+    exposure->has_mappings = exposure->is_revoked = false;
+}
+
+void weir_exposure_end_mappings(weir_exposure_t *exposure)
+{
+    weir_progress_lock();
+    answer_revocations(exposure);
+    const bool has_unmapper = exposure->has_unmapper;
+    exposure->has_unmapper = false;
     weir_progress_unlock();
+    if (has_unmapper)
+        pthread_join(exposure->unmapper, NULL);
+}
+
+static void *run_unmapper(void *arg)
+{
+    weir_exposure_t *exposure = arg;
+    exposure->ops->unmap_revoked(exposure->object);
+    weir_progress_lock();
+    answer_revocations(exposure);
+    weir_progress_unlock();
+    return NULL;
+}
+
+/* If no thread can be had, the owner waits for this rank's destroy. */
+static void start_unmapper_if_due(weir_exposure_t *exposure)
+{
+    if (exposure->is_revoked && !exposure->has_unmapper && exposure->ops->unmap_revoked &&
+        (!exposure->has_given_addresses || revocations))
+        exposure->has_unmapper = weir_thread_start("weir-revoked", run_unmapper, exposure,
+                                                   &exposure->unmapper) == WEIR_OK;
 }
 
 /* Takes the lock for the search only, since what follows may wait for the GPU. */
@@ -91,13 +131,13 @@ static weir_exposure_t *find(bool (*fits)(const weir_exposure_t *exposure), bool
 
 static bool has_mappings(const weir_exposure_t *exposure)
 {
-    return exposure->has_mappings;
+    return exposure->has_mappings || exposure->has_unmapper;
 }
 
 void weir_exposures_unmap_all(void)
 {
     for (weir_exposure_t *exposure; (exposure = find(has_mappings, false));) {
-        exposure->unmap(exposure->object);
+        exposure->ops->unmap_at_finalize(exposure->object);
         weir_exposure_end_mappings(exposure);
     }
 }
@@ -105,19 +145,38 @@ void weir_exposures_unmap_all(void)
 /* The peers' mappings -------------------------------------------------------------------------- */
 
 /* A rank that has died counts as closed once its kernels have ended. */
+static bool is_awaited(const weir_exposure_t *exposure, int rank)
+{
+    return exposure->ranks[rank].is_awaited && !exposure->comm->members[rank].has_closed;
+}
+
 static int first_awaited(const weir_exposure_t *exposure)
 {
     const weir_comm_t *comm = exposure->comm;
     for (int rank = 0; comm && !weir_comms_are_finalized() && rank < comm->size; rank++)
-        if (exposure->ranks[rank].is_awaited && !comm->members[rank].has_closed)
+        if (is_awaited(exposure, rank))
             return rank;
     return -1;
+}
+
+static bool keeps_a_quarantine(const weir_comm_t *comm, int rank)
+{
+    weir_list_for_each (link, &exposures) {
+        const weir_exposure_t *exposure = exposure_at(link);
+        if (!exposure->object && exposure->comm == comm && is_awaited(exposure, rank))
+            return true;
+    }
+    return false;
 }
 
 static bool is_wait_over(void *arg)
 {
     const weir_exposure_t *exposure = arg;
-    return first_awaited(exposure) < 0 || weir_now() > exposure->deadline;
+    for (int rank = 0; rank < exposure->comm->size; rank++)
+        if (is_awaited(exposure, rank) &&
+            (exposure->ops->unmap_revoked || !keeps_a_quarantine(exposure->comm, rank)))
+            return weir_now() > exposure->deadline;
+    return true;
 }
 
 /* The message brings the abort too, so that a peer that has answered maps nothing later. */
@@ -142,7 +201,12 @@ int weir_exposure_revoke(weir_exposure_t *exposure, uint64_t patience)
     weir_progress_lock();
     ask_local_peers(exposure);
     exposure->deadline = weir_now() + patience;
+    const bool awaits_unmappers = exposure->ops->unmap_revoked;
+    revocations += awaits_unmappers;
+    weir_list_for_each (link, &exposures)
+        start_unmapper_if_due(exposure_at(link));
     weir_progress_wait(is_wait_over, exposure);
+    revocations -= awaits_unmappers;
     const int rank = first_awaited(exposure);
     weir_progress_unlock();
     return rank;
@@ -150,20 +214,23 @@ int weir_exposure_revoke(weir_exposure_t *exposure, uint64_t patience)
 
 void weir_exposure_deliver(weir_comm_t *comm, const weir_wire_t *head)
 {
-    rank_state_t *state = NULL;
+    weir_exposure_t *exposure = NULL;
     weir_list_for_each (link, &exposures)
         if (exposure_at(link)->comm == comm && exposure_at(link)->id == (uint32_t)head->tag)
-            state = &exposure_at(link)->ranks[head->source];
+            exposure = exposure_at(link);
+    rank_state_t *state = exposure ? &exposure->ranks[head->source] : NULL;
     if (head->kind == WEIR_WIRE_UNMAPPED) {
         if (state)
             state->is_awaited = false;
         return;
     }
     weir_comm_fail_locally(comm, weir_error_raise((const void *)(head + 1)));
-    if (state && state->is_mapped)
-        state->has_revoked = true;
-    else
+    if (state && state->is_mapped) {
+        exposure->is_revoked = state->has_revoked = true;
+        start_unmapper_if_due(exposure);
+    } else {
         tell_unmapped(comm, head->source, (uint32_t)head->tag);
+    }
 }
 
 /* Destroying ----------------------------------------------------------------------------------- */

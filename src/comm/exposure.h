@@ -5,6 +5,10 @@
  * each local peer in an active message. The peer answers at once if it has not mapped the memory,
  * and otherwise when it unmaps it.
  *
+ * The peer's program may be waiting for the owner, so a thread, the unmapper, unmaps a window for
+ * it. Graphs and users' kernels would fault on what is unmapped. So a window that has given them
+ * addresses stays mapped, until the program destroys it or waits to revoke another.
+ *
  * Call without the progress lock, unless a function says otherwise.
  */
 #ifndef WEIR_COMM_EXPOSURE_H
@@ -14,19 +18,29 @@
 
 typedef struct weir_exposure weir_exposure_t;
 
-/* All ranks call this in one order. If the object is still there at MPI_Finalize, `unmap(object)`
- * must wait for its enqueued work and close its mappings. */
-weir_status_t weir_exposure_create(weir_comm_t *internal, void (*unmap)(void *object), void *object,
-                                   weir_exposure_t **exposure);
+/* Each waits for the object's enqueued work, and closes its mappings. */
+typedef struct {
+    void (*unmap_at_finalize)(void *object);
+    /* On the unmapper, beside the program's calls. NULL if the memory can go into quarantine. */
+    void (*unmap_revoked)(void *object);
+} weir_exposure_ops_t;
+
+/* All ranks call this in one order. */
+weir_status_t weir_exposure_create(weir_comm_t *internal, const weir_exposure_ops_t *ops,
+                                   void *object, weir_exposure_t **exposure);
 
 /* Call before mapping the rank's memory. Fails after an abort, as that may be gone. */
 weir_status_t weir_exposure_begin_mapping(weir_exposure_t *exposure, int rank);
+
+/* Call before a graph or a user's kernel gets a mapping's address. Fails after an abort. */
+weir_status_t weir_exposure_give_addresses(weir_exposure_t *exposure);
 
 /* This rank has closed all its mappings. */
 void weir_exposure_end_mappings(weir_exposure_t *exposure);
 
 /* After an abort: waits until no live peer maps this rank's memory, for `patience` nanoseconds at
- * most. Returns a rank that still may, or -1. */
+ * most. Returns a rank that still may, or -1. For memory that can go into quarantine, it does not
+ * wait for a rank that already keeps some there. */
 int weir_exposure_revoke(weir_exposure_t *exposure, uint64_t patience);
 
 /* Also closes `area`, if it is not NULL. While a peer may map that, it stays in quarantine, and a

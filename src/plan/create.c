@@ -140,6 +140,8 @@ static void unmap_at_finalize(void *plan)
     close_gpu_mappings(plan);
 }
 
+static const weir_exposure_ops_t exposure_ops = {.unmap_at_finalize = unmap_at_finalize};
+
 /* CUDA wants a mapping closed before its owner frees the memory, hence the agreement. Peers map
  * only Weir's own memory, which can go into quarantine, so after an abort a short wait is enough.
  */
@@ -212,7 +214,7 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
     weir_error_t error = {0};
     weir_error_keep(&error, status);
     weir_error_keep(&error,
-                    weir_exposure_create(comm->paired, unmap_at_finalize, made, &made->exposure));
+                    weir_exposure_create(comm->paired, &exposure_ops, made, &made->exposure));
     status = weir_error_raise(&error);
     weir_shape_t *shapes = NULL;
     if (status == WEIR_OK)

@@ -247,6 +247,8 @@ static weir_status_t prepare_all(batch_t *batch, size_t count, item_t *items)
                              "the window",
                              batch->function);
     }
+    if (batch->capture)
+        WEIR_TRY(weir_exposure_give_addresses(window->exposure));
     weir_progress_lock();
     weir_status_t status = weir_error_raise(&window->child.comm->failure);
     batch->spins = gpu && weir_gpu_spins(gpu);
@@ -276,6 +278,20 @@ static void count_in_profile(const batch_t *batch, size_t count, const item_t *i
     weir_profile_count_since(began, sample);
 }
 
+static weir_status_t run_batch(batch_t *batch, size_t count, item_t *items)
+{
+    weir_window_t *window = batch->window;
+    pthread_mutex_lock(&window->calls);
+    weir_status_t status = prepare_all(batch, count, items);
+    pthread_mutex_unlock(&window->calls);
+    WEIR_TRY(status);
+    for (size_t i = 0; status == WEIR_OK && i < count; i++)
+        status = make(batch, &items[i], i ? &items[i - 1] : NULL);
+    if (status == WEIR_OK)
+        status = flush_launch(batch);
+    return weir_child_check(&window->child, status);
+}
+
 static weir_status_t run(const char *function, size_t count, item_t *items, weir_window_t *window,
                          weir_stream_t *stream)
 {
@@ -285,15 +301,10 @@ static weir_status_t run(const char *function, size_t count, item_t *items, weir
     const uint64_t began = weir_profile_clock();
     batch_t batch = {.function = function, .window = window};
     WEIR_TRY(weir_stream_check_capturable(function, stream, &batch.stream));
-    pthread_mutex_lock(&window->calls);
-    weir_status_t status = prepare_all(&batch, count, items);
-    pthread_mutex_unlock(&window->calls);
+    window->calls_under_way++;
+    const weir_status_t status = run_batch(&batch, count, items);
+    window->calls_under_way--;
     WEIR_TRY(status);
-    for (size_t i = 0; status == WEIR_OK && i < count; i++)
-        status = make(&batch, &items[i], i ? &items[i - 1] : NULL);
-    if (status == WEIR_OK)
-        status = flush_launch(&batch);
-    WEIR_TRY(weir_child_check(&window->child, status));
     if (began)
         count_in_profile(&batch, count, items, began);
     return batch.stream ? WEIR_OK : weir_child_failure(&window->child);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* After an abort, how long a destroy waits for the peers' destroys, unless WEIR_TIMEOUT is set. */
+/* After an abort, how long a destroy waits for the peers to unmap, unless WEIR_TIMEOUT is set. */
 enum { SECONDS_FOR_PEERS = 30 };
 
 static void await(bool (*is_over)(void *window), weir_window_t *window)
@@ -32,6 +32,24 @@ static void unmap_at_finalize(void *window)
     await_enqueued_work(window);
     weir_window_unmap(window);
 }
+
+static bool has_no_calls(void *arg)
+{
+    const weir_window_t *window = arg;
+    return !window->calls_under_way && !window->child.callbacks;
+}
+
+/* Later calls fail. Closing a mapping waits for the enqueued kernels, and unlike a synchronisation
+ * spoils no capture. */
+static void unmap_revoked(void *window)
+{
+    weir_progress_lock();
+    weir_progress_wait_without_cuda(has_no_calls, window);
+    weir_progress_unlock();
+    weir_window_unmap(window);
+}
+
+static const weir_exposure_ops_t exposure_ops = {unmap_at_finalize, unmap_revoked};
 
 /* The progress thread will post messages on the memory, and cannot map anything itself. */
 static weir_status_t prepare_gpu(weir_window_t *window, weir_window_rkey_t *rkey)
@@ -76,8 +94,7 @@ static weir_status_t open_window(weir_window_t *window, size_t bytes, weir_windo
     weir_window_rkey_t rkey;
     memset(&rkey, 0, sizeof rkey); /* the padding is sent too */
     rkey.bytes = bytes;
-    weir_status_t status =
-        weir_exposure_create(internal, unmap_at_finalize, window, &window->exposure);
+    weir_status_t status = weir_exposure_create(internal, &exposure_ops, window, &window->exposure);
     if (status == WEIR_OK)
         status = prepare(window, &rkey, out);
     weir_progress_lock();
@@ -99,8 +116,9 @@ static weir_status_t revoke_mappings(const weir_window_t *window)
     if (rank < 0)
         return WEIR_OK;
     return weir_fail(WEIR_ERR_TIMEOUT,
-                     "communicator %s was aborted, and rank %d has not destroyed the window in "
-                     "%" PRIu64 " s, so it may still read or write the memory at %p: neither free "
+                     "communicator %s was aborted, and rank %d has not unmapped the window in "
+                     "%" PRIu64 " s, so its streams, graphs or kernels may still read or write the "
+                                "memory at %p: neither free "
                      "nor reuse that",
                      window->child.comm->name, rank, seconds, (void *)window->base);
 }

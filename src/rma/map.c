@@ -80,11 +80,13 @@ weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t *
 
 void weir_window_unmap(weir_window_t *window)
 {
+    pthread_mutex_lock(&window->calls);
     for (int rank = 0; window->targets && rank < window->child.comm->size; rank++) {
         weir_host_area_close(&window->targets[rank].for_cpu);
         weir_host_area_close(&window->targets[rank].for_gpu);
         weir_mem_close(&window->targets[rank].device);
     }
+    pthread_mutex_unlock(&window->calls);
 }
 
 /* For users' kernels --------------------------------------------------------------------------- */
@@ -115,6 +117,7 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
 {
     const weir_comm_t *comm = window->child.comm;
     const size_t bytes = (size_t)comm->size * sizeof *peers;
+    WEIR_TRY(weir_exposure_give_addresses(window->exposure));
     WEIR_TRY(weir_window_adopt_gpu(window, gpu));
     if (window->gpu != gpu)
         return weir_fail(WEIR_ERR_ARGUMENT,

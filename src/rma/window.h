@@ -66,9 +66,10 @@ struct weir_window {
     weir_gpu_t *owner_gpu; /* the memory's GPU, if the CPU cannot reach the memory */
     weir_window_rkey_t *rkeys;
     weir_exposure_t *exposure;
-    bool is_mappable;         /* peers have been sent a key with which they can map the memory */
-    weir_net_t *net;          /* if some ranks are on other nodes */
-    weir_net_region_t region; /* registered if, in addition, `base` is host memory */
+    bool is_mappable;            /* peers have been sent a key with which they can map the memory */
+    weir_net_t *net;             /* if some ranks are on other nodes */
+    weir_net_region_t region;    /* registered if, in addition, `base` is host memory */
+    atomic_uint calls_under_way; /* that may use the mappings */
 
     /* Held over a call, so that active messages and their data keep one order. Guards the fields
      * down to `table`. */
@@ -110,6 +111,7 @@ weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu);
 /* Maps the rank's memory where possible, for the CPU and for the window's GPU. */
 weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t **reached);
 
+/* Takes the mutex itself. */
 void weir_window_unmap(weir_window_t *window);
 
 /* direct.c: without the progress lock. `stream` is NULL for WEIR_NOW --------------------------- */

@@ -80,6 +80,7 @@ static void put_late(buffer_t memory, kind_t source, stream_mode_t mode)
     let_target_leave(&scene);
     if (hold)
         hold_release(hold);
+    barrier(); /* the target's destroy does not wait for the origin's */
     check_untouched(&scene);
 }
 
@@ -101,16 +102,20 @@ TEST(late_peers, nor_in_any_other_window, 2, 0)
     }
 }
 
+static void *capture_put(const scene_t *scene)
+{
+    put(scene);
+    rig->begin_capture(scene->stream);
+    put(scene);
+    void *graph = rig->end_capture(scene->stream);
+    CHECK_OK(weir_stream_sync(scene->stream.weir));
+    return graph;
+}
+
 TEST(late_peers, nor_does_that_of_a_graph_launched_after_the_abort, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
     const scene_t scene = open_scene(buffer_create(DEVICE, BYTES), DEVICE, DEVICE_STREAM);
-    void *graph = NULL;
-    if (rank == ORIGIN) {
-        put(&scene);
-        rig->begin_capture(scene.stream);
-        put(&scene);
-        graph = rig->end_capture(scene.stream);
-    }
+    void *graph = rank == ORIGIN ? capture_put(&scene) : NULL;
     let_target_leave(&scene);
     if (graph) {
         rig->replay(graph, scene.stream);
@@ -135,11 +140,53 @@ TEST(late_peers, a_peer_that_has_not_mapped_the_window_is_not_awaited, 2, 0)
     check_untouched(&scene);
 }
 
-TEST(absent_peers, one_that_has_and_does_not_destroy_it_is_named, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+TEST(late_peers, ranks_destroy_their_windows_in_any_order, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
-    const scene_t scene = open_scene(buffer_create(DEVICE, BYTES), DEVICE, NOW);
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t source = buffer_filled(DEVICE, BYTES, PUT);
+    weir_comm_t *comm = NULL;
+    weir_window_t *windows[2];
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+    for (int i = 0; i < 2; i++) {
+        CHECK_OK(weir_window_create(buffer_create(DEVICE, BYTES).at, BYTES, comm, &windows[i]));
+        rig->begin_capture(stream);
+        CHECK_OK(weir_put(source.at, BYTES, RIGHT, 0, windows[i], stream.weir));
+        rig->destroy_graph(rig->end_capture(stream));
+    }
+    barrier();
+    CHECK_OK(weir_comm_abort(comm));
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(weir_window_destroy(windows[(rank + i) % 2]));
+    CHECK_OK(weir_comm_destroy(comm));
+    weir_stream_sync(stream.weir);
+}
+
+/* A second's wait for each plan would outlast the case's deadline. */
+TEST(absent_peers, plans_wait_for_one_only_once, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    const buffer_t buffer = buffer_create(DEVICE, KIB);
+    const weir_transfer_t transfer =
+        transfer_of(rank == ORIGIN ? WEIR_SEND : WEIR_RECV, buffer, RIGHT, 0);
+    weir_comm_t *comm = NULL;
+    weir_plan_t *plans[250];
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        CHECK_OK(weir_plan_create(1, &transfer, comm, &plans[i]));
+    barrier();
+    CHECK_OK(weir_comm_abort(comm));
     if (rank == ORIGIN)
-        put(&scene);
+        barrier();
+    for (size_t i = 0; i < COUNT_OF(plans); i++)
+        CHECK_OK(weir_plan_destroy(plans[i]));
+    CHECK_OK(weir_comm_destroy(comm));
+    if (rank == TARGET)
+        barrier();
+}
+
+TEST(absent_peers, one_whose_graph_may_yet_run_is_named, 2, NEEDS_GPU | NEEDS_ONE_NODE)
+{
+    const scene_t scene = open_scene(buffer_create(DEVICE, BYTES), DEVICE, DEVICE_STREAM);
+    void *graph = rank == ORIGIN ? capture_put(&scene) : NULL;
     barrier();
     if (rank == TARGET) {
         CHECK_OK(weir_comm_abort(scene.comm));
@@ -147,13 +194,15 @@ TEST(absent_peers, one_that_has_and_does_not_destroy_it_is_named, 2, NEEDS_GPU |
         weir_settings.timeout = 1;
         weir_progress_unlock();
         CHECK_FAILS(weir_window_destroy(scene.window), WEIR_ERR_TIMEOUT,
-                    "rank 0 has not destroyed the window in 1 s, so it may still read or write");
+                    "rank 0 has not unmapped the window in 1 s, so its streams, graphs");
         weir_progress_lock();
         weir_settings.timeout = 0;
         weir_progress_unlock();
         CHECK_OK(weir_comm_destroy(scene.comm));
     }
     barrier();
-    if (rank != TARGET)
+    if (graph) {
+        rig->destroy_graph(graph);
         destroy(&scene);
+    }
 }
