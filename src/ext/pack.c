@@ -154,7 +154,6 @@ static weir_status_t copy_short_run(weir_gpu_t *gpu, const weir_typemap_launch_t
     weir_gpu_op_t op = {.gpu = gpu,
                         .side = {.buffer = launch->base + launch->root.offset,
                                  .owner_segment = gpu->segment,
-
                                  .sends = !launch->unpacks},
                         .owner = weir_own_process(),
                         .bytes = launch->bytes,

@@ -19,6 +19,13 @@ typedef struct {
     int gpu;
 } location_t;
 
+const char *job_describe_wrong_launcher(int processes)
+{
+    return text_format(
+        "The launcher started %d jobs of one rank, as it does not suit this MPI: use weir-run.",
+        processes);
+}
+
 void *job_gather(const job_t *job, const void *own, size_t bytes)
 {
     void *all = job->rank == 0 ? allocate_zeros(job->size, bytes) : NULL;

@@ -32,4 +32,7 @@ int job_link_between(const job_t *job, int one, int other);
 
 const char *job_link_name(const job_t *job, int link);
 
+/* For a process whose MPI has one rank, although its launcher started more. */
+const char *job_describe_wrong_launcher(int processes);
+
 #endif

@@ -2,6 +2,7 @@
 #include "arguments.h"
 #include "check/check.h"
 #include "complain.h"
+#include "job.h"
 #include "rank.h"
 #include "sections.h"
 
@@ -134,9 +135,7 @@ static void show_this_machine(void)
     if (size > 1)
         paths_print(machine, &advice);
     else if (launched.world_size > 1)
-        words_add(&advice, text_format("The launcher started %d jobs of one rank, as it does not "
-                                       "suit this MPI: use weir-run.",
-                                       launched.world_size));
+        words_add(&advice, job_describe_wrong_launcher(launched.world_size));
     if (reports)
         print_advice(&advice);
     MPI_Finalize();

@@ -192,6 +192,8 @@ int check_run(const check_options_t *options)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (size > 1)
         status = check_job(options, machine);
+    else if (launched.world_size > 1)
+        complain("%s", job_describe_wrong_launcher(launched.world_size));
     else
         complain(
             "--check needs two ranks or more: start it as in 'weir-run -n 8 weir-info --check'");
