@@ -24,7 +24,8 @@ class InfoCase(RunCase):
     def sections(self, *command, **variables):
         return sections_of(self.succeed(*command, **variables))
 
-    def check(self, ranks, *options, program=INFO, launcher=LAUNCH, **variables):
+    @staticmethod
+    def check(ranks, *options, program=INFO, launcher=LAUNCH, **variables):
         """A check that tries everything once."""
         return run(launcher, ranks, program, "--check", "--seconds", 0, *options, **variables)
 

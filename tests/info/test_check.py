@@ -2,12 +2,28 @@
 
 import itertools
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 from info_case import INFO, LAUNCH, RIGGED_INFO, SPEEDS, InfoCase, sections_of
 from run_case import run
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 SIM = {"program": RIGGED_INFO, "TEST_SIM": "1"}
+
+hung_jobs = {}
+
+
+def setUpModule():
+    """Hung jobs only wait for their deadlines, so they run beside the other tests."""
+    pool = ThreadPoolExecutor(2)
+    unittest.addModuleCleanup(pool.shutdown)
+    for damage, seconds, variables in [
+        ("set-up", 1, {}),
+        ("lost", 2, {"WEIR_RANKS_PER_NODE": "1"}),
+        ("cuda", 2, {"TEST_SIM": "1"}),
+    ]:
+        rigged = {"program": RIGGED_INFO, "TEST_DAMAGE": damage, **variables}
+        hung_jobs[damage] = pool.submit(InfoCase.check, 2, "--deadline", seconds, **rigged)
 
 
 class Passes(InfoCase):
@@ -100,29 +116,11 @@ class Fails(InfoCase):
             job, 1, "FAILED on rank 0, with rank 1 (same node), host memory, messages of 4 KiB"
         )
 
-    def test_a_lost_message(self):
-        job = self.check(
-            2, "--deadline", 2, program=RIGGED_INFO, TEST_DAMAGE="lost", WEIR_RANKS_PER_NODE="1"
-        )
-        self.assert_fails(
-            job,
-            1,
-            "(other node), host memory, messages of 4 MiB with WEIR_NOW (meant for: MPI): "
-            "it hung for 2 s. To avoid it, try another of the MPI's",
-        )
-
-    def test_a_hung_cuda_call(self):
-        job = self.check(2, "--deadline", 2, TEST_DAMAGE="cuda", **SIM)
-        self.assert_fails(
-            job, 1, "GPU memory, messages of 128 B with WEIR_NOW (meant for: eager): it hung"
-        )
-
-    def test_a_hang_in_setting_up(self):
-        job = self.check(2, "--deadline", 1, program=RIGGED_INFO, TEST_DAMAGE="set-up")
-        self.assert_fails(job, 1, "making a communicator and opening the GPU: it hung for 4 s")
-
     def test_bad_usage(self):
         self.assert_fails(self.check(1), 2, "--check needs two ranks or more")
+        slurm = "PROCID=0 STEP_NUM_TASKS=4 LOCALID=0 NODEID=0 STEP_TASKS_PER_NODE=4"
+        step = dict(f"SLURM_{pair}".split("=") for pair in slurm.split())
+        self.assert_fails(run(INFO, "--check", **step), 2, "started 4 jobs of one rank")
         for line, text in [
             ("--check --settings", "choose one of"),
             ("--all-pairs", "go with --check"),
@@ -130,6 +128,24 @@ class Fails(InfoCase):
             ("--check --deadline 0", "--deadline: '0' is not a whole number from 1"),
         ]:
             self.assert_fails(run(INFO, *line.split()), 2, text)
+
+
+class TimesOut(InfoCase):
+    def test_a_lost_message(self):
+        self.assert_fails(
+            hung_jobs["lost"].result(),
+            1,
+            "(other node), host memory, messages of 4 MiB with WEIR_NOW (meant for: MPI): "
+            "it hung for 2 s. To avoid it, try another of the MPI's",
+        )
+
+    def test_a_hung_cuda_call(self):
+        text = "GPU memory, messages of 128 B with WEIR_NOW (meant for: eager): it hung"
+        self.assert_fails(hung_jobs["cuda"].result(), 1, text)
+
+    def test_a_hang_in_setting_up(self):
+        text = "making a communicator and opening the GPU: it hung for 4 s"
+        self.assert_fails(hung_jobs["set-up"].result(), 1, text)
 
 
 if __name__ == "__main__":
