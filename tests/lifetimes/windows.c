@@ -102,6 +102,29 @@ TEST(late_peers, nor_in_any_other_window, 2, 0)
     }
 }
 
+TEST(late_peers, nothing_is_unmapped_under_a_call, 2, NEEDS_ONE_NODE)
+{
+    enum { LARGE = 16 << 20 };
+    const buffer_t source = buffer_filled(PAGEABLE, LARGE, PUT);
+    scene_t scene = {.memory = {NULL, LARGE, PAGEABLE}, .stream = stream_create(NOW)};
+    CHECK_OK(weir_shared_allocate(LARGE, WEIR_NOW, (void **)&scene.memory.at));
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &scene.comm));
+    CHECK_OK(weir_window_create(scene.memory.at, LARGE, scene.comm, &scene.window));
+    if (rank == TARGET) {
+        CHECK_OK(weir_wait_value(0, WEIR_AND, UINT64_MAX, scene.window, WEIR_NOW));
+        abort_and_reuse(&scene);
+    }
+    const weir_access_t access = {sizeof access, WEIR_PUT, TARGET, .bytes = LARGE,
+                                  .buf = source.at};
+    const weir_access_t batch[] = {access, access, access, access, access, access, access, access};
+    while (rank == ORIGIN &&
+           weir_window_batch(COUNT_OF(batch), batch, scene.window, WEIR_NOW) == WEIR_OK)
+        continue;
+    barrier();
+    check_untouched(&scene);
+    CHECK_OK(weir_shared_free(scene.memory.at));
+}
+
 static void *capture_put(const scene_t *scene)
 {
     put(scene);
@@ -149,6 +172,7 @@ TEST(late_peers, ranks_destroy_their_windows_in_any_order, 2, NEEDS_GPU | NEEDS_
     CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
     for (int i = 0; i < 2; i++) {
         CHECK_OK(weir_window_create(buffer_create(DEVICE, BYTES).at, BYTES, comm, &windows[i]));
+        CHECK_OK(weir_put(source.at, BYTES, RIGHT, 0, windows[i], stream.weir));
         rig->begin_capture(stream);
         CHECK_OK(weir_put(source.at, BYTES, RIGHT, 0, windows[i], stream.weir));
         rig->destroy_graph(rig->end_capture(stream));
