@@ -48,6 +48,7 @@ enum { WEIR_QUIET_TICKS = 50 };
 
 /* A message between nodes waits this long for a kernel before the copy engine takes it over. */
 #define WEIR_TAKEOVER_DELAY (5 * WEIR_MILLISECOND)
+#define WEIR_LONGEST_TAKEOVER (250 * WEIR_MILLISECOND)
 
 /* The trial of a link has this long to begin, or it is left for a later call. Then it must end. */
 #define WEIR_TRIAL_START_PERIOD (250 * WEIR_MILLISECOND)

@@ -50,7 +50,7 @@ typedef struct {
     weir_link_t copy_ops, due_copy_ops; /* see gpu/copy_engine.h */
     weir_cuda_work_t copy_work;
     weir_cuda_work_t takeover;
-    uint64_t next_takeover_at;
+    uint64_t next_takeover_at, last_takeover_ns;
     bool is_copying, is_taking_over;
 } weir_gpu_t;
 

@@ -8,6 +8,7 @@
  * Hence only a thread of the program's takes over, and it stays until every copy is enqueued.
  */
 #include "base/log.h"
+#include "base/sizes.h"
 #include "base/thread.h"
 #include "gpu/copy_engine.h"
 #include "gpu/kernel/protocol.h"
@@ -61,16 +62,21 @@ static bool has_passed_all_claims(const weir_gpu_op_t *op)
     return true;
 }
 
-/* Fails if the copy engine is held up too, or a kernel is at work after all. */
+/* Fails if the copy engine is held up too, or a kernel is at work after all. Kernels that keep the
+ * bus busy make each answer slow, so it gets twice the time that the last one took. */
 static bool shut_kernels_out(const weir_gpu_op_t *op)
 {
-    answer_t answer = {&weir_gpu_page(op->gpu)->takeovers[op->side.sends].number, weir_now(), 0};
+    weir_gpu_t *gpu = op->gpu;
+    const uint64_t asked_at = weir_now();
+    answer_t answer = {&weir_gpu_page(gpu)->takeovers[op->side.sends].number, asked_at, 0};
     weir_progress_unlock();
     const weir_status_t status = ask_for_claims(op, answer.value);
     weir_progress_lock();
     weir_progress_check(status);
-    answer.deadline = weir_now() + WEIR_TAKEOVER_DELAY;
+    answer.deadline = weir_now() + weir_clamp(2 * gpu->last_takeover_ns, WEIR_TAKEOVER_DELAY,
+                                              WEIR_LONGEST_TAKEOVER);
     weir_progress_wait(has_answer, &answer);
+    gpu->last_takeover_ns = weir_now() - asked_at;
     return weir_load_acquire(answer.word) == answer.value && has_passed_all_claims(op);
 }
 

@@ -216,22 +216,30 @@ static bool has_room(unsigned spared)
 enum { IS_RUNNING, MAY_END, GAVE_UP, BUSY_WORDS };
 static volatile unsigned *busy_words;
 
-static __global__ void __launch_bounds__(THREADS) busy_kernel(volatile unsigned *words)
+/* Only one block polls host memory. If all did, each copy beside them would take a millisecond. */
+static __global__ void __launch_bounds__(THREADS)
+    busy_kernel(volatile unsigned *words, unsigned run)
 {
-    if (threadIdx.x == 0) {
+    static __device__ volatile unsigned runs_ended;
+    if (threadIdx.x == 0 && blockIdx.x == 0) {
         words[IS_RUNNING] = 1;
         if (!await_count(&words[MAY_END], 1))
             words[GAVE_UP] = 1;
+        runs_ended = run;
+    } else if (threadIdx.x == 0) {
+        await_count(&runs_ended, run);
     }
     __syncthreads();
 }
 
 static bool while_busy(bool fills_gpu, void (*fn)(void))
 {
+    static unsigned runs;
     const int blocks = attribute(cudaDevAttrMultiProcessorCount) *
                        attribute(cudaDevAttrMaxThreadsPerMultiProcessor) / THREADS;
     busy_words[IS_RUNNING] = busy_words[MAY_END] = busy_words[GAVE_UP] = 0;
-    busy_kernel<<<fills_gpu ? blocks : 1, fills_gpu ? THREADS : 1, 0, own_stream>>>(busy_words);
+    busy_kernel<<<fills_gpu ? blocks : 1, fills_gpu ? THREADS : 1, 0, own_stream>>>(busy_words,
+                                                                                    ++runs);
     CHECK_CUDA(cudaGetLastError());
     while (!busy_words[IS_RUNNING])
         continue;

@@ -39,13 +39,13 @@ static void exchange_all(void)
     }
 }
 
-static bool has_kernels(void)
+static weir_gpu_t *gpu_of(buffer_t buffer)
 {
     weir_memory_t memory;
     weir_gpu_t *gpu = NULL;
-    CHECK_OK(weir_buffer_check(__func__, "buffer", outs[1].at, 1, &memory));
+    CHECK_OK(weir_buffer_check(__func__, "buffer", buffer.at, 1, &memory));
     CHECK_OK(weir_gpu_of_memory_at_once(&memory, &gpu));
-    return gpu->has_kernels;
+    return gpu;
 }
 
 /* Each of the next two needs a job of its own. */
@@ -57,9 +57,9 @@ TEST(first_message, the_first_does_not_wait_for_a_running_kernel, 2, NEEDS_GPU)
     else
         exchange_all();
     check_buffers();
-    for (int tries = 0; tries < 500 && !has_kernels(); tries++)
+    for (int tries = 0; tries < 500 && !gpu_of(outs[1])->has_kernels; tries++)
         usleep(10 * 1000);
-    CHECK(has_kernels());
+    CHECK(gpu_of(outs[1])->has_kernels);
 }
 
 TEST(first_on_full_gpu, nor_for_one_that_fills_the_gpu, 2, NEEDS_CUDA)
@@ -215,6 +215,50 @@ TEST(takeover, the_copy_engine_takes_over_from_kernels_that_cannot_start, 2, NEE
         exchange_all();
     CHECK(rank != 0 || weir_counters.by_copy_engine >= before + 2);
     check_buffers();
+    CHECK_OK(weir_plan_destroy(plan));
+}
+
+static const weir_queue_ops_t *prompt_ops;
+
+static void dawdle(void *unused)
+{
+    (void)unused;
+    usleep(2 * WEIR_TAKEOVER_DELAY / WEIR_MICROSECOND);
+}
+
+static weir_status_t write_word_late(weir_queue_t *queue, uint64_t address, uint64_t value)
+{
+    WEIR_TRY(prompt_ops->call(queue, dawdle, NULL));
+    return prompt_ops->write_word(queue, address, value);
+}
+
+static void exchange_one(void)
+{
+    barrier();
+    weir_request_t *request = NULL;
+    CHECK_OK(weir_irecv(ins[2].at, sizes[2], LEFT, 0, world, WEIR_NOW, &request));
+    CHECK_OK(weir_send(outs[2].at, sizes[2], RIGHT, 0, world, WEIR_NOW));
+    CHECK_OK(weir_wait(1, &request, WEIR_NOW, NULL));
+}
+
+/* As it is beside many blocks that poll host memory. */
+TEST(takeover, it_does_so_even_if_it_is_slow, 2, NEEDS_GPU)
+{
+    static weir_queue_ops_t slow_ops;
+    create_buffers(kind_for_takeover());
+    weir_plan_t *plan = run_a_plan();
+    if (rank == 0) {
+        weir_gpu_t *gpu = gpu_of(outs[2]);
+        prompt_ops = gpu->queue.ops;
+        slow_ops = *prompt_ops;
+        slow_ops.write_word = write_word_late;
+        gpu->copy_queues[0].ops = gpu->copy_queues[1].ops = &slow_ops;
+        CHECK(rig->while_busy(true, exchange_one));
+        gpu->copy_queues[0].ops = gpu->copy_queues[1].ops = prompt_ops;
+    } else {
+        exchange_one();
+    }
+    CHECK_PATTERN(ins[2], 2 * ranks + LEFT);
     CHECK_OK(weir_plan_destroy(plan));
 }
 
