@@ -108,7 +108,8 @@ void weir_batch_add(weir_batch_t *batch, weir_gpu_op_t *op, const weir_queue_t *
      * that this kernel does not await may have been aborted by the time that it runs. */
     const bool only_helps = op->queue && queue == &op->gpu->queue;
     bool is_triggered = (op->is_started && (flags & WEIR_WORK_AWAIT) && !only_helps) ||
-                        (flags & WEIR_WORK_START) || (op->queue == queue && !queue->is_per_thread);
+                        (flags & WEIR_WORK_START) ||
+                        (queue && op->queue == queue && !queue->is_per_thread);
     work->flags = (uint16_t)(flags | (is_triggered ? 0 : WEIR_WORK_CHECK_TRIGGER) |
                              (op->is_registered ? WEIR_WORK_SHARES_BUFFER : 0));
     unsigned most_blocks = weir_gpu_most_blocks(batch->gpu);

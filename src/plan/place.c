@@ -247,7 +247,8 @@ static void describe_conn(const setup_t *setup, const weir_plan_conn_t *conn, ui
             chunk->flags = flags_of(plan, conn, conn->sends) + flags_at;
             chunk->peers_flags = flags_of(plan, conn, !conn->sends) + flags_at;
             /* Either end may be a kernel of the program's. */
-            chunk->same_gpu = placement->same_gpu && !plan->gpu->device->has_own_sync_domain;
+            chunk->same_gpu =
+                plan->gpu && placement->same_gpu && !plan->gpu->device->has_own_sync_domain;
             chunk++;
             flags_at += sizeof(weir_plan_chunk_flags_t);
         }

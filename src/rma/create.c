@@ -117,9 +117,8 @@ static weir_status_t revoke_mappings(const weir_window_t *window)
         return WEIR_OK;
     return weir_fail(WEIR_ERR_TIMEOUT,
                      "communicator %s was aborted, and rank %d has not unmapped the window in "
-                     "%" PRIu64 " s, so its streams, graphs or kernels may still read or write the "
-                                "memory at %p: neither free "
-                     "nor reuse that",
+                     "%" PRIu64 " s, so its streams, graphs or kernels may still read or write "
+                     "the memory at %p: neither free nor reuse that",
                      window->child.comm->name, rank, seconds, (void *)window->base);
 }
 

@@ -47,8 +47,7 @@ weir_add_test(NAME leftovers LABELS host ENV TEST_SIM=1
 # The linker takes these objects in place of the harness's.
 if(NOT WEIR_SANITIZE)
   get_target_property(counted weir_objects SOURCES)
-  list(FILTER counted INCLUDE REGEX "^(p2p/|comm/|peer/|shm/mailbox|progress/|gpu/staging)")
-  list(TRANSFORM counted PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  list(FILTER counted INCLUDE REGEX "/src/(p2p/|comm/|peer/|shm/mailbox|progress/|gpu/staging)")
   set_source_files_properties(${counted} PROPERTIES COMPILE_OPTIONS "-O1;-fsanitize-coverage=trace-pc")
   add_executable(work-tests work.c ${counted})
   target_link_libraries(work-tests PRIVATE harness)
