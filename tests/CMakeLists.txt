@@ -1,6 +1,7 @@
 add_subdirectory(harness)
 add_subdirectory(library)
 add_subdirectory(faults)
+add_subdirectory(growth)
 add_subdirectory(net)
 add_subdirectory(coll)
 add_subdirectory(driver)

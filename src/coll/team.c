@@ -340,7 +340,7 @@ static void drain_team(weir_comm_child_t *child)
     weir_progress_wait(is_drained, team);
     if (team->res) {
         weir_progress_unlock();
-        weir_gpu_sync_all();
+        weir_gpus_sync(weir_gpu_set_of(team->res->gpu));
         weir_progress_lock();
     }
     weir_progress_wait(is_drained, team);

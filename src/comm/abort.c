@@ -115,7 +115,7 @@ void weir_comm_note_held_buffer(weir_comm_t *comm, const void *buffer, size_t by
 static bool has_just_stopped(const weir_comm_t *comm)
 {
     return !comm->has_told_stopped && !comm->is_destroyed && !comm->incomplete &&
-           !weir_p2p_hooks.has_aborted_kernels(comm);
+           !weir_p2p_hooks.gpus_with_aborted_kernels(comm);
 }
 
 void weir_comm_follow_up_abort(weir_comm_t *comm)

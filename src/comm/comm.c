@@ -204,9 +204,11 @@ static weir_status_t drain_and_close(weir_comm_t *comm)
     weir_progress_wait(is_idle, internal);
     weir_progress_wait(is_idle, comm);
     /* Kernels that were enqueued before an abort still run, and may still move data. */
-    if (weir_p2p_hooks.has_aborted_kernels(comm) || weir_p2p_hooks.has_aborted_kernels(internal)) {
+    const weir_gpu_set_t gpus = weir_p2p_hooks.gpus_with_aborted_kernels(comm) |
+                                weir_p2p_hooks.gpus_with_aborted_kernels(internal);
+    if (gpus) {
         weir_progress_unlock();
-        weir_gpu_sync_all();
+        weir_gpus_sync(gpus);
         weir_progress_lock();
     }
     const weir_error_t held = comm->held_buffer.status ? comm->held_buffer : internal->held_buffer;

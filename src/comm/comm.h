@@ -79,9 +79,9 @@ typedef struct {
     void (*close)(weir_comm_t *comm); /* none of its requests is incomplete */
     /* Whether the CPU has yet to send data of an operation that its stream has passed. */
     bool (*is_sending)(const weir_comm_t *comm);
-    /* After an abort: whether kernels may still run. Once none can, the quarantine ends: the
-     * aborted operations' memory is reused. */
-    bool (*has_aborted_kernels)(const weir_comm_t *comm);
+    /* After an abort: the GPUs on which kernels may still run. Once none can, the quarantine ends:
+     * the aborted operations' memory is reused. */
+    weir_gpu_set_t (*gpus_with_aborted_kernels)(const weir_comm_t *comm);
     void (*end_quarantine)(weir_comm_t *comm);
     void (*find_stalls)(struct weir_watchdog_pass *pass, weir_comm_t *comm);
 } weir_p2p_hooks_t;

@@ -31,7 +31,7 @@ bool weir_ext_sees_gpu(void)
 
 void weir_ext_sync_gpus(void)
 {
-    weir_gpu_sync_all();
+    weir_gpus_sync(WEIR_ALL_GPUS);
 }
 
 weir_status_t weir_ext_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir_comm_t **comm)

@@ -198,10 +198,11 @@ weir_status_t weir_gpu_reach(weir_gpu_t *gpu, weir_process_t *process, weir_side
     return WEIR_OK;
 }
 
-void weir_gpu_sync_all(void)
+void weir_gpus_sync(weir_gpu_set_t set)
 {
     for (unsigned i = 0, count = gpu_count(weir_own_process()); i < count; i++)
-        weir_occupancy_sync(&gpus[i]);
+        if (set & weir_gpu_set_of(&gpus[i]))
+            weir_occupancy_sync(&gpus[i]);
 }
 
 static bool is_gpu_of(const weir_gpu_t *gpu, const weir_process_t *process, unsigned index)

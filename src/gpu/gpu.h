@@ -77,8 +77,18 @@ static inline void weir_gpu_reach_as_mapped(const weir_gpu_t *gpu, const weir_pr
     side->owner_segment = process->reach[gpu->index].segment;
 }
 
-/* Waits for all the work of every GPU. */
-void weir_gpu_sync_all(void);
+/* A set of this process's GPUs, with a bit for each index. */
+typedef uint32_t weir_gpu_set_t;
+#define WEIR_ALL_GPUS UINT32_MAX
+
+/* The set of one GPU, or for NULL the empty set. */
+static inline weir_gpu_set_t weir_gpu_set_of(const weir_gpu_t *gpu)
+{
+    return gpu ? (weir_gpu_set_t)1 << gpu->index : 0;
+}
+
+/* Waits for all the work of these GPUs, the program's own too. */
+void weir_gpus_sync(weir_gpu_set_t set);
 
 /* With the progress lock ----------------------------------------------------------------------- */
 

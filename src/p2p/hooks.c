@@ -33,14 +33,15 @@ static bool is_sending(const weir_comm_t *comm)
     return false;
 }
 
-static bool has_aborted_kernels(const weir_comm_t *comm)
+static weir_gpu_set_t gpus_with_aborted_kernels(const weir_comm_t *comm)
 {
+    weir_gpu_set_t gpus = 0;
     weir_list_for_each (link, &comm->requests) {
         const weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
-        if (request->is_quarantined && request->op.gpu)
-            return true;
+        if (request->is_quarantined)
+            gpus |= weir_gpu_set_of(request->op.gpu);
     }
-    return false;
+    return gpus;
 }
 
 static void end_quarantine(weir_comm_t *comm)
@@ -54,6 +55,6 @@ const weir_p2p_hooks_t weir_p2p_hooks = {.peer_state_bytes = sizeof(weir_p2p_pee
                                          .abort = abort_requests,
                                          .close = release_requests,
                                          .is_sending = is_sending,
-                                         .has_aborted_kernels = has_aborted_kernels,
+                                         .gpus_with_aborted_kernels = gpus_with_aborted_kernels,
                                          .end_quarantine = end_quarantine,
                                          .find_stalls = weir_p2p_find_stalls};

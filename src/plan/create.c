@@ -124,14 +124,17 @@ static void close_gpu_mappings(weir_plan_t *plan)
         weir_mem_close(&plan->conns[i].peers_gpu);
 }
 
+/* Weir sees the end of a host function, but neither a kernel's nor a graph's launch. A host
+ * function is not simply awaited, as CUDA never calls it after a fault. */
 static void await_enqueued_work(weir_plan_t *plan)
 {
     weir_progress_lock();
-    const bool uses_gpu = plan->gpu || plan->has_used_cuda_stream;
+    const bool may_be_on_streams = plan->host_functions || plan->child.captured.count;
+    const weir_gpu_set_t gpus =
+        weir_gpu_set_of(plan->gpu) | (may_be_on_streams ? plan->stream_gpus : 0);
     weir_child_await_callbacks(&plan->child);
     weir_progress_unlock();
-    if (uses_gpu)
-        weir_gpu_sync_all();
+    weir_gpus_sync(gpus);
 }
 
 static void unmap_at_finalize(void *plan)

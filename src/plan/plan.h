@@ -109,11 +109,13 @@ struct weir_plan {
     unsigned sends, receives;
     int64_t *offsets;
     weir_plan_call_t calls[WEIR_PLAN_RUN + 1];
-    weir_host_area_t request; /* see proxy.c */
+    atomic_long host_functions; /* enqueued on CUDA streams, less those that have ended */
+    weir_host_area_t request;   /* see proxy.c */
 
     /* Guarded by the progress lock. */
     weir_progress_cb_t cb;
-    bool is_started, is_exported, wants_busy_poll, has_used_cuda_stream;
+    bool is_started, is_exported, wants_busy_poll;
+    weir_gpu_set_t stream_gpus; /* of the CUDA streams that it has run on */
     uint64_t rounds_wanted, waits_enqueued, waits_released;
     bool serves_requests;
     unsigned chunks_served; /* of the current request */

@@ -147,7 +147,9 @@ static void call_back_on_host_stream(void *arg)
 static void call_back_on_cuda_stream(void *arg)
 {
     const weir_plan_call_t *call = arg;
-    weir_child_check(&call->plan->child, perform(call->plan, call->phases));
+    weir_plan_t *plan = call->plan;
+    weir_child_check(&plan->child, perform(plan, call->phases));
+    plan->host_functions--;
 }
 
 static weir_status_t admit(const char *function, weir_plan_t *plan, unsigned phases,
@@ -160,7 +162,7 @@ static weir_status_t admit(const char *function, weir_plan_t *plan, unsigned pha
                          starts ? "been started, and not awaited" : "not been started");
     WEIR_TRY(weir_child_use_stream(&plan->child, stream));
     plan->is_started = phases == WEIR_PLAN_START && !plan->is_exported;
-    plan->has_used_cuda_stream |= stream && stream->gpu;
+    plan->stream_gpus |= weir_gpu_set_of(stream ? stream->gpu : NULL);
     if (starts && !is_capturing)
         weir_plan_expect_round(plan);
     return WEIR_OK;
@@ -186,6 +188,7 @@ static weir_status_t enqueue(weir_plan_t *plan, unsigned phases, weir_stream_t *
         return enqueue_kernels(plan, phases, waits_in_stream, &stream->queue);
     if (takes_only_kernels)
         return launch_request(plan, phases, stream);
+    plan->host_functions++;
     return stream->queue.ops->call(&stream->queue, call_back_on_cuda_stream, &plan->calls[phases]);
 }
 

@@ -252,7 +252,6 @@ static weir_status_t prepare_all(batch_t *batch, size_t count, item_t *items)
     weir_progress_lock();
     weir_status_t status = weir_error_raise(&window->child.comm->failure);
     batch->spins = gpu && weir_gpu_spins(gpu);
-    window->has_used_cuda_stream |= gpu != NULL;
     if (status == WEIR_OK)
         status = weir_child_use_stream(&window->child, batch->stream);
     weir_progress_unlock();

@@ -23,8 +23,7 @@ static void await_enqueued_work(weir_window_t *window)
     weir_progress_lock();
     weir_child_await_callbacks(&window->child);
     weir_progress_unlock();
-    if (window->gpu || window->has_used_cuda_stream)
-        weir_gpu_sync_all();
+    weir_gpus_sync(weir_gpu_set_of(window->gpu));
 }
 
 static void unmap_at_finalize(void *window)

@@ -87,7 +87,7 @@ struct weir_window {
     weir_link_t busy_queues;
     weir_request_t *cmd_request;
     const weir_target_t *awaited_target; /* for the watchdog */
-    bool is_cmd_sent, expects_ams, wants_busy_poll, has_used_cuda_stream;
+    bool is_cmd_sent, expects_ams, wants_busy_poll;
 };
 
 static inline bool weir_window_rkey_is_mappable(const weir_window_rkey_t *rkey)

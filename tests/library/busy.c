@@ -154,7 +154,7 @@ TEST(copy_engine, a_receive_that_has_begun_completes_behind_a_free, 2, NEEDS_GPU
     const buffer_t spare = buffer_create(DEVICE, 4 * MIB);
     const uint64_t before = weir_counters.by_copy_engine;
     weir_request_t *request = NULL;
-    weir_gpu_sync_all(); /* so that no earlier wait rules the copy engine out */
+    weir_gpus_sync(WEIR_ALL_GPUS); /* so that no earlier wait rules the copy engine out */
     if (rank == ranks - 1)
         CHECK_OK(weir_send(buffer.at, buffer.bytes, 0, 0, world, WEIR_NOW));
     if (rank != 0)
@@ -314,7 +314,7 @@ TEST(copy_engine, an_abort_gives_back_the_credit_of_unsent_messages, 2, NEEDS_GP
     static sem_t may_copy;
     CHECK_OK(weir_buffer_check(__func__, "buffer", buffer.at, 1, &memory));
     CHECK_OK(weir_gpu_of_memory(&memory, &gpu));
-    weir_gpu_sync_all();
+    weir_gpus_sync(WEIR_ALL_GPUS);
     barrier();
     if (rank == 0) {
         weir_progress_lock();
