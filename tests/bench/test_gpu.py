@@ -100,7 +100,8 @@ class Gpu(BenchCase):
         self.check_other_library("nvshmem", CUDA_MPS_ACTIVE_THREAD_PERCENTAGE="50")
 
     def test_nccl(self):
-        self.check_other_library("nccl")
+        network = {"NCCL_NET": "Socket", "NCCL_SOCKET_IFNAME": "=lo", "NCCL_RAS_ENABLE": "0"}
+        self.check_other_library("nccl", WEIR_RANKS_PER_NODE="1", **network)
 
 
 probe = launch("copy", "--quick", "--memory", "gpu", "--sizes", "8", "--modes", "memcpy", ranks=1)

@@ -83,6 +83,8 @@ void table_print_header(const comparison_t *comparison)
         const bench_mode_t *mode = comparison->links[i]->mode;
         if (i > 0 && mode == comparison->links[i - 1]->mode)
             continue;
+        if (comparison->links[i]->nccl_version)
+            fprintf(file, "# %s: NCCL %s\n", mode->name, comparison->links[i]->nccl_version);
         if (mode->replays_graph && is_idle(comparison))
             fprintf(file, "# %s: one launch of an exchange, after both ranks have rested\n",
                     mode->name);

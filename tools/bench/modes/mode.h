@@ -21,6 +21,7 @@ typedef struct {
     weir_comm_t *weir;
     weir_stream_t *stream;
     void *state;
+    const char *nccl_version; /* NULL in the other modes */
 } link_t;
 
 /* A link at work on one size of one benchmark. The members after `regions` are the method's,

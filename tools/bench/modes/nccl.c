@@ -1,53 +1,29 @@
 /* NCCL. What it has no call for is a group of sends and receives, as its manual advises. */
-#include "mode.h"
-
-#ifdef BENCH_HAS_NCCL
 #include "fatal.h"
+#include "nccl_library.h"
+#include "nccl_start.h"
 
-#include <nccl.h>
-#include <stdlib.h>
-
-static void require_nccl(ncclResult_t result)
+static void require_nccl(int result)
 {
-    if (result != ncclSuccess)
-        die("%s: %s", ncclGetErrorString(result), ncclGetLastError(NULL));
-}
-
-static const char *open_nccl(link_t *link)
-{
-    const group_t *group = link->group;
-    /* With NCCL_HOSTID the user tells it which ranks share a host. */
-    if (!all_agree(group->mpi, group_gpu_sharers(group) == 1 || getenv("NCCL_HOSTID")))
-        return "NCCL needs a GPU for each rank";
-    ncclUniqueId id;
-    ncclComm_t comm = NULL;
-    if (group->rank == 0)
-        require_nccl(ncclGetUniqueId(&id));
-    MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, group->mpi);
-    ncclResult_t result = ncclCommInitRank(&comm, group->size, id, group->rank);
-    link->state = comm;
-    if (all_agree(group->mpi, result == ncclSuccess))
-        return NULL;
-    if (result == ncclSuccess)
-        ncclCommAbort(comm);
-    return "NCCL did not start; NCCL_DEBUG=WARN says why";
+    if (result != NCCL_SUCCESS)
+        die("%s", nccl_failure(result));
 }
 
 static void close_nccl(link_t *link)
 {
-    require_nccl(ncclCommDestroy(link->state));
+    require_nccl(nccl.destroy(link->state));
 }
 
 static void send_slot(const link_t *link, const buffer_t *buffer, int slot, int peer)
 {
-    require_nccl(ncclSend(buffer_slot(buffer, slot), buffer->bytes, ncclChar, peer, link->state,
-                          link->group->gpu));
+    require_nccl(nccl.send(buffer_slot(buffer, slot), buffer->bytes, NCCL_CHAR, peer, link->state,
+                           link->group->gpu));
 }
 
 static void recv_slot(const link_t *link, const buffer_t *buffer, int slot, int peer)
 {
-    require_nccl(ncclRecv(buffer_slot(buffer, slot), buffer->bytes, ncclChar, peer, link->state,
-                          link->group->gpu));
+    require_nccl(nccl.recv(buffer_slot(buffer, slot), buffer->bytes, NCCL_CHAR, peer, link->state,
+                           link->group->gpu));
 }
 
 static void send_one(const link_t *link, const buffer_t *buffer)
@@ -62,56 +38,57 @@ static void recv_one(const link_t *link, const buffer_t *buffer)
 
 static void move_window(const link_t *link, const buffer_t *out, const buffer_t *in)
 {
-    require_nccl(ncclGroupStart());
+    require_nccl(nccl.group_start());
     for (int i = 0; in && i < WINDOW; i++)
         recv_slot(link, in, i, link->group->peer);
     for (int i = 0; out && i < WINDOW; i++)
         send_slot(link, out, i, link->group->peer);
-    require_nccl(ncclGroupEnd());
+    require_nccl(nccl.group_end());
 }
 
 static void step(trial_t *trial)
 {
     const link_t *link = trial->link;
     trial_compute(trial);
-    require_nccl(ncclGroupStart());
-    for (int i = 0; i < STEP_MESSAGES; i++) {
+    require_nccl(nccl.group_start());
+    for (int i = 0; i < trial->payload->out.slots; i++) {
         recv_slot(link, &trial->payload->in, i, exchange_source(link->group, i));
         send_slot(link, &trial->payload->out, i, exchange_target(link->group, i));
     }
-    require_nccl(ncclGroupEnd());
+    require_nccl(nccl.group_end());
 }
 
 /* Gather, scatter or alltoall: a slot for each rank, or else one for the root. */
-static ncclResult_t move_blocks(const link_t *link, const buffer_t *out, const buffer_t *in)
+static int move_blocks(const link_t *link, const buffer_t *out, const buffer_t *in)
 {
-    require_nccl(ncclGroupStart());
+    require_nccl(nccl.group_start());
     for (int i = 0; i < in->slots; i++)
         recv_slot(link, in, i, in->slots == 1 ? ROOT : i);
     for (int i = 0; i < out->slots; i++)
         send_slot(link, out, i, out->slots == 1 ? ROOT : i);
-    return ncclGroupEnd();
+    return nccl.group_end();
 }
 
-static ncclResult_t call_collective(const link_t *link, const payload_t *payload)
+static int call_collective(const link_t *link, const payload_t *payload)
 {
     char *out = payload->out.start;
     char *in = payload->in.start;
+    char *in_place = link->group->rank == ROOT ? out : in;
     size_t bytes = payload->out.bytes;
     size_t floats = bytes / sizeof(float);
-    ncclComm_t comm = link->state;
+    nccl_comm_t *comm = link->state;
     gpu_stream_t *gpu = link->group->gpu;
     switch (payload->benchmark->collective) {
     case CALL_BROADCAST:
-        return ncclBcast(link->group->rank == ROOT ? out : in, bytes, ncclChar, ROOT, comm, gpu);
+        return nccl.broadcast(in_place, in_place, bytes, NCCL_CHAR, ROOT, comm, gpu);
     case CALL_ALLGATHER:
-        return ncclAllGather(out, in, bytes, ncclChar, comm, gpu);
+        return nccl.allgather(out, in, bytes, NCCL_CHAR, comm, gpu);
     case CALL_REDUCE:
-        return ncclReduce(out, in, floats, ncclFloat, ncclSum, ROOT, comm, gpu);
+        return nccl.reduce(out, in, floats, NCCL_FLOAT, NCCL_SUM, ROOT, comm, gpu);
     case CALL_ALLREDUCE:
-        return ncclAllReduce(out, in, floats, ncclFloat, ncclSum, comm, gpu);
+        return nccl.allreduce(out, in, floats, NCCL_FLOAT, NCCL_SUM, comm, gpu);
     case CALL_REDUCE_SCATTER:
-        return ncclReduceScatter(out, in, floats, ncclFloat, ncclSum, comm, gpu);
+        return nccl.reduce_scatter(out, in, floats, NCCL_FLOAT, NCCL_SUM, comm, gpu);
     default:
         return move_blocks(link, &payload->out, &payload->in);
     }
@@ -140,7 +117,7 @@ const bench_mode_t mode_nccl = {
     .needs = NEEDS_ONLY_GPUS,
     .only_enqueues = true,
     .follows_gpu_stream = true,
-    .open = open_nccl,
+    .open = nccl_start,
     .close = close_nccl,
     .messenger = &messenger,
     .methods = {[WORK_PINGPONG] = &pingpong_by_messages,
@@ -156,13 +133,7 @@ const bench_mode_t mode_nccl_graph = {
     .only_enqueues = true,
     .follows_gpu_stream = true,
     .replays_graph = true,
-    .open = open_nccl,
+    .open = nccl_start,
     .close = close_nccl,
     .methods = {[WORK_STEP] = &step_on_stream, [WORK_COLLECTIVE] = &collective_on_stream},
 };
-#else
-static const char absence[] = "this weir-bench was built without NCCL";
-
-const bench_mode_t mode_nccl = {.name = "nccl", .absence = absence};
-const bench_mode_t mode_nccl_graph = {.name = "nccl-graph", .absence = absence};
-#endif

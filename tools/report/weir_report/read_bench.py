@@ -32,6 +32,7 @@ FACTS = {
     "mpi_version": "MPI",
     "thread_level": "Thread level",
     "weir_version": "Weir",
+    "nccl_version": "NCCL",
     "settings": "Settings",
 }
 

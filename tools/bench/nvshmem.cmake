@@ -1,6 +1,5 @@
-# NVSHMEM and NCCL, where they are installed. Their Python packages have versioned names only.
+# NVSHMEM, where it is installed. Its Python package has versioned names only.
 set(NVSHMEM_HOME "$ENV{NVSHMEM_HOME}" CACHE PATH "NVSHMEM's folder, for weir-bench")
-set(NCCL_HOME "$ENV{NCCL_HOME}" CACHE PATH "NCCL's folder, for weir-bench")
 
 find_path(NVSHMEM_INCLUDE_DIR nvshmem.h HINTS ${NVSHMEM_HOME} PATH_SUFFIXES include)
 find_library(NVSHMEM_HOST_LIBRARY NAMES nvshmem_host libnvshmem_host.so.3
@@ -20,15 +19,4 @@ if(NVSHMEM_INCLUDE_DIR AND NVSHMEM_HOST_LIBRARY AND NVSHMEM_DEVICE_LIBRARY)
   target_link_libraries(bench_objects PUBLIC bench_nvshmem)
 elseif(NVSHMEM_HOME)
   message(FATAL_ERROR "NVSHMEM_HOME is ${NVSHMEM_HOME}, which lacks nvshmem.h or the libraries")
-endif()
-
-find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${NCCL_HOME} PATH_SUFFIXES include)
-find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${NCCL_HOME} PATH_SUFFIXES lib)
-if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
-  message(STATUS "Weir: weir-bench measures NCCL too")
-  target_include_directories(bench_objects SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-  target_compile_definitions(bench_objects PRIVATE BENCH_HAS_NCCL)
-  target_link_libraries(bench_objects PUBLIC ${NCCL_LIBRARY})
-elseif(NCCL_HOME)
-  message(FATAL_ERROR "NCCL_HOME is ${NCCL_HOME}, which lacks nccl.h or the library")
 endif()

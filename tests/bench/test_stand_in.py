@@ -1,0 +1,64 @@
+"""The GPU modes, with stand-ins for the GPU and NCCL. weir-bench itself checks the payloads."""
+
+import itertools
+import os
+import unittest
+
+from bench_case import COLLECTIVES, BenchCase, cells, launch
+
+PROGRAM = os.environ["TEST_STAND_IN_BENCH"]
+NCCL = ["nccl", "nccl-graph"]
+SPLIT = {
+    "program": PROGRAM,
+    "LD_LIBRARY_PATH": os.environ["TEST_STAND_IN_NCCL"],
+    "WEIR_RANKS_PER_NODE": "1",
+    "TEST_KEEP_TRANSPORT": "1",
+}
+OTHERS = ["mpi-staged", "weir-now", "weir-stream", "weir-graph"]
+
+
+class Nccl(BenchCase):
+    def test_messages(self):
+        names = ["pingpong", "bandwidth", "bibandwidth"]
+        job, rows = self.measure(*names, "--sizes=13", "--modes=nccl", memory="gpu", **SPLIT)
+        self.assertEqual(cells(rows, "benchmark", "nccl_version"), [(n, "2.28.9") for n in names])
+        self.assertIn("# nccl: NCCL 2.28.9\n", job.stdout)
+
+    def test_the_step_and_the_collectives(self):
+        options = ["step", "collectives", "--sizes=12", "--modes=nccl,nccl-graph"]
+        _, rows = self.measure(*options, memory="gpu", ranks=3, **SPLIT)
+        names = ["step", *(name for name in COLLECTIVES if name not in ("barrier", "allgatherv"))]
+        self.assertEqual(cells(rows, "benchmark", "mode"), list(itertools.product(names, NCCL)))
+
+    def check_left_out(self, reason, **settings):
+        """The default modes run without NCCL, and the table says why."""
+        job, rows = self.measure("allreduce", "--sizes=8", memory="gpu", **SPLIT | settings)
+        self.assertEqual(cells(rows, "mode", "nccl_version"), [(mode, "") for mode in OTHERS])
+        for mode in NCCL:
+            self.assertRegex(job.stdout, f"# {mode} is not available: {reason}")
+
+    def test_a_library_that_does_not_load(self):
+        (self.csv.parent / "libnccl.so.2").touch()
+        reason = "on rank 0, .*libnccl.so.2: .*LD_LIBRARY_PATH"
+        self.check_left_out(reason, LD_LIBRARY_PATH=str(self.csv.parent))
+
+    def test_a_failure_on_one_rank_at_the_start(self):
+        for rank, function in (0, "GetUniqueId"), (1, "CommInitRank"), (1, "AllReduce"):
+            with self.subTest(function):
+                reason = f"on rank {rank}, NCCL: unhandled system error: nccl{function}"
+                self.check_left_out(reason, TEST_NCCL_FAILS=f"nccl{function}")
+
+    def test_a_shared_gpu(self):
+        self.check_left_out(".*needs a GPU for each rank of a node", WEIR_RANKS_PER_NODE="0")
+        self.check_left_out(".*needs MPS", TEST_MPS="no")
+
+    def test_the_users_host_id_is_kept(self):
+        self.check_left_out(".*Duplicate GPU", NCCL_HOSTID="one-for-all")
+
+    def test_a_later_failure_ends_the_run(self):
+        options = ["step", "--quick", "--modes=nccl"]
+        job = launch(*options, TEST_NCCL_FAILS="ncclSend", **SPLIT)
+        self.assert_fails(job, 1, "NCCL: unhandled system error: ncclSend")
+
+
+unittest.main()
