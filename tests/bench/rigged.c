@@ -3,6 +3,7 @@
  *
  * TEST_DAMAGE, after DAMAGE_AFTER good batches: with mpi or weir, rank 0 sends its messages one
  * byte short; with sum, MPI_Reduce takes the maximum; with plan, plans do not run.
+ * With dot, an MPI_Allreduce that adds doubles takes their maximum.
  * With wait, rank 0's weir_recv does not return before its message has come. With deadlock, the
  * first weir_send of a rank 1 that has probed for rank 0's word is lost.
  * TEST_SPIKE_PERIOD=N: a send takes 1 us, and every Nth takes 51.
@@ -86,6 +87,13 @@ int MPI_Reduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datat
     now += send_seconds();
     return PMPI_Reduce(sendbuf, recvbuf, count, datatype, is_damaged("sum") ? MPI_MAX : op, root,
                        comm);
+}
+
+int MPI_Allreduce(const void *sendbuf, void *recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
+                  MPI_Comm comm)
+{
+    bool is_wrong = is_damaged("dot") && datatype == MPI_DOUBLE;
+    return PMPI_Allreduce(sendbuf, recvbuf, count, datatype, is_wrong ? MPI_MAX : op, comm);
 }
 
 /* The linker's --wrap chooses these names. */

@@ -7,6 +7,7 @@
  */
 #include "stand_in_stream.h"
 
+#include "cg/solver.h"
 #include "fatal.h"
 #include "gpu/kernels.h"
 
@@ -16,15 +17,21 @@
 
 enum { MEMORY_BYTES = 64 << 20, ALIGNMENT = 256 };
 
-static char *memory;
+static char *arena;
 static size_t used;
 static gpu_stream_t *weirs_stream;
 static gpu_stream_t before_capture;
 
 static void allow_access(bool is_allowed)
 {
-    if (mprotect(memory, MEMORY_BYTES, is_allowed ? PROT_READ | PROT_WRITE : PROT_NONE) != 0)
+    if (mprotect(arena, MEMORY_BYTES, is_allowed ? PROT_READ | PROT_WRITE : PROT_NONE) != 0)
         die("cannot protect the stand-in's GPU memory");
+}
+
+/* No MPI can read this memory. */
+int MPIX_Query_cuda_support(void)
+{
+    return 0;
 }
 
 const char *gpu_absence(void)
@@ -37,22 +44,22 @@ void gpu_open(int local_rank, gpu_info_t *info)
     (void)local_rank;
     *info = (gpu_info_t){.name = "stand-in", .bus = "0000:00:00.0"};
     snprintf(info->mps, sizeof info->mps, "%s", getenv("TEST_MPS") ?: "yes");
-    memory = mmap(NULL, MEMORY_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    arena = mmap(NULL, MEMORY_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     allow_access(false);
 }
 
 void *gpu_alloc(size_t bytes)
 {
-    char *start = memory + used;
+    char *start = arena + used;
     used += roundup(bytes, ALIGNMENT);
     if (used > MEMORY_BYTES)
         die("the stand-in's GPU memory is used up");
     return start;
 }
 
-void gpu_free(void *start)
+void gpu_free(void *memory)
 {
-    (void)start;
+    (void)memory;
 }
 
 void *gpu_alloc_pinned(size_t bytes)
@@ -60,9 +67,9 @@ void *gpu_alloc_pinned(size_t bytes)
     return must_allocate(bytes);
 }
 
-void gpu_free_pinned(void *start)
+void gpu_free_pinned(void *memory)
 {
-    free(start);
+    free(memory);
 }
 
 gpu_stream_t *gpu_stream_create(void)
@@ -135,9 +142,9 @@ void gpu_copy(void *to, const void *from, size_t bytes, gpu_stream_t *stream)
     enqueue(stream, run_copy, &(copy_t){to, from, bytes}, sizeof(copy_t));
 }
 
-void gpu_zero(void *start, size_t bytes, gpu_stream_t *stream)
+void gpu_zero(void *memory, size_t bytes, gpu_stream_t *stream)
 {
-    gpu_copy(start, NULL, bytes, stream);
+    gpu_copy(memory, NULL, bytes, stream);
 }
 
 void launch_tiny_kernel(gpu_stream_t *stream)
@@ -145,8 +152,19 @@ void launch_tiny_kernel(gpu_stream_t *stream)
     (void)stream;
 }
 
+static void run_pass(const void *task)
+{
+    solver_run_on_cpu((void *)task);
+}
+
+void launch_cg(const cg_task_t *task, gpu_stream_t *stream)
+{
+    enqueue(stream, run_pass, task, sizeof *task);
+}
+
 /* The linker's --wrap chooses these names. */
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
+__typeof__(weir_plan_create) __real_weir_plan_create;
 __typeof__(weir_plan_run) __real_weir_plan_run;
 __typeof__(weir_allreduce) __real_weir_allreduce;
 
@@ -161,6 +179,15 @@ weir_status_t __wrap_weir_stream_sync(weir_stream_t *stream)
     (void)stream;
     gpu_stream_sync(weirs_stream);
     return WEIR_OK;
+}
+
+weir_status_t __wrap_weir_plan_create(size_t count, const weir_transfer_t *transfers,
+                                      weir_comm_t *comm, weir_plan_t **plan)
+{
+    allow_access(true);
+    weir_status_t status = __real_weir_plan_create(count, transfers, comm, plan);
+    allow_access(false);
+    return status;
 }
 
 /* A plan, or else an allreduce. */

@@ -18,12 +18,12 @@ exec taskset -c $cpu "$@"
 
 class All(BenchCase):
     def test_every_benchmark_runs_in_every_mode(self):
-        # A face of 13 x 13 doubles.
-        _, rows = self.measure("all", "--sizes", "1352", ranks=3)
+        # A face of 14 x 14 doubles.
+        _, rows = self.measure("all", "--sizes", "1568", "--rows", "1000", ranks=3)
         modes = {}
         for benchmark, mode in cells(rows, "benchmark", "mode"):
             modes.setdefault(benchmark, []).append(mode)
-        names = ["pingpong", "bandwidth", "bibandwidth", "rate", "step", *COLLECTIVES]
+        names = ["pingpong", "bandwidth", "bibandwidth", "rate", "step", "cg", *COLLECTIVES]
         others = {"face": [*MODES, "weir-packed"], "copy": ["memcpy", *MODES[1:]]}
         self.assertEqual(modes, dict.fromkeys(names, MODES) | others)
 

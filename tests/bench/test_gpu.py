@@ -54,6 +54,10 @@ class Gpu(BenchCase):
             }
             self.assertEqual(row["messages_in_launch"], in_one_launch.get(row["mode"], ""))
 
+    def test_cg(self):
+        for nodes in "0", "1":
+            self.check({"cg": REPLAYED}, "27K", ranks=3, WEIR_RANKS_PER_NODE=nodes)
+
     def test_collectives(self):
         self.check(dict.fromkeys(COLLECTIVES, REPLAYED), "1352", ranks=3)
 
@@ -83,9 +87,9 @@ class Gpu(BenchCase):
         rows = self.check({"idle": REPLAYED}, "13")
         self.assertCountEqual(cells(rows, "wait_ms", "mode"), itertools.product(WAITS, REPLAYED))
 
-    def check_other_library(self, mode, **variables):
-        names = ["pingpong", "bibandwidth", "step", "allreduce"]
-        options = ["--quick", "--memory", "gpu", "--sizes", "1352", "--modes", mode]
+    def check_other_library(self, mode, *others, **variables):
+        names = ["pingpong", "bibandwidth", "step", *others, "allreduce"]
+        options = ["--quick", "--memory", "gpu", "--sizes", "1360", "--modes", mode]
         job = launch(*names, *options, **variables)
         for line in job.stdout.splitlines():
             if "is not available" in line:
@@ -94,14 +98,14 @@ class Gpu(BenchCase):
         self.assertEqual(list(tables_of(job)), names)
 
     def test_cuda_aware_mpi(self):
-        self.check_other_library("mpi")
+        self.check_other_library("mpi", "cg")
 
     def test_nvshmem(self):
         self.check_other_library("nvshmem", CUDA_MPS_ACTIVE_THREAD_PERCENTAGE="50")
 
     def test_nccl(self):
         network = {"NCCL_NET": "Socket", "NCCL_SOCKET_IFNAME": "=lo", "NCCL_RAS_ENABLE": "0"}
-        self.check_other_library("nccl", WEIR_RANKS_PER_NODE="1", **network)
+        self.check_other_library("nccl", "cg", WEIR_RANKS_PER_NODE="1", **network)
 
 
 probe = launch("copy", "--quick", "--memory", "gpu", "--sizes", "8", "--modes", "memcpy", ranks=1)

@@ -26,6 +26,12 @@ class Payload(BenchCase):
     def test_a_face_that_did_not_move(self):
         self.check("face", 72, "plan", "weir-now", "rank 1, at byte 0 of")
 
+    def test_a_solver_without_its_halo_or_with_a_maximum(self):
+        for damage, mode in ("plan", "weir-stream"), ("dot", "mpi"):
+            options = f"--quick --memory host --rows 1000 --sizes 16 --modes {mode}".split()
+            job = launch("cg", *options, program=RIGGED_BENCH, TEST_DAMAGE=damage)
+            self.assert_fails(job, 1, f"cg, {mode}: wrong solution on rank 0")
+
     def test_a_short_message_in_overlap(self):
         self.check("overlap", 72, "weir", "weir-stream", "rank 1, at byte 71 of", has_rows=True)
 

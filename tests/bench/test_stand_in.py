@@ -6,11 +6,15 @@ import unittest
 
 from bench_case import COLLECTIVES, BenchCase, cells, launch
 
-PROGRAM = os.environ["TEST_STAND_IN_BENCH"]
+
+def library_path(first):
+    return f"{first}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":")
+
+
 NCCL = ["nccl", "nccl-graph"]
 SPLIT = {
-    "program": PROGRAM,
-    "LD_LIBRARY_PATH": os.environ["TEST_STAND_IN_NCCL"],
+    "program": os.environ["TEST_STAND_IN_BENCH"],
+    "LD_LIBRARY_PATH": library_path(os.environ["TEST_STAND_IN_NCCL"]),
     "WEIR_RANKS_PER_NODE": "1",
     "TEST_KEEP_TRANSPORT": "1",
 }
@@ -40,7 +44,7 @@ class Nccl(BenchCase):
     def test_a_library_that_does_not_load(self):
         (self.csv.parent / "libnccl.so.2").touch()
         reason = "on rank 0, .*libnccl.so.2: .*LD_LIBRARY_PATH"
-        self.check_left_out(reason, LD_LIBRARY_PATH=str(self.csv.parent))
+        self.check_left_out(reason, LD_LIBRARY_PATH=library_path(self.csv.parent))
 
     def test_a_failure_on_one_rank_at_the_start(self):
         for rank, function in (0, "GetUniqueId"), (1, "CommInitRank"), (1, "AllReduce"):
@@ -59,6 +63,16 @@ class Nccl(BenchCase):
         options = ["step", "--quick", "--modes=nccl"]
         job = launch(*options, TEST_NCCL_FAILS="ncclSend", **SPLIT)
         self.assert_fails(job, 1, "NCCL: unhandled system error: ncclSend")
+
+
+class Cg(BenchCase):
+    def test_every_mode_finds_the_references_solution(self):
+        # Of two ranks, each is both neighbours of the other.
+        for ranks in 2, 3:
+            options = ["cg", "--rows=1001", "--sizes=208"]
+            _, rows = self.measure(*options, memory="gpu", ranks=ranks, **SPLIT)
+            expected = [(mode, "208", "1001") for mode in OTHERS + NCCL]
+            self.assertEqual(cells(rows, "mode", "bytes", "rows"), expected)
 
 
 unittest.main()

@@ -21,6 +21,8 @@ MISTAKES = {
     "pingpong --batches 4": "--batches: '4' is not a number from 5",
     "pingpong --batches 9x": "--batches: '9x' is not",
     "pingpong --thread-level many": "--thread-level: 'many' is not",
+    "cg --rows 999": "--rows: '999' is not a number from 1000",
+    "step --rows 1000": "--rows goes with cg",
     "bandwidth --kernel": "--kernel goes with pingpong",
     "pingpong --kernel --memory host": "pingpong-kernel needs --memory gpu",
     "step --memory host-gpu": "step needs --memory host or gpu",
@@ -56,6 +58,7 @@ class Usage(BenchCase):
             ("pingpong --pair 0,2", "--pair 0,2: the job has ranks 0 to 1"),
             ("face --sizes 64K", "--sizes: face cannot use 65536: a face is N x N doubles"),
             ("overlap --sizes 6", "--sizes: overlap cannot use 6: a sum of floats"),
+            ("cg --rows 3000", "--sizes: cg cannot use 27648: a halo is a multiple of 16 bytes"),
             ("alltoallv --sizes 1G", "must stay below 2G"),
         ]:
             with self.subTest(line):

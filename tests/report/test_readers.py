@@ -70,6 +70,21 @@ pingpong,gpu,gpu,weir-now,8,4.0,Pool
             [rows[2][at] for at in (1, 3, 5, 6, 8)], ["12.0", "6.00", "2.00", "4.00", "3.00"]
         )
 
+    def test_cg_beside_nccl_keeps_its_rows_apart(self):
+        text = """\
+benchmark,memory,peer_memory,mode,bytes,median_us,ranks,nccl_version,rows
+cg,gpu,gpu,mpi-staged,27648,160,4,,100000
+cg,gpu,gpu,nccl,27648,200,4,2.28.9,100000
+cg,gpu,gpu,mpi-staged,27648,120,4,,1000
+"""
+        sections = self.report(self.write("run.csv", text)).sections
+        runs, large, small = sections.values()
+        self.assertEqual((runs[0][-1], runs[1][-1]), ("NCCL", "2.28.9"))
+        self.assertIn("cg, gpu-gpu, 4 ranks, 100,000 rows a rank", sections)
+        self.assertEqual(large[0], ["", "mpi-staged", "nccl"])
+        self.assertEqual([large[2][at] for at in (0, 1, 3, 5)], ["27 KiB", "160", "200", "0.800"])
+        self.assertEqual(small[2][1], "120")
+
     def test_every_row_of_a_real_run_is_shown(self):
         path = self.folder / "real.csv"
         options = ["pingpong", "--quick", "--sizes", "8,4K", "--memory", "host", "--csv", path]

@@ -2,9 +2,10 @@
 add_library(bench_objects OBJECT
   benchmark.c buffer.c csv.c gpu_memory.c group.c idle.c job.c lineup.c main.c measure.c options.c
   output.c payload.c place.c result.c schedule.c series.c statistics.c table.c
+  cg/iteration.c cg/problem.c cg/reference.c cg/solver.c
   modes/memcpy.c modes/mode.c modes/mpi.c modes/mpi_calls.c modes/nccl.c modes/nccl_library.c
-  modes/nccl_start.c modes/nvshmem.c modes/staged.c modes/weir.c modes/weir_collectives.c
-  modes/weir_messages.c modes/weir_plans.c modes/weir_windows.c
+  modes/nccl_start.c modes/nvshmem.c modes/staged.c modes/weir.c modes/weir_cg.c
+  modes/weir_collectives.c modes/weir_messages.c modes/weir_plans.c modes/weir_windows.c
   overlap/compute.c overlap/hidden.c overlap/operation.c overlap/overlap.c overlap/overlap_table.c
   overlap/slowdown.c)
 target_include_directories(bench_objects PRIVATE .)

@@ -38,6 +38,7 @@ const benchmark_t benchmarks[] = {
      .work = WORK_STEP,
      .sizes = {8 << 10},
      .computes = true},
+    {.name = "cg", .figure = "microseconds an iteration", .work = WORK_CG, .sizes = {27 << 10}},
     {.name = "overlap",
      .figure = "a computation's time beside an operation over its time alone",
      .work = WORK_OVERLAP},
@@ -74,7 +75,7 @@ const benchmark_t *benchmark_named(const char *name)
 scope_t benchmark_scope(const benchmark_t *benchmark)
 {
     work_t work = benchmark->work;
-    if (work == WORK_STEP || work == WORK_COLLECTIVE)
+    if (work == WORK_STEP || work == WORK_CG || work == WORK_COLLECTIVE)
         return SCOPE_JOB;
     return work == WORK_COPY || work == WORK_HANDOVER ? SCOPE_PROCESS : SCOPE_PAIR;
 }
@@ -120,12 +121,15 @@ static size_t side_of_face(size_t bytes)
     return (size_t)lround(sqrt((double)bytes / sizeof(double)));
 }
 
-const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, int ranks)
+const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, int ranks, int rows)
 {
     size_t side = side_of_face(bytes);
     if (benchmark->work == WORK_FACE &&
         (side == 0 || side > LONGEST_SIDE || side * side * sizeof(double) != bytes))
         return "a face is N x N doubles with N from 1 to 512, such as 512K for 256";
+    if (benchmark->work == WORK_CG &&
+        (bytes == 0 || bytes % (CG_MESSAGES * sizeof(double)) || bytes > rows * sizeof(double)))
+        return "a halo is a multiple of 16 bytes, from 16 to 8 times --rows";
     if ((benchmark_sums(benchmark) || benchmark->work == WORK_OVERLAP) && bytes % sizeof(float))
         return "a sum of floats needs a multiple of 4 bytes";
     bool has_offsets =
@@ -157,6 +161,10 @@ void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t 
     case WORK_STEP:
         out->slots = in->slots = STEP_MESSAGES;
         break;
+    case WORK_CG:
+        out->slots = in->slots = CG_MESSAGES;
+        out->bytes = in->bytes = bytes / CG_MESSAGES;
+        break;
     case WORK_FACE:
         out->pitch = in->pitch = side_of_face(bytes) * sizeof(double);
         break;
@@ -175,21 +183,23 @@ void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t 
 origin_t benchmark_origin(const benchmark_t *benchmark, const group_t *group, int slot)
 {
     if (benchmark->work != WORK_COLLECTIVE)
-        return (origin_t){exchange_source(group, slot), slot};
+        return (origin_t){exchange_source(benchmark, group, slot), slot};
     return collective_origin(benchmark_role(benchmark, group), slot);
 }
 
-static int exchange_distance(const group_t *group, int message)
+static int exchange_distance(const benchmark_t *benchmark, const group_t *group, int message)
 {
+    if (benchmark->work == WORK_CG)
+        return message == 0 ? 1 : group->size - 1;
     return 1 + message % MAX(group->size - 1, 1);
 }
 
-int exchange_target(const group_t *group, int message)
+int exchange_target(const benchmark_t *benchmark, const group_t *group, int message)
 {
-    return (group->rank + exchange_distance(group, message)) % group->size;
+    return (group->rank + exchange_distance(benchmark, group, message)) % group->size;
 }
 
-int exchange_source(const group_t *group, int message)
+int exchange_source(const benchmark_t *benchmark, const group_t *group, int message)
 {
-    return (group->rank + group->size - exchange_distance(group, message)) % group->size;
+    return (group->rank + group->size - exchange_distance(benchmark, group, message)) % group->size;
 }

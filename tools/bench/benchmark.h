@@ -6,13 +6,14 @@
 #include "collectives.h"
 #include "group.h"
 
-enum { WINDOW = 64, STEP_MESSAGES = 6, ROOT = 0, BENCHMARK_COUNT = 22 };
+enum { WINDOW = 64, STEP_MESSAGES = 6, CG_MESSAGES = 2, ROOT = 0, BENCHMARK_COUNT = 23 };
 
 /* A mode has a method for each kind of work that it can do. */
 typedef enum {
     WORK_PINGPONG,
     WORK_WINDOW,
     WORK_STEP,
+    WORK_CG,
     WORK_FACE,
     WORK_COLLECTIVE,
     WORK_COPY,
@@ -48,11 +49,12 @@ bool benchmark_is_in_all(const benchmark_t *benchmark);
 /* If so, the content is floats, and `in` gets the sum of its origin's slot over all ranks. */
 bool benchmark_sums(const benchmark_t *benchmark);
 
-/* Figures are for one message. A step, a face or a collective counts as one. */
+/* Figures are for one message. A step, an iteration, a face or a collective counts as one. */
 int benchmark_messages_in_round(const benchmark_t *benchmark);
 
 /* NULL if it can use this size, or else the reason. */
-const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, int ranks);
+const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, int ranks,
+                                    int rows);
 
 /* This rank's buffers, not yet allocated. */
 void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t bytes,
@@ -62,8 +64,9 @@ role_t benchmark_role(const benchmark_t *benchmark, const group_t *group);
 /* The slot of `out` whose content a slot of `in` gets. */
 origin_t benchmark_origin(const benchmark_t *benchmark, const group_t *group, int slot);
 
-/* The messages of a step or a face go to the other ranks in turn. */
-int exchange_target(const group_t *group, int message);
-int exchange_source(const group_t *group, int message);
+/* The messages of a step or a face go to the other ranks in turn, and those of cg to the next
+ * and the previous. */
+int exchange_target(const benchmark_t *benchmark, const group_t *group, int message);
+int exchange_source(const benchmark_t *benchmark, const group_t *group, int message);
 
 #endif

@@ -10,7 +10,7 @@ const char csv_header[] =
     "messages,ranks,label,started,host,peer_host,gpu,peer_gpu,gpu_bus,peer_gpu_bus,mps,cuda_driver,"
     "thread_level,mpi_version,weir_version,settings,placement,rank,peer_rank,p99_us,"
     "messages_in_launch,wait_ms,operation,state,compute,compute_us,together_us,slowdown,"
-    "hidden_share,outcome,gpu_memory,nccl_version\n";
+    "hidden_share,outcome,gpu_memory,nccl_version,rows\n";
 
 /* An apostrophe keeps a spreadsheet from taking a label for a formula, a number or a date. One that
  * the label begins with gets another, so that a reader can always drop the first. */
@@ -90,9 +90,12 @@ static void write_row(FILE *file, const options_t *options, const comparison_t *
     if (comparison->benchmark->work == WORK_IDLE)
         fprintf(file, "%d", result->wait_ms);
     write_overlap(file, &result->overlap);
-    fprintf(file, ",%s,%s\n",
+    fprintf(file, ",%s,%s,",
             group->memory == HOST_HOST ? "" : gpu_memory_name(result->link->gpu_memory),
             result->link->nccl_version ?: "");
+    if (comparison->benchmark->work == WORK_CG)
+        fprintf(file, "%d", comparison->rows);
+    fputc('\n', file);
 }
 
 void csv_write_rows(const options_t *options, const comparison_t *comparison,

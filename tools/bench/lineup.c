@@ -107,7 +107,7 @@ static bool measure_and_report(const turn_t *turn, const comparison_t *compariso
 static bool run_benchmark(turn_t *turn, const benchmark_t *benchmark, bool is_named)
 {
     const group_t *group = turn->group;
-    comparison_t comparison = {.benchmark = benchmark, .group = group};
+    comparison_t comparison = {.benchmark = benchmark, .group = group, .rows = turn->options->rows};
     sizes_t sizes = options_sizes(turn->options, benchmark);
     if (group->reports)
         table_print_title(turn->options, &comparison);
@@ -125,7 +125,8 @@ static bool run_benchmark(turn_t *turn, const benchmark_t *benchmark, bool is_na
     else if (group->reports)
         table_print_header(&comparison);
     for (int i = 0; i < sizes.count; i++, turn->tally.done++) {
-        const char *obstacle = benchmark_size_obstacle(benchmark, sizes.bytes[i], group->size);
+        const char *obstacle =
+            benchmark_size_obstacle(benchmark, sizes.bytes[i], group->size, comparison.rows);
         if (obstacle && group->reports)
             output_print(TO_TABLE, "# %zu bytes is left out: %s\n", sizes.bytes[i], obstacle);
         if (!obstacle && !measure_and_report(turn, &comparison, sizes.bytes[i]))

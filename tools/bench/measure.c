@@ -106,7 +106,8 @@ payload_t *comparison_payload(const comparison_t *comparison, int index, size_t 
     for (int i = 0; heap_of(comparison, i) != heap; i++)
         payload++;
     if (!payload->group)
-        *payload = payload_create(comparison->benchmark, comparison->group, bytes, heap);
+        *payload =
+            payload_create(comparison->benchmark, comparison->group, bytes, comparison->rows, heap);
     return payload;
 }
 

@@ -9,6 +9,7 @@
 typedef struct {
     const benchmark_t *benchmark;
     const group_t *group;
+    int rows; /* of a rank, in cg */
     link_t *links[MOST_LINKS];
     int count;
 } comparison_t;

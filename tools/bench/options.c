@@ -12,6 +12,7 @@ enum {
     KEY_MEMORY = 256,
     KEY_GPU_MEMORY,
     KEY_SIZES,
+    KEY_ROWS,
     KEY_MODES,
     KEY_PAIR,
     KEY_KERNEL,
@@ -32,8 +33,9 @@ static const struct argp_option option_table[] = {
      "for Weir's modes, some of plain (cudaMalloc, the default), pool (cudaMallocAsync), arena "
      "(slices of a 3 GiB allocation) and registered (plain, in weir_register)",
      0},
-    {"sizes", KEY_SIZES, "LIST", 0, "bytes of a message or of a rank's block, such as 8,64K,64M",
-     0},
+    {"sizes", KEY_SIZES, "LIST", 0,
+     "bytes of a message, a rank's block or its halo, such as 8,64K,64M", 0},
+    {"rows", KEY_ROWS, "N", 0, "rows of each rank in cg, from 1000 (default: 100000)", 0},
     {"modes", KEY_MODES, "LIST", 0, "some of the modes below (default: all that can run)", 0},
     {"pair", KEY_PAIR, "A,B", 0, "the two ranks to measure (default: 0,1)", 0},
     {"kernel", KEY_KERNEL, NULL, 0, "turn pingpong into pingpong-kernel", 0},
@@ -60,6 +62,7 @@ static const char description[] =
     "  idle             the time of a message after a wait of up to 50 ms\n"
     "On all ranks:\n"
     "  step             a tiny kernel, then six messages each way\n"
+    "  cg               an iteration of conjugate gradients: a halo and two sums\n"
     "  collectives      all of barrier, broadcast, allgather, allgatherv, gather,\n"
     "                   scatter, alltoall, alltoallv, reduce, allreduce and\n"
     "                   reduce-scatter, which can also be named\n"
@@ -153,13 +156,13 @@ static int parse_thread_level(struct argp_state *state, const char *text)
     return MPI_THREAD_MULTIPLE;
 }
 
-static int parse_batches(struct argp_state *state, const char *text)
+static int parse_number(struct argp_state *state, const char *option, const char *text, int least,
+                        int most)
 {
-    int batches = text_to_number(text);
-    if (batches < BATCHES_MIN || batches > BATCHES_MAX)
-        argp_error(state, "--batches: '%s' is not a number from %d to %d", text, BATCHES_MIN,
-                   BATCHES_MAX);
-    return batches;
+    int number = text_to_number(text);
+    if (number < least || number > most)
+        argp_error(state, "%s: '%s' is not a number from %d to %d", option, text, least, most);
+    return number;
 }
 
 static void parse_pair(struct argp_state *state, const char *text)
@@ -249,6 +252,8 @@ static void check_benchmarks(struct argp_state *state)
         argp_error(state, "--gpu-memory does not go with --memory host");
     if (options->has_chosen_pair && !has_pair)
         argp_error(state, "--pair goes with a benchmark between two ranks");
+    if (options->rows && !options_has(options, "cg"))
+        argp_error(state, "--rows goes with cg");
     if (options->show != SHOW_MEDIAN && options_has(options, "overlap"))
         argp_error(state, "--show: overlap has only medians");
 }
@@ -259,6 +264,8 @@ static void apply_defaults(options_t *options)
     for (int i = 0; !options->has_chosen_modes && i < MODE_COUNT; i++)
         options->modes[options->mode_count++] = all_modes[i];
     options->gpu_memories[GPU_PLAIN] |= !options->has_chosen_gpu_memories;
+    if (!options->rows)
+        options->rows = ROWS_DEFAULT;
     if (!options->batches)
         options->batches = options->is_quick ? BATCHES_MIN : 9;
     options->batch_seconds = 0.030;
@@ -280,6 +287,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case KEY_SIZES:
         add_each(state, text, add_size);
         break;
+    case KEY_ROWS:
+        options->rows = parse_number(state, "--rows", text, ROWS_MIN, ROWS_MAX);
+        break;
     case KEY_MODES:
         add_each(state, text, add_mode);
         break;
@@ -290,7 +300,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         options->wants_kernel = true;
         break;
     case KEY_BATCHES:
-        options->batches = parse_batches(state, text);
+        options->batches = parse_number(state, "--batches", text, BATCHES_MIN, BATCHES_MAX);
         break;
     case KEY_QUICK:
         options->is_quick = true;

@@ -4,6 +4,7 @@
 #include "modes/mode.h"
 
 enum { SIZES_MAX = 64, BATCHES_MIN = 5, BATCHES_MAX = 1000 };
+enum { ROWS_MIN = 1000, ROWS_DEFAULT = 100000, ROWS_MAX = 100000000 };
 
 typedef struct {
     size_t bytes[SIZES_MAX];
@@ -24,6 +25,7 @@ typedef struct {
     bool gpu_memories[GPU_MEMORY_COUNT];
     bool has_chosen_gpu_memories;
     sizes_t sizes; /* empty for the defaults */
+    int rows;
     const bench_mode_t *modes[MODE_COUNT];
     int mode_count;
     bool has_chosen_modes;

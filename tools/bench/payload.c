@@ -35,10 +35,10 @@ static void allocate(const group_t *group, const heap_t *heap, buffer_t *buffer)
     buffer->slots = slots;
 }
 
-payload_t payload_create(const benchmark_t *benchmark, const group_t *group, size_t bytes,
+payload_t payload_create(const benchmark_t *benchmark, const group_t *group, size_t bytes, int rows,
                          const heap_t *heap)
 {
-    payload_t payload = {.benchmark = benchmark, .group = group};
+    payload_t payload = {.benchmark = benchmark, .group = group, .bytes = bytes};
     benchmark_shape(benchmark, group, bytes, &payload.out, &payload.in);
     allocate(group, heap, &payload.out);
     allocate(group, heap, &payload.in);
@@ -46,6 +46,8 @@ payload_t payload_create(const benchmark_t *benchmark, const group_t *group, siz
         payload.mirror =
             buffer_packed_like(payload.out.slots > payload.in.slots ? &payload.out : &payload.in,
                                group->gpu ? &heap_pinned : &heap_host);
+    if (benchmark->work == WORK_CG)
+        payload.solver = solver_create(group, rows, &payload.in);
     return payload;
 }
 
@@ -54,6 +56,8 @@ void payload_destroy(payload_t *payload)
     buffer_release(&payload->out);
     buffer_release(&payload->in);
     buffer_release(&payload->mirror);
+    if (payload->solver)
+        solver_destroy(payload->solver);
 }
 
 static uint64_t mix(uint64_t word)
@@ -141,6 +145,7 @@ static void copy_and_wait(const payload_t *payload, const buffer_t *to, const bu
 void payload_renew(payload_t *payload)
 {
     payload->batch++;
+    payload->rounds = 0;
     buffer_t out = view_of(payload, &payload->out);
     for (int slot = 0; slot < out.slots; slot++)
         fill_slot(pattern_sent(payload, (origin_t){payload->group->rank, slot}),
@@ -149,10 +154,14 @@ void payload_renew(payload_t *payload)
     buffer_t in = view_of(payload, &payload->in);
     memset(in.start, POISON, buffer_content_bytes(&in));
     copy_and_wait(payload, &payload->in, &in);
+    if (payload->solver)
+        solver_renew(payload->solver, payload->batch);
 }
 
 bool payload_has_arrived(const payload_t *payload, const char *mode)
 {
+    if (payload->solver)
+        return solver_is_right(payload->solver, payload->rounds, mode);
     buffer_t in = view_of(payload, &payload->in);
     copy_and_wait(payload, &in, &payload->in);
     for (int slot = 0; slot < in.slots; slot++) {

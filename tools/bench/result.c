@@ -7,7 +7,7 @@
 result_t result_of(const trial_t *trial, long rounds, int messages, double *seconds, int batches)
 {
     result_t result = {.link = trial->link,
-                       .bytes = trial->payload->out.bytes,
+                       .bytes = trial->payload->bytes,
                        .messages = rounds * messages,
                        .p99_us = NAN,
                        .enqueue_us = NAN};

@@ -29,7 +29,8 @@ static bool sizes_fit(const options_t *options, const benchmark_t *benchmark, in
 {
     sizes_t sizes = options_sizes(options, benchmark);
     for (int i = 0; i < sizes.count; i++) {
-        const char *obstacle = benchmark_size_obstacle(benchmark, sizes.bytes[i], ranks);
+        const char *obstacle =
+            benchmark_size_obstacle(benchmark, sizes.bytes[i], ranks, options->rows);
         if (obstacle && rank == 0)
             complain("--sizes: %s cannot use %zu: %s", benchmark->name, sizes.bytes[i], obstacle);
         if (obstacle)

@@ -76,6 +76,7 @@ void series_set_rounds(series_t *series, long rounds)
 
 static void run_rounds(series_t *series, long rounds)
 {
+    series->trial.payload->rounds += rounds;
     for (long done = 0; done < rounds; done += MAX(series->rounds_in_launch, 1)) {
         if (series->graph)
             gpu_graph_launch(series->graph, series->trial.link->group->gpu);

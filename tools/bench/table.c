@@ -39,6 +39,8 @@ void table_print_title(const options_t *options, const comparison_t *comparison)
         fprintf(file, ", ranks %d and %d", group->job_ranks[0], group->job_ranks[1]);
     if (group->scope == SCOPE_JOB)
         fprintf(file, ", %d ranks", group->size);
+    if (comparison->benchmark->work == WORK_CG)
+        fprintf(file, " of %d rows", comparison->rows);
     if (group->size > 1)
         fprintf(file, " (%s)", placement_name(group_placement(group)));
     if (options->show == SHOW_ENQUEUE)

@@ -69,6 +69,35 @@ void launch_pack(char *to, size_t to_pitch, const char *from, size_t from_pitch,
     REQUIRE_CUDA(cudaGetLastError());
 }
 
+enum { CG_THREADS = 256, WARP = 32 };
+
+/* A thread for each row. Each block adds up its terms, and adds that to the rank's sum. */
+static __global__ void __launch_bounds__(CG_THREADS) cg_pass(const cg_task_t task)
+{
+    __shared__ double warp_sums[CG_THREADS / WARP];
+    const auto row = (int)(blockIdx.x * CG_THREADS + threadIdx.x);
+    double sum = row < cg_length(&task) ? cg_row(&task, row) : 0;
+    if (!cg_has_terms(&task))
+        return;
+    for (int distance = WARP / 2; distance > 0; distance /= 2)
+        sum += __shfl_down_sync(~0U, sum, distance);
+    if (threadIdx.x % WARP == 0)
+        warp_sums[threadIdx.x / WARP] = sum;
+    __syncthreads();
+    if (threadIdx.x != 0)
+        return;
+    for (int warp = 1; warp < CG_THREADS / WARP; warp++)
+        sum += warp_sums[warp];
+    atomicAdd(cg_own_sum(&task), sum);
+}
+
+void launch_cg(const cg_task_t *task, gpu_stream_t *stream)
+{
+    const auto blocks = (unsigned)((cg_length(task) + CG_THREADS - 1) / CG_THREADS);
+    cg_pass<<<blocks, CG_THREADS, 0, stream>>>(*task);
+    REQUIRE_CUDA(cudaGetLastError());
+}
+
 template <bool is_block>
 static __global__ void __launch_bounds__(MOST_THREADS)
     pingpong(volley_t volley, weir_device_window_t window)
@@ -160,6 +189,6 @@ void kernels_load(void)
 {
     load_kernels({(void *)tiny_kernel, (void *)pack, (void *)pingpong<false>,
                   (void *)pingpong<true>, (void *)run_steps, (void *)forget_arrivals, (void *)echo,
-                  (void *)multiply_add});
+                  (void *)multiply_add, (void *)cg_pass});
     fma_blocks_in_wave = count_fma_blocks();
 }

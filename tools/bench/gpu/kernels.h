@@ -2,6 +2,7 @@
 #ifndef BENCH_KERNELS_H
 #define BENCH_KERNELS_H
 
+#include "cg/passes.h"
 #include "gpu.h"
 
 #include <stdbool.h>
@@ -35,6 +36,8 @@ void launch_fma(long steps, gpu_stream_t *stream);
 /* Pitches are the bytes from one double to the next. */
 void launch_pack(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t doubles,
                  gpu_stream_t *stream);
+
+void launch_cg(const cg_task_t *task, gpu_stream_t *stream);
 
 /* The window lies over `in`. */
 void launch_pingpong(volley_t volley, weir_window_t *window, weir_stream_t *weir,

@@ -1,4 +1,5 @@
 /* The buffers go straight to MPI. */
+#include "cg/iteration.h"
 #include "mpi_calls.h"
 #include "mpi_library.h"
 
@@ -45,9 +46,27 @@ static void prepare_packing(trial_t *trial)
     trial_allocate_packed(trial, trial->payload->out.heap);
 }
 
+static void exchange_halo(trial_t *trial)
+{
+    cg_pack(trial, &trial->payload->out);
+    link_follow_gpu(trial->link);
+    mpi_operate(trial, &trial->payload->out, &trial->payload->in);
+}
+
+static void sum_directly(trial_t *trial, const double *own, cg_task_t *next)
+{
+    MPI_Allreduce(own, &next->scalars->sum, 1, MPI_DOUBLE, MPI_SUM, trial->link->group->mpi);
+}
+
+static void iterate(trial_t *trial)
+{
+    cg_iterate(trial, &(cg_calls_t){exchange_halo, sum_directly});
+}
+
 static const messenger_t messenger = {send_one, recv_one, move_window};
 static const method_t direct = {.prepare = mpi_prepare_tables, .run_round = operate_directly};
 static const method_t packed = {.prepare = prepare_packing, .run_round = mpi_operate_on_copies};
+static const method_t cg = {.run_round = iterate};
 
 const bench_mode_t mode_mpi = {
     .name = "mpi",
@@ -56,6 +75,7 @@ const bench_mode_t mode_mpi = {
     .methods = {[WORK_PINGPONG] = &pingpong_by_messages,
                 [WORK_WINDOW] = &window_by_messages,
                 [WORK_STEP] = &direct,
+                [WORK_CG] = &cg,
                 [WORK_FACE] = &packed,
                 [WORK_COLLECTIVE] = &direct,
                 [WORK_IDLE] = &pingpong_by_messages},

@@ -1,5 +1,6 @@
 #include "mpi_calls.h"
 
+#include "cg/iteration.h"
 #include "require_memory.h"
 
 #include <stdlib.h>
@@ -15,17 +16,19 @@ void mpi_prepare_tables(trial_t *trial)
     }
 }
 
-static void exchange(const group_t *group, const buffer_t *out, const buffer_t *in)
+static void exchange(const payload_t *payload, const buffer_t *out, const buffer_t *in)
 {
+    const benchmark_t *benchmark = payload->benchmark;
+    const group_t *group = payload->group;
     MPI_Request requests[2 * STEP_MESSAGES];
     MPI_Status statuses[2 * STEP_MESSAGES];
     int count = 0;
     for (int i = 0; i < in->slots; i++)
-        MPI_Irecv(buffer_slot(in, i), (int)in->bytes, MPI_BYTE, exchange_source(group, i), i,
-                  group->mpi, &requests[count++]);
+        MPI_Irecv(buffer_slot(in, i), (int)in->bytes, MPI_BYTE,
+                  exchange_source(benchmark, group, i), i, group->mpi, &requests[count++]);
     for (int i = 0; i < out->slots; i++)
-        MPI_Isend(buffer_slot(out, i), (int)out->bytes, MPI_BYTE, exchange_target(group, i), i,
-                  group->mpi, &requests[count++]);
+        MPI_Isend(buffer_slot(out, i), (int)out->bytes, MPI_BYTE,
+                  exchange_target(benchmark, group, i), i, group->mpi, &requests[count++]);
     MPI_Waitall(count, requests, statuses);
 }
 
@@ -69,7 +72,7 @@ void mpi_operate(const trial_t *trial, const buffer_t *out, const buffer_t *in)
     if (trial->payload->benchmark->work == WORK_COLLECTIVE)
         call_collective(trial, out->start, in->start);
     else
-        exchange(trial->link->group, out, in);
+        exchange(trial->payload, out, in);
 }
 
 /* The wait also keeps MPI from overwriting what the last round is still copying. */
@@ -77,7 +80,10 @@ void mpi_operate_on_copies(trial_t *trial)
 {
     gpu_stream_t *gpu = trial->link->group->gpu;
     trial_compute(trial);
-    buffer_copy(&trial->packed_out, &trial->payload->out, gpu);
+    if (trial->payload->solver)
+        cg_pack(trial, &trial->packed_out);
+    else
+        buffer_copy(&trial->packed_out, &trial->payload->out, gpu);
     if (gpu)
         gpu_stream_sync(gpu);
     mpi_operate(trial, &trial->packed_out, &trial->packed_in);

@@ -1,4 +1,4 @@
-/* MPI's part of a step, a face or a collective, whether it is given GPU memory or a copy. */
+/* MPI's part of a step, a halo, a face or a collective, on GPU memory or on a copy. */
 #ifndef BENCH_MPI_CALLS_H
 #define BENCH_MPI_CALLS_H
 

@@ -1,4 +1,5 @@
 /* NCCL. What it has no call for is a group of sends and receives, as its manual advises. */
+#include "cg/iteration.h"
 #include "fatal.h"
 #include "nccl_library.h"
 #include "nccl_start.h"
@@ -46,16 +47,40 @@ static void move_window(const link_t *link, const buffer_t *out, const buffer_t 
     require_nccl(nccl.group_end());
 }
 
-static void step(trial_t *trial)
+static void exchange(const trial_t *trial)
 {
     const link_t *link = trial->link;
-    trial_compute(trial);
+    const payload_t *payload = trial->payload;
     require_nccl(nccl.group_start());
-    for (int i = 0; i < trial->payload->out.slots; i++) {
-        recv_slot(link, &trial->payload->in, i, exchange_source(link->group, i));
-        send_slot(link, &trial->payload->out, i, exchange_target(link->group, i));
+    for (int i = 0; i < payload->out.slots; i++) {
+        recv_slot(link, &payload->in, i, exchange_source(payload->benchmark, link->group, i));
+        send_slot(link, &payload->out, i, exchange_target(payload->benchmark, link->group, i));
     }
     require_nccl(nccl.group_end());
+}
+
+static void step(trial_t *trial)
+{
+    trial_compute(trial);
+    exchange(trial);
+}
+
+static void exchange_halo(trial_t *trial)
+{
+    cg_pack(trial, &trial->payload->out);
+    exchange(trial);
+}
+
+static void sum(trial_t *trial, const double *own, cg_task_t *next)
+{
+    const link_t *link = trial->link;
+    require_nccl(nccl.allreduce(own, &next->scalars->sum, 1, NCCL_DOUBLE, NCCL_SUM, link->state,
+                                link->group->gpu));
+}
+
+static void iterate(trial_t *trial)
+{
+    cg_iterate(trial, &(cg_calls_t){exchange_halo, sum});
 }
 
 /* Gather, scatter or alltoall: a slot for each rank, or else one for the root. */
@@ -108,6 +133,7 @@ static const char *lacks_collective(const benchmark_t *benchmark, const group_t 
 
 static const messenger_t messenger = {send_one, recv_one, move_window};
 static const method_t step_on_stream = {.run_round = step};
+static const method_t cg_on_stream = {.run_round = iterate};
 static const method_t collective_on_stream = {.obstacle = lacks_collective,
                                               .run_round = collective};
 
@@ -123,6 +149,7 @@ const bench_mode_t mode_nccl = {
     .methods = {[WORK_PINGPONG] = &pingpong_by_messages,
                 [WORK_WINDOW] = &window_by_messages,
                 [WORK_STEP] = &step_on_stream,
+                [WORK_CG] = &cg_on_stream,
                 [WORK_COLLECTIVE] = &collective_on_stream},
 };
 
@@ -135,5 +162,7 @@ const bench_mode_t mode_nccl_graph = {
     .replays_graph = true,
     .open = nccl_start,
     .close = close_nccl,
-    .methods = {[WORK_STEP] = &step_on_stream, [WORK_COLLECTIVE] = &collective_on_stream},
+    .methods = {[WORK_STEP] = &step_on_stream,
+                [WORK_CG] = &cg_on_stream,
+                [WORK_COLLECTIVE] = &collective_on_stream},
 };

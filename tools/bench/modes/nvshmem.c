@@ -110,7 +110,7 @@ static symmetric_step_t describe_step(const payload_t *payload)
                              .bytes = payload->in.bytes,
                              .signal_offset = buffer_signal_offset(&payload->in)};
     for (int i = 0; i < STEP_MESSAGES; i++)
-        step.targets[i] = exchange_target(payload->group, i);
+        step.targets[i] = exchange_target(payload->benchmark, payload->group, i);
     return step;
 }
 

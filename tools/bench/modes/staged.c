@@ -3,6 +3,7 @@
  * chunks in place. */
 #include "mpi_calls.h"
 
+#include "cg/iteration.h"
 #include "require_memory.h"
 
 #include <stdlib.h>
@@ -170,8 +171,25 @@ static void prepare_copies(trial_t *trial)
     trial_allocate_packed(trial, &heap_pinned);
 }
 
+/* The sum goes back as a kernel's argument, with no copy. MPI is done with the packed halo, so that
+ * lends its pinned memory. */
+static void sum_on_cpu(trial_t *trial, const double *own, cg_task_t *next)
+{
+    const group_t *group = trial->link->group;
+    gpu_copy(trial->packed_out.start, own, sizeof *own, group->gpu);
+    gpu_stream_sync(group->gpu);
+    MPI_Allreduce(trial->packed_out.start, &next->sum, 1, MPI_DOUBLE, MPI_SUM, group->mpi);
+    next->has_sum = true;
+}
+
+static void iterate(trial_t *trial)
+{
+    cg_iterate(trial, &(cg_calls_t){mpi_operate_on_copies, sum_on_cpu});
+}
+
 static const messenger_t messenger = {send_one, recv_one, move_window};
 static const method_t staged = {.prepare = prepare_copies, .run_round = mpi_operate_on_copies};
+static const method_t cg = {.prepare = prepare_copies, .run_round = iterate};
 
 const bench_mode_t mode_mpi_staged = {
     .name = "mpi-staged",
@@ -183,6 +201,7 @@ const bench_mode_t mode_mpi_staged = {
     .methods = {[WORK_PINGPONG] = &pingpong_by_messages,
                 [WORK_WINDOW] = &window_by_messages,
                 [WORK_STEP] = &staged,
+                [WORK_CG] = &cg,
                 [WORK_FACE] = &staged,
                 [WORK_COLLECTIVE] = &staged,
                 [WORK_IDLE] = &pingpong_by_messages},

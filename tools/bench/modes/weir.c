@@ -60,7 +60,7 @@ static const method_t overlap_on_stream = {0};
         [WORK_PINGPONG] = &pingpong_by_messages, [WORK_WINDOW] = &window_by_messages,              \
         [WORK_STEP] = &exchange_by_plan, [WORK_FACE] = &exchange_by_plan,                          \
         [WORK_COLLECTIVE] = &collective_by_weir, [WORK_COPY] = &copy_by_message,                   \
-        [WORK_OVERLAP] = (overlap), [WORK_IDLE] = &pingpong_by_messages                            \
+        [WORK_OVERLAP] = (overlap), [WORK_IDLE] = &pingpong_by_messages, [WORK_CG] = &cg_by_weir   \
     }
 
 const bench_mode_t mode_weir_now = {
@@ -98,6 +98,7 @@ const bench_mode_t mode_weir_graph = {
     .close = close_weir,
     .finish = drain_through_cuda,
     .methods = {[WORK_STEP] = &exchange_by_plan,
+                [WORK_CG] = &cg_by_weir,
                 [WORK_FACE] = &exchange_by_plan,
                 [WORK_COLLECTIVE] = &collective_by_weir,
                 [WORK_IDLE] = &exchange_by_plan},

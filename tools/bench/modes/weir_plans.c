@@ -2,8 +2,8 @@
 
 #include "fatal.h"
 
-static weir_transfer_t describe(weir_direction_t direction, int peer, const buffer_t *buffer,
-                                int slot)
+weir_transfer_t transfer_of_slot(weir_direction_t direction, int peer, const buffer_t *buffer,
+                                 int slot)
 {
     weir_transfer_t transfer = {.size = sizeof transfer,
                                 .direction = direction,
@@ -24,12 +24,15 @@ static weir_transfer_t describe(weir_direction_t direction, int peer, const buff
 
 static void create_plan(trial_t *trial, const buffer_t *out, const buffer_t *in)
 {
+    const benchmark_t *benchmark = trial->payload->benchmark;
     const group_t *group = trial->link->group;
     weir_transfer_t transfers[2 * STEP_MESSAGES];
     size_t count = 0;
     for (int slot = 0; slot < out->slots; slot++) {
-        transfers[count++] = describe(WEIR_SEND, exchange_target(group, slot), out, slot);
-        transfers[count++] = describe(WEIR_RECV, exchange_source(group, slot), in, slot);
+        transfers[count++] =
+            transfer_of_slot(WEIR_SEND, exchange_target(benchmark, group, slot), out, slot);
+        transfers[count++] =
+            transfer_of_slot(WEIR_RECV, exchange_source(benchmark, group, slot), in, slot);
     }
     must_weir(weir_plan_create(count, transfers, trial->link->weir, &trial->plan));
 }

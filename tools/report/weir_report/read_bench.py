@@ -43,6 +43,8 @@ def _case(numbers: Numbers, line: int, record: dict[str, str]) -> Case:
     placement = [record.get("placement", "").lower()]
     if benchmark not in IN_A_PAIR | IN_A_PROCESS and record.get("ranks"):
         placement.append(f"{numbers.size(line, 'ranks', record['ranks'])} ranks")
+    if record.get("rows"):
+        placement.append(f"{numbers.size(line, 'rows', record['rows']):,} rows a rank")
     return Case(benchmark, memory.lower(), ", ".join(filter(None, placement)))
 
 
