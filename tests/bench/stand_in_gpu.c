@@ -21,6 +21,7 @@ static char *arena;
 static size_t used;
 static gpu_stream_t *weirs_stream;
 static gpu_stream_t before_capture;
+static bool has_graph;
 
 static void allow_access(bool is_allowed)
 {
@@ -100,6 +101,9 @@ void gpu_stream_sync(gpu_stream_t *stream)
 
 void gpu_capture_begin(gpu_stream_t *stream)
 {
+    if (has_graph)
+        die("a graph has outlasted its mode's turn");
+    has_graph = true;
     before_capture = *stream;
     *stream = (gpu_stream_t){0};
 }
@@ -114,6 +118,7 @@ gpu_graph_t *gpu_capture_end(gpu_stream_t *stream)
 
 void gpu_graph_destroy(gpu_graph_t *graph)
 {
+    has_graph = false;
     gpu_stream_destroy((gpu_stream_t *)graph);
 }
 

@@ -67,8 +67,10 @@ static bool take_turns(series_t *all, int count, int batches, result_t *results)
     double enqueue_times[MOST_LINKS][BATCHES_MAX];
     for (int batch = 0; batch < batches; batch++)
         for (int i = 0; i < count; i++) {
+            series_begin_turn(&all[i]);
             if (!series_run_batch(&all[i]))
                 return false;
+            series_end_turn(&all[i]);
             times[i][batch] = all[i].round_seconds;
             enqueue_times[i][batch] = all[i].enqueue_round_seconds;
         }
@@ -122,6 +124,7 @@ bool measure_size(const options_t *options, const comparison_t *comparison, size
         all[count] = series_open(comparison->links[count],
                                  comparison_payload(comparison, count, bytes, payloads));
         is_right = warm_up(&all[count], options->batch_seconds);
+        series_end_turn(&all[count]);
     }
     is_right = is_right && take_turns(all, count, options->batches, results);
     for (int i = 0; is_right && i < count; i++)

@@ -74,6 +74,25 @@ void series_set_rounds(series_t *series, long rounds)
         capture(series, in_graph);
 }
 
+void series_end_turn(series_t *series)
+{
+    if (!series->graph || group_placement(series->trial.link->group) < SPLIT_NODE)
+        return;
+    gpu_graph_destroy(series->graph);
+    series->graph = NULL;
+}
+
+void series_begin_turn(series_t *series)
+{
+    const link_t *link = series->trial.link;
+    if (series->graph || !link->mode->replays_graph)
+        return;
+    capture(series, series->rounds_in_launch);
+    /* A graph's first launch is slower. */
+    gpu_graph_launch(series->graph, link->group->gpu);
+    finish(link);
+}
+
 static void run_rounds(series_t *series, long rounds)
 {
     series->trial.payload->rounds += rounds;

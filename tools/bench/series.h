@@ -25,6 +25,11 @@ void series_close(series_t *series);
 /* A graph's batch is rounded down to whole replays. */
 void series_set_rounds(series_t *series, long rounds);
 
+/* Between nodes, Weir's thread polls the MPI while its graph exists, which would disturb the other
+ * modes. So there a graph lasts only for its mode's turn, and is captured again for the next. */
+void series_end_turn(series_t *series);
+void series_begin_turn(series_t *series);
+
 /* These two return false on all ranks if a payload was wrong. The second awaits each round. */
 bool series_run_batch(series_t *series);
 bool series_run_singly(series_t *series, int rounds, double *seconds);
