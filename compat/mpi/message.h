@@ -5,7 +5,7 @@
 #include "comm.h"
 #include "data/view.h"
 
-#define EAGER_BYTES (8 * WEIR_KIB) /* a longer send waits for its receive */
+#define EAGER_BYTES (8 * WEIR_KIB) /* in a node, a longer send waits for its receive */
 
 typedef enum {
     MODE_RECEIVE,

@@ -31,6 +31,12 @@ enum { WEIR_QUIET_TICKS = 50 };
 #define WEIR_DORMANT_TICK (250 * WEIR_MILLISECOND)
 #define WEIR_WATCHDOG_PERIOD (200 * WEIR_MILLISECOND)
 
+/* How often an idle MPI transport checks that slow peers do not hold its oldest receive, and that
+ * they do not hold all. It waits only so long for a receive to be cancelled. */
+#define WEIR_HELD_TEST_PERIOD (50 * WEIR_MICROSECOND)
+#define WEIR_HELD_PROBE_PERIOD WEIR_MILLISECOND
+#define WEIR_CANCEL_PERIOD (10 * WEIR_MILLISECOND)
+
 /* A kernel that faults sets no flag, so a wait on the internal stream also asks the driver. */
 #define WEIR_FAULT_CHECK_PERIOD (100 * WEIR_MILLISECOND)
 

@@ -1,1 +1,1 @@
-target_sources(weir_objects PRIVATE mpi.c net.c)
+target_sources(weir_objects PRIVATE mpi.c mpi_control.c net.c)

@@ -1,31 +1,25 @@
 /*
  * The transport on the MPI's two-sided calls.
  *
- * Active messages go to a few receives that are always posted. An expected put is one MPI message,
+ * Active messages are control messages (net/mpi_control.h). An expected put is one MPI message,
  * which its target has posted a receive for. For any other access the origin sends a header, and
  * the target's progress makes the matching call. A small put travels with its header.
  */
+#include "base/grow.h"
 #include "base/list.h"
 #include "base/settings.h"
 #include "base/sizes.h"
 #include "bootstrap/bootstrap.h"
+#include "net/mpi_control.h"
 #include "net/transport.h"
 
 #include <stdlib.h>
 
-/* Tags of the `control` communicator. */
-enum { TAG_AM, TAG_HEADER, TAG_DRAIN };
-
 /* Tags of the `data` communicator are a serial number and one of these. */
 enum { TAG_EXPECTED, TAG_PUT, TAG_GET, TAG_KINDS };
 
-enum { POSTED_RECEIVES = 8, INLINE_BYTES = 8192, REGION_BUCKETS = 1024 };
-
-typedef struct {
-    weir_link_t link;
-    MPI_Request request;
-    _Alignas(8) char data[WEIR_AM_MAX_BYTES];
-} am_buf_t;
+/* Up to INLINE_BYTES, two copies cost less than a second message. */
+enum { INLINE_BYTES = 32 << 10, MOST_ACCESSES_AT_ONCE = 16, REGION_BUCKETS = 1024 };
 
 typedef struct {
     weir_link_t link;
@@ -42,11 +36,12 @@ typedef struct {
     uint64_t signal_region, signal_offset, signal_value;
     int32_t tag; /* of the data, unless they follow the header */
     uint8_t signal_bytes;
-    bool is_get;
-    uint8_t unused[2]; /* so that no byte that travels is undefined */
+    bool is_get, may_overtake;
+    uint8_t unused; /* so that no byte that travels is undefined */
 } header_t;
 
-_Static_assert(sizeof(header_t) + INLINE_BYTES <= WEIR_AM_MAX_BYTES, "a small put is one message");
+_Static_assert(sizeof(header_t) + INLINE_BYTES <= WEIR_NET_AM_MAX_BYTES,
+               "a small put is one message");
 
 typedef struct mpi_net mpi_net_t;
 
@@ -56,7 +51,7 @@ typedef struct transfer {
     struct transfer *next; /* among those that one poll has found finished */
     weir_status_t status;
     size_t index; /* among the active ones */
-    bool is_active, receives, is_on_gpu;
+    bool is_active, has_begun, receives, is_on_gpu;
     size_t bytes;
     weir_net_op_t *op;     /* at the origin */
     weir_link_t link;      /* at the target: in its region */
@@ -70,27 +65,20 @@ typedef struct transfer {
 } transfer_t;
 
 typedef struct {
-    weir_link_t headers; /* only the first is under way, which keeps them in order */
-    bool has_sent;
+    weir_link_t headers; /* they end in order */
 } endpoint_t;
 
 struct mpi_net {
     weir_net_t net;
-    MPI_Comm control, data;
+    MPI_Comm control_comm, data;
+    weir_mpi_control_t *control;
     int size;
     uint64_t tags, last_serial; /* `tags` is how many there are of each kind */
     endpoint_t *endpoints;
     bool is_draining;
     weir_error_t failure;
 
-    am_buf_t *spare;       /* there is always one that is spare or in flight */
-    weir_link_t in_flight; /* oldest first */
-    unsigned oldest;       /* the MPI fills receives in the order of posting */
-    bool is_oldest_used;   /* its caller may still read it, so the next progress posts it again */
-
-    am_buf_t receives[POSTED_RECEIVES];
-
-    /* The active transfers, in the form that MPI_Testsome wants, with room for one more request. */
+    /* The active transfers, in the form that MPI_Testsome wants. */
     size_t count, capacity, expected_count, gpu_count;
     transfer_t **transfers;
     MPI_Request *requests;
@@ -111,90 +99,17 @@ static int tag_of(const mpi_net_t *self, uint64_t serial, int kind)
     return (int)(serial % self->tags) * TAG_KINDS + kind;
 }
 
-static weir_status_t test(MPI_Request *request, int *done, MPI_Status *status)
-{
-    return weir_check_mpi("MPI_Test", PMPI_Test(request, done, status));
-}
-
-/* Sending on `control` ------------------------------------------------------------------------- */
-
-static am_buf_t *am_buf_at(weir_link_t *link)
-{
-    return weir_container_of(link, am_buf_t, link);
-}
-
-static weir_status_t reserve_am_buf(mpi_net_t *self, bool may_wait)
-{
-    if (!self->spare)
-        self->spare = malloc(sizeof *self->spare);
-    if (!self->spare && may_wait && !weir_list_is_empty(&self->in_flight)) {
-        self->spare = am_buf_at(weir_list_pop(&self->in_flight));
-        PMPI_Wait(&self->spare->request, MPI_STATUS_IGNORE);
-    }
-    return self->spare ? WEIR_OK : weir_fail_memory("a message");
-}
-
-static void keep_in_flight(mpi_net_t *self)
-{
-    weir_list_append(&self->in_flight, &self->spare->link);
-    self->spare = NULL;
-}
-
-static weir_status_t send_control(mpi_net_t *self, int rank, int tag, const weir_am_t *am)
-{
-    WEIR_TRY(reserve_am_buf(self, am->must_arrive));
-    am_buf_t *buf = self->spare;
-    int done = 0;
-    weir_am_copy(buf->data, am);
-    self->endpoints[rank].has_sent = true;
-    WEIR_TRY(
-        weir_check_mpi("MPI_Isend", PMPI_Isend(buf->data, (int)(am->head_bytes + am->body_bytes),
-                                               MPI_BYTE, rank, tag, self->control, &buf->request)));
-    WEIR_TRY(test(&buf->request, &done, MPI_STATUS_IGNORE));
-    if (!done)
-        keep_in_flight(self);
-    return WEIR_OK;
-}
-
-static weir_status_t mpi_send(weir_net_t *net, int rank, const weir_am_t *am)
-{
-    return send_control(as_mpi(net), rank, TAG_AM, am);
-}
-
-static weir_status_t retire_sends(mpi_net_t *self, bool *moved)
-{
-    weir_list_for_each (link, &self->in_flight) {
-        int done = 0;
-        WEIR_TRY(test(&am_buf_at(link)->request, &done, MPI_STATUS_IGNORE));
-        if (!done)
-            break;
-        weir_list_remove(link);
-        free(self->spare);
-        self->spare = am_buf_at(link);
-        *moved = true;
-    }
-    return WEIR_OK;
-}
-
 /* Transfers on `data` -------------------------------------------------------------------------- */
-
-static bool grow(void *array, size_t count, size_t bytes)
-{
-    void *grown = reallocarray(*(void **)array, count, bytes);
-    if (grown)
-        *(void **)array = grown;
-    return grown;
-}
 
 static weir_status_t reserve_transfer(mpi_net_t *self)
 {
     const size_t capacity = weir_max(2 * self->capacity, 64);
-    if (self->count + 1 < self->capacity)
+    if (self->count < self->capacity)
         return WEIR_OK;
-    if (!grow(&self->transfers, capacity, sizeof(transfer_t *)) ||
-        !grow(&self->requests, capacity, sizeof(MPI_Request)) ||
-        !grow(&self->statuses, capacity, sizeof *self->statuses) ||
-        !grow(&self->finished, capacity, sizeof *self->finished))
+    if (!weir_grow(&self->transfers, capacity, sizeof(transfer_t *)) ||
+        !weir_grow(&self->requests, capacity, sizeof(MPI_Request)) ||
+        !weir_grow(&self->statuses, capacity, sizeof *self->statuses) ||
+        !weir_grow(&self->finished, capacity, sizeof *self->finished))
         return weir_fail_memory("a transfer");
     self->capacity = capacity;
     return WEIR_OK;
@@ -214,7 +129,7 @@ static weir_status_t start(mpi_net_t *self, transfer_t *transfer, void *data, in
                                   PMPI_Irecv(data, bytes, MPI_BYTE, rank, tag, self->data, request))
                  : weir_check_mpi("MPI_Isend", PMPI_Isend(data, bytes, MPI_BYTE, rank, tag,
                                                           self->data, request)));
-    transfer->is_active = true;
+    transfer->is_active = transfer->has_begun = true;
     transfer->is_on_gpu = device;
     transfer->index = self->count++;
     self->transfers[transfer->index] = transfer;
@@ -313,7 +228,7 @@ static weir_status_t mpi_register(weir_net_t *net, weir_net_region_t *given)
     return WEIR_OK;
 }
 
-static void finish_access(mpi_net_t *self, transfer_t *access);
+static void serve(mpi_net_t *self, endpoint_t *endpoint);
 static void finish_op(mpi_net_t *self, transfer_t *transfer);
 static bool abandon_transfer(mpi_net_t *self, transfer_t *transfer);
 
@@ -332,6 +247,7 @@ static bool mpi_deregister(weir_net_t *net, weir_net_region_t *given, bool gives
     mpi_net_t *self = as_mpi(net);
     region_t *region = given->handle;
     region->is_revoked = true;
+    weir_link_t ended = {0};
     weir_list_for_each (link, &region->transfers) {
         transfer_t *transfer = transfer_at(link);
         if (gives_up && transfer->signal && !self->is_draining) {
@@ -342,13 +258,16 @@ static bool mpi_deregister(weir_net_t *net, weir_net_region_t *given, bool gives
         if (!has_let_go && !gives_up)
             continue;
         given->is_held |= !has_let_go && transfer->bytes;
-        if (transfer->signal) {
-            weir_list_remove(link);
+        weir_list_remove(link);
+        transfer->region = NULL;
+        if (transfer->signal)
             free(transfer);
-        } else {
-            finish_access(self, transfer);
-        }
+        else
+            weir_list_append(&ended, link);
     }
+    /* Serving one origin may free several of them. */
+    for (weir_link_t *link; (link = weir_list_pop(&ended));)
+        serve(self, &self->endpoints[transfer_at(link)->rank]);
     if (gives_up || !weir_list_is_empty(&region->transfers))
         return gives_up;
     weir_list_remove(&region->link);
@@ -455,28 +374,35 @@ static void free_access(transfer_t *access)
     free(access);
 }
 
+static void end_access(mpi_net_t *self, transfer_t *access)
+{
+    if (is_inline(&access->header))
+        put_inline(self, &access->header, access->data);
+    else if (access->status == WEIR_OK && access->region && !access->region->is_revoked)
+        store_signal(self, &access->header);
+    free_access(access);
+}
+
 static void serve(mpi_net_t *self, endpoint_t *endpoint)
 {
+    int ahead = 0;
     weir_list_for_each (link, &endpoint->headers) {
         transfer_t *access = weir_container_of(link, transfer_t, peer_link);
-        if (is_inline(&access->header))
-            put_inline(self, &access->header, access->data);
-        else
-            weir_error_keep(&self->failure, start_access(self, access));
-        if (access->is_active)
+        if (ahead && (!access->header.may_overtake || ahead == MOST_ACCESSES_AT_ONCE))
             return;
-        free_access(access);
+        if (!access->has_begun && !is_inline(&access->header))
+            weir_error_keep(&self->failure, start_access(self, access));
+        if (ahead || access->is_active)
+            ahead++;
+        else
+            end_access(self, access);
     }
 }
 
 static void finish_access(mpi_net_t *self, transfer_t *access)
 {
-    endpoint_t *endpoint = &self->endpoints[access->rank];
     weir_error_keep(&self->failure, access->status);
-    if (access->status == WEIR_OK && access->region && !access->region->is_revoked)
-        store_signal(self, &access->header);
-    free_access(access);
-    serve(self, endpoint);
+    serve(self, &self->endpoints[access->rank]);
 }
 
 static weir_status_t receive_header(mpi_net_t *self, int rank, const header_t *header)
@@ -494,8 +420,7 @@ static weir_status_t receive_header(mpi_net_t *self, int rank, const header_t *h
     *access = (transfer_t){.finish = finish_access, .rank = rank, .header = *header};
     memcpy(access->data, header + 1, bytes);
     weir_list_append(&endpoint->headers, &access->peer_link);
-    if (is_first)
-        serve(self, endpoint);
+    serve(self, endpoint);
     return WEIR_OK;
 }
 
@@ -576,7 +501,8 @@ static header_t header_of(const weir_net_op_t *op)
                       .signal_region = op->signal.remote ? op->signal.remote->key.words[0] : 0,
                       .signal_offset = op->signal.offset,
                       .signal_value = op->signal.value,
-                      .signal_bytes = (uint8_t)(op->signal.remote ? op->signal.bytes : 0)};
+                      .signal_bytes = (uint8_t)(op->signal.remote ? op->signal.bytes : 0),
+                      .may_overtake = op->may_overtake};
 }
 
 /* The data's message cannot be taken back, so the header's buffer is made sure of first. */
@@ -585,11 +511,11 @@ static weir_status_t start_with_header(mpi_net_t *self, weir_net_op_t *op, bool 
     header_t header = header_of(op);
     header.is_get = is_get;
     header.tag = tag_of(self, ++self->last_serial, is_get ? TAG_GET : TAG_PUT);
-    WEIR_TRY(reserve_am_buf(self, false));
+    WEIR_TRY(weir_mpi_control_reserve(self->control, sizeof header));
     WEIR_TRY(start_op(self, op, is_get, header.tag));
     const weir_status_t status =
-        send_control(self, op->remote->rank, TAG_HEADER,
-                     &(weir_am_t){.head = &header, .head_bytes = sizeof header});
+        weir_mpi_control_send(self->control, op->remote->rank, WEIR_CONTROL_HEADER,
+                              &(weir_am_t){.head = &header, .head_bytes = sizeof header});
     if (status != WEIR_OK)
         drop(self, op->handle);
     return status;
@@ -604,8 +530,9 @@ static weir_status_t mpi_put(weir_net_t *net, weir_net_op_t *op)
     if (op->bytes > INLINE_BYTES || touches_gpu)
         return start_with_header(self, op, false);
     const header_t header = header_of(op);
-    WEIR_TRY(send_control(self, op->remote->rank, TAG_HEADER,
-                          &(weir_am_t){&header, op->local, sizeof header, op->bytes, false}));
+    WEIR_TRY(
+        weir_mpi_control_send(self->control, op->remote->rank, WEIR_CONTROL_HEADER,
+                              &(weir_am_t){&header, op->local, sizeof header, op->bytes, false}));
     weir_net_complete(op, WEIR_OK);
     return WEIR_OK;
 }
@@ -622,48 +549,11 @@ static weir_status_t mpi_flush(weir_net_t *net, weir_net_op_t *op)
     return mpi_get(net, op);
 }
 
-/* Progress ------------------------------------------------------------------------------------- */
+/* Active messages and progress ----------------------------------------------------------------- */
 
-static weir_status_t post_receive(mpi_net_t *self, am_buf_t *buf)
+static weir_status_t mpi_send(weir_net_t *net, int rank, const weir_am_t *am)
 {
-    return weir_check_mpi("MPI_Irecv",
-                          PMPI_Irecv(buf->data, sizeof buf->data, MPI_BYTE, MPI_ANY_SOURCE,
-                                     MPI_ANY_TAG, self->control, &buf->request));
-}
-
-static weir_status_t receive(mpi_net_t *self, MPI_Status *status, weir_net_received_t *received)
-{
-    const am_buf_t *buf = &self->receives[self->oldest];
-    int bytes = 0;
-    self->is_oldest_used = true;
-    WEIR_TRY(weir_check_mpi("a message between nodes", status->MPI_ERROR));
-    if (status->MPI_TAG == TAG_HEADER)
-        return receive_header(self, status->MPI_SOURCE, (const void *)buf->data);
-    PMPI_Get_count(status, MPI_BYTE, &bytes);
-    if (status->MPI_TAG == TAG_AM)
-        *received = (weir_net_received_t){status->MPI_SOURCE, buf->data, (size_t)bytes};
-    return WEIR_OK;
-}
-
-/* Tests the transfers, and behind them the oldest receive, in one round of the MPI's progress.
- * Unlike MPI_Test, MPI_Testsome may not look again after that round, so it is called twice. */
-static weir_status_t test_all(mpi_net_t *self, int *count)
-{
-    MPI_Request *oldest = &self->receives[self->oldest].request;
-    int result = MPI_SUCCESS;
-    if (self->gpu_count)
-        WEIR_TRY(self->device->ops->bind_thread(self->device));
-    self->requests[self->count] = *oldest;
-    self->finished[0] = 0;
-    if (!self->count)
-        result = PMPI_Test(self->requests, count, self->statuses);
-    for (int i = 0; self->count && i < 2 && !*count && result == MPI_SUCCESS; i++)
-        result = PMPI_Testsome((int)self->count + 1, self->requests, count, self->finished,
-                               self->statuses);
-    *oldest = self->requests[self->count];
-    for (int i = 0; result != MPI_ERR_IN_STATUS && i < *count; i++)
-        self->statuses[i].MPI_ERROR = result;
-    return *count > 0 ? WEIR_OK : weir_check_mpi("MPI_Test", result);
+    return weir_mpi_control_send(as_mpi(net)->control, rank, WEIR_CONTROL_AM, am);
 }
 
 /* Finishing one moves others in the arrays, so they are listed first. */
@@ -683,67 +573,60 @@ static void finish_transfers(mpi_net_t *self, int count)
     }
 }
 
+static weir_status_t test_transfers(mpi_net_t *self, bool *moved)
+{
+    int count = 0;
+    const int result =
+        PMPI_Testsome((int)self->count, self->requests, &count, self->finished, self->statuses);
+    if (count <= 0)
+        return weir_check_mpi("MPI_Testsome", result);
+    for (int i = 0; result != MPI_ERR_IN_STATUS && i < count; i++)
+        self->statuses[i].MPI_ERROR = result;
+    finish_transfers(self, count);
+    *moved = true;
+    return WEIR_OK;
+}
+
+/* MPI_Testsome may not look again after its round of the MPI's progress, so it comes second. */
 static weir_status_t mpi_progress(weir_net_t *net, weir_net_received_t *received, bool *moved)
 {
     mpi_net_t *self = as_mpi(net);
-    int count = 0;
-    WEIR_TRY(retire_sends(self, moved));
-    if (self->is_oldest_used) {
-        WEIR_TRY(post_receive(self, &self->receives[self->oldest]));
-        self->oldest = (self->oldest + 1) % POSTED_RECEIVES;
-        self->is_oldest_used = false;
+    weir_control_kind_t kind = WEIR_CONTROL_AM;
+    if (self->gpu_count)
+        WEIR_TRY(self->device->ops->bind_thread(self->device));
+    weir_error_keep(&self->failure,
+                    weir_mpi_control_progress(self->control, received, &kind, moved));
+    if (kind == WEIR_CONTROL_HEADER) {
+        weir_error_keep(&self->failure, receive_header(self, received->rank, received->data));
+        received->data = NULL;
     }
-    WEIR_TRY(test_all(self, &count));
-    *moved |= count > 0;
-    MPI_Status status = {0};
-    bool has_message = false;
-    for (int i = 0; i < count && !has_message; i++) {
-        has_message = (size_t)self->finished[i] == self->count;
-        if (!has_message)
-            continue;
-        status = self->statuses[i];
-        self->statuses[i] = self->statuses[--count];
-        self->finished[i] = self->finished[count];
-    }
-    finish_transfers(self, count);
-    if (has_message)
-        weir_error_keep(&self->failure, receive(self, &status, received));
+    if (self->count)
+        weir_error_keep(&self->failure, test_transfers(self, moved));
     return weir_error_take(&self->failure);
 }
 
 static bool mpi_arm(weir_net_t *net)
 {
     const mpi_net_t *self = as_mpi(net);
-    return weir_list_is_empty(&self->in_flight) && self->count == self->expected_count;
+    return !weir_mpi_control_is_sending(self->control) && self->count == self->expected_count;
 }
 
 /* Opening and closing -------------------------------------------------------------------------- */
 
-/* An empty synchronous send completes only after everything before it has been matched. */
 static bool mpi_drain(weir_net_t *net)
 {
     mpi_net_t *self = as_mpi(net);
-    for (int rank = 0; !self->is_draining && rank < self->size; rank++)
-        if (self->endpoints[rank].has_sent && reserve_am_buf(self, false) == WEIR_OK &&
-            PMPI_Issend(NULL, 0, MPI_BYTE, rank, TAG_DRAIN, self->control, &self->spare->request) ==
-                MPI_SUCCESS)
-            keep_in_flight(self);
+    if (!self->is_draining)
+        weir_mpi_control_drain(self->control);
     self->is_draining = true;
     return mpi_arm(net);
 }
 
-/* Sends are still in flight only if a rank has died. The MPI may yet read their buffers. */
 static void mpi_close(weir_net_t *net)
 {
     mpi_net_t *self = as_mpi(net);
-    for (int i = 0; i < POSTED_RECEIVES; i++) {
-        if (self->receives[i].request == MPI_REQUEST_NULL)
-            continue;
-        PMPI_Cancel(&self->receives[i].request);
-        PMPI_Wait(&self->receives[i].request, MPI_STATUS_IGNORE);
-    }
-    weir_list_for_each (link, &self->in_flight)
-        PMPI_Request_free(&am_buf_at(link)->request);
+    if (self->control)
+        weir_mpi_control_close(self->control);
     while (self->count) {
         transfer_t *transfer = self->transfers[0];
         cancel(self, transfer, true);
@@ -757,14 +640,13 @@ static void mpi_close(weir_net_t *net)
     for (int i = 0; i < REGION_BUCKETS; i++)
         weir_list_for_each (link, &self->regions[i])
             free(weir_container_of(link, region_t, link));
-    weir_bootstrap_free(&self->control);
+    weir_bootstrap_free(&self->control_comm);
     weir_bootstrap_free(&self->data);
     free(self->transfers);
     free(self->requests);
     free(self->statuses);
     free(self->finished);
     free(self->endpoints);
-    free(self->spare);
     free(self);
 }
 
@@ -782,11 +664,8 @@ static weir_status_t set_up(mpi_net_t *self)
     self->endpoints = calloc((size_t)self->size, sizeof *self->endpoints);
     if (!self->endpoints)
         return weir_fail_memory("the network");
-    WEIR_TRY(reserve_am_buf(self, false));
     WEIR_TRY(reserve_transfer(self));
-    for (int i = 0; i < POSTED_RECEIVES; i++)
-        WEIR_TRY(post_receive(self, &self->receives[i]));
-    return WEIR_OK;
+    return weir_mpi_control_open(self->control_comm, &self->control);
 }
 
 /* On one communicator, each receive of data would search the active messages that wait. */
@@ -796,17 +675,15 @@ static weir_status_t mpi_open(MPI_Comm mpi, weir_net_t **net)
     if (self) {
         self->net = (weir_net_t){.transport = &weir_transport_mpi,
                                  .takes_gpu_memory = weir_settings.cuda_aware_mpi};
-        self->control = self->data = MPI_COMM_NULL;
+        self->control_comm = self->data = MPI_COMM_NULL;
         self->size = weir_bootstrap_size(mpi);
-        for (int i = 0; i < POSTED_RECEIVES; i++)
-            self->receives[i].request = MPI_REQUEST_NULL;
         *net = &self->net;
     }
     const weir_status_t status =
         weir_bootstrap_agree(mpi, self ? WEIR_OK : weir_fail_memory("the network"));
     if (!self || status != WEIR_OK)
         return status;
-    WEIR_TRY(weir_bootstrap_dup(mpi, &self->control));
+    WEIR_TRY(weir_bootstrap_dup(mpi, &self->control_comm));
     WEIR_TRY(weir_bootstrap_dup(mpi, &self->data));
     return set_up(self);
 }

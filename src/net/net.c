@@ -4,7 +4,7 @@
 #include "net/transport.h"
 
 /* Ranks of different builds would misread each other. Raise it with any change to a message. */
-enum { WIRE_VERSION = 2 };
+enum { WIRE_VERSION = 3 };
 
 const weir_transport_t *weir_transport = &weir_transport_mpi;
 

@@ -9,6 +9,7 @@
  * 4. An operation completes exactly once, also if it fails: in its call, or in weir_net_progress.
  *    A complete put has read its source, but may not have landed.
  * 5. A region's owner deregisters it only after its peers are done with it, or have failed.
+ * 6. A peer that has stopped delays only what goes to it or comes from it.
  *
  * Each network has a lock of its own, so any thread may call it, with or without the progress
  * lock. Only opening, closing, and registering or attaching GPU memory may block or call CUDA.
@@ -23,7 +24,8 @@
 
 #include <string.h>
 
-enum { WEIR_AM_MAX_BYTES = 8192 + 256 };
+/* Of an active message: over any link, and over the network. */
+enum { WEIR_AM_MAX_BYTES = 8192 + 256, WEIR_NET_AM_MAX_BYTES = 65536 + 256 };
 #define WEIR_NET_MAX_BYTES ((size_t)1 << 30) /* of one put or get */
 
 typedef struct weir_net weir_net_t;
@@ -41,7 +43,7 @@ bool weir_net_takes_gpu_memory(const weir_net_t *net);
 
 /* Active messages ------------------------------------------------------------------------------ */
 
-/* Head and body travel as one message, of at most WEIR_AM_MAX_BYTES. */
+/* Head and body travel as one message, of at most WEIR_NET_AM_MAX_BYTES. */
 typedef struct {
     const void *head, *body;
     size_t head_bytes, body_bytes;
@@ -121,7 +123,8 @@ typedef struct {
         uint64_t offset, value;
         size_t bytes; /* 4 or 8 */
     } signal;
-    bool is_expected; /* the target has called weir_net_expect */
+    bool is_expected;  /* the target has called weir_net_expect */
+    bool may_overtake; /* a put whose data, but not its signal, may land before earlier ones' */
 
     atomic_bool is_complete;
     weir_status_t status;
@@ -149,7 +152,8 @@ typedef struct {
 } weir_net_expected_t;
 
 /* Describes the next put to a region, so that a two-sided transport can post a receive for it. Such
- * a region has one origin, and gets no other operations. */
+ * a region has one origin, and gets no other operations. Each costs every poll some time, so it is
+ * only for a put that is due. */
 weir_status_t weir_net_expect(weir_net_t *net, const weir_net_expected_t *put);
 
 #endif

@@ -19,7 +19,8 @@ static weir_incoming_t *new_incoming(weir_comm_t *comm, const weir_wire_t *head,
                                   .peer = comm->members[head->source].peer,
                                   .source = head->source,
                                   .tag = head->tag,
-                                  .sender = *sender};
+                                  .sender = *sender,
+                                  .payload = incoming->copy};
     return incoming;
 }
 
@@ -29,6 +30,18 @@ void weir_incoming_free(weir_incoming_t *incoming)
         weir_credit_return(incoming->peer, incoming->sender.bytes);
     weir_list_remove(&incoming->expecting_link);
     free(incoming);
+}
+
+/* The bytes are kept only if the receive has to wait for staging memory. */
+static void pass_to_gpu(weir_request_t *receive, weir_incoming_t *incoming, const void *payload)
+{
+    receive->holders++;
+    incoming->payload = payload;
+    weir_match_unpost(receive);
+    weir_receive_matched(receive, incoming);
+    if (receive->incoming && receive->phase != weir_request_await_kernel)
+        incoming->payload = memcpy(incoming->copy, payload, incoming->sender.bytes);
+    weir_request_release(receive);
 }
 
 void weir_incoming_eager(weir_comm_t *comm, const weir_wire_t *head, const void *payload,
@@ -45,8 +58,12 @@ void weir_incoming_eager(weir_comm_t *comm, const weir_wire_t *head, const void 
     weir_incoming_t *incoming = new_incoming(comm, head, &sender);
     if (!incoming)
         return;
-    memcpy(incoming->payload, payload, bytes);
     incoming->has_payload = true;
+    if (receive && receive->op.gpu) {
+        pass_to_gpu(receive, incoming, payload);
+        return;
+    }
+    memcpy(incoming->copy, payload, bytes);
     weir_match_arrive(incoming);
 }
 
@@ -99,7 +116,7 @@ void weir_incoming_triggered(weir_peer_t *peer, uint64_t id, const void *payload
         mark_triggered_up_to(expecting, incoming);
     weir_list_remove(&incoming->expecting_link);
     if (payload) {
-        memcpy(incoming->payload, payload, incoming->sender.bytes);
+        memcpy(incoming->copy, payload, incoming->sender.bytes);
         incoming->has_payload = true;
     }
     weir_comm_t *comm = incoming->comm;

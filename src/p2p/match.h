@@ -21,7 +21,8 @@ typedef struct weir_incoming {
 
     weir_request_t *receive;
     bool has_payload;
-    char payload[];
+    const char *payload; /* `copy`, or for a moment the active message */
+    char copy[];
 } weir_incoming_t;
 
 /* Both hand any match to weir_receive_matched. */

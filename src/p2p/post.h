@@ -23,7 +23,7 @@ typedef struct {
 static inline bool weir_try_to_send(weir_comm_t *comm, const void *host, size_t bytes, int peer,
                                     int tag)
 {
-    if (bytes > WEIR_EAGER_BYTES)
+    if (bytes > WEIR_NET_EAGER_BYTES)
         return false;
     weir_progress_lock();
     const bool sent = weir_comm_is_open(comm) && weir_send_at_once(comm, host, bytes, peer, tag);

@@ -266,8 +266,9 @@ void weir_request_abort(weir_request_t *request)
     request->envelope.status = request->comm->failure.status;
     request->envelope.length = 0;
     weir_request_report_late(request);
-    if (weir_link_is_listed(&request->untold_link))
+    if (request->is_untold)
         weir_credit_put_back(weir_comm_peer(request->comm, request->peer), request->bytes);
+    request->is_untold = false;
     weir_list_remove(&request->untold_link);
     weir_match_unpost(request);
     weir_recv_withdraw(request);

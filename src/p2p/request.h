@@ -73,6 +73,8 @@ struct weir_request {
     bool is_internal;
     /* A send has its CTS from another node, and has yet to open its slot channel. */
     bool has_target;
+    /* A send to another node that has credit, and of which its receiver has yet to hear. */
+    bool is_untold;
     /* The progress thread may have posted the request, so the MPI must make no CUDA call. */
     bool must_be_staged;
 
@@ -191,6 +193,9 @@ extern size_t weir_sends_exposed;
 bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag);
 void weir_send_begin(weir_request_t *send);
 void weir_send_handle_cts(const weir_wire_cts_t *cts);
+
+/* Gives credit that has come back to the sends that have yet to be triggered. */
+void weir_send_share_credit(weir_peer_t *peer);
 
 /* receive.c ------------------------------------------------------------------------------------ */
 

@@ -1,7 +1,11 @@
 /*
  * The sending side. Small messages that pass through a CPU are eager. For all others the receiver
  * chooses the protocol. It writes the descriptor to a kernel's op slot, or sends a CPU a CTS.
+ *
+ * Between nodes each active message is costly. So a small send stays untold until its bytes are at
+ * hand, and is then one message. If a later send must go first, it sends an RTS after all.
  */
+#include "gpu/kernel/protocol.h"
 #include "p2p/request.h"
 
 #include <string.h>
@@ -23,33 +27,52 @@ static void note_unmatched(weir_peer_t *peer)
 }
 
 static void send_rts(weir_request_t *send, bool is_eager);
+static weir_phase_result_t await_cts(weir_request_t *send);
 
-/* An eager send by the copy engine puts off its RTS, since its data follow so soon that one active
- * message can carry both. A later message must not overtake it, so that sends the RTS after all. */
-static void tell_of_earlier_sends(weir_peer_t *peer, const weir_request_t *later)
+static weir_request_t *untold_at(weir_link_t *link)
 {
-    weir_link_t *untold = &weir_p2p_peer(peer)->untold;
-    for (weir_link_t *link; (link = weir_list_first(untold));) {
-        weir_request_t *send = weir_container_of(link, weir_request_t, untold_link);
-        weir_list_remove(link);
+    return link ? weir_container_of(link, weir_request_t, untold_link) : NULL;
+}
+
+/* Sends the RTS of each untold send before `later`, which then leaves its list. */
+static void tell_of_earlier_sends(weir_peer_t *peer, weir_request_t *later)
+{
+    weir_p2p_peer_t *state = weir_p2p_peer(peer);
+    for (weir_request_t *send; (send = untold_at(weir_list_pop(&state->untold)));) {
+        send->is_untold = false;
         if (send == later)
             return;
+        weir_list_append(&state->told, &send->untold_link);
         send_rts(send, true);
+    }
+    for (weir_request_t *send;
+         (send = untold_at(weir_list_pop(&state->uncredited))) && send != later;) {
+        send->phase = await_cts; /* it is not triggered, so it stays parked */
+        send_rts(send, false);
     }
 }
 
-static void send_eager(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag)
+/* Between nodes it takes the credit that is owed along, which saves a message. */
+static void send_eager(weir_comm_t *comm, const void *buffer, size_t bytes, int rank, int tag)
 {
-    weir_wire_t head = weir_wire_head(comm, peer, WEIR_WIRE_EAGER, tag);
-    weir_comm_tell(comm, peer, &head, sizeof head, buffer, bytes);
-    note_unmatched(comm->members[peer].peer);
+    weir_peer_t *peer = weir_comm_peer(comm, rank);
+    weir_wire_number_t eager = {weir_wire_head(comm, rank, WEIR_WIRE_EAGER, tag), 0};
+    if (!weir_peer_is_local(peer)) {
+        eager.head.kind = WEIR_WIRE_EAGER_AND_CREDIT;
+        eager.number = weir_p2p_peer(peer)->credit_owed;
+        weir_p2p_peer(peer)->credit_owed = 0;
+    }
+    weir_comm_tell(comm, rank, &eager, weir_peer_is_local(peer) ? sizeof eager.head : sizeof eager,
+                   buffer, bytes);
+    note_unmatched(peer);
 }
 
 bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag)
 {
     if (!weir_credit_take(comm->members[peer].peer, bytes))
         return false;
-    tell_of_earlier_sends(comm->members[peer].peer, NULL);
+    if (!weir_peer_is_local(comm->members[peer].peer))
+        tell_of_earlier_sends(comm->members[peer].peer, NULL);
     send_eager(comm, buffer, bytes, peer, tag);
     return true;
 }
@@ -62,28 +85,57 @@ static void tell_about(weir_request_t *send, weir_wire_kind_t kind, const void *
 
 /* Eager ---------------------------------------------------------------------------------------- */
 
+/* A wildcard must not match this send before an earlier one of its stream. Only after an RTS does
+ * the receiver know the stream, and so that the earlier is triggered too. */
+static void send_bytes(weir_request_t *send, const void *payload)
+{
+    weir_peer_t *peer = peer_of(send);
+    if (send->is_untold) {
+        tell_of_earlier_sends(peer, send);
+        if (!send->starts_later || weir_list_is_empty(&weir_p2p_peer(peer)->told)) {
+            send_eager(send->comm, payload, send->bytes, send->peer, send->tag);
+            return;
+        }
+        send_rts(send, true);
+    }
+    weir_list_remove(&send->untold_link);
+    tell_about(send, WEIR_WIRE_PAYLOAD, payload, send->bytes);
+}
+
 static weir_phase_result_t send_payload(weir_request_t *send)
 {
     if (!send->op.is_started)
         return WEIR_PHASE_PARKED;
-    tell_about(send, WEIR_WIRE_PAYLOAD, send->buffer, send->bytes);
+    send_bytes(send, send->buffer);
     return weir_request_enter(send, weir_request_complete);
 }
 
-_Static_assert((int)WEIR_EAGER_BYTES <= (int)WEIR_PAGE_BYTES, "an eager message is one chunk");
+/* The bytes of a triggered send are about to come, and waiting for them saves two messages. */
+static bool follows_triggered_send(const weir_request_t *send)
+{
+    const weir_request_t *earlier =
+        send->is_untold && send->stream
+            ? untold_at(
+                  weir_list_previous(&weir_p2p_peer(peer_of(send))->untold, &send->untold_link))
+            : NULL;
+    return earlier && earlier->stream == send->stream && earlier->op.is_started;
+}
+
+_Static_assert((int)WEIR_NET_EAGER_BYTES <= (int)WEIR_LONE_BLOCK_BYTES,
+               "an eager message is one chunk");
 
 static weir_phase_result_t send_kernel_payload(weir_request_t *send)
 {
-    char payload[WEIR_EAGER_BYTES];
-    weir_proxy_op_t proxy_op = weir_proxy_op(payload, false, weir_own_process(), &send->desc);
-    if (!weir_proxy_op_advance(&proxy_op))
+    char words[WEIR_LL_BYTES];
+    const weir_xfer_desc_t *desc = &send->desc;
+    weir_proxy_op_t proxy_op = weir_proxy_op(words, false, weir_own_process(), desc);
+    const weir_side_t *side = &proxy_op.side;
+    const bool is_ll = desc->proto == WEIR_PROTO_LL;
+    if (follows_triggered_send(send) ||
+        !(is_ll ? weir_proxy_op_advance(&proxy_op)
+                : weir_ring_allows(side, desc, 0, weir_ring_poll(side, desc, 0))))
         return WEIR_PHASE_POLL;
-    if (weir_link_is_listed(&send->untold_link)) {
-        tell_of_earlier_sends(peer_of(send), send);
-        send_eager(send->comm, payload, send->bytes, send->peer, send->tag);
-    } else {
-        tell_about(send, WEIR_WIRE_PAYLOAD, payload, send->bytes);
-    }
+    send_bytes(send, is_ll ? words : weir_ring_slot(side, desc, 0));
     return weir_request_enter(send, weir_request_await_kernel);
 }
 
@@ -99,6 +151,40 @@ static weir_phase_result_t stage_kernel_payload(weir_request_t *send)
     }
     weir_op_slot_write_desc(weir_own_process(), send->op.handle, &send->desc);
     return weir_request_enter(send, send_kernel_payload);
+}
+
+static weir_phase_t first_eager_phase(weir_request_t *send)
+{
+    weir_request_take_path(send, WEIR_PATH_EAGER);
+    return send->op.gpu ? stage_kernel_payload : send_payload;
+}
+
+static weir_phase_t keep_untold(weir_request_t *send)
+{
+    send->is_untold = true;
+    weir_list_append(&weir_p2p_peer(peer_of(send))->untold, &send->untold_link);
+    return first_eager_phase(send);
+}
+
+/* A program may enqueue far more than the credit covers. So a send has until it is triggered. */
+static weir_phase_result_t await_credit(weir_request_t *send)
+{
+    if (!send->op.is_started)
+        return WEIR_PHASE_PARKED;
+    tell_of_earlier_sends(peer_of(send), send);
+    send_rts(send, false);
+    return weir_request_enter(send, await_cts);
+}
+
+void weir_send_share_credit(weir_peer_t *peer)
+{
+    weir_link_t *uncredited = &weir_p2p_peer(peer)->uncredited;
+    for (weir_request_t *send;
+         (send = untold_at(weir_list_first(uncredited))) && weir_credit_take(peer, send->bytes);) {
+        weir_list_remove(&send->untold_link);
+        send->phase = keep_untold(send);
+        weir_request_advance(send);
+    }
 }
 
 /* Rendezvous ----------------------------------------------------------------------------------- */
@@ -178,31 +264,49 @@ static void send_rts(weir_request_t *send, bool is_eager)
     note_unmatched(peer);
 }
 
+static void hand_to_own_cpu(weir_gpu_op_t *op)
+{
+    op->owner = weir_own_process();
+    op->side.owner_segment = op->gpu->segment;
+}
+
+static weir_phase_t first_phase_between_nodes(weir_request_t *send)
+{
+    weir_gpu_op_t *op = &send->op;
+    weir_peer_t *peer = peer_of(send);
+    weir_link_t *uncredited = &weir_p2p_peer(peer)->uncredited;
+    if (op->gpu)
+        hand_to_own_cpu(op);
+    const bool may_be_eager = send->bytes <= WEIR_NET_EAGER_BYTES && !send->is_synchronous &&
+                              !weir_request_is_gpu_direct(send);
+    if (may_be_eager && weir_list_is_empty(uncredited) && weir_credit_take(peer, send->bytes))
+        return keep_untold(send);
+    if (may_be_eager && send->starts_later) {
+        weir_list_append(uncredited, &send->untold_link);
+        return await_credit;
+    }
+    tell_of_earlier_sends(peer, NULL);
+    send_rts(send, false);
+    return await_cts;
+}
+
 static weir_phase_t first_phase(weir_request_t *send)
 {
     weir_gpu_op_t *op = &send->op;
     weir_peer_t *peer = peer_of(send);
-    bool stays_on_gpu = op->queue && weir_peer_is_local(peer);
-    if (stays_on_gpu && weir_sender_match(send))
+    if (!weir_peer_is_local(peer))
+        return first_phase_between_nodes(send);
+    if (op->queue && weir_sender_match(send))
         return weir_request_await_kernel;
 
-    bool is_eager = !stays_on_gpu && !send->is_synchronous && !send->range &&
-                    !weir_request_is_gpu_direct(send) && weir_credit_take(peer, send->bytes);
-    if (is_eager && op->uses_copy_engine && !weir_peer_is_local(peer)) {
-        weir_list_append(&weir_p2p_peer(peer)->untold, &send->untold_link);
-    } else {
-        tell_of_earlier_sends(peer, NULL);
-        send_rts(send, is_eager);
-    }
-    if (op->gpu && (is_eager || !weir_peer_is_local(peer))) {
-        /* The kernel hands the bytes to our own CPU. */
-        op->owner = weir_own_process();
-        op->side.owner_segment = op->gpu->segment;
-    }
+    const bool is_eager =
+        !op->queue && !send->is_synchronous && !send->range && weir_credit_take(peer, send->bytes);
+    send_rts(send, is_eager);
     if (!is_eager)
-        return op->gpu && weir_peer_is_local(peer) ? weir_request_await_kernel : await_cts;
-    weir_request_take_path(send, WEIR_PATH_EAGER);
-    return op->gpu ? stage_kernel_payload : send_payload;
+        return op->gpu ? weir_request_await_kernel : await_cts;
+    if (op->gpu)
+        hand_to_own_cpu(op);
+    return first_eager_phase(send);
 }
 
 void weir_send_begin(weir_request_t *send)

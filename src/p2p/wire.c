@@ -3,16 +3,30 @@
 #include "base/sizes.h"
 #include "p2p/request.h"
 
-#define CREDIT_BYTES (512 * WEIR_KIB)
+#define MOST_CREDIT (512 * WEIR_KIB)
+#define LEAST_CREDIT (128 * WEIR_KIB)
+#define CREDIT_OF_ALL_PEERS (64 * WEIR_MIB)
 #define COST_OF_A_MESSAGE 256
 
-_Static_assert(sizeof(weir_wire_number_t) + WEIR_EAGER_BYTES <= WEIR_AM_MAX_BYTES,
+_Static_assert(sizeof(weir_wire_number_t) + WEIR_EAGER_BYTES <= WEIR_AM_MAX_BYTES &&
+                   sizeof(weir_wire_number_t) + WEIR_NET_EAGER_BYTES <= WEIR_NET_AM_MAX_BYTES,
                "an eager payload is one message");
+_Static_assert(WEIR_NET_EAGER_BYTES + COST_OF_A_MESSAGE <= LEAST_CREDIT - LEAST_CREDIT / 4,
+               "the credit that a receiver keeps back leaves enough for any eager message");
+
+/* In a large job, each peer on another node gets less. */
+static uint64_t credit_of(const weir_peer_t *peer)
+{
+    return weir_peer_is_local(peer) ? MOST_CREDIT
+                                    : weir_clamp(CREDIT_OF_ALL_PEERS / (uint64_t)peer->group->size,
+                                                 LEAST_CREDIT, MOST_CREDIT);
+}
 
 bool weir_credit_take(weir_peer_t *peer, uint64_t bytes)
 {
     weir_p2p_peer_t *state = weir_p2p_peer(peer);
-    if (bytes > WEIR_EAGER_BYTES || state->credit_used + bytes + COST_OF_A_MESSAGE > CREDIT_BYTES)
+    if (bytes > weir_eager_limit(peer) ||
+        state->credit_used + bytes + COST_OF_A_MESSAGE > credit_of(peer))
         return false;
     state->credit_used += bytes + COST_OF_A_MESSAGE;
     return true;
@@ -27,7 +41,7 @@ void weir_credit_return(weir_peer_t *peer, uint64_t bytes)
 {
     weir_p2p_peer_t *state = weir_p2p_peer(peer);
     state->credit_owed += bytes + COST_OF_A_MESSAGE;
-    if (state->credit_owed < CREDIT_BYTES / 4)
+    if (state->credit_owed < credit_of(peer) / 4)
         return;
     weir_wire_number_t credit = {{.kind = WEIR_WIRE_CREDIT}, state->credit_owed};
     state->credit_owed = 0;
@@ -41,6 +55,8 @@ static void turn_away(weir_peer_t *peer, const weir_wire_t *head, size_t bytes)
     const weir_wire_rts_t *rts = (const void *)head;
     if (head->kind == WEIR_WIRE_EAGER)
         weir_credit_return(peer, bytes - sizeof *head);
+    else if (head->kind == WEIR_WIRE_EAGER_AND_CREDIT)
+        weir_credit_return(peer, bytes - sizeof(weir_wire_number_t));
     else if (head->kind == WEIR_WIRE_RTS && rts->sender.is_eager)
         weir_credit_return(peer, rts->sender.bytes);
     else if (head->kind == WEIR_WIRE_CTS && !weir_peer_is_local(peer))
@@ -54,6 +70,9 @@ static void deliver_to_comm(weir_comm_t *comm, weir_peer_t *peer, const weir_wir
     switch (head->kind) {
     case WEIR_WIRE_EAGER:
         weir_incoming_eager(comm, head, head + 1, bytes - sizeof *head);
+        break;
+    case WEIR_WIRE_EAGER_AND_CREDIT:
+        weir_incoming_eager(comm, head, about + 1, bytes - sizeof *about);
         break;
     case WEIR_WIRE_RTS:
         weir_incoming_rts(comm, (const void *)head);
@@ -82,13 +101,15 @@ static void deliver_to_comm(weir_comm_t *comm, weir_peer_t *peer, const weir_wir
 void weir_wire_deliver(weir_peer_t *peer, const void *message, size_t bytes)
 {
     const weir_wire_t *head = message;
-    if (head->kind == WEIR_WIRE_CREDIT) {
-        weir_p2p_peer(peer)->credit_used -= ((const weir_wire_number_t *)message)->number;
-        return;
-    }
-    weir_comm_t *comm = weir_comm_of_context(head->context);
+    const bool has_credit =
+        head->kind == WEIR_WIRE_CREDIT || head->kind == WEIR_WIRE_EAGER_AND_CREDIT;
+    weir_comm_t *comm = head->kind == WEIR_WIRE_CREDIT ? NULL : weir_comm_of_context(head->context);
     if (comm && weir_comm_is_open(comm))
         deliver_to_comm(comm, peer, head, bytes);
     else
         turn_away(peer, head, bytes);
+    if (!has_credit)
+        return;
+    weir_p2p_peer(peer)->credit_used -= ((const weir_wire_number_t *)message)->number;
+    weir_send_share_credit(peer);
 }

@@ -6,11 +6,13 @@
 #include "p2p/pair.h"
 #include "proxy/chan.h"
 
-enum { WEIR_EAGER_BYTES = 8192 };
+/* The largest eager message: in a node, and between nodes. */
+enum { WEIR_EAGER_BYTES = 8192, WEIR_NET_EAGER_BYTES = 65536 };
 
 typedef enum {
-    /* Each send begins with one of the first three kinds, so they fix the order of matching. */
+    /* Each send begins with one of the first four kinds, so they fix the order of matching. */
     WEIR_WIRE_EAGER = WEIR_AM_P2P, /* the bytes follow the head */
+    WEIR_WIRE_EAGER_AND_CREDIT,    /* between nodes: WEIR_WIRE_CREDIT, then the bytes */
     WEIR_WIRE_RTS,                 /* weir_wire_rts_t */
     WEIR_WIRE_MATCHED, /* weir_wire_matched_t: the sender has matched a posted receive */
 
@@ -69,8 +71,10 @@ typedef struct {
 /* A peer's point-to-point state, shared by the communicators of a peer group. */
 typedef struct {
     uint64_t credit_used, credit_owed;
-    weir_link_t expecting;   /* its sends whose TRIGGERED or PAYLOAD is still to come */
-    weir_link_t untold;      /* our eager sends that it has yet to hear of */
+    weir_link_t expecting; /* its sends whose TRIGGERED or PAYLOAD is still to come */
+    /* Between nodes, our sends that it has yet to hear of: the older have credit, the rest not. */
+    weir_link_t untold, uncredited;
+    weir_link_t told;        /* our eager sends of which it has an RTS, but no payload */
     uint64_t last_unmatched; /* the number of our last send that its CPU has to match */
     uint64_t first_posted;   /* its receive table has no live entry before this */
     bool sends_registered;   /* we read its last large message from its buffer */
@@ -79,6 +83,11 @@ typedef struct {
 static inline weir_p2p_peer_t *weir_p2p_peer(const weir_peer_t *peer)
 {
     return peer->state;
+}
+
+static inline uint64_t weir_eager_limit(const weir_peer_t *peer)
+{
+    return weir_peer_is_local(peer) ? WEIR_EAGER_BYTES : WEIR_NET_EAGER_BYTES;
 }
 
 /* Eager bytes are bounded by credit, so a sender far ahead of its receiver is slowed. */

@@ -50,6 +50,12 @@ static void tell(weir_peer_t *peer, uint32_t kind, uint64_t id, uint64_t count)
         &(weir_am_t){.head = &am, .head_bytes = sizeof am, .must_arrive = kind != AM_CREDIT}));
 }
 
+/* An endless channel may be idle for any time, so the network is not told of its chunks ahead. */
+static bool is_expected(const weir_chan_t *chan)
+{
+    return chan->config.chunks != WEIR_CHAN_ENDLESS;
+}
+
 /* The receiver --------------------------------------------------------------------------------- */
 
 static bool expect_chunks(weir_chan_t *chan)
@@ -59,9 +65,12 @@ static bool expect_chunks(weir_chan_t *chan)
     while (chan->expected < weir_min(chan->last, chan->passed + MOST_IN_FLIGHT) &&
            config->ops->is_ready(config->owner, chan->expected)) {
         const weir_chan_chunk_t chunk = config->ops->locate(config->owner, chan->expected);
-        const weir_status_t status = weir_net_expect(
-            chan->net, &(weir_net_expected_t){config->peer->rank, &chan->region, chunk.offset,
-                                              chunk.bytes, &chan->filled, chan->expected + 1});
+        const weir_status_t status =
+            !is_expected(chan)
+                ? WEIR_OK
+                : weir_net_expect(chan->net, &(weir_net_expected_t){
+                                                 config->peer->rank, &chan->region, chunk.offset,
+                                                 chunk.bytes, &chan->filled, chan->expected + 1});
         weir_progress_check(status);
         if (status != WEIR_OK)
             break;
@@ -120,7 +129,8 @@ static bool put_next(weir_chan_t *chan)
                            .offset = chunk.remote_offset,
                            .bytes = chunk.bytes,
                            .signal = {&chan->remote_filled, 0, chan->issued + 1, sizeof(uint64_t)},
-                           .is_expected = true};
+                           .is_expected = is_expected(chan),
+                           .may_overtake = true};
     const weir_status_t status = weir_net_put(chan->net, put);
     weir_progress_check(status);
     chan->issued += status == WEIR_OK;

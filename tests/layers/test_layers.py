@@ -37,7 +37,7 @@ class Layers(unittest.TestCase):
     def test_the_mpi_and_the_mapping_calls_stay_in_their_places(self):
         self.check_findings(
             {
-                "src/plan/direct.c": ("PMPI_Isend(data);", "src/net/mpi.c.* may name PMPI_Isend"),
+                "src/plan/direct.c": ("PMPI_Isend(data);", "src/net/mpi.* may name PMPI_Isend"),
                 "src/net/other.c": ("PMPI_Barrier(mpi);", "may name PMPI_Barrier"),
                 "src/rma/own.c": ("device->ops->ipc_open(device);", "src/mem/ may name ipc_open"),
             }

@@ -1,11 +1,12 @@
-add_executable(net-tests channel.c contract.c windows.c)
+add_executable(net-tests channel.c contract.c messages.c windows.c)
+target_link_options(net-tests PRIVATE LINKER:--wrap=PMPI_Isend)
 target_link_libraries(net-tests PRIVATE harness)
 set_target_properties(net-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # A new transport gets a job like net-mpi.
 set(program $<TARGET_FILE:net-tests>)
 set(split WEIR_RANKS_PER_NODE=1)
-library_test(net-mpi RANKS 2 SUITES net channel far_windows ENV ${split} ON sim)
+library_test(net-mpi RANKS 2 SUITES net channel far_windows trips ENV ${split} ON sim)
 library_test(net-shuffled RANKS 3 SUITES net breaches channel far_windows ENV ${split} TEST_NET=1
   ON sim LABELS threads)
 

@@ -29,14 +29,14 @@ static uint32_t sent[MOST_RANKS][THREADS], received[MOST_RANKS][THREADS];
 
 static size_t body_bytes_of(uint32_t number)
 {
-    const size_t most = WEIR_AM_MAX_BYTES - sizeof(am_head_t);
-    const size_t sizes[] = {0, 1, most, 100, most - 1, 7, 4 * KIB};
+    const size_t most = WEIR_NET_AM_MAX_BYTES - sizeof(am_head_t);
+    const size_t sizes[] = {0, 1, most, 100, most - 1, 7, 4 * KIB, most - 512, most - 511};
     return sizes[number % COUNT_OF(sizes)];
 }
 
 static void send_next(int peer, uint32_t thread)
 {
-    char body[WEIR_AM_MAX_BYTES];
+    char body[WEIR_NET_AM_MAX_BYTES];
     const am_head_t head = {thread, sent[peer][thread]++};
     const size_t bytes = body_bytes_of(head.number);
     cpu_fill((buffer_t){body, bytes, PAGEABLE}, head.number + rank);
@@ -152,8 +152,7 @@ static void flush(const exposed_t *exposed)
 }
 
 /* Round the sizes at which a transport may change its protocol. */
-static const size_t sizes[] = {
-    0, 1, 7, 8191, 8192, 8193, WEIR_AM_MAX_BYTES, WEIR_AM_MAX_BYTES + 1, 64 * KIB + 1, 300 * KIB};
+static const size_t sizes[] = {0, 1, 7, 8 * KIB, 32 * KIB, 32 * KIB + 1, 64 * KIB + 1, 300 * KIB};
 enum { SIZES = COUNT_OF(sizes), LARGEST = 300 * KIB };
 
 TEST(net, active_messages_to_each_peer_keep_their_order, 2, 0)
@@ -528,7 +527,7 @@ TEST(net, threads_use_it_while_another_makes_progress, 2, 0)
 /* Run with TEST_NET. */
 TEST(breaches, the_shuffling_transport_names_each, 2, 0)
 {
-    static char text[WEIR_AM_MAX_BYTES];
+    static char text[WEIR_NET_AM_MAX_BYTES];
     exposed_t exposed;
     open_net();
     expose(&exposed, zeros(16));

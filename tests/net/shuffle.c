@@ -105,7 +105,7 @@ static weir_status_t shuffle_send(weir_net_t *net, int peer, const weir_am_t *am
 {
     shuffle_t *self = as_shuffle(net);
     REQUIRE(peer >= 0 && peer < self->size, "there is no such rank");
-    REQUIRE(am->head_bytes + am->body_bytes <= WEIR_AM_MAX_BYTES, "the message is too long");
+    REQUIRE(am->head_bytes + am->body_bytes <= WEIR_NET_AM_MAX_BYTES, "the message is too long");
     return weir_net_send(self->inner, peer, am);
 }
 

@@ -1,0 +1,109 @@
+/* What messages between nodes cost in MPI messages. The linker wraps the transport's calls. */
+#include "p2p/internal.h"
+
+/* After those, whose parameters would shadow `rank`. */
+#include "harness/rig.h"
+
+enum { LARGEST = 64 * KIB };
+
+static atomic_long sends;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker's names */
+typeof(PMPI_Isend) __real_PMPI_Isend, __wrap_PMPI_Isend;
+
+int __wrap_PMPI_Isend(const void *buf, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
+                      MPI_Request *request)
+{
+    sends++;
+    return __real_PMPI_Isend(buf, count, type, to, tag, comm, request);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
+
+static const size_t sizes[] = {0, 8, 8 * KIB + 1, 63 * KIB, LARGEST};
+
+/* The largest has a second fragment, which follows the first at once. */
+static long fragments_of(size_t bytes)
+{
+    return bytes == LARGEST ? 2 : 1;
+}
+
+/* All is enqueued ahead, which is several times what the credit covers. */
+static void play_ping_pong(buffer_t buffer, stream_t stream)
+{
+    enum { ROUNDS = 24 };
+    hold_t *hold = stream.weir == WEIR_NOW ? NULL : stream_hold(stream);
+    barrier();
+    const long before = sends;
+    for (int i = 0; i < 2 * ROUNDS; i++)
+        CHECK_OK(i % 2 == rank
+                     ? weir_send(buffer.at, buffer.bytes, !rank, 0, world, stream.weir)
+                     : weir_recv(buffer.at, buffer.bytes, !rank, 0, world, stream.weir, NULL));
+    if (hold) {
+        hold_release(hold);
+        CHECK_OK(weir_stream_sync(stream.weir));
+    }
+    barrier();
+    /* Credit that no message could take along at the start, or at the end. */
+    CHECK(sends - before <= ROUNDS * fragments_of(buffer.bytes) + 2);
+}
+
+TEST(trips, a_message_of_up_to_64_kib_needs_no_other, 2, 0)
+{
+    FOR_EACH_MODE (mode) {
+        const stream_t stream = stream_create(mode);
+        for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
+            const kind_t kind = i % 2 ? DEVICE : PAGEABLE;
+            test_context("%s, %s, %zu bytes", mode_names[mode], kind_names[kind], sizes[i / 2]);
+            const buffer_t buffer = slice(buffer_filled(kind, LARGEST, rank), 0, sizes[i / 2]);
+            play_ping_pong(buffer, stream);
+            CHECK_PATTERN(buffer, 0);
+        }
+    }
+}
+
+TEST(trips, nor_does_an_internal_one, 2, 0)
+{
+    const buffer_t buffer = buffer_filled(PAGEABLE, LARGEST, rank);
+    const weir_internal_msg_t msg = {!rank, buffer.at,          buffer.bytes,
+                                     !rank, WEIR_TAG_MPI_BLOCK, NULL};
+    weir_request_t *request = NULL;
+    barrier();
+    const long before = sends;
+    weir_progress_lock();
+    CHECK_OK(weir_internal_msg_post(world->paired, &msg, &request));
+    CHECK(rank || !request);
+    weir_progress_wait(weir_internal_msg_finish, &request);
+    weir_progress_unlock();
+    CHECK(sends - before <= (rank ? 1 : fragments_of(LARGEST)));
+    CHECK_PATTERN(buffer, 0);
+}
+
+/* The first has an RTS, because a send with WEIR_NOW passes it. Its stream's next has had none. */
+TEST(trips, a_wildcard_takes_a_streams_sends_in_order, 2, NEEDS_GPU)
+{
+    enum { COUNT = 12 };
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_filled(DEVICE, LARGEST, rank);
+    weir_request_t *requests[COUNT];
+    hold_t *hold = stream_hold(stream);
+    for (int i = 0; rank == 0 && i < COUNT; i++) {
+        CHECK_OK(
+            weir_isend(buffer.at, i % 3 ? 8 : LARGEST, 1, i, world, stream.weir, &requests[i]));
+        if (i == 0 || i == COUNT / 2)
+            CHECK_OK(weir_send(NULL, 0, 1, COUNT, world, WEIR_NOW));
+    }
+    for (int i = 0; rank == 1 && i < 2; i++)
+        CHECK_OK(weir_recv(NULL, 0, 0, COUNT, world, WEIR_NOW, NULL));
+    barrier();
+    hold_release(hold);
+    if (rank == 0)
+        CHECK_OK(weir_wait(COUNT, requests, stream.weir, NULL));
+    for (int i = 0; rank == 1 && i < COUNT; i++) {
+        weir_envelope_t envelope = {0};
+        CHECK_OK(weir_recv(buffer.at, LARGEST, WEIR_ANY_SOURCE, WEIR_ANY_TAG, world, WEIR_NOW,
+                           &envelope));
+        CHECK_ENVELOPE(envelope, 0, i, i % 3 ? 8 : LARGEST);
+    }
+    CHECK_OK(weir_stream_sync(stream.weir));
+    CHECK_PATTERN(buffer, 0);
+}
