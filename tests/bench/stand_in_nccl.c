@@ -32,7 +32,6 @@ typedef struct {
 } call_t;
 
 static MPI_Comm world;
-static int communicators;
 static const char *last_error = "";
 static bool is_in_group;
 static stream_t *stream_of_group;
@@ -89,8 +88,15 @@ static bool shares_host(int ranks)
     return false;
 }
 
+static int free_world(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)key, (void)value, (void)state;
+    return MPI_Comm_free(&world);
+}
+
 int ncclCommInitRank(void **comm, int ranks, unique_id_t id, int rank)
 {
+    static int key = MPI_KEYVAL_INVALID;
     (void)rank;
     if (ranks > MOST_RANKS || id.internal[sizeof id - 1] != 'i')
         return INVALID_USAGE;
@@ -98,8 +104,11 @@ int ncclCommInitRank(void **comm, int ranks, unique_id_t id, int rank)
     if (shares_host(ranks))
         return INVALID_USAGE;
     /* It lasts until MPI_Finalize, as ranks abort their communicators alone. */
-    if (communicators++ == 0)
+    if (key == MPI_KEYVAL_INVALID) {
         MPI_Comm_dup(MPI_COMM_WORLD, &world);
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_world, &key, NULL);
+        MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    }
     *comm = &stream_of_group;
     return fails_on_last_rank(__func__) ? SYSTEM_ERROR : SUCCESS;
 }

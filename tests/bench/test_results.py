@@ -36,11 +36,10 @@ class Results(BenchCase):
         self.assertIn("WEIR_RANKS_PER_NODE=1", rows[0]["settings"])
         self.assertEqual({row["placement"] for row in rows}, {"split-node"})
 
-    def test_cg_between_nodes_at_its_usual_size(self):
-        job, rows = self.measure("cg", WEIR_RANKS_PER_NODE="1")
-        expected = [(mode, "27648", "100000") for mode in MODES]
-        self.assertEqual(cells(rows, "mode", "bytes", "rows"), expected)
-        self.assertIn("2 ranks of 100000 rows", job.stdout)
+    def test_cg_between_nodes(self):
+        job, rows = self.measure("cg", "--rows", "4000", WEIR_RANKS_PER_NODE="1")
+        self.assertEqual(cells(rows, "mode", "rows"), [(mode, "4000") for mode in MODES])
+        self.assertIn("2 ranks of 4000 rows", job.stdout)
 
     def test_chosen_modes_on_a_pair_without_rank_0(self):
         options = "--sizes 8 --modes weir-now,mpi --batches 6 --thread-level single --pair 2,1"

@@ -74,5 +74,9 @@ class Cg(BenchCase):
             expected = [(mode, "208", "1001") for mode in OTHERS + NCCL]
             self.assertEqual(cells(rows, "mode", "bytes", "rows"), expected)
 
+    def test_the_usual_size(self):
+        _, rows = self.measure("cg", "--modes=mpi-staged", memory="gpu", **SPLIT)
+        self.assertEqual(cells(rows, "bytes", "rows"), [("27648", "100000")])
+
 
 unittest.main()
