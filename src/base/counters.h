@@ -21,6 +21,7 @@ typedef struct {
     uint64_t matched_by_sender, tiled, by_copy_engine;
     uint64_t posted_to_work_slot;                        /* copies that needed no launch */
     uint64_t collective_bytes_down, collective_bytes_up; /* between GPU and pinned memory */
+    uint64_t collective_bytes_reduced;                   /* by an exec kernel */
 } weir_counters_t;
 
 extern weir_counters_t weir_counters;

@@ -12,7 +12,7 @@ static bool has_copies_or_is_over(void *arg)
                                  !weir_exec_queue_has_issued_all(&team->res->exec_queue));
 }
 
-static weir_status_t make_copy(weir_queue_t *queue, const weir_copy_t *copy)
+static weir_status_t make_copy(weir_queue_t *queue, const weir_command_t *copy)
 {
     WEIR_TRY(queue->ops->copy(queue, copy->to, copy->from, copy->bytes));
     return queue->ops->sync(queue);
@@ -28,7 +28,7 @@ void weir_coll_run_by_copy_engine(weir_team_t *team, const weir_collective_t *ca
         weir_progress_wait(has_copies_or_is_over, team);
         if (!weir_comm_is_open(comm) || weir_exec_queue_has_issued_all(exec_queue))
             return;
-        const weir_copy_t copy = exec_queue->queue[exec_queue->first++];
+        const weir_command_t copy = exec_queue->queue[exec_queue->first++];
         weir_progress_unlock();
         const weir_status_t status = make_copy(&team->res->queue, &copy);
         weir_progress_lock();

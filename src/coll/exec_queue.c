@@ -14,41 +14,41 @@ void weir_exec_queue_begin(weir_exec_queue_t *exec_queue, unsigned exec_blocks)
     exec_queue->issued = exec_queue->retired = 0;
 }
 
-static bool follows(const weir_copy_t *later, const weir_copy_t *earlier)
+static bool follows(const weir_command_t *later, const weir_command_t *earlier)
 {
-    return later->origin == earlier->origin && later->to == earlier->to + earlier->bytes &&
+    return !later->other && !earlier->other && later->to == earlier->to + earlier->bytes &&
            later->from == earlier->from + earlier->bytes;
 }
 
 /* Each command costs the kernel a read of host memory, so small adjacent copies are merged. */
-static bool merge(weir_copy_t *last, const weir_copy_t *copy)
+static bool merge(weir_command_t *last, const weir_command_t *command)
 {
-    if (!last->bytes || !copy->bytes || last->bytes + copy->bytes > COMMAND_BYTES)
+    if (!last->bytes || !command->bytes || last->bytes + command->bytes > COMMAND_BYTES)
         return false;
-    if (follows(last, copy))
-        *last = (weir_copy_t){copy->to, copy->from, last->bytes, copy->origin, copy->ranks};
-    else if (!follows(copy, last))
+    if (follows(last, command))
+        *last = (weir_command_t){command->to, command->from, 0, last->bytes};
+    else if (!follows(command, last))
         return false;
-    last->bytes += copy->bytes;
+    last->bytes += command->bytes;
     return true;
 }
 
-weir_status_t weir_exec_queue_add(weir_exec_queue_t *exec_queue, weir_copy_t copy)
+weir_status_t weir_exec_queue_add(weir_exec_queue_t *exec_queue, weir_command_t command)
 {
-    exec_queue->queued_bytes += copy.bytes;
+    exec_queue->queued_bytes += command.bytes;
     if (weir_exec_queue_has_issued_all(exec_queue))
         exec_queue->first = exec_queue->count = 0;
-    else if (merge(&exec_queue->queue[exec_queue->count - 1], &copy))
+    else if (merge(&exec_queue->queue[exec_queue->count - 1], &command))
         return WEIR_OK;
     if (exec_queue->count == exec_queue->capacity) {
         size_t capacity = weir_max(2 * exec_queue->capacity, 64);
-        weir_copy_t *queue = reallocarray(exec_queue->queue, capacity, sizeof *queue);
+        weir_command_t *queue = reallocarray(exec_queue->queue, capacity, sizeof *queue);
         if (!queue)
             return weir_fail_memory("a collective");
         exec_queue->queue = queue;
         exec_queue->capacity = capacity;
     }
-    exec_queue->queue[exec_queue->count++] = copy;
+    exec_queue->queue[exec_queue->count++] = command;
     return WEIR_OK;
 }
 
@@ -75,18 +75,18 @@ static bool issue_next(weir_exec_queue_t *exec_queue)
 {
     if (weir_exec_queue_has_issued_all(exec_queue))
         return false;
-    weir_copy_t *copy = &exec_queue->queue[exec_queue->first];
-    const unsigned commands = copy->bytes ? 1 : exec_queue->exec_blocks;
+    weir_command_t *command = &exec_queue->queue[exec_queue->first];
+    const unsigned commands = command->bytes ? 1 : exec_queue->exec_blocks;
     if (free_commands(exec_queue) < commands)
         return false;
-    const uint32_t bytes = (uint32_t)weir_min(copy->bytes, COMMAND_BYTES);
+    const uint64_t bytes = weir_min(command->bytes, COMMAND_BYTES);
     for (unsigned i = 0; i < commands; i++)
-        issue(exec_queue,
-              (weir_command_t){copy->to, copy->from, bytes, (uint16_t)copy->origin, copy->ranks});
-    copy->to += bytes;
-    copy->from += bytes;
-    copy->bytes -= bytes;
-    exec_queue->first += copy->bytes == 0;
+        issue(exec_queue, (weir_command_t){command->to, command->from, command->other, bytes});
+    command->to += bytes;
+    command->from += bytes;
+    command->other += command->other ? bytes : 0;
+    command->bytes -= bytes;
+    exec_queue->first += command->bytes == 0;
     return true;
 }
 

@@ -1,15 +1,9 @@
-/* The CPU's side of kernel/exec.h: queues copies, and deals them to the exec kernel's blocks. */
+/* The CPU's side of kernel/exec.h: queues commands, and deals them to the exec kernel's blocks. */
 #ifndef WEIR_COLL_EXEC_QUEUE_H
 #define WEIR_COLL_EXEC_QUEUE_H
 
 #include "base/status.h"
 #include "coll/layout.h"
-
-typedef struct {
-    uint64_t to, from, bytes; /* 0 bytes ends every thread block */
-    weir_origin_t origin;
-    uint16_t ranks; /* as in weir_command_t */
-} weir_copy_t;
 
 enum { WEIR_COMMANDS_IN_FLIGHT = WEIR_MOST_EXEC_BLOCKS * WEIR_COMMANDS };
 
@@ -19,7 +13,7 @@ typedef struct {
 
     /* The rest starts anew with each collective. Progress is counted in bytes. */
     unsigned exec_blocks;
-    weir_copy_t *queue;
+    weir_command_t *queue;
     size_t first, count, capacity;
     uint64_t queued_bytes, issued_bytes, copied_bytes;
     uint64_t issued, retired;
@@ -31,8 +25,9 @@ typedef struct {
 
 void weir_exec_queue_begin(weir_exec_queue_t *exec_queue, unsigned exec_blocks);
 
-/* The copy is done once `copied_bytes` has reached what `queued_bytes` is after this call. */
-weir_status_t weir_exec_queue_add(weir_exec_queue_t *exec_queue, weir_copy_t copy);
+/* A command of 0 bytes ends every thread block. Any other is done once `copied_bytes` has reached
+ * what `queued_bytes` is after this call. */
+weir_status_t weir_exec_queue_add(weir_exec_queue_t *exec_queue, weir_command_t command);
 
 /* Returns whether anything happened. */
 bool weir_exec_queue_advance(weir_exec_queue_t *exec_queue);

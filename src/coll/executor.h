@@ -1,10 +1,10 @@
 /*
- * The executor runs any schedule on the CPU, with messages on host memory.
+ * The executor runs any schedule on the CPU, and has the exec kernel touch GPU memory.
  *
  * To bound staging memory and overlap copies with messages, blocks are cut into slices, and a few
- * slices run the schedule side by side. A GPU buffer has a shadow in pinned memory. Input is copied
- * there before the first step, and each output block is copied back once written, while later steps
- * still forward it.
+ * slices run the schedule side by side. Each slot of a slice has room in pinned memory and in the
+ * stages on the GPU. A block is copied between the two only when a step needs it there, so what
+ * stays in a node stays on its GPUs.
  */
 #ifndef WEIR_COLL_EXECUTOR_H
 #define WEIR_COLL_EXECUTOR_H
@@ -13,26 +13,44 @@
 #include "coll/exec_queue.h"
 #include "p2p/internal.h"
 
-enum { WEIR_SLICES_AT_ONCE = 4, WEIR_SLICE_STAGING_BYTES = 2 << 20 };
-#define WEIR_COLLECTIVE_STAGING_BYTES ((size_t)WEIR_SLICES_AT_ONCE * WEIR_SLICE_STAGING_BYTES)
+typedef enum { WEIR_ON_HOST, WEIR_ON_GPU } weir_where_t;
+
+#define WEIR_ABSENT UINT64_MAX
+
+/* A mark is a value of the exec queue's `copied_bytes`, from which on something holds. */
+typedef struct {
+    int space, index;  /* of the block that has the slot */
+    uint64_t ready[2]; /* the mark at which the block is in each memory, or WEIR_ABSENT */
+    uint64_t idle;     /* that at which no command uses the slot */
+} weir_slot_state_t;
+
+/* The clear to send with which a receiver answers a local sender. */
+typedef struct {
+    uint64_t offset; /* in its stages, or WEIR_ABSENT if it wants the data in a message */
+    uint64_t block_bytes;
+} weir_coll_cts_t;
+
+typedef struct {
+    const weir_schedule_step_t *step;
+    int phase;
+    weir_request_t *request, *cts_request;
+    weir_coll_cts_t cts;
+    uint64_t pushed; /* a mark */
+    bool is_on_gpu;  /* what was received */
+} weir_coll_msg_t;
 
 typedef struct {
     bool is_active;
     uint64_t number;
     char *staging;
-    uint64_t stride;    /* between blocks in `staging` */
-    uint64_t copy_mark; /* the slice waits until `copied_bytes` reaches this */
-    size_t next_step, round_start;
-    weir_request_t **requests;
+    uint64_t stages; /* its offset in them */
+    uint64_t stride; /* between slots */
+    weir_slot_state_t *slots;
+    uint64_t idle, input_read; /* marks */
+    size_t next_step;
+    weir_coll_msg_t *msgs; /* of this round */
     int posted, finished;
 } weir_slice_t;
-
-/* For a node reduction, each rank pushes its input into the stages of its island's leader. */
-typedef struct {
-    uint64_t address; /* of this rank's room there */
-    uint64_t bytes;   /* the least room of any rank, or 0 if no node would reduce on a GPU */
-    uint16_t ranks;   /* a bit for each local rank of the island */
-} weir_node_inputs_t;
 
 typedef struct {
     /* Set by the caller. */
@@ -44,9 +62,9 @@ typedef struct {
     weir_exec_queue_t *exec_queue; /* NULL without an exec kernel */
     char *pinned;                  /* staging memory, if a buffer is on the GPU */
     uint64_t pinned_address;
-    weir_node_inputs_t node_inputs;
+    uint64_t stages;           /* this rank's, or 0 if the call may not use them */
+    const uint64_t *peer_sync; /* of each local rank, or NULL if the call may not write to them */
 
-    bool is_shadowed[2];
     uint64_t largest, slice_bytes, slices, begun;
     weir_slice_t window[WEIR_SLICES_AT_ONCE];
 
@@ -55,14 +73,65 @@ typedef struct {
     size_t scratch_bytes;
 } weir_executor_t;
 
-/* All calls need the progress lock. A failure aborts the communicator. */
+static inline bool weir_executor_has_passed(const weir_executor_t *executor, uint64_t mark)
+{
+    return !mark || executor->exec_queue->copied_bytes >= mark;
+}
+
+/* executor.c: all calls need the progress lock, and a failure aborts the communicator ---------- */
+
 void weir_executor_begin(weir_executor_t *executor);
 
-/* Returns whether anything happened. Sets *is_over once all steps have run and all copies are
+/* Returns whether anything happened. Sets *is_over once all steps have run and all commands are
  * queued, or after an abort, once no message uses the memory. */
 bool weir_executor_advance(weir_executor_t *executor, bool *is_over);
 
 /* The peer of an unfinished message, or -1. */
 int weir_executor_awaited_rank(const weir_executor_t *executor);
+
+/* blocks.c: a function that returns false has to wait for the kernel, and is called again ------ */
+
+/* One slice of one block. */
+typedef struct {
+    const weir_executor_t *executor;
+    weir_slice_t *slice;
+    weir_place_t place;
+} weir_coll_block_t;
+
+uint64_t weir_coll_block_whole_bytes(weir_coll_block_t block);
+uint64_t weir_coll_block_bytes(weir_coll_block_t block);
+char *weir_coll_block_on_host(weir_coll_block_t block);
+uint64_t weir_coll_block_in_stages(weir_coll_block_t block);
+
+/* Takes the block's slot. That comes before the calls below. */
+bool weir_coll_block_claim(weir_coll_block_t block, bool writes);
+
+/* Brings the block to the host. */
+bool weir_coll_block_fetch(weir_coll_block_t block);
+
+/* Has the kernel copy a block that it can read to a peer's GPU, and sets *mark. */
+bool weir_coll_block_can_push(weir_coll_block_t block);
+bool weir_coll_block_push(weir_coll_block_t block, uint64_t to, uint64_t *mark);
+
+/* The block has been written in its slot. If it is output, this passes it to the caller's buffer.
+ */
+void weir_coll_block_written(weir_coll_block_t block, weir_where_t where);
+
+/* A copy or a reduction. */
+bool weir_coll_block_compute(const weir_executor_t *executor, weir_slice_t *slice,
+                             const weir_schedule_step_t *step);
+
+/* messages.c ----------------------------------------------------------------------------------- */
+
+/* Returns false if it has to wait for the kernel. */
+bool weir_coll_msg_begin(const weir_executor_t *executor, weir_slice_t *slice,
+                         const weir_schedule_step_t *step);
+
+/* Returns whether anything happened. The round's messages have ended once `finished` is `posted`.
+ */
+bool weir_coll_msgs_advance(const weir_executor_t *executor, weir_slice_t *slice);
+
+/* Takes what the round has received into use. */
+void weir_coll_msgs_end_round(const weir_executor_t *executor, weir_slice_t *slice);
 
 #endif

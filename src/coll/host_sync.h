@@ -19,8 +19,8 @@ typedef struct {
     uint64_t serial;
     uint64_t fused; /* collectives that kernels finished before this one */
     uint64_t balance;
-    bool is_for_channel, can_node_reduce;
-    uint16_t reaches; /* as in weir_collective_t */
+    bool is_for_channel;
+    uint8_t reaches; /* as in weir_collective_t */
 } weir_sig_msg_t;
 
 typedef struct {

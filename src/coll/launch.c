@@ -62,8 +62,8 @@ static weir_status_t take_resources(weir_team_t *team, weir_gpu_t *gpu)
     return WEIR_OK;
 }
 
-/* The local ranks whose sync areas are mapped, or 0 if some have yet to send their rkey. */
-static unsigned map_peers(weir_team_t *team, bool is_capturing)
+/* Nothing is tried while a local rank has yet to send its rkey. */
+static weir_reaches_t map_peers(weir_team_t *team, bool is_capturing)
 {
     if (team->reaches)
         return team->reaches;
@@ -98,7 +98,7 @@ static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, weir_queue_t
                                        weir_settings.gpu_wait == WEIR_GPU_WAIT_AUTO &&
                                        weir_is_worth_fusing_time_sliced(signature);
     if (!can_fuse(args) || !(spins || is_worth_time_slicing) ||
-        map_peers(team, args->is_capturing) != weir_all_local_ranks(team) || team->islands.is_split)
+        map_peers(team, args->is_capturing) != WEIR_REACHES_ALL || team->is_split)
         return spins || (args->is_capturing && queue->ops->captures_body(queue))
                    ? WEIR_EXEC
                    : WEIR_EXEC_BEFORE_WAIT;
@@ -236,9 +236,10 @@ static weir_collective_launch_t parameters_for(const weir_coll_args_t *args,
 {
     weir_team_t *team = args->team;
     const weir_coll_res_t *res = team->res;
-    const bool can_node_reduce = proto <= WEIR_EXEC && args->call.is_on_gpu[WEIR_IN] &&
-                                 weir_team_may_node_reduce(team, &args->call.signature) &&
-                                 map_peers(team, args->is_capturing);
+    const bool keeps_on_gpu =
+        proto <= WEIR_EXEC && weir_is_worth_keeping_on_gpu(&args->call.signature);
+    if (keeps_on_gpu && team->local_size > 1)
+        map_peers(team, args->is_capturing);
     const weir_spin_words_t spin = {res->pinned.address + offsetof(weir_coll_page_t, stop), 1,
                                     res->pinned.address + offsetof(weir_coll_page_t, heartbeat)};
     weir_collective_launch_t launch = {.wait_ctx = weir_gpu_wait_ctx(res->gpu, spin),
@@ -251,11 +252,15 @@ static weir_collective_launch_t parameters_for(const weir_coll_args_t *args,
                                        .same_gpu = team->same_gpu,
                                        .pushes = !team->same_gpu,
                                        .patience = patience_for(args)};
-    weir_lay_out_channels(&launch, WEIR_STAGE_BYTES);
-    launch.call.can_node_reduce = can_node_reduce;
-    launch.call.reaches = team->reaches;
+    launch.call.keeps_on_gpu = keeps_on_gpu;
+    launch.call.reaches = (uint8_t)team->reaches;
     launch.call.is_expected = proto >= WEIR_EXEC && !args->is_capturing;
-    memcpy(launch.peer_sync, team->peer_sync, sizeof team->peer_sync);
+    if (proto >= WEIR_EXEC) {
+        weir_reply_choose(args, &launch.call);
+        return launch;
+    }
+    weir_lay_out_channels(&launch, WEIR_STAGE_BYTES);
+    memcpy(launch.peer_sync, team->peer_sync, (size_t)team->local_size * sizeof *team->peer_sync);
     return launch;
 }
 
@@ -265,10 +270,10 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     weir_registered_t registered;
     const bool is_registered = can_fuse(args) && weir_offer_find_buffers(args, &registered);
     const weir_coll_proto_t proto = choose_proto(args, queue, is_registered);
-    const unsigned exec_blocks = count_exec_blocks(args, proto);
-    const unsigned blocks = proto < WEIR_EXEC ? count_channels(args, proto) : exec_blocks;
     weir_wide_launch_t wide;
     wide.launch = parameters_for(args, proto);
+    const unsigned exec_blocks = wide.launch.call.has_reply ? 1 : count_exec_blocks(args, proto);
+    const unsigned blocks = proto < WEIR_EXEC ? count_channels(args, proto) : exec_blocks;
     wide.launch.exec_blocks = (uint8_t)exec_blocks;
     wide.launch.is_awaited = is_awaited;
     if (args->spans)

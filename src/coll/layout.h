@@ -38,6 +38,8 @@ enum {
     WEIR_COLL_ZCOPY_BYTES = 256 << 10,
     WEIR_MOST_EXEC_BLOCKS = 16,
     WEIR_COMMANDS = 32,
+    WEIR_COLL_EARLY_BYTES = 32 << 10, /* a smaller input goes to the CPU with the call */
+    WEIR_COLL_REPLY_BYTES = 1 << 10,  /* the most output that comes back as LL words */
 };
 
 /* A single copy that has not ended by then has been cut short by a fault in its context. */
@@ -58,14 +60,19 @@ typedef struct {
     uint64_t offset, bytes;
 } weir_span_t;
 
+/* The local ranks whose sync areas a rank has mapped. */
+typedef enum { WEIR_REACHES_UNTRIED, WEIR_REACHES_SOME, WEIR_REACHES_ALL } weir_reaches_t;
+
 /* All that is needed to run a call. Kernels carry it, so a graph replay needs no other state. */
 typedef struct {
     weir_signature_t signature;
     uint64_t buffers[2];
     uint64_t spans; /* a weir_kept_spans_t, if the spans do not fit in the launch */
     uint8_t is_on_gpu[2], overlaps, is_expected;
-    uint8_t can_node_reduce;
-    uint16_t reaches; /* a bit for each local rank whose sync area is mapped; 0 if not yet tried */
+    uint8_t keeps_on_gpu; /* the kernel spins, and so may reduce and write to peers for its CPU */
+    uint8_t reaches;      /* a weir_reaches_t */
+    uint8_t has_reply;    /* the kernel takes no commands: see coll/reply.c */
+    uint16_t early_bytes, reply_bytes;
 } weir_collective_t;
 
 /* The places at which a thread block waits, and so may leave its work to another. */
@@ -112,26 +119,10 @@ typedef struct {
     char stages[WEIR_STAGES_BYTES] WEIR_ALIGNED(1024); /* two for each channel */
 } weir_coll_sync_t;
 
-/* In a node reduction, each local rank has this much of the leader's stages for its input. */
-WEIR_SHARED_CODE uint64_t weir_node_input_bytes(unsigned local_size)
-{
-    return WEIR_STAGES_BYTES / local_size & -1024U;
-}
-
-/* Where a command reads. For a node reduction, `from` is an offset in each rank's input. */
-typedef enum {
-    WEIR_FROM_GPU,
-    WEIR_FROM_HOST,
-    WEIR_FROM_PEERS,
-    WEIR_FROM_TOTAL_AND_PEERS, /* the first operand is at `to` */
-} weir_origin_t;
-
-/* A copy that the CPU asks of the exec kernel. A command of 0 bytes ends the thread block. */
+/* What the CPU asks of the exec kernel: to = from, or to = from op other. A command of 0 bytes ends
+ * the thread block. */
 typedef struct {
-    uint64_t to, from;
-    uint32_t bytes;
-    uint16_t origin;
-    uint16_t ranks; /* a bit for each local rank of a node reduction */
+    uint64_t to, from, other, bytes;
 } weir_command_t;
 
 /* The data of the FIFO command with which a kernel falls back. The command's `value` is the number
@@ -154,9 +145,19 @@ typedef struct {
     weir_proxy_cmd_t cmd;
     struct {
         uint64_t completed WEIR_ALIGNED(64);
-        weir_ll_word_t commands[WEIR_COMMANDS][WEIR_DESC_LL_WORDS] WEIR_ALIGNED(64);
+        weir_ll_word_t commands[WEIR_COMMANDS][sizeof(weir_command_t) / 4] WEIR_ALIGNED(64);
     } queues[WEIR_MOST_EXEC_BLOCKS];
+    weir_ll_word_t reply[WEIR_COLL_REPLY_BYTES / 4] WEIR_ALIGNED(128);
+    char output[WEIR_COLL_REPLY_BYTES]; /* the CPU's, until it is whole */
+    char input[WEIR_COLL_EARLY_BYTES];
 } weir_coll_page_t;
+
+/* Of the reply to a kernel that was the `count`th to fall back. It is never that of a cleared word.
+ */
+WEIR_SHARED_CODE uint32_t weir_reply_stamp(uint64_t count)
+{
+    return (uint32_t)count << 1 | 1;
+}
 
 /* A kernel ends only after the CPU has taken its command, so a FIFO of one is enough. */
 WEIR_SHARED_CODE weir_fifo_t weir_coll_fifo(weir_coll_page_t *page)

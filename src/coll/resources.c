@@ -41,8 +41,8 @@ static void destroy(weir_coll_res_t *res)
 
 static weir_status_t create_pinned(weir_coll_res_t *res)
 {
-    WEIR_TRY(weir_host_area_create(WEIR_COLL_PAGE_BYTES + WEIR_COLLECTIVE_STAGING_BYTES,
-                                   res->gpu->device, &res->pinned));
+    WEIR_TRY(weir_host_area_create(WEIR_COLL_PAGE_BYTES + WEIR_STAGES_BYTES, res->gpu->device,
+                                   &res->pinned));
     weir_host_area_seal(&res->pinned);
     res->exec_queue.page = weir_coll_res_page(res);
     return WEIR_OK;
@@ -189,10 +189,12 @@ void weir_coll_res_map_peers(weir_team_t *team)
     if (!are_links_known(team))
         return;
     team->same_gpu = true;
+    team->reaches = WEIR_REACHES_ALL;
     team->most_channels = WEIR_MOST_CHANNELS;
     for (int local_rank = 0; local_rank < team->local_size; local_rank++) {
         team->peer_sync[local_rank] = map_sync(team, local_rank);
-        team->reaches |= (uint16_t)((team->peer_sync[local_rank] != 0) << local_rank);
+        if (!team->peer_sync[local_rank])
+            team->reaches = WEIR_REACHES_SOME;
         team->same_gpu &= weir_rkey_is_on(&team->infos[local_rank].rkey, team->res->gpu->device);
         fit_channels(team, local_rank);
     }

@@ -19,7 +19,7 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
     if (kind == WEIR_COLL_AM_SIGNATURE)
         weir_sig_check_hear(team, source, text);
     else
-        memcpy(&team->infos[weir_local_rank_of(team, source)], text, bytes);
+        memcpy(&team->infos[weir_index_in_node(&team->topo, source)], text, bytes);
 }
 
 void weir_team_tell_local_ranks(const weir_team_t *team, const void *am, size_t bytes)
@@ -54,43 +54,22 @@ void weir_team_log_proto(weir_team_t *team, unsigned kind, const char *proto, co
 static const weir_schedule_t *schedule_for(weir_team_t *team)
 {
     const weir_signature_t *signature = &team->call.signature;
-    const bool reduces_on_gpus = weir_islands_can_reduce(team);
-    const int *islands = reduces_on_gpus ? team->islands.lowest : NULL;
-    const weir_topo_t *topo =
-        reduces_on_gpus && team->topo.is_one_node ? &team->islands.topo : &team->topo;
-    const weir_algorithm_t algorithm = weir_algorithm_select(signature, topo);
+    const weir_algorithm_t algorithm = weir_algorithm_select(signature, &team->topo);
+    const int rails = weir_rails_select(signature, algorithm, &team->topo);
     weir_schedule_t *schedule = &team->schedules[signature->kind];
     weir_team_log_proto(team, signature->kind, weir_algorithm_names[algorithm],
-                        !reduces_on_gpus          ? "the CPU"
-                        : team->islands.count > 1 ? "a GPU in each island and the CPU beyond it"
-                                                  : "the GPU in the node and the CPU beyond it");
+                        team->call.keeps_on_gpu ? "the CPU and the GPU" : "the CPU");
     if (schedule->algorithm == algorithm && schedule->root == signature->root &&
-        schedule->islands == islands)
+        schedule->rails == rails)
         return schedule;
-    schedule->topo = topo;
+    schedule->topo = &team->topo;
     schedule->kind = signature->kind;
     schedule->algorithm = algorithm;
     schedule->rank = team->child.comm->rank;
     schedule->root = signature->root;
-    schedule->islands = islands;
+    schedule->rails = rails;
     weir_comm_check(team->child.comm, weir_schedule_build(schedule));
     return schedule;
-}
-
-/* All ranks cut their slices alike, whether or not their own node reduces on a GPU. */
-static weir_node_inputs_t node_inputs_for(const weir_team_t *team, const weir_schedule_t *schedule)
-{
-    weir_node_inputs_t inputs = {0};
-    if (!schedule->topo->is_one_node &&
-        weir_is_worth_node_reduce(&team->call.signature, schedule->topo))
-        inputs.bytes = weir_node_input_bytes(team->most_local_size);
-    if (!schedule->islands)
-        return inputs;
-    const int leader = weir_local_rank_of(team, weir_island_leader(schedule, schedule->rank));
-    inputs.address = team->peer_sync[leader] + offsetof(weir_coll_sync_t, stages) +
-                     team->local_rank * weir_node_input_bytes(team->local_size);
-    inputs.ranks = team->islands.own;
-    return inputs;
 }
 
 /* `exec_blocks` is 0 unless a kernel has fallen back. */
@@ -101,41 +80,53 @@ static void begin(weir_team_t *team, const weir_collective_t *call, const weir_s
     team->executor.spans = spans;
     team->is_running = true;
     team->has_exec_kernel = exec_blocks != 0;
-    team->has_schedule = false;
+    team->has_host_buffer = false;
+    for (int side = WEIR_IN; side <= WEIR_OUT; side++)
+        team->has_host_buffer |= call->buffers[side] && !call->is_on_gpu[side];
     if (exec_blocks)
         weir_exec_queue_begin(&team->res->exec_queue, exec_blocks);
 }
 
+/* Where kernels can fuse, a peer's may be using the stages for an earlier or a later call. */
+static void lend_gpu_memory(const weir_team_t *team, weir_executor_t *executor)
+{
+    const weir_collective_t *call = &team->call;
+    const bool is_staged = call->is_on_gpu[WEIR_IN] || call->is_on_gpu[WEIR_OUT];
+    weir_coll_res_t *res = team->res;
+    executor->exec_queue = team->has_exec_kernel || is_staged ? &res->exec_queue : NULL;
+    executor->pinned = is_staged ? res->pinned.at + WEIR_COLL_PAGE_BYTES : NULL;
+    executor->pinned_address = is_staged ? res->pinned.address + WEIR_COLL_PAGE_BYTES : 0;
+    const bool keeps_on_gpu = is_staged && call->keeps_on_gpu;
+    executor->stages = keeps_on_gpu && (!team->can_fuse || team->is_split)
+                           ? res->sync.address + offsetof(weir_coll_sync_t, stages)
+                           : 0;
+    executor->peer_sync = keeps_on_gpu && call->reaches ? team->peer_sync : NULL;
+}
+
+/* The kernel before a stream wait makes the copies of the first steps. */
 static void start_schedule(weir_team_t *team)
 {
     weir_executor_t *executor = &team->executor;
-    const bool is_staged = team->call.is_on_gpu[WEIR_IN] || team->call.is_on_gpu[WEIR_OUT];
-    weir_coll_res_t *res = team->has_exec_kernel || is_staged ? team->res : NULL;
-    team->has_schedule = true;
     team->waits_in_stream = team->has_exec_kernel && weir_stream_wait_holds(&team->stream_wait);
     team->has_told_end = false;
     executor->comm = team->child.comm;
     executor->call = &team->call;
     executor->schedule = schedule_for(team);
     executor->serial = team->serial;
-    executor->exec_queue = res ? &res->exec_queue : NULL;
-    executor->pinned = is_staged ? res->pinned.at + WEIR_COLL_PAGE_BYTES : NULL;
-    executor->pinned_address = is_staged ? res->pinned.address + WEIR_COLL_PAGE_BYTES : 0;
-    executor->node_inputs = node_inputs_for(team, executor->schedule);
+    lend_gpu_memory(team, executor);
     weir_executor_begin(executor);
-    if (team->waits_in_stream)
-        weir_comm_check(team->child.comm, weir_exec_queue_add(&res->exec_queue, (weir_copy_t){0}));
+    if (!team->waits_in_stream || team->call.has_reply)
+        return;
+    weir_executor_advance(executor, &(bool){false});
+    weir_comm_check(team->child.comm,
+                    weir_exec_queue_add(executor->exec_queue, (weir_command_t){0}));
 }
 
 /* After an abort. The stream may go on only once no message uses the call's host buffers.
  * MPI_Finalize waits for those itself, and then ends all polling. */
 static void stop_kernels(weir_team_t *team)
 {
-    const weir_collective_t *call = &team->call;
-    bool has_host_buffer = false;
-    for (int side = WEIR_IN; side <= WEIR_OUT; side++)
-        has_host_buffer |= call->buffers[side] && !call->is_on_gpu[side];
-    if (!team->res || (team->is_running && has_host_buffer && !weir_comms_are_winding_up()))
+    if (!team->res || (team->is_running && team->has_host_buffer && !weir_comms_are_winding_up()))
         return;
     weir_store(&weir_coll_res_page(team->res)->stop, 1);
     weir_stream_wait_release(&team->stream_wait);
@@ -169,7 +160,10 @@ static bool advance_kernel(weir_team_t *team, bool is_over, uint64_t first_bytes
     weir_exec_queue_t *exec_queue = &team->res->exec_queue;
     if (is_over && !team->has_told_end) {
         update_fallback(team, team->serial + 1);
-        weir_comm_check(team->child.comm, weir_exec_queue_add(exec_queue, (weir_copy_t){0}));
+        if (team->call.has_reply)
+            weir_reply_send(team);
+        else
+            weir_comm_check(team->child.comm, weir_exec_queue_add(exec_queue, (weir_command_t){0}));
         team->has_told_end = true;
     }
     team->has_more_copies = is_over || exec_queue->queued_bytes != first_bytes;
@@ -182,11 +176,6 @@ static bool poll_running(weir_progress_cb_t *cb)
 {
     weir_team_t *team = weir_container_of(cb, weir_team_t, run_cb);
     const bool have_all_agreed = weir_sig_check_advance(team);
-    if (!team->has_schedule) {
-        if (team->all_can_node_reduce && !have_all_agreed && weir_comm_is_open(team->child.comm))
-            return false;
-        start_schedule(team);
-    }
     const uint64_t queued = team->has_exec_kernel ? team->res->exec_queue.queued_bytes : 0;
     bool is_over = false;
     bool moved = weir_executor_advance(&team->executor, &is_over);
@@ -208,6 +197,7 @@ static void start_running(weir_team_t *team)
 {
     weir_child_set_waiting(&team->child, true, 0);
     weir_progress_cb_add(&team->run_cb);
+    start_schedule(team);
     poll_running(&team->run_cb);
 }
 
@@ -258,6 +248,7 @@ static void begin_fallback(weir_team_t *team, weir_fifo_t fifo, const weir_proxy
     team->expected -= fallback->call.is_expected;
     begin(team, &fallback->call, kept ? kept->spans : team->spans, (unsigned)cmd->value);
     weir_fifo_pop(fifo);
+    weir_reply_begin(team);
     weir_sig_check_begin(team, false, 0);
     start_running(team);
 }
@@ -267,7 +258,7 @@ static void follow_up_abort(weir_team_t *team)
 {
     uint64_t *ended = &weir_coll_res_page(team->res)->ended_ranks;
     stop_kernels(team);
-    for (int local_rank = 0; local_rank < team->local_size; local_rank++)
+    for (int local_rank = 0; team->can_fuse && local_rank < team->local_size; local_rank++)
         if (team->child.comm->members[team->local_ranks[local_rank]].has_closed)
             weir_store(ended, *ended | 1U << local_rank);
 }
@@ -353,6 +344,15 @@ static void drain_team(weir_comm_child_t *child)
     }
 }
 
+static void free_team(weir_team_t *team)
+{
+    free(team->peer_sync);
+    free(team->imports);
+    free(team->infos);
+    weir_topo_destroy(&team->topo);
+    free(team);
+}
+
 static void retire_team(weir_comm_child_t *child)
 {
     weir_team_t *team = team_at(child);
@@ -365,9 +365,7 @@ static void retire_team(weir_comm_child_t *child)
         free(team->schedules[kind].steps);
     if (!weir_team_is_held_by_network(team))
         free(team->executor.scratch);
-    weir_islands_destroy(&team->islands);
-    weir_topo_destroy(&team->topo);
-    free(team);
+    free_team(team);
 }
 
 static weir_status_t create_topo(const weir_comm_t *comm, weir_topo_t *topo)
@@ -386,29 +384,18 @@ static weir_status_t create_topo(const weir_comm_t *comm, weir_topo_t *topo)
     return status;
 }
 
-static int count_most_local_ranks(const weir_topo_t *topo)
-{
-    int most = topo->is_one_node && topo->size <= WEIR_MOST_FUSED_RANKS ? topo->size : 1;
-    for (int group = 0; group < topo->groups; group++) {
-        const int size = topo->starts[group + 1] - topo->starts[group];
-        most = size > most && size <= WEIR_MOST_FUSED_RANKS ? size : most;
-    }
-    return most;
-}
-
-static void find_local_ranks(weir_team_t *team, int rank)
+static weir_status_t find_local_ranks(weir_team_t *team, int rank)
 {
     const weir_topo_t *topo = &team->topo;
     const int group = topo->group_of[rank];
-    const int first = topo->is_one_node ? 0 : topo->starts[group];
-    team->local_ranks = topo->order + first;
-    team->local_size = topo->is_one_node ? topo->size : topo->starts[group + 1] - first;
-    team->local_rank = weir_local_rank_of(team, rank);
-    if (team->local_size <= WEIR_MOST_FUSED_RANKS)
-        return;
-    team->local_ranks += team->local_rank;
-    team->local_size = 1;
-    team->local_rank = 0;
+    team->local_ranks = topo->order + (topo->is_one_node ? 0 : topo->starts[group]);
+    team->local_size = topo->is_one_node ? topo->size : weir_group_size(topo, group);
+    team->local_rank = weir_index_in_node(topo, rank);
+    team->peer_sync = calloc((size_t)team->local_size, sizeof *team->peer_sync);
+    team->imports = calloc((size_t)team->local_size, sizeof *team->imports);
+    team->infos = calloc((size_t)team->local_size, sizeof *team->infos);
+    return team->peer_sync && team->imports && team->infos ? WEIR_OK
+                                                           : weir_fail_memory("a collective");
 }
 
 weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found)
@@ -421,14 +408,16 @@ weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found)
         return WEIR_OK;
     }
     weir_team_t *team = calloc(1, sizeof *team);
-    weir_status_t status = team ? create_topo(comm, &team->topo) : weir_fail_memory("a collective");
+    if (!team)
+        return weir_fail_memory("a collective");
+    weir_status_t status = create_topo(comm, &team->topo);
+    if (status == WEIR_OK)
+        status = find_local_ranks(team, comm->rank);
     if (status != WEIR_OK) {
-        free(team);
+        free_team(team);
         return status;
     }
     team->can_fuse = team->topo.is_one_node && comm->size <= WEIR_MOST_FUSED_RANKS;
-    find_local_ranks(team, comm->rank);
-    team->most_local_size = count_most_local_ranks(&team->topo);
     team->page_cb.poll = poll_page;
     team->run_cb.poll = poll_running;
     weir_child_attach(&team->child, comm->paired, WEIR_AM_ID_COLLECTIVES, &ops);

@@ -25,7 +25,7 @@ typedef struct {
     bool is_spare, is_overdue;
 } weir_coll_res_t;
 
-enum { WEIR_COLL_PAGE_BYTES = 64 << 10 };
+enum { WEIR_COLL_PAGE_BYTES = 128 << 10 };
 
 /* The first word of a team's active messages. */
 enum { WEIR_COLL_AM_RESOURCES = 1, WEIR_COLL_AM_SIGNATURE };
@@ -37,55 +37,43 @@ typedef struct {
     weir_rkey_t rkey;
 } weir_coll_res_info_t;
 
-/* See islands.c. */
-typedef struct {
-    uint16_t reaches[WEIR_MOST_FUSED_RANKS]; /* of each local rank, or 0 */
-    atomic_bool is_split;                    /* some rank does not reach another */
-    int count;
-    uint16_t own;     /* a bit for each local rank of this rank's island */
-    int *lowest;      /* by communicator rank: the lowest rank of a local rank's island */
-    weir_topo_t topo; /* in one node: all ranks as one group */
-} weir_islands_t;
-
 typedef struct {
     weir_comm_child_t child;
     weir_topo_t topo;
     bool can_fuse;
 
-    /* The communicator rank of each local rank, in order. If the node has too many ranks for a
-     * kernel, only this one is listed. `peer_sync` and `infos` are indexed by local rank. */
+    /* The communicator rank of each local rank, in order. `peer_sync`, `imports` and `infos` are
+     * indexed by local rank. */
     const int *local_ranks;
     int local_size, local_rank;
-    int most_local_size; /* of any node */
+    atomic_bool is_split; /* some local rank does not reach another, so kernels never fuse */
 
     /* Collective calls do not overlap, so these fields need no lock. */
-    uint64_t peer_sync[WEIR_MOST_FUSED_RANKS];
-    weir_import_t imports[WEIR_MOST_FUSED_RANKS];
-    uint16_t reaches; /* as in weir_collective_t */
+    uint64_t *peer_sync; /* final once `reaches` is known */
+    weir_import_t *imports;
+    weir_reaches_t reaches;
     bool has_waited_for_infos, same_gpu;
     unsigned most_channels;
 
     /* The progress lock guards the rest. */
     weir_coll_res_t *res;
     weir_stream_wait_t stream_wait;
-    weir_coll_res_info_t infos[WEIR_MOST_FUSED_RANKS];
+    weir_coll_res_info_t *infos;
     weir_progress_cb_t page_cb, run_cb;
     weir_link_t sig_msgs, kept_spans;
     weir_host_sync_t host_sync;
-    weir_islands_t islands;
-    unsigned expected;
+    unsigned expected, reply_words;
     bool wants_busy_poll;
     const char *logged_protos[WEIR_COLLECTIVES][2];
 
     /* The collective that the CPU is running. */
-    bool is_running, has_schedule, has_exec_kernel, waits_in_stream, has_told_end;
+    bool is_running, has_host_buffer, has_exec_kernel, waits_in_stream, has_told_end;
     bool has_more_copies; /* than the kernel before the stream wait has made */
     uint64_t serial;      /* collectives that the CPU has finished */
     int sig_msgs_missing;
-    unsigned unheard;         /* a bit for each local rank whose signature message is due */
-    bool all_can_node_reduce; /* of the local ranks heard from so far */
-    bool may_wake;            /* the peers, at time `wake_at` */
-    uint64_t wake_at;
+    unsigned unheard; /* a bit for each rank whose signature message is due, if kernels can fuse */
+    bool is_due_to_tell; /* the next rank, or to wake the peers, at time `tell_at` */
+    uint64_t tell_at;
     weir_collective_t call;
     weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS];
     weir_schedule_t schedules[WEIR_COLLECTIVES];
@@ -100,29 +88,9 @@ typedef struct {
     weir_span_t spans[];
 } weir_kept_spans_t;
 
-/* -1 for a rank that is not in `local_ranks`. */
-static inline int weir_local_rank_of(const weir_team_t *team, int rank)
-{
-    int local_rank = team->local_size - 1;
-    while (local_rank >= 0 && team->local_ranks[local_rank] != rank)
-        local_rank--;
-    return local_rank;
-}
-
-static inline unsigned weir_all_local_ranks(const weir_team_t *team)
-{
-    return (1U << team->local_size) - 1;
-}
-
 static inline weir_process_t *weir_local_process(const weir_team_t *team, int local_rank)
 {
     return weir_comm_peer(team->child.comm, team->local_ranks[local_rank])->process;
-}
-
-static inline bool weir_team_may_node_reduce(const weir_team_t *team,
-                                             const weir_signature_t *signature)
-{
-    return team->local_size > 1 && weir_is_worth_node_reduce(signature, &team->topo);
 }
 
 /* Whether the network has given up on a peer, and may still touch the executor's memory. */
@@ -178,15 +146,6 @@ static inline bool weir_uses_host_sync(const weir_team_t *team, uint64_t serial)
 {
     return team->host_sync.memory && serial > 0;
 }
-
-/* islands.c: with the progress lock ------------------------------------------------------------ */
-
-/* Takes note of a local rank's signature message for the running call, this rank's too. */
-void weir_islands_hear(weir_team_t *team, int local_rank, const weir_sig_msg_t *sig_msg);
-
-/* Once all local ranks are heard: whether each island reduces the running call's data on a GPU. */
-bool weir_islands_can_reduce(weir_team_t *team);
-void weir_islands_destroy(weir_islands_t *islands);
 
 /* host_channel.c ------------------------------------------------------------------------------- */
 
@@ -249,6 +208,15 @@ typedef struct {
 
 /* `stream` is NULL for WEIR_NOW. */
 weir_status_t weir_collective_enqueue(const weir_coll_args_t *args, weir_stream_t *stream);
+
+/* reply.c -------------------------------------------------------------------------------------- */
+
+/* Before the launch of an exec kernel. */
+void weir_reply_choose(const weir_coll_args_t *args, weir_collective_t *call);
+
+/* With the progress lock, for the running call. */
+void weir_reply_begin(weir_team_t *team);
+void weir_reply_send(weir_team_t *team);
 
 /* offer.c: without the progress lock ----------------------------------------------------------- */
 

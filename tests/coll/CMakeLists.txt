@@ -1,4 +1,4 @@
-add_executable(coll-tests aborts.c first_call.c late.c links.c memory.c single_copies.c
+add_executable(coll-tests aborts.c first_call.c late.c links.c memory.c nodes.c single_copies.c
   ../library/collective_case.c)
 target_link_libraries(coll-tests PRIVATE harness)
 set_target_properties(coll-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -21,6 +21,9 @@ coll_test(first-call RANKS 3 SUITES first_call GPU)
 coll_test(split RANKS 2 SUITES aborts_between_nodes ENV WEIR_RANKS_PER_NODE=1)
 coll_test(pushes-split RANKS 3 SUITES pushes ENV TEST_LINKS=pcie WEIR_RANKS_PER_NODE=2)
 coll_test(islands RANKS 4 SUITES islands ENV TEST_LINKS=islands GPU)
-coll_test(islands-split RANKS 6 SUITES islands ENV TEST_LINKS=islands WEIR_RANKS_PER_NODE=5)
+coll_test(islands-split RANKS 6 SUITES sums_round_as_they_do_on_the_cpu
+  ENV TEST_LINKS=islands WEIR_RANKS_PER_NODE=5)
 coll_test(one-way RANKS 3 SUITES islands ENV TEST_LINKS=one-way)
-coll_test(wide-node RANKS 6 SUITES wide_node ENV WEIR_RANKS_PER_NODE=5)
+coll_test(wide-node RANKS 17 SUITES wide_node)
+set_property(TEST coll-wide-node-sim PROPERTY LABELS host many-ranks)
+coll_test(nodes RANKS 4 SUITES nodes ENV WEIR_RANKS_PER_NODE=2 GPU)

@@ -27,7 +27,7 @@ static inline void map_sync_areas(stream_t stream)
     workshop_t shop = workshop_create(DEVICE, DEVICE, 64 * KIB);
     for (int have_all = 0; !have_all;) {
         run_case(&shop, (case_t){WEIR_ALLREDUCE, 64 * KIB, .type = WEIR_I32}, stream);
-        have_all = world_team()->reaches != 0 || world_team()->local_size == 1;
+        have_all = world_team()->reaches != WEIR_REACHES_UNTRIED || world_team()->local_size == 1;
         MPI_Allreduce(MPI_IN_PLACE, &have_all, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
     }
     workshop_destroy(&shop);

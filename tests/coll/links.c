@@ -22,31 +22,23 @@ TEST(pushes, a_node_reduction_reads_nothing_remote, 3, NEEDS_GPU)
     workshop_destroy(&shop);
 }
 
-/* Whether no lower rank of the node shares an island with this one. */
-static bool is_first_of_island(void)
+/* Run in one node, where kernels may spin. Every rank sends every other a block. */
+TEST(islands, only_blocks_without_a_link_leave_the_gpus, 3, NEEDS_GPU | NEEDS_ONE_NODE)
 {
-    const int node_size = (int)test_setting("WEIR_RANKS_PER_NODE", ranks);
-    for (int other = rank - rank % node_size; other < rank; other++)
-        if (virtual_link(rank, other) && virtual_link(other, rank))
-            return false;
-    return true;
-}
-
-/* Run where kernels may spin. */
-TEST(islands, one_vector_leaves_each_islands_gpus, 3, NEEDS_GPU)
-{
-    const int kinds[] = {WEIR_REDUCE, WEIR_ALLREDUCE, WEIR_REDUCE_SCATTER};
+    const int kinds[] = {WEIR_ALLTOALL, WEIR_REDUCE_SCATTER};
     const size_t lengths[] = {40 * KIB + 8, 300 * KIB + 4};
     workshop_t shop = workshop_create(POOL, DEVICE, lengths[1]);
     stream_t stream = stream_create(DEVICE_STREAM);
+    uint64_t unreached = 0;
+    for (int other = 0; other < ranks; other++)
+        unreached += other != rank && !virtual_link(rank, other);
     map_sync_areas(stream);
-    for (int i = 0; i < 6; i++) {
-        const case_t test = {kinds[i % 3], lengths[i / 3], i % ranks, WEIR_F32, WEIR_SUM, i % 2, i};
+    run_case(&shop, (case_t){.kind = WEIR_BARRIER}, stream); /* all hear that they cannot fuse */
+    for (int i = 0; i < 4; i++) {
+        const case_t test = {kinds[i % 2], lengths[i / 2], 0, WEIR_F32, WEIR_SUM, i % 3 == 0, i};
         const uint64_t before = read_counters().collective_bytes_down;
         run_case(&shop, test, stream);
-        uint64_t sums[] = {read_counters().collective_bytes_down - before, is_first_of_island()};
-        MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-        CHECK_EQUAL(sums[0], sums[1] * test.bytes * (test.kind == WEIR_REDUCE_SCATTER ? ranks : 1));
+        CHECK_EQUAL(read_counters().collective_bytes_down - before, unreached * test.bytes);
     }
     workshop_destroy(&shop);
 }
@@ -84,17 +76,17 @@ TEST(islands, sums_round_as_they_do_on_the_cpu, 3, NEEDS_GPU)
     }
 }
 
-/* Run on enough ranks that the leader's stages hold fewer slices than run at once. */
-TEST(wide_node, slices_take_turns_in_the_leaders_stages, 3, NEEDS_GPU)
+/* Run in one node, on more ranks than kernels can fuse. */
+TEST(wide_node, its_data_stay_on_the_gpus, WEIR_MOST_FUSED_RANKS + 1, NEEDS_GPU | NEEDS_ONE_NODE)
 {
-    const size_t bytes = 3 * MIB + 8;
+    const int kinds[] = {WEIR_ALLREDUCE, WEIR_BROADCAST, WEIR_REDUCE, WEIR_GATHER};
+    const size_t bytes = 40 * KIB + 8;
     workshop_t shop = workshop_create(DEVICE, DEVICE, bytes);
     stream_t stream = stream_create(DEVICE_STREAM);
     map_sync_areas(stream);
-    run_case(&shop, (case_t){WEIR_ALLREDUCE, bytes, 0, WEIR_I64, WEIR_SUM, false, 0}, stream);
-    const weir_executor_t *executor = &world_team()->executor;
-    CHECK(rank > 0 || executor->schedule->islands);
-    CHECK(executor->node_inputs.bytes <
-          WEIR_SLICES_AT_ONCE * executor->slice_bytes * executor->schedule->blocks[WEIR_IN]);
+    const uint64_t before = read_counters().collective_bytes_down;
+    for (int i = 0; i < (int)COUNT_OF(kinds); i++)
+        run_case(&shop, (case_t){kinds[i], bytes, i, WEIR_I64, WEIR_SUM, false, i}, stream);
+    CHECK_EQUAL(read_counters().collective_bytes_down, before);
     workshop_destroy(&shop);
 }

@@ -100,8 +100,7 @@ library_test(collectives RANKS 1 SUITES ${collectives} algorithms ON host sim)
 library_test(collectives RANKS 2 SUITES ${collectives} ON host LABELS threads)
 library_test(collectives RANKS 2 SUITES ${collectives} ON sim gpu)
 library_test(collectives RANKS 5 SUITES ${collectives})
-library_test(collectives-split RANKS 5 SUITES ${collectives} GPU_SUITES staged
-  ENV WEIR_RANKS_PER_NODE=2)
+library_test(collectives-split RANKS 5 SUITES ${collectives} ENV WEIR_RANKS_PER_NODE=2)
 library_test(collectives-stream-waits RANKS 3 SUITES ${collectives} ENV WEIR_GPU_WAIT=stream
   ON sim LABELS threads)
 library_test(counts RANKS 9 SUITES counts ON host gpu)
@@ -117,6 +116,8 @@ foreach(algorithm ring recursive-doubling bruck)
   library_test(${algorithm}-split RANKS 9 SUITES counts ENV ${forced} WEIR_RANKS_PER_NODE=2
     ON host gpu)
 endforeach()
+library_test(halving-doubling-split RANKS 7 SUITES algorithms
+  ENV WEIR_ALLREDUCE=halving-doubling WEIR_RANKS_PER_NODE=2 WEIR_GPU_WAIT=kernel ON sim gpu)
 library_test(hangs RANKS 2 SUITES hangs ENV WEIR_TIMEOUT=2 ON sim gpu)
 library_test(hangs-split RANKS 2 SUITES hangs probes ENV WEIR_TIMEOUT=2 WEIR_RANKS_PER_NODE=1 ON host)
 library_test(stalls RANKS 2 SUITES stalls ENV WEIR_STALL_SECONDS=1 ON sim gpu)

@@ -36,10 +36,9 @@ TEST(handoff, after_a_fallback_the_block_that_stays_keeps_to_the_turns, 1, NEEDS
     weir_exec_queue_t exec_queue = {.page = page};
     weir_exec_queue_begin(&exec_queue, BLOCKS);
     for (const char *from = bytes; from < bytes + END; from += STEP)
-        CHECK_OK(
-            weir_exec_queue_add(&exec_queue, (weir_copy_t){(uintptr_t)from + STEP, (uintptr_t)from,
-                                                           1, WEIR_FROM_HOST, 0}));
-    CHECK_OK(weir_exec_queue_add(&exec_queue, (weir_copy_t){0}));
+        CHECK_OK(weir_exec_queue_add(
+            &exec_queue, (weir_command_t){(uintptr_t)from + STEP, (uintptr_t)from, 0, 1}));
+    CHECK_OK(weir_exec_queue_add(&exec_queue, (weir_command_t){0}));
     CHECK(weir_exec_queue_advance(&exec_queue));
     free(exec_queue.queue);
     sync->fell_back = 1;

@@ -4,8 +4,9 @@
  * several layouts. Algorithms with a step for every pair of ranks stop at MOST ranks.
  *
  * A block is the sum of a hash of each input in it. A send ends only once its receive is posted.
+ * Each call is in place, and a block is lost if another takes its slot.
  */
-#include "coll/algo/schedule.h"
+#include "coll/algo/build.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 typedef struct {
     weir_collective_kind_t kind;
     weir_algorithm_t algorithm;
-    bool is_quadratic;
+    bool is_quadratic, is_for_large;
 } subject_t;
 
 typedef struct {
@@ -26,27 +27,27 @@ typedef struct {
 typedef struct {
     weir_schedule_t schedule;
     uint64_t *blocks[WEIR_SPACES];
+    const uint64_t **owners; /* of each slot */
     size_t next;
     posted_t *posted;
     int posted_count, rounds;
+    long sent_off; /* blocks, to other groups */
 } player_t;
 
 typedef struct {
     subject_t subject;
     weir_topo_t topo;
-    int root;
+    int root, rails;
     player_t *players;
-    int *islands;
-    long crossed; /* blocks sent from one group to another */
 } game_t;
 
 static void require(const game_t *game, bool holds, const char *what)
 {
     if (holds)
         return;
-    printf("kind %d, %s, %d ranks in %d groups, root %d: %s\n", game->subject.kind,
+    printf("kind %d, %s, %d ranks in %d groups, root %d, %d rails: %s\n", game->subject.kind,
            weir_algorithm_names[game->subject.algorithm], game->topo.size, game->topo.groups,
-           game->root, what);
+           game->root, game->rails, what);
     exit(EXIT_FAILURE);
 }
 
@@ -63,26 +64,60 @@ static uint64_t *at(const game_t *game, const player_t *player, weir_place_t pla
     return player->blocks[place.space] + place.index;
 }
 
-/* Zero is a block that has not been written, or is being received. */
+static const uint64_t **slot_of(const game_t *game, const player_t *player, weir_place_t place,
+                                int i)
+{
+    require(game, place.slot >= 0 && place.slot + i < player->schedule.slots, "a bad slot");
+    return &player->owners[place.slot + i];
+}
+
+/* Zero is a block that has not been written, is being received, or has been overwritten. */
 static uint64_t read_blocks(const game_t *game, const player_t *player, weir_place_t place,
                             int count)
 {
     const uint64_t *blocks = at(game, player, place, count);
     uint64_t sum = 0;
     for (int i = 0; i < count; i++) {
-        require(game, blocks[i], "a block is read before it is there");
+        require(game, blocks[i], "a block is read while it is not there");
+        require(game, *slot_of(game, player, place, i) == &blocks[i], "a block has lost its slot");
         sum += blocks[i];
     }
     return sum;
 }
 
-static void write_block(const game_t *game, const player_t *player, weir_place_t place,
+static uint64_t take_blocks(const game_t *game, const player_t *player, weir_place_t place,
+                            int count)
+{
+    if (count && place.space == WEIR_IN)
+        *slot_of(game, player, place, 0) = at(game, player, place, 1);
+    return read_blocks(game, player, place, count);
+}
+
+static void overwrite_input(const player_t *player, int index, uint64_t value)
+{
+    uint64_t *input = player->blocks[WEIR_IN];
+    if (player->schedule.kind == WEIR_REDUCE_SCATTER)
+        input[0] = input[player->schedule.rank] = 0;
+    else if (weir_is_reduction(player->schedule.kind) || player->schedule.kind == WEIR_ALLTOALL)
+        input[index] = input[index] == value ? value : 0;
+}
+
+static void write_block(const game_t *game, const player_t *player, weir_place_t place, int i,
                         uint64_t value)
 {
-    uint64_t *block = at(game, player, place, 1);
+    uint64_t *block = at(game, player, place, i + 1) + i;
     require(game, place.space == WEIR_TMP || (place.space == WEIR_OUT && !*block),
             "input is written, or output twice");
     *block = value;
+    *slot_of(game, player, place, i) = block;
+    if (place.space == WEIR_OUT && value)
+        overwrite_input(player, place.index, value);
+}
+
+static void check_lengths(const game_t *game, weir_place_t place, weir_place_t other)
+{
+    require(game, game->players->schedule.parts == 1 || place.part == other.part,
+            "two blocks of a step may differ in length");
 }
 
 /* Playing -------------------------------------------------------------------------------------- */
@@ -91,11 +126,14 @@ static void match(game_t *game, int from, posted_t *send, int to, posted_t *rece
 {
     const int count = send->step->count;
     require(game, count == receive->step->count, "a send and its receive differ in length");
+    require(game, send->step->number == receive->step->number, "their numbers differ");
+    check_lengths(game, send->step->from, receive->step->to);
     receive->payload = calloc((size_t)count + 1, sizeof(uint64_t));
     memcpy(receive->payload, at(game, &game->players[from], send->step->from, count),
            (size_t)count * sizeof(uint64_t));
     send->is_matched = receive->is_matched = true;
-    game->crossed += game->topo.group_of[from] != game->topo.group_of[to] ? count : 0;
+    game->players[from].sent_off +=
+        game->topo.group_of[from] != game->topo.group_of[to] ? count : 0;
 }
 
 static void post(game_t *game, int rank, const weir_schedule_step_t *step)
@@ -107,10 +145,10 @@ static void post(game_t *game, int rank, const weir_schedule_step_t *step)
     require(game, player->posted_count < player->schedule.most_in_flight,
             "too many messages at once");
     posted_t *own = &player->posted[player->posted_count++];
-    *own = (posted_t){step, sends ? read_blocks(game, player, step->from, step->count) : 0, false,
+    *own = (posted_t){step, sends ? take_blocks(game, player, step->from, step->count) : 0, false,
                       NULL};
     for (int i = 0; !sends && i < step->count; i++)
-        write_block(game, player, weir_at(step->to.space, step->to.index + i), 0);
+        write_block(game, player, step->to, i, 0);
     player_t *peer = &game->players[step->peer];
     for (posted_t *other = peer->posted; other < peer->posted + peer->posted_count; other++) {
         if (other->is_matched || other->step->peer != rank || other->step->kind == step->kind)
@@ -125,18 +163,23 @@ static void post(game_t *game, int rank, const weir_schedule_step_t *step)
 
 static bool end_round(const game_t *game, player_t *player)
 {
+    const posted_t *end = player->posted + player->posted_count;
     for (int i = player->posted_count; i-- > 0;)
         if (!player->posted[i].is_matched)
             return false;
-    for (const posted_t *posted = player->posted; posted < player->posted + player->posted_count;
-         posted++) {
-        const weir_schedule_step_t *step = posted->step;
-        if (step->kind == WEIR_DO_SEND)
-            require(game, read_blocks(game, player, step->from, step->count) == posted->checksum,
+    for (const posted_t *posted = player->posted; posted < end; posted++)
+        if (posted->step->kind == WEIR_DO_SEND)
+            require(game,
+                    read_blocks(game, player, posted->step->from, posted->step->count) ==
+                        posted->checksum,
                     "a block changes while it is sent");
-        for (int i = 0; step->kind == WEIR_DO_RECV && i < step->count; i++)
-            write_block(game, player, weir_at(step->to.space, step->to.index + i),
-                        posted->payload[i]);
+    for (const posted_t *posted = player->posted; posted < end; posted++) {
+        const weir_schedule_step_t *step = posted->step;
+        for (int i = 0; step->kind == WEIR_DO_RECV && i < step->count; i++) {
+            require(game, *slot_of(game, player, step->to, i) == at(game, player, step->to, 1) + i,
+                    "a block loses its slot while it is received");
+            write_block(game, player, step->to, i, posted->payload[i]);
+        }
         free(posted->payload);
     }
     player->posted_count = 0;
@@ -144,22 +187,15 @@ static bool end_round(const game_t *game, player_t *player)
     return true;
 }
 
-/* Each of the others must have told the leader that it is ready, and be waiting for its word. */
-static uint64_t reduce_node(const game_t *game, int leader, weir_place_t place)
+static void compute(const game_t *game, const player_t *player, const weir_schedule_step_t *step)
 {
-    const weir_schedule_t *schedule = &game->players[leader].schedule;
-    uint64_t sum = 0;
-    WEIR_FOR_RANKS_OF (schedule, weir_own_group(schedule), member) {
-        const player_t *player = &game->players[member];
-        if (schedule->islands[member] != schedule->islands[leader])
-            continue;
-        require(game,
-                member == leader ||
-                    (player->next > 0 && player->next < player->schedule.node_steps),
-                "a rank does not keep still for its node's reduction");
-        sum += read_blocks(game, player, place, 1);
+    uint64_t value = take_blocks(game, player, step->from, 1);
+    check_lengths(game, step->to, step->from);
+    if (step->kind == WEIR_DO_REDUCE) {
+        value += take_blocks(game, player, step->other, 1);
+        check_lengths(game, step->to, step->other);
     }
-    return sum;
+    write_block(game, player, step->to, 0, value);
 }
 
 static bool take_step(game_t *game, int rank)
@@ -170,15 +206,8 @@ static bool take_step(game_t *game, int rank)
     const weir_schedule_step_t *step = &player->schedule.steps[player->next];
     if (step->kind < WEIR_DO_WAIT)
         post(game, rank, step);
-    else if (step->kind == WEIR_DO_NODE_REDUCE)
-        write_block(game, player, step->to,
-                    (step->continues ? read_blocks(game, player, step->to, 1) : 0) +
-                        reduce_node(game, rank, step->from));
     else if (step->kind > WEIR_DO_WAIT)
-        write_block(
-            game, player, step->to,
-            read_blocks(game, player, step->from, 1) +
-                (step->kind == WEIR_DO_REDUCE ? read_blocks(game, player, step->other, 1) : 0));
+        compute(game, player, step);
     else if (!end_round(game, player))
         return false;
     player->next++;
@@ -201,7 +230,7 @@ static void check_outputs(const game_t *game)
 {
     const weir_collective_kind_t kind = game->subject.kind;
     const int size = game->topo.size;
-    uint64_t *totals = calloc((size_t)size, sizeof *totals);
+    uint64_t *totals = calloc((size_t)game->players->schedule.blocks[WEIR_IN], sizeof *totals);
     for (int block = 0; weir_is_reduction(kind) && block < game->players->schedule.blocks[WEIR_IN];
          block++)
         for (int rank = 0; rank < size; rank++)
@@ -213,7 +242,8 @@ static void check_outputs(const game_t *game)
         for (int block = 0; weir_has_side(kind, WEIR_OUT, rank == game->root) &&
                             block < player->schedule.blocks[WEIR_OUT];
              block++) {
-            const uint64_t moved = input(weir_comes_from_root(kind) ? game->root : block, own);
+            const uint64_t moved =
+                weir_comes_from_root(kind) ? input(game->root, own + block) : input(block, own);
             require(game,
                     player->blocks[WEIR_OUT][block] ==
                         (weir_is_reduction(kind) ? totals[own + block] : moved),
@@ -224,54 +254,98 @@ static void check_outputs(const game_t *game)
 }
 
 typedef struct {
-    long rounds, blocks;
+    long rounds, blocks; /* -1 if it depends on the layout */
 } cost_t;
 
-/* The table of docs/collectives.md, for n ranks in m groups. Rounds are checked for m = n. */
+static long log_up(long count)
+{
+    long log = 0;
+    while (1L << log < count)
+        log++;
+    return log;
+}
+
+/* With c chunks. A group beyond the power of two hands each over, and gets all back. */
+static cost_t doubling_allreduce(long m, long most_chunks)
+{
+    const long p = 1L << (log_up(m + 1) - 1);
+    const long c = p < most_chunks ? p : most_chunks;
+    return (cost_t){log_up(p) + log_up(c) + (p < m ? c + 1 : 0),
+                    p * (2 * (c - 1) + log_up(p / c)) + 2 * c * (m - p)};
+}
+
+/* The table of docs/collectives.md, for n ranks in m groups and one rail. Rounds are checked for
+ * m = n. */
 static cost_t theory(subject_t subject, long n, long m)
 {
-    long up = 0;
-    while (1L << up < m)
-        up++;
-    const long power = 1L << up == m ? m : (1L << up) / 2;
-    const long down = up - (power != m);
-    const long batches = (n + 30) / 32;
     const bool reduces = weir_is_reduction(subject.kind);
     const bool is_rooted =
         weir_comes_from_root(subject.kind) || !weir_has_side(subject.kind, WEIR_OUT, false);
+    const long at_once = subject.algorithm == WEIR_PAIRWISE ? 4 : 32;
+    const long batches = n > 1 ? (n + at_once - 1) / at_once : 0;
+    const cost_t direct = {is_rooted ? -1 : batches, m < n ? -1 : is_rooted ? n - 1 : n * (n - 1)};
     switch (subject.algorithm) {
     case WEIR_DIRECT:
-        return (cost_t){batches, is_rooted ? n - 1 : n * (n - 1)};
+        return direct;
     case WEIR_TWO_PHASE:
-        return (cost_t){batches + (n > 1), 2 * n * (n - 1)};
+        return (cost_t){batches + (n > 1), m < n ? -1 : 2 * n * (n - 1)};
     case WEIR_RING:
         return reduces ? (cost_t){2 * (m - 1), 2 * m * (m - 1)} : (cost_t){m - 1, n * (m - 1)};
     case WEIR_RECURSIVE_DOUBLING:
     case WEIR_BRUCK:
-        return reduces ? (cost_t){down + (power != m ? 2 : 0), power * down + 2 * (m - power)}
-                       : (cost_t){up, n * (m - 1)};
+        return reduces ? doubling_allreduce(m, 1) : (cost_t){log_up(m), n * (m - 1)};
+    case WEIR_HALVING_DOUBLING:
+        return doubling_allreduce(m, 8);
     case WEIR_PAIRWISE:
-        return (cost_t){m - 1, n * (m - 1)};
+        return reduces ? (cost_t){m - 1, n * (m - 1)} : direct;
     case WEIR_DISSEMINATION:
-        return (cost_t){up, 0};
-    default: /* a tree or a chain: a broadcast's ranks receive once, and send once */
-        return (cost_t){
-            reduces ? up : (m > 1) + (m > 3 || (m > 2 && subject.algorithm == WEIR_PIPELINE)),
-            m - 1};
+        return (cost_t){log_up(m), 0};
+    case WEIR_BUNDLED:
+        return (cost_t){(m + 30) / 32, -1};
+    default: /* a tree or a chain: a rank receives once, and sends once */
+        return (cost_t){reduces
+                            ? log_up(m)
+                            : (m > 1) + (m > 3 || (m > 2 && subject.algorithm == WEIR_PIPELINE)),
+                        subject.kind == WEIR_BROADCAST || reduces ? m - 1 : -1};
     }
 }
 
 static void check_cost(const game_t *game)
 {
-    const bool is_flat = game->topo.groups == game->topo.size;
-    const bool ignores_groups = game->subject.algorithm <= WEIR_TWO_PHASE;
     const cost_t cost = theory(game->subject, game->topo.size, game->topo.groups);
+    const weir_collective_kind_t kind = game->subject.kind;
+    const bool has_parts =
+        game->subject.algorithm > WEIR_TWO_PHASE &&
+        (kind == WEIR_BROADCAST || kind == WEIR_REDUCE || kind == WEIR_ALLREDUCE);
     int rounds = 0;
-    for (int rank = 0; rank < game->topo.size; rank++)
-        rounds = game->players[rank].rounds > rounds ? game->players[rank].rounds : rounds;
-    require(game, !is_flat || rounds == cost.rounds, "the rounds are not what theory says");
-    require(game, (!is_flat && ignores_groups) || game->crossed == cost.blocks,
+    long crossed = 0;
+    for (const player_t *player = game->players; player < game->players + game->topo.size;
+         player++) {
+        rounds = player->rounds > rounds ? player->rounds : rounds;
+        crossed += player->sent_off;
+    }
+    require(game, game->topo.groups < game->topo.size || cost.rounds < 0 || rounds == cost.rounds,
+            "the rounds are not what theory says");
+    require(game, cost.blocks < 0 || crossed == cost.blocks * (has_parts ? game->rails : 1),
             "the blocks sent are not what theory says");
+}
+
+/* For the algorithms of large blocks. A rank needs slots for those of its group, but no more in a
+ * larger job. With a rail for each rank, all of a group send alike. */
+static void check_scaling(const game_t *game)
+{
+    const weir_topo_t *topo = &game->topo;
+    const weir_schedule_t *first = &game->players->schedule;
+    const bool is_even = topo->largest_group * topo->groups == topo->size;
+    if (!game->subject.is_for_large || !is_even)
+        return;
+    require(game, first->slots <= 2 * topo->largest_group + 13, "slices shrink as the job grows");
+    for (int rank = 0; game->rails == topo->largest_group && rank < topo->size; rank++)
+        require(game,
+                game->players[rank].sent_off ==
+                        game->players[weir_leader(first, topo->group_of[rank])].sent_off ||
+                    game->subject.kind == WEIR_SCATTER,
+                "the ranks of a group do not share its sends");
 }
 
 /* Setting up ----------------------------------------------------------------------------------- */
@@ -279,18 +353,15 @@ static void check_cost(const game_t *game)
 static void set_up_player(const game_t *game, int rank, player_t *player)
 {
     weir_schedule_t *schedule = &player->schedule;
-    *schedule = (weir_schedule_t){&game->topo, game->subject.kind, game->subject.algorithm, rank,
-                                  .root = game->root};
-    /* Each node decides for itself. */
-    const int group = game->topo.group_of[rank];
-    if (weir_is_reduction(schedule->kind) && schedule->algorithm > WEIR_TWO_PHASE &&
-        game->topo.starts[group + 1] - game->topo.starts[group] > 1 &&
-        (group + game->topo.size) % 2)
-        schedule->islands = game->islands;
-    require(game, weir_schedule_build(schedule) == WEIR_OK, "it cannot be built");
+    *schedule = (weir_schedule_t){&game->topo, game->subject.kind, game->subject.algorithm,
+                                  rank,        game->root,         .rails = game->rails};
+    const weir_status_t status = weir_schedule_build(schedule);
+    require(game, status == WEIR_OK, weir_last_error());
     require(game,
-            !memcmp(schedule->blocks, game->players->schedule.blocks, sizeof schedule->blocks),
+            schedule->slots == game->players->schedule.slots &&
+                schedule->parts == game->players->schedule.parts,
             "the ranks would cut their slices differently");
+    player->owners = calloc((size_t)schedule->slots, sizeof *player->owners);
     for (int space = 0; space < WEIR_SPACES; space++)
         player->blocks[space] = calloc((size_t)schedule->blocks[space] + 1, sizeof(uint64_t));
     for (int block = 0; weir_has_side(schedule->kind, WEIR_IN, rank == game->root) &&
@@ -300,18 +371,6 @@ static void set_up_player(const game_t *game, int rank, player_t *player)
     player->posted = calloc((size_t)schedule->most_in_flight + 1, sizeof *player->posted);
 }
 
-/* A group's ranks form one island, or islands of up to two or three. */
-static int *deal_islands(const weir_topo_t *topo)
-{
-    int *islands = calloc((size_t)topo->size, sizeof *islands);
-    for (int group = 0; group < topo->groups; group++)
-        for (int start = topo->starts[group], at = start; at < topo->starts[group + 1]; at++) {
-            const int most = (int[]){topo->size, 2, 3}[(group + topo->size) % 3];
-            islands[topo->order[at]] = topo->order[at - (at - start) % most];
-        }
-    return islands;
-}
-
 static void check(subject_t subject, int size, const int *nodes)
 {
     const bool has_root = weir_comes_from_root(subject.kind) || subject.kind == WEIR_GATHER ||
@@ -319,7 +378,9 @@ static void check(subject_t subject, int size, const int *nodes)
     game_t game = {subject, .root = has_root ? size * 2 / 3 : 0,
                    .players = calloc((size_t)size, sizeof(player_t))};
     require(&game, weir_topo_create(size, nodes, &game.topo) == WEIR_OK, "no topo");
-    game.islands = deal_islands(&game.topo);
+    /* A rail for each rank, or for every third size fewer. */
+    const int rails = size % 3 ? game.topo.largest_group : 1 + size % game.topo.largest_group;
+    game.rails = rails < WEIR_MOST_RAILS ? rails : WEIR_MOST_RAILS;
     const weir_signature_t signature = {.kind = (uint8_t)subject.kind,
                                         .forced = (uint8_t)subject.algorithm};
     game.subject.algorithm = weir_algorithm_select(&signature, &game.topo);
@@ -332,14 +393,16 @@ static void check(subject_t subject, int size, const int *nodes)
     play(&game, -1);
     check_outputs(&game);
     check_cost(&game);
+    check_scaling(&game);
     for (player_t *player = game.players; player < game.players + size; player++) {
         for (int space = 0; space < WEIR_SPACES; space++)
             free(player->blocks[space]);
         free(player->schedule.steps);
         free(player->posted);
+        free(player->owners);
     }
     free(game.players);
-    free(game.islands);
+
     weir_topo_destroy(&game.topo);
 }
 
@@ -352,25 +415,32 @@ static int node_of(int topo, int rank)
 
 int main(int argc, char **argv)
 {
-    static const subject_t subjects[] = {{WEIR_BARRIER, WEIR_DISSEMINATION, false},
-                                         {WEIR_BROADCAST, WEIR_BINOMIAL, false},
-                                         {WEIR_BROADCAST, WEIR_PIPELINE, false},
-                                         {WEIR_BROADCAST, WEIR_DIRECT, false},
-                                         {WEIR_ALLGATHER, WEIR_RING, true},
-                                         {WEIR_ALLGATHER, WEIR_RECURSIVE_DOUBLING, true},
-                                         {WEIR_ALLGATHER, WEIR_BRUCK, true},
-                                         {WEIR_ALLGATHER, WEIR_DIRECT, true},
-                                         {WEIR_GATHER, WEIR_DIRECT, true},
-                                         {WEIR_SCATTER, WEIR_DIRECT, true},
-                                         {WEIR_ALLTOALL, WEIR_DIRECT, true},
-                                         {WEIR_REDUCE, WEIR_DIRECT, true},
-                                         {WEIR_REDUCE, WEIR_BINOMIAL, false},
-                                         {WEIR_ALLREDUCE, WEIR_DIRECT, true},
-                                         {WEIR_ALLREDUCE, WEIR_TWO_PHASE, true},
-                                         {WEIR_ALLREDUCE, WEIR_RING, true},
-                                         {WEIR_ALLREDUCE, WEIR_RECURSIVE_DOUBLING, false},
-                                         {WEIR_REDUCE_SCATTER, WEIR_DIRECT, true},
-                                         {WEIR_REDUCE_SCATTER, WEIR_PAIRWISE, true}};
+    static const subject_t subjects[] = {{WEIR_BARRIER, WEIR_DISSEMINATION, false, false},
+                                         {WEIR_BROADCAST, WEIR_BINOMIAL, false, true},
+                                         {WEIR_BROADCAST, WEIR_PIPELINE, false, true},
+                                         {WEIR_BROADCAST, WEIR_DIRECT, true, false},
+                                         {WEIR_ALLGATHER, WEIR_RING, true, true},
+                                         {WEIR_ALLGATHER, WEIR_RECURSIVE_DOUBLING, true, false},
+                                         {WEIR_ALLGATHER, WEIR_BRUCK, true, false},
+                                         {WEIR_ALLGATHER, WEIR_DIRECT, true, false},
+                                         {WEIR_GATHER, WEIR_DIRECT, true, false},
+                                         {WEIR_GATHER, WEIR_PAIRWISE, true, true},
+                                         {WEIR_GATHER, WEIR_BINOMIAL, true, false},
+                                         {WEIR_SCATTER, WEIR_DIRECT, true, false},
+                                         {WEIR_SCATTER, WEIR_PAIRWISE, true, true},
+                                         {WEIR_SCATTER, WEIR_BINOMIAL, true, false},
+                                         {WEIR_ALLTOALL, WEIR_DIRECT, true, false},
+                                         {WEIR_ALLTOALL, WEIR_PAIRWISE, true, true},
+                                         {WEIR_ALLTOALL, WEIR_BUNDLED, true, false},
+                                         {WEIR_REDUCE, WEIR_DIRECT, true, false},
+                                         {WEIR_REDUCE, WEIR_BINOMIAL, false, true},
+                                         {WEIR_ALLREDUCE, WEIR_DIRECT, true, false},
+                                         {WEIR_ALLREDUCE, WEIR_TWO_PHASE, true, false},
+                                         {WEIR_ALLREDUCE, WEIR_RING, true, true},
+                                         {WEIR_ALLREDUCE, WEIR_RECURSIVE_DOUBLING, false, true},
+                                         {WEIR_ALLREDUCE, WEIR_HALVING_DOUBLING, false, true},
+                                         {WEIR_REDUCE_SCATTER, WEIR_DIRECT, true, false},
+                                         {WEIR_REDUCE_SCATTER, WEIR_PAIRWISE, true, true}};
     static const int large[] = {100, 256, 1000, 4095, 4096};
     static int nodes[4096];
     const long most = argc == 2 ? strtol(argv[1], NULL, 10) : 0;
@@ -381,7 +451,7 @@ int main(int argc, char **argv)
             for (int rank = 0; rank < size; rank++)
                 nodes[rank] = node_of(topo, rank);
             for (size_t s = 0; s < sizeof subjects / sizeof *subjects; s++) {
-                if (subjects[s].is_quadratic && size > most)
+                if ((subjects[s].is_quadratic || topo >= 2) && size > most) /* vast nodes */
                     continue;
                 check(subjects[s], size, nodes);
                 checked++;

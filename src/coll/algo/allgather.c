@@ -1,54 +1,51 @@
 /* Allgather among groups. A block crosses to each other group once. */
-#include "coll/algo/schedule.h"
+#include "coll/algo/build.h"
 
-static void forward_group(weir_schedule_t *schedule, int group, bool goes_on)
+static weir_place_t block_of(const weir_schedule_t *schedule, int rank)
 {
-    const int own = weir_own_group(schedule);
-    const bool leads = schedule->rank == weir_leader(schedule, own);
-    WEIR_FOR_RANKS_OF (schedule, group, block) {
-        if (leads && goes_on)
-            weir_add_send(schedule, weir_leader(schedule, own + 1), weir_at(WEIR_OUT, block), 1);
-        if (!leads && block != schedule->rank)
-            weir_add_recv(schedule, weir_leader(schedule, own), weir_at(WEIR_OUT, block), 1);
-        for (int at = schedule->topo->starts[own]; leads && at < schedule->topo->starts[own + 1];
-             at++) {
-            const int member = schedule->topo->order[at];
-            if (member != schedule->rank && member != block)
-                weir_add_send(schedule, member, weir_at(WEIR_OUT, block), 1);
-        }
-    }
+    return rank == schedule->rank ? weir_at(WEIR_IN, 0) : weir_at(WEIR_OUT, rank);
 }
 
-/* In each round a leader passes on, and hands to its group, what it got in the round before. */
+/* A group's blocks take the rails in turn. */
+static int carrier_of(const weir_schedule_t *schedule, int group, int block)
+{
+    return weir_carrier(schedule, group,
+                        weir_index_in_group(schedule->topo, block) % schedule->rails);
+}
+
+/* First a group's ranks swap their blocks. Then in each round a carrier passes on, and hands to its
+ * group, what it got in the round before. */
 void weir_build_ring_allgather(weir_schedule_t *schedule)
 {
     const int own = weir_own_group(schedule);
-    const int leader = weir_leader(schedule, own);
-    const bool leads = schedule->rank == leader;
-    if (!leads)
-        weir_add_send(schedule, leader, weir_at(WEIR_IN, 0), 1);
+    const int groups = schedule->topo->groups;
+    const int rank = schedule->rank;
+    int carried = 0;
+    for (int group = 0; group < groups; group++) {
+        const int size = weir_group_size(schedule->topo, group);
+        const int rails = (schedule->rails + size - 1) / size;
+        carried = rails > carried ? rails : carried;
+    }
+    carried *= (schedule->topo->largest_group + schedule->rails - 1) / schedule->rails;
+    schedule->slots = schedule->topo->largest_group + carried + 1;
     WEIR_FOR_RANKS_OF (schedule, own, member)
-        if (leads && member != leader)
-            weir_add_recv(schedule, member, weir_at(WEIR_OUT, member), 1);
-    weir_add_copy(schedule, weir_at(WEIR_OUT, schedule->rank), weir_at(WEIR_IN, 0));
-    for (int round = 0; round < schedule->topo->groups; round++) {
-        const bool goes_on = round < schedule->topo->groups - 1;
+        weir_add_group_share(schedule, member, weir_at(WEIR_IN, 0), member);
+    weir_add_copy(schedule, weir_at(WEIR_OUT, rank), weir_at(WEIR_IN, 0));
+    for (int round = 0; round < groups; round++) {
         weir_add_wait(schedule);
         WEIR_FOR_RANKS_OF (schedule, own - round - 1, block)
-            if (leads && goes_on)
-                weir_add_recv(schedule, weir_leader(schedule, own - 1), weir_at(WEIR_OUT, block),
-                              1);
-        forward_group(schedule, own - round, goes_on);
+            if (round < groups - 1 && carrier_of(schedule, own, block) == rank)
+                weir_add_recv(schedule, carrier_of(schedule, own - 1, block),
+                              weir_at(WEIR_OUT, block), 1);
+        WEIR_FOR_RANKS_OF (schedule, own - round, block) {
+            const int carrier = carrier_of(schedule, own, block);
+            if (round < groups - 1 && carrier == rank)
+                weir_add_send(schedule, carrier_of(schedule, own + 1, block),
+                              block_of(schedule, block), 1);
+            if (round > 0)
+                weir_add_group_share(schedule, carrier, weir_at(WEIR_OUT, block), block);
+        }
     }
-}
-
-/* The ranks in `count` groups, from `first` on and wrapping around. */
-static int ranks_in(const weir_schedule_t *schedule, int first, int count)
-{
-    const weir_topo_t *topo = schedule->topo;
-    const int begin = weir_group(schedule, first);
-    const int end = begin + count;
-    return topo->starts[end % topo->groups] + end / topo->groups * topo->size - topo->starts[begin];
 }
 
 /* The number of groups is a power of two. Each swaps all its blocks with one other group. */
@@ -59,9 +56,9 @@ static void double_recursively(weir_schedule_t *schedule, int own, int distance)
     const int other = held ^ distance;
     const int peer = weir_leader(schedule, own ^ distance);
     weir_add_recv(schedule, peer, weir_at(WEIR_TMP, starts[other]),
-                  ranks_in(schedule, other, distance));
+                  weir_ranks_in(schedule, other, distance));
     weir_add_send(schedule, peer, weir_at(WEIR_TMP, starts[held]),
-                  ranks_in(schedule, held, distance));
+                  weir_ranks_in(schedule, held, distance));
 }
 
 /* Each group stores blocks starting with its own, and appends those of a later group. */
@@ -70,10 +67,10 @@ static void double_as_bruck(weir_schedule_t *schedule, int own, int distance)
     const int missing = schedule->topo->groups - distance;
     const int count = missing < distance ? missing : distance;
     weir_add_recv(schedule, weir_leader(schedule, own + distance),
-                  weir_at(WEIR_TMP, ranks_in(schedule, own, distance)),
-                  ranks_in(schedule, own + distance, count));
+                  weir_at(WEIR_TMP, weir_ranks_in(schedule, own, distance)),
+                  weir_ranks_in(schedule, own + distance, count));
     weir_add_send(schedule, weir_leader(schedule, own - distance), weir_at(WEIR_TMP, 0),
-                  ranks_in(schedule, own, count));
+                  weir_ranks_in(schedule, own, count));
 }
 
 /* The blocks are gathered side by side, so that each round is one message. */

@@ -1,35 +1,50 @@
 /* Broadcast and barrier among groups. */
-#include "coll/algo/schedule.h"
+#include "coll/algo/build.h"
 
-/* A pipeline is a chain. The executor cuts a long message into slices, which follow each other. */
+/* The root deals the parts to its group's carriers. A pipeline is a chain: the executor cuts a long
+ * message into slices, which follow each other. */
 void weir_build_broadcast(weir_schedule_t *schedule)
 {
-    const int groups = schedule->topo->groups;
     const int own = weir_own_group(schedule);
-    const int place = weir_group(schedule, own - schedule->topo->group_of[schedule->root]);
-    const weir_place_t data = weir_at(schedule->rank == schedule->root ? WEIR_IN : WEIR_OUT, 0);
+    const weir_tree_t tree = weir_tree(schedule);
+    const bool is_root = schedule->rank == schedule->root;
     const bool is_chain = schedule->algorithm == WEIR_PIPELINE;
-    if (schedule->rank == weir_leader(schedule, own)) {
-        int reach = 1; /* the distance to the parent in the tree; children are nearer */
-        while (reach < groups && !(place & reach))
-            reach *= 2;
-        if (place)
-            weir_add_recv(schedule, weir_leader(schedule, own - (is_chain ? 1 : reach)), data, 1);
-        weir_add_wait(schedule);
-        for (int distance = is_chain ? 1 : reach / 2; distance; distance /= 2)
-            if (place + distance < groups)
-                weir_add_send(schedule, weir_leader(schedule, own + distance), data, 1);
+    const weir_rail_blocks_t parts = weir_rail_blocks(schedule, is_root ? WEIR_IN : WEIR_OUT, 0);
+    weir_cut_into_parts(schedule, schedule->rails);
+    schedule->slots = schedule->rails;
+    for (int rail = 0; rail < schedule->rails; rail++) {
+        const int carrier = weir_carrier(schedule, own, rail);
+        const int parent = tree.position
+                               ? weir_carrier(schedule, own - (is_chain ? 1 : tree.reach), rail)
+                               : schedule->root;
+        if (is_root && carrier != schedule->root)
+            weir_add_send(schedule, carrier, parts.on[rail], 1);
+        else if (!is_root && carrier == schedule->rank)
+            weir_add_recv(schedule, parent, parts.on[rail], 1);
     }
-    weir_add_fanout(schedule, data, 1);
+    if (!is_root)
+        weir_add_wait(schedule);
+    for (int distance = is_chain ? 1 : tree.reach / 2; distance; distance /= 2)
+        WEIR_FOR_OWN_RAILS(schedule, rail)
+    if (tree.position + distance < schedule->topo->groups)
+        weir_add_send(schedule, weir_carrier(schedule, own + distance, rail), parts.on[rail], 1);
+    for (int rail = 0; rail < schedule->rails; rail++)
+        weir_add_group_share(schedule, weir_carrier(schedule, own, rail), parts.on[rail], rail);
 }
 
 /* Dissemination: after round k a leader has heard, directly or not, from 2^k others. */
 void weir_build_barrier(weir_schedule_t *schedule)
 {
     const int own = weir_own_group(schedule);
-    const bool leads = schedule->rank == weir_leader(schedule, own);
+    const int leader = weir_leader(schedule, own);
+    const bool leads = schedule->rank == leader;
     const weir_place_t nothing = weir_at(WEIR_TMP, 0);
-    weir_add_fanin(schedule);
+    if (!leads)
+        weir_add_send(schedule, leader, nothing, 0);
+    WEIR_FOR_RANKS_OF (schedule, own, member)
+        if (leads && member != leader)
+            weir_add_recv(schedule, member, nothing, 0);
+    weir_add_wait(schedule);
     for (int distance = 1; leads && distance < schedule->topo->groups; distance *= 2) {
         weir_add_recv(schedule, weir_leader(schedule, own - distance), nothing, 0);
         weir_add_send(schedule, weir_leader(schedule, own + distance), nothing, 0);

@@ -1,254 +1,235 @@
 /*
- * Reductions among groups. Each leader first reduces its own group, so a node sends one vector.
+ * Reductions among groups. Each rail has a part of the vector. Its carrier reduces that over its
+ * group, then with the rail's other carriers, and passes the result back to its group.
  *
- * A group is reduced in the order of its ranks, by the CPU or by GPUs. Which of those it is depends
- * on memory and timing, and the rounding must not.
+ * The order of the operands is fixed here. Whether a CPU or a GPU adds them depends on memory and
+ * timing, and the rounding must not.
  */
-#include "coll/algo/schedule.h"
+#include "coll/algo/build.h"
 
-/* A leader's running total of each block: at first its input, and then in WEIR_TMP. Incoming blocks
- * land in WEIR_TMP after the totals. */
-typedef struct {
-    weir_schedule_t *schedule;
-    int group, blocks;
-    bool leads, has_begun;
-} totals_t;
+/* More halving would save few bytes, and make slices small. */
+enum { MOST_HALVED_PARTS = 8 };
 
-static weir_place_t total_of(const totals_t *totals, int block)
+static void send_on_rails(weir_schedule_t *schedule, int group, const weir_rail_blocks_t *blocks)
 {
-    return weir_at(totals->has_begun ? WEIR_TMP : WEIR_IN, block);
+    WEIR_FOR_OWN_RAILS(schedule, rail)
+    if (blocks->on[rail].index >= 0)
+        weir_add_send(schedule, weir_carrier(schedule, group, rail), blocks->on[rail], 1);
 }
 
-static weir_place_t inbox_of(const totals_t *totals, int block)
+/* Into new blocks that are as long as those of `like`. */
+static weir_rail_blocks_t receive_on_rails(weir_schedule_t *schedule, int group,
+                                           weir_rail_blocks_t like)
 {
-    return weir_at(WEIR_TMP, totals->blocks + block);
+    WEIR_FOR_OWN_RAILS(schedule, rail)
+    if (like.on[rail].index >= 0)
+        like.on[rail] =
+            weir_add_recv_new(schedule, weir_carrier(schedule, group, rail), like.on[rail].part);
+    return like;
 }
 
-/* Two ranks that swap totals get the same bits by putting the lower group's first. */
-static void absorb(totals_t *totals, int peer, bool is_peer_first)
+static weir_rail_blocks_t reduce_on_rails(weir_schedule_t *schedule, weir_rail_blocks_t first,
+                                          weir_rail_blocks_t second)
 {
-    for (int block = 0; block < totals->blocks; block++)
-        weir_add_recv(totals->schedule, peer, inbox_of(totals, block), 1);
-    weir_add_wait(totals->schedule);
-    for (int block = 0; block < totals->blocks; block++)
-        weir_add_reduce(totals->schedule, weir_at(WEIR_TMP, block),
-                        is_peer_first ? inbox_of(totals, block) : total_of(totals, block),
-                        is_peer_first ? total_of(totals, block) : inbox_of(totals, block));
-    totals->has_begun = true;
-}
-
-/* An empty message between an island's leader and each of its other ranks. */
-static void signal_island(weir_schedule_t *schedule, bool from_leader)
-{
-    const int leader = weir_island_leader(schedule, schedule->rank);
-    const bool leads = schedule->rank == leader;
-    WEIR_FOR_RANKS_OF (schedule, weir_own_group(schedule), member) {
-        if (member == schedule->rank || weir_island_leader(schedule, member) != leader ||
-            (!leads && member != leader))
-            continue;
-        (leads == from_leader ? weir_add_send : weir_add_recv)(schedule, member,
-                                                               weir_at(WEIR_TMP, 0), 0);
-    }
     weir_add_wait(schedule);
+    WEIR_FOR_OWN_RAILS(schedule, rail)
+    if (first.on[rail].index >= 0)
+        first.on[rail] = weir_add_reduce_in_place(schedule, first.on[rail], second.on[rail]);
+    return first;
 }
 
-static void send_totals(const totals_t *totals, int peer)
+/* Allreduce. A chunk is a part for each rail ----------------------------------------------------
+ */
+
+static weir_rail_blocks_t chunk_of(const weir_schedule_t *schedule, int space, int chunk)
 {
-    for (int block = 0; block < totals->blocks; block++)
-        weir_add_send(totals->schedule, peer, total_of(totals, block), 1);
-    weir_add_wait(totals->schedule);
+    return weir_rail_blocks(schedule, space, chunk * schedule->rails);
 }
 
-static void receive_totals(totals_t *totals, int peer)
+static weir_rail_blocks_t receive_result(weir_schedule_t *schedule, int group, int chunk)
 {
-    totals->has_begun = true;
-    for (int block = 0; block < totals->blocks; block++)
-        weir_add_recv(totals->schedule, peer, total_of(totals, block), 1);
-    weir_add_wait(totals->schedule);
+    const weir_rail_blocks_t result = chunk_of(schedule, WEIR_OUT, chunk);
+    WEIR_FOR_OWN_RAILS(schedule, rail)
+    weir_add_recv(schedule, weir_carrier(schedule, group, rail), result.on[rail], 1);
+    return result;
 }
 
-static void absorb_own_input(const totals_t *totals)
+static void keep_result(weir_schedule_t *schedule, const weir_rail_blocks_t *result)
 {
-    for (int block = 0; block < totals->blocks; block++)
-        weir_add_reduce(totals->schedule, total_of(totals, block), total_of(totals, block),
-                        weir_at(WEIR_IN, block));
+    WEIR_FOR_OWN_RAILS(schedule, rail)
+    weir_add_copy(schedule, weir_at(WEIR_OUT, result->on[rail].part), result->on[rail]);
 }
 
-static void reduce_on_cpu(totals_t *totals)
+static void share_result(weir_schedule_t *schedule, const weir_rail_blocks_t *result)
 {
-    weir_schedule_t *schedule = totals->schedule;
-    bool is_first = true;
-    if (!totals->leads) {
-        send_totals(totals, weir_leader(schedule, totals->group));
-        return;
-    }
-    WEIR_FOR_RANKS_OF (schedule, totals->group, member) {
-        if (member != schedule->rank && is_first)
-            receive_totals(totals, member);
-        else if (member != schedule->rank)
-            absorb(totals, member, false);
-        else if (!is_first)
-            absorb_own_input(totals);
-        is_first = false;
-    }
+    for (int rail = 0; rail < schedule->rails; rail++)
+        weir_add_group_share(schedule, weir_carrier(schedule, weir_own_group(schedule), rail),
+                             result->on[rail], result->on[rail].part);
 }
 
-/* The leaders of the islands before and after this rank's, or -1, and of the group's last. */
-typedef struct {
-    int previous, next, last;
-} neighbours_t;
-
-static neighbours_t find_neighbours(const weir_schedule_t *schedule)
-{
-    const int *islands = schedule->islands;
-    neighbours_t found = {-1, -1, -1};
-    WEIR_FOR_RANKS_OF (schedule, weir_own_group(schedule), member) {
-        found.last = weir_island_leader(schedule, member);
-        if (islands[member] < islands[schedule->rank])
-            found.previous = found.last;
-        else if (islands[member] > islands[schedule->rank] && found.next < 0)
-            found.next = found.last;
-    }
-    return found;
-}
-
-/* The total passes from island to island, and from the last to the group's leader. The first
- * signals say that every input is ready, and the second that the island's leader has read them. */
-static void reduce_on_gpus(totals_t *totals)
-{
-    weir_schedule_t *schedule = totals->schedule;
-    const bool leads_island = weir_island_leader(schedule, schedule->rank) == schedule->rank;
-    const neighbours_t neighbours = find_neighbours(schedule);
-    signal_island(schedule, false);
-    if (leads_island && neighbours.previous >= 0)
-        receive_totals(totals, neighbours.previous);
-    for (int block = 0; leads_island && block < totals->blocks; block++)
-        weir_add_node_reduce(schedule, weir_at(WEIR_TMP, block), weir_at(WEIR_IN, block),
-                             totals->has_begun);
-    signal_island(schedule, true);
-    schedule->node_steps = schedule->count;
-    totals->has_begun = true;
-    if (!leads_island)
-        return;
-    if (neighbours.next >= 0)
-        send_totals(totals, neighbours.next);
-    else if (!totals->leads)
-        send_totals(totals, weir_leader(schedule, totals->group));
-    if (totals->leads && neighbours.next >= 0)
-        receive_totals(totals, neighbours.last);
-}
-
-static totals_t reduce_group(weir_schedule_t *schedule)
-{
-    const int group = weir_own_group(schedule);
-    const bool leads = schedule->rank == weir_leader(schedule, group);
-    totals_t totals = {schedule, group, schedule->blocks[WEIR_IN], leads, false};
-    schedule->blocks[WEIR_TMP] = 2 * totals.blocks;
-    (schedule->islands ? reduce_on_gpus : reduce_on_cpu)(&totals);
-    return totals;
-}
-
-/* Groups beyond the largest power of two hand their total to a partner, and get the result. */
-void weir_build_doubling_allreduce(weir_schedule_t *schedule)
-{
-    totals_t totals = reduce_group(schedule);
-    const int groups = schedule->topo->groups;
-    const int power = 1 << (31 - __builtin_clz((unsigned)groups));
-    const int own = totals.group;
-    const weir_place_t out = weir_at(WEIR_OUT, 0);
-    if (totals.leads && own >= power) {
-        weir_add_send(schedule, weir_leader(schedule, own - power), total_of(&totals, 0), 1);
-        weir_add_recv(schedule, weir_leader(schedule, own - power), out, 1);
-        weir_add_wait(schedule);
-    } else if (totals.leads) {
-        if (own + power < groups)
-            absorb(&totals, weir_leader(schedule, own + power), false);
-        for (int distance = 1; distance < power; distance *= 2) {
-            const int peer = weir_leader(schedule, own ^ distance);
-            weir_add_send(schedule, peer, total_of(&totals, 0), 1);
-            absorb(&totals, peer, own & distance);
-        }
-        weir_add_copy(schedule, out, total_of(&totals, 0));
-        if (own + power < groups)
-            weir_add_send(schedule, weir_leader(schedule, own + power), out, 1);
-    }
-    weir_add_fanout(schedule, out, 1);
-}
-
-/* Each part goes once round the ring to be reduced, and once more to be distributed. */
+/* Each chunk goes once round the ring to be reduced, and once more to be distributed. */
 void weir_build_ring_allreduce(weir_schedule_t *schedule)
 {
     const int groups = schedule->topo->groups;
-    schedule->parts = schedule->blocks[WEIR_IN] = schedule->blocks[WEIR_OUT] = groups;
-    const totals_t totals = reduce_group(schedule);
-    const int own = totals.group;
-    const int next = weir_leader(schedule, own + 1);
-    const int previous = weir_leader(schedule, own - 1);
-    weir_place_t passed = total_of(&totals, weir_group(schedule, own - 1));
-    for (int round = 1; totals.leads && round < groups; round++) {
-        const int part = weir_group(schedule, own - 1 - round);
-        weir_add_recv(schedule, previous, inbox_of(&totals, part), 1);
-        weir_add_send(schedule, next, passed, 1);
-        weir_add_wait(schedule);
-        passed = part == own ? weir_at(WEIR_OUT, part) : inbox_of(&totals, part);
-        weir_add_reduce(schedule, passed, inbox_of(&totals, part), total_of(&totals, part));
+    const int own = weir_own_group(schedule);
+    weir_cut_into_parts(schedule, groups * schedule->rails);
+    weir_need_slots(schedule, 3, 3);
+    weir_rail_blocks_t passed =
+        weir_add_group_reduce(schedule, chunk_of(schedule, WEIR_IN, weir_group(schedule, own - 1)));
+    for (int round = 1; round < groups; round++) {
+        const weir_rail_blocks_t inputs =
+            chunk_of(schedule, WEIR_IN, weir_group(schedule, own - 1 - round));
+        const weir_rail_blocks_t received = receive_on_rails(schedule, own - 1, inputs);
+        send_on_rails(schedule, own + 1, &passed);
+        passed = reduce_on_rails(schedule, received, weir_add_group_reduce(schedule, inputs));
     }
-    if (totals.leads && groups == 1)
-        weir_add_copy(schedule, weir_at(WEIR_OUT, 0), passed);
-    for (int round = 0; round < groups; round++) {
-        const weir_place_t known = weir_at(WEIR_OUT, weir_group(schedule, own - round));
-        if (totals.leads && round < groups - 1) {
-            weir_add_recv(schedule, previous,
-                          weir_at(WEIR_OUT, weir_group(schedule, own - round - 1)), 1);
-            weir_add_send(schedule, next, known, 1);
+    keep_result(schedule, &passed);
+    for (int round = 1; round <= groups; round++) {
+        const weir_rail_blocks_t known = passed;
+        if (round < groups) {
+            passed = receive_result(schedule, own - 1, weir_group(schedule, own - round));
+            send_on_rails(schedule, own + 1, &known);
         }
-        weir_add_fanout(schedule, known, 1);
+        share_result(schedule, &known);
         weir_add_wait(schedule);
     }
+}
+
+/* Two groups swap `count` chunks, and each reduces those that it keeps. Both would get the same
+ * bits, as the lower group's come first. */
+static void swap_and_reduce(weir_schedule_t *schedule, int other, weir_rail_blocks_t *kept,
+                            const weir_rail_blocks_t *sent, int count)
+{
+    const bool is_first = weir_own_group(schedule) < other;
+    weir_rail_blocks_t received[MOST_HALVED_PARTS];
+    for (int i = 0; i < count; i++) {
+        received[i] = receive_on_rails(schedule, other, kept[i]);
+        send_on_rails(schedule, other, &sent[i]);
+    }
+    for (int i = 0; i < count; i++)
+        kept[i] = is_first ? reduce_on_rails(schedule, kept[i], received[i])
+                           : reduce_on_rails(schedule, received[i], kept[i]);
+}
+
+/* Among `power` groups, a power of two. Each halves the chunks that it holds until one is left,
+ * reduces that by recursive doubling, and doubles its chunks again. */
+static void halve_and_double(weir_schedule_t *schedule, int power, weir_rail_blocks_t *totals,
+                             int chunks)
+{
+    const int own = weir_own_group(schedule);
+    const int last = own % chunks;
+    for (int half = chunks / 2; half; half /= 2)
+        swap_and_reduce(schedule, own ^ half, &totals[last & -half], &totals[(last & -half) ^ half],
+                        half);
+    for (int distance = chunks; distance < power; distance *= 2)
+        swap_and_reduce(schedule, own ^ distance, &totals[last], &totals[last], 1);
+    keep_result(schedule, &totals[last]);
+    for (int half = 1; half < chunks; half *= 2) {
+        for (int chunk = last & -half; chunk < (last & -half) + half; chunk++) {
+            totals[chunk ^ half] = receive_result(schedule, own ^ half, chunk ^ half);
+            send_on_rails(schedule, own ^ half, &totals[chunk]);
+        }
+        weir_add_wait(schedule);
+    }
+}
+
+/* Groups beyond the largest power of two hand their totals to a partner, and get the result.
+ * Recursive doubling is the case of one chunk. */
+void weir_build_doubling_allreduce(weir_schedule_t *schedule)
+{
+    const int groups = schedule->topo->groups;
+    const int power = 1 << (31 - __builtin_clz((unsigned)groups));
+    const int own = weir_own_group(schedule);
+    const int partner = own ^ power;
+    const int chunks = schedule->algorithm == WEIR_RECURSIVE_DOUBLING ? 1
+                       : power < MOST_HALVED_PARTS                    ? power
+                                                                      : MOST_HALVED_PARTS;
+    weir_rail_blocks_t totals[MOST_HALVED_PARTS];
+    weir_cut_into_parts(schedule, chunks * schedule->rails);
+    weir_need_slots(schedule, chunks + 1, chunks + chunks / 2 + 1);
+    for (int chunk = 0; chunk < chunks; chunk++) {
+        totals[chunk] = weir_add_group_reduce(schedule, chunk_of(schedule, WEIR_IN, chunk));
+        if (own >= power)
+            send_on_rails(schedule, partner, &totals[chunk]);
+        else if (partner < groups)
+            totals[chunk] = reduce_on_rails(schedule, totals[chunk],
+                                            receive_on_rails(schedule, partner, totals[chunk]));
+    }
+    if (own < power)
+        halve_and_double(schedule, power, totals, chunks);
+    for (int chunk = 0; partner < groups && chunk < chunks; chunk++)
+        if (own < power)
+            send_on_rails(schedule, partner, &totals[chunk]);
+        else
+            totals[chunk] = receive_result(schedule, partner, chunk);
+    for (int chunk = 0; chunk < chunks; chunk++) {
+        if (own >= power || chunk > 0)
+            weir_add_wait(schedule);
+        share_result(schedule, &totals[chunk]);
+    }
+}
+
+/* Reduce and reduce-scatter -------------------------------------------------------------------- */
+
+/* Passes a rail's total to block `index` of a rank's output, in this group. */
+static void deliver(weir_schedule_t *schedule, int rail, weir_place_t total, int rank, int index)
+{
+    const int carrier = weir_carrier(schedule, weir_own_group(schedule), rail);
+    if (schedule->rank == carrier && carrier == rank)
+        weir_add_copy(schedule, weir_at(WEIR_OUT, index), total);
+    else if (schedule->rank == carrier)
+        weir_add_send(schedule, rank, total, 1);
+    else if (schedule->rank == rank)
+        weir_add_recv(schedule, carrier, weir_at(WEIR_OUT, index), 1);
 }
 
 void weir_build_binomial_reduce(weir_schedule_t *schedule)
 {
-    totals_t totals = reduce_group(schedule);
-    const int groups = schedule->topo->groups;
-    const int place = weir_group(schedule, totals.group - schedule->topo->group_of[schedule->root]);
-    if (!totals.leads)
-        return;
-    int distance = 1;
-    for (; distance < groups && !(place & distance); distance *= 2)
-        if (place + distance < groups)
-            absorb(&totals, weir_leader(schedule, totals.group + distance), false);
-    if (place)
-        weir_add_send(schedule, weir_leader(schedule, totals.group - distance),
-                      total_of(&totals, 0), 1);
-    else
-        weir_add_copy(schedule, weir_at(WEIR_OUT, 0), total_of(&totals, 0));
+    const int own = weir_own_group(schedule);
+    const weir_tree_t tree = weir_tree(schedule);
+    weir_cut_into_parts(schedule, schedule->rails);
+    weir_need_slots(schedule, 1, 2);
+    weir_rail_blocks_t totals = weir_add_group_reduce(schedule, chunk_of(schedule, WEIR_IN, 0));
+    for (int distance = 1; distance < tree.reach; distance *= 2)
+        if (tree.position + distance < schedule->topo->groups)
+            totals = reduce_on_rails(schedule, totals,
+                                     receive_on_rails(schedule, own + distance, totals));
+    if (tree.position)
+        send_on_rails(schedule, own - tree.reach, &totals);
+    for (int rail = 0; !tree.position && rail < schedule->rails; rail++)
+        deliver(schedule, rail, totals.on[rail], schedule->root, rail);
 }
 
-/* In round k, the leader of group g sends group g + k the blocks of that group's ranks. */
+/* The input blocks for a group's ranks, from its rank number `first` on. */
+static weir_rail_blocks_t blocks_for(const weir_schedule_t *schedule, int group, int first)
+{
+    const weir_topo_t *topo = schedule->topo;
+    weir_rail_blocks_t blocks = weir_rail_blocks(schedule, WEIR_IN, 0);
+    group = weir_group(schedule, group);
+    for (int rail = 0; rail < schedule->rails; rail++)
+        blocks.on[rail].index = first + rail < weir_group_size(topo, group)
+                                    ? topo->order[topo->starts[group] + first + rail]
+                                    : -1;
+    return blocks;
+}
+
+/* In round k, group g sends group g + k the blocks of that group's ranks, one on each rail. */
 void weir_build_pairwise_reduce_scatter(weir_schedule_t *schedule)
 {
-    const totals_t totals = reduce_group(schedule);
-    totals_t own = totals;
-    if (!totals.leads) {
-        weir_add_recv(schedule, weir_leader(schedule, own.group), weir_at(WEIR_OUT, 0), 1);
-        return;
-    }
-    for (int distance = 1; distance < schedule->topo->groups; distance++) {
-        WEIR_FOR_RANKS_OF (schedule, own.group, block)
-            weir_add_recv(schedule, weir_leader(schedule, own.group - distance),
-                          inbox_of(&own, block), 1);
-        WEIR_FOR_RANKS_OF (schedule, own.group + distance, block)
-            weir_add_send(schedule, weir_leader(schedule, own.group + distance),
-                          total_of(&totals, block), 1);
+    const int own = weir_own_group(schedule);
+    weir_need_slots(schedule, 2, 3);
+    for (int first = 0; first < schedule->topo->largest_group; first += schedule->rails) {
+        const weir_rail_blocks_t owners = blocks_for(schedule, own, first);
+        weir_rail_blocks_t totals = weir_add_group_reduce(schedule, owners);
+        for (int distance = 1; distance < schedule->topo->groups; distance++) {
+            const weir_rail_blocks_t sent =
+                weir_add_group_reduce(schedule, blocks_for(schedule, own + distance, first));
+            const weir_rail_blocks_t received = receive_on_rails(schedule, own - distance, totals);
+            send_on_rails(schedule, own + distance, &sent);
+            totals = reduce_on_rails(schedule, totals, received);
+        }
+        for (int rail = 0; rail < schedule->rails && owners.on[rail].index >= 0; rail++)
+            deliver(schedule, rail, totals.on[rail], owners.on[rail].index, 0);
         weir_add_wait(schedule);
-        WEIR_FOR_RANKS_OF (schedule, own.group, block)
-            weir_add_reduce(schedule, weir_at(WEIR_TMP, block), total_of(&own, block),
-                            inbox_of(&own, block));
-        own.has_begun = true;
     }
-    WEIR_FOR_RANKS_OF (schedule, own.group, member)
-        if (member != schedule->rank)
-            weir_add_send(schedule, member, total_of(&own, member), 1);
-    weir_add_copy(schedule, weir_at(WEIR_OUT, 0), total_of(&own, schedule->rank));
 }

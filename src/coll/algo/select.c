@@ -4,8 +4,8 @@
 #include "coll/algo/schedule.h"
 
 const char *const weir_algorithm_names[WEIR_ALGORITHMS] = {
-    "auto",  "direct",   "two-phase", "ring",     "recursive-doubling",
-    "bruck", "binomial", "pipeline",  "pairwise", "dissemination"};
+    "auto",     "direct",   "two-phase", "ring",          "recursive-doubling", "bruck",
+    "binomial", "pipeline", "pairwise",  "dissemination", "halving-doubling",   "bundled"};
 
 typedef enum { ANYWHERE, IN_A_NODE } scope_t;
 
@@ -30,6 +30,18 @@ static const row_t table[] = {
     {WEIR_ALLGATHER, ANYWHERE, ANY_SIZE, WEIR_RING},
     {WEIR_ALLGATHERV, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
     {WEIR_ALLGATHERV, ANYWHERE, ANY_SIZE, WEIR_RING},
+    {WEIR_GATHER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
+    {WEIR_GATHER, ANYWHERE, WEIR_KIB, WEIR_BINOMIAL},
+    {WEIR_GATHER, ANYWHERE, 16 * WEIR_KIB, WEIR_DIRECT},
+    {WEIR_GATHER, ANYWHERE, ANY_SIZE, WEIR_PAIRWISE},
+    {WEIR_SCATTER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
+    {WEIR_SCATTER, ANYWHERE, WEIR_KIB, WEIR_BINOMIAL},
+    {WEIR_SCATTER, ANYWHERE, 16 * WEIR_KIB, WEIR_DIRECT},
+    {WEIR_SCATTER, ANYWHERE, ANY_SIZE, WEIR_PAIRWISE},
+    {WEIR_ALLTOALL, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
+    {WEIR_ALLTOALL, ANYWHERE, WEIR_KIB, WEIR_BUNDLED},
+    {WEIR_ALLTOALL, ANYWHERE, 16 * WEIR_KIB, WEIR_DIRECT},
+    {WEIR_ALLTOALL, ANYWHERE, ANY_SIZE, WEIR_PAIRWISE},
     {WEIR_REDUCE, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
     {WEIR_REDUCE, ANYWHERE, ANY_SIZE, WEIR_BINOMIAL},
     {WEIR_ALLREDUCE, IN_A_NODE, 4 * WEIR_KIB, WEIR_DIRECT},
@@ -54,8 +66,9 @@ weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind)
 {
     static const weir_algorithm_t allgathers[] = {WEIR_AUTO, WEIR_RING, WEIR_RECURSIVE_DOUBLING,
                                                   WEIR_BRUCK, WEIR_DIRECT};
-    static const weir_algorithm_t allreduces[] = {WEIR_AUTO, WEIR_RING, WEIR_RECURSIVE_DOUBLING,
-                                                  WEIR_DIRECT, WEIR_TWO_PHASE};
+    static const weir_algorithm_t allreduces[] = {
+        WEIR_AUTO,   WEIR_RING,      WEIR_RECURSIVE_DOUBLING,
+        WEIR_DIRECT, WEIR_TWO_PHASE, WEIR_HALVING_DOUBLING};
     static const weir_algorithm_t broadcasts[] = {WEIR_AUTO, WEIR_BINOMIAL, WEIR_PIPELINE,
                                                   WEIR_DIRECT};
     return kind == WEIR_ALLGATHER   ? allgathers[weir_settings.allgather]
@@ -74,14 +87,22 @@ weir_algorithm_t weir_algorithm_select(const weir_signature_t *signature, const 
     return algorithm == WEIR_RECURSIVE_DOUBLING && !can_double ? WEIR_BRUCK : algorithm;
 }
 
-/* Below this size, reducing on the CPU is quicker than a second command to the kernel. In one node
- * it takes islands, which bring the algorithms that are chosen between nodes. */
-bool weir_is_worth_node_reduce(const weir_signature_t *signature, const weir_topo_t *topo)
+/* A rail for each rank, unless that makes the messages small. */
+int weir_rails_select(const weir_signature_t *signature, weir_algorithm_t algorithm,
+                      const weir_topo_t *topo)
 {
-    const uint64_t blocks = weir_is_wide(signature->kind, WEIR_IN) ? (uint64_t)topo->size : 1;
-    return weir_is_reduction(signature->kind) && signature->bytes * blocks >= 32 * WEIR_KIB &&
-           (signature->forced == WEIR_AUTO ||
-            (!topo->is_one_node && signature->forced > WEIR_TWO_PHASE));
+    enum { BYTES_A_RAIL = 32 << 10 };
+    const uint64_t most = weir_min((uint64_t)topo->largest_group, WEIR_MOST_RAILS);
+    const bool has_parts = signature->kind == WEIR_BROADCAST || signature->kind == WEIR_REDUCE ||
+                           signature->kind == WEIR_ALLREDUCE;
+    const uint64_t chunks = algorithm == WEIR_RING ? (uint64_t)topo->groups : 1;
+    return (int)(has_parts ? weir_clamp(signature->bytes / chunks / BYTES_A_RAIL, 1, most) : most);
+}
+
+/* An alltoallv's ranks cannot agree on a size. */
+bool weir_is_worth_keeping_on_gpu(const weir_signature_t *signature)
+{
+    return signature->bytes >= WEIR_COLL_EARLY_BYTES || signature->kind == WEIR_ALLTOALLV;
 }
 
 /* Ranks that time-slice a GPU lose milliseconds at each barrier. Zero-copy has only two. */

@@ -1,6 +1,6 @@
 /*
- * The exec kernel passes its collective to the CPU, and then copies between GPU and pinned memory
- * as the CPU commands. So the CPU makes no CUDA call, and a graph can replay the collective.
+ * The exec kernel passes its collective to the CPU, and then copies and reduces as the CPU
+ * commands. So the CPU makes no CUDA call, and a graph can replay the collective.
  */
 #ifndef WEIR_COLL_KERNEL_EXEC_H
 #define WEIR_COLL_KERNEL_EXEC_H
@@ -25,6 +25,9 @@ WEIR_SHARED_CODE void weir_fall_back(weir_coll_page_t *page, const weir_collecti
     weir_copy_words(&fallback->call, &launch->call, sizeof fallback->call);
     if (weir_is_uneven(launch->call.signature.kind))
         weir_copy_words(fallback->spans, wide->spans, sizeof fallback->spans);
+    if (launch->call.early_bytes)
+        weir_block_copy(page->input, WEIR_POINTER_AT(launch->call.buffers[WEIR_IN]),
+                        launch->call.early_bytes);
     weir_block_sync();
     if (!weir_is_leader())
         return;
@@ -35,59 +38,75 @@ WEIR_SHARED_CODE void weir_fall_back(weir_coll_page_t *page, const weir_collecti
     weir_store(pushed, number + 1);
 }
 
-/* In the order of the ranks, as on the CPU. */
-WEIR_SHARED_CODE void weir_node_reduce(const weir_coll_ctx_t *self, const weir_command_t *command)
+/* Reads LL words into the block's shared memory. Returns false after an abort, or to leave. */
+WEIR_SHARED_CODE bool weir_await_cpu(weir_coll_ctx_t *self, const weir_ll_word_t *words,
+                                     unsigned bytes, uint64_t stamp)
 {
-    const weir_collective_launch_t *launch = self->launch;
-    const char *inputs = self->sync->stages + command->from;
-    const uint64_t stride = weir_node_input_bytes(launch->size);
-    weir_moves_t *moves = self->shared->moves;
-    if (weir_is_leader()) {
-        char *total = (char *)WEIR_POINTER_AT(command->to);
-        unsigned count = 0;
-        if (command->origin == WEIR_FROM_TOTAL_AND_PEERS)
-            moves->sources[count++] = total;
-        WEIR_KEEP_ROLLED
-        for (unsigned rank = 0; rank < launch->size; rank++)
-            if (command->ranks >> rank & 1)
-                moves->sources[count++] = inputs + rank * stride;
-        moves->targets[0] = total;
-        moves->lengths[0] = command->bytes;
-        weir_moves_count(moves, count, 1, 0, 0);
-    }
-    weir_block_sync();
-    const weir_coll_chunk_t whole = {0, command->bytes, 0, 0, 0, 1};
-    weir_block_reduce(moves, whole, launch->call.signature.type, launch->call.signature.op);
-}
-
-/* Returns false after an abort, or to leave. */
-WEIR_SHARED_CODE bool weir_await_command(weir_coll_ctx_t *self, uint64_t number,
-                                         weir_command_t *command)
-{
-    const weir_ll_word_t *words = self->page->queues[self->block].commands[number % WEIR_COMMANDS];
     uint32_t since = 0;
-    for (unsigned polls = 1;
-         !weir_ll_read((weir_half_t *)self->shared->ll, words, sizeof *command, number + 1);
+    for (unsigned polls = 1; !weir_ll_read((weir_half_t *)self->shared->ll, words, bytes, stamp);
          polls++)
         if (weir_coll_stops_waiting(self, polls, &since, weir_coll_patience(self)))
             return false;
+    return true;
+}
+
+WEIR_SHARED_CODE bool weir_await_command(weir_coll_ctx_t *self, uint64_t number,
+                                         weir_command_t *command)
+{
+    if (!weir_await_cpu(self, self->page->queues[self->block].commands[number % WEIR_COMMANDS],
+                        sizeof *command, number + 1))
+        return false;
     memcpy(command, self->shared->ll, sizeof *command);
     return !weir_coll_hands_over(self);
 }
 
+WEIR_SHARED_CODE void weir_await_reply(weir_coll_ctx_t *self)
+{
+    const unsigned bytes = self->launch->call.reply_bytes;
+    char *output = weir_own_buffer(self, WEIR_OUT);
+    weir_block_sync(); /* for the leader's count */
+    if (!weir_await_cpu(self, self->page->reply, bytes,
+                        weir_reply_stamp(weir_load(&self->sync->cmds_pushed))))
+        return;
+    WEIR_FOR_THREADS (i, bytes)
+        output[i] = ((const char *)self->shared->ll)[i];
+}
+
+WEIR_RARE_CODE void weir_reduce_for_cpu(weir_moves_t *moves, weir_command_t command, unsigned type,
+                                        unsigned op)
+{
+    const uint64_t done = weir_block_reduce_two(
+        (char *)WEIR_POINTER_AT(command.to), (const char *)WEIR_POINTER_AT(command.from),
+        (const char *)WEIR_POINTER_AT(command.other), command.bytes, type, op);
+    if (done == command.bytes)
+        return;
+    if (weir_is_leader()) {
+        moves->sources[0] = (const char *)WEIR_POINTER_AT(command.from);
+        moves->sources[1] = (const char *)WEIR_POINTER_AT(command.other);
+        moves->targets[0] = (char *)WEIR_POINTER_AT(command.to);
+        moves->lengths[0] = command.bytes;
+        weir_moves_count(moves, 2, 1, 0, 0);
+    }
+    weir_block_sync();
+    const weir_coll_chunk_t rest = {done, command.bytes - done, 0, 0, 0, 1};
+    weir_block_reduce(moves, rest, type, op);
+}
+
+/* The CPU, a peer or another block may have written the operands, and may read the result. */
 WEIR_SHARED_CODE void weir_obey(const weir_coll_ctx_t *self, const weir_command_t *command)
 {
-    if (command->origin != WEIR_FROM_GPU && weir_is_leader())
+    const weir_signature_t *signature = &self->launch->call.signature;
+    if (weir_is_leader() && command->bytes)
         weir_fence(false);
     weir_block_sync();
-    if (command->origin >= WEIR_FROM_PEERS)
-        weir_node_reduce(self, command);
+    if (command->other)
+        weir_reduce_for_cpu(self->shared->moves, *command, signature->type, signature->op);
     else if (command->bytes)
         weir_block_copy(WEIR_POINTER_AT(command->to), WEIR_POINTER_AT(command->from),
                         command->bytes);
     weir_block_sync();
     if (weir_is_leader() && command->bytes)
-        weir_fence(command->origin == WEIR_FROM_HOST);
+        weir_fence(false);
 }
 
 /* The CPU deals its commands to the blocks in turn. So a block that serves several queues takes one
@@ -104,6 +123,13 @@ WEIR_RARE_CODE void weir_exec_kernel(weir_coll_ctx_t *self)
     weir_waiter_begin(&self->waiter, WEIR_NO_DETAIL); /* the CPU knows what is awaited */
     if (self->block == 0 && !self->resumes_at && !goes_on)
         weir_fall_back(self->page, launch, self->wide);
+    if (launch->call.has_reply) {
+        self->is_leaving = false;
+        if (launch->proto != WEIR_EXEC_BEFORE_WAIT)
+            weir_await_reply(self);
+        weir_coll_stop_at(self, WEIR_AT_COMMAND, 0);
+        return;
+    }
     /* The block that stays has just fallen back, and an earlier turn than this may be marked. */
     self->is_leaving = self->stays && !self->resumes_at;
     for (weir_command_t command; !self->is_leaving && weir_await_command(self, number, &command);) {

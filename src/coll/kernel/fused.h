@@ -90,7 +90,7 @@ WEIR_SHARED_CODE void weir_tell_page_early(const weir_coll_ctx_t *self, uint64_t
         weir_store(&self->page->fused, fused);
 }
 
-/* Until one collective has fused, the ranks may turn out to lie in islands, whose node reductions
+/* Until one collective has fused, some ranks may turn out not to reach each other. Then their CPUs
  * use the stages. */
 WEIR_SHARED_CODE bool weir_stages_early(const weir_coll_ctx_t *self)
 {

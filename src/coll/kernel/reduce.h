@@ -150,7 +150,40 @@ WEIR_SHARED_CODE void weir_block_reduce(const weir_moves_t *moves, weir_coll_chu
     if (done < chunk.bytes)
         weir_reduce_any(moves, chunk, done, type, op);
 }
+
+/* An operand in host memory is slow to come, so each thread keeps several loads in flight. Returns
+ * the bytes that it has reduced: those of whole batches, if all is aligned. */
+WEIR_SHARED_CODE uint64_t weir_block_reduce_two(char *to, const char *first, const char *second,
+                                                uint64_t bytes, unsigned type, unsigned op)
+{
+    enum { DEPTH = 4 };
+    const unsigned batch = DEPTH * blockDim.x;
+    if (((uintptr_t)to | (uintptr_t)first | (uintptr_t)second) % sizeof(uint4))
+        return 0;
+    const unsigned vectors = (unsigned)(bytes / sizeof(uint4)) / batch * batch;
+    WEIR_KEEP_ROLLED
+    for (unsigned at = threadIdx.x; at < vectors; at += batch) {
+        uint4 held[2][DEPTH];
+#pragma unroll
+        for (unsigned i = 0; i < DEPTH; i++) {
+            held[0][i] = __ldcs((const uint4 *)first + at + i * blockDim.x);
+            held[1][i] = __ldcs((const uint4 *)second + at + i * blockDim.x);
+        }
+#pragma unroll
+        for (unsigned i = 0; i < DEPTH; i++)
+            ((uint4 *)to)[at + i * blockDim.x] =
+                weir_combine_vectors<false>(held[0][i], held[1][i], type, op);
+    }
+    return (uint64_t)vectors * sizeof(uint4);
+}
 #else
+/* A CPU gains nothing from batches, but takes the same two paths. */
+static inline uint64_t weir_block_reduce_two(char *to, const char *first, const char *second,
+                                             uint64_t bytes, unsigned type, unsigned op)
+{
+    weir_combine(to, first, second, bytes - bytes % WEIR_TILE_BYTES, type, op);
+    return bytes - bytes % WEIR_TILE_BYTES;
+}
 static inline uint64_t weir_combine_pairs(uint64_t a, uint64_t b, unsigned type, unsigned op)
 {
     weir_combine(&a, &a, &b, sizeof a, type, op);
