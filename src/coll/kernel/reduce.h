@@ -152,13 +152,14 @@ WEIR_SHARED_CODE void weir_block_reduce(const weir_moves_t *moves, weir_coll_chu
 }
 
 /* An operand in host memory is slow to come, so each thread keeps several loads in flight. Returns
- * the bytes that it has reduced: those of whole batches, if all is aligned. */
+ * the bytes that it has reduced: those of whole batches, in an aligned sum of floats or doubles. */
 WEIR_SHARED_CODE uint64_t weir_block_reduce_two(char *to, const char *first, const char *second,
                                                 uint64_t bytes, unsigned type, unsigned op)
 {
     enum { DEPTH = 4 };
     const unsigned batch = DEPTH * blockDim.x;
-    if (((uintptr_t)to | (uintptr_t)first | (uintptr_t)second) % sizeof(uint4))
+    if (!weir_is_float_sum(type, op) ||
+        ((uintptr_t)to | (uintptr_t)first | (uintptr_t)second) % sizeof(uint4))
         return 0;
     const unsigned vectors = (unsigned)(bytes / sizeof(uint4)) / batch * batch;
     WEIR_KEEP_ROLLED
@@ -172,7 +173,7 @@ WEIR_SHARED_CODE uint64_t weir_block_reduce_two(char *to, const char *first, con
 #pragma unroll
         for (unsigned i = 0; i < DEPTH; i++)
             ((uint4 *)to)[at + i * blockDim.x] =
-                weir_combine_vectors<false>(held[0][i], held[1][i], type, op);
+                weir_combine_vectors<true>(held[0][i], held[1][i], type, op);
     }
     return (uint64_t)vectors * sizeof(uint4);
 }
