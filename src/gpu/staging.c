@@ -13,7 +13,8 @@ enum {
 
 struct weir_pool {
     unsigned first, pages;
-    unsigned live; /* staging buffers that will be returned */
+    unsigned live;                 /* staging buffers that will be returned */
+    unsigned shared, shared_pages; /* those of them that count against a share */
     weir_link_t waiting;
     bool used[MOST_POOL_PAGES];
 };
@@ -168,16 +169,20 @@ static bool take_pages(weir_pool_t *pool, unsigned pages, unsigned *first)
     return false;
 }
 
+static void wake_first(const weir_link_t *queue)
+{
+    weir_link_t *first = weir_list_first(queue);
+    if (first)
+        weir_progress_cb_add(weir_container_of(first, weir_staging_buf_t, link)->cb);
+}
+
 static void wake_first_waiter(weir_pool_t *pool)
 {
     area_t *device = &areas[WEIR_AREA_DEVICE];
     /* Those who wait for the device's second pool may take from its first. */
-    weir_link_t *const firsts[] = {
-        pool == &device->ahead ? weir_list_first(&device->on_demand.waiting) : NULL,
-        weir_list_first(&pool->waiting)};
-    for (size_t i = 0; i < WEIR_COUNT_OF(firsts); i++)
-        if (firsts[i])
-            weir_progress_cb_add(weir_container_of(firsts[i], weir_staging_buf_t, link)->cb);
+    if (pool == &device->ahead)
+        wake_first(&device->on_demand.waiting);
+    wake_first(&pool->waiting);
 }
 
 static void leave_queue(weir_staging_buf_t *staging)
@@ -185,23 +190,53 @@ static void leave_queue(weir_staging_buf_t *staging)
     if (!weir_link_is_listed(&staging->link))
         return;
     weir_list_remove(&staging->link);
-    wake_first_waiter(staging->pool);
+    if (staging->queue == &staging->pool->waiting)
+        wake_first_waiter(staging->pool);
+    else
+        wake_first(staging->queue);
 }
 
-/* If the pool has no live buffer, only abandoned ones are in the way. Waiting would not help, so
- * the ring shrinks. */
+static void join_queue(weir_staging_buf_t *staging, weir_link_t *queue)
+{
+    if (weir_link_is_listed(&staging->link) && staging->queue == queue)
+        return;
+    leave_queue(staging);
+    staging->queue = queue;
+    weir_list_append(queue, &staging->link);
+}
+
+static void count_live(const weir_staging_buf_t *staging, int change)
+{
+    weir_pool_t *pool = staging->pool;
+    pool->live += (unsigned)change;
+    if (!staging->share)
+        return;
+    pool->shared += (unsigned)change;
+    pool->shared_pages += (unsigned)change * staging->pages;
+    staging->share->pages += (unsigned)change * staging->pages;
+    if (change < 0)
+        wake_first(&staging->share->waiting);
+}
+
+/* Otherwise all that is in the way may be abandoned, or held by one stopped peer. */
+static bool is_worth_waiting_for(const weir_pool_t *pool)
+{
+    return pool->live > pool->shared || pool->shared_pages > pool->pages / 2;
+}
+
+/* If waiting may not help, the ring shrinks. */
 static bool take_ring(weir_staging_buf_t *staging, weir_area_t area, bool may_shrink,
                       weir_xfer_desc_t *desc)
 {
     weir_xfer_desc_t tried = *desc;
     while (!take_pages(staging->pool, pages_for(area, &tried), &staging->first)) {
-        if (!may_shrink || staging->pool->live || tried.slots == 1)
+        if (!may_shrink || is_worth_waiting_for(staging->pool) || tried.slots == 1)
             return false;
         tried.slots /= 2;
     }
     *desc = tried;
     staging->pages = pages_for(area, desc);
-    staging->pool->live++;
+    count_live(staging, 1);
     return true;
 }
 
@@ -251,8 +286,26 @@ bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_
         place(desc, area, staging->pool->first + staging->first);
         return true;
     }
-    if (cb && !weir_link_is_listed(&staging->link))
-        weir_list_append(&pool->waiting, &staging->link);
+    if (cb)
+        join_queue(staging, &pool->waiting);
+    return false;
+}
+
+bool weir_staging_take_for_peer(weir_staging_buf_t *staging, weir_staging_share_t *share,
+                                weir_area_t area, bool both_triggered, weir_progress_cb_t *cb,
+                                weir_xfer_desc_t *desc)
+{
+    if (!both_triggered)
+        return weir_staging_take(staging, area, false, cb, desc);
+    weir_pool_t *pool = &areas[area].on_demand;
+    const weir_link_t *first = weir_list_first(&share->waiting);
+    const bool has_turn = !first || first == &staging->link || staging->queue == &pool->waiting;
+    staging->share = share;
+    if (has_turn && (!share->pages || share->pages + pages_for(area, desc) <= pool->pages / 2))
+        return weir_staging_take(staging, area, true, cb, desc);
+    join_queue(staging, &share->waiting);
+    staging->pool = pool;
+    staging->cb = cb;
     return false;
 }
 
@@ -281,7 +334,7 @@ void weir_staging_abandon(weir_staging_buf_t *staging)
     if (!staging->pages || staging->is_abandoned)
         return;
     staging->is_abandoned = true;
-    staging->pool->live--;
+    count_live(staging, -1);
     wake_first_waiter(staging->pool);
 }
 

@@ -4,7 +4,8 @@
  * Each area of staging memory has two pools. The first serves messages that are not yet triggered,
  * so that their streams need not wait for a CPU. Such a buffer may sit idle for any time, so the
  * second pool is only for messages with both sides triggered. Those always finish and return their
- * buffers, so nothing starves.
+ * buffers, so nothing starves. A peer on another node may stop, though, so each gets only half of
+ * it.
  */
 #ifndef WEIR_GPU_STAGING_H
 #define WEIR_GPU_STAGING_H
@@ -24,8 +25,15 @@ typedef enum {
 
 typedef struct weir_pool weir_pool_t;
 
+/* What one peer on another node holds of an area's second pool. */
 typedef struct {
-    weir_link_t link; /* in the pool's wait queue */
+    unsigned pages;
+    weir_link_t waiting;
+} weir_staging_share_t;
+
+typedef struct {
+    weir_link_t link, *queue; /* where it waits: at its pool, or at its share */
+    weir_staging_share_t *share;
     weir_progress_cb_t *cb;
     weir_pool_t *pool;
     unsigned first, pages; /* no pages while it waits */
@@ -61,6 +69,11 @@ uint64_t weir_desc_count_chunks(const weir_xfer_desc_t *desc);
  * joins a wait queue, and `cb` is activated when the caller should try again. */
 bool weir_staging_take(weir_staging_buf_t *staging, weir_area_t area, bool both_triggered,
                        weir_progress_cb_t *cb, weir_xfer_desc_t *desc);
+
+/* The same for a ring that a peer on another node must fill or drain. */
+bool weir_staging_take_for_peer(weir_staging_buf_t *staging, weir_staging_share_t *share,
+                                weir_area_t area, bool both_triggered, weir_progress_cb_t *cb,
+                                weir_xfer_desc_t *desc);
 
 /* Also leaves the wait queue. */
 void weir_staging_release(weir_staging_buf_t *staging);

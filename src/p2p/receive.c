@@ -297,14 +297,17 @@ static weir_phase_result_t choose_local_proto(weir_request_t *receive)
 static weir_phase_result_t use_network(weir_request_t *receive)
 {
     weir_incoming_t *incoming = receive->incoming;
+    weir_p2p_peer_t *state = weir_p2p_peer(incoming->peer);
     bool is_staged = receive->op.gpu && !weir_request_is_gpu_direct(receive);
     receive->desc =
         weir_desc_network(receive->envelope.length, is_staged || incoming->sender.by_kernel);
     /* After the CTS no chunk may have to wait for a slot, or the sender's ring would be held up. */
     bool fits_in_ring = is_staged && weir_desc_has_one_round(&receive->desc);
     if ((!fits_in_ring && !receive->op.is_started) ||
-        !weir_staging_take(&receive->staging, is_staged ? WEIR_AREA_INBOUND : WEIR_AREA_IN_PLACE,
-                           both_triggered(receive), &receive->cb, &receive->desc))
+        !weir_staging_take_for_peer(&receive->staging,
+                                    is_staged ? &state->inbound : &state->in_place,
+                                    is_staged ? WEIR_AREA_INBOUND : WEIR_AREA_IN_PLACE,
+                                    both_triggered(receive), &receive->cb, &receive->desc))
         return WEIR_PHASE_PARKED;
     weir_list_remove(&incoming->expecting_link);
     weir_request_take_path(receive, is_staged ? WEIR_PATH_NETWORK_RING : WEIR_PATH_NETWORK);

@@ -201,8 +201,9 @@ static weir_phase_result_t await_cts(weir_request_t *send)
 static weir_phase_result_t enter_network(weir_request_t *send)
 {
     bool is_staged = send->op.gpu && !weir_request_is_gpu_direct(send);
-    if (is_staged ? !weir_staging_take(&send->staging, WEIR_AREA_OUTBOUND, send->op.is_started,
-                                       &send->cb, &send->desc)
+    if (is_staged ? !weir_staging_take_for_peer(
+                        &send->staging, &weir_p2p_peer(peer_of(send))->outbound, WEIR_AREA_OUTBOUND,
+                        send->op.is_started, &send->cb, &send->desc)
                   : !send->op.is_started)
         return WEIR_PHASE_PARKED;
     weir_request_take_path(send, is_staged ? WEIR_PATH_NETWORK_RING : WEIR_PATH_NETWORK);

@@ -3,6 +3,7 @@
 #define WEIR_P2P_WIRE_H
 
 #include "comm/comm.h"
+#include "gpu/staging.h"
 #include "p2p/pair.h"
 #include "proxy/chan.h"
 
@@ -74,7 +75,8 @@ typedef struct {
     weir_link_t expecting; /* its sends whose TRIGGERED or PAYLOAD is still to come */
     /* Between nodes, our sends that it has yet to hear of: the older have credit, the rest not. */
     weir_link_t untold, uncredited;
-    weir_link_t told;        /* our eager sends of which it has an RTS, but no payload */
+    weir_link_t told; /* our eager sends of which it has an RTS, but no payload */
+    weir_staging_share_t inbound, outbound, in_place;
     uint64_t last_unmatched; /* the number of our last send that its CPU has to match */
     uint64_t first_posted;   /* its receive table has no live entry before this */
     bool sends_registered;   /* we read its last large message from its buffer */

@@ -1,4 +1,4 @@
-add_executable(net-tests channel.c contract.c messages.c windows.c)
+add_executable(net-tests channel.c contract.c messages.c stopped.c windows.c)
 target_link_options(net-tests PRIVATE LINKER:--wrap=PMPI_Isend)
 target_link_libraries(net-tests PRIVATE harness)
 set_target_properties(net-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -9,6 +9,9 @@ set(split WEIR_RANKS_PER_NODE=1)
 library_test(net-mpi RANKS 2 SUITES net channel far_windows trips ENV ${split} ON sim)
 library_test(net-shuffled RANKS 3 SUITES net breaches channel far_windows ENV ${split} TEST_NET=1
   ON sim LABELS threads)
+# Open MPI gets a low eager limit, as it has on other networks.
+library_test(stopped-peer RANKS 3 SUITES stopped_peer ENV ${split} OMPI_MCA_btl_tcp_eager_limit=4096
+  OMPI_MCA_btl_tcp_rndv_eager_limit=4096 ON sim)
 
 # The library's own suites, on the transport that takes every liberty.
 set(program $<TARGET_FILE:library-tests>)
