@@ -31,6 +31,14 @@ enum { WEIR_QUIET_TICKS = 50 };
 #define WEIR_DORMANT_TICK (250 * WEIR_MILLISECOND)
 #define WEIR_WATCHDOG_PERIOD (200 * WEIR_MILLISECOND)
 
+/* A rank on another node is pinged once a wait for it has been quiet for a while, and again and
+ * again. Without an answer, a stall report calls it silent, and later the watchdog does. */
+#define WEIR_PING_AFTER WEIR_SECOND
+#define WEIR_PING_PERIOD (2 * WEIR_SECOND)
+#define WEIR_CONTACT_PING_PERIOD (60 * WEIR_SECOND)
+#define WEIR_SILENT_AFTER (2 * WEIR_SECOND)
+#define WEIR_SILENCE_WARNING_AFTER (5 * WEIR_SECOND)
+
 /* How often an idle MPI transport checks that slow peers do not hold its oldest receive, and that
  * they do not hold all. It waits only so long for a receive to be cancelled. */
 #define WEIR_HELD_TEST_PERIOD (50 * WEIR_MICROSECOND)

@@ -400,8 +400,8 @@ static weir_status_t find_local_ranks(weir_team_t *team, int rank)
 
 weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found)
 {
-    static const weir_child_ops_t ops = {abort_team,  receive_am, drain_team,
-                                         retire_team, NULL,       describe};
+    static const weir_child_ops_t ops = {abort_team, receive_am, drain_team, retire_team,
+                                         NULL,       describe,   NULL};
     weir_comm_child_t *child = weir_child_of(comm->paired, WEIR_AM_ID_COLLECTIVES);
     if (child) {
         *found = team_at(child);

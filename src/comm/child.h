@@ -31,6 +31,7 @@ typedef struct {
     /* Says what a kernel or the CPU waits for, given the wait's `detail`. */
     void (*describe)(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
                      size_t capacity);
+    int (*awaited_rank)(weir_comm_child_t *child, uint32_t detail);
 } weir_child_ops_t;
 
 struct weir_comm_child {

@@ -11,10 +11,14 @@
 #include "comm/child.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum { MOST_WAITS_LISTED = 8 };
 
 static weir_link_t creations;
+
+/* It leaves out the time for which this process was stopped, and could not hear an answer. */
+static uint64_t time_awake;
 
 static bool has_passed(uint64_t quiet, uint64_t seconds)
 {
@@ -40,17 +44,66 @@ bool weir_watchdog_report(weir_watchdog_pass_t *pass, const weir_comm_t *comm,
                           const weir_stall_t *stall)
 {
     const uint64_t seconds = stall->quiet / WEIR_SECOND;
+    char silent[48] = "";
+    if (pass->silent_rank >= 0)
+        snprintf(silent, sizeof silent, "; rank %d does not answer", pass->silent_rank);
+    pass->silent_rank = -1;
     if (has_passed(stall->quiet, weir_settings.timeout))
         weir_error_keep(&pass->failure,
                         weir_fail(WEIR_ERR_TIMEOUT,
                                   "WEIR_TIMEOUT: on communicator %s, rank %d waited %" PRIu64
-                                  " s for %s",
-                                  comm->name, comm->rank, seconds, stall->text));
+                                  " s for %s%s",
+                                  comm->name, comm->rank, seconds, stall->text, silent));
     if (!stall->is_new || ++pass->reported > MOST_WAITS_LISTED)
         return false;
-    weir_log(WEIR_LOG_WARN, "on communicator %s, rank %d has waited %" PRIu64 " s for %s",
-             comm->name, comm->rank, seconds, stall->text);
+    weir_log(WEIR_LOG_WARN, "on communicator %s, rank %d has waited %" PRIu64 " s for %s%s",
+             comm->name, comm->rank, seconds, stall->text, silent);
     return true;
+}
+
+/* Ranks on other nodes ------------------------------------------------------------------------- */
+
+/* Silence is no proof of death, as the rank may be stopped in a debugger. So it aborts nothing. */
+static void ping(weir_watchdog_pass_t *pass, const weir_comm_t *comm, int rank, uint64_t period)
+{
+    weir_peer_t *peer = weir_comm_peer(comm, rank);
+    const uint64_t silence = time_awake - peer->pinged_at;
+    if (weir_peer_is_local(peer) || (!peer->owes_pong && peer->pinged_at && silence < period))
+        return;
+    if (!peer->owes_pong) {
+        peer->pinged_at = time_awake;
+        peer->is_named_as_silent = false;
+        if (weir_peer_ping(peer) == WEIR_ERR_MPI)
+            weir_error_keep(&pass->failure, WEIR_ERR_MPI);
+        return;
+    }
+    if (silence >= WEIR_SILENT_AFTER)
+        pass->silent_rank = rank;
+    if (silence < WEIR_SILENCE_WARNING_AFTER || peer->is_named_as_silent ||
+        !weir_settings.stall_seconds)
+        return;
+    peer->is_named_as_silent = true;
+    weir_log(WEIR_LOG_WARN,
+             "rank %d of communicator %s, on another node, has not answered for %" PRIu64
+             " s: it has died, is stopped or cut off, or no longer uses Weir",
+             rank, comm->name, silence / WEIR_SECOND);
+}
+
+/* A wait that names no rank pings only those to which this one has a connection, and only once it
+ * has stalled. Some of them may have finished their work. */
+void weir_watchdog_ping(weir_watchdog_pass_t *pass, const weir_comm_t *comm, int rank,
+                        uint64_t quiet)
+{
+    if (rank != WEIR_ANY_SOURCE && quiet >= WEIR_PING_AFTER)
+        ping(pass, comm, rank, WEIR_PING_PERIOD);
+    pass->pings_contacts |= rank == WEIR_ANY_SOURCE && is_stalled(quiet);
+}
+
+static void ping_contacts(weir_watchdog_pass_t *pass, const weir_comm_t *comm)
+{
+    for (int rank = 0; rank < comm->size; rank++)
+        if (weir_comm_peer(comm, rank)->messages_sent)
+            ping(pass, comm, rank, WEIR_CONTACT_PING_PERIOD);
 }
 
 /* Calls without a request ---------------------------------------------------------------------- */
@@ -94,15 +147,22 @@ static void look_at_child(weir_watchdog_pass_t *pass, weir_comm_child_t *child)
         child->heartbeat ? __atomic_exchange_n(child->heartbeat, 0, __ATOMIC_RELAXED) : 0;
     pass->has_long_wait |= heartbeat || (child->is_waiting && child->quiet_since);
     weir_stall_t stall = {.quiet = (heartbeat >> 32) * WEIR_MILLISECOND};
-    if (heartbeat ? !is_stalled(stall.quiet)
-                  : !child->is_waiting || !weir_watchdog_time(pass, &child->quiet_since, &stall))
+    const uint32_t detail = heartbeat ? (uint32_t)heartbeat : child->detail;
+    if (!heartbeat && !child->is_waiting)
+        return;
+    if (!heartbeat)
+        weir_watchdog_time(pass, &child->quiet_since, &stall);
+    weir_watchdog_ping(pass, child->comm,
+                       child->ops->awaited_rank ? child->ops->awaited_rank(child, detail)
+                                                : WEIR_ANY_SOURCE,
+                       stall.quiet);
+    if (!is_stalled(stall.quiet))
         return;
     /* Blocks overwrite each other's heartbeats, and a pass may find none. */
     stall.is_new = child->stalled_at + stall.quiet < pass->now;
     child->stalled_at = pass->now;
 
-    child->ops->describe(child, heartbeat != 0, heartbeat ? (uint32_t)heartbeat : child->detail,
-                         stall.text, sizeof stall.text);
+    child->ops->describe(child, heartbeat != 0, detail, stall.text, sizeof stall.text);
     weir_watchdog_report(pass, child->comm, &stall);
 }
 
@@ -123,12 +183,16 @@ static void look_at_ranks(weir_watchdog_pass_t *pass, const weir_comm_t *comm)
 static void look_at(weir_watchdog_pass_t *pass, weir_comm_t *comm, bool has_deaths)
 {
     pass->failure.status = WEIR_OK;
+    pass->silent_rank = -1;
+    pass->pings_contacts = false;
     if (has_deaths)
         look_at_ranks(pass, comm);
     weir_p2p_hooks.find_stalls(pass, comm);
     look_at_mpi_call(pass, comm);
     weir_list_for_each (link, &comm->children)
         look_at_child(pass, weir_container_of(link, weir_comm_child_t, link));
+    if (pass->pings_contacts)
+        ping_contacts(pass, comm);
     if (pass->failure.status == WEIR_OK)
         return;
     weir_log(WEIR_LOG_WARN, "%s", pass->failure.text);
@@ -154,6 +218,7 @@ void weir_watchdog_look(void)
     const uint64_t now = weir_now();
     weir_watchdog_pass_t pass = {.now = now, .since_last = now - last_look};
     last_look = now;
+    time_awake += weir_min(pass.since_last, 2 * WEIR_DORMANT_TICK);
     const bool has_deaths = weir_process_find_dead();
     weir_list_for_each (link, weir_comms()) {
         weir_comm_t *comm = weir_container_of(link, weir_comm_t, link);

@@ -10,6 +10,8 @@ typedef struct weir_watchdog_pass {
     uint64_t now, since_last;
     unsigned reported;
     bool has_long_wait;   /* one that may hold a CUDA stream has not moved since the last pass */
+    bool pings_contacts;  /* the current communicator has a stalled wait that names no rank */
+    int silent_rank;      /* awaited and with no answer, for the next report; or -1 */
     weir_error_t failure; /* the first reason to abort the current communicator */
 } weir_watchdog_pass_t;
 
@@ -22,6 +24,11 @@ typedef struct {
 /* Sets *quiet_since, which a wait clears on progress. Returns whether the wait has stalled. */
 bool weir_watchdog_time(const weir_watchdog_pass_t *pass, uint64_t *quiet_since,
                         weir_stall_t *stall);
+
+/* For a wait on `rank`, which may be WEIR_ANY_SOURCE, that has been quiet for that long. Finds out
+ * whether a rank on another node still answers. Call it before reporting the stall. */
+void weir_watchdog_ping(weir_watchdog_pass_t *pass, const weir_comm_t *comm, int rank,
+                        uint64_t quiet);
 
 /* Logs a stall, and keeps a timeout in pass->failure. Returns whether it has logged. */
 bool weir_watchdog_report(weir_watchdog_pass_t *pass, const weir_comm_t *comm,

@@ -13,6 +13,7 @@
 #include "base/thread.h"
 #include "bootstrap/bootstrap.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* The other tags are the kinds. */
@@ -111,13 +112,31 @@ weir_status_t weir_mpi_control_reserve(weir_mpi_control_t *self, size_t bytes)
     return WEIR_OK;
 }
 
-static weir_status_t test_send(send_buf_t *buf, int *done)
+/* An MPI that notices a lost connection says so in this way. */
+static weir_status_t check_send(const weir_mpi_control_t *self, int rank, int result)
+{
+    if (result == MPI_SUCCESS)
+        return WEIR_OK;
+    char what[64];
+    MPI_Group groups[2];
+    int world_rank = MPI_UNDEFINED;
+    PMPI_Comm_group(self->mpi, &groups[0]);
+    PMPI_Comm_group(MPI_COMM_WORLD, &groups[1]);
+    PMPI_Group_translate_ranks(groups[0], 1, &rank, groups[1], &world_rank);
+    PMPI_Group_free(&groups[0]);
+    PMPI_Group_free(&groups[1]);
+    if (world_rank == MPI_UNDEFINED)
+        return weir_check_mpi("cannot send to a rank outside MPI_COMM_WORLD", result);
+    snprintf(what, sizeof what, "cannot send to rank %d of MPI_COMM_WORLD", world_rank);
+    return weir_check_mpi(what, result);
+}
+
+static weir_status_t test_send(const weir_mpi_control_t *self, int rank, send_buf_t *buf, int *done)
 {
     *done = 1;
     for (size_t i = 0; i < WEIR_COUNT_OF(buf->requests) && *done; i++)
         if (buf->requests[i] != MPI_REQUEST_NULL)
-            WEIR_TRY(
-                weir_check_mpi("MPI_Test", PMPI_Test(&buf->requests[i], done, MPI_STATUS_IGNORE)));
+            WEIR_TRY(check_send(self, rank, PMPI_Test(&buf->requests[i], done, MPI_STATUS_IGNORE)));
     return WEIR_OK;
 }
 
@@ -129,7 +148,7 @@ static weir_status_t retire_sends(weir_mpi_control_t *self, bool *moved)
     weir_list_for_each (link, &endpoint->in_flight) {
         send_buf_t *buf = send_buf_at(link);
         int done = 0;
-        status = test_send(buf, &done);
+        status = test_send(self, (int)(endpoint - self->endpoints), buf, &done);
         if (status != WEIR_OK || !done)
             break;
         weir_list_remove(link);
@@ -183,7 +202,7 @@ static weir_status_t send_fragment(weir_mpi_control_t *self, int rank, int tag, 
         *request = MPI_REQUEST_NULL;
     endpoint->sent += result == MPI_SUCCESS;
     endpoint->has_sent = true;
-    return weir_check_mpi("MPI_Isend", result);
+    return check_send(self, rank, result);
 }
 
 weir_status_t weir_mpi_control_send(weir_mpi_control_t *self, int rank, weir_control_kind_t kind,
@@ -203,7 +222,7 @@ weir_status_t weir_mpi_control_send(weir_mpi_control_t *self, int rank, weir_con
             send_fragment(self, rank, (int)kind, rest, bytes - FRAGMENT_BYTES, &buf->requests[1]);
     }
     if (status == WEIR_OK)
-        status = test_send(buf, &done);
+        status = test_send(self, rank, buf, &done);
     if (status != WEIR_OK || !done)
         keep_in_flight(self, &self->endpoints[rank], buf);
     return status;

@@ -89,6 +89,12 @@ static void look_at_requests(weir_watchdog_pass_t *pass, const weir_comm_t *comm
 {
     weir_list_for_each (link, &comm->requests) {
         weir_request_t *request = weir_container_of(link, weir_request_t, comm_link);
+        weir_stall_t stall;
+        /* Its child reports the stall, but does not know the rank. */
+        if (request->is_internal && !request->is_complete) {
+            weir_watchdog_time(pass, &request->quiet_since, &stall);
+            weir_watchdog_ping(pass, comm, request->peer, stall.quiet);
+        }
         if (!is_waited_for(request))
             continue;
         /* The waiter may have moved during this pass, by another communicator's abort. */
@@ -97,8 +103,10 @@ static void look_at_requests(weir_watchdog_pass_t *pass, const weir_comm_t *comm
                 weir_clamp(*request->waiter_moved_at, request->quiet_since, pass->now);
         pass->has_long_wait |=
             request->quiet_since && request->awaited_on && request->awaited_on->gpu;
-        weir_stall_t stall;
-        if (!weir_watchdog_time(pass, &request->quiet_since, &stall))
+        const bool is_stalled = weir_watchdog_time(pass, &request->quiet_since, &stall);
+        weir_watchdog_ping(pass, comm, request->sends ? request->peer : request->envelope.source,
+                           stall.quiet);
+        if (!is_stalled)
             continue;
 
         describe_request(request, stall.text);
@@ -117,7 +125,11 @@ static void look_at_probes(weir_watchdog_pass_t *pass, const weir_comm_t *comm)
     weir_list_for_each (link, &probes) {
         weir_blocked_probe_t *probe = weir_container_of(link, weir_blocked_probe_t, link);
         weir_stall_t stall;
-        if (probe->comm != comm || !weir_watchdog_time(pass, &probe->quiet_since, &stall))
+        if (probe->comm != comm)
+            continue;
+        const bool is_stalled = weir_watchdog_time(pass, &probe->quiet_since, &stall);
+        weir_watchdog_ping(pass, comm, probe->peer, stall.quiet);
+        if (!is_stalled)
             continue;
         const address_t address = describe_address(probe->peer, probe->tag);
         snprintf(stall.text, sizeof stall.text, "a message from %s with %s (a probe)", address.peer,

@@ -10,8 +10,12 @@ _Static_assert((int)WEIR_AM_MAX_BYTES <= (int)WEIR_MAILBOX_MAX_BYTES,
 
 enum { CELLS_PREFETCHED = 5 };
 
-/* This layer's only active message: a rank of the sender's node has died. */
-static const uint32_t rank_lost = WEIR_AM_PEER;
+/* This layer's active messages are nothing but their kind. */
+enum {
+    AM_RANK_LOST = WEIR_AM_PEER, /* a rank of the sender's node has died */
+    AM_PING,
+    AM_PONG,
+};
 
 typedef struct {
     weir_link_t link;
@@ -19,14 +23,31 @@ typedef struct {
     char data[];
 } queued_t;
 
-static void note_loss(weir_peer_t *peer, const void *message, size_t bytes)
+static weir_status_t tell(weir_peer_t *peer, uint32_t kind)
 {
-    (void)message;
-    (void)bytes;
-    peer->group->has_lost_rank = true;
+    return weir_peer_send(peer, &(weir_am_t){.head = &kind, .head_bytes = sizeof kind});
 }
 
-static weir_am_handler_t handlers[WEIR_AM_KINDS / WEIR_AM_LAYER_KINDS] = {note_loss};
+weir_status_t weir_peer_ping(weir_peer_t *peer)
+{
+    const weir_status_t status = tell(peer, AM_PING);
+    peer->owes_pong = status == WEIR_OK;
+    return status;
+}
+
+static void receive_am(weir_peer_t *peer, const void *message, size_t bytes)
+{
+    const uint32_t kind = *(const uint32_t *)message;
+    (void)bytes;
+    if (kind == AM_RANK_LOST)
+        peer->group->has_lost_rank = true;
+    else if (kind == AM_PING)
+        tell(peer, AM_PONG);
+    else
+        peer->owes_pong = false;
+}
+
+static weir_am_handler_t handlers[WEIR_AM_KINDS / WEIR_AM_LAYER_KINDS] = {receive_am};
 
 void weir_am_set_handler(uint32_t first_kind, weir_am_handler_t handler)
 {
@@ -126,6 +147,7 @@ bool weir_peer_group_is_sending(const weir_peer_group_t *group)
 
 static void tell_of_loss(const weir_peer_group_t *group)
 {
+    const uint32_t rank_lost = AM_RANK_LOST;
     for (int rank = 0; rank < group->size; rank++)
         if (!weir_peer_is_local(&group->peers[rank]))
             weir_net_send(group->net, rank,

@@ -35,6 +35,10 @@ typedef struct {
     uint64_t messages_sent;
     void *state; /* for point-to-point messages; zeroed at first */
 
+    /* Only between nodes: see weir_peer_ping. The watchdog keeps the other two. */
+    bool owes_pong, is_named_as_silent;
+    uint64_t pinged_at;
+
     /* Only for local peers, those of this node. */
     weir_process_t *process;
     weir_mailbox_t *inbox;
@@ -102,6 +106,9 @@ void weir_am_dispatch(weir_peer_t *peer, const void *message, size_t bytes);
 
 /* Never blocks. Between nodes, messages are dropped once the group drains. */
 weir_status_t weir_peer_send(weir_peer_t *peer, const weir_am_t *am);
+
+/* Sets `owes_pong`, until whichever thread polls in the peer has answered. */
+weir_status_t weir_peer_ping(weir_peer_t *peer);
 
 /* Handles what a local peer has sent. Returns whether there was anything. */
 bool weir_peer_poll(weir_peer_t *peer);

@@ -114,15 +114,28 @@ static bool is_sending(weir_comm_child_t *child)
 }
 
 /* `detail` is the index of the awaited chunk. */
-static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
-                     size_t capacity)
+static const weir_plan_conn_t *awaited_conn(weir_comm_child_t *child, uint32_t detail)
 {
     const weir_plan_conn_t *conn = weir_container_of(child, weir_plan_t, child)->conns;
     while (detail >= conn->first_chunk + conn->chunks)
         conn++;
+    return conn;
+}
+
+static int awaited_rank(weir_comm_child_t *child, uint32_t detail)
+{
+    return awaited_conn(child, detail)->peer;
+}
+
+static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
+                     size_t capacity)
+{
+    const weir_plan_conn_t *conn = awaited_conn(child, detail);
     snprintf(text, capacity, "rank %d to %s a plan (%s)", conn->peer,
              conn->sends ? "await" : "start", by_kernel ? "in a kernel" : "on the CPU");
 }
 
-const weir_child_ops_t weir_plan_ops = {
-    .abort = abort_plan, .is_sending = is_sending, .describe = describe};
+const weir_child_ops_t weir_plan_ops = {.abort = abort_plan,
+                                        .is_sending = is_sending,
+                                        .describe = describe,
+                                        .awaited_rank = awaited_rank};

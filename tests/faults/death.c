@@ -1,10 +1,14 @@
 /* Ranks are killed in mid-exchange. Run through death.sh, which hides that from mpiexec. */
 #include "base/settings.h"
 #include "base/thread.h"
+#include "comm/comm.h"
+
+/* After those, whose parameters would shadow `rank`. */
 #include "faults/traffic.h"
 
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { MOST_RANKS = 8 };
@@ -109,15 +113,20 @@ static int announce_survival(MPI_Comm self, int key, void *value, void *extra)
     _exit(0);
 }
 
+static void gather_pids(int pids[MOST_RANKS])
+{
+    CHECK(ranks <= MOST_RANKS);
+    MPI_Allgather(&(int){getpid()}, 1, MPI_INT, pids, 1, MPI_INT, MPI_COMM_WORLD);
+}
+
 TEST(death, dead_ranks_are_named_and_the_others_go_on, 3, NEEDS_NO_MPS | NEEDS_FIRST_USE)
 {
     weir_comm_t *comms[MOST_RANKS + 1];
     int pids[MOST_RANKS];
     int key = MPI_KEYVAL_INVALID;
-    CHECK(ranks <= MOST_RANKS);
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, announce_survival, &key, NULL);
     MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
-    MPI_Allgather(&(int){getpid()}, 1, MPI_INT, pids, 1, MPI_INT, MPI_COMM_WORLD);
+    gather_pids(pids);
     for (int size = ranks; size > 0; size--) {
         char name[16];
         MPI_Comm mpi = MPI_COMM_NULL;
@@ -137,4 +146,59 @@ TEST(death, dead_ranks_are_named_and_the_others_go_on, 3, NEEDS_NO_MPS | NEEDS_F
     for (int size = ranks - !is_split; size > (is_split ? ranks - 1 : 1); size--)
         lose_a_rank(&traffic, comms, size, pids[size - 1]);
     MPI_Finalize();
+}
+
+/* Rank 0 waits for all the others at once: for the last in a plan, and else in a receive. */
+enum { DEAD = 1, STOPPED, COMPUTING, DEAD_IN_PLAN };
+
+static bool is_named(int peer)
+{
+    weir_progress_lock();
+    const bool named = weir_comm_peer(world, peer)->is_named_as_silent;
+    weir_progress_unlock();
+    return named;
+}
+
+static void await_the_warnings(weir_plan_t *plan)
+{
+    static char text[MOST_RANKS];
+    for (int peer = DEAD; peer <= COMPUTING; peer++)
+        CHECK_OK(weir_recv(&text[peer], 1, peer, 0, world, stream_create(HOST_STREAM).weir, NULL));
+    CHECK_OK(weir_plan_run(plan, stream_create(HOST_STREAM).weir));
+    while (!is_named(DEAD) || !is_named(STOPPED) || !is_named(DEAD_IN_PLAN))
+        usleep(10 * 1000);
+}
+
+TEST(dead_node, a_silent_rank_is_named_and_nothing_is_aborted, 5, 0)
+{
+    int pids[MOST_RANKS];
+    char text = 0;
+    weir_plan_t *plan = NULL;
+    const weir_transfer_t transfer = transfer_of(
+        rank ? WEIR_SEND : WEIR_RECV, (buffer_t){&text, 1, PAGEABLE}, rank ? 0 : DEAD_IN_PLAN, 0);
+    gather_pids(pids);
+    CHECK_OK(weir_plan_create(rank == 0 || rank == DEAD_IN_PLAN, &transfer, world, &plan));
+    barrier();
+    if (rank != 0) {
+        if (rank != COMPUTING)
+            raise(rank == STOPPED ? SIGSTOP : SIGKILL);
+        if (rank == STOPPED)
+            CHECK_OK(weir_send(&text, 1, 0, 1, world, WEIR_NOW));
+        pause();
+    }
+    overhear_begin();
+    await_the_warnings(plan);
+    const char *log = overhear_end();
+    fputs(log, stdout);
+    CHECK(kill(pids[STOPPED], SIGCONT) == 0);
+    for (int peer = DEAD; peer <= DEAD_IN_PLAN; peer++) {
+        char words[80];
+        test_context("rank %d", peer);
+        snprintf(words, sizeof words, "rank %d of communicator world, on another node, has not",
+                 peer);
+        CHECK_EQUAL(strstr(log, words) != NULL, peer != COMPUTING);
+    }
+    CHECK(strstr(log, "; rank 1 does not answer") && strstr(log, "; rank 4 does not answer"));
+    CHECK_OK(weir_recv(&text, 1, STOPPED, 1, world, WEIR_NOW, NULL));
+    announce_survival(MPI_COMM_SELF, 0, NULL, NULL);
 }

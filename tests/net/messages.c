@@ -1,4 +1,5 @@
-/* What messages between nodes cost in MPI messages. The linker wraps the transport's calls. */
+/* What messages between nodes cost in MPI messages, and what follows if one fails. The linker
+ * wraps the transport's calls. */
 #include "p2p/internal.h"
 
 /* After those, whose parameters would shadow `rank`. */
@@ -7,6 +8,7 @@
 enum { LARGEST = 64 * KIB };
 
 static atomic_long sends;
+static atomic_bool has_lost_peers;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker's names */
 typeof(PMPI_Isend) __real_PMPI_Isend, __wrap_PMPI_Isend;
@@ -14,6 +16,8 @@ typeof(PMPI_Isend) __real_PMPI_Isend, __wrap_PMPI_Isend;
 int __wrap_PMPI_Isend(const void *buf, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
                       MPI_Request *request)
 {
+    if (has_lost_peers)
+        return MPI_ERR_OTHER;
     sends++;
     return __real_PMPI_Isend(buf, count, type, to, tag, comm, request);
 }
@@ -43,8 +47,9 @@ static void play_ping_pong(buffer_t buffer, stream_t stream)
         CHECK_OK(weir_stream_sync(stream.weir));
     }
     barrier();
-    /* Credit that no message could take along at the start, or at the end. */
-    CHECK(sends - before <= ROUNDS * fragments_of(buffer.bytes) + 2);
+    /* Credit may go alone, once for each 128 KiB. Nothing waits for it. */
+    const long credits = 2 + (long)(ROUNDS * buffer.bytes / (128 * KIB));
+    CHECK(sends - before <= ROUNDS * fragments_of(buffer.bytes) + credits);
 }
 
 TEST(trips, a_message_of_up_to_64_kib_needs_no_other, 2, 0)
@@ -106,4 +111,19 @@ TEST(trips, a_wildcard_takes_a_streams_sends_in_order, 2, NEEDS_GPU)
     }
     CHECK_OK(weir_stream_sync(stream.weir));
     CHECK_PATTERN(buffer, 0);
+}
+
+/* Rank 0 sends nothing but the watchdog's ping. It cannot tell rank 1 of the abort either. */
+TEST(trips, an_error_of_the_mpi_ends_a_wait_and_names_the_rank, 2, 0)
+{
+    barrier();
+    has_lost_peers = rank == 0;
+    if (rank == 0) {
+        CHECK_FAILS(weir_recv(NULL, 0, 1, 0, world, WEIR_NOW, NULL), WEIR_ERR_MPI,
+                    "cannot send to rank 1 of MPI_COMM_WORLD");
+        weir_comm_error(world);
+    }
+    has_lost_peers = false;
+    barrier();
+    CHECK_OK(weir_comm_abort(world));
 }
