@@ -66,26 +66,32 @@ int weir_bootstrap_size(MPI_Comm mpi)
     return size;
 }
 
-bool weir_bootstrap_has_all_ranks(MPI_Comm mpi)
+/* An MPI may search the whole group for each rank that it translates, or compares. So only single
+ * ranks are translated. */
+static bool is_in_own_world(MPI_Comm mpi, int rank)
 {
-    int likeness = MPI_UNEQUAL;
-    PMPI_Comm_compare(mpi, MPI_COMM_WORLD, &likeness);
-    return likeness != MPI_UNEQUAL;
+    MPI_Group group = MPI_GROUP_NULL;
+    MPI_Group world = MPI_GROUP_NULL;
+    int world_rank = MPI_UNDEFINED;
+    PMPI_Comm_group(mpi, &group);
+    PMPI_Comm_group(MPI_COMM_WORLD, &world);
+    PMPI_Group_translate_ranks(group, 1, &rank, world, &world_rank);
+    PMPI_Group_free(&group);
+    PMPI_Group_free(&world);
+    return world_rank != MPI_UNDEFINED;
 }
 
-const int *weir_bootstrap_translate(MPI_Comm mpi, MPI_Comm other, int *scratch)
+/* In each round, one rank of a job that has no number yet gives it its own. */
+weir_status_t weir_bootstrap_number_jobs(MPI_Comm mpi, int *job)
 {
-    const int size = weir_bootstrap_size(mpi);
-    MPI_Group own = MPI_GROUP_NULL;
-    MPI_Group wider = MPI_GROUP_NULL;
-    for (int i = 0; i < size; i++)
-        scratch[i] = i;
-    PMPI_Comm_group(mpi, &own);
-    PMPI_Comm_group(other, &wider);
-    PMPI_Group_translate_ranks(own, size, scratch, wider, scratch + size);
-    PMPI_Group_free(&own);
-    PMPI_Group_free(&wider);
-    return scratch + size;
+    *job = -1;
+    for (int64_t next = 0; next >= 0;) {
+        if (*job < 0 && is_in_own_world(mpi, (int)next))
+            *job = (int)next;
+        next = *job < 0 ? weir_bootstrap_rank(mpi) : -1;
+        WEIR_TRY(weir_bootstrap_maximum(mpi, &next, 1));
+    }
+    return WEIR_OK;
 }
 
 weir_status_t weir_bootstrap_dup(MPI_Comm mpi, MPI_Comm *copy)
@@ -144,6 +150,12 @@ weir_status_t weir_bootstrap_bitwise_or(MPI_Comm mpi, void *data, size_t bytes)
 {
     return weir_check_mpi("MPI_Allreduce",
                           PMPI_Allreduce(MPI_IN_PLACE, data, (int)bytes, MPI_BYTE, MPI_BOR, mpi));
+}
+
+weir_status_t weir_bootstrap_maximum(MPI_Comm mpi, int64_t *values, int count)
+{
+    return weir_check_mpi("MPI_Allreduce",
+                          PMPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT64_T, MPI_MAX, mpi));
 }
 
 static weir_status_t share_error(void *ranks, weir_rank_error_t *error)

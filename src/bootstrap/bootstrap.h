@@ -8,6 +8,7 @@
 #include "base/status.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* WEIR_OK for MPI_SUCCESS, else WEIR_ERR_MPI with the MPI's text. */
 weir_status_t weir_check_mpi(const char *what, int mpi_result);
@@ -20,10 +21,9 @@ weir_status_t weir_bootstrap_check_cuda_awareness(void);
 
 int weir_bootstrap_rank(MPI_Comm mpi);
 int weir_bootstrap_size(MPI_Comm mpi);
-bool weir_bootstrap_has_all_ranks(MPI_Comm mpi);
 
-/* Returns each rank's number in `other`, in the second half of `scratch` (two ints a rank). */
-const int *weir_bootstrap_translate(MPI_Comm mpi, MPI_Comm other, int *scratch);
+/* Sets *job to a number that is the same on just those ranks that share an MPI_COMM_WORLD. */
+weir_status_t weir_bootstrap_number_jobs(MPI_Comm mpi, int *job);
 
 /* The copy has MPI_ERRORS_RETURN. */
 weir_status_t weir_bootstrap_dup(MPI_Comm mpi, MPI_Comm *copy);
@@ -37,6 +37,7 @@ void weir_bootstrap_free(MPI_Comm *mpi);
 weir_status_t weir_bootstrap_allgather(MPI_Comm mpi, const void *own, void *all, size_t bytes);
 weir_status_t weir_bootstrap_broadcast(MPI_Comm mpi, void *data, size_t bytes, int root);
 weir_status_t weir_bootstrap_bitwise_or(MPI_Comm mpi, void *data, size_t bytes);
+weir_status_t weir_bootstrap_maximum(MPI_Comm mpi, int64_t *values, int count);
 
 /* weir_agree, through the MPI. */
 weir_status_t weir_bootstrap_agree(MPI_Comm mpi, weir_status_t status);

@@ -171,10 +171,9 @@ static void close_comm(weir_comm_t *comm)
         retire(comm);
         return;
     }
-    for (int rank = 0; rank < comm->size; rank++) {
+    weir_for_each_local_rank (rank, comm) {
         weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_CLOSED, 0);
-        if (weir_peer_is_local(weir_comm_peer(comm, rank)))
-            weir_comm_tell(comm, rank, &head, sizeof head, NULL, 0);
+        weir_comm_tell(comm, rank, &head, sizeof head, NULL, 0);
     }
 }
 

@@ -28,6 +28,7 @@ typedef struct {
     weir_peer_t *peer;
     uint32_t context;
     int world_rank; /* for the profile; MPI_UNDEFINED outside MPI_COMM_WORLD */
+    int next_local; /* local ranks: the next one, or -1 */
     bool has_missed_message, has_missed_abort;
     bool has_stopped; /* local ranks: as WEIR_WIRE_STOPPED says */
     bool has_closed;  /* local ranks: as WEIR_WIRE_CLOSED says */
@@ -36,6 +37,7 @@ typedef struct {
 struct weir_comm {
     int rank, size;
     uint32_t context;
+    int first_local; /* the lowest rank of this node */
     weir_member_t *members;
     char name[64];
 
@@ -100,6 +102,9 @@ static inline weir_peer_t *weir_comm_peer(const weir_comm_t *comm, int rank)
     return comm->members[rank].peer;
 }
 
+#define weir_for_each_local_rank(rank, comm) \
+    for (int(rank) = (comm)->first_local; (rank) >= 0; (rank) = (comm)->members[rank].next_local)
+
 static inline bool weir_comm_is_open(const weir_comm_t *comm)
 {
     return comm->failure.status == WEIR_OK && !comm->is_destroyed;
@@ -139,8 +144,8 @@ weir_status_t weir_check_comm(const char *function, const weir_comm_t *comm);
 weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, int peer, int tag,
                                  bool allows_wildcards);
 
-/* The body of weir_comm_create. `group` may be NULL. Otherwise it saves the search for a peer
- * group, and must have all the ranks, or the result is WEIR_ERR_UNSUPPORTED. */
+/* The body of weir_comm_create. `group` may be NULL. Otherwise all ranks must pass the same peer
+ * group, or the result is WEIR_ERR_UNSUPPORTED. */
 weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_peer_group_t *group,
                              weir_comm_t **comm);
 

@@ -2,6 +2,7 @@
 #include "base/arguments.h"
 #include "base/counters.h"
 #include "base/log.h"
+#include "base/sizes.h"
 #include "base/thread.h"
 #include "comm/comm.h"
 #include "comm/watchdog.h"
@@ -18,6 +19,7 @@ enum { USERS, INTERNAL, PAIR };
 typedef struct {
     MPI_Comm mpi;
     int size;
+    const weir_peer_group_t *given; /* the group to use, or NULL for any */
     weir_comm_t *comms[PAIR];
     int *scratch; /* two ints a rank */
 } making_t;
@@ -50,48 +52,71 @@ static weir_status_t start_library(void)
 
 /* Finding the peers ---------------------------------------------------------------------------- */
 
-/* Fills in the members' peers. Returns whether the group has them all. */
-static bool join_group(const making_t *making, weir_peer_group_t *group)
-{
-    weir_comm_t *comm = making->comms[USERS];
-    const int *ranks = weir_bootstrap_translate(making->mpi, group->mpi, making->scratch);
-    comm->open_local_ranks = 0;
-    for (int i = 0; i < comm->size; i++) {
-        if (ranks[i] == MPI_UNDEFINED)
-            return false;
-        comm->members[i].peer = &group->peers[ranks[i]];
-        comm->open_local_ranks += weir_peer_is_local(weir_comm_peer(comm, i));
-    }
-    return true;
-}
+#define NO_GROUP INT64_MAX
 
-/* Returns the id of the first group that has all the ranks, or 0. */
-static uint64_t join_existing_group(const making_t *making)
+/* Of this process's groups that may have all the ranks, that with the lowest id from `least` on. */
+static weir_peer_group_t *propose_group(const making_t *making, int64_t least)
 {
-    uint64_t id = 0;
+    weir_peer_group_t *lowest = NULL;
     weir_progress_lock();
     weir_list_for_each (link, weir_progress_groups()) {
         weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
-        if (!id && join_group(making, group))
-            id = group->id;
+        if ((!making->given || group == making->given) && group->size >= making->size &&
+            group->id >= least && (!lowest || group->id < lowest->id))
+            lowest = group;
     }
     weir_progress_unlock();
-    return id;
+    return lowest;
 }
 
-static weir_status_t find_or_make_group(const making_t *making)
+/* A group has all the ranks if each is in it. They skip to the highest proposal until all propose
+ * the same, so no rank searches a group for the others. Sets *group to NULL if there is none. */
+static weir_status_t find_group(const making_t *making, weir_peer_group_t **group)
 {
-    const uint64_t id = join_existing_group(making);
-    uint64_t bits[2] = {id, ~id}; /* the bits that any rank has set, and has clear */
-    WEIR_TRY(weir_bootstrap_bitwise_or(making->mpi, bits, sizeof bits));
-    if (id && !(bits[0] & bits[1]))
-        return WEIR_OK;
-    weir_peer_group_t *group = NULL;
-    WEIR_TRY(weir_peer_group_create(making->mpi, weir_p2p_hooks.peer_state_bytes, &group));
-    join_group(making, group);
+    for (int64_t least = 0; least != NO_GROUP;) {
+        *group = propose_group(making, least);
+        const int64_t id = *group ? (*group)->id : NO_GROUP;
+        int64_t highest[] = {id, -id};
+        WEIR_TRY(weir_bootstrap_maximum(making->mpi, highest, WEIR_COUNT_OF(highest)));
+        if (highest[0] == -highest[1])
+            return WEIR_OK;
+        least = highest[0];
+    }
+    *group = NULL;
+    return WEIR_OK;
+}
+
+static weir_status_t make_group(const making_t *making, weir_peer_group_t **group)
+{
+    if (making->given)
+        return weir_fail(WEIR_ERR_UNSUPPORTED, "a rank is of another job");
+    WEIR_TRY(weir_peer_group_create(making->mpi, weir_p2p_hooks.peer_state_bytes, group));
     weir_progress_lock();
-    weir_progress_add_group(group);
+    weir_progress_add_group(*group);
     weir_progress_unlock();
+    return WEIR_OK;
+}
+
+static weir_status_t find_peers(const making_t *making)
+{
+    weir_peer_group_t *group = NULL;
+    WEIR_TRY(find_group(making, &group));
+    if (!group)
+        WEIR_TRY(make_group(making, &group));
+    WEIR_TRY(weir_bootstrap_allgather(making->mpi, &group->rank, making->scratch, sizeof(int)));
+    for (int i = USERS; i < PAIR; i++) {
+        weir_comm_t *comm = making->comms[i];
+        comm->first_local = -1;
+        for (int rank = comm->size; rank-- > 0;) {
+            weir_peer_t *peer = &group->peers[making->scratch[rank]];
+            comm->members[rank] = (weir_member_t){
+                .peer = peer, .world_rank = peer->world_rank, .next_local = comm->first_local};
+            if (weir_peer_is_local(peer)) {
+                comm->first_local = rank;
+                comm->open_local_ranks++;
+            }
+        }
+    }
     return WEIR_OK;
 }
 
@@ -101,12 +126,6 @@ static weir_status_t register_pair(const making_t *making)
 {
     weir_comm_t *comm = making->comms[USERS];
     weir_comm_t *internal = making->comms[INTERNAL];
-    const int *world_ranks = weir_bootstrap_translate(making->mpi, MPI_COMM_WORLD, making->scratch);
-    for (int i = 0; i < comm->size; i++) {
-        comm->members[i].world_rank = world_ranks[i];
-        internal->members[i] = comm->members[i];
-    }
-    internal->open_local_ranks = comm->open_local_ranks;
     internal->is_internal = true;
     internal->paired = comm;
     comm->paired = internal;
@@ -165,8 +184,7 @@ static weir_status_t allocate(making_t *making)
     return making->comms[INTERNAL] ? WEIR_OK : weir_fail_memory("a communicator");
 }
 
-static weir_status_t prepare(making_t *making, const weir_options_t *options,
-                             weir_peer_group_t *group, weir_comm_t **out)
+static weir_status_t prepare(making_t *making, const weir_options_t *options, weir_comm_t **out)
 {
     static weir_once_t start = WEIR_ONCE_INIT;
     if (!out)
@@ -177,8 +195,6 @@ static weir_status_t prepare(making_t *making, const weir_options_t *options,
         WEIR_TRY(weir_struct_check("weir_comm_create", "options", options, sizeof *options));
     if (options && options->name)
         snprintf(comm->name, sizeof comm->name, "%s", options->name);
-    if (group && !join_group(making, group))
-        return weir_fail(WEIR_ERR_UNSUPPORTED, "a rank is of another job");
     return weir_once(&start, start_library);
 }
 
@@ -198,12 +214,12 @@ static weir_status_t await_all_ranks(MPI_Comm mpi, weir_status_t own)
 weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_peer_group_t *group,
                              weir_comm_t **comm)
 {
-    making_t making = {.mpi = mpi, .size = weir_bootstrap_size(mpi)};
-    const weir_status_t own = prepare(&making, options, group, comm);
+    making_t making = {.mpi = mpi, .size = weir_bootstrap_size(mpi), .given = group};
+    const weir_status_t own = prepare(&making, options, comm);
     weir_status_t status = await_all_ranks(mpi, own);
     status = status == WEIR_OK ? own : status;
-    if (status == WEIR_OK && !group)
-        status = find_or_make_group(&making);
+    if (status == WEIR_OK)
+        status = find_peers(&making);
     if (status == WEIR_OK)
         status = connect_pair(&making);
     free(making.scratch);
@@ -220,13 +236,21 @@ weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_p
     return status;
 }
 
+static bool covers_world(const weir_comm_t *comm)
+{
+    int in_world = 0;
+    for (int rank = 0; rank < comm->size; rank++)
+        in_world += comm->members[rank].world_rank != MPI_UNDEFINED;
+    return in_world == comm->size && in_world == weir_bootstrap_size(MPI_COMM_WORLD);
+}
+
 weir_status_t weir_comm_create(MPI_Comm mpi, const weir_options_t *options, weir_comm_t **comm)
 {
     if (comm)
         *comm = NULL;
     WEIR_TRY(weir_bootstrap_check(__func__, mpi));
     WEIR_TRY(weir_comm_make(mpi, options, NULL, comm));
-    if (weir_bootstrap_has_all_ranks(mpi))
+    if (covers_world(*comm))
         weir_profile_covers_world();
     return WEIR_OK;
 }

@@ -21,7 +21,7 @@ struct weir_exposure {
     pthread_t unmapper;
     uint64_t deadline;
     weir_gpu_area_t quarantined;
-    rank_state_t ranks[];
+    rank_state_t locals[]; /* as in the peer group */
 };
 
 static weir_link_t exposures;
@@ -32,10 +32,16 @@ static weir_exposure_t *exposure_at(weir_link_t *link)
     return weir_container_of(link, weir_exposure_t, link);
 }
 
+static int local_index(const weir_exposure_t *exposure, int rank)
+{
+    return weir_comm_peer(exposure->comm, rank)->local_index;
+}
+
 weir_status_t weir_exposure_create(weir_comm_t *internal, const weir_exposure_ops_t *ops,
                                    void *object, weir_exposure_t **exposure)
 {
-    weir_exposure_t *made = calloc(1, sizeof *made + (size_t)internal->size * sizeof *made->ranks);
+    const size_t locals = (size_t)weir_comm_peer(internal, 0)->group->local_count;
+    weir_exposure_t *made = calloc(1, sizeof *made + locals * sizeof *made->locals);
     weir_progress_lock();
     const uint32_t id = ++internal->last_exposure_id;
     if (made) {
@@ -54,7 +60,7 @@ weir_status_t weir_exposure_begin_mapping(weir_exposure_t *exposure, int rank)
     weir_progress_lock();
     const weir_status_t status = weir_error_raise(&exposure->comm->failure);
     if (status == WEIR_OK)
-        exposure->has_mappings = exposure->ranks[rank].is_mapped = true;
+        exposure->has_mappings = exposure->locals[local_index(exposure, rank)].is_mapped = true;
     weir_progress_unlock();
     return status;
 }
@@ -76,8 +82,10 @@ static void tell_unmapped(const weir_comm_t *comm, int rank, uint32_t id)
 
 static void answer_revocations(weir_exposure_t *exposure)
 {
-    for (int rank = 0; exposure->has_mappings && rank < exposure->comm->size; rank++) {
-        rank_state_t *state = &exposure->ranks[rank];
+    if (!exposure->has_mappings)
+        return;
+    weir_for_each_local_rank (rank, exposure->comm) {
+        rank_state_t *state = &exposure->locals[local_index(exposure, rank)];
         if (state->has_revoked)
             tell_unmapped(exposure->comm, rank, exposure->id);
         state->is_mapped = state->has_revoked = false;
@@ -147,13 +155,15 @@ void weir_exposures_unmap_all(void)
 /* A rank that has died counts as closed once its kernels have ended. */
 static bool is_awaited(const weir_exposure_t *exposure, int rank)
 {
-    return exposure->ranks[rank].is_awaited && !exposure->comm->members[rank].has_closed;
+    return exposure->locals[local_index(exposure, rank)].is_awaited && !exposure->comm->members[rank].has_closed;
 }
 
 static int first_awaited(const weir_exposure_t *exposure)
 {
     const weir_comm_t *comm = exposure->comm;
-    for (int rank = 0; comm && !weir_comms_are_finalized() && rank < comm->size; rank++)
+    if (!comm || weir_comms_are_finalized())
+        return -1;
+    weir_for_each_local_rank (rank, comm)
         if (is_awaited(exposure, rank))
             return rank;
     return -1;
@@ -172,7 +182,7 @@ static bool keeps_a_quarantine(const weir_comm_t *comm, int rank)
 static bool is_wait_over(void *arg)
 {
     const weir_exposure_t *exposure = arg;
-    for (int rank = 0; rank < exposure->comm->size; rank++)
+    weir_for_each_local_rank (rank, exposure->comm)
         if (is_awaited(exposure, rank) &&
             (exposure->ops->unmap_revoked || !keeps_a_quarantine(exposure->comm, rank)))
             return weir_now() > exposure->deadline;
@@ -184,11 +194,11 @@ static void ask_local_peers(weir_exposure_t *exposure)
 {
     const weir_comm_t *comm = exposure->comm;
     const weir_error_t error = weir_comm_failure_for_peers(comm);
-    for (int rank = 0; rank < comm->size; rank++) {
+    weir_for_each_local_rank (rank, comm) {
         const weir_wire_t head = weir_wire_head(comm, rank, WEIR_WIRE_REVOKE, (int)exposure->id);
-        if (rank == comm->rank || !weir_peer_is_local(weir_comm_peer(comm, rank)))
+        if (rank == comm->rank)
             continue;
-        exposure->ranks[rank].is_awaited = true;
+        exposure->locals[local_index(exposure, rank)].is_awaited = true;
         weir_comm_tell(comm, rank, &head, sizeof head, &error, sizeof error);
         weir_peer_wake(weir_comm_peer(comm, rank));
     }
@@ -218,7 +228,7 @@ void weir_exposure_deliver(weir_comm_t *comm, const weir_wire_t *head)
     weir_list_for_each (link, &exposures)
         if (exposure_at(link)->comm == comm && exposure_at(link)->id == (uint32_t)head->tag)
             exposure = exposure_at(link);
-    rank_state_t *state = exposure ? &exposure->ranks[head->source] : NULL;
+    rank_state_t *state = exposure ? &exposure->locals[local_index(exposure, head->source)] : NULL;
     if (head->kind == WEIR_WIRE_UNMAPPED) {
         if (state)
             state->is_awaited = false;

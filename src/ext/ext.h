@@ -30,7 +30,7 @@ bool weir_ext_sees_gpu(void);
 /* Waits until all the GPUs that Weir has used are idle. */
 void weir_ext_sync_gpus(void);
 
-/* Like weir_comm_create, with two small collectives of the MPI's. Fails on all ranks, with
+/* Like weir_comm_create, with a few small collectives of the MPI's. Fails on all ranks, with
  * WEIR_ERR_UNSUPPORTED, unless they are all in `parent`. */
 weir_status_t weir_ext_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir_comm_t **comm);
 

@@ -1,16 +1,23 @@
 /* Making and destroying peer groups. Each step ends in agreement, so no rank is left waiting. */
 #include "base/log.h"
 #include "base/settings.h"
+#include "base/thread.h"
 #include "peer/peer.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* What each rank of a node tells the others. */
 typedef struct {
     int rank;
     weir_region_key_t segment, inboxes;
 } shm_keys_t;
+
+/* What each rank of the group tells the others. */
+typedef struct {
+    int node, job, world_rank;
+} location_t;
 
 static size_t inbox_bytes(const weir_peer_group_t *group)
 {
@@ -19,11 +26,8 @@ static size_t inbox_bytes(const weir_peer_group_t *group)
 
 static void disconnect_node(weir_peer_group_t *group)
 {
-    int own_index = 0;
-    while (own_index < group->local_count && group->locals[own_index] &&
-           group->locals[own_index]->rank != group->rank)
-        own_index++;
-    for (int i = 0; i < group->local_count && group->locals[i]; i++) {
+    const int own_index = group->peers ? group->peers[group->rank].local_index : 0;
+    for (int i = 0; group->locals && i < group->local_count && group->locals[i]; i++) {
         weir_peer_t *peer = group->locals[i];
         if (peer->outbox.mailbox)
             munmap(peer->outbox.mailbox - own_index, inbox_bytes(group));
@@ -31,15 +35,18 @@ static void disconnect_node(weir_peer_group_t *group)
             free(link);
         *peer = (weir_peer_t){
             .group = group, .rank = peer->rank, .link = WEIR_LINK_NET, .state = peer->state};
-        group->locals[i] = NULL;
     }
+    free(group->locals);
+    group->locals = NULL;
     group->local_count = 0;
 }
 
 static weir_status_t map_peers(weir_peer_group_t *group, const shm_keys_t *keys, int own_index)
 {
-    for (int i = 0; i < group->local_count; i++)
+    for (int i = 0; i < group->local_count; i++) {
         group->locals[i] = &group->peers[keys[i].rank];
+        group->locals[i]->local_index = i;
+    }
     for (int i = 0; i < group->local_count; i++) {
         void *inboxes = NULL;
         WEIR_TRY(weir_process_attach(&keys[i].segment, &group->locals[i]->process));
@@ -58,12 +65,14 @@ static weir_status_t connect_node(weir_peer_group_t *group, MPI_Comm node)
     shm_keys_t own = {
         .rank = group->rank, .segment = weir_own_process()->key, .inboxes.descriptor = -1};
     shm_keys_t *keys = calloc((size_t)group->local_count, sizeof *keys);
+    group->locals = calloc((size_t)group->local_count, sizeof(weir_peer_t *));
+    const bool has_memory = keys && group->locals;
     weir_status_t status =
-        weir_bootstrap_agree(node, keys ? weir_region_create(inbox_bytes(group), &own.inboxes)
+        weir_bootstrap_agree(node, has_memory ? weir_region_create(inbox_bytes(group), &own.inboxes)
                                         : weir_fail_memory("a group of peers"));
     if (status == WEIR_OK)
         status = weir_bootstrap_allgather(node, &own, keys, sizeof own);
-    if (status == WEIR_OK && keys)
+    if (status == WEIR_OK && has_memory)
         status = weir_bootstrap_agree(node, map_peers(group, keys, weir_bootstrap_rank(node)));
     if (own.inboxes.descriptor >= 0)
         weir_region_close(&own.inboxes);
@@ -104,17 +113,20 @@ static void describe_link(weir_peer_t *peer)
 
 static weir_status_t describe_peers(weir_peer_group_t *group)
 {
-    int *nodes = calloc((size_t)group->size, sizeof *nodes);
+    location_t own = {group->locals[0]->rank, 0, weir_bootstrap_rank(MPI_COMM_WORLD)};
+    WEIR_TRY(weir_bootstrap_number_jobs(group->mpi, &own.job));
+    location_t *all = calloc((size_t)group->size, sizeof *all);
     weir_status_t status =
-        weir_bootstrap_agree(group->mpi, nodes ? WEIR_OK : weir_fail_memory("a group of peers"));
+        weir_bootstrap_agree(group->mpi, all ? WEIR_OK : weir_fail_memory("a group of peers"));
     if (status == WEIR_OK)
-        status =
-            weir_bootstrap_allgather(group->mpi, &group->locals[0]->rank, nodes, sizeof *nodes);
-    for (int rank = 0; nodes && rank < group->size; rank++) {
-        group->peers[rank].node = nodes[rank];
-        describe_link(&group->peers[rank]);
+        status = weir_bootstrap_allgather(group->mpi, &own, all, sizeof own);
+    for (int rank = 0; all && rank < group->size; rank++) {
+        weir_peer_t *peer = &group->peers[rank];
+        peer->node = all[rank].node;
+        peer->world_rank = all[rank].job == own.job ? all[rank].world_rank : MPI_UNDEFINED;
+        describe_link(peer);
     }
-    free(nodes);
+    free(all);
     return status;
 }
 
@@ -122,9 +134,8 @@ static weir_status_t allocate_peers(weir_peer_group_t *group, size_t state_bytes
 {
     size_t count = (size_t)group->size;
     group->peers = calloc(count, sizeof *group->peers);
-    group->locals = calloc(count, sizeof(weir_peer_t *));
     group->states = calloc(count, state_bytes);
-    if (!group->peers || !group->locals || !group->states)
+    if (!group->peers || !group->states)
         return weir_fail_memory("a group of peers");
     for (size_t i = 0; i < count; i++)
         group->peers[i] = (weir_peer_t){.group = group,
@@ -134,13 +145,22 @@ static weir_status_t allocate_peers(weir_peer_group_t *group, size_t state_bytes
     return WEIR_OK;
 }
 
+/* Jobs may meet after each has made groups, so no rank or count would tell those apart. */
+static int64_t make_id(void)
+{
+    enum { UNIQUE_BITS = 48, SERIALS = 1 << 14 };
+    static atomic_uint serial;
+    const uint64_t unique = weir_now() ^ (uint64_t)getpid() << UNIQUE_BITS / 2;
+    return (int64_t)(serial++ % SERIALS + 1) << UNIQUE_BITS |
+           (int64_t)(unique % ((uint64_t)1 << UNIQUE_BITS));
+}
+
 static weir_status_t set_up(weir_peer_group_t *group, MPI_Comm mpi, size_t state_bytes)
 {
-    static atomic_uint serial;
     WEIR_TRY(weir_bootstrap_dup(mpi, &group->mpi));
     group->rank = weir_bootstrap_rank(mpi);
     group->size = weir_bootstrap_size(mpi);
-    group->id = (uint64_t)weir_bootstrap_rank(MPI_COMM_WORLD) << 32 | ++serial;
+    group->id = make_id();
     WEIR_TRY(weir_bootstrap_broadcast(mpi, &group->id, sizeof group->id, 0));
     WEIR_TRY(weir_bootstrap_agree(mpi, allocate_peers(group, state_bytes)));
     WEIR_TRY(weir_bootstrap_agree(mpi, connect_local_ranks(group)));
@@ -173,7 +193,6 @@ void weir_peer_group_destroy(weir_peer_group_t *group)
     disconnect_node(group);
     weir_bootstrap_free(&group->mpi);
     free(group->states);
-    free(group->locals);
     free(group->peers);
     free(group);
 }

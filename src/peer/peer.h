@@ -30,6 +30,8 @@ typedef struct {
     weir_peer_group_t *group;
     int rank; /* in the group */
     int node; /* the lowest rank in its node */
+    int world_rank; /* MPI_UNDEFINED outside MPI_COMM_WORLD */
+    int local_index; /* in the group's `locals`, if it is there */
     weir_link_kind_t link;
     unsigned caps;
     uint64_t messages_sent;
@@ -48,7 +50,7 @@ typedef struct {
 
 struct weir_peer_group {
     weir_link_t link;
-    uint64_t id; /* the same on all its ranks */
+    int64_t id; /* positive, the same on all its ranks, and no other group's */
     MPI_Comm mpi;
     int rank, size;
     weir_peer_t *peers;
