@@ -16,6 +16,14 @@ typedef struct {
     weir_stream_t *stream;
 } use_t;
 
+/* Each collective call and each child's AM looks a child up, among any number of idle ones. */
+static weir_link_t *bucket_of(const weir_comm_t *internal, uint32_t am_id)
+{
+    enum { BUCKETS = 4096, ODD_SPREAD = 1237 };
+    static weir_link_t buckets[BUCKETS];
+    return &buckets[(internal->context * ODD_SPREAD + am_id) % BUCKETS];
+}
+
 static weir_comm_child_t *child_at(weir_link_t *link)
 {
     return weir_container_of(link, weir_comm_child_t, link);
@@ -26,6 +34,7 @@ void weir_child_attach(weir_comm_child_t *child, weir_comm_t *internal, uint32_t
 {
     *child = (weir_comm_child_t){.ops = ops, .comm = internal, .am_id = am_id};
     weir_list_append(&internal->children, &child->link);
+    weir_list_append(bucket_of(internal, am_id), &child->bucket_link);
     weir_list_for_each (link, &internal->early_ams) {
         early_am_t *am = weir_container_of(link, early_am_t, link);
         if (am->am_id != am_id)
@@ -53,6 +62,7 @@ static void end_use(weir_link_t *link)
 void weir_child_detach(weir_comm_child_t *child)
 {
     weir_list_remove(&child->link);
+    weir_list_remove(&child->bucket_link);
     weir_occupancy_forget(&child->captured);
     weir_list_for_each (link, &child->streams)
         end_use(link);
@@ -122,9 +132,11 @@ void weir_child_await_callbacks(weir_comm_child_t *child)
 
 weir_comm_child_t *weir_child_of(const weir_comm_t *internal, uint32_t am_id)
 {
-    weir_list_for_each (link, &internal->children)
-        if (child_at(link)->am_id == am_id)
-            return child_at(link);
+    weir_list_for_each (link, bucket_of(internal, am_id)) {
+        weir_comm_child_t *child = weir_container_of(link, weir_comm_child_t, bucket_link);
+        if (child->comm == internal && child->am_id == am_id)
+            return child;
+    }
     return NULL;
 }
 

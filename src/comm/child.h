@@ -10,7 +10,8 @@
 #include "comm/stream.h"
 #include "gpu/occupancy.h"
 
-/* An AM id names a child, alike on all ranks. Windows count on from the collectives' id. */
+/* An AM id names a child, alike on all ranks. Plans and windows count on from the collectives' id.
+ */
 enum { WEIR_AM_ID_COLLECTIVES = 0 };
 #define WEIR_AM_ID_NONE UINT32_MAX
 
@@ -35,7 +36,7 @@ typedef struct {
 } weir_child_ops_t;
 
 struct weir_comm_child {
-    weir_link_t link;
+    weir_link_t link, bucket_link;
     const weir_child_ops_t *ops;
     weir_comm_t *comm;
     uint32_t am_id;

@@ -102,7 +102,7 @@ static inline weir_peer_t *weir_comm_peer(const weir_comm_t *comm, int rank)
     return comm->members[rank].peer;
 }
 
-#define weir_for_each_local_rank(rank, comm) \
+#define weir_for_each_local_rank(rank, comm)                                                       \
     for (int(rank) = (comm)->first_local; (rank) >= 0; (rank) = (comm)->members[rank].next_local)
 
 static inline bool weir_comm_is_open(const weir_comm_t *comm)

@@ -155,7 +155,8 @@ void weir_exposures_unmap_all(void)
 /* A rank that has died counts as closed once its kernels have ended. */
 static bool is_awaited(const weir_exposure_t *exposure, int rank)
 {
-    return exposure->locals[local_index(exposure, rank)].is_awaited && !exposure->comm->members[rank].has_closed;
+    return exposure->locals[local_index(exposure, rank)].is_awaited &&
+           !exposure->comm->members[rank].has_closed;
 }
 
 static int first_awaited(const weir_exposure_t *exposure)

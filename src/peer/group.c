@@ -69,7 +69,7 @@ static weir_status_t connect_node(weir_peer_group_t *group, MPI_Comm node)
     const bool has_memory = keys && group->locals;
     weir_status_t status =
         weir_bootstrap_agree(node, has_memory ? weir_region_create(inbox_bytes(group), &own.inboxes)
-                                        : weir_fail_memory("a group of peers"));
+                                              : weir_fail_memory("a group of peers"));
     if (status == WEIR_OK)
         status = weir_bootstrap_allgather(node, &own, keys, sizeof own);
     if (status == WEIR_OK && has_memory)

@@ -28,9 +28,9 @@ typedef struct weir_peer_group weir_peer_group_t;
 
 typedef struct {
     weir_peer_group_t *group;
-    int rank; /* in the group */
-    int node; /* the lowest rank in its node */
-    int world_rank; /* MPI_UNDEFINED outside MPI_COMM_WORLD */
+    int rank;        /* in the group */
+    int node;        /* the lowest rank in its node */
+    int world_rank;  /* MPI_UNDEFINED outside MPI_COMM_WORLD */
     int local_index; /* in the group's `locals`, if it is there */
     weir_link_kind_t link;
     unsigned caps;

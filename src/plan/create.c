@@ -66,7 +66,8 @@ static bool is_symmetric(const weir_plan_t *plan)
     return true;
 }
 
-/* By now every rank has opened its GPU, so the processes that share one are known. */
+/* After the meeting every local rank has opened its GPU, so the processes that share one are known.
+ */
 static void choose_wait(weir_plan_t *plan)
 {
     if (!plan->gpu)
@@ -77,7 +78,18 @@ static void choose_wait(weir_plan_t *plan)
     weir_progress_unlock();
 }
 
-static weir_status_t activate(weir_plan_t *plan)
+static void attach(weir_plan_t *plan)
+{
+    weir_comm_t *internal = plan->child.comm;
+    weir_progress_lock();
+    weir_child_attach(&plan->child, internal, ++internal->last_am_id, &weir_plan_ops);
+    internal->objects++;
+    weir_progress_unlock();
+}
+
+/* After the agreement: every sender has opened its slot channel, so the receivers may give credit.
+ */
+static void activate(weir_plan_t *plan)
 {
     weir_comm_t *internal = plan->child.comm;
     for (unsigned phases = 0; phases <= WEIR_PLAN_RUN; phases++)
@@ -92,19 +104,12 @@ static weir_status_t activate(weir_plan_t *plan)
             weir_gpu_spin_words(plan->gpu, internal->abort_word,
                                 plan->host.address + offsetof(weir_plan_page_t, heartbeat));
     weir_progress_lock();
-    weir_child_attach(&plan->child, internal, WEIR_AM_ID_NONE, &weir_plan_ops);
     plan->child.heartbeat = &weir_plan_page(plan)->heartbeat;
-    internal->objects++;
-    weir_progress_unlock();
-    WEIR_TRY(weir_comm_agree(internal, WEIR_OK));
-    /* Every sender has opened its slot channel by now, so the receivers may give credit. */
-    weir_progress_lock();
     plan->cb.poll = weir_plan_progress;
     if (plan->spans_nodes || plan->waits_in_stream)
         weir_progress_cb_add_passive(&plan->cb);
     weir_plan_progress(&plan->cb);
     weir_progress_unlock();
-    return WEIR_OK;
 }
 
 static void stop(weir_plan_t *plan)
@@ -113,7 +118,7 @@ static void stop(weir_plan_t *plan)
     weir_progress_lock();
     weir_list_remove(&plan->cb.link);
     weir_progress_set_busy_poll(&plan->wants_busy_poll, false);
-    internal->objects -= weir_link_is_listed(&plan->child.link);
+    internal->objects--;
     weir_child_detach(&plan->child);
     weir_progress_unlock();
 }
@@ -188,17 +193,21 @@ static weir_status_t read_transfers(const char *function, weir_plan_t *plan, siz
     plan->may_overlap = weir_shapes_may_overlap(*shapes, shape_count);
     WEIR_TRY(form_conns(plan, *shapes, shape_count));
     plan->is_symmetric = is_symmetric(plan);
-    return WEIR_OK;
+    return weir_plan_list_neighbours(plan);
 }
 
-static weir_status_t connect_all(const char *function, weir_plan_t *plan, weir_status_t status)
+/* `error` has this rank's own, if any. */
+static weir_status_t connect_all(const char *function, weir_plan_t *plan, weir_error_t *error)
 {
-    WEIR_TRY(weir_comm_agree(plan->child.comm, status));
-    WEIR_TRY(weir_plan_match(function, plan));
+    attach(plan);
+    WEIR_TRY(weir_plan_meet(plan));
+    WEIR_TRY(weir_plan_match(function, plan, error));
     choose_wait(plan);
-    WEIR_TRY(weir_plan_place(plan));
+    WEIR_TRY(weir_plan_place(plan, error));
+    WEIR_TRY(weir_comm_agree(plan->child.comm, weir_error_raise(error)));
     weir_host_area_seal(&plan->host);
-    return activate(plan);
+    activate(plan);
+    return WEIR_OK;
 }
 
 weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t count,
@@ -218,11 +227,11 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
     weir_error_keep(&error, status);
     weir_error_keep(&error,
                     weir_exposure_create(comm->paired, &exposure_ops, made, &made->exposure));
-    status = weir_error_raise(&error);
     weir_shape_t *shapes = NULL;
-    if (status == WEIR_OK)
-        status = read_transfers(function, made, count, transfers, &shapes);
-    status = connect_all(function, made, status);
+    if (error.status == WEIR_OK)
+        weir_error_keep(&error, read_transfers(function, made, count, transfers, &shapes));
+    status = connect_all(function, made, &error);
+    weir_plan_end_meeting(made);
     free(shapes);
     if (status == WEIR_OK && plan)
         *plan = made;

@@ -1,7 +1,7 @@
 /*
  * Places each connection's slots and flags, and then describes the chunks. The receiver sends the
  * rkey of its GPU area. The sender answers whether it could map the area, and with its own rkey.
- * The receiver then decides.
+ * The receiver then decides. Between nodes only that decision travels.
  */
 #include "base/sizes.h"
 #include "gpu/registry.h"
@@ -16,18 +16,26 @@ enum { ALIGNMENT = 128, LL_GROWTH = 2 };
 /* LL words save two fences and a read, but double the bytes. */
 #define MOST_BYTES_AS_LL (256 * WEIR_KIB)
 
+/* Each step begins with a flag that its sender knows of no error. Otherwise the rest is void. */
 typedef struct {
-    weir_rkey_t rkey;
     struct {
-        bool has_mapped, spins, same_gpu, suits_ll;
+        bool is_valid;
+        weir_rkey_t rkey;
+    } offer;
+    struct {
+        bool is_valid, has_mapped, spins, same_gpu, suits_ll;
         weir_rkey_t rkey;
         uint64_t flags; /* the offset of the sender's copy */
     } answer;
-    weir_placement_t placement;
+    struct {
+        bool is_valid;
+        weir_placement_t placement;
+    } decision;
 } handshake_t;
 
 typedef struct {
     weir_plan_t *plan;
+    weir_error_t *error;
     handshake_t *handshakes; /* one for each connection */
     weir_internal_msg_t *msgs;
     uint64_t offsets_at, index_count;
@@ -58,25 +66,36 @@ static uint64_t reserve_flags(uint64_t *used, const weir_plan_conn_t *conn)
     return reserve(used, conn->chunks * sizeof(weir_plan_chunk_flags_t));
 }
 
-/* Passes one field of each connection's handshake, from the sender or from the receiver. */
-static weir_status_t pass(const setup_t *setup, weir_status_t status, bool from_sender,
-                          size_t field, size_t bytes)
+static void prepare(setup_t *setup, weir_status_t (*step)(setup_t *setup))
 {
-    const weir_plan_t *plan = setup->plan;
-    WEIR_TRY(weir_comm_agree(plan->child.comm, status));
-    for (size_t i = 0; i < plan->conn_count; i++)
-        setup->msgs[i] = (weir_internal_msg_t){plan->conns[i].sends == from_sender,
-                                               (char *)&setup->handshakes[i] + field,
-                                               bytes,
-                                               plan->conns[i].peer,
-                                               0,
-                                               NULL};
-    return weir_comm_exchange(plan->child.comm, plan->conn_count, setup->msgs);
+    if (weir_plan_may_succeed(setup->plan, setup->error))
+        weir_error_keep(setup->error, step(setup));
 }
 
-#define PASS(setup, status, from_sender, field)                                                    \
-    pass(setup, status, from_sender, offsetof(handshake_t, field),                                 \
-         sizeof((setup)->handshakes->field))
+/* Passes one step of each connection's handshake, from the sender or from the receiver. */
+static weir_status_t pass(const setup_t *setup, bool from_sender, size_t step, size_t bytes)
+{
+    weir_plan_t *plan = setup->plan;
+    size_t count = 0;
+    for (size_t i = 0; i < plan->conn_count; i++) {
+        const weir_plan_conn_t *conn = &plan->conns[i];
+        bool *is_valid = (bool *)((char *)&setup->handshakes[i] + step);
+        *is_valid = weir_plan_may_succeed(plan, setup->error);
+        if (conn->peers_shape_count && (step == offsetof(handshake_t, decision) ||
+                                        weir_peer_is_local(weir_plan_peer(plan, conn))))
+            setup->msgs[count++] = (weir_internal_msg_t){.sends = conn->sends == from_sender,
+                                                         .buffer = is_valid,
+                                                         .bytes = bytes,
+                                                         .peer = conn->peer};
+    }
+    WEIR_TRY(weir_comm_exchange(plan->child.comm, count, setup->msgs));
+    for (size_t i = 0; i < count; i++)
+        plan->meeting.has_peer_failed |= !*(const bool *)setup->msgs[i].buffer;
+    return WEIR_OK;
+}
+
+#define PASS(setup, from_sender, step)                                                             \
+    pass(setup, from_sender, offsetof(handshake_t, step), sizeof((setup)->handshakes->step))
 
 /* The GPU area holds the chunks, their marks and offset lists, the flags of every connection within
  * the node, and the slots of the incoming ones. */
@@ -98,14 +117,14 @@ static weir_status_t create_gpu_area(setup_t *setup)
             conn->senders_flags = reserve_flags(&used, conn);
             continue;
         }
-        setup->handshakes[i].placement.flags = reserve_flags(&used, conn);
-        setup->handshakes[i].placement.slots = reserve_slots(&used, conn, suits_ll(conn));
+        setup->handshakes[i].decision.placement.flags = reserve_flags(&used, conn);
+        setup->handshakes[i].decision.placement.slots = reserve_slots(&used, conn, suits_ll(conn));
     }
     WEIR_TRY(plan->gpu->device->ops->create_queue(plan->gpu->device, &plan->queue));
     WEIR_TRY(weir_gpu_area_create(used, &plan->queue, &plan->device));
     plan->handoffs = plan->device.address + handoffs_at;
     for (size_t i = 0; i < plan->conn_count; i++)
-        setup->handshakes[i].rkey = plan->device.rkey;
+        setup->handshakes[i].offer.rkey = plan->device.rkey;
     return WEIR_OK;
 }
 
@@ -116,20 +135,21 @@ static bool map_peers_gpu(const weir_plan_t *plan, weir_plan_conn_t *conn, const
            weir_gpu_import(plan->gpu, weir_plan_peer(plan, conn)->process, rkey, &conn->peers_gpu);
 }
 
-static void answer(const setup_t *setup)
+static weir_status_t answer(setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
     for (size_t i = 0; plan->gpu && i < plan->conn_count && plan->conns[i].sends; i++) {
         weir_plan_conn_t *conn = &plan->conns[i];
         handshake_t *handshake = &setup->handshakes[i];
         handshake->answer.has_mapped =
-            weir_plan_conn_is_loop(plan, conn) || map_peers_gpu(plan, conn, &handshake->rkey);
+            weir_plan_conn_is_loop(plan, conn) || map_peers_gpu(plan, conn, &handshake->offer.rkey);
         handshake->answer.rkey = plan->device.rkey;
         handshake->answer.flags = conn->senders_flags;
         handshake->answer.spins = plan->spins;
         handshake->answer.suits_ll = suits_ll(conn);
-        handshake->answer.same_gpu = weir_rkey_is_on(&handshake->rkey, plan->gpu->device);
+        handshake->answer.same_gpu = weir_rkey_is_on(&handshake->offer.rkey, plan->gpu->device);
     }
+    return WEIR_OK;
 }
 
 /* A stream wait needs flags that the CPU can read, except for a rank's messages to itself, which
@@ -137,7 +157,7 @@ static void answer(const setup_t *setup)
 static void decide_conn(weir_plan_t *plan, weir_plan_conn_t *conn, handshake_t *handshake,
                         uint64_t *used)
 {
-    weir_placement_t *placement = &handshake->placement;
+    weir_placement_t *placement = &handshake->decision.placement;
     bool is_loop = weir_plan_conn_is_loop(plan, conn);
     placement->slots_on_gpu = handshake->answer.has_mapped;
     const bool polls_gpu =
@@ -157,7 +177,7 @@ static void decide_conn(weir_plan_t *plan, weir_plan_conn_t *conn, handshake_t *
     conn->placement = *placement;
 }
 
-static weir_status_t decide(const setup_t *setup)
+static weir_status_t decide(setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
     uint64_t used = weir_round_up(sizeof(weir_plan_page_t), ALIGNMENT);
@@ -171,8 +191,8 @@ static weir_status_t decide(const setup_t *setup)
         weir_plan_conn_t *conn = &plan->conns[i];
         if (!conn->sends && !weir_peer_is_local(weir_plan_peer(plan, conn)))
             WEIR_TRY(weir_plan_open_channel(plan, conn));
-        setup->handshakes[i].placement.host = plan->host.key;
-        setup->handshakes[i].placement.address = conn->placement.address;
+        setup->handshakes[i].decision.placement.host = plan->host.key;
+        setup->handshakes[i].decision.placement.address = conn->placement.address;
     }
     return WEIR_OK;
 }
@@ -180,10 +200,10 @@ static weir_status_t decide(const setup_t *setup)
 static weir_status_t adopt(weir_plan_t *plan, weir_plan_conn_t *conn, const handshake_t *handshake)
 {
     if (!weir_peer_is_local(weir_plan_peer(plan, conn))) {
-        conn->placement.address = handshake->placement.address;
+        conn->placement.address = handshake->decision.placement.address;
         return weir_plan_open_channel(plan, conn);
     }
-    conn->placement = handshake->placement;
+    conn->placement = handshake->decision.placement;
     if (conn->placement.flags_on_gpu || weir_plan_conn_is_loop(plan, conn))
         return WEIR_OK;
     return weir_host_area_map(&conn->placement.host, weir_device_of(plan->gpu), &conn->peers_host);
@@ -256,7 +276,7 @@ static void describe_conn(const setup_t *setup, const weir_plan_conn_t *conn, ui
     }
 }
 
-static weir_status_t describe(const setup_t *setup)
+static weir_status_t describe(setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
     const size_t chunks = plan->sends + plan->receives + 1;
@@ -289,16 +309,20 @@ static weir_status_t negotiate(setup_t *setup)
         for (size_t j = 0; j < plan->conns[i].shape_count; j++)
             if (plan->conns[i].shapes[j].indices)
                 setup->index_count += plan->conns[i].shapes[j].counts[0];
-    WEIR_TRY(PASS(setup, create_gpu_area(setup), false, rkey));
-    answer(setup);
-    WEIR_TRY(PASS(setup, WEIR_OK, true, answer));
-    WEIR_TRY(PASS(setup, decide(setup), false, placement));
-    return weir_comm_agree(plan->child.comm, describe(setup));
+    prepare(setup, create_gpu_area);
+    WEIR_TRY(PASS(setup, false, offer));
+    prepare(setup, answer);
+    WEIR_TRY(PASS(setup, true, answer));
+    prepare(setup, decide);
+    WEIR_TRY(PASS(setup, false, decision));
+    prepare(setup, describe);
+    return WEIR_OK;
 }
 
-weir_status_t weir_plan_place(weir_plan_t *plan)
+weir_status_t weir_plan_place(weir_plan_t *plan, weir_error_t *error)
 {
     setup_t setup = {.plan = plan,
+                     .error = error,
                      .handshakes = calloc(plan->conn_count + 1, sizeof(handshake_t)),
                      .msgs = calloc(plan->conn_count + 1, sizeof(weir_internal_msg_t))};
     weir_status_t status = negotiate(&setup);

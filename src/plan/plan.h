@@ -56,7 +56,8 @@ typedef struct {
     int peer;
     const weir_shape_t *shapes; /* during creation */
     size_t shape_count;
-    uint64_t bytes; /* of a slot */
+    size_t peers_shape_count; /* 0 if the peer has no such connection */
+    uint64_t bytes;           /* of a slot */
     uint64_t payload;
     weir_memory_kind_t memory_kind; /* of the first message */
     unsigned first_chunk, chunks;
@@ -70,6 +71,22 @@ typedef struct {
     weir_chunk_range_t *ranges;
     unsigned range_count;
 } weir_plan_conn_t;
+
+/* What a plan tells its counterpart on another rank. */
+typedef struct {
+    enum { WEIR_PLAN_AM_GREETING } kind;
+    uint32_t has_failed;
+    uint64_t sends, receives; /* a greeting's counts of messages, to that rank and from it */
+} weir_plan_am_t;
+
+typedef struct weir_neighbour weir_neighbour_t;
+
+/* The state of meet.c while the plan is being made. */
+typedef struct {
+    weir_neighbour_t *neighbours; /* by rank; NULL if this rank has failed before the meeting */
+    size_t count, awaited;
+    bool has_peer_failed;
+} weir_meeting_t;
 
 /* The start of the host area. */
 typedef struct {
@@ -113,6 +130,7 @@ struct weir_plan {
     weir_host_area_t request;   /* see proxy.c */
 
     /* Guarded by the progress lock. */
+    weir_meeting_t meeting;
     weir_progress_cb_t cb;
     bool is_started, is_exported, wants_busy_poll;
     weir_gpu_set_t stream_gpus; /* of the CUDA streams that it has run on */
@@ -162,10 +180,28 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
                              const weir_transfer_t *transfers, weir_comm_t *comm,
                              weir_plan_t **plan);
 
-/* match.c and place.c: collective -------------------------------------------------------------- */
+/* meet.c, match.c and place.c: with the neighbours, without the progress lock ------------------ */
 
-weir_status_t weir_plan_match(const char *function, const weir_plan_t *plan);
-weir_status_t weir_plan_place(weir_plan_t *plan);
+/* Before the plan is attached, as it must then answer greetings. Not for a rank that has failed. */
+weir_status_t weir_plan_list_neighbours(weir_plan_t *plan);
+
+/* The steps of making a plan. A rank takes each even after an error, since its neighbours wait for
+ * it, and keeps the first in *error for the agreement. They fail only by an abort. */
+weir_status_t weir_plan_meet(weir_plan_t *plan);
+weir_status_t weir_plan_match(const char *function, const weir_plan_t *plan, weir_error_t *error);
+weir_status_t weir_plan_place(weir_plan_t *plan, weir_error_t *error);
+
+/* After the agreement. */
+void weir_plan_end_meeting(weir_plan_t *plan);
+
+/* With the lock. */
+void weir_plan_receive_greeting(weir_plan_t *plan, int source, const weir_plan_am_t *greeting);
+
+/* Whether this rank knows of no error so far. */
+static inline bool weir_plan_may_succeed(const weir_plan_t *plan, const weir_error_t *error)
+{
+    return error->status == WEIR_OK && !plan->meeting.has_peer_failed;
+}
 
 /* network.c: without the progress lock --------------------------------------------------------- */
 

@@ -113,10 +113,19 @@ static bool is_sending(weir_comm_child_t *child)
     return false;
 }
 
-/* `detail` is the index of the awaited chunk. */
+static void receive_am(weir_comm_child_t *child, int source, const void *text, size_t bytes)
+{
+    (void)bytes;
+    weir_plan_receive_greeting(weir_container_of(child, weir_plan_t, child), source, text);
+}
+
+/* `detail` is the index of the awaited chunk, or in the meeting a rank. Then this gives NULL. */
 static const weir_plan_conn_t *awaited_conn(weir_comm_child_t *child, uint32_t detail)
 {
-    const weir_plan_conn_t *conn = weir_container_of(child, weir_plan_t, child)->conns;
+    const weir_plan_t *plan = weir_container_of(child, weir_plan_t, child);
+    if (plan->meeting.neighbours)
+        return NULL;
+    const weir_plan_conn_t *conn = plan->conns;
     while (detail >= conn->first_chunk + conn->chunks)
         conn++;
     return conn;
@@ -124,18 +133,23 @@ static const weir_plan_conn_t *awaited_conn(weir_comm_child_t *child, uint32_t d
 
 static int awaited_rank(weir_comm_child_t *child, uint32_t detail)
 {
-    return awaited_conn(child, detail)->peer;
+    const weir_plan_conn_t *conn = awaited_conn(child, detail);
+    return conn ? conn->peer : (int)detail;
 }
 
 static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
                      size_t capacity)
 {
     const weir_plan_conn_t *conn = awaited_conn(child, detail);
-    snprintf(text, capacity, "rank %d to %s a plan (%s)", conn->peer,
-             conn->sends ? "await" : "start", by_kernel ? "in a kernel" : "on the CPU");
+    if (conn)
+        snprintf(text, capacity, "rank %d to %s a plan (%s)", conn->peer,
+                 conn->sends ? "await" : "start", by_kernel ? "in a kernel" : "on the CPU");
+    else
+        snprintf(text, capacity, "rank %u to create or destroy a plan or a window", detail);
 }
 
 const weir_child_ops_t weir_plan_ops = {.abort = abort_plan,
+                                        .receive_am = receive_am,
                                         .is_sending = is_sending,
                                         .describe = describe,
                                         .awaited_rank = awaited_rank};
