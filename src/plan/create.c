@@ -106,8 +106,6 @@ static void activate(weir_plan_t *plan)
     weir_progress_lock();
     plan->child.heartbeat = &weir_plan_page(plan)->heartbeat;
     plan->cb.poll = weir_plan_progress;
-    if (plan->spans_nodes || plan->waits_in_stream)
-        weir_progress_cb_add_passive(&plan->cb);
     weir_plan_progress(&plan->cb);
     weir_progress_unlock();
 }
@@ -117,6 +115,7 @@ static void stop(weir_plan_t *plan)
     weir_comm_t *internal = plan->child.comm;
     weir_progress_lock();
     weir_list_remove(&plan->cb.link);
+    weir_doorbell_remove(&plan->doorbell);
     weir_progress_set_busy_poll(&plan->wants_busy_poll, false);
     internal->objects--;
     weir_child_detach(&plan->child);

@@ -119,6 +119,16 @@ WEIR_RARE_CODE void weir_plan_resume(weir_plan_block_t *self, const weir_plan_la
     weir_plan_leave(self, launch, share, first);
 }
 
+/* In one thread of the first block, which has the first chunk of each direction. */
+WEIR_SHARED_CODE void weir_plan_tell_cpu(const weir_plan_launch_t *launch)
+{
+    if (launch->stream_wait)
+        weir_store((uint64_t *)WEIR_POINTER_AT(launch->stream_wait), 0);
+    if (launch->doorbell.word)
+        weir_plan_ring(launch->doorbell,
+                       &weir_plan_chunks(launch)[launch->counts[0] ? 0 : launch->firsts[1]]);
+}
+
 WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan_launch_t *launch,
                                         unsigned block, unsigned blocks)
 {
@@ -132,8 +142,8 @@ WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan
     weir_await_previous_grid();
     if (blocks == 1)
         weir_let_next_kernel_start();
-    if (launch->stream_wait && block == 0 && weir_is_leader())
-        weir_store((uint64_t *)WEIR_POINTER_AT(launch->stream_wait), 0);
+    if (block == 0 && weir_is_last_thread())
+        weir_plan_tell_cpu(launch);
     for (unsigned first = 0; count;) {
         const unsigned moved = weir_plan_move(
             self->chunks, 0, count, launch->is_followed ? WEIR_SHORT_PATIENCE_NS : WEIR_PATIENCE_NS,
@@ -155,8 +165,11 @@ WEIR_SHARED_CODE void weir_execute_plan_by_proxy(weir_block_t *helper,
     weir_waiter_t waiter = weir_waiter(&launch->wait_ctx, helper);
     weir_waiter_begin(&waiter, WEIR_NO_DETAIL); /* the CPU knows what is awaited */
     weir_await_earlier_kernels();
-    if (weir_is_leader())
+    if (weir_is_leader()) {
         weir_store_release(request, launch->phases, false);
+        weir_fence(false);
+        weir_store_half((uint32_t *)WEIR_POINTER_AT(launch->doorbell), 1);
+    }
     while (weir_block_any(weir_is_leader() && weir_load_acquire(request)))
         if (weir_waiter_gives_up(&waiter))
             return;

@@ -17,6 +17,7 @@
 #include "mem/alloc.h"
 #include "p2p/internal.h"
 #include "proxy/chan.h"
+#include "proxy/doorbell.h"
 #include "proxy/stream_wait.h"
 
 #include <weir/detail/layout.h>
@@ -70,13 +71,15 @@ typedef struct {
     weir_plan_chunk_flags_t *flags;
     weir_chunk_range_t *ranges;
     unsigned range_count;
+    uint64_t rounds_asked; /* the sender has asked for credit for so many */
 } weir_plan_conn_t;
 
 /* What a plan tells its counterpart on another rank. */
 typedef struct {
-    enum { WEIR_PLAN_AM_GREETING } kind;
+    enum { WEIR_PLAN_AM_GREETING, WEIR_PLAN_AM_NEEDS_CREDIT } kind;
     uint32_t has_failed;
     uint64_t sends, receives; /* a greeting's counts of messages, to that rank and from it */
+    uint64_t rounds;          /* that need credit */
 } weir_plan_am_t;
 
 typedef struct weir_neighbour weir_neighbour_t;
@@ -92,6 +95,7 @@ typedef struct {
 typedef struct {
     _Alignas(64) uint64_t heartbeat;
     _Alignas(64) uint64_t stream_wait;
+    _Alignas(64) uint64_t rounds_begun[2]; /* see weir_plan_doorbell_t */
 } weir_plan_page_t;
 
 enum { WEIR_PLAN_START = 1, WEIR_PLAN_WAIT = 2, WEIR_PLAN_RUN = 3 };
@@ -131,7 +135,8 @@ struct weir_plan {
 
     /* Guarded by the progress lock. */
     weir_meeting_t meeting;
-    weir_progress_cb_t cb;
+    weir_progress_cb_t cb;    /* listed only while the plan has work for the CPU */
+    weir_doorbell_t doorbell; /* from its first capture or export on */
     bool is_started, is_exported, wants_busy_poll;
     weir_gpu_set_t stream_gpus; /* of the CUDA streams that it has run on */
     uint64_t rounds_wanted, waits_enqueued, waits_released;
@@ -217,7 +222,8 @@ bool weir_plan_close_channels(weir_plan_t *plan);
 /* Without the progress lock. Gives the address of the word that takes the GPU's requests. */
 weir_status_t weir_plan_open_requests(weir_plan_t *plan, const weir_gpu_t *gpu, uint64_t *address);
 
-/* With the lock. Returns whether data moved. */
+/* These need the lock. The second returns whether data moved. */
+bool weir_plan_has_request(const weir_plan_t *plan);
 bool weir_plan_serve_request(weir_plan_t *plan);
 
 /* progress.c: with the progress lock ----------------------------------------------------------- */
@@ -232,5 +238,11 @@ bool weir_plan_can_finish(weir_stream_wait_t *stream_wait);
 
 /* Call when a round is enqueued. */
 void weir_plan_expect_round(weir_plan_t *plan);
+
+/* Call when a CPU moves a chunk in this round, as a graph may have brought that about. */
+void weir_plan_note_round(weir_plan_t *plan, uint64_t round);
+
+/* Call before a graph or a user's kernel can run the plan. */
+void weir_plan_add_doorbell(weir_plan_t *plan);
 
 #endif

@@ -2,6 +2,9 @@
  * A plan's progress callback, which advances its slot channels and its stream wait. Where kernels
  * must not spin, the start kernel clears the stream wait's word, and the CPU sets the word once the
  * wait kernel can finish at once.
+ *
+ * An idle plan is not polled. Its callback is listed by a call that begins a round, by a kernel's
+ * doorbell, or by a sender on another node that has run out of credit.
  */
 #include "base/sizes.h"
 #include "gpu/kernel/block.h"
@@ -70,30 +73,123 @@ static void update_busy_poll(weir_plan_t *plan)
                                 has_data || plan->waits_released < plan->waits_enqueued);
 }
 
+/* Blocks drain the chunks in any order, and the credit for each must go back. And a large message
+ * is not held up until its receiver begins the round, if a slot is free for it. */
+static bool has_credit_to_give(const weir_plan_t *plan, const weir_plan_conn_t *conn)
+{
+    if (conn->sends || !conn->chan)
+        return false;
+    uint64_t drained = UINT64_MAX;
+    for (unsigned i = 0; i < conn->chunks; i++)
+        drained = weir_min(drained, weir_load(&conn->flags[i].drained));
+    return drained < plan->rounds_wanted ||
+           weir_chan_passed(conn->chan) / conn->range_count <
+               weir_min(conn->rounds_asked, drained + WEIR_PLAN_SLOTS);
+}
+
+static bool is_kernel_waiting(const weir_plan_t *plan)
+{
+    return weir_plan_has_request(plan) ||
+           (plan->waits_in_stream && weir_stream_wait_holds(&plan->stream_wait));
+}
+
+static bool has_work(const weir_plan_t *plan)
+{
+    if ((plan->spans_nodes && has_round_open(plan)) || is_kernel_waiting(plan) ||
+        plan->waits_released < plan->waits_enqueued)
+        return true;
+    for (size_t i = 0; i < plan->conn_count; i++)
+        if (has_credit_to_give(plan, &plan->conns[i]))
+            return true;
+    return false;
+}
+
+/* A receiver goes idle with credit given for its free slots, unless those take many puts. */
+static void ask_for_credit(const weir_plan_t *plan, weir_plan_conn_t *conn)
+{
+    if (!conn->sends || conn->range_count == 1 || !weir_chan_lacks_credit(conn->chan))
+        return;
+    const weir_plan_am_t am = {WEIR_PLAN_AM_NEEDS_CREDIT,
+                               .rounds = weir_load(&conn->flags->filled)};
+    if (am.rounds > conn->rounds_asked)
+        weir_child_send(&plan->child, conn->peer, &am, sizeof am);
+    conn->rounds_asked = am.rounds;
+}
+
+static bool progress_channels(const weir_plan_t *plan)
+{
+    bool moved = false;
+    for (weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++) {
+        if (!conn->chan)
+            continue;
+        moved |= weir_chan_progress(conn->chan);
+        ask_for_credit(plan, conn);
+    }
+    return moved;
+}
+
+static void start_polling(weir_plan_t *plan)
+{
+    if (!weir_link_is_listed(&plan->cb.link))
+        weir_progress_cb_add_passive(&plan->cb);
+}
+
 bool weir_plan_progress(weir_progress_cb_t *cb)
 {
     weir_plan_t *plan = weir_container_of(cb, weir_plan_t, cb);
     bool moved = plan->serves_requests && weir_plan_serve_request(plan);
-    for (size_t i = 0; i < plan->conn_count; i++)
-        if (plan->conns[i].chan)
-            moved |= weir_chan_progress(plan->conns[i].chan);
+    moved |= progress_channels(plan);
     if (plan->waits_in_stream && weir_stream_wait_progress(&plan->stream_wait)) {
         weir_child_set_waiting(&plan->child, false, 0);
         plan->waits_released++;
         moved = true;
     }
     update_busy_poll(plan);
-    return moved;
+    if (has_work(plan)) {
+        start_polling(plan);
+        return moved;
+    }
+    weir_list_remove(&cb->link);
+    /* The mover may have drained its last slot only just now. */
+    return progress_channels(plan) || moved;
 }
 
-/* Graph replays may have run rounds that were never counted. */
+/* A graph's launch may be ahead of this round, and not counted yet. Then the doorbell tells. */
 void weir_plan_expect_round(weir_plan_t *plan)
 {
     if (plan->spans_nodes)
         plan->rounds_wanted = weir_max(plan->rounds_wanted, count_rounds(plan).moved) + 1;
     if (plan->waits_in_stream)
         plan->waits_enqueued = weir_max(plan->waits_enqueued, plan->waits_released) + 1;
+    if (plan->spans_nodes || plan->waits_in_stream)
+        start_polling(plan);
     update_busy_poll(plan);
+}
+
+void weir_plan_note_round(weir_plan_t *plan, uint64_t round)
+{
+    if (!plan->spans_nodes)
+        return;
+    plan->rounds_wanted = weir_max(plan->rounds_wanted, round + 1);
+    start_polling(plan);
+}
+
+/* Other objects share the doorbell's word, so most rings are not for this plan. */
+static void answer_doorbell(weir_doorbell_t *doorbell)
+{
+    weir_plan_t *plan = weir_container_of(doorbell, weir_plan_t, doorbell);
+    const uint64_t *begun = weir_plan_page(plan)->rounds_begun;
+    const uint64_t rounds = weir_max(weir_load(&begun[0]), weir_load(&begun[1]));
+    const bool is_new = rounds > plan->rounds_wanted;
+    plan->rounds_wanted = weir_max(plan->rounds_wanted, rounds);
+    if (is_new || is_kernel_waiting(plan))
+        weir_plan_progress(&plan->cb);
+}
+
+void weir_plan_add_doorbell(weir_plan_t *plan)
+{
+    plan->doorbell.on_ring = answer_doorbell;
+    weir_doorbell_add(&plan->doorbell);
 }
 
 static void abort_plan(weir_comm_child_t *child)
@@ -115,8 +211,18 @@ static bool is_sending(weir_comm_child_t *child)
 
 static void receive_am(weir_comm_child_t *child, int source, const void *text, size_t bytes)
 {
+    weir_plan_t *plan = weir_container_of(child, weir_plan_t, child);
+    const weir_plan_am_t *am = text;
     (void)bytes;
-    weir_plan_receive_greeting(weir_container_of(child, weir_plan_t, child), source, text);
+    if (am->kind == WEIR_PLAN_AM_GREETING) {
+        weir_plan_receive_greeting(plan, source, am);
+        return;
+    }
+    for (weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++)
+        if (!conn->sends && conn->peer == source)
+            conn->rounds_asked = am->rounds;
+    if (plan->cb.poll) /* or else this rank has yet to leave the agreement, and will look then */
+        start_polling(plan);
 }
 
 /* `detail` is the index of the awaited chunk, or in the meeting a rank. Then this gives NULL. */

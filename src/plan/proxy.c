@@ -1,7 +1,7 @@
 /*
  * A plan on host memory in the body of a conditional graph node, which can hold no host function. A
- * kernel requests the plan's phases in a pinned word, and waits. Whichever thread polls moves the
- * chunks, and clears the word.
+ * kernel requests the plan's phases in a pinned word, rings the doorbell, and waits. Whichever
+ * thread polls moves the chunks, and clears the word.
  */
 #include "base/sizes.h"
 #include "gpu/kernel/block.h"
@@ -19,10 +19,14 @@ weir_status_t weir_plan_open_requests(weir_plan_t *plan, const weir_gpu_t *gpu, 
     }
     weir_progress_lock();
     plan->serves_requests = true;
-    if (!weir_link_is_listed(&plan->cb.link))
-        weir_progress_cb_add_passive(&plan->cb);
+    weir_plan_add_doorbell(plan);
     weir_progress_unlock();
     return weir_mem_pin(gpu->device, plan->request.at, plan->request.key.bytes, address);
+}
+
+bool weir_plan_has_request(const weir_plan_t *plan)
+{
+    return plan->serves_requests && weir_load((const uint64_t *)(const void *)plan->request.at);
 }
 
 bool weir_plan_serve_request(weir_plan_t *plan)
@@ -36,8 +40,9 @@ bool weir_plan_serve_request(weir_plan_t *plan)
     uint64_t bytes = 0;
     for (; first + plan->chunks_served < end && bytes < MOST_BYTES_A_POLL; plan->chunks_served++) {
         const weir_plan_chunk_t *chunk = &plan->chunks[first + plan->chunks_served];
-        if (!weir_plan_chunk_try(chunk, (weir_crew_t){0, 1},
-                                 weir_load(weir_plan_chunk_count(chunk)), 0))
+        const uint64_t round = weir_load(weir_plan_chunk_count(chunk));
+        weir_plan_note_round(plan, round);
+        if (!weir_plan_chunk_try(chunk, (weir_crew_t){0, 1}, round, 0))
             break;
         bytes += (uint64_t)chunk->units * chunk->unit_bytes;
     }

@@ -36,12 +36,16 @@ static bool is_ready(void *arg)
 
 static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
 {
+    if (!count)
+        return;
+    const uint64_t round = weir_load(weir_plan_chunk_count(&plan->chunks[first]));
     for (const weir_plan_chunk_t *chunk = plan->chunks + first; count; count--, chunk++) {
         while (!weir_plan_chunk_try(chunk, (weir_crew_t){0, 1},
                                     weir_load(weir_plan_chunk_count(chunk)), 0)) {
             if (weir_comm_is_aborted(plan->child.comm))
                 return;
             weir_progress_lock();
+            weir_plan_note_round(plan, round);
             weir_child_set_waiting(&plan->child, true, (uint32_t)(chunk - plan->chunks));
             weir_progress_wait_without_cuda(is_ready, &(awaited_t){plan, chunk});
             weir_child_set_waiting(&plan->child, false, 0);
@@ -51,11 +55,20 @@ static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
     if (!plan->spans_nodes)
         return;
     weir_progress_lock();
+    weir_plan_note_round(plan, round);
     weir_plan_progress(&plan->cb);
     weir_progress_unlock();
 }
 
 /* By kernels ----------------------------------------------------------------------------------- */
+
+static weir_plan_doorbell_t doorbell_of(const weir_plan_t *plan)
+{
+    if (!plan->doorbell.word)
+        return (weir_plan_doorbell_t){0};
+    return (weir_plan_doorbell_t){weir_gpu_address(plan->gpu, plan->doorbell.word),
+                                  plan->host.address + offsetof(weir_plan_page_t, rounds_begun)};
+}
 
 /* Whether the phases may have to wait, with more to move than one block should. */
 static bool needs_two_launches(const weir_plan_t *plan, unsigned phases, bool waits_in_stream)
@@ -74,6 +87,7 @@ static weir_status_t launch(const weir_plan_t *plan, unsigned phases, bool waits
         .wait_ctx = weir_gpu_wait_ctx(plan->gpu, plan->spin),
         .chunks = plan->device.address,
         .handoffs = plan->handoffs,
+        .doorbell = doorbell_of(plan),
         .stream_wait = starts && waits_in_stream ? plan->stream_wait.address : 0,
         .firsts = {0, plan->sends},
         .counts = {starts ? plan->sends : 0, phases & WEIR_PLAN_WAIT ? plan->receives : 0},
@@ -116,6 +130,7 @@ static weir_status_t launch_request(weir_plan_t *plan, unsigned phases, weir_str
             weir_gpu_wait_ctx(gpu, weir_gpu_spin_words(gpu, plan->child.comm->abort_word, 0)),
         .phases = phases};
     WEIR_TRY(weir_plan_open_requests(plan, gpu, &parameters.request));
+    parameters.doorbell = weir_gpu_address(gpu, plan->doorbell.word);
     return weir_occupancy_launch(gpu, &stream->queue,
                                  &(weir_kernel_t){&functions[BY_PROXY], 1, WEIR_WARP_THREADS,
                                                   &parameters, sizeof parameters,
@@ -165,6 +180,8 @@ static weir_status_t admit(const char *function, weir_plan_t *plan, unsigned pha
     plan->stream_gpus |= weir_gpu_set_of(stream ? stream->gpu : NULL);
     if (starts && !is_capturing)
         weir_plan_expect_round(plan);
+    if (is_capturing && plan->gpu && (plan->spans_nodes || plan->waits_in_stream))
+        weir_plan_add_doorbell(plan);
     return WEIR_OK;
 }
 
@@ -259,8 +276,11 @@ weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t
     if (!plan->gpu && plan->sends + plan->receives)
         return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: the plan has no buffer in GPU memory",
                          function);
-    *device = (weir_device_plan_t){plan->device.address, plan->spin, plan->sends, plan->receives};
     weir_progress_lock();
+    if (plan->spans_nodes)
+        weir_plan_add_doorbell(plan);
+    *device = (weir_device_plan_t){plan->device.address, doorbell_of(plan), plan->spin, plan->sends,
+                                   plan->receives};
     plan->is_exported = true;
     plan->is_started = false;
     weir_plan_progress(&plan->cb);

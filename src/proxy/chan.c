@@ -203,6 +203,11 @@ bool weir_chan_is_sending(const weir_chan_t *chan)
            (chan->passed < chan->issued || is_next_filled(chan));
 }
 
+bool weir_chan_lacks_credit(const weir_chan_t *chan)
+{
+    return !chan->is_stopped && chan->issued == chan->credit && is_next_filled(chan);
+}
+
 static void receive_am(weir_peer_t *peer, const void *message, size_t bytes)
 {
     const chan_am_t *am = message;

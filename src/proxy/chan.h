@@ -73,6 +73,9 @@ uint64_t weir_chan_passed(const weir_chan_t *chan);
 /* Whether a filled slot has yet to be sent. */
 bool weir_chan_is_sending(const weir_chan_t *chan);
 
+/* Whether a sender's filled slot waits for the receiver's progress. */
+bool weir_chan_lacks_credit(const weir_chan_t *chan);
+
 /* Ends the channel early. Progress on both sides then winds it down. */
 void weir_chan_stop(weir_chan_t *chan);
 

@@ -225,6 +225,16 @@ WEIR_SHARED_CODE uint64_t weir_plan_chunk_round(const weir_plan_chunk_t *chunk, 
     return chunk->uses_ll || crew.index == 0 ? weir_load(weir_plan_chunk_count(chunk)) : 0;
 }
 
+/* Tells the CPU that the chunk's next round begins. Call in one thread, before the crew moves it.
+ */
+WEIR_SHARED_CODE void weir_plan_ring(weir_plan_doorbell_t doorbell, const weir_plan_chunk_t *chunk)
+{
+    weir_store((uint64_t *)WEIR_POINTER_AT(doorbell.rounds) + chunk->sends,
+               weir_load(weir_plan_chunk_count(chunk)) + 1);
+    weir_fence(false);
+    weir_store_half((uint32_t *)WEIR_POINTER_AT(doorbell.word), 1);
+}
+
 WEIR_SHARED_CODE char *weir_plan_chunk_slot(const weir_plan_chunk_t *chunk, bool is_second)
 {
     return (char *)WEIR_POINTER_AT(chunk->slot + (is_second ? chunk->slot_stride : 0));

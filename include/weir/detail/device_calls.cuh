@@ -19,6 +19,8 @@ WEIR_SHARED_CODE bool move_chunks(weir_crew_t crew, const weir_device_plan_t &pl
                                   unsigned end, unsigned stride)
 {
     weir_crew_sync(crew);
+    if (plan.doorbell.word && first < end && crew.index == crew.size - 1)
+        weir_plan_ring(plan.doorbell, (const weir_plan_chunk_t *)plan.chunks + first);
     for (unsigned i = first; i < end; i += stride) {
         weir_spin_t spin = begin_spin(&plan.spin, i);
         const weir_plan_chunk_t *chunk = (const weir_plan_chunk_t *)plan.chunks + i;

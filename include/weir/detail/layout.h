@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-enum { WEIR_DEVICE_LAYOUT = 3 };
+enum { WEIR_DEVICE_LAYOUT = 4 };
 
 /* Waiting -------------------------------------------------------------------------------------- */
 
@@ -64,8 +64,15 @@ typedef struct {
     uint8_t same_gpu : 1, uses_ll : 1;
 } weir_plan_chunk_t;
 
+/* The addresses of the pinned words that tell the CPU of a round for which it has had no call. */
+typedef struct {
+    uint64_t word; /* of 32 bits, which the CPU polls for many objects; 0 if it need not be told */
+    uint64_t rounds; /* two counts of the rounds that have begun: to receive, and to send */
+} weir_plan_doorbell_t;
+
 typedef struct {
     uint64_t chunks;
+    weir_plan_doorbell_t doorbell;
     weir_spin_words_t spin;
     uint32_t sends, receives; /* counts of chunks, in that order */
 } weir_device_plan_t;
