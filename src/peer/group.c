@@ -46,6 +46,7 @@ static weir_status_t map_peers(weir_peer_group_t *group, const shm_keys_t *keys,
     for (int i = 0; i < group->local_count; i++) {
         group->locals[i] = &group->peers[keys[i].rank];
         group->locals[i]->local_index = i;
+        group->locals[i]->node = keys[0].rank;
     }
     for (int i = 0; i < group->local_count; i++) {
         void *inboxes = NULL;
@@ -113,7 +114,7 @@ static void describe_link(weir_peer_t *peer)
 
 static weir_status_t describe_peers(weir_peer_group_t *group)
 {
-    location_t own = {group->locals[0]->rank, 0, weir_bootstrap_rank(MPI_COMM_WORLD)};
+    location_t own = {group->peers[group->rank].node, 0, weir_bootstrap_rank(MPI_COMM_WORLD)};
     WEIR_TRY(weir_bootstrap_number_jobs(group->mpi, &own.job));
     location_t *all = calloc((size_t)group->size, sizeof *all);
     weir_status_t status =

@@ -64,7 +64,7 @@ static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
 
 static weir_plan_doorbell_t doorbell_of(const weir_plan_t *plan)
 {
-    if (!plan->doorbell.word)
+    if (!plan->gpu || !plan->doorbell.word)
         return (weir_plan_doorbell_t){0};
     return (weir_plan_doorbell_t){weir_gpu_address(plan->gpu, plan->doorbell.word),
                                   plan->host.address + offsetof(weir_plan_page_t, rounds_begun)};
