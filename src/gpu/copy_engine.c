@@ -1,3 +1,8 @@
+/*
+ * A word is stored behind each copy, to tell the CPU that it has ended. For a short copy, which is
+ * a whole message, that is half of the cost. So those of one queue share a count, and in a burst
+ * only the first stores it at once. The next poll does so for all the others.
+ */
 #include "gpu/copy_engine.h"
 
 #include "base/counters.h"
@@ -37,8 +42,30 @@ static uint32_t find_ready_end(const weir_gpu_op_t *op)
 typedef struct {
     weir_queue_t *queue;
     uint64_t to, from, bytes;
-    uint64_t word, value; /* to store behind the copy */
+    uint64_t word, value; /* to store behind the copy, if `word` is not 0 */
+    bool only_checks;     /* for a fault, which would store no word */
 } copy_t;
+
+static bool is_uncounted(const weir_gpu_op_t *op)
+{
+    return op->short_copy > op->gpu->short_copies[op->side.sends].counted;
+}
+
+static void add_count(const weir_gpu_op_t *op, copy_t *copy)
+{
+    weir_gpu_t *gpu = op->gpu;
+    const unsigned queue = op->side.sends;
+    copy->word = weir_gpu_address(gpu, &weir_gpu_page(gpu)->short_copies_done[queue]);
+    copy->value = gpu->short_copies[queue].counted = gpu->short_copies[queue].issued;
+}
+
+static void make_short(weir_gpu_op_t *op, copy_t *copy)
+{
+    op->short_copy = ++op->gpu->short_copies[op->side.sends].issued;
+    copy->word = 0;
+    if (op->short_copy == op->gpu->short_copies[op->side.sends].passed + 1)
+        add_count(op, copy);
+}
 
 static copy_t take_chunks(weir_gpu_op_t *op, uint32_t end)
 {
@@ -57,18 +84,41 @@ static copy_t take_chunks(weir_gpu_op_t *op, uint32_t end)
                     op->side.sends ? own : other,
                     weir_min(end * chunk_size, desc->bytes) - offset,
                     weir_gpu_address(op->gpu, &weir_own_op_slot(op->handle)->copied),
-                    op->handle.generation << 32 | end};
+                    op->handle.generation << 32 | end,
+                    false};
 }
 
-/* With nothing to copy it checks for a fault, which would store no word. */
+static copy_t next_copy(weir_gpu_op_t *op)
+{
+    const uint32_t end = find_ready_end(op);
+    copy_t copy = {.queue = &op->gpu->copy_queues[op->side.sends]};
+    if (end > op->chunks_issued) {
+        copy = take_chunks(op, end);
+        if (op->desc.bytes <= WEIR_LONE_BLOCK_BYTES && weir_desc_count_chunks(&op->desc) == 1 &&
+            !op->is_taken_over)
+            make_short(op, &copy);
+    } else if (is_uncounted(op)) {
+        add_count(op, &copy);
+    } else {
+        copy.only_checks = true;
+    }
+    return copy;
+}
+
 static weir_status_t enqueue(const copy_t *copy)
 {
     const weir_queue_ops_t *ops = copy->queue->ops;
-    if (!copy->word)
+    if (copy->only_checks)
         return ops->query(copy->queue, &(bool){false});
     if (copy->bytes)
         WEIR_TRY(ops->copy(copy->queue, copy->to, copy->from, copy->bytes));
-    return ops->write_word(copy->queue, copy->word, copy->value);
+    return copy->word ? ops->write_word(copy->queue, copy->word, copy->value) : WEIR_OK;
+}
+
+static bool is_overdue(const weir_gpu_op_t *op)
+{
+    return op->chunks_passed < op->chunks_issued &&
+           weir_now() - op->ready_since > WEIR_FAULT_CHECK_PERIOD;
 }
 
 /* An operation's copies must reach the queue in order, so one thread enqueues at a time. */
@@ -80,10 +130,9 @@ static void enqueue_due_copies(weir_cuda_work_t *work)
     gpu->is_copying = true;
     for (weir_link_t *link; (link = weir_list_pop(&gpu->due_copy_ops));) {
         weir_gpu_op_t *op = weir_container_of(link, weir_gpu_op_t, due_link);
-        const uint32_t end = find_ready_end(op);
-        const copy_t copy = end > op->chunks_issued
-                                ? take_chunks(op, end)
-                                : (copy_t){.queue = &gpu->copy_queues[op->side.sends]};
+        if (op->short_copy && !is_uncounted(op) && !is_overdue(op))
+            continue; /* another has stored the count meanwhile */
+        const copy_t copy = next_copy(op);
         op->ready_since = weir_now();
         weir_gpu_begin_launch(gpu);
         const weir_status_t status = enqueue(&copy);
@@ -93,14 +142,25 @@ static void enqueue_due_copies(weir_cuda_work_t *work)
     gpu->is_copying = false;
 }
 
+static uint32_t count_copied_chunks(const weir_gpu_op_t *op)
+{
+    const unsigned queue = op->side.sends;
+    if (op->short_copy)
+        return weir_load_acquire(&weir_gpu_page(op->gpu)->short_copies_done[queue]) >=
+               op->short_copy;
+    const uint64_t copied = weir_load_acquire(&weir_own_op_slot(op->handle)->copied);
+    return (uint32_t)(copied >> 32) == (uint32_t)op->handle.generation ? (uint32_t)copied : 0;
+}
+
 static void pass_copied_chunks(weir_gpu_op_t *op)
 {
     const weir_xfer_desc_t *desc = &op->desc;
     const weir_side_t side = weir_op_host_side(op);
-    const uint64_t copied = weir_load_acquire(&weir_own_op_slot(op->handle)->copied);
-    if ((uint32_t)(copied >> 32) != (uint32_t)op->handle.generation)
-        return;
-    for (; op->chunks_passed < (uint32_t)copied; op->chunks_passed++)
+    const uint32_t copied = count_copied_chunks(op);
+    uint64_t *passed = &op->gpu->short_copies[op->side.sends].passed;
+    if (copied)
+        *passed = weir_max(*passed, op->short_copy);
+    for (; op->chunks_passed < copied; op->chunks_passed++)
         if (desc->proto == WEIR_PROTO_RING)
             weir_ring_pass(&side, desc, op->chunks_passed % desc->slots,
                            op->chunks_passed / desc->slots);
@@ -117,10 +177,8 @@ void weir_copy_engine_progress(weir_gpu_op_t *op)
         op->chunks_passed = ++op->chunks_issued;
     if (op->chunks_passed == chunks)
         weir_op_slot_set_done(weir_own_process(), op->handle);
-    const bool is_overdue = op->chunks_passed < op->chunks_issued &&
-                            weir_now() - op->ready_since > WEIR_FAULT_CHECK_PERIOD;
     if (weir_link_is_listed(&op->due_link) ||
-        (find_ready_end(op) == op->chunks_issued && !is_overdue))
+        (find_ready_end(op) == op->chunks_issued && !is_uncounted(op) && !is_overdue(op)))
         return;
     weir_list_append(&gpu->due_copy_ops, &op->due_link);
     gpu->copy_work.run = enqueue_due_copies;
@@ -139,7 +197,8 @@ static bool has_withdrawn_all(void *arg)
     weir_list_for_each (link, &gpu->copy_ops) {
         weir_gpu_op_t *op = weir_container_of(link, weir_gpu_op_t, open_link);
         if (op->chunks_issued || op->is_taken_over) {
-            needs_calls |= op->chunks_issued < weir_desc_count_chunks(&op->desc);
+            needs_calls |=
+                op->chunks_issued < weir_desc_count_chunks(&op->desc) || is_uncounted(op);
             continue;
         }
         weir_list_remove(&op->open_link);

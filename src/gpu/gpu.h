@@ -48,6 +48,9 @@ typedef struct {
     uint64_t internal_launches, launch_wanted_at, fault_checked_at;
     weir_work_slots_t work_slots;
     weir_link_t copy_ops, due_copy_ops; /* see gpu/copy_engine.h */
+    struct {
+        uint64_t issued, counted, passed;
+    } short_copies[2]; /* for each copy queue: see gpu/copy_engine.c */
     weir_cuda_work_t copy_work;
     weir_cuda_work_t takeover;
     uint64_t next_takeover_at, last_takeover_ns;

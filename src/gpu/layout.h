@@ -159,6 +159,7 @@ enum {
     WEIR_WORK_TILED = 64,        /* the next two kernels copy the data and finish */
     WEIR_WORK_WIDE = 128,        /* it may have several slots */
     WEIR_WORK_SHARES_BUFFER = 256, /* a CPU or another GPU may use it once it is triggered */
+    WEIR_WORK_FROM_AFAR = 512,     /* a receive whose descriptor may come together with its data */
 };
 
 /* A work item: one operation's entry in a launch. */

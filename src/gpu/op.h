@@ -27,6 +27,7 @@ typedef struct {
     bool uses_copy_engine; /* and no kernel: see gpu/copy_engine.h */
     bool is_taken_over;    /* by the copy engine, from kernels */
     uint32_t chunks_issued, chunks_passed;
+    uint64_t short_copy; /* its number in its copy queue, or 0 */
     unsigned work_slot;
     weir_work_ref_t work_ref; /* its stamp is 0 unless the work slot's block may yet take it */
     weir_link_t open_link, due_link;

@@ -19,7 +19,8 @@ typedef struct {
     struct {
         _Alignas(64) uint64_t number;
         uint64_t claims[WEIR_MOST_NETWORK_SLOTS];
-    } takeovers[2]; /* for each copy queue: see gpu/takeover.c */
+    } takeovers[2];                             /* for each copy queue: see gpu/takeover.c */
+    _Alignas(64) uint64_t short_copies_done[2]; /* see gpu/copy_engine.c */
     _Alignas(64) uint64_t internal_launches_done;
     _Alignas(64) uint32_t open_ops[WEIR_OPEN_WORDS];
     weir_work_slot_t work_slots[WEIR_WORK_SLOTS];

@@ -76,7 +76,9 @@ static weir_phase_result_t await_payload(weir_request_t *receive)
         return receive->op.is_expected ? WEIR_PHASE_POLL : WEIR_PHASE_PARKED;
     if (receive->op.gpu) {
         weir_request_take_path(receive, WEIR_PATH_EAGER);
-        return weir_request_enter(receive, weir_request_run_proxy_op);
+        return weir_request_enter(receive, receive->proxy_op.is_finished
+                                               ? weir_request_await_kernel
+                                               : weir_request_run_proxy_op);
     }
     if (!receive->op.is_started)
         return WEIR_PHASE_PARKED;
@@ -95,8 +97,11 @@ static weir_phase_result_t pass_payload_to_kernel(weir_request_t *receive)
             return WEIR_PHASE_PARKED;
     }
     expect_data(receive);
-    write_own_desc(receive, &desc);
     receive->proxy_op = weir_proxy_op(receive->incoming->payload, true, weir_own_process(), &desc);
+    /* A kernel that finds the descriptor then finds these words in the same read. */
+    if (desc.proto == WEIR_PROTO_LL && receive->incoming->has_payload)
+        weir_proxy_op_advance(&receive->proxy_op);
+    write_own_desc(receive, &desc);
     return weir_request_enter(receive, await_payload);
 }
 

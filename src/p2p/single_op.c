@@ -47,6 +47,8 @@ bool weir_single_op_choose(weir_batch_t *batch, weir_gpu_op_t *op, bool is_in_no
                           op->desc.bytes >= LEAST_TILED_BYTES;
     if (is_tiled)
         batch->launch.works[0].flags |= WEIR_WORK_TILED;
+    if (!is_in_node && !op->side.sends)
+        batch->launch.works[0].flags |= WEIR_WORK_FROM_AFAR;
     weir_counters.tiled += is_tiled;
     const bool is_small = op->desc.proto == WEIR_PROTO_NONE ? weir_slots_for(op->bytes) == 1
                                                             : weir_is_for_one_block(&op->desc);

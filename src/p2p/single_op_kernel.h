@@ -16,6 +16,7 @@
 typedef struct {
     weir_xfer_desc_t desc;
     uint64_t scratch[WEIR_LL_BYTES / 8];
+    weir_ll_word_t seen[WEIR_DESC_LL_WORDS + WEIR_DATA_LL_WORDS]; /* of the op slot */
 } weir_single_op_t;
 
 typedef struct {
@@ -37,6 +38,45 @@ WEIR_SHARED_CODE bool weir_single_op_fetch_desc(weir_single_op_t *self,
 {
     return weir_fetch_descriptor(&self->desc, wait->op_slot->desc, wait->work->generation,
                                  self->scratch);
+}
+
+/* A read of host memory takes microseconds. So this one takes the op slot's data words along. */
+WEIR_SHARED_CODE bool weir_single_op_fetch_both(weir_single_op_t *self,
+                                                const weir_single_op_wait_t *wait)
+{
+    bool whole = true;
+    WEIR_FOR_THREADS (i, WEIR_DESC_LL_WORDS + WEIR_DATA_LL_WORDS) {
+        const bool is_desc = i < WEIR_DESC_LL_WORDS;
+        self->seen[i] = weir_load(is_desc ? &wait->op_slot->desc[i]
+                                          : &wait->op_slot->ll_words[i - WEIR_DESC_LL_WORDS]);
+        whole &= !is_desc || (uint32_t)(self->seen[i] >> 32) == (uint32_t)wait->work->generation;
+    }
+    if (!weir_block_all(whole))
+        return false;
+    WEIR_FOR_THREADS (i, WEIR_DESC_LL_WORDS)
+        ((weir_half_t *)&self->desc)[i] = (uint32_t)self->seen[i];
+    weir_block_sync();
+    return true;
+}
+
+/* After that: if those words were the whole message, this stores it and returns true. */
+WEIR_SHARED_CODE bool weir_single_op_store_seen(weir_single_op_t *self, const weir_work_t *work)
+{
+    const weir_xfer_desc_t *desc = &self->desc;
+    if (desc->proto != WEIR_PROTO_LL || desc->data_on_device || desc->bytes > WEIR_LL_BYTES ||
+        desc->owner != work->op_slot)
+        return false;
+    bool whole = true;
+    WEIR_FOR_THREADS (i, weir_ll_word_count(desc->bytes)) {
+        const weir_ll_word_t word = self->seen[WEIR_DESC_LL_WORDS + i];
+        whole &= (uint32_t)(word >> 32) == (uint32_t)desc->stamp;
+        ((weir_half_t *)self->scratch)[i] = (uint32_t)word;
+    }
+    if (!weir_block_all(whole))
+        return false;
+    weir_ll_move(&work->side, desc, self->scratch);
+    weir_block_sync();
+    return true;
 }
 
 /* The next two functions return false if they gave up. */
@@ -135,10 +175,18 @@ WEIR_SHARED_CODE void weir_execute_single_op(weir_single_op_t *self,
     if (!(work->flags & WEIR_WORK_TILED)) /* the tiles would fill the GPU during the wait */
         weir_let_next_kernel_start();
     weir_single_op_trigger(launch, work->flags & WEIR_WORK_SHARES_BUFFER);
+    bool has_moved = false;
+    if (!has_desc && (work->flags & WEIR_WORK_FROM_AFAR)) {
+        while (!weir_single_op_fetch_both(self, &wait))
+            if (weir_single_op_gives_up(&wait, WEIR_SINGLE_OP_POLLS))
+                return;
+        has_desc = true;
+        has_moved = weir_single_op_store_seen(self, work);
+    }
     for (; !has_desc; has_desc = weir_single_op_fetch_desc(self, &wait))
         if (weir_single_op_gives_up(&wait, WEIR_SINGLE_OP_DESC_POLLS))
             return;
-    if (weir_single_op_move(self, &wait) && weir_is_leader())
+    if ((has_moved || weir_single_op_move(self, &wait)) && weir_is_leader())
         weir_store(work->flags & WEIR_WORK_TILED ? weir_tiles_flag(launch) : &wait.op_slot->done,
                    work->generation);
 }

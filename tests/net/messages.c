@@ -1,5 +1,6 @@
 /* What messages between nodes cost in MPI messages, and what follows if one fails. The linker
  * wraps the transport's calls. */
+#include "mem/classify.h"
 #include "p2p/internal.h"
 
 /* After those, whose parameters would shadow `rank`. */
@@ -111,6 +112,50 @@ TEST(trips, a_wildcard_takes_a_streams_sends_in_order, 2, NEEDS_GPU)
     }
     CHECK_OK(weir_stream_sync(stream.weir));
     CHECK_PATTERN(buffer, 0);
+}
+
+static const weir_queue_ops_t *true_ops;
+static atomic_int words_written;
+
+static weir_status_t count_word(weir_queue_t *queue, uint64_t address, uint64_t value)
+{
+    words_written++;
+    return true_ops->write_word(queue, address, value);
+}
+
+/* As libweir-mpi sends a halo. A poll of the progress thread may come between, and cost a word. */
+TEST(trips, a_burst_of_sends_by_the_copy_engine_shares_its_words, 2, NEEDS_GPU)
+{
+    enum { COUNT = 16, ATTEMPTS = 10 };
+    static weir_queue_ops_t counting;
+    const buffer_t buffer = buffer_create(DEVICE, COUNT * KIB);
+    weir_request_t *requests[COUNT];
+    weir_memory_t memory;
+    weir_gpu_t *gpu = NULL;
+    int fewest = COUNT;
+    CHECK_OK(weir_buffer_check(__func__, "buffer", buffer.at, buffer.bytes, &memory));
+    CHECK_OK(weir_gpu_of_memory(&memory, &gpu));
+    weir_gpus_sync(weir_gpu_set_of(gpu)); /* beside a kernel that may wait, kernels would copy */
+    true_ops = gpu->copy_queues[true].ops;
+    counting = *true_ops;
+    counting.write_word = count_word;
+    gpu->copy_queues[true].ops = &counting;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        buffer_fill(buffer, attempt + rank);
+        words_written = 0;
+        for (int i = 0; i < COUNT; i++) {
+            char *at = buffer.at + i * KIB;
+            CHECK_OK(rank ? weir_irecv(at, KIB, 0, 0, world, WEIR_NOW, &requests[i])
+                          : weir_isend(at, KIB, 1, 0, world, WEIR_NOW, &requests[i]));
+        }
+        CHECK_OK(weir_wait(COUNT, requests, WEIR_NOW, NULL));
+        CHECK_PATTERN(buffer, attempt);
+        fewest = words_written < fewest ? words_written : fewest;
+        barrier();
+    }
+    gpu->copy_queues[true].ops = true_ops;
+    test_context("%d words", fewest);
+    CHECK(rank || (fewest > 0 && fewest <= COUNT / 4));
 }
 
 /* Rank 0 sends nothing but the watchdog's ping. It cannot tell rank 1 of the abort either. */
