@@ -82,7 +82,7 @@ WEIR_SHARED_CODE bool weir_device_put(weir_crew_t crew, const void *buf, size_t 
     if (!weir_span_fits(offset, bytes, peer.bytes))
         return weir_detail::refuse(crew, peer, offset, bytes);
     if (!peer.address)
-        return weir_detail::push_put(crew, (const char *)buf, bytes, peer, offset);
+        return weir_detail::push(crew, peer, (const char *)buf, bytes, offset);
     weir_detail::copy(crew, (char *)peer.address + offset, (const char *)buf, bytes);
     weir_crew_sync(crew);
     return true;
@@ -96,7 +96,7 @@ WEIR_SHARED_CODE bool weir_device_signal(weir_crew_t crew, const weir_device_pee
     if (!weir_detail::has_word(peer, offset))
         return weir_detail::refuse(crew, peer, offset, sizeof value);
     if (!peer.address)
-        return weir_detail::push(crew, peer, WEIR_SIGNAL, offset, nullptr, sizeof value, value);
+        return weir_detail::push(crew, peer, nullptr, 0, 0, sizeof value, offset, value);
     if (crew.index == 0)
         weir_store_release((uint64_t *)(peer.address + offset), value, peer.same_gpu);
     return true;
@@ -108,6 +108,11 @@ WEIR_SHARED_CODE bool weir_device_put_signal(weir_crew_t crew, const void *buf, 
 {
     if (!weir_detail::has_word(peer, signal_offset))
         return weir_detail::refuse(crew, peer, signal_offset, sizeof value);
+    if (!peer.address && weir_span_fits(offset, bytes, peer.bytes)) {
+        weir_crew_sync(crew);
+        return weir_detail::push(crew, peer, (const char *)buf, bytes, offset, sizeof value,
+                                 signal_offset, value);
+    }
     return weir_device_put(crew, buf, bytes, peer, offset) &&
            weir_device_signal(crew, peer, signal_offset, value);
 }
@@ -121,9 +126,18 @@ WEIR_SHARED_CODE bool weir_device_wait(weir_crew_t crew, const weir_device_windo
         return weir_detail::refuse(crew, own, offset, sizeof value);
     weir_spin_t spin =
         weir_detail::begin_spin(&weir_detail::page_of(own)->spin, (uint32_t)(offset / 4));
+    const char *word = (const char *)own.address + offset;
+    if (window.landing.queue) {
+        while (!weir_crew_any(crew, crew.index == 0 &&
+                                        weir_word_is(word, sizeof value, compare, value))) {
+            weir_detail::land(crew, window.landing);
+            if (weir_spin_gives_up(&spin, crew))
+                return false;
+        }
+        return true;
+    }
     bool gave_up = false;
-    while (crew.index == 0 && !gave_up &&
-           !weir_word_is((const char *)own.address + offset, sizeof value, compare, value))
+    while (crew.index == 0 && !gave_up && !weir_word_is(word, sizeof value, compare, value))
         gave_up = weir_spin_gives_up(&spin, weir_thread());
     return !weir_crew_any(crew, gave_up);
 }

@@ -58,6 +58,9 @@ enum { WEIR_QUIET_TICKS = 50 };
 #define WEIR_LAST_HELP_DELAY (32 * WEIR_MILLISECOND)
 #define WEIR_STUCK_AFTER (2 * WEIR_MILLISECOND)
 
+/* A put waits this long for a waiting kernel to land it, before a kernel is launched for that. */
+#define WEIR_LANDING_DELAY (30 * WEIR_MICROSECOND)
+
 #define WEIR_UNMAP_POLL_PERIOD (100 * WEIR_MICROSECOND) /* see gpu/mapper.c */
 
 /* A message between nodes waits this long for a kernel before the copy engine takes it over. */

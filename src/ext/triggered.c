@@ -139,14 +139,14 @@ weir_status_t weir_ext_op_post(weir_ext_op_t *op, weir_stream_t *stream)
 
 size_t weir_ext_window_bytes(const weir_window_t *window, int rank)
 {
-    return window->rkeys[rank].bytes;
+    return weir_window_key(window, rank)->bytes;
 }
 
 weir_status_t weir_ext_window_map(weir_window_t *window, int rank, char **base)
 {
     *base = NULL;
     WEIR_TRY(weir_check_not_finalized("a put"));
-    if (!window->rkeys[rank].has_host_key)
+    if (!weir_window_has_host_key(window, rank))
         return WEIR_OK;
     weir_target_t *target = NULL;
     pthread_mutex_lock(&window->calls);

@@ -46,6 +46,7 @@ typedef struct {
     weir_cuda_work_t launcher;
     weir_link_t due_ops;
     uint64_t internal_launches, launch_wanted_at, fault_checked_at;
+    uint64_t landing_since; /* when the landing queue last moved, or 0 if it is empty */
     weir_work_slots_t work_slots;
     weir_link_t copy_ops, due_copy_ops; /* see gpu/copy_engine.h */
     struct {
@@ -156,7 +157,7 @@ static inline weir_spin_words_t weir_gpu_spin_words(const weir_gpu_t *gpu,
 
 static inline uint64_t weir_gpu_open_ops(const weir_gpu_t *gpu)
 {
-    return weir_gpu_address(gpu, weir_gpu_page(gpu)->open_ops);
+    return weir_gpu_address(gpu, &weir_gpu_page(gpu)->open_ops);
 }
 
 static inline weir_wait_ctx_t weir_gpu_wait_ctx(const weir_gpu_t *gpu, weir_spin_words_t spin)

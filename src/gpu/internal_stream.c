@@ -61,6 +61,8 @@ static bool is_in_flight(const weir_gpu_t *gpu)
 
 bool weir_internal_stream_is_stuck(const weir_gpu_t *gpu)
 {
+    if (gpu->landing_since && weir_now() - gpu->landing_since > WEIR_STUCK_AFTER)
+        return true;
     return (is_in_flight(gpu) || !weir_list_is_empty(&gpu->due_ops)) &&
            weir_now() - gpu->launch_wanted_at > WEIR_STUCK_AFTER;
 }

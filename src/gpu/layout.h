@@ -30,6 +30,7 @@ enum {
     WEIR_SEGMENT_HEADER_BYTES = 64 << 10,
     WEIR_POSTED_RECV_BYTES = 128,
     WEIR_MOST_CONTEXTS = 1 << 15, /* a communicator takes two */
+    WEIR_MOST_WINDOWS = 1 << 14,  /* that one GPU uses */
 };
 
 typedef enum {
@@ -145,6 +146,8 @@ typedef struct {
     uint64_t filled[WEIR_RING_PAGES], drained[WEIR_RING_PAGES];
     uint64_t drained_by[WEIR_MOST_MAPPERS][WEIR_RING_PAGES]; /* the flags of each mapper's rings */
     uint64_t trial_words[WEIR_MOST_MAPPERS], own_trial_words[3]; /* see gpu/trial.h */
+    uint64_t landing_state WEIR_ALIGNED(128);                    /* see <weir/detail/landing.h> */
+    uint64_t cmds_pushed[WEIR_MOST_WINDOWS] WEIR_ALIGNED(128);   /* the cells of each one's FIFO */
 } weir_dev_segment_t;
 
 /* A kernel's parameters ------------------------------------------------------------------------ */
@@ -160,6 +163,7 @@ enum {
     WEIR_WORK_WIDE = 128,        /* it may have several slots */
     WEIR_WORK_SHARES_BUFFER = 256, /* a CPU or another GPU may use it once it is triggered */
     WEIR_WORK_FROM_AFAR = 512,     /* a receive whose descriptor may come together with its data */
+    WEIR_WORK_YIELDS = 1024,       /* to its second launch, if a window needs a kernel */
 };
 
 /* A work item: one operation's entry in a launch. */
@@ -182,9 +186,16 @@ enum {
     WEIR_OPEN_WORDS = WEIR_GPU_OP_SLOTS / 32,
 };
 
+/* In pinned memory: what a GPU's waiting kernels advance beside their own work. */
+typedef struct {
+    uint32_t ops[WEIR_OPEN_WORDS] WEIR_ALIGNED(64); /* a bitmap of op slots */
+    uint64_t landing_queue;                         /* its address, while it has puts */
+    uint64_t window_ops; /* how many of `ops` serve peers' accesses to a window */
+} weir_open_ops_t;
+
 typedef struct {
     uint64_t segment, dev_segment;
-    uint64_t open_ops; /* if not 0, a bitmap of op slots: open operations beyond `works` */
+    uint64_t open_ops; /* if not 0, a weir_open_ops_t: open operations beyond `works` */
     /* If not 0, these words get `signal`: when the awaited work is finished, and on exit. */
     uint64_t finished_word, leaving_word, signal;
     uint32_t side_stamp; /* see weir_gpu_side_stamp */

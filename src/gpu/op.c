@@ -16,7 +16,7 @@ const weir_function_t *const weir_copy_kernel = &functions[COPY];
 
 static void set_open_bit(const weir_gpu_op_t *op, bool open)
 {
-    uint32_t *word = &weir_gpu_page(op->gpu)->open_ops[op->handle.index / 32];
+    uint32_t *word = &weir_gpu_page(op->gpu)->open_ops.ops[op->handle.index / 32];
     uint32_t bit = 1U << op->handle.index % 32;
     __atomic_store_n(word, open ? *word | bit : *word & ~bit, __ATOMIC_RELEASE);
 }

@@ -22,7 +22,7 @@ typedef struct {
     } takeovers[2];                             /* for each copy queue: see gpu/takeover.c */
     _Alignas(64) uint64_t short_copies_done[2]; /* see gpu/copy_engine.c */
     _Alignas(64) uint64_t internal_launches_done;
-    _Alignas(64) uint32_t open_ops[WEIR_OPEN_WORDS];
+    weir_open_ops_t open_ops;
     weir_work_slot_t work_slots[WEIR_WORK_SLOTS];
 } weir_gpu_page_t;
 

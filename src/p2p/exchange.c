@@ -26,27 +26,6 @@ weir_status_t weir_comm_exchange(weir_comm_t *internal, size_t count,
     return status;
 }
 
-weir_status_t weir_comm_all_to_all(weir_comm_t *internal, const void *out, size_t out_stride,
-                                   void *in, size_t bytes)
-{
-    enum { PEERS_AT_ONCE = 64 };
-    weir_internal_msg_t msgs[2 * PEERS_AT_ONCE];
-    size_t count = 0;
-    for (int distance = 0; distance < internal->size; distance++) {
-        int to = (internal->rank + distance) % internal->size;
-        int from = (internal->rank + internal->size - distance) % internal->size;
-        msgs[count++] =
-            (weir_internal_msg_t){false, (char *)in + from * bytes, bytes, from, 0, NULL};
-        msgs[count++] =
-            (weir_internal_msg_t){true, (char *)out + to * out_stride, bytes, to, 0, NULL};
-        if (count == WEIR_COUNT_OF(msgs) || distance == internal->size - 1) {
-            WEIR_TRY(weir_comm_exchange(internal, count, msgs));
-            count = 0;
-        }
-    }
-    return WEIR_OK;
-}
-
 /* By dissemination: in each round a rank hears from one that is twice as far away. */
 static weir_status_t share_error(void *ranks, weir_rank_error_t *first)
 {

@@ -11,10 +11,6 @@
 weir_status_t weir_comm_exchange(weir_comm_t *internal, size_t count,
                                  const weir_internal_msg_t *msgs);
 
-/* Every rank sends `bytes` to every rank, from `out` with a stride of `out_stride`. */
-weir_status_t weir_comm_all_to_all(weir_comm_t *internal, const void *out, size_t out_stride,
-                                   void *in, size_t bytes);
-
 /* weir_agree, over internal messages. An abort ends the wait. */
 weir_status_t weir_comm_agree(weir_comm_t *internal, weir_status_t status);
 

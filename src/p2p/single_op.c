@@ -54,8 +54,7 @@ bool weir_single_op_choose(weir_batch_t *batch, weir_gpu_op_t *op, bool is_in_no
                                                             : weir_is_for_one_block(&op->desc);
     op->is_single_op = is_tiled || (batch->slots == 1 && is_small);
     return op->is_single_op ||
-           (is_in_node && batch->blocks > 1 && !batch->launch.header.has_others &&
-            !batch->launch.header.others_come_late);
+           (is_in_node && batch->blocks > 1 && !batch->launch.header.has_others);
 }
 
 static weir_status_t launch_wide_op(const weir_batch_t *batch, weir_queue_t *queue)
@@ -63,6 +62,8 @@ static weir_status_t launch_wide_op(const weir_batch_t *batch, weir_queue_t *que
     weir_single_op_launch_t launch = describe(batch->gpu, &batch->launch.works[0]);
     const bool is_followed = batch->may_wait_wide || !launch.work.side.sends;
     launch.work.flags |= is_followed ? WEIR_WORK_FOLLOWED : 0;
+    launch.work.flags |=
+        is_followed && batch->launch.header.others_come_late ? WEIR_WORK_YIELDS : 0;
     const weir_kernel_t kernel = {&functions[WIDE], batch->blocks, weir_batch_threads(batch),
                                   &launch,          sizeof launch, WEIR_NEXT_ANY};
     WEIR_TRY(weir_occupancy_launch_seen(batch->gpu, queue, &kernel));

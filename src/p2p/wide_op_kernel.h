@@ -42,6 +42,15 @@ WEIR_SHARED_CODE bool weir_wide_op_give_up(const weir_wide_op_ctx_t *self)
     return false;
 }
 
+/* The peer may be waiting for its access to a window, which only the work kernel can advance. */
+WEIR_SHARED_CODE bool weir_wide_op_must_yield(const weir_single_op_launch_t *launch)
+{
+    const weir_open_ops_t *open =
+        (const weir_open_ops_t *)WEIR_POINTER_AT(launch->wait_ctx.open_ops);
+    return weir_block_any(weir_is_leader() &&
+                          (weir_load(&open->landing_queue) || weir_load(&open->window_ops)));
+}
+
 /* Block 0 stays until the peer has come, or an abort, which it looks for once in a period. */
 WEIR_SHARED_CODE bool weir_wide_op_stops_waiting(const weir_wide_op_ctx_t *self, unsigned polls,
                                                  uint32_t *since, unsigned period)
@@ -50,6 +59,9 @@ WEIR_SHARED_CODE bool weir_wide_op_stops_waiting(const weir_wide_op_ctx_t *self,
         return weir_is_out_of_patience(polls, since, WEIR_SHORT_PATIENCE_NS);
     if (polls % period)
         return false;
+    if ((self->launch->work.flags & WEIR_WORK_YIELDS) && polls % WEIR_POLLS_PER_RARE_CHECK == 0 &&
+        weir_wide_op_must_yield(self->launch))
+        return true;
     weir_single_op_wait_t wait = weir_single_op_wait(self->launch, NULL);
     return weir_waiter_must_stop(&wait.waiter);
 }
@@ -201,7 +213,9 @@ WEIR_SHARED_CODE void weir_execute_wide_op(weir_wide_op_t *shared,
         return;
     if (weir_is_for_one_block(desc)) {
         weir_single_op_wait_t wait = weir_single_op_wait(launch, NULL);
-        if (block == 0 && !weir_single_op_move(&shared->single, &wait))
+        /* That wait could not yield later. */
+        if (block == 0 &&
+            ((work->flags & WEIR_WORK_YIELDS) || !weir_single_op_move(&shared->single, &wait)))
             weir_wide_op_give_up(&self);
         else if (block == 0 && weir_is_leader())
             weir_wide_op_finish(&self);

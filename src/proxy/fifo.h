@@ -13,9 +13,17 @@ static inline weir_proxy_cmd_t *weir_fifo_peek(weir_fifo_t fifo)
     return weir_load_acquire(&cmd->stamp) == *fifo.taken + 1 ? cmd : NULL;
 }
 
+/* Pops a command whose data ran on over further cells, where they might pass for a stamp. */
+static inline void weir_fifo_pop_cells(weir_fifo_t fifo, unsigned cells)
+{
+    for (unsigned i = 1; i < cells; i++)
+        weir_store(&weir_fifo_at(fifo, *fifo.taken)[i].stamp, 0);
+    weir_store(fifo.taken, *fifo.taken + cells);
+}
+
 static inline void weir_fifo_pop(weir_fifo_t fifo)
 {
-    weir_store(fifo.taken, *fifo.taken + 1);
+    weir_fifo_pop_cells(fifo, 1);
 }
 
 #endif

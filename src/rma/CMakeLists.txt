@@ -1,1 +1,2 @@
-target_sources(weir_objects PRIVATE access.c create.c direct.c map.c network.c progress.c shared.c)
+target_sources(weir_objects PRIVATE
+  access.c create.c direct.c eager.c keys.c landing.c map.c network.c progress.c serve.c shared.c)

@@ -17,6 +17,7 @@ typedef struct {
     weir_target_t *target;
     proto_t proto;
     bool meets_cmds; /* users' kernels reach the peer by commands, which queue separately */
+    bool is_made;    /* a signal, together with the put before it */
 } item_t;
 
 typedef struct {
@@ -25,7 +26,9 @@ typedef struct {
     weir_stream_t *stream; /* NULL for WEIR_NOW */
     uint64_t capture;
     bool spins;
-    weir_window_launch_t launch; /* accesses that await their kernel */
+    weir_indirect_launch_t kernel; /* accesses that await their kernel */
+    const item_t *last_rendezvous;
+    bool holds_calls; /* the mutex, since a push in `kernel` took its turn */
 } batch_t;
 
 static bool is_copy(const weir_access_t *access)
@@ -63,7 +66,7 @@ static weir_status_t check(const batch_t *batch, item_t *item)
     WEIR_TRY(weir_check_address(batch->function, window->child.comm, access->peer, 0, false));
     if (access->peer == WEIR_PROC_NULL)
         return WEIR_OK;
-    const uint64_t window_bytes = window->rkeys[access->peer].bytes;
+    const uint64_t window_bytes = weir_window_key(window, access->peer)->bytes;
     if (!weir_span_fits(access->offset, access->bytes, window_bytes))
         return weir_fail(WEIR_ERR_ARGUMENT,
                          "%s: %zu bytes at offset %zu lie outside the window of rank %d, which has "
@@ -82,7 +85,7 @@ static bool can_be_mapped(const weir_window_t *window, int rank)
 {
     const weir_comm_t *comm = window->child.comm;
     return rank == comm->rank || (weir_peer_is_local(weir_comm_peer(comm, rank)) &&
-                                  weir_window_rkey_is_mappable(&window->rkeys[rank]));
+                                  weir_window_rkey_is_mappable(&window->peers[rank].target->rkey));
 }
 
 /* Accesses that wait for a stream must keep the order of their calls, which only the target's queue
@@ -144,10 +147,13 @@ static weir_status_t prepare(batch_t *batch, item_t *item)
 
 static weir_status_t flush_launch(batch_t *batch)
 {
-    weir_status_t status = batch->launch.count
-                               ? weir_window_by_kernel(batch->window, &batch->launch, batch->stream)
+    weir_status_t status = batch->kernel.launch.count
+                               ? weir_window_by_kernel(batch->window, &batch->kernel, batch->stream)
                                : WEIR_OK;
-    batch->launch.count = 0;
+    batch->kernel.launch.count = 0;
+    if (batch->holds_calls)
+        pthread_mutex_unlock(&batch->window->calls);
+    batch->holds_calls = false;
     return status;
 }
 
@@ -156,11 +162,11 @@ static weir_status_t add_to_launch(batch_t *batch, const item_t *item)
 {
     const weir_access_t *access = &item->access;
     const bool is_large = access->bytes > WEIR_LONE_BLOCK_BYTES;
-    if (is_large || batch->launch.count == WEIR_MOST_RMA_OPS)
+    if (is_large || batch->kernel.launch.count == WEIR_MOST_RMA_OPS)
         WEIR_TRY(flush_launch(batch));
     const uint64_t there = item->target->address + access->offset;
     const uint64_t here = is_copy(access) ? item->memory.address : access->value;
-    batch->launch.ops[batch->launch.count++] =
+    batch->kernel.launch.ops[batch->kernel.launch.count++] =
         (weir_rma_op_t){.to = access->kind == WEIR_GET ? here : there,
                         .from = access->kind == WEIR_GET ? there : here,
                         .bytes = access->bytes,
@@ -171,6 +177,100 @@ static weir_status_t add_to_launch(batch_t *batch, const item_t *item)
     return is_large ? flush_launch(batch) : WEIR_OK;
 }
 
+/* Eager puts: of `item`, which is a put or a signal, and of the signal behind a put, or NULL. */
+
+static weir_put_cmd_t put_cmd_of(const item_t *item, const item_t *signal)
+{
+    const weir_access_t *access = &item->access;
+    weir_put_cmd_t put = {.peer = access->peer};
+    if (access->kind == WEIR_PUT) {
+        put.offset = access->offset;
+        put.bytes = access->bytes;
+    } else {
+        signal = item;
+    }
+    if (signal) {
+        put.signal_offset = signal->access.offset;
+        put.signal_bytes = (uint32_t)signal->access.bytes;
+        put.value = signal->access.value;
+    }
+    return put;
+}
+
+static bool suits_eager(const batch_t *batch, const item_t *item)
+{
+    const weir_access_t *access = &item->access;
+    const weir_gpu_t *gpu = batch->stream ? batch->stream->gpu : NULL;
+    if (item->proto != PROTO_AM || access->kind == WEIR_GET ||
+        access->bytes > WEIR_EAGER_PUT_BYTES ||
+        weir_peer_is_local(weir_comm_peer(batch->window->child.comm, access->peer)))
+        return false;
+    return access->kind == WEIR_SIGNAL || (gpu ? weir_device_reaches(gpu->device, &item->memory)
+                                               : weir_cpu_reaches(&item->memory));
+}
+
+static void add_push(batch_t *batch, const item_t *item, uint8_t pushed)
+{
+    const weir_access_t *access = &item->access;
+    batch->kernel.launch.ops[batch->kernel.launch.count++] =
+        (weir_rma_op_t){.to = access->offset,
+                        .from = is_copy(access) ? item->memory.address : access->value,
+                        .bytes = access->bytes,
+                        .detail = (uint32_t)access->peer,
+                        .kind = (uint8_t)access->kind,
+                        .pushed = pushed};
+}
+
+/* The next two set *is_made, unless the put must be a rendezvous after all. */
+static weir_status_t push_by_kernel(batch_t *batch, const item_t *item, const item_t *signal,
+                                    bool *is_made)
+{
+    weir_window_t *window = batch->window;
+    const int rank = item->access.peer;
+    const uint8_t ops = signal ? 2 : 1;
+    if (batch->kernel.launch.count + ops > WEIR_MOST_RMA_OPS)
+        WEIR_TRY(flush_launch(batch));
+    if (!batch->holds_calls)
+        pthread_mutex_lock(&window->calls);
+    batch->holds_calls = true;
+    weir_progress_lock();
+    *is_made = weir_window_may_be_eager(window, rank, batch->stream);
+    if (*is_made)
+        batch->kernel.pushes[batch->kernel.launch.count] =
+            weir_window_defer_put(window, rank, put_cmd_of(item, signal).bytes, batch->stream);
+    weir_progress_unlock();
+    if (*is_made)
+        add_push(batch, item, ops);
+    if (*is_made && signal)
+        add_push(batch, signal, 1);
+    return WEIR_OK;
+}
+
+/* With no stream it does not wait for credit, since it holds the mutex. */
+static weir_status_t send_by_cpu(const batch_t *batch, const item_t *item, const item_t *signal,
+                                 bool *is_made)
+{
+    weir_window_t *window = batch->window;
+    weir_put_cmd_t put = put_cmd_of(item, signal);
+    pthread_mutex_lock(&window->calls);
+    weir_progress_lock();
+    *is_made = weir_window_may_be_eager(window, put.peer, batch->stream);
+    if (*is_made && batch->stream) {
+        put.turn = weir_window_defer_put(window, put.peer, put.bytes, batch->stream).turn;
+    } else if (*is_made) {
+        put.turn = item->target->turns + 1;
+        *is_made = weir_window_send_put(window, &put, item->access.buf);
+        item->target->turns += *is_made;
+    }
+    weir_progress_unlock();
+    const weir_status_t status =
+        *is_made && batch->stream
+            ? weir_window_send_on_stream(window, &put, item->access.buf, batch->stream)
+            : WEIR_OK;
+    pthread_mutex_unlock(&window->calls);
+    return status;
+}
+
 /* The active message and the posts of its data must be one atomic step, so waiting comes later. */
 static weir_status_t post_am(const batch_t *batch, const weir_access_t *access, bool has_trigger,
                              weir_request_t **requests)
@@ -179,6 +279,7 @@ static weir_status_t post_am(const batch_t *batch, const weir_access_t *access, 
     weir_comm_t *internal = window->child.comm;
     weir_stream_t *stream = batch->stream ? batch->stream : WEIR_NOW;
     weir_progress_lock();
+    weir_window_note_rendezvous(window, access->peer, batch->stream);
     weir_window_tell(window, access->peer,
                      (weir_window_am_t){access->offset, access->bytes, access->value,
                                         (uint8_t)access->kind, .has_trigger = has_trigger});
@@ -204,34 +305,77 @@ static weir_status_t make_by_am(const batch_t *batch, const weir_access_t *acces
     return weir_wait(2, requests, batch->stream ? batch->stream : WEIR_NOW, NULL);
 }
 
-static weir_status_t make(batch_t *batch, const item_t *item, const item_t *previous)
+static weir_status_t make_rendezvous(const batch_t *batch, const item_t *item, bool follows_put)
 {
     const weir_access_t *access = &item->access;
-    if (item->proto == PROTO_AM && item->target->has_remote)
-        WEIR_TRY(weir_window_flush_net(batch->window, access->peer));
-    if (item->meets_cmds) {
-        WEIR_TRY(flush_launch(batch));
-        WEIR_TRY(weir_window_settle_cmds(batch->window, access->peer, batch->stream));
-    }
-    if (item->proto == PROTO_NONE)
-        return WEIR_OK;
-    if (item->proto == PROTO_KERNEL)
-        return add_to_launch(batch, item);
-    WEIR_TRY(flush_launch(batch));
-    if (item->proto == PROTO_NET)
-        return weir_window_by_net(batch->window, access);
-    if (item->proto == PROTO_CPU)
-        return weir_window_by_cpu(batch->window, access, item->target->at + access->offset,
-                                  batch->stream);
-    const bool follows_put = !item->meets_cmds && previous && previous->proto == PROTO_AM &&
-                             previous->access.kind == WEIR_PUT &&
-                             previous->access.peer == access->peer;
     WEIR_TRY(make_by_am(batch, access, access->kind != WEIR_PUT && !follows_put));
     if (access->kind == WEIR_GET ||
         !(item->meets_cmds || can_be_mapped(batch->window, access->peer)))
         return WEIR_OK;
     /* An empty get keeps a later direct access, or a kernel's, from overtaking this one. */
     return make_by_am(batch, &(weir_access_t){.kind = WEIR_GET, .peer = access->peer}, false);
+}
+
+/* Pushes share the FIFO with the commands of users' kernels, so only they need not wait for those.
+ */
+static weir_status_t settle_cmds(batch_t *batch, const item_t *item)
+{
+    if (!item->meets_cmds || (item->proto == PROTO_NONE && item->access.kind == WEIR_PUT))
+        return WEIR_OK;
+    WEIR_TRY(flush_launch(batch));
+    return weir_window_settle_cmds(batch->window, item->access.peer, batch->stream);
+}
+
+static weir_status_t make_indirect(batch_t *batch, const item_t *item, item_t *signal,
+                                   const item_t *previous)
+{
+    const weir_access_t *access = &item->access;
+    /* Behind a put's rendezvous an access needs no trigger, so a signal costs the stream nothing.
+     */
+    const bool follows_put = !item->meets_cmds && previous && previous == batch->last_rendezvous &&
+                             previous->access.kind == WEIR_PUT &&
+                             previous->access.peer == access->peer;
+    const bool is_eager = suits_eager(batch, item) && !(follows_put && !is_copy(access));
+    const bool on_cuda_stream = batch->stream && batch->stream->gpu;
+    bool is_made = false;
+    if (item->target->has_remote)
+        WEIR_TRY(weir_window_flush_net(batch->window, access->peer));
+    if (is_eager && on_cuda_stream)
+        WEIR_TRY(push_by_kernel(batch, item, signal, &is_made));
+    if (!is_made) {
+        WEIR_TRY(settle_cmds(batch, item));
+        WEIR_TRY(flush_launch(batch));
+    }
+    if (is_eager && !on_cuda_stream)
+        WEIR_TRY(send_by_cpu(batch, item, signal, &is_made));
+    if (is_made && signal)
+        signal->is_made = true;
+    if (is_made)
+        return WEIR_OK;
+    batch->last_rendezvous = item;
+    return make_rendezvous(batch, item, follows_put);
+}
+
+/* `previous` and `next` are the batch's, or NULL. */
+static weir_status_t make(batch_t *batch, const item_t *item, const item_t *previous, item_t *next)
+{
+    const weir_access_t *access = &item->access;
+    const bool has_signal = next && access->kind == WEIR_PUT && next->access.kind == WEIR_SIGNAL &&
+                            next->access.peer == access->peer && next->proto == item->proto;
+    if (item->proto == PROTO_AM)
+        return make_indirect(batch, item, has_signal ? next : NULL, previous);
+    WEIR_TRY(settle_cmds(batch, item));
+    if (item->proto == PROTO_NONE)
+        return WEIR_OK;
+    if (item->proto == PROTO_KERNEL)
+        return add_to_launch(batch, item);
+    WEIR_TRY(flush_launch(batch));
+    if (item->proto == PROTO_CPU)
+        return weir_window_by_cpu(batch->window, access, item->target->at + access->offset,
+                                  batch->stream);
+    if (has_signal)
+        next->is_made = true;
+    return weir_window_by_net(batch->window, access, has_signal ? &next->access : NULL);
 }
 
 static weir_status_t prepare_all(batch_t *batch, size_t count, item_t *items)
@@ -285,10 +429,13 @@ static weir_status_t run_batch(batch_t *batch, size_t count, item_t *items)
     pthread_mutex_unlock(&window->calls);
     WEIR_TRY(status);
     for (size_t i = 0; status == WEIR_OK && i < count; i++)
-        status = make(batch, &items[i], i ? &items[i - 1] : NULL);
-    if (status == WEIR_OK)
-        status = flush_launch(batch);
-    return weir_child_check(&window->child, status);
+        if (!items[i].is_made)
+            status = make(batch, &items[i], i ? &items[i - 1] : NULL,
+                          i + 1 < count ? &items[i + 1] : NULL);
+    if (status != WEIR_OK)
+        batch->kernel.launch.count = 0;
+    const weir_status_t launched = flush_launch(batch);
+    return weir_child_check(&window->child, status == WEIR_OK ? launched : status);
 }
 
 static weir_status_t run(const char *function, size_t count, item_t *items, weir_window_t *window,

@@ -2,6 +2,7 @@
 #include "base/sizes.h"
 #include "mem/classify.h"
 #include "p2p/exchange.h"
+#include "rma/landing.h"
 #include "rma/window.h"
 
 #include <inttypes.h>
@@ -62,28 +63,29 @@ static weir_status_t prepare_gpu(weir_window_t *window, weir_window_rkey_t *rkey
             WEIR_TRY(weir_gpu_reach(window->owner_gpu, comm->members[rank].peer->process,
                                     &(weir_side_t){0}));
     weir_mem_export(window->owner_gpu->device, memory, &rkey->gpu);
+    /* Looking for puts slows a wait, so it is done only if peers cannot map the memory. */
+    weir_landing_ref_t landing;
+    WEIR_TRY(weir_landing_open(window->owner_gpu, &landing));
+    if (window->net || (!rkey->gpu.id && comm->size > 1))
+        window->landing = landing;
     return WEIR_OK;
 }
 
 static weir_status_t prepare(weir_window_t *window, weir_window_rkey_t *rkey, weir_window_t **out)
 {
     static const char function[] = "weir_window_create";
-    const size_t size = (size_t)window->child.comm->size;
+    weir_window_key_t *key = window->keys;
     if (!out)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: window is NULL", function);
     WEIR_TRY(
-        weir_buffer_check_lasting(function, "base", window->base, rkey->bytes, &window->memory));
+        weir_buffer_check_lasting(function, "base", window->base, key->bytes, &window->memory));
     if ((uintptr_t)window->base % sizeof(uint64_t))
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: base is not a multiple of 8, as its words must be",
                          function);
-    window->rkeys = calloc(size, sizeof *window->rkeys);
-    window->targets = calloc(size, sizeof *window->targets);
-    if (!window->rkeys || !window->targets)
-        return weir_fail_memory("a window");
-    WEIR_TRY(weir_window_register(window, rkey));
+    WEIR_TRY(weir_window_register(window, key));
     if (!weir_cpu_reaches(&window->memory))
         return prepare_gpu(window, rkey);
-    weir_shared_describe(window->base, rkey);
+    weir_shared_describe(window->base, key->bytes, rkey);
     return WEIR_OK;
 }
 
@@ -92,18 +94,16 @@ static weir_status_t open_window(weir_window_t *window, size_t bytes, weir_windo
     weir_comm_t *internal = window->child.comm;
     weir_window_rkey_t rkey;
     memset(&rkey, 0, sizeof rkey); /* the padding is sent too */
-    rkey.bytes = bytes;
+    window->keys->bytes = bytes;
     weir_status_t status = weir_exposure_create(internal, &exposure_ops, window, &window->exposure);
     if (status == WEIR_OK)
         status = prepare(window, &rkey, out);
     weir_progress_lock();
     uint32_t am_id = ++internal->last_am_id;
     if (status == WEIR_OK)
-        status = weir_window_serve(window, internal, am_id);
+        weir_window_begin_serving(window, internal, am_id);
     weir_progress_unlock();
-    WEIR_TRY(weir_comm_agree(internal, status));
-    window->is_mappable = weir_window_rkey_is_mappable(&rkey);
-    return weir_comm_all_to_all(internal, &rkey, 0, window->rkeys, sizeof rkey);
+    return weir_window_share_keys(window, status, &rkey);
 }
 
 /* A peer's enqueued work, its graphs and its kernels may touch the memory until it unmaps it. */
@@ -121,6 +121,31 @@ static weir_status_t revoke_mappings(const weir_window_t *window)
                      window->child.comm->name, rank, seconds, (void *)window->base);
 }
 
+static void free_window(weir_window_t *window)
+{
+    for (int rank = 0; window->peers && rank < window->child.comm->size; rank++) {
+        free(window->peers[rank].target);
+        free(window->peers[rank].origin);
+    }
+    free(window->keys);
+    free(window->peers);
+    free(window);
+}
+
+static weir_window_t *allocate_window(weir_comm_t *internal)
+{
+    weir_window_t *window = calloc(1, sizeof *window);
+    if (!window)
+        return NULL;
+    window->child.comm = internal;
+    window->keys = calloc((size_t)internal->size, sizeof *window->keys);
+    window->peers = calloc((size_t)internal->size, sizeof *window->peers);
+    if (window->keys && window->peers)
+        return window;
+    free_window(window);
+    return NULL;
+}
+
 /* Fails if a peer or the network may still touch the program's memory, but frees all the same. */
 static weir_status_t dismantle(weir_window_t *window)
 {
@@ -133,18 +158,11 @@ static weir_status_t dismantle(weir_window_t *window)
     weir_window_deregister(window);
     weir_progress_lock();
     weir_window_stop_serving(window);
-    const weir_status_t held = weir_error_raise(&window->child.comm->held_buffer);
-    weir_error_keep(&exposed, held);
+    weir_error_keep(&exposed, weir_error_raise(&window->child.comm->held_buffer));
     weir_progress_unlock();
-    weir_gpu_area_close(&window->table);
-    if (held == WEIR_OK) /* or it may be a command's data that the network holds */
-        weir_host_area_close(&window->page);
-    if (window->queue.ops)
-        window->queue.ops->destroy(&window->queue);
+    weir_window_leave_gpu(window);
     pthread_mutex_destroy(&window->calls);
-    free(window->rkeys);
-    free(window->targets);
-    free(window);
+    free_window(window);
     weir_error_raise(&earlier);
     return weir_error_raise(&exposed);
 }
@@ -155,10 +173,9 @@ weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
     if (window)
         *window = NULL;
     WEIR_TRY(weir_check_comm(__func__, comm));
-    weir_window_t *made = calloc(1, sizeof *made);
+    weir_window_t *made = allocate_window(comm->paired);
     if (!made)
         return weir_comm_give_up(comm->paired, weir_fail_memory("a window"));
-    made->child.comm = comm->paired;
     made->base = base;
     pthread_mutex_init(&made->calls, NULL);
     weir_status_t status = open_window(made, bytes, window);
@@ -166,33 +183,42 @@ weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
         *window = made;
         return WEIR_OK;
     }
+    if (made->cb.poll) /* after an abort, a peer may have finished, and begun its accesses */
+        await(weir_window_is_idle, made);
     WEIR_TRY(dismantle(made));
     return status;
 }
 
-/* The empty all-to-all follows each rank's last active message. After an abort it does not wait,
- * and kernels may outlast the messages that they served. */
-static void complete_accesses(weir_window_t *window)
+/* Only the ranks that this one has accessed get a message. */
+static void complete_own_accesses(weir_window_t *window)
 {
-    weir_comm_t *internal = window->child.comm;
+    const int size = window->child.comm->size;
     await_enqueued_work(window);
     await(weir_window_has_passed_cmds, window);
-    for (int rank = 0; rank < internal->size; rank++)
+    for (int rank = 0; rank < size; rank++)
         weir_child_check(&window->child, weir_window_flush_net(window, rank));
-    weir_comm_all_to_all(internal, window, 0, window, 0);
-    await(weir_window_is_idle, window);
-    if (weir_comm_is_aborted(internal))
-        await_enqueued_work(window);
+    weir_progress_lock();
+    for (int rank = 0; rank < size; rank++)
+        if (window->peers[rank].target && window->peers[rank].target->needs_flush)
+            weir_window_begin_flush(window, rank, true);
+    for (int rank = 0; rank < size; rank++)
+        if (window->peers[rank].target && window->peers[rank].target->needs_flush)
+            weir_window_await_flush(window, rank, window->peers[rank].target->flushes);
+    weir_progress_unlock();
 }
 
-/* The agreement keeps the memory from being freed while a peer maps it. */
+/* The agreement shows that all accesses are complete, and that no peer maps the memory. After an
+ * abort it does not wait, and kernels may outlast the messages that they served. */
 weir_status_t weir_window_destroy(weir_window_t *window)
 {
     WEIR_REQUIRE_POINTER(window);
-    complete_accesses(window);
+    complete_own_accesses(window);
     weir_window_unmap(window);
     weir_exposure_end_mappings(window->exposure);
     if (weir_comm_agree(window->child.comm, WEIR_OK) == WEIR_OK)
         window->is_mappable = false;
+    await(weir_window_is_idle, window);
+    if (weir_comm_is_aborted(window->child.comm))
+        await_enqueued_work(window);
     return dismantle(window);
 }

@@ -5,6 +5,41 @@
 #include "rma/window.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* For each GPU, which of its device segment's FIFO counts are taken. The progress lock guards it.
+ */
+static bool is_count_taken[WEIR_MOST_GPUS][WEIR_MOST_WINDOWS];
+
+static uint64_t first_count(const weir_gpu_t *gpu)
+{
+    return gpu->dev_segment + offsetof(weir_dev_segment_t, cmds_pushed);
+}
+
+/* Allocating GPU memory in a call could wait for a stream, so the count is in the device segment.
+ */
+static uint64_t take_count(const weir_gpu_t *gpu)
+{
+    bool *taken = is_count_taken[gpu->index];
+    weir_progress_lock();
+    bool *vacant = memchr(taken, false, WEIR_MOST_WINDOWS);
+    if (vacant)
+        *vacant = true;
+    weir_progress_unlock();
+    return vacant ? first_count(gpu) + (uint64_t)(vacant - taken) * sizeof(uint64_t) : 0;
+}
+
+/* A count that cannot be reset stays taken. */
+static void return_count(weir_window_t *window, const weir_gpu_t *gpu)
+{
+    static const uint64_t zero;
+    if (window->has_used_fifo && gpu->device->ops->upload(&window->queue, window->cmds_pushed,
+                                                          &zero, sizeof zero) != WEIR_OK)
+        return;
+    weir_progress_lock();
+    is_count_taken[gpu->index][(window->cmds_pushed - first_count(gpu)) / sizeof zero] = false;
+    weir_progress_unlock();
+}
 
 weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu)
 {
@@ -12,8 +47,16 @@ weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu)
         return WEIR_OK;
     if (!window->queue.handle)
         WEIR_TRY(gpu->device->ops->create_queue(gpu->device, &window->queue));
-    WEIR_TRY(weir_host_area_create(sizeof(weir_window_page_t), gpu->device, &window->page));
+    const size_t credits = (size_t)window->child.comm->size * sizeof(uint64_t);
+    WEIR_TRY(
+        weir_host_area_create(sizeof(weir_window_page_t) + credits, gpu->device, &window->page));
     weir_host_area_seal(&window->page);
+    window->cmds_pushed = take_count(gpu);
+    if (!window->cmds_pushed) {
+        weir_host_area_close(&window->page);
+        return weir_fail(WEIR_ERR_LIMIT, "a GPU can use at most %d windows at once",
+                         WEIR_MOST_WINDOWS);
+    }
     weir_window_page_t *page = (weir_window_page_t *)(void *)window->page.at;
     page->spin =
         weir_gpu_spin_words(gpu, window->child.comm->abort_word,
@@ -26,9 +69,19 @@ weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu)
     return WEIR_OK;
 }
 
+void weir_window_leave_gpu(weir_window_t *window)
+{
+    if (window->gpu)
+        return_count(window, window->gpu);
+    weir_gpu_area_close(&window->table);
+    weir_host_area_close(&window->page);
+    if (window->queue.ops)
+        window->queue.ops->destroy(&window->queue);
+}
+
 static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t *target)
 {
-    const weir_window_rkey_t *rkey = &window->rkeys[rank];
+    const weir_window_rkey_t *rkey = &target->rkey;
     weir_process_t *process = weir_comm_peer(window->child.comm, rank)->process;
     const bool is_own = rank == window->child.comm->rank;
     if (!is_own && weir_window_rkey_is_mappable(rkey))
@@ -51,10 +104,11 @@ static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t 
 
 static weir_status_t attach(weir_window_t *window, int rank, weir_target_t *target)
 {
-    if (target->has_remote || !window->rkeys[rank].has_net_key)
+    const weir_window_key_t *key = weir_window_key(window, rank);
+    if (target->has_remote || !key->has_net_key)
         return WEIR_OK;
     target->remote = (weir_net_remote_t){.rank = weir_comm_peer(window->child.comm, rank)->rank,
-                                         .key = window->rkeys[rank].net};
+                                         .key = key->net};
     WEIR_TRY(weir_net_attach(window->net, &target->remote));
     target->has_remote = true;
     return WEIR_OK;
@@ -63,8 +117,14 @@ static weir_status_t attach(weir_window_t *window, int rank, weir_target_t *targ
 weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t **reached)
 {
     const weir_comm_t *comm = window->child.comm;
-    const weir_window_rkey_t *rkey = &window->rkeys[rank];
-    weir_target_t *target = &window->targets[rank];
+    weir_target_t *target = window->peers[rank].target;
+    if (!target) {
+        weir_progress_lock();
+        const weir_status_t status = weir_window_target(window, rank, &target);
+        weir_progress_unlock();
+        WEIR_TRY(status);
+    }
+    const weir_window_rkey_t *rkey = &target->rkey;
     *reached = target;
     if (!weir_peer_is_local(weir_comm_peer(comm, rank)))
         return attach(window, rank, target);
@@ -81,33 +141,34 @@ weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t *
 void weir_window_unmap(weir_window_t *window)
 {
     pthread_mutex_lock(&window->calls);
-    for (int rank = 0; window->targets && rank < window->child.comm->size; rank++) {
-        weir_host_area_close(&window->targets[rank].for_cpu);
-        weir_host_area_close(&window->targets[rank].for_gpu);
-        weir_mem_close(&window->targets[rank].device);
+    for (int rank = 0; rank < window->child.comm->size; rank++) {
+        weir_target_t *target = window->peers[rank].target;
+        if (!target)
+            continue;
+        weir_host_area_close(&target->for_cpu);
+        weir_host_area_close(&target->for_gpu);
+        weir_mem_close(&target->device);
     }
     pthread_mutex_unlock(&window->calls);
 }
 
 /* For users' kernels --------------------------------------------------------------------------- */
 
-/* The table in GPU memory has the count of pushed commands, and then the peers. */
-enum { PEERS_AT = 128 };
-
 static weir_status_t describe_peers(weir_window_t *window, weir_device_peer_t *peers,
                                     bool *has_indirect)
 {
     for (int rank = 0; rank < window->child.comm->size; rank++) {
         weir_target_t *target = NULL;
-        WEIR_TRY(weir_window_reach(window, rank, &target));
+        if (weir_peer_is_local(weir_comm_peer(window->child.comm, rank)))
+            WEIR_TRY(weir_window_reach(window, rank, &target));
         WEIR_TRY(weir_window_flush_net(window, rank)); /* or kernels could overtake puts */
-        peers[rank] = (weir_device_peer_t){target->address,
-                                           window->rkeys[rank].bytes,
+        peers[rank] = (weir_device_peer_t){target ? target->address : 0,
+                                           weir_window_key(window, rank)->bytes,
                                            window->page.address,
-                                           window->table.address,
+                                           window->cmds_pushed,
                                            rank,
-                                           target->same_gpu};
-        *has_indirect |= !target->address && window->rkeys[rank].bytes;
+                                           target && target->same_gpu};
+        *has_indirect |= !peers[rank].address && peers[rank].bytes;
     }
     return WEIR_OK;
 }
@@ -124,16 +185,18 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
                          "weir_window_for_device: stream belongs to another CUDA "
                          "context than the one that uses the window");
     if (!window->table.address)
-        WEIR_TRY(weir_gpu_area_create(PEERS_AT + bytes, &window->queue, &window->table));
+        WEIR_TRY(weir_gpu_area_create(bytes, &window->queue, &window->table));
     bool has_indirect = false;
     WEIR_TRY(describe_peers(window, peers, &has_indirect));
-    WEIR_TRY(
-        gpu->device->ops->upload(&window->queue, window->table.address + PEERS_AT, peers, bytes));
-    *device =
-        (weir_device_window_t){peers[comm->rank], window->table.address + PEERS_AT, comm->size};
+    WEIR_TRY(gpu->device->ops->upload(&window->queue, window->table.address, peers, bytes));
+    *device = (weir_device_window_t){peers[comm->rank], window->table.address, window->landing,
+                                     comm->size};
     weir_progress_lock();
+    weir_doorbell_add(&window->doorbell);
+    weir_store(&window->polled_page->doorbell, weir_gpu_address(gpu, window->doorbell.word));
+    window->has_used_fifo |= has_indirect;
     window->expects_ams |= has_indirect;
-    weir_window_update_busy_poll(window);
+    weir_window_update_polling(window);
     weir_progress_unlock();
     return WEIR_OK;
 }

@@ -5,9 +5,8 @@
 
 /* Puts need no receive, so a flush now and then keeps their origin from running far ahead. */
 #define MOST_UNFLUSHED (512 * WEIR_KIB)
-enum { COST_OF_A_PUT = 256 };
 
-weir_status_t weir_window_register(weir_window_t *window, weir_window_rkey_t *rkey)
+weir_status_t weir_window_register(weir_window_t *window, weir_window_key_t *key)
 {
     const weir_comm_t *comm = window->child.comm;
     for (int rank = 0; rank < comm->size; rank++)
@@ -15,16 +14,17 @@ weir_status_t weir_window_register(weir_window_t *window, weir_window_rkey_t *rk
             window->net = weir_comm_peer(comm, rank)->group->net;
     if (!window->net || !weir_cpu_reaches(&window->memory))
         return WEIR_OK;
-    window->region = (weir_net_region_t){.base = window->base, .bytes = rkey->bytes};
+    window->region = (weir_net_region_t){.base = window->base, .bytes = key->bytes};
     WEIR_TRY(weir_net_register(window->net, &window->region));
-    rkey->has_net_key = true;
-    rkey->net = window->region.key;
+    key->has_net_key = true;
+    key->net = window->region.key;
     return WEIR_OK;
 }
 
 typedef struct {
     weir_window_t *window;
     const weir_net_op_t *op;
+    int rank;
     uint64_t deadline; /* 0 until an abort */
 } wait_t;
 
@@ -44,8 +44,9 @@ static bool is_deregistered(void *arg)
 
 void weir_window_deregister(weir_window_t *window)
 {
-    for (int rank = 0; window->targets && rank < window->child.comm->size; rank++)
-        weir_net_detach(window->net, &window->targets[rank].remote);
+    for (int rank = 0; rank < window->child.comm->size; rank++)
+        if (window->peers[rank].target)
+            weir_net_detach(window->net, &window->peers[rank].target->remote);
     weir_progress_lock();
     weir_progress_wait(is_deregistered, &(wait_t){.window = window});
     if (window->region.is_held)
@@ -53,27 +54,22 @@ void weir_window_deregister(weir_window_t *window)
     weir_progress_unlock();
 }
 
-/* Another thread's wait on the window may have ended, and stopped the watchdog's timer. */
 static bool is_op_over(void *arg)
 {
     wait_t *wait = arg;
-    if (!wait->window->child.is_waiting) {
-        weir_child_set_waiting(&wait->window->child, true, 0);
-        wait->window->awaited_target = weir_container_of(wait->op->remote, weir_target_t, remote);
-    }
+    weir_window_note_wait(wait->window, wait->rank);
     return wait->op->is_complete || is_out_of_grace(wait);
 }
 
 /* run, flush and make need the progress lock. */
-static weir_status_t run(weir_window_t *window, weir_net_op_t *op,
+static weir_status_t run(weir_window_t *window, int rank, weir_net_op_t *op,
                          weir_status_t (*start)(weir_net_t *net, weir_net_op_t *op))
 {
     WEIR_TRY(weir_error_raise(&window->child.comm->failure));
     WEIR_TRY(start(window->net, op));
     if (!op->is_complete) {
-        weir_progress_wait(is_op_over, &(wait_t){window, op, 0});
-        weir_child_set_waiting(&window->child, false, 0);
-        window->awaited_target = NULL;
+        weir_progress_wait(is_op_over, &(wait_t){window, op, rank, 0});
+        weir_window_end_wait(window);
         if (!weir_net_abandon(window->net, op))
             weir_comm_note_held_buffer(window->child.comm, op->local, op->bytes);
     }
@@ -84,53 +80,64 @@ static weir_status_t run(weir_window_t *window, weir_net_op_t *op,
     return weir_fail(WEIR_ERR_ABORTED, "the window of a rank on another node is gone");
 }
 
-static weir_status_t flush(weir_window_t *window, weir_target_t *target)
+static weir_status_t flush(weir_window_t *window, int rank)
 {
+    weir_target_t *target = window->peers[rank].target;
     const uint64_t issued = target->issued;
     if (issued > target->flushed)
-        WEIR_TRY(run(window, &(weir_net_op_t){.remote = &target->remote}, weir_net_flush));
+        WEIR_TRY(run(window, rank, &(weir_net_op_t){.remote = &target->remote}, weir_net_flush));
     target->flushed = weir_max(target->flushed, issued);
     return WEIR_OK;
 }
 
-static weir_status_t make(weir_window_t *window, const weir_access_t *access, size_t done)
+/* Makes a part of a put or a get, and then the signal, if there is one. That may be `copy` itself.
+ */
+static weir_status_t make(weir_window_t *window, const weir_access_t *copy, size_t done,
+                          const weir_access_t *signal)
 {
-    weir_target_t *target = &window->targets[access->peer];
+    weir_target_t *target = window->peers[copy->peer].target;
     weir_net_op_t op = {.remote = &target->remote};
-    if (access->kind == WEIR_SIGNAL) {
+    if (signal) {
         op.signal.remote = &target->remote;
-        op.signal.offset = access->offset;
-        op.signal.value = access->value;
-        op.signal.bytes = access->bytes;
-    } else {
-        op.local = (char *)access->buf + done;
-        op.offset = access->offset + done;
-        op.bytes = weir_min(access->bytes - done, WEIR_NET_MAX_BYTES);
+        op.signal.offset = signal->offset;
+        op.signal.value = signal->value;
+        op.signal.bytes = signal->bytes;
     }
-    if (access->kind == WEIR_GET)
-        return run(window, &op, weir_net_get);
+    if (copy->kind != WEIR_SIGNAL) {
+        op.local = (char *)copy->buf + done;
+        op.offset = copy->offset + done;
+        op.bytes = weir_min(copy->bytes - done, WEIR_NET_MAX_BYTES);
+    }
+    if (copy->kind == WEIR_GET)
+        return run(window, copy->peer, &op, weir_net_get);
     if (target->issued - target->flushed > MOST_UNFLUSHED)
-        WEIR_TRY(flush(window, target));
-    target->issued += weir_min(op.bytes, WEIR_AM_MAX_BYTES) + COST_OF_A_PUT;
-    return run(window, &op, weir_net_put);
+        WEIR_TRY(flush(window, copy->peer));
+    target->issued += weir_min(op.bytes, WEIR_EAGER_PUT_BYTES) + WEIR_WINDOW_COST_OF_A_PUT;
+    return run(window, copy->peer, &op, weir_net_put);
 }
 
-weir_status_t weir_window_by_net(weir_window_t *window, const weir_access_t *access)
+weir_status_t weir_window_by_net(weir_window_t *window, const weir_access_t *access,
+                                 const weir_access_t *signal)
 {
     if (!access->bytes)
         return weir_window_flush_net(window, access->peer);
+    if (access->kind == WEIR_SIGNAL)
+        signal = access;
     weir_status_t status = WEIR_OK;
     weir_progress_lock();
     for (size_t done = 0; status == WEIR_OK && done < access->bytes; done += WEIR_NET_MAX_BYTES)
-        status = make(window, access, done);
+        status =
+            make(window, access, done, access->bytes - done <= WEIR_NET_MAX_BYTES ? signal : NULL);
     weir_progress_unlock();
     return status;
 }
 
 weir_status_t weir_window_flush_net(weir_window_t *window, int rank)
 {
+    if (!window->peers[rank].target)
+        return WEIR_OK;
     weir_progress_lock();
-    const weir_status_t status = flush(window, &window->targets[rank]);
+    const weir_status_t status = flush(window, rank);
     weir_progress_unlock();
     return status;
 }

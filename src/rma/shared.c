@@ -72,12 +72,12 @@ weir_status_t weir_shared_free(void *memory)
     return WEIR_OK;
 }
 
-void weir_shared_describe(const void *base, weir_window_rkey_t *rkey)
+void weir_shared_describe(const void *base, size_t bytes, weir_window_rkey_t *rkey)
 {
     pthread_mutex_lock(&mutex);
     const block_t *block = block_around(base);
     uint64_t offset = block ? (uint64_t)((const char *)base - block->area.at) : 0;
-    if (block && rkey->bytes <= block->area.key.bytes - offset) {
+    if (block && bytes <= block->area.key.bytes - offset) {
         rkey->has_host_key = true;
         rkey->host = block->area.key;
         rkey->host_offset = offset;

@@ -3,30 +3,42 @@
  *
  * In a node, the origin maps cudaMalloc memory and Weir's shared memory, and accesses them
  * directly. Between nodes, WEIR_NOW accesses from host to host are the network's puts and gets.
- * Otherwise the origin sends an active message, and the target's progress thread posts the matching
- * send or receive on the window's memory.
+ *
+ * Otherwise the origin sends an active message. An eager put carries its data and its signal. A
+ * rendezvous has the target post the matching send or receive on the window's memory.
  */
 #ifndef WEIR_RMA_WINDOW_H
 #define WEIR_RMA_WINDOW_H
 
 #include "comm/exposure.h"
+#include "gpu/kernel/block.h"
 #include "mem/alloc.h"
 #include "p2p/internal.h"
+#include "proxy/doorbell.h"
 #include "rma/launch.h"
 
-#include <weir/detail/layout.h>
+#include <weir/detail/protocol.h>
 
-/* What peers need to reach a rank's memory. */
+/* What every rank knows of each rank's memory. */
 typedef struct {
     uint64_t bytes;
-    bool has_host_key, has_net_key;
+    weir_net_key_t net;
+    bool has_net_key;
+    bool has_failed; /* to make its part of the window */
+    uint8_t unused[6];
+} weir_window_key_t;
+
+/* What the ranks of its node need to map it. */
+typedef struct {
+    bool has_host_key;
     weir_region_key_t host;
     uint64_t host_offset;
     weir_rkey_t gpu;
-    weir_net_key_t net;
 } weir_window_rkey_t;
 
+/* A rank that this one accesses. Those of other nodes get one at the first access. */
 typedef struct {
+    weir_window_rkey_t rkey;
     char *at;         /* for the CPU, or NULL */
     uint64_t address; /* for the window's GPU, or 0 */
     bool same_gpu, has_tried_gpu;
@@ -36,35 +48,62 @@ typedef struct {
     bool has_remote;
     bool uses_ams; /* set by the first active message; to keep order, later accesses follow */
     weir_net_remote_t remote;
-    uint64_t issued, flushed; /* the cost of puts, in bytes; guarded by the progress lock */
+
+    /* The progress lock guards the rest. */
+    uint64_t issued, flushed;          /* the cost of the network's puts, in bytes */
+    uint64_t turns;                    /* that the host's calls have taken */
+    uint64_t credit_used, credit_back; /* so far */
+    uint64_t credit_deferred;          /* what `credit_used` will be after the unsent puts */
+    uint64_t flushes, flushes_done;
+    uint64_t unsent;        /* eager puts that wait for a stream */
+    uint32_t unsent_on;     /* that stream's id */
+    uint32_t rendezvous_on; /* the id of the stream that may have yet to trigger one, or 0 */
+    bool needs_flush;
 } weir_target_t;
 
-/* The active message that asks the target for an access. */
+#define WEIR_SEVERAL_STREAMS UINT32_MAX
+
+typedef struct weir_origin weir_origin_t;
+
+typedef struct {
+    _Atomic(weir_target_t *) target;
+    weir_origin_t *origin; /* once it has accessed this rank by an active message */
+} weir_window_peer_t;
+
+typedef enum {
+    WEIR_WINDOW_RENDEZVOUS,
+    WEIR_WINDOW_EAGER_PUT, /* the data follow */
+    WEIR_WINDOW_FLUSH,     /* is answered once the eager puts before it have landed */
+    WEIR_WINDOW_FLUSHED,
+    WEIR_WINDOW_CREDIT_BACK, /* in `value` */
+} weir_window_am_type_t;
+
 typedef struct {
     uint64_t offset, bytes, value;
-    uint8_t kind;
-    bool from_kernel;
-    bool has_trigger;  /* an empty message follows when the origin's stream triggers the access */
-    uint8_t unused[5]; /* so that no byte that travels is undefined */
+    uint8_t kind;     /* of a rendezvous */
+    bool has_trigger; /* an empty message follows when the origin's stream triggers the access */
+    uint8_t type;
+    uint8_t signal_bytes; /* of an eager put */
+    bool is_continued;    /* by the next message, in the same turn */
+    uint8_t unused[3];    /* so that no byte that travels is undefined */
+    uint64_t signal_offset;
+    uint64_t turn; /* as in weir_put_cmd_t */
 } weir_window_am_t;
 
-/* The uses of a window's message tags. */
-enum {
-    WEIR_WINDOW_DATA,
-    WEIR_WINDOW_KERNEL_DATA,
-    WEIR_WINDOW_REPLY,
-    WEIR_WINDOW_KERNEL_REPLY,
-    WEIR_WINDOW_OWN_WORD
-};
+/* The bytes of eager puts that a target may have to hold for one origin. */
+enum { WEIR_WINDOW_CREDIT = 512 << 10, WEIR_WINDOW_COST_OF_A_PUT = 256 };
 
-typedef struct weir_window_queue weir_window_queue_t;
+/* The uses of a window's message tags. */
+enum { WEIR_WINDOW_DATA, WEIR_WINDOW_REPLY };
 
 struct weir_window {
     weir_comm_child_t child;
     char *base;
     weir_memory_t memory;
-    weir_gpu_t *owner_gpu; /* the memory's GPU, if the CPU cannot reach the memory */
-    weir_window_rkey_t *rkeys;
+    weir_gpu_t *owner_gpu;      /* the memory's GPU, if the CPU cannot reach the memory */
+    weir_landing_ref_t landing; /* that GPU's, if waits on the window are to land puts */
+    weir_window_key_t *keys;    /* from this rank's on */
+    weir_window_peer_t *peers;
     weir_exposure_t *exposure;
     bool is_mappable;            /* peers have been sent a key with which they can map the memory */
     weir_net_t *net;             /* if some ranks are on other nodes */
@@ -74,25 +113,38 @@ struct weir_window {
     /* Held over a call, so that active messages and their data keep one order. Guards the fields
      * down to `table`. */
     pthread_mutex_t calls;
-    weir_target_t *targets;
     weir_gpu_t *gpu; /* makes the direct accesses; the first GPU to use the window */
     weir_queue_t queue;
-    weir_host_area_t page;
+    weir_host_area_t page; /* a weir_window_page_t, and a copy of each target's `credit_back` */
+    uint64_t cmds_pushed;  /* the address of the FIFO's count, in the device segment */
     weir_gpu_area_t table; /* for users' kernels, once the window is exported */
 
     /* Guarded by the progress lock. */
     weir_progress_cb_t cb;
     weir_window_page_t *polled_page;
-    weir_window_queue_t *queues;
-    weir_link_t busy_queues;
-    weir_request_t *cmd_request;
-    const weir_target_t *awaited_target; /* for the watchdog */
-    bool is_cmd_sent, expects_ams, wants_busy_poll;
+    weir_doorbell_t doorbell;
+    weir_link_t busy_origins;
+    uint64_t ticket;                        /* of the latest put to land in its memory */
+    uint64_t cmds_due;                      /* that streams will push, without a doorbell */
+    const weir_window_peer_t *awaited_peer; /* for the watchdog */
+    bool has_used_fifo, is_fifo_stuck, expects_ams, wants_busy_poll;
 };
+
+static inline const weir_window_key_t *weir_window_key(const weir_window_t *window, int rank)
+{
+    const weir_comm_t *comm = window->child.comm;
+    return &window->keys[rank - comm->rank + (rank < comm->rank ? comm->size : 0)];
+}
 
 static inline bool weir_window_rkey_is_mappable(const weir_window_rkey_t *rkey)
 {
     return rkey->has_host_key || rkey->gpu.id;
+}
+
+static inline bool weir_window_has_host_key(const weir_window_t *window, int rank)
+{
+    const weir_target_t *target = window->peers[rank].target;
+    return target && target->rkey.has_host_key;
 }
 
 static inline int weir_window_tag(const weir_window_t *window, int use)
@@ -100,8 +152,25 @@ static inline int weir_window_tag(const weir_window_t *window, int use)
     return weir_am_id_tag(window->child.am_id, use);
 }
 
+/* Whether the request is one of the window's, and incomplete. */
+static inline bool weir_window_has_request(const weir_window_t *window,
+                                           const weir_request_t *request)
+{
+    return !request->is_complete && (request->tag == weir_window_tag(window, WEIR_WINDOW_DATA) ||
+                                     request->tag == weir_window_tag(window, WEIR_WINDOW_REPLY));
+}
+
+/* keys.c --------------------------------------------------------------------------------------- */
+
+/* Collective, and without the progress lock. It is the agreement on `status` too. */
+weir_status_t weir_window_share_keys(weir_window_t *window, weir_status_t status,
+                                     const weir_window_rkey_t *rkey);
+
+/* With the progress lock. Makes the rank's target, unless it has one. */
+weir_status_t weir_window_target(weir_window_t *window, int rank, weir_target_t **target);
+
 /* shared.c: fills in the rkey's host key, if the memory is Weir's shared memory. */
-void weir_shared_describe(const void *base, weir_window_rkey_t *rkey);
+void weir_shared_describe(const void *base, size_t bytes, weir_window_rkey_t *rkey);
 
 /* map.c: with the `calls` mutex ---------------------------------------------------------------- */
 
@@ -114,7 +183,12 @@ weir_status_t weir_window_reach(weir_window_t *window, int rank, weir_target_t *
 /* Takes the mutex itself. */
 void weir_window_unmap(weir_window_t *window);
 
+/* Gives back what adopting a GPU took. */
+void weir_window_leave_gpu(weir_window_t *window);
+
 /* direct.c: without the progress lock. `stream` is NULL for WEIR_NOW --------------------------- */
+
+extern const weir_function_t *const weir_landing_kernel;
 
 weir_status_t weir_rma_launch(weir_gpu_t *gpu, weir_queue_t *queue,
                               const weir_window_launch_t *launch, unsigned blocks);
@@ -122,34 +196,78 @@ weir_status_t weir_rma_launch(weir_gpu_t *gpu, weir_queue_t *queue,
 /* An access by the CPU, to the memory at `target`. */
 weir_status_t weir_window_by_cpu(weir_window_t *window, const weir_access_t *access, char *target,
                                  weir_stream_t *stream);
-weir_status_t weir_window_by_kernel(weir_window_t *window, weir_window_launch_t *launch,
+weir_status_t weir_window_by_kernel(weir_window_t *window, weir_indirect_launch_t *indirect,
                                     weir_stream_t *stream);
+
+/* Has a host stream send an eager put, once that has credit. */
+weir_status_t weir_window_send_on_stream(weir_window_t *window, const weir_put_cmd_t *put,
+                                         void *data, weir_stream_t *stream);
 
 /* Waits until `rank` has made every access that this rank's kernels have pushed for it. */
 weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stream_t *stream);
 
 /* network.c: without the progress lock --------------------------------------------------------- */
 
-/* Registers a window in host memory with the network, and puts the key in `rkey`. */
-weir_status_t weir_window_register(weir_window_t *window, weir_window_rkey_t *rkey);
+/* Registers a window in host memory with the network, and puts the key in `key`. */
+weir_status_t weir_window_register(weir_window_t *window, weir_window_key_t *key);
 void weir_window_deregister(weir_window_t *window);
 
-/* Makes a blocking access. The buffer must be host memory, and the peer must have a network key. */
-weir_status_t weir_window_by_net(weir_window_t *window, const weir_access_t *access);
+/* Makes a blocking access. The buffer must be host memory, and the peer must have a network key.
+ * `signal` follows a put, or is NULL. */
+weir_status_t weir_window_by_net(weir_window_t *window, const weir_access_t *access,
+                                 const weir_access_t *signal);
 
 /* Waits until the network's puts to `rank` have landed. */
 weir_status_t weir_window_flush_net(weir_window_t *window, int rank);
 
+/* eager.c: with the progress lock, for a rank that has a target -------------------------------- */
+
+/* Returns false if there is no credit. */
+bool weir_window_send_put(weir_window_t *window, const weir_put_cmd_t *put, const char *data);
+
+void weir_window_take_credit(weir_window_t *window, int rank, uint64_t credit);
+
+/* The next three need the `calls` mutex too, until the access is enqueued. The first says whether
+ * no earlier access to the rank waits for a stream other than `stream`, which may be NULL. */
+bool weir_window_may_be_eager(weir_window_t *window, int rank, const weir_stream_t *stream);
+void weir_window_note_rendezvous(weir_window_t *window, int rank, const weir_stream_t *stream);
+
+/* For an eager put that the stream will push or send. */
+weir_push_t weir_window_defer_put(weir_window_t *window, int rank, uint64_t bytes,
+                                  const weir_stream_t *stream);
+
+/* Sends the FIFO's commands, as far as there is credit. Returns whether it sent any. */
+bool weir_window_pass_cmds(weir_window_t *window);
+bool weir_window_has_passed_cmds(void *window);
+
+/* A flush ends once the eager puts that have been sent to the rank have landed. With a turn it
+ * awaits the rendezvous too, and no put may be unsent. */
+uint64_t weir_window_begin_flush(weir_window_t *window, int rank, bool takes_turn);
+void weir_window_await_flush(weir_window_t *window, int rank, uint64_t flush);
+
+/* serve.c: with the progress lock -------------------------------------------------------------- */
+
+weir_status_t weir_window_take_access(weir_window_t *window, int source,
+                                      const weir_window_am_t *am);
+
+/* Returns whether an access has ended. */
+bool weir_window_serve(weir_window_t *window);
+
 /* progress.c: with the progress lock ----------------------------------------------------------- */
 
-weir_status_t weir_window_serve(weir_window_t *window, weir_comm_t *internal, uint32_t am_id);
+void weir_window_begin_serving(weir_window_t *window, weir_comm_t *internal, uint32_t am_id);
+void weir_window_update_polling(weir_window_t *window);
+
+/* `data` has the message's bytes, or is NULL. */
+void weir_window_send(weir_window_t *window, int rank, const weir_window_am_t *am,
+                      const void *data);
+
+/* Asks for a rendezvous, in the next turn. */
 void weir_window_tell(weir_window_t *window, int rank, weir_window_am_t am);
-void weir_window_update_busy_poll(weir_window_t *window);
 
-/* Asks `rank` for an empty reply, which follows every kernel's command sent to it so far. */
-void weir_window_ask_for_echo(weir_window_t *window, int rank, weir_request_t **request);
-
-bool weir_window_has_passed_cmds(void *window);
+/* For the watchdog: call the first on each poll of a wait for the rank. */
+void weir_window_note_wait(weir_window_t *window, int rank);
+void weir_window_end_wait(weir_window_t *window);
 
 /* Whether the peers' accesses have been made, and no message of the window's is under way. */
 bool weir_window_is_idle(void *window);

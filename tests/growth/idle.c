@@ -1,4 +1,4 @@
-/* A poll costs the same beside any number of idle plans. */
+/* A poll costs the same beside any number of idle plans or windows. */
 #include "comm/child.h"
 #include "growth/blocks.h"
 #include "harness/rig.h"
@@ -42,6 +42,15 @@ static uint64_t blocks_a_poll(void)
     return least;
 }
 
+static void check_same_work(const char *objects, uint64_t beside_few)
+{
+    const uint64_t beside_many = blocks_a_poll();
+    printf("a poll takes %d basic blocks beside %d %s, and %d beside %d\n", (int)beside_few, FEW,
+           objects, (int)beside_many, MANY);
+    CHECK(beside_few > 0);
+    CHECK_EQUAL(beside_many, beside_few);
+}
+
 /* One in three has been run by a call, one by a graph, and one is open to users' kernels. */
 static weir_plan_t *make_idle_plan(int index, stream_t stream)
 {
@@ -72,11 +81,40 @@ TEST(idle, idle_plans_add_nothing_to_a_poll, 2, NEEDS_GPU)
             beside_few = blocks_a_poll();
         plans[i] = make_idle_plan(i, stream);
     }
-    const uint64_t beside_many = blocks_a_poll();
-    printf("a poll takes %d basic blocks beside %d plans, and %d beside %d\n", (int)beside_few, FEW,
-           (int)beside_many, MANY);
-    CHECK(beside_few > 0);
-    CHECK_EQUAL(beside_many, beside_few);
+    check_same_work("plans", beside_few);
     for (int i = 0; i < MANY; i++)
         CHECK_OK(weir_plan_destroy(plans[i]));
+}
+
+/* Each has been put to. Every other one is open to users' kernels. */
+static weir_window_t *make_idle_window(int index, stream_t stream)
+{
+    const buffer_t memory = buffer_create(index % 3 ? DEVICE : POOL, 128);
+    const buffer_t local = buffer_filled(DEVICE, 64, rank);
+    weir_window_t *window = NULL;
+    buffer_write(memory, (char[128]){0});
+    CHECK_OK(weir_window_create(memory.at, memory.bytes, world, &window));
+    CHECK_OK(weir_put_signal(local.at, local.bytes, RIGHT, 64, 0, 1, window, stream.weir));
+    CHECK_OK(weir_wait_value(0, WEIR_EQ, 1, window, stream.weir));
+    rig->drain(stream);
+    CHECK_PATTERN(slice(memory, 64, 64), LEFT);
+    if (index % 2)
+        CHECK_OK(weir_window_export(window, stream.weir, WEIR_DEVICE_LAYOUT,
+                                    &(weir_device_window_t){0}));
+    return window;
+}
+
+TEST(idle, nor_do_idle_windows, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    weir_window_t *windows[MANY];
+    uint64_t beside_few = 0;
+    for (int i = 0; i < MANY; i++) {
+        if (i == FEW)
+            beside_few = blocks_a_poll();
+        windows[i] = make_idle_window(i, stream);
+    }
+    check_same_work("windows", beside_few);
+    for (int i = 0; i < MANY; i++)
+        CHECK_OK(weir_window_destroy(windows[i]));
 }

@@ -22,6 +22,7 @@ RELAY = "it passes on the trigger, behind which lie only earlier kernels' data"
 
 REASONS = {
     "weir_begin 1": EARLIER_KERNELS,
+    "weir_doorbell_ring 1": TWO_FLAGS,
     "weir_end_stay 1": TWO_FLAGS,
     "weir_ends_wide_op 1": EARLIER_KERNELS,
     "weir_execute_plan_by_proxy 1": EARLIER_KERNELS,
@@ -30,9 +31,10 @@ REASONS = {
     "weir_full_fence 1": TWO_FLAGS,
     "weir_give_rounds_back 1": TWO_FLAGS,
     "weir_hand_off 1": TWO_FLAGS,
+    "weir_landing_finish 1": "only puts between nodes have data behind it",
+    "weir_landing_finish 2": TWO_FLAGS,
     "weir_meet_ranks 1": EARLIER_KERNELS,
     "weir_obey 1": CPU_DATA,
-    "weir_plan_ring 1": TWO_FLAGS,
     "weir_signal 1": TWO_FLAGS,
     "weir_single_op_chunk 1": LOADS,
     "weir_single_op_chunk 2": TWO_FLAGS,

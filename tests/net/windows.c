@@ -80,17 +80,10 @@ static void put_as_a_kernel(buffer_t local)
     weir_device_window_t device;
     CHECK_OK(weir_window_export(window, stream.weir, WEIR_DEVICE_LAYOUT, &device));
     const weir_fifo_t fifo = weir_window_fifo((weir_window_page_t *)(void *)window->page.at);
-    CHECK(local.bytes <= WEIR_CMD_BYTES);
-    memcpy(fifo.cmds[0].data, local.at, local.bytes);
-    for (uint64_t number = 0; number < 2; number++) {
-        weir_proxy_cmd_t *cmd = weir_fifo_at(fifo, number);
-        cmd->kind = number ? WEIR_SIGNAL : WEIR_PUT;
-        cmd->peer = TARGET;
-        cmd->offset = number ? 0 : WORDS_BYTES;
-        cmd->bytes = number ? sizeof cmd->value : local.bytes;
-        cmd->value = 1;
-        weir_fifo_publish(fifo, number);
-    }
+    memcpy(weir_cmd_data(fifo.cmds), local.at, local.bytes);
+    weir_fifo_publish_put(fifo, 0,
+                          (weir_put_cmd_t){WORDS_BYTES, local.bytes, 0, 1, 0, 8, .peer = TARGET});
+    weir_doorbell_ring((uintptr_t)window->doorbell.word);
 }
 
 TEST(far_windows, and_a_kernels_put, 2, NEEDS_GPU)

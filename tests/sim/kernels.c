@@ -93,7 +93,19 @@ static void simulate_wide_collective(const void *parameters, unsigned block, uns
 
 static void simulate_window(const void *parameters, unsigned block, unsigned blocks)
 {
-    weir_execute_window(&(weir_block_t){0}, parameters, block, blocks);
+    weir_execute_window(&(weir_block_t){0}, parameters, NULL, block, blocks);
+}
+
+static void simulate_indirect_window(const void *parameters, unsigned block, unsigned blocks)
+{
+    weir_execute_window(&(weir_block_t){0}, parameters, parameters, block, blocks);
+}
+
+static void simulate_landing(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)block;
+    (void)blocks;
+    weir_execute_landing(&(weir_landing_t){0}, parameters);
 }
 
 static bool never(const weir_kernel_t *launch)
@@ -139,6 +151,8 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_plan", simulate_plan, always, true},
         {"weir_run_plan_by_proxy", simulate_plan_by_proxy, always, false},
         {"weir_run_window", simulate_window, window_waits, false},
+        {"weir_run_indirect_window", simulate_indirect_window, always, false},
+        {"weir_run_landing", simulate_landing, never, false},
     };
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         if (strcmp(kernels[i].name, name) == 0)

@@ -231,8 +231,7 @@ WEIR_SHARED_CODE void weir_plan_ring(weir_plan_doorbell_t doorbell, const weir_p
 {
     weir_store((uint64_t *)WEIR_POINTER_AT(doorbell.rounds) + chunk->sends,
                weir_load(weir_plan_chunk_count(chunk)) + 1);
-    weir_fence(false);
-    weir_store_half((uint32_t *)WEIR_POINTER_AT(doorbell.word), 1);
+    weir_doorbell_ring(doorbell.word);
 }
 
 WEIR_SHARED_CODE char *weir_plan_chunk_slot(const weir_plan_chunk_t *chunk, bool is_second)

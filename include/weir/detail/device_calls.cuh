@@ -5,6 +5,7 @@
 #include <weir/detail/primitives.cuh>
 
 #include <weir/detail/chunks.h>
+#include <weir/detail/landing.h>
 
 namespace weir_detail
 {
@@ -76,23 +77,27 @@ WEIR_SHARED_CODE bool refuse(weir_crew_t crew, const weir_device_peer_t &peer, s
         weir_store(&page->refused_bytes, bytes);
         weir_fence(false);
         weir_store(&page->refused, 1);
+        weir_doorbell_ring(page->doorbell);
     }
     return false;
 }
 
-/* Pushes an access to the FIFO, for the progress thread to forward. */
-WEIR_RARE_CODE bool push(weir_crew_t crew, weir_device_peer_t peer, weir_access_kind_t kind,
-                         size_t offset, const char *data, size_t bytes, uint64_t value)
+/* Pushes one command to the FIFO, for the progress thread to forward. */
+WEIR_SHARED_CODE bool push_cmd(weir_crew_t crew, const weir_device_peer_t &peer, const char *data,
+                               const weir_put_cmd_t &put)
 {
     __shared__ uint64_t number_of_block;
     const weir_fifo_t fifo = weir_window_fifo(page_of(peer));
+    const unsigned cells = weir_cmd_cells(put.bytes);
     uint64_t number = 0;
+    uint64_t doorbell = 0;
     bool gave_up = false;
     if (crew.index == 0) {
         /* Each poll reads host memory anyway, and a flooding kernel may come here many times. */
         weir_spin_t spin = {&page_of(peer)->spin, 1, 0, WEIR_NO_DETAIL, 0};
-        number = weir_fetch_add((uint64_t *)peer.cmds_pushed, 1);
-        while (!gave_up && !weir_fifo_has_room(fifo, number))
+        doorbell = weir_load(&page_of(peer)->doorbell);
+        number = weir_fetch_add((uint64_t *)peer.cmds_pushed, cells);
+        while (!gave_up && !weir_fifo_has_room(fifo, number + cells - 1))
             gave_up = weir_spin_gives_up(&spin, weir_thread());
         if (crew.size > 1)
             number_of_block = number;
@@ -100,29 +105,44 @@ WEIR_RARE_CODE bool push(weir_crew_t crew, weir_device_peer_t peer, weir_access_
     if (weir_crew_any(crew, gave_up))
         return false;
     weir_proxy_cmd_t *cmd = weir_fifo_at(fifo, crew.size > 1 ? number_of_block : number);
-    if (data)
-        copy(crew, cmd->data, data, bytes);
+    copy(crew, weir_cmd_data(cmd), data, put.bytes);
     weir_crew_sync(crew);
     if (crew.index == 0) {
-        cmd->offset = offset;
-        cmd->bytes = bytes;
-        cmd->value = value;
-        cmd->peer = peer.rank;
-        cmd->kind = kind;
-        weir_fifo_publish(fifo, number);
+        weir_fifo_publish_put(fifo, number, put);
+        weir_doorbell_ring(doorbell);
     }
     return true;
 }
 
-WEIR_SHARED_CODE bool push_put(weir_crew_t crew, const char *data, size_t bytes,
-                               const weir_device_peer_t &peer, size_t offset)
+/* A put of any size, and then a signal if that has bytes. */
+WEIR_RARE_CODE bool push(weir_crew_t crew, weir_device_peer_t peer, const char *data, size_t bytes,
+                         size_t offset, uint32_t signal_bytes = 0, size_t signal_offset = 0,
+                         uint64_t value = 0)
 {
-    const size_t most = WEIR_CMD_BYTES;
-    for (size_t done = 0; done < bytes; done += most)
-        if (!push(crew, peer, WEIR_PUT, offset + done, data + done,
-                  bytes - done < most ? bytes - done : most, 0))
+    for (bool is_last = !bytes && !signal_bytes; !is_last;) {
+        is_last = bytes <= WEIR_EAGER_PUT_BYTES;
+        const size_t part = is_last ? bytes : (size_t)WEIR_EAGER_PUT_BYTES;
+        if (!push_cmd(
+                crew, peer, data,
+                {offset, part, signal_offset, value, 0, is_last ? signal_bytes : 0, peer.rank}))
             return false;
+        data += part;
+        offset += part;
+        bytes -= part;
+    }
     return true;
+}
+
+/* A lone thread would be slow to copy much, so it leaves larger puts to Weir's kernels. */
+WEIR_RARE_CODE void land(weir_crew_t crew, weir_landing_ref_t landing)
+{
+    enum { MOST_BYTES_A_THREAD = 512 };
+    __shared__ weir_landing_t put_of_block;
+    weir_landing_t put_of_thread;
+    const bool is_block = crew.size > 1;
+    weir_land_one(landing, crew,
+                  is_block ? (uint32_t)WEIR_EAGER_PUT_BYTES : (uint32_t)MOST_BYTES_A_THREAD,
+                  is_block ? &put_of_block : &put_of_thread);
 }
 
 } // namespace weir_detail

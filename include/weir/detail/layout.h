@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-enum { WEIR_DEVICE_LAYOUT = 4 };
+enum { WEIR_DEVICE_LAYOUT = 3 };
 
 /* Waiting -------------------------------------------------------------------------------------- */
 
@@ -30,11 +30,14 @@ typedef struct {
 
 enum { WEIR_CMD_BYTES = 4096 - 64 };
 
-/* The FIFO's reader defines the meaning of the fields after the stamp. */
+/* The FIFO's reader defines the meaning of the fields after the stamp. Longer data run on over the
+ * next cells of the FIFO. */
 typedef struct {
     uint64_t stamp __attribute__((aligned(64))); /* the command's number plus one, once complete */
     uint64_t offset, bytes, value;
     int32_t peer, kind;
+    uint64_t signal_offset, turn;
+    uint32_t signal_bytes;
     char data[WEIR_CMD_BYTES] __attribute__((aligned(64)));
 } weir_proxy_cmd_t;
 
@@ -79,17 +82,46 @@ typedef struct {
 
 /* Windows -------------------------------------------------------------------------------------- */
 
-enum { WEIR_WINDOW_FIFO_DEPTH = 128 };
+enum {
+    WEIR_WINDOW_FIFO_DEPTH = 128,
+    WEIR_EAGER_PUT_BYTES = 64 << 10, /* the most that one command puts */
+    WEIR_WINDOW_FIFO_SLACK = WEIR_EAGER_PUT_BYTES / sizeof(weir_proxy_cmd_t),
+};
 
 /* In pinned memory. */
 typedef struct {
     weir_spin_words_t spin __attribute__((aligned(64)));
     uint64_t heartbeat;
     uint64_t cmds_taken __attribute__((aligned(64)));
+    uint64_t doorbell; /* the address of a word that users' kernels set after writing here */
     uint64_t refused __attribute__((aligned(64))); /* if set, the next three describe the access */
     uint64_t refused_peer, refused_offset, refused_bytes;
-    weir_proxy_cmd_t cmds[WEIR_WINDOW_FIFO_DEPTH]; /* kernels' puts and signals, to be passed on */
+    /* Kernels' puts and signals, to be passed on. A command's data do not wrap around. */
+    weir_proxy_cmd_t cmds[WEIR_WINDOW_FIFO_DEPTH + WEIR_WINDOW_FIFO_SLACK];
 } weir_window_page_t;
+
+enum { WEIR_LANDING_DEPTH = 256, WEIR_LANDING_BYTES = 512 << 10, WEIR_LANDING_SIGNAL_SHIFT = 24 };
+
+/* The words of an entry. The first three fields take two each. */
+enum {
+    WEIR_LANDING_TO = 0,
+    WEIR_LANDING_SIGNAL = 2,
+    WEIR_LANDING_VALUE = 4,
+    WEIR_LANDING_FROM = 6, /* in `data` */
+    WEIR_LANDING_SIZES,    /* the signal's bytes, shifted, above the data's */
+    WEIR_LANDING_WORDS
+};
+
+/* In pinned memory: the puts that the CPU has received for a GPU's memory. See landing.h. */
+typedef struct {
+    uint64_t entries[WEIR_LANDING_DEPTH][WEIR_LANDING_WORDS] __attribute__((aligned(64)));
+    uint64_t landed[WEIR_LANDING_DEPTH]; /* the put's number plus one, from the kernel */
+    char data[WEIR_LANDING_BYTES];
+} weir_landing_queue_t;
+
+typedef struct {
+    uint64_t queue, state; /* the second is a word in GPU memory */
+} weir_landing_ref_t;
 
 /* A rank's part of a window. */
 typedef struct {
@@ -102,6 +134,7 @@ typedef struct {
 typedef struct {
     weir_device_peer_t own;
     uint64_t peers;
+    weir_landing_ref_t landing; /* if it has a queue, waits land that queue's puts */
     int32_t size;
 } weir_device_window_t;
 

@@ -89,6 +89,11 @@ WEIR_SHARED_CODE uint64_t weir_fetch_add(uint64_t *word, uint64_t amount)
     return atomicAdd((unsigned long long *)word, amount);
 }
 
+WEIR_SHARED_CODE uint64_t weir_fetch_max(uint64_t *word, uint64_t value)
+{
+    return atomicMax((unsigned long long *)word, value);
+}
+
 /* Nanoseconds, in coarse steps. */
 WEIR_SHARED_CODE uint64_t weir_wall_clock()
 {

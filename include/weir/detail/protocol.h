@@ -6,6 +6,7 @@
 #ifndef WEIR_DETAIL_PROTOCOL_H
 #define WEIR_DETAIL_PROTOCOL_H
 
+#include <stddef.h>
 #include <weir/detail/layout.h>
 
 /* The threads that make a call together: one, or a whole block. */
@@ -74,7 +75,8 @@ WEIR_SHARED_CODE bool weir_spin_gives_up(weir_spin_t *spin, weir_crew_t crew)
 
 /* The FIFO from kernels to the CPU ------------------------------------------------------------- */
 
-/* A ring of commands in pinned memory. Kernels number them, and the CPU takes them in order. */
+/* A ring of cells in pinned memory. Kernels number them, and the CPU takes them in order. A command
+ * has the number of its first cell. */
 typedef struct {
     weir_proxy_cmd_t *cmds;
     unsigned depth;
@@ -91,6 +93,17 @@ WEIR_SHARED_CODE weir_proxy_cmd_t *weir_fifo_at(weir_fifo_t fifo, uint64_t numbe
     return &fifo.cmds[number % fifo.depth];
 }
 
+WEIR_SHARED_CODE unsigned weir_cmd_cells(uint64_t bytes)
+{
+    return (unsigned)((offsetof(weir_proxy_cmd_t, data) + bytes - 1) / sizeof(weir_proxy_cmd_t)) +
+           1;
+}
+
+WEIR_SHARED_CODE char *weir_cmd_data(weir_proxy_cmd_t *cmd)
+{
+    return (char *)cmd + offsetof(weir_proxy_cmd_t, data);
+}
+
 /* Call in one thread, after a barrier if others have written to the command. */
 WEIR_SHARED_CODE void weir_fifo_publish(weir_fifo_t fifo, uint64_t number)
 {
@@ -102,6 +115,35 @@ WEIR_SHARED_CODE weir_fifo_t weir_window_fifo(weir_window_page_t *page)
 {
     const weir_fifo_t fifo = {page->cmds, WEIR_WINDOW_FIFO_DEPTH, &page->cmds_taken};
     return fifo;
+}
+
+/* A put, and then a signal. Either may have no bytes. A stream's puts have a turn, which is their
+ * place among the host's calls for that peer. Those of users' kernels have 0. */
+typedef struct {
+    uint64_t offset, bytes, signal_offset, value, turn;
+    uint32_t signal_bytes;
+    int32_t peer;
+} weir_put_cmd_t;
+
+/* Call in one thread, after a barrier behind the data. */
+WEIR_SHARED_CODE void weir_fifo_publish_put(weir_fifo_t fifo, uint64_t number, weir_put_cmd_t put)
+{
+    weir_proxy_cmd_t *cmd = weir_fifo_at(fifo, number);
+    cmd->offset = put.offset;
+    cmd->bytes = put.bytes;
+    cmd->value = put.value;
+    cmd->peer = put.peer;
+    cmd->signal_offset = put.signal_offset;
+    cmd->turn = put.turn;
+    cmd->signal_bytes = put.signal_bytes;
+    weir_fifo_publish(fifo, number);
+}
+
+/* Has the CPU look at what this thread has stored. `doorbell` is the address of a pinned word. */
+WEIR_SHARED_CODE void weir_doorbell_ring(uint64_t doorbell)
+{
+    weir_fence(false);
+    weir_store_half((uint32_t *)WEIR_POINTER_AT(doorbell), 1);
 }
 
 /* Words ---------------------------------------------------------------------------------------- */

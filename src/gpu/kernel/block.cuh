@@ -53,11 +53,6 @@ WEIR_SHARED_CODE uint32_t weir_load_bits(const uint32_t *word)
     return *(const volatile uint32_t *)word;
 }
 
-WEIR_SHARED_CODE uint64_t weir_fetch_max(uint64_t *word, uint64_t value)
-{
-    return atomicMax((unsigned long long *)word, value);
-}
-
 /* Nanoseconds at 2 GHz, and longer at a slower clock. Used only for timeouts. */
 WEIR_SHARED_CODE uint64_t weir_block_clock()
 {

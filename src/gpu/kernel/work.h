@@ -12,6 +12,8 @@
 #include "gpu/kernel/long_ll.h"
 #include "gpu/kernel/rounds.h"
 
+#include <weir/detail/landing.h>
+
 #define WEIR_NOBODY UINT32_MAX
 
 typedef enum { WEIR_IDLE, WEIR_MOVED, WEIR_FINISHED } weir_outcome_t;
@@ -30,6 +32,7 @@ typedef struct {
     uint32_t can_finish, cannot_move;
     uint32_t idle, unfinished; /* work items as bits, from weir_scan_works */
     weir_rounds_t rounds;
+    weir_landing_t landing;
     uint32_t open[WEIR_OPEN_WORDS];
 } weir_block_t;
 

@@ -42,13 +42,27 @@ WEIR_SHARED_CODE bool weir_is_own_work(const weir_block_t *self, unsigned op_slo
     return is_own;
 }
 
+/* Only the leader needs `queue`. The count is bounded, as a peer may go on putting. */
+WEIR_RARE_CODE bool weir_land_puts(weir_block_t *self, uint64_t queue)
+{
+    const weir_landing_ref_t ref = {queue, self->header.dev_segment +
+                                               offsetof(weir_dev_segment_t, landing_state)};
+    const weir_crew_t crew = {weir_thread_index(), weir_thread_count()};
+    unsigned count = 0;
+    while (count < WEIR_LANDING_DEPTH &&
+           weir_land_one(ref, crew, WEIR_EAGER_PUT_BYTES, &self->landing))
+        count++;
+    return count > 0;
+}
+
 WEIR_SHARED_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visit)
 {
-    const uint32_t *open = (const uint32_t *)WEIR_POINTER_AT(self->header.open_ops);
+    const weir_open_ops_t *open = (const weir_open_ops_t *)WEIR_POINTER_AT(self->header.open_ops);
     const weir_op_slot_t *op_slots = weir_segment_at(self->header.segment)->op_slots;
+    const uint64_t landing_queue = weir_is_leader() ? weir_load(&open->landing_queue) : 0;
     WEIR_FOR_THREADS (word, WEIR_OPEN_WORDS)
-        self->open[word] = weir_load_bits(&open[word]);
-    weir_block_sync();
+        self->open[word] = weir_load_bits(&open->ops[word]);
+    bool moved = weir_block_any(landing_queue != 0) && weir_land_puts(self, landing_queue);
     WEIR_FOR_THREADS (i, WEIR_GPU_OP_SLOTS) {
         uint32_t bit = 1U << i % 32;
         if (!(weir_load_bits(&self->open[i / 32]) & bit))
@@ -61,7 +75,6 @@ WEIR_SHARED_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visi
     }
 
     weir_block_sync();
-    bool moved = false;
     for (unsigned word = 0; word < WEIR_OPEN_WORDS; word++)
         for (unsigned bit = 0; bit < 32 && self->open[word] >> bit; bit++)
             if (self->open[word] >> bit & 1)

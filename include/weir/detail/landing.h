@@ -1,0 +1,133 @@
+/*
+ * Part of <weir/device.cuh>, and not for direct use: how kernels land the puts that the CPU has
+ * received for GPU memory.
+ *
+ * Any crew may land the queue's oldest put, and a word in GPU memory lets only one do so. Host
+ * memory is slow to read, so a put takes two reads: its entry, and then its data.
+ */
+#ifndef WEIR_DETAIL_LANDING_H
+#define WEIR_DETAIL_LANDING_H
+
+#include <weir/detail/protocol.h>
+
+/* A put that a crew has claimed. For a block, this lies in its shared memory. */
+typedef struct {
+    uint64_t number, to, from, signal, value;
+    uint32_t bytes, signal_bytes;
+} weir_landing_t;
+
+/* An entry's word has four bytes of a field, below the low half of the put's number plus one. */
+WEIR_SHARED_CODE uint64_t weir_landing_word(uint64_t number, uint32_t half)
+{
+    return (number + 1) << 32 | half;
+}
+
+WEIR_SHARED_CODE uint64_t weir_landing_field(const uint64_t *words, unsigned first)
+{
+    return words[first + 1] << 32 | (uint32_t)words[first];
+}
+
+/* For one thread. The state is twice the next put's number, and one more while a crew has it. */
+WEIR_SHARED_CODE bool weir_landing_claim(weir_landing_ref_t ref, uint32_t most_bytes,
+                                         weir_landing_t *put)
+{
+    enum { LAST = WEIR_LANDING_WORDS - 1 };
+    uint64_t *state = (uint64_t *)WEIR_POINTER_AT(ref.state);
+    const uint64_t seen = weir_load_acquire(state);
+    if (seen % 2)
+        return false;
+    const uint64_t number = seen / 2;
+    const weir_landing_queue_t *queue = (const weir_landing_queue_t *)WEIR_POINTER_AT(ref.queue);
+    const uint64_t *entry = queue->entries[number % WEIR_LANDING_DEPTH];
+    uint64_t words[WEIR_LANDING_WORDS];
+    WEIR_UNROLL
+    for (unsigned i = 0; i + 1 < LAST; i += 2)
+        weir_load_pair(&entry[i], &words[i], &words[i + 1]);
+    words[LAST - 1] = weir_load(&entry[LAST - 1]);
+    words[LAST] = weir_load_acquire(&entry[LAST]);
+    bool is_whole = true;
+    WEIR_UNROLL
+    for (unsigned i = 0; i < WEIR_LANDING_WORDS; i++)
+        is_whole &= words[i] == weir_landing_word(number, (uint32_t)words[i]);
+    const uint32_t sizes = (uint32_t)words[WEIR_LANDING_SIZES];
+    const uint32_t bytes = sizes % (1U << WEIR_LANDING_SIGNAL_SHIFT);
+    if (!is_whole || bytes > most_bytes || weir_fetch_max(state, seen + 1) != seen)
+        return false;
+    put->number = number;
+    put->to = weir_landing_field(words, WEIR_LANDING_TO);
+    put->from =
+        ref.queue + offsetof(weir_landing_queue_t, data) + (uint32_t)words[WEIR_LANDING_FROM];
+    put->signal = weir_landing_field(words, WEIR_LANDING_SIGNAL);
+    put->value = weir_landing_field(words, WEIR_LANDING_VALUE);
+    put->bytes = bytes;
+    put->signal_bytes = sizes >> WEIR_LANDING_SIGNAL_SHIFT;
+    return true;
+}
+
+typedef struct {
+    uint64_t halves[2];
+} __attribute__((aligned(16))) weir_landing_vector_t;
+
+/* The CPU has aligned the data like their target. A thread loads two vectors before it stores
+ * the first, so that those reads overlap. More of them would cost users' kernels registers. */
+WEIR_SHARED_CODE void weir_landing_copy(char *to, const char *from, uint32_t bytes,
+                                        weir_crew_t crew)
+{
+    enum { DEPTH = 2, UNIT = sizeof(weir_landing_vector_t) };
+    const uint32_t to_boundary = (uint32_t)(-(uintptr_t)to % UNIT);
+    const uint32_t head = to_boundary < bytes ? to_boundary : bytes;
+    const uint32_t body = (bytes - head) / UNIT * UNIT;
+    WEIR_KEEP_ROLLED
+    for (uint32_t i = crew.index; i < bytes - body; i += crew.size) {
+        const uint32_t byte = i < head ? i : i + body;
+        to[byte] = from[byte];
+    }
+    const int32_t stride = (int32_t)(crew.size * UNIT);
+    to += head + crew.index * UNIT;
+    from += head + crew.index * UNIT;
+    WEIR_KEEP_ROLLED
+    for (int32_t left = (int32_t)(body - crew.index * UNIT); left > 0; left -= DEPTH * stride) {
+        weir_landing_vector_t held[DEPTH];
+        WEIR_UNROLL
+        for (int i = 0; i < DEPTH; i++, from += stride)
+            if (i * stride < left)
+                held[i] = *(const weir_landing_vector_t *)from;
+        WEIR_UNROLL
+        for (int i = 0; i < DEPTH; i++, to += stride)
+            if (i * stride < left)
+                *(weir_landing_vector_t *)to = held[i];
+    }
+}
+
+/* For one thread, after a barrier. The second fence keeps a later put, which another crew may land,
+ * from passing the signal. */
+WEIR_SHARED_CODE void weir_landing_finish(weir_landing_ref_t ref, const weir_landing_t *put)
+{
+    weir_landing_queue_t *queue = (weir_landing_queue_t *)WEIR_POINTER_AT(ref.queue);
+    const uint64_t number = put->number;
+    weir_fence(false);
+    if (put->signal_bytes) {
+        weir_word_set(WEIR_POINTER_AT(put->signal), put->signal_bytes, put->value);
+        weir_fence(false);
+    }
+    weir_store(&queue->landed[number % WEIR_LANDING_DEPTH], number + 1);
+    weir_store((uint64_t *)WEIR_POINTER_AT(ref.state), 2 * (number + 1));
+}
+
+/* Lands the oldest put, if there is one of at most `most_bytes` that no other crew has. Only the
+ * crew's first thread needs `ref`. */
+WEIR_SHARED_CODE bool weir_land_one(weir_landing_ref_t ref, weir_crew_t crew, uint32_t most_bytes,
+                                    weir_landing_t *put)
+{
+    if (!weir_crew_any(crew, crew.index == 0 && weir_landing_claim(ref, most_bytes, put)))
+        return false;
+    if (put->bytes)
+        weir_landing_copy((char *)WEIR_POINTER_AT(put->to),
+                          (const char *)WEIR_POINTER_AT(put->from), put->bytes, crew);
+    weir_crew_sync(crew);
+    if (crew.index == 0)
+        weir_landing_finish(ref, put);
+    return true;
+}
+
+#endif
