@@ -97,8 +97,10 @@ static bool has_greeted_or_aborted(void *arg)
 weir_status_t weir_plan_meet(weir_plan_t *plan)
 {
     weir_meeting_t *meeting = &plan->meeting;
+    if (!meeting->neighbours) /* it has failed, and only answers */
+        return WEIR_OK;
     weir_progress_lock();
-    for (size_t i = 0; meeting->neighbours && i < meeting->count; i++)
+    for (size_t i = 0; i < meeting->count; i++)
         greet(plan, &meeting->neighbours[i]);
     for (; meeting->awaited < meeting->count; meeting->awaited++) {
         weir_child_set_waiting(&plan->child, true,

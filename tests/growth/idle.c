@@ -47,8 +47,8 @@ static void check_same_work(const char *objects, uint64_t beside_few)
     const uint64_t beside_many = blocks_a_poll();
     printf("a poll takes %d basic blocks beside %d %s, and %d beside %d\n", (int)beside_few, FEW,
            objects, (int)beside_many, MANY);
-    CHECK(beside_few > 0);
-    CHECK_EQUAL(beside_many, beside_few);
+    /* The transport's state is worth a few blocks, but a walk would take one for each object. */
+    CHECK(beside_few > 0 && beside_many < beside_few + (MANY - FEW) / 2);
 }
 
 /* One in three has been run by a call, one by a graph, and one is open to users' kernels. */

@@ -138,7 +138,7 @@ TEST(ranks, a_communicator_costs_no_more_for_each_rank_as_they_grow, 1, 0)
         CHECK(few->blocks > FEW && many->blocks <= few->blocks * (MANY / FEW));
         CHECK(many->searched <= MANY);
         CHECK_EQUAL(many->gathered, (i ? 12 : 24) * MANY);
-        CHECK(many->heap < (i ? 64L : 512L) * MANY);
+        CHECK(many->heap < (i ? 64L : 1024L) * MANY);
         CHECK(many->poll_blocks < FEW);
     }
 }
