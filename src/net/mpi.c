@@ -18,8 +18,8 @@
 /* Tags of the `data` communicator are a serial number and one of these. */
 enum { TAG_EXPECTED, TAG_PUT, TAG_GET, TAG_KINDS };
 
-/* Up to INLINE_BYTES, two copies cost less than a second message. */
-enum { INLINE_BYTES = 32 << 10, MOST_ACCESSES_AT_ONCE = 16, REGION_BUCKETS = 1024 };
+/* Up to INLINE_BYTES, two copies cost less than a second message, or than the MPI's round trip. */
+enum { INLINE_BYTES = 64 << 10, MOST_ACCESSES_AT_ONCE = 16, REGION_BUCKETS = 1024 };
 
 typedef struct {
     weir_link_t link;

@@ -262,14 +262,18 @@ static void recycle(weir_mpi_control_t *self, receive_buf_t *buf)
     self->unused_count++;
 }
 
+static bool comes_before(const receive_buf_t *a, const receive_buf_t *b)
+{
+    return (int32_t)(b->prefix.sequence - a->prefix.sequence) > 0;
+}
+
 /* Only a receive that was held belongs anywhere but at the end. */
 static void insert_in_order(endpoint_t *endpoint, receive_buf_t *buf)
 {
     weir_link_t *successor = &endpoint->early;
-    for (weir_link_t *link = weir_list_last(&endpoint->early);
-         link && (int32_t)(receive_buf_at(link)->prefix.sequence - buf->prefix.sequence) > 0;
-         link = weir_list_previous(&endpoint->early, link))
-        successor = link;
+    while (!weir_list_is_empty(&endpoint->early) && successor->prev != &endpoint->early &&
+           comes_before(buf, weir_container_of(successor->prev, receive_buf_t, link)))
+        successor = successor->prev;
     weir_list_append(successor, &buf->link);
 }
 
@@ -278,17 +282,17 @@ static void release_in_order(weir_mpi_control_t *self, endpoint_t *endpoint)
     for (receive_buf_t *buf; (buf = receive_buf_at(weir_list_first(&endpoint->early))) &&
                              buf->prefix.sequence == endpoint->received;
          endpoint->received++) {
-        if (buf->bytes < buf->prefix.bytes) {
-            receive_buf_t *rest = receive_buf_at(weir_list_next(&endpoint->early, &buf->link));
-            if (!rest || rest->prefix.sequence != endpoint->received + 1)
-                return;
-            memcpy(buf->data + buf->bytes, rest->data, buf->prefix.bytes - buf->bytes);
-            weir_list_remove(&rest->link);
-            recycle(self, rest);
-            endpoint->received++;
-        }
-        weir_list_remove(&buf->link);
-        weir_list_append(&self->ready, &buf->link);
+        const bool is_whole = buf->bytes == buf->prefix.bytes;
+        receive_buf_t *rest = receive_buf_at(weir_list_next(&endpoint->early, &buf->link));
+        if (!is_whole && (!rest || rest->prefix.sequence != endpoint->received + 1))
+            return;
+        weir_list_append(&self->ready, weir_list_pop(&endpoint->early));
+        if (is_whole)
+            continue;
+        memcpy(buf->data + buf->bytes, rest->data, buf->prefix.bytes - buf->bytes);
+        weir_list_pop(&endpoint->early);
+        recycle(self, rest);
+        endpoint->received++;
     }
 }
 

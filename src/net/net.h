@@ -4,7 +4,7 @@
  *
  * 1. Active messages to one peer arrive in order. They are not ordered with puts and gets.
  * 2. One rank's puts, gets and flushes on one remote region take effect in the order of their
- *    calls. Nothing is promised between regions.
+ *    calls, but for `may_overtake`. Nothing is promised between regions.
  * 3. A put's signal becomes visible after its data, also to a kernel that is already running.
  * 4. An operation completes exactly once, also if it fails: in its call, or in weir_net_progress.
  *    A complete put has read its source, but may not have landed.

@@ -1,8 +1,8 @@
 /*
  * MPI's matching, in the receiving process.
  *
- * A send is known from the moment it is called, and a receive that names its source matches it at
- * once. An untriggered send might depend on the very receive, so WEIR_ANY_SOURCE and probes see
+ * Sends become known in the order of their calls, and a receive that names its source matches one
+ * at once. An untriggered send might depend on the very receive, so WEIR_ANY_SOURCE and probes see
  * only triggered sends. Until then the match is deferred, and later receives leave that send alone.
  */
 #ifndef WEIR_P2P_MATCH_H

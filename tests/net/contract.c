@@ -152,7 +152,7 @@ static void flush(const exposed_t *exposed)
 }
 
 /* Round the sizes at which a transport may change its protocol. */
-static const size_t sizes[] = {0, 1, 7, 8 * KIB, 32 * KIB, 32 * KIB + 1, 64 * KIB + 1, 300 * KIB};
+static const size_t sizes[] = {0, 1, 7, 8 * KIB, 63 * KIB, 64 * KIB, 64 * KIB + 1, 300 * KIB};
 enum { SIZES = COUNT_OF(sizes), LARGEST = 300 * KIB };
 
 TEST(net, active_messages_to_each_peer_keep_their_order, 2, 0)
@@ -230,7 +230,7 @@ TEST(net, accesses_to_a_region_take_effect_in_order, 2, 0)
 }
 
 /* Each put has a place of its own, and signals its number. */
-static void put_with_signals(size_t word_bytes, bool is_expected)
+static void put_with_signals(size_t word_bytes, bool is_expected, bool may_overtake)
 {
     enum { COUNT = 2 * SIZES };
     const uint64_t base = word_bytes == 8 ? (uint64_t)1 << 40 : 1 << 20;
@@ -250,6 +250,7 @@ static void put_with_signals(size_t word_bytes, bool is_expected)
         const buffer_t source = buffer_filled(PAGEABLE, LARGEST, i + rank);
         ops[i] = op_on(&data, i * LARGEST, slice(source, 0, sizes[i % SIZES]));
         ops[i].is_expected = is_expected;
+        ops[i].may_overtake = may_overtake;
         add_signal(&ops[i], &words, word_bytes, base + i);
         CHECK_OK(weir_net_put(net, &ops[i]));
     }
@@ -267,13 +268,14 @@ static void put_with_signals(size_t word_bytes, bool is_expected)
 
 TEST(net, a_signal_follows_its_data, 2, 0)
 {
-    put_with_signals(4, false);
-    put_with_signals(8, false);
+    put_with_signals(4, false, false);
+    put_with_signals(8, false, false);
+    put_with_signals(8, false, true);
 }
 
 TEST(net, so_does_that_of_an_expected_put, 2, 0)
 {
-    put_with_signals(8, true);
+    put_with_signals(8, true, false);
 }
 
 TEST(net, a_put_that_is_expected_in_vain_does_not_hold_its_region, 2, 0)

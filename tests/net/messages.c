@@ -9,6 +9,7 @@
 enum { LARGEST = 64 * KIB };
 
 static atomic_long sends;
+static atomic_int most_tested;
 static atomic_bool has_lost_peers;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker's names */
@@ -21,6 +22,16 @@ int __wrap_PMPI_Isend(const void *buf, int count, MPI_Datatype type, int to, int
         return MPI_ERR_OTHER;
     sends++;
     return __real_PMPI_Isend(buf, count, type, to, tag, comm, request);
+}
+
+typeof(PMPI_Testsome) __real_PMPI_Testsome, __wrap_PMPI_Testsome;
+
+int __wrap_PMPI_Testsome(int count, MPI_Request *requests, int *finished, int *indices,
+                         MPI_Status *statuses)
+{
+    if (count > most_tested)
+        most_tested = count;
+    return __real_PMPI_Testsome(count, requests, finished, indices, statuses);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
@@ -112,6 +123,26 @@ TEST(trips, a_wildcard_takes_a_streams_sends_in_order, 2, NEEDS_GPU)
     }
     CHECK_OK(weir_stream_sync(stream.weir));
     CHECK_PATTERN(buffer, 0);
+}
+
+TEST(trips, a_poll_tests_nothing_for_idle_plans, 2, 0)
+{
+    enum { PLANS = 30 };
+    const stream_t now = stream_create(NOW);
+    const buffer_t out = buffer_filled(PAGEABLE, 300 * KIB, rank);
+    const buffer_t in = buffer_create(PAGEABLE, out.bytes);
+    weir_plan_t *plans[PLANS];
+    for (int i = 0; i < PLANS; i++) {
+        plans[i] = plan_shift(out, in);
+        CHECK_OK(weir_plan_run(plans[i], WEIR_NOW));
+    }
+    CHECK_PATTERN(in, LEFT);
+    CHECK_OK(weir_barrier(world, WEIR_NOW));
+    most_tested = 0;
+    shift_right(out, in, 0, world, now);
+    CHECK(most_tested > 0 && most_tested < PLANS);
+    for (int i = 0; i < PLANS; i++)
+        CHECK_OK(weir_plan_destroy(plans[i]));
 }
 
 static const weir_queue_ops_t *true_ops;

@@ -28,7 +28,7 @@ static bool has_stopped(void)
     snprintf(text, sizeof text, "/proc/%d/stat", stopped_pid);
     FILE *file = fopen(text, "r");
     CHECK(file && fgets(text, sizeof text, file));
-    fclose(file);
+    CHECK(fclose(file) == 0);
     return strrchr(text, ')')[2] == 'T';
 }
 
