@@ -27,6 +27,7 @@ typedef struct {
 
 enum {
     POSTED_RECEIVES = 8,
+    KEPT_RECEIVE_BUFS = POSTED_RECEIVES + 2,
     /* Open MPI sends 64 KiB eagerly over TCP, with its own header. A longer message would cost a
      * round trip, so its end is a second fragment. */
     FRAGMENT_BYTES = (64 << 10) - 256,
@@ -77,7 +78,7 @@ struct weir_mpi_control {
     uint64_t tested_at, probed_at;
 
     weir_link_t ready, unused;
-    int unused_count;
+    int receive_bufs;         /* in all */
     receive_buf_t *delivered; /* its caller may still read it */
 
     endpoint_t endpoints[];
@@ -98,9 +99,8 @@ static int size_class_of(size_t bytes)
     return size_class;
 }
 
-weir_status_t weir_mpi_control_reserve(weir_mpi_control_t *self, size_t bytes)
+static weir_status_t reserve(weir_mpi_control_t *self, int size_class)
 {
-    const int size_class = size_class_of(bytes);
     send_buf_t **spare = &self->spares[size_class];
     if (*spare)
         return WEIR_OK;
@@ -110,6 +110,11 @@ weir_status_t weir_mpi_control_reserve(weir_mpi_control_t *self, size_t bytes)
     **spare =
         (send_buf_t){.requests = {MPI_REQUEST_NULL, MPI_REQUEST_NULL}, .size_class = size_class};
     return WEIR_OK;
+}
+
+weir_status_t weir_mpi_control_reserve(weir_mpi_control_t *self, size_t bytes)
+{
+    return reserve(self, size_class_of(bytes));
 }
 
 /* An MPI that notices a lost connection says so in this way. */
@@ -254,12 +259,12 @@ static receive_buf_t *receive_buf_at(weir_link_t *link)
 
 static void recycle(weir_mpi_control_t *self, receive_buf_t *buf)
 {
-    if (self->unused_count == POSTED_RECEIVES) {
-        free(buf);
+    if (self->receive_bufs <= KEPT_RECEIVE_BUFS) {
+        weir_list_append(&self->unused, &buf->link);
         return;
     }
-    weir_list_append(&self->unused, &buf->link);
-    self->unused_count++;
+    self->receive_bufs--;
+    free(buf);
 }
 
 static bool comes_before(const receive_buf_t *a, const receive_buf_t *b)
@@ -328,21 +333,23 @@ static bool make_room(weir_mpi_control_t *self)
     return true;
 }
 
-static receive_buf_t *take_unused(weir_mpi_control_t *self)
+static bool add_receive_buf(weir_mpi_control_t *self)
 {
-    if (!self->unused_count)
-        return malloc(sizeof(receive_buf_t));
-    self->unused_count--;
-    return receive_buf_at(weir_list_pop(&self->unused));
+    receive_buf_t *buf = malloc(sizeof *buf);
+    if (!buf)
+        return false;
+    self->receive_bufs++;
+    weir_list_append(&self->unused, &buf->link);
+    return true;
 }
 
 /* If memory is short, fewer will do. */
 static weir_status_t post_receives(weir_mpi_control_t *self)
 {
     while (self->count - self->held < POSTED_RECEIVES) {
-        receive_buf_t *buf = make_room(self) ? take_unused(self) : NULL;
-        if (!buf)
+        if (!make_room(self) || (weir_list_is_empty(&self->unused) && !add_receive_buf(self)))
             return self->count ? WEIR_OK : weir_fail_memory("a message");
+        receive_buf_t *buf = weir_container_of(weir_list_pop(&self->unused), receive_buf_t, link);
         const int result =
             PMPI_Irecv(&buf->prefix, sizeof buf->prefix + FRAGMENT_BYTES, MPI_BYTE, MPI_ANY_SOURCE,
                        MPI_ANY_TAG, self->mpi, &self->requests[self->count]);
@@ -454,10 +461,12 @@ weir_status_t weir_mpi_control_open(MPI_Comm mpi, weir_mpi_control_t **control)
     self->mpi = mpi;
     self->size = size;
     *control = self;
-    WEIR_TRY(weir_mpi_control_reserve(self, 0));
-    WEIR_TRY(weir_mpi_control_reserve(self, WEIR_NET_AM_MAX_BYTES));
-    WEIR_TRY(post_receives(self));
-    return self->count == POSTED_RECEIVES ? WEIR_OK : weir_fail_memory("the network");
+    for (int size_class = 0; size_class < SIZE_CLASSES; size_class++)
+        WEIR_TRY(reserve(self, size_class));
+    while (self->receive_bufs < KEPT_RECEIVE_BUFS)
+        if (!add_receive_buf(self))
+            return weir_fail_memory("the network");
+    return post_receives(self);
 }
 
 static void free_receive_bufs(weir_link_t *list)
