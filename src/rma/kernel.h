@@ -83,8 +83,7 @@ WEIR_SHARED_CODE void weir_execute_window(weir_block_t *helper, const weir_windo
                 weir_is_leader() &&
                 weir_word_is(word, op->bytes, (weir_compare_t)op->compare, op->from))) {
                 if (indirect && indirect->landing.queue)
-                    weir_land_one(indirect->landing, weir_whole_block(), WEIR_EAGER_PUT_BYTES,
-                                  &helper->landing);
+                    weir_land_one(indirect->landing, &helper->landing);
                 if (weir_waiter_gives_up(&waiter))
                     return;
             }
@@ -104,7 +103,7 @@ WEIR_SHARED_CODE void weir_execute_landing(weir_landing_t *put, const weir_landi
     weir_await_earlier_kernels();
     uint64_t moved_at = weir_block_clock();
     for (unsigned count = 0; count < WEIR_LANDING_DEPTH;) {
-        if (weir_land_one(launch->landing, weir_whole_block(), WEIR_EAGER_PUT_BYTES, put)) {
+        if (weir_land_one(launch->landing, put)) {
             count++;
             moved_at = weir_block_clock();
         } else if (weir_block_any(weir_block_clock() - moved_at > WEIR_STANDBY_NS)) {

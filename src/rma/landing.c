@@ -170,7 +170,7 @@ uint64_t weir_landing_post(weir_gpu_t *gpu, uint64_t base, const weir_put_cmd_t 
 {
     landing_t *self = &landings[gpu->index];
     weir_landing_queue_t *queue = &page_of(self)->queue;
-    const uint64_t skew = put->bytes ? (base + put->offset) % sizeof(weir_landing_vector_t) : 0;
+    const uint64_t skew = put->bytes ? (base + put->offset) % WEIR_LANDING_ALIGNMENT : 0;
     const uint64_t bytes = weir_round_up(skew + put->bytes, DATA_ALIGNMENT);
     uint64_t start = self->data_posted;
     if (start % WEIR_LANDING_BYTES + bytes > WEIR_LANDING_BYTES)

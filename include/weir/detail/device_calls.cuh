@@ -133,16 +133,51 @@ WEIR_RARE_CODE bool push(weir_crew_t crew, weir_device_peer_t peer, const char *
     return true;
 }
 
-/* A lone thread would be slow to copy much, so it leaves larger puts to Weir's kernels. */
+/* The CPU has aligned the data like their target. A thread loads two vectors before it stores
+ * the first, so that those reads overlap. More of them would cost users' kernels registers. */
+WEIR_SHARED_CODE void copy_landing(weir_crew_t crew, char *to, const char *from, uint32_t bytes)
+{
+    enum { DEPTH = 2, UNIT = WEIR_LANDING_ALIGNMENT };
+    const uint32_t to_boundary = (uint32_t)(-(uintptr_t)to % UNIT);
+    const uint32_t head = to_boundary < bytes ? to_boundary : bytes;
+    const uint32_t body = (bytes - head) / UNIT * UNIT;
+    WEIR_KEEP_ROLLED
+    for (uint32_t i = crew.index; i < bytes - body; i += crew.size) {
+        const uint32_t byte = i < head ? i : i + body;
+        to[byte] = from[byte];
+    }
+    const int32_t stride = (int32_t)(crew.size * UNIT);
+    to += head + crew.index * UNIT;
+    from += head + crew.index * UNIT;
+    WEIR_KEEP_ROLLED
+    for (int32_t left = (int32_t)(body - crew.index * UNIT); left > 0; left -= DEPTH * stride) {
+        uint4 held[DEPTH];
+        WEIR_UNROLL
+        for (int i = 0; i < DEPTH; i++, from += stride)
+            if (i * stride < left)
+                held[i] = *(const uint4 *)from;
+        WEIR_UNROLL
+        for (int i = 0; i < DEPTH; i++, to += stride)
+            if (i * stride < left)
+                *(uint4 *)to = held[i];
+    }
+}
+
+/* Lands the oldest put, if there is one. A lone thread would be slow to copy much, so it leaves
+ * larger puts to Weir's kernels. */
 WEIR_RARE_CODE void land(weir_crew_t crew, weir_landing_ref_t landing)
 {
     enum { MOST_BYTES_A_THREAD = 512 };
     __shared__ weir_landing_t put_of_block;
     weir_landing_t put_of_thread;
-    const bool is_block = crew.size > 1;
-    weir_land_one(landing, crew,
-                  is_block ? (uint32_t)WEIR_EAGER_PUT_BYTES : (uint32_t)MOST_BYTES_A_THREAD,
-                  is_block ? &put_of_block : &put_of_thread);
+    weir_landing_t *put = crew.size > 1 ? &put_of_block : &put_of_thread;
+    const uint32_t most = crew.size > 1 ? UINT32_MAX : (uint32_t)MOST_BYTES_A_THREAD;
+    if (!weir_crew_any(crew, crew.index == 0 && weir_landing_claim(landing, most, put)))
+        return;
+    copy_landing(crew, (char *)put->to, (const char *)put->from, put->bytes);
+    weir_crew_sync(crew);
+    if (crew.index == 0)
+        weir_landing_finish(landing, put);
 }
 
 } // namespace weir_detail

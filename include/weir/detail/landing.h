@@ -3,7 +3,8 @@
  * received for GPU memory.
  *
  * Any crew may land the queue's oldest put, and a word in GPU memory lets only one do so. Host
- * memory is slow to read, so a put takes two reads: its entry, and then its data.
+ * memory is slow to read, so a put takes two reads: its entry, and then its data. One thread claims
+ * the put, the crew copies it, and that thread finishes it.
  */
 #ifndef WEIR_DETAIL_LANDING_H
 #define WEIR_DETAIL_LANDING_H
@@ -64,41 +65,6 @@ WEIR_SHARED_CODE bool weir_landing_claim(weir_landing_ref_t ref, uint32_t most_b
     return true;
 }
 
-typedef struct {
-    uint64_t halves[2];
-} __attribute__((aligned(16))) weir_landing_vector_t;
-
-/* The CPU has aligned the data like their target. A thread loads two vectors before it stores
- * the first, so that those reads overlap. More of them would cost users' kernels registers. */
-WEIR_SHARED_CODE void weir_landing_copy(char *to, const char *from, uint32_t bytes,
-                                        weir_crew_t crew)
-{
-    enum { DEPTH = 2, UNIT = sizeof(weir_landing_vector_t) };
-    const uint32_t to_boundary = (uint32_t)(-(uintptr_t)to % UNIT);
-    const uint32_t head = to_boundary < bytes ? to_boundary : bytes;
-    const uint32_t body = (bytes - head) / UNIT * UNIT;
-    WEIR_KEEP_ROLLED
-    for (uint32_t i = crew.index; i < bytes - body; i += crew.size) {
-        const uint32_t byte = i < head ? i : i + body;
-        to[byte] = from[byte];
-    }
-    const int32_t stride = (int32_t)(crew.size * UNIT);
-    to += head + crew.index * UNIT;
-    from += head + crew.index * UNIT;
-    WEIR_KEEP_ROLLED
-    for (int32_t left = (int32_t)(body - crew.index * UNIT); left > 0; left -= DEPTH * stride) {
-        weir_landing_vector_t held[DEPTH];
-        WEIR_UNROLL
-        for (int i = 0; i < DEPTH; i++, from += stride)
-            if (i * stride < left)
-                held[i] = *(const weir_landing_vector_t *)from;
-        WEIR_UNROLL
-        for (int i = 0; i < DEPTH; i++, to += stride)
-            if (i * stride < left)
-                *(weir_landing_vector_t *)to = held[i];
-    }
-}
-
 /* For one thread, after a barrier. The second fence keeps a later put, which another crew may land,
  * from passing the signal. */
 WEIR_SHARED_CODE void weir_landing_finish(weir_landing_ref_t ref, const weir_landing_t *put)
@@ -112,22 +78,6 @@ WEIR_SHARED_CODE void weir_landing_finish(weir_landing_ref_t ref, const weir_lan
     }
     weir_store(&queue->landed[number % WEIR_LANDING_DEPTH], number + 1);
     weir_store((uint64_t *)WEIR_POINTER_AT(ref.state), 2 * (number + 1));
-}
-
-/* Lands the oldest put, if there is one of at most `most_bytes` that no other crew has. Only the
- * crew's first thread needs `ref`. */
-WEIR_SHARED_CODE bool weir_land_one(weir_landing_ref_t ref, weir_crew_t crew, uint32_t most_bytes,
-                                    weir_landing_t *put)
-{
-    if (!weir_crew_any(crew, crew.index == 0 && weir_landing_claim(ref, most_bytes, put)))
-        return false;
-    if (put->bytes)
-        weir_landing_copy((char *)WEIR_POINTER_AT(put->to),
-                          (const char *)WEIR_POINTER_AT(put->from), put->bytes, crew);
-    weir_crew_sync(crew);
-    if (crew.index == 0)
-        weir_landing_finish(ref, put);
-    return true;
 }
 
 #endif

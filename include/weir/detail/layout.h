@@ -102,6 +102,9 @@ typedef struct {
 
 enum { WEIR_LANDING_DEPTH = 256, WEIR_LANDING_BYTES = 512 << 10, WEIR_LANDING_SIGNAL_SHIFT = 24 };
 
+/* A put's data lie as far from a multiple of this as their target does. */
+enum { WEIR_LANDING_ALIGNMENT = 16 };
+
 /* The words of an entry. The first three fields take two each. */
 enum {
     WEIR_LANDING_TO = 0,

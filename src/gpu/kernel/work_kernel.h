@@ -42,15 +42,26 @@ WEIR_SHARED_CODE bool weir_is_own_work(const weir_block_t *self, unsigned op_slo
     return is_own;
 }
 
+/* Lands the oldest put, if there is one that no other crew has. Only the leader needs `ref`. */
+WEIR_SHARED_CODE bool weir_land_one(weir_landing_ref_t ref, weir_landing_t *put)
+{
+    if (!weir_block_any(weir_is_leader() && weir_landing_claim(ref, UINT32_MAX, put)))
+        return false;
+    if (put->bytes)
+        weir_block_copy(WEIR_POINTER_AT(put->to), WEIR_POINTER_AT(put->from), put->bytes);
+    weir_block_sync();
+    if (weir_is_leader())
+        weir_landing_finish(ref, put);
+    return true;
+}
+
 /* Only the leader needs `queue`. The count is bounded, as a peer may go on putting. */
-WEIR_RARE_CODE bool weir_land_puts(weir_block_t *self, uint64_t queue)
+WEIR_SHARED_CODE bool weir_land_puts(weir_block_t *self, uint64_t queue)
 {
     const weir_landing_ref_t ref = {queue, self->header.dev_segment +
                                                offsetof(weir_dev_segment_t, landing_state)};
-    const weir_crew_t crew = {weir_thread_index(), weir_thread_count()};
     unsigned count = 0;
-    while (count < WEIR_LANDING_DEPTH &&
-           weir_land_one(ref, crew, WEIR_EAGER_PUT_BYTES, &self->landing))
+    while (count < WEIR_LANDING_DEPTH && weir_land_one(ref, &self->landing))
         count++;
     return count > 0;
 }
