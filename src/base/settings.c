@@ -103,7 +103,7 @@ static const setting_t settings[] = {
     {"WEIR_ALLREDUCE", "auto", parse_choice,
      "auto|ring|recursive-doubling|direct|two-phase|halving-doubling", &weir_settings.allreduce,
      "the algorithm of weir_allreduce; any but auto is run by the CPU"},
-    {"WEIR_BROADCAST", "auto", parse_choice, "auto|binomial|pipeline|direct",
+    {"WEIR_BROADCAST", "auto", parse_choice, "auto|binomial|pipeline|direct|binary-tree",
      &weir_settings.broadcast, "the algorithm of weir_broadcast; any but auto is run by the CPU"},
     {"WEIR_GPU", "0", NUMBER, &weir_settings.gpu,
      "for the program: the CUDA device that weir-run chose for this rank"},

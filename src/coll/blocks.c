@@ -201,6 +201,12 @@ typedef struct {
     weir_coll_block_t to, from, other;
 } operation_t;
 
+/* An allgatherv's block may be shorter than its copy in WEIR_TMP. */
+static weir_coll_block_t shorter_of(const operation_t *operation)
+{
+    return operation->to.place.space == WEIR_TMP ? operation->from : operation->to;
+}
+
 /* The CPU is quicker with operands that it has, or that are too small to be worth a command. */
 static bool suits_kernel(const operation_t *operation)
 {
@@ -226,8 +232,9 @@ static bool compute_in_kernel(const operation_t *operation)
                                                               !operation->step->is_for_network)
                                    ? WEIR_ON_GPU
                                    : WEIR_ON_HOST;
-    const uint64_t mark = command(to, address_of(to, where), address_of(operation->from, from),
-                                  reduces ? address_of(operation->other, other) : 0);
+    const uint64_t mark =
+        command(shorter_of(operation), address_of(to, where), address_of(operation->from, from),
+                reduces ? address_of(operation->other, other) : 0);
     put_only_in(to, where, mark);
     note_use(to, mark);
     note_use(operation->from, mark);
@@ -241,7 +248,7 @@ static bool compute_on_cpu(const operation_t *operation)
     if (!weir_coll_block_fetch(operation->other) || !has_first)
         return false;
     const weir_signature_t *signature = &operation->to.executor->call->signature;
-    const uint64_t bytes = span_of(operation->to).bytes;
+    const uint64_t bytes = span_of(shorter_of(operation)).bytes;
     char *to = weir_coll_block_on_host(operation->to);
     const char *from = weir_coll_block_on_host(operation->from);
     if (bytes && operation->step->kind == WEIR_DO_REDUCE)

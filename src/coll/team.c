@@ -55,7 +55,7 @@ static const weir_schedule_t *schedule_for(weir_team_t *team)
 {
     const weir_signature_t *signature = &team->call.signature;
     const weir_algorithm_t algorithm = weir_algorithm_select(signature, &team->topo);
-    const int rails = weir_rails_select(signature, algorithm, &team->topo);
+    const int rails = weir_rails_select(signature, &team->topo);
     weir_schedule_t *schedule = &team->schedules[signature->kind];
     weir_team_log_proto(team, signature->kind, weir_algorithm_names[algorithm],
                         team->call.keeps_on_gpu ? "the CPU and the GPU" : "the CPU");

@@ -51,9 +51,9 @@ static void require(const game_t *game, bool holds, const char *what)
     exit(EXIT_FAILURE);
 }
 
-static uint64_t input(int rank, int block)
+static uint64_t input(int giver, int index)
 {
-    uint64_t hash = ((uint64_t)rank << 32 | (uint32_t)block) * 0x9e3779b97f4a7c15 + 1;
+    uint64_t hash = ((uint64_t)giver << 32 | (uint32_t)index) * 0x9e3779b97f4a7c15 + 1;
     return (hash ^ hash >> 29) * 0xbf58476d1ce4e5b9 | 1;
 }
 
@@ -268,7 +268,9 @@ static long log_up(long count)
 /* With c chunks. A group beyond the power of two hands each over, and gets all back. */
 static cost_t doubling_allreduce(long m, long most_chunks)
 {
-    const long p = 1L << (log_up(m + 1) - 1);
+    long p = 1;
+    while (2 * p <= m)
+        p *= 2;
     const long c = p < most_chunks ? p : most_chunks;
     return (cost_t){log_up(p) + log_up(c) + (p < m ? c + 1 : 0),
                     p * (2 * (c - 1) + log_up(p / c)) + 2 * c * (m - p)};
@@ -292,8 +294,9 @@ static cost_t theory(subject_t subject, long n, long m)
     case WEIR_RING:
         return reduces ? (cost_t){2 * (m - 1), 2 * m * (m - 1)} : (cost_t){m - 1, n * (m - 1)};
     case WEIR_RECURSIVE_DOUBLING:
-    case WEIR_BRUCK:
         return reduces ? doubling_allreduce(m, 1) : (cost_t){log_up(m), n * (m - 1)};
+    case WEIR_BRUCK:
+        return (cost_t){log_up(m), reduces && m < n ? -1 : n * (m - 1)};
     case WEIR_HALVING_DOUBLING:
         return doubling_allreduce(m, 8);
     case WEIR_PAIRWISE:
@@ -302,10 +305,12 @@ static cost_t theory(subject_t subject, long n, long m)
         return (cost_t){log_up(m), 0};
     case WEIR_BUNDLED:
         return (cost_t){(m + 30) / 32, -1};
-    default: /* a tree or a chain: a rank receives once, and sends once */
-        return (cost_t){reduces
-                            ? log_up(m)
-                            : (m > 1) + (m > 3 || (m > 2 && subject.algorithm == WEIR_PIPELINE)),
+    case WEIR_PIPELINE:
+        return (cost_t){(m > 1) + (m > 2), m - 1};
+    case WEIR_BINARY_TREE: /* a reduce takes a round for each child */
+        return (cost_t){(m > 1) + (reduces && m > 2) + (m > 3 + reduces), m - 1};
+    default:
+        return (cost_t){reduces ? log_up(m) : (m > 1) + (m > 3),
                         subject.kind == WEIR_BROADCAST || reduces ? m - 1 : -1};
     }
 }
@@ -417,6 +422,7 @@ int main(int argc, char **argv)
 {
     static const subject_t subjects[] = {{WEIR_BARRIER, WEIR_DISSEMINATION, false, false},
                                          {WEIR_BROADCAST, WEIR_BINOMIAL, false, true},
+                                         {WEIR_BROADCAST, WEIR_BINARY_TREE, false, true},
                                          {WEIR_BROADCAST, WEIR_PIPELINE, false, true},
                                          {WEIR_BROADCAST, WEIR_DIRECT, true, false},
                                          {WEIR_ALLGATHER, WEIR_RING, true, true},
@@ -434,12 +440,15 @@ int main(int argc, char **argv)
                                          {WEIR_ALLTOALL, WEIR_BUNDLED, true, false},
                                          {WEIR_REDUCE, WEIR_DIRECT, true, false},
                                          {WEIR_REDUCE, WEIR_BINOMIAL, false, true},
+                                         {WEIR_REDUCE, WEIR_BINARY_TREE, false, true},
+                                         {WEIR_REDUCE, WEIR_PIPELINE, false, true},
                                          {WEIR_ALLREDUCE, WEIR_DIRECT, true, false},
                                          {WEIR_ALLREDUCE, WEIR_TWO_PHASE, true, false},
                                          {WEIR_ALLREDUCE, WEIR_RING, true, true},
                                          {WEIR_ALLREDUCE, WEIR_RECURSIVE_DOUBLING, false, true},
                                          {WEIR_ALLREDUCE, WEIR_HALVING_DOUBLING, false, true},
                                          {WEIR_REDUCE_SCATTER, WEIR_DIRECT, true, false},
+                                         {WEIR_REDUCE_SCATTER, WEIR_BRUCK, true, false},
                                          {WEIR_REDUCE_SCATTER, WEIR_PAIRWISE, true, true}};
     static const int large[] = {100, 256, 1000, 4095, 4096};
     static int nodes[4096];

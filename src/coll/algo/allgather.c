@@ -20,14 +20,9 @@ void weir_build_ring_allgather(weir_schedule_t *schedule)
     const int own = weir_own_group(schedule);
     const int groups = schedule->topo->groups;
     const int rank = schedule->rank;
-    int carried = 0;
-    for (int group = 0; group < groups; group++) {
-        const int size = weir_group_size(schedule->topo, group);
-        const int rails = (schedule->rails + size - 1) / size;
-        carried = rails > carried ? rails : carried;
-    }
-    carried *= (schedule->topo->largest_group + schedule->rails - 1) / schedule->rails;
-    schedule->slots = schedule->topo->largest_group + carried + 1;
+    const int largest = schedule->topo->largest_group;
+    const int most_rails = (schedule->rails - 1) / schedule->topo->smallest_group + 1;
+    schedule->slots = largest + most_rails * ((largest - 1) / schedule->rails + 1) + 1;
     WEIR_FOR_RANKS_OF (schedule, own, member)
         weir_add_group_share(schedule, member, weir_at(WEIR_IN, 0), member);
     weir_add_copy(schedule, weir_at(WEIR_OUT, rank), weir_at(WEIR_IN, 0));
@@ -73,7 +68,8 @@ static void double_as_bruck(weir_schedule_t *schedule, int own, int distance)
                   weir_ranks_in(schedule, own, count));
 }
 
-/* The blocks are gathered side by side, so that each round is one message. */
+/* The blocks are gathered side by side, so that each round is one message. Those of an allgatherv
+ * travel padded to the largest, as all blocks of WEIR_TMP are that long. */
 void weir_build_doubling_allgather(weir_schedule_t *schedule)
 {
     const weir_topo_t *topo = schedule->topo;
@@ -83,14 +79,13 @@ void weir_build_doubling_allgather(weir_schedule_t *schedule)
     const bool is_bruck = schedule->algorithm == WEIR_BRUCK;
     const int shift = is_bruck ? topo->starts[own] : 0;
     schedule->blocks[WEIR_TMP] = topo->size;
+    const weir_place_t given = weir_at(WEIR_TMP, topo->index_of[schedule->rank] - shift);
+    weir_add_copy(schedule, given, weir_at(WEIR_IN, 0));
     if (!leads)
-        weir_add_send(schedule, leader, weir_at(WEIR_IN, 0), 1);
-    for (int at = topo->starts[own]; leads && at < topo->starts[own + 1]; at++) {
-        if (topo->order[at] == leader)
-            weir_add_copy(schedule, weir_at(WEIR_TMP, at - shift), weir_at(WEIR_IN, 0));
-        else
-            weir_add_recv(schedule, topo->order[at], weir_at(WEIR_TMP, at - shift), 1);
-    }
+        weir_add_send(schedule, leader, given, 1);
+    WEIR_FOR_RANKS_OF (schedule, own, member)
+        if (leads && member != leader)
+            weir_add_recv(schedule, member, weir_at(WEIR_TMP, topo->index_of[member] - shift), 1);
     weir_add_wait(schedule);
     for (int distance = 1; leads && distance < topo->groups; distance *= 2) {
         (is_bruck ? double_as_bruck : double_recursively)(schedule, own, distance);

@@ -1,22 +1,20 @@
 /* Broadcast and barrier among groups. */
 #include "coll/algo/build.h"
 
-/* The root deals the parts to its group's carriers. A pipeline is a chain: the executor cuts a long
- * message into slices, which follow each other. */
+/* The root deals the parts to its group's carriers. The executor cuts a long message into slices,
+ * which follow each other down the tree. */
 void weir_build_broadcast(weir_schedule_t *schedule)
 {
     const int own = weir_own_group(schedule);
     const weir_tree_t tree = weir_tree(schedule);
     const bool is_root = schedule->rank == schedule->root;
-    const bool is_chain = schedule->algorithm == WEIR_PIPELINE;
     const weir_rail_blocks_t parts = weir_rail_blocks(schedule, is_root ? WEIR_IN : WEIR_OUT, 0);
     weir_cut_into_parts(schedule, schedule->rails);
     schedule->slots = schedule->rails;
     for (int rail = 0; rail < schedule->rails; rail++) {
         const int carrier = weir_carrier(schedule, own, rail);
-        const int parent = tree.position
-                               ? weir_carrier(schedule, own - (is_chain ? 1 : tree.reach), rail)
-                               : schedule->root;
+        const int parent =
+            tree.position ? weir_carrier(schedule, own - tree.up, rail) : schedule->root;
         if (is_root && carrier != schedule->root)
             weir_add_send(schedule, carrier, parts.on[rail], 1);
         else if (!is_root && carrier == schedule->rank)
@@ -24,10 +22,10 @@ void weir_build_broadcast(weir_schedule_t *schedule)
     }
     if (!is_root)
         weir_add_wait(schedule);
-    for (int distance = is_chain ? 1 : tree.reach / 2; distance; distance /= 2)
-        WEIR_FOR_OWN_RAILS(schedule, rail)
-    if (tree.position + distance < schedule->topo->groups)
-        weir_add_send(schedule, weir_carrier(schedule, own + distance, rail), parts.on[rail], 1);
+    for (int child = tree.children; child-- > 0;)
+        WEIR_FOR_OWN_RAILS (schedule, rail)
+            weir_add_send(schedule, weir_carrier(schedule, own + tree.down[child], rail),
+                          parts.on[rail], 1);
     for (int rail = 0; rail < schedule->rails; rail++)
         weir_add_group_share(schedule, weir_carrier(schedule, own, rail), parts.on[rail], rail);
 }

@@ -59,12 +59,14 @@ static inline int weir_leader(const weir_schedule_t *schedule, int group)
          rail += weir_group_size((schedule)->topo, weir_own_group(schedule)))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Where a rank's group stands in a binomial tree from the root's. Its parent is `reach` groups
- * before it, and its children are the powers of two below that after it, as far as there are any.
- */
+/* Where a rank's group stands in a tree from the root's: a chain for WEIR_PIPELINE, a binary tree
+ * for WEIR_BINARY_TREE, and else a binomial one. There a subtree is a run of groups, and no longer
+ * than the distance to its parent. */
 typedef struct {
     int position; /* 0 for the root's group */
-    int reach;
+    int up;       /* the parent is so many groups before this one */
+    int children;
+    int down[31]; /* each child is so many after it; the nearest comes first */
 } weir_tree_t;
 
 weir_tree_t weir_tree(const weir_schedule_t *schedule);
@@ -105,7 +107,8 @@ void weir_build_binomial_scatter(weir_schedule_t *schedule);
 void weir_build_bundled_alltoall(weir_schedule_t *schedule);
 void weir_build_ring_allreduce(weir_schedule_t *schedule);
 void weir_build_doubling_allreduce(weir_schedule_t *schedule);
-void weir_build_binomial_reduce(weir_schedule_t *schedule);
+void weir_build_reduce(weir_schedule_t *schedule);
 void weir_build_pairwise_reduce_scatter(weir_schedule_t *schedule);
+void weir_build_bruck_reduce_scatter(weir_schedule_t *schedule);
 
 #endif

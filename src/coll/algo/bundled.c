@@ -2,8 +2,7 @@
  * put side by side, and travel as one message. */
 #include "coll/algo/build.h"
 
-/* Gather and scatter: a leader holds the blocks of its subtree, beginning with its own group's ---
- */
+/* Gather and scatter: a leader holds its subtree's blocks, beginning with its group's ---------- */
 
 static weir_place_t block_of(const weir_schedule_t *schedule, int rank)
 {
@@ -20,18 +19,18 @@ static void pass_subtree(weir_schedule_t *schedule, add_message_t *add, int peer
 {
     const int own = weir_own_group(schedule);
     const int left = schedule->topo->groups - weir_tree(schedule).position - distance;
-    if (left > 0)
-        add(schedule, weir_leader(schedule, peers_group),
-            weir_at(WEIR_TMP, weir_ranks_in(schedule, own, distance)),
-            weir_ranks_in(schedule, own + distance, left < reach ? left : reach));
+    add(schedule, weir_leader(schedule, peers_group),
+        weir_at(WEIR_TMP, weir_ranks_in(schedule, own, distance)),
+        weir_ranks_in(schedule, own + distance, left < reach ? left : reach));
 }
 
 /* A leader's messages with the rest of its group, and with its children. */
 static void pass_below(weir_schedule_t *schedule, add_message_t *add)
 {
     const int own = weir_own_group(schedule);
-    for (int distance = weir_tree(schedule).reach / 2; distance; distance /= 2)
-        pass_subtree(schedule, add, own + distance, distance, distance);
+    const weir_tree_t tree = weir_tree(schedule);
+    for (int child = tree.children; child-- > 0;)
+        pass_subtree(schedule, add, own + tree.down[child], tree.down[child], tree.down[child]);
     WEIR_FOR_RANKS_OF (schedule, own, member)
         if (member != schedule->rank)
             add(schedule, member, block_of(schedule, member), 1);
@@ -50,7 +49,7 @@ void weir_build_binomial_gather(weir_schedule_t *schedule)
     weir_add_copy(schedule, block_of(schedule, schedule->rank), weir_at(WEIR_IN, 0));
     weir_add_wait(schedule);
     if (tree.position)
-        pass_subtree(schedule, weir_add_send, own - tree.reach, 0, tree.reach);
+        pass_subtree(schedule, weir_add_send, own - tree.up, 0, tree.up);
     for (int rank = 0; !tree.position && rank < schedule->topo->size; rank++)
         weir_add_copy(schedule, weir_at(WEIR_OUT, rank), block_of(schedule, rank));
 }
@@ -65,7 +64,7 @@ void weir_build_binomial_scatter(weir_schedule_t *schedule)
         return;
     }
     if (tree.position)
-        pass_subtree(schedule, weir_add_recv, own - tree.reach, 0, tree.reach);
+        pass_subtree(schedule, weir_add_recv, own - tree.up, 0, tree.up);
     for (int rank = 0; !tree.position && rank < schedule->topo->size; rank++)
         weir_add_copy(schedule, block_of(schedule, rank), weir_at(WEIR_IN, rank));
     weir_add_wait(schedule);
@@ -73,8 +72,7 @@ void weir_build_binomial_scatter(weir_schedule_t *schedule)
     weir_add_copy(schedule, weir_at(WEIR_OUT, 0), block_of(schedule, schedule->rank));
 }
 
-/* Alltoall: rank number i of any group is served by this group's carrier of rail i ---------------
- */
+/* Alltoall: rank number i of any group is served by this group's carrier of rail i ------------- */
 
 enum { GROUPS_A_ROUND = 32 };
 

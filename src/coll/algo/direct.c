@@ -51,7 +51,9 @@ void weir_build_direct(weir_schedule_t *schedule)
     schedule->blocks[WEIR_TMP] = reduces ? size : 0;
     if (!reduces && size > at_once)
         schedule->slots = 2 * at_once + 1;
-    for (int turn = 0; turn < size; turn++) {
+    const bool meets_all = flows(schedule, rank, rank) || rank == schedule->root;
+    const int first = meets_all ? 0 : (rank + schedule->root) % size;
+    for (int turn = first; turn < (meets_all ? size : first + 1); turn++) {
         const int peer = (turn + size - rank) % size;
         const weir_place_t in = block_for(schedule, WEIR_IN, peer);
         const weir_place_t out = block_for(schedule, WEIR_OUT, peer);

@@ -50,9 +50,21 @@ int weir_first_own_rail(const weir_schedule_t *schedule)
 weir_tree_t weir_tree(const weir_schedule_t *schedule)
 {
     const int roots = schedule->topo->group_of[schedule->root];
-    weir_tree_t tree = {weir_group(schedule, weir_own_group(schedule) - roots), 1};
-    while (tree.reach < schedule->topo->groups && !(tree.position & tree.reach))
-        tree.reach *= 2;
+    const int position = weir_group(schedule, weir_own_group(schedule) - roots);
+    const int after = schedule->topo->groups - 1 - position;
+    weir_tree_t tree = {.position = position, .up = 1};
+    if (schedule->algorithm == WEIR_PIPELINE) {
+        tree.children = after > 0;
+        tree.down[0] = 1;
+    } else if (schedule->algorithm == WEIR_BINARY_TREE) {
+        tree.up = position / 2 + 1;
+        for (int down = position + 1; down <= position + 2 && down <= after; down++)
+            tree.down[tree.children++] = down;
+    } else {
+        for (; tree.up < schedule->topo->groups && !(position & tree.up); tree.up *= 2)
+            if (tree.up <= after)
+                tree.down[tree.children++] = tree.up;
+    }
     return tree;
 }
 
@@ -93,19 +105,19 @@ weir_rail_blocks_t weir_add_group_reduce(weir_schedule_t *schedule, weir_rail_bl
             operands[i] = fetch_operands(schedule, inputs, members[first + i]);
         weir_add_wait(schedule);
         for (int i = 0; i < count; i++)
-            WEIR_FOR_OWN_RAILS(schedule, rail)
-        totals.on[rail] =
-            first + i == 0 || inputs.on[rail].index < 0
-                ? operands[i].on[rail]
-                : weir_add_reduce_in_place(schedule, totals.on[rail], operands[i].on[rail]);
+            WEIR_FOR_OWN_RAILS (schedule, rail)
+                totals.on[rail] =
+                    first + i == 0 || inputs.on[rail].index < 0
+                        ? operands[i].on[rail]
+                        : weir_add_reduce_in_place(schedule, totals.on[rail], operands[i].on[rail]);
     }
     return totals;
 }
 
 void weir_need_slots(weir_schedule_t *schedule, int held, int most)
 {
-    for (int group = 0; group < schedule->topo->groups; group++) {
-        const int size = weir_group_size(schedule->topo, group);
+    const weir_topo_t *topo = schedule->topo;
+    for (int size = topo->smallest_group; size <= topo->largest_group; size++) {
         const int own_rails = (schedule->rails + size - 1) / size;
         const int operands = size <= OPERANDS_A_ROUND ? size - 1 : OPERANDS_A_ROUND + 1;
         const int slots =

@@ -12,19 +12,19 @@ enum { MOST_HALVED_PARTS = 8 };
 
 static void send_on_rails(weir_schedule_t *schedule, int group, const weir_rail_blocks_t *blocks)
 {
-    WEIR_FOR_OWN_RAILS(schedule, rail)
-    if (blocks->on[rail].index >= 0)
-        weir_add_send(schedule, weir_carrier(schedule, group, rail), blocks->on[rail], 1);
+    WEIR_FOR_OWN_RAILS (schedule, rail)
+        if (blocks->on[rail].index >= 0)
+            weir_add_send(schedule, weir_carrier(schedule, group, rail), blocks->on[rail], 1);
 }
 
 /* Into new blocks that are as long as those of `like`. */
 static weir_rail_blocks_t receive_on_rails(weir_schedule_t *schedule, int group,
                                            weir_rail_blocks_t like)
 {
-    WEIR_FOR_OWN_RAILS(schedule, rail)
-    if (like.on[rail].index >= 0)
-        like.on[rail] =
-            weir_add_recv_new(schedule, weir_carrier(schedule, group, rail), like.on[rail].part);
+    WEIR_FOR_OWN_RAILS (schedule, rail)
+        if (like.on[rail].index >= 0)
+            like.on[rail] = weir_add_recv_new(schedule, weir_carrier(schedule, group, rail),
+                                              like.on[rail].part);
     return like;
 }
 
@@ -32,14 +32,13 @@ static weir_rail_blocks_t reduce_on_rails(weir_schedule_t *schedule, weir_rail_b
                                           weir_rail_blocks_t second)
 {
     weir_add_wait(schedule);
-    WEIR_FOR_OWN_RAILS(schedule, rail)
-    if (first.on[rail].index >= 0)
-        first.on[rail] = weir_add_reduce_in_place(schedule, first.on[rail], second.on[rail]);
+    WEIR_FOR_OWN_RAILS (schedule, rail)
+        if (first.on[rail].index >= 0)
+            first.on[rail] = weir_add_reduce_in_place(schedule, first.on[rail], second.on[rail]);
     return first;
 }
 
-/* Allreduce. A chunk is a part for each rail ----------------------------------------------------
- */
+/* Allreduce. A chunk is a part for each rail --------------------------------------------------- */
 
 static weir_rail_blocks_t chunk_of(const weir_schedule_t *schedule, int space, int chunk)
 {
@@ -49,15 +48,15 @@ static weir_rail_blocks_t chunk_of(const weir_schedule_t *schedule, int space, i
 static weir_rail_blocks_t receive_result(weir_schedule_t *schedule, int group, int chunk)
 {
     const weir_rail_blocks_t result = chunk_of(schedule, WEIR_OUT, chunk);
-    WEIR_FOR_OWN_RAILS(schedule, rail)
-    weir_add_recv(schedule, weir_carrier(schedule, group, rail), result.on[rail], 1);
+    WEIR_FOR_OWN_RAILS (schedule, rail)
+        weir_add_recv(schedule, weir_carrier(schedule, group, rail), result.on[rail], 1);
     return result;
 }
 
 static void keep_result(weir_schedule_t *schedule, const weir_rail_blocks_t *result)
 {
-    WEIR_FOR_OWN_RAILS(schedule, rail)
-    weir_add_copy(schedule, weir_at(WEIR_OUT, result->on[rail].part), result->on[rail]);
+    WEIR_FOR_OWN_RAILS (schedule, rail)
+        weir_add_copy(schedule, weir_at(WEIR_OUT, result->on[rail].part), result->on[rail]);
 }
 
 static void share_result(weir_schedule_t *schedule, const weir_rail_blocks_t *result)
@@ -183,19 +182,18 @@ static void deliver(weir_schedule_t *schedule, int rail, weir_place_t total, int
         weir_add_recv(schedule, carrier, weir_at(WEIR_OUT, index), 1);
 }
 
-void weir_build_binomial_reduce(weir_schedule_t *schedule)
+void weir_build_reduce(weir_schedule_t *schedule)
 {
     const int own = weir_own_group(schedule);
     const weir_tree_t tree = weir_tree(schedule);
     weir_cut_into_parts(schedule, schedule->rails);
     weir_need_slots(schedule, 1, 2);
     weir_rail_blocks_t totals = weir_add_group_reduce(schedule, chunk_of(schedule, WEIR_IN, 0));
-    for (int distance = 1; distance < tree.reach; distance *= 2)
-        if (tree.position + distance < schedule->topo->groups)
-            totals = reduce_on_rails(schedule, totals,
-                                     receive_on_rails(schedule, own + distance, totals));
+    for (int child = 0; child < tree.children; child++)
+        totals = reduce_on_rails(schedule, totals,
+                                 receive_on_rails(schedule, own + tree.down[child], totals));
     if (tree.position)
-        send_on_rails(schedule, own - tree.reach, &totals);
+        send_on_rails(schedule, own - tree.up, &totals);
     for (int rail = 0; !tree.position && rail < schedule->rails; rail++)
         deliver(schedule, rail, totals.on[rail], schedule->root, rail);
 }
@@ -232,4 +230,29 @@ void weir_build_pairwise_reduce_scatter(weir_schedule_t *schedule)
             deliver(schedule, rail, totals.on[rail], owners.on[rail].index, 0);
         weir_add_wait(schedule);
     }
+}
+
+/* Bruck's allgather backwards, among ranks and not groups. A rank holds totals for the ranks from
+ * itself on. In each round it hands the far half, as one message, to the first rank of that half.
+ */
+void weir_build_bruck_reduce_scatter(weir_schedule_t *schedule)
+{
+    const weir_topo_t *topo = schedule->topo;
+    const int size = topo->size;
+    const int own = topo->index_of[schedule->rank];
+    schedule->blocks[WEIR_TMP] = size + size / 2;
+    for (int i = 0; i < size; i++)
+        weir_add_copy(schedule, weir_at(WEIR_TMP, i),
+                      weir_at(WEIR_IN, topo->order[(own + i) % size]));
+    for (int held = size; held > 1;) {
+        const int handed = held / 2;
+        held -= handed;
+        weir_add_recv(schedule, topo->order[(own + size - held) % size], weir_at(WEIR_TMP, size),
+                      handed);
+        weir_add_send(schedule, topo->order[(own + held) % size], weir_at(WEIR_TMP, held), handed);
+        weir_add_wait(schedule);
+        for (int i = 0; i < handed; i++)
+            weir_add_reduce_in_place(schedule, weir_at(WEIR_TMP, i), weir_at(WEIR_TMP, size + i));
+    }
+    weir_add_copy(schedule, weir_at(WEIR_OUT, 0), weir_at(WEIR_TMP, 0));
 }

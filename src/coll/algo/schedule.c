@@ -83,15 +83,21 @@ static builder_t *builder_of(const weir_schedule_t *schedule)
     } builders[] = {
         {WEIR_BARRIER, WEIR_DISSEMINATION, weir_build_barrier},
         {WEIR_BROADCAST, WEIR_BINOMIAL, weir_build_broadcast},
+        {WEIR_BROADCAST, WEIR_BINARY_TREE, weir_build_broadcast},
         {WEIR_BROADCAST, WEIR_PIPELINE, weir_build_broadcast},
         {WEIR_ALLGATHER, WEIR_RING, weir_build_ring_allgather},
         {WEIR_ALLGATHER, WEIR_RECURSIVE_DOUBLING, weir_build_doubling_allgather},
         {WEIR_ALLGATHER, WEIR_BRUCK, weir_build_doubling_allgather},
         {WEIR_ALLGATHERV, WEIR_RING, weir_build_ring_allgather},
+        {WEIR_ALLGATHERV, WEIR_RECURSIVE_DOUBLING, weir_build_doubling_allgather},
+        {WEIR_ALLGATHERV, WEIR_BRUCK, weir_build_doubling_allgather},
         {WEIR_GATHER, WEIR_BINOMIAL, weir_build_binomial_gather},
         {WEIR_SCATTER, WEIR_BINOMIAL, weir_build_binomial_scatter},
         {WEIR_ALLTOALL, WEIR_BUNDLED, weir_build_bundled_alltoall},
-        {WEIR_REDUCE, WEIR_BINOMIAL, weir_build_binomial_reduce},
+        {WEIR_REDUCE, WEIR_BINOMIAL, weir_build_reduce},
+        {WEIR_REDUCE, WEIR_BINARY_TREE, weir_build_reduce},
+        {WEIR_REDUCE, WEIR_PIPELINE, weir_build_reduce},
+        {WEIR_REDUCE_SCATTER, WEIR_BRUCK, weir_build_bruck_reduce_scatter},
         {WEIR_ALLREDUCE, WEIR_TWO_PHASE, weir_build_two_phase},
         {WEIR_ALLREDUCE, WEIR_RING, weir_build_ring_allreduce},
         {WEIR_ALLREDUCE, WEIR_RECURSIVE_DOUBLING, weir_build_doubling_allreduce},
@@ -119,11 +125,12 @@ weir_status_t weir_schedule_build(weir_schedule_t *schedule)
                                       : weir_schedule_assign(schedule);
 }
 
-/* The ranks of an alltoallv do not know each other's sizes. */
+/* A slice is whole elements of any type. The ranks of an alltoallv do not know each other's sizes.
+ */
 uint64_t weir_slice_bytes(const weir_schedule_t *schedule, const weir_signature_t *signature)
 {
     const uint64_t room = weir_min(WEIR_SLICE_STAGING_BYTES / schedule->slots, LARGEST_SLICE);
-    const uint64_t most = room - room % (room < 4 * WEIR_KIB ? 16 : WEIR_KIB);
+    const uint64_t most = room - room % (room < 16 ? 8 : room < 4 * WEIR_KIB ? 16 : WEIR_KIB);
     const uint64_t share = weir_part_bytes(signature->bytes, schedule->parts) / WEIR_SLICES_AT_ONCE;
     return signature->kind == WEIR_ALLTOALLV
                ? most

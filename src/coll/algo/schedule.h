@@ -24,6 +24,7 @@ typedef enum {
     WEIR_DISSEMINATION,
     WEIR_HALVING_DOUBLING,
     WEIR_BUNDLED,
+    WEIR_BINARY_TREE,
     WEIR_ALGORITHMS
 } weir_algorithm_t;
 
@@ -94,8 +95,7 @@ extern const char *const weir_algorithm_names[WEIR_ALGORITHMS];
 /* What the settings ask for, or WEIR_AUTO. */
 weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind);
 weir_algorithm_t weir_algorithm_select(const weir_signature_t *signature, const weir_topo_t *topo);
-int weir_rails_select(const weir_signature_t *signature, weir_algorithm_t algorithm,
-                      const weir_topo_t *topo);
+int weir_rails_select(const weir_signature_t *signature, const weir_topo_t *topo);
 
 /* Whether blocks should stay on GPUs where they can, at the price of more commands to the kernel.
  */

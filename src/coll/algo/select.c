@@ -4,61 +4,129 @@
 #include "coll/algo/schedule.h"
 
 const char *const weir_algorithm_names[WEIR_ALGORITHMS] = {
-    "auto",     "direct",   "two-phase", "ring",          "recursive-doubling", "bruck",
-    "binomial", "pipeline", "pairwise",  "dissemination", "halving-doubling",   "bundled"};
+    "auto",       "direct",   "two-phase", "ring",          "recursive-doubling", "bruck",
+    "binomial",   "pipeline", "pairwise",  "dissemination", "halving-doubling",   "bundled",
+    "binary-tree"};
 
-typedef enum { ANYWHERE, IN_A_NODE } scope_t;
+/* Each scope lies in the one before it. Algorithms that put the blocks of many ranks in one message
+ * need up to eight slots for each rank, and a slot has at least a word. */
+typedef enum { ANYWHERE, IF_ALL_FIT, IN_A_NODE } scope_t;
+enum { MOST_RANKS_THAT_FIT = WEIR_SLICE_STAGING_BYTES / 8 / sizeof(uint64_t) };
 
-/* The first matching row wins. A size is that of a rank's block, and docs/figures.md has the
- * measurements behind it. */
+/* The size of a rank's block, weighed by the shape of the job. */
+typedef enum {
+    BLOCK,
+    OF_A_NODE,  /* the blocks of all its ranks */
+    FANNED_OUT, /* those, once for each of its ranks */
+    OF_A_RAIL,  /* a block from each node */
+    OF_ALL,
+    PER_RAIL, /* a rail's part of a vector */
+    PER_RANK, /* that, divided among the nodes */
+    MEASURES
+} measure_t;
+
+/* The first row wins whose limits the call is within. 0 is no limit, and each collective's last row
+ * has none. docs/scale.md has the model behind them, and docs/figures.md the measurements. */
 typedef struct {
     weir_collective_kind_t kind;
     scope_t scope;
-    uint64_t most_bytes;
     weir_algorithm_t algorithm;
+    uint64_t most[MEASURES];
 } row_t;
 
-#define ANY_SIZE UINT64_MAX
+#define KIB WEIR_KIB
+#define MIB WEIR_MIB
 
 static const row_t table[] = {
-    {WEIR_BARRIER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
-    {WEIR_BARRIER, ANYWHERE, ANY_SIZE, WEIR_DISSEMINATION},
-    {WEIR_BROADCAST, ANYWHERE, 256 * WEIR_KIB, WEIR_BINOMIAL},
-    {WEIR_BROADCAST, ANYWHERE, ANY_SIZE, WEIR_PIPELINE},
-    {WEIR_ALLGATHER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
-    {WEIR_ALLGATHER, ANYWHERE, 64 * WEIR_KIB, WEIR_RECURSIVE_DOUBLING},
-    {WEIR_ALLGATHER, ANYWHERE, ANY_SIZE, WEIR_RING},
-    {WEIR_ALLGATHERV, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
-    {WEIR_ALLGATHERV, ANYWHERE, ANY_SIZE, WEIR_RING},
-    {WEIR_GATHER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
-    {WEIR_GATHER, ANYWHERE, WEIR_KIB, WEIR_BINOMIAL},
-    {WEIR_GATHER, ANYWHERE, 16 * WEIR_KIB, WEIR_DIRECT},
-    {WEIR_GATHER, ANYWHERE, ANY_SIZE, WEIR_PAIRWISE},
-    {WEIR_SCATTER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
-    {WEIR_SCATTER, ANYWHERE, WEIR_KIB, WEIR_BINOMIAL},
-    {WEIR_SCATTER, ANYWHERE, 16 * WEIR_KIB, WEIR_DIRECT},
-    {WEIR_SCATTER, ANYWHERE, ANY_SIZE, WEIR_PAIRWISE},
-    {WEIR_ALLTOALL, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
-    {WEIR_ALLTOALL, ANYWHERE, WEIR_KIB, WEIR_BUNDLED},
-    {WEIR_ALLTOALL, ANYWHERE, 16 * WEIR_KIB, WEIR_DIRECT},
-    {WEIR_ALLTOALL, ANYWHERE, ANY_SIZE, WEIR_PAIRWISE},
-    {WEIR_REDUCE, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
-    {WEIR_REDUCE, ANYWHERE, ANY_SIZE, WEIR_BINOMIAL},
-    {WEIR_ALLREDUCE, IN_A_NODE, 4 * WEIR_KIB, WEIR_DIRECT},
-    {WEIR_ALLREDUCE, IN_A_NODE, ANY_SIZE, WEIR_TWO_PHASE},
-    {WEIR_ALLREDUCE, ANYWHERE, 128 * WEIR_KIB, WEIR_RECURSIVE_DOUBLING},
-    {WEIR_ALLREDUCE, ANYWHERE, ANY_SIZE, WEIR_RING},
-    {WEIR_REDUCE_SCATTER, IN_A_NODE, ANY_SIZE, WEIR_DIRECT},
-    {WEIR_REDUCE_SCATTER, ANYWHERE, ANY_SIZE, WEIR_PAIRWISE},
+    {WEIR_BARRIER, IN_A_NODE, WEIR_DIRECT, {0}},
+    {WEIR_BARRIER, ANYWHERE, WEIR_DISSEMINATION, {0}},
+
+    {WEIR_BROADCAST, IN_A_NODE, WEIR_BINOMIAL, {[BLOCK] = 256 * KIB}},
+    {WEIR_BROADCAST, IN_A_NODE, WEIR_PIPELINE, {0}},
+    {WEIR_BROADCAST, ANYWHERE, WEIR_BINOMIAL, {[PER_RAIL] = 32 * KIB}},
+    {WEIR_BROADCAST, ANYWHERE, WEIR_BINARY_TREE, {[PER_RANK] = 256 * KIB}},
+    {WEIR_BROADCAST, ANYWHERE, WEIR_PIPELINE, {0}},
+
+    {WEIR_ALLGATHER, IN_A_NODE, WEIR_DIRECT, {0}},
+    {WEIR_ALLGATHER,
+     IF_ALL_FIT,
+     WEIR_RECURSIVE_DOUBLING,
+     {[FANNED_OUT] = 64 * KIB, [OF_ALL] = 8 * MIB}},
+    {WEIR_ALLGATHER, ANYWHERE, WEIR_DIRECT, {[BLOCK] = 16 * KIB}},
+    {WEIR_ALLGATHER, ANYWHERE, WEIR_RING, {0}},
+
+    {WEIR_GATHER, IN_A_NODE, WEIR_DIRECT, {0}},
+    {WEIR_GATHER, IF_ALL_FIT, WEIR_BINOMIAL, {[BLOCK] = 8 * KIB, [OF_ALL] = 8 * MIB}},
+    {WEIR_GATHER, ANYWHERE, WEIR_DIRECT, {[BLOCK] = 32 * KIB}},
+    {WEIR_GATHER, ANYWHERE, WEIR_PAIRWISE, {0}},
+
+    {WEIR_ALLTOALL, IN_A_NODE, WEIR_DIRECT, {0}},
+    {WEIR_ALLTOALL,
+     IF_ALL_FIT,
+     WEIR_BUNDLED,
+     {[BLOCK] = 2 * KIB, [OF_A_RAIL] = 128 * KIB, [OF_ALL] = 512 * KIB}},
+    {WEIR_ALLTOALL, ANYWHERE, WEIR_DIRECT, {[BLOCK] = 32 * KIB}},
+    {WEIR_ALLTOALL, ANYWHERE, WEIR_PAIRWISE, {0}},
+
+    {WEIR_ALLTOALLV, ANYWHERE, WEIR_DIRECT, {0}}, /* its ranks agree on no size */
+
+    {WEIR_REDUCE, IN_A_NODE, WEIR_DIRECT, {0}},
+    {WEIR_REDUCE, ANYWHERE, WEIR_BINOMIAL, {[PER_RAIL] = 64 * KIB}},
+    {WEIR_REDUCE, ANYWHERE, WEIR_BINARY_TREE, {[PER_RANK] = 512 * KIB}},
+    {WEIR_REDUCE, ANYWHERE, WEIR_PIPELINE, {0}},
+
+    {WEIR_ALLREDUCE, IN_A_NODE, WEIR_DIRECT, {[BLOCK] = 4 * KIB}},
+    {WEIR_ALLREDUCE, IN_A_NODE, WEIR_TWO_PHASE, {0}},
+    {WEIR_ALLREDUCE, ANYWHERE, WEIR_RECURSIVE_DOUBLING, {[PER_RAIL] = 128 * KIB}},
+    {WEIR_ALLREDUCE, ANYWHERE, WEIR_HALVING_DOUBLING, {[PER_RANK] = 128 * KIB}},
+    {WEIR_ALLREDUCE, ANYWHERE, WEIR_RING, {0}},
+
+    {WEIR_REDUCE_SCATTER, IN_A_NODE, WEIR_DIRECT, {0}},
+    {WEIR_REDUCE_SCATTER, IF_ALL_FIT, WEIR_BRUCK, {[OF_A_NODE] = 128 * KIB, [OF_ALL] = 8 * MIB}},
+    {WEIR_REDUCE_SCATTER, ANYWHERE, WEIR_PAIRWISE, {0}},
 };
 
-static weir_algorithm_t look_up(const weir_signature_t *signature, scope_t scope)
+static scope_t scope_of(const weir_topo_t *topo)
 {
-    for (const row_t *row = table; row < table + WEIR_COUNT_OF(table); row++)
-        if (row->kind == signature->kind && row->scope <= scope &&
-            signature->bytes <= row->most_bytes)
-            return row->algorithm;
-    return WEIR_DIRECT;
+    if (topo->is_one_node && topo->size <= WEIR_MOST_FUSED_RANKS)
+        return IN_A_NODE;
+    return (int64_t)topo->groups * topo->largest_group <= MOST_RANKS_THAT_FIT ? IF_ALL_FIT
+                                                                              : ANYWHERE;
+}
+
+static uint64_t most_rails(const weir_topo_t *topo)
+{
+    return weir_min((uint64_t)topo->largest_group, WEIR_MOST_RAILS);
+}
+
+static bool is_within(const row_t *row, uint64_t bytes, const weir_topo_t *topo)
+{
+    const uint64_t of_a_node = bytes * (uint64_t)topo->largest_group;
+    const uint64_t per_rail = bytes / most_rails(topo);
+    const uint64_t sizes[MEASURES] = {[BLOCK] = bytes,
+                                      [OF_A_NODE] = of_a_node,
+                                      [FANNED_OUT] = of_a_node * (uint64_t)topo->largest_group,
+                                      [OF_A_RAIL] = bytes * (uint64_t)topo->groups,
+                                      [OF_ALL] = bytes * (uint64_t)topo->size,
+                                      [PER_RAIL] = per_rail,
+                                      [PER_RANK] = per_rail / (uint64_t)topo->groups};
+    for (int measure = 0; measure < MEASURES; measure++)
+        if (row->most[measure] && sizes[measure] > row->most[measure])
+            return false;
+    return true;
+}
+
+/* An allgatherv has an allgather's rows, and a scatter a gather's. */
+static weir_algorithm_t look_up(const weir_signature_t *signature, const weir_topo_t *topo)
+{
+    const unsigned kind = signature->kind == WEIR_ALLGATHERV ? WEIR_ALLGATHER
+                          : signature->kind == WEIR_SCATTER  ? WEIR_GATHER
+                                                             : signature->kind;
+    const scope_t scope = scope_of(topo);
+    const row_t *row = table;
+    while (row->kind != kind || row->scope > scope || !is_within(row, signature->bytes, topo))
+        row++;
+    return row->algorithm;
 }
 
 /* The lists are in the order of each setting's words. */
@@ -70,7 +138,7 @@ weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind)
         WEIR_AUTO,   WEIR_RING,      WEIR_RECURSIVE_DOUBLING,
         WEIR_DIRECT, WEIR_TWO_PHASE, WEIR_HALVING_DOUBLING};
     static const weir_algorithm_t broadcasts[] = {WEIR_AUTO, WEIR_BINOMIAL, WEIR_PIPELINE,
-                                                  WEIR_DIRECT};
+                                                  WEIR_DIRECT, WEIR_BINARY_TREE};
     return kind == WEIR_ALLGATHER   ? allgathers[weir_settings.allgather]
            : kind == WEIR_ALLREDUCE ? allreduces[weir_settings.allreduce]
            : kind == WEIR_BROADCAST ? broadcasts[weir_settings.broadcast]
@@ -79,24 +147,21 @@ weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind)
 
 weir_algorithm_t weir_algorithm_select(const weir_signature_t *signature, const weir_topo_t *topo)
 {
-    bool is_small_node = topo->is_one_node && topo->size <= WEIR_MOST_FUSED_RANKS;
     weir_algorithm_t algorithm = signature->forced != WEIR_AUTO
                                      ? (weir_algorithm_t)signature->forced
-                                     : look_up(signature, is_small_node ? IN_A_NODE : ANYWHERE);
-    bool can_double = signature->kind != WEIR_ALLGATHER || !(topo->groups & (topo->groups - 1));
+                                     : look_up(signature, topo);
+    bool can_double = signature->kind == WEIR_ALLREDUCE || !(topo->groups & (topo->groups - 1));
     return algorithm == WEIR_RECURSIVE_DOUBLING && !can_double ? WEIR_BRUCK : algorithm;
 }
 
 /* A rail for each rank, unless that makes the messages small. */
-int weir_rails_select(const weir_signature_t *signature, weir_algorithm_t algorithm,
-                      const weir_topo_t *topo)
+int weir_rails_select(const weir_signature_t *signature, const weir_topo_t *topo)
 {
     enum { BYTES_A_RAIL = 32 << 10 };
-    const uint64_t most = weir_min((uint64_t)topo->largest_group, WEIR_MOST_RAILS);
+    const uint64_t most = most_rails(topo);
     const bool has_parts = signature->kind == WEIR_BROADCAST || signature->kind == WEIR_REDUCE ||
                            signature->kind == WEIR_ALLREDUCE;
-    const uint64_t chunks = algorithm == WEIR_RING ? (uint64_t)topo->groups : 1;
-    return (int)(has_parts ? weir_clamp(signature->bytes / chunks / BYTES_A_RAIL, 1, most) : most);
+    return (int)(has_parts ? weir_clamp(signature->bytes / BYTES_A_RAIL, 1, most) : most);
 }
 
 /* An alltoallv's ranks cannot agree on a size. */

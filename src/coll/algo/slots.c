@@ -114,6 +114,31 @@ static weir_status_t assign_slots(assignment_t *assignment)
     return WEIR_OK;
 }
 
+/* The counts are in a hash table, so that a short schedule is quick to build in a job of any size.
+ */
+static weir_status_t number_messages(const weir_schedule_t *schedule)
+{
+    const size_t capacity = 2 * schedule->count + 1;
+    struct {
+        int peer; /* plus one */
+        int messages[2];
+    } *counts = calloc(capacity, sizeof *counts);
+    if (!counts)
+        return weir_fail_memory("a collective");
+    for (size_t at = 0; at < schedule->count; at++) {
+        weir_schedule_step_t *step = &schedule->steps[at];
+        if (step->kind >= WEIR_DO_WAIT)
+            continue;
+        size_t entry = (size_t)step->peer % capacity;
+        while (counts[entry].peer && counts[entry].peer != step->peer + 1)
+            entry = (entry + 1) % capacity;
+        counts[entry].peer = step->peer + 1;
+        step->number = counts[entry].messages[step->kind]++;
+    }
+    free(counts);
+    return WEIR_OK;
+}
+
 weir_status_t weir_schedule_assign(weir_schedule_t *schedule)
 {
     const int blocks =
@@ -123,17 +148,10 @@ weir_status_t weir_schedule_assign(weir_schedule_t *schedule)
         schedule->slots = blocks;
     assignment_t assignment = {schedule, calloc((size_t)blocks, sizeof(block_t)),
                                .free_slots = calloc((size_t)schedule->slots, sizeof(int))};
-    int(*messages)[2] = calloc((size_t)schedule->topo->size, sizeof *messages);
-    const weir_status_t status = assignment.blocks && assignment.free_slots && messages
+    const weir_status_t status = assignment.blocks && assignment.free_slots
                                      ? assign_slots(&assignment)
                                      : weir_fail_memory("a collective");
-    for (size_t at = 0; messages && at < schedule->count; at++) {
-        weir_schedule_step_t *step = &schedule->steps[at];
-        if (step->kind < WEIR_DO_WAIT)
-            step->number = messages[step->peer][step->kind]++;
-    }
     free(assignment.blocks);
     free(assignment.free_slots);
-    free(messages);
-    return status;
+    return status == WEIR_OK ? number_messages(schedule) : status;
 }

@@ -28,6 +28,10 @@ weir_status_t weir_topo_create(int size, const int *nodes, weir_topo_t *topo)
         topo->index_of[rank] = topo->starts[topo->group_of[rank] + 1]++;
         topo->order[topo->index_of[rank]] = rank;
     }
+    topo->smallest_group = size;
+    for (int group = 0; group < topo->groups; group++)
+        if (weir_group_size(topo, group) < topo->smallest_group)
+            topo->smallest_group = weir_group_size(topo, group);
     return WEIR_OK;
 }
 

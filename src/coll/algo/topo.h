@@ -9,7 +9,7 @@
 
 typedef struct {
     int size, groups;
-    int largest_group;
+    int smallest_group, largest_group;
     bool is_one_node;
     int *order;    /* the ranks, group by group */
     int *index_of; /* each rank's index in `order` */
