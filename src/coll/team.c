@@ -80,7 +80,7 @@ static void begin(weir_team_t *team, const weir_collective_t *call, const weir_s
     team->executor.spans = spans;
     team->is_running = true;
     team->has_exec_kernel = exec_blocks != 0;
-    team->has_host_buffer = false;
+    team->has_host_buffer = call->early_bytes != 0; /* which the next kernel would overwrite */
     for (int side = WEIR_IN; side <= WEIR_OUT; side++)
         team->has_host_buffer |= call->buffers[side] && !call->is_on_gpu[side];
     if (exec_blocks)

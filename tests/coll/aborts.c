@@ -178,7 +178,7 @@ static void await_running(const weir_team_t *team)
 TEST(aborts_between_nodes, the_stream_waits_until_the_network_lets_go, 2, NEEDS_GPU)
 {
     stream_t stream = stream_create(DEVICE_STREAM);
-    buffer_t buffer = buffer_filled(PAGEABLE, 200 * KIB, rank);
+    buffer_t buffer = buffer_filled(PAGEABLE, 512 * KIB, rank); /* its slices are not eager */
     map_sync_areas(stream);
     const weir_team_t *team = world_team();
     if (rank == 0)
@@ -199,4 +199,22 @@ TEST(aborts_between_nodes, the_stream_waits_until_the_network_lets_go, 2, NEEDS_
     CHECK(rank == 1 || !team->is_running);
     weir_progress_unlock();
     expect_aborted(stream);
+}
+
+/* The next kernel would put its own input in the page, and a peer might get that as this call's. */
+TEST(aborts_between_nodes, the_stream_waits_while_the_cpu_has_a_small_input, 2, NEEDS_GPU)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t buffer = buffer_filled(DEVICE, WEIR_COLL_EARLY_BYTES / 2, rank);
+    map_sync_areas(stream);
+    const weir_team_t *team = world_team();
+    if (rank == 0) {
+        CHECK_OK(weir_broadcast(buffer.at, buffer.bytes, 0, world, stream.weir));
+        await_running(team);
+        weir_comm_fail(world, weir_fail(WEIR_ERR_ABORTED, "the test has aborted it"));
+        CHECK(!weir_load(&weir_coll_res_page(team->res)->stop));
+        weir_progress_unlock();
+        expect_drained(stream);
+    }
+    barrier();
 }

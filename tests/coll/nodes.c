@@ -60,3 +60,14 @@ TEST(nodes, a_small_alltoall_is_one_message_from_each_node, 2, 0)
                 node_size - 1 + ranks / node_size - 1);
     workshop_destroy(&shop);
 }
+
+/* The simulator warns of each pageable address that a kernel takes up. */
+TEST(nodes, a_kernel_leaves_pageable_output_to_the_cpu, 2, NEEDS_GPU)
+{
+    workshop_t shop = workshop_create(DEVICE, PAGEABLE, 100);
+    stream_t stream = stream_create(DEVICE_STREAM);
+    overhear_begin();
+    run_case(&shop, (case_t){.kind = WEIR_ALLGATHER, .bytes = 100}, stream);
+    CHECK(!strstr(overhear_end(), "pageable"));
+    workshop_destroy(&shop);
+}

@@ -63,8 +63,8 @@ WEIR_SHARED_CODE bool weir_await_command(weir_coll_ctx_t *self, uint64_t number,
 WEIR_SHARED_CODE void weir_await_reply(weir_coll_ctx_t *self)
 {
     const unsigned bytes = self->launch->call.reply_bytes;
-    char *output = weir_own_buffer(self, WEIR_OUT);
-    weir_block_sync(); /* for the leader's count */
+    char *output = bytes ? weir_own_buffer(self, WEIR_OUT) : NULL; /* else it may be pageable */
+    weir_block_sync();                                             /* for the leader's count */
     if (!weir_await_cpu(self, self->page->reply, bytes,
                         weir_reply_stamp(weir_load(&self->sync->cmds_pushed))))
         return;
