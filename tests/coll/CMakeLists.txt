@@ -1,4 +1,4 @@
-add_executable(coll-tests aborts.c first_call.c late.c links.c memory.c nodes.c single_copies.c
+add_executable(coll-tests aborts.c first_call.c late.c links.c memory.c nodes.c single_copies.c stress.c
   ../library/collective_case.c)
 target_link_libraries(coll-tests PRIVATE harness)
 set_target_properties(coll-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -27,3 +27,4 @@ coll_test(one-way RANKS 3 SUITES islands ENV TEST_LINKS=one-way)
 coll_test(wide-node RANKS 17 SUITES wide_node)
 set_property(TEST coll-wide-node-sim PROPERTY LABELS host many-ranks)
 coll_test(nodes RANKS 4 SUITES nodes ENV WEIR_RANKS_PER_NODE=2 GPU)
+coll_test(stress-split RANKS 5 SUITES stress ENV WEIR_RANKS_PER_NODE=2 TEST_BUSY_RANK=4)

@@ -4,14 +4,14 @@
 
 #include <stdlib.h>
 
-enum { MOST_RANKS = 32, GUARD = 32, GAP = 3 };
+enum { GUARD = 32, GAP = 3 };
 
 static const size_t type_bytes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
 
 workshop_t workshop_create(kind_t in, kind_t out, size_t largest)
 {
     const size_t bytes = (largest + GAP) * ranks + 3 * (size_t)GUARD;
-    CHECK(ranks <= MOST_RANKS);
+    CHECK(ranks <= MOST_CASE_RANKS);
     return (workshop_t){{buffer_create(in, bytes), buffer_create(out, bytes)},
                         {malloc(bytes), malloc(bytes)}};
 }
@@ -69,7 +69,7 @@ static void encode(const case_t *test, int64_t value, char *to)
 
 static uint64_t seed_of(const case_t *test, int from, int to)
 {
-    return (test->seed * MOST_RANKS + from) * MOST_RANKS +
+    return (test->seed * MOST_CASE_RANKS + from) * MOST_CASE_RANKS +
            (weir_is_wide(test->kind, WEIR_IN) ? to : 0);
 }
 
@@ -99,16 +99,10 @@ static void paint(const case_t *test, char *block, int first, int last, int to)
     }
 }
 
-typedef struct {
-    size_t bytes[MOST_RANKS], offsets[MOST_RANKS];
-    size_t start, extent; /* in its buffer */
-    int blocks, buffer;
-} side_t;
-
 /* Uneven blocks lie in reverse order, with gaps. */
-static side_t lay_out(const case_t *test, int which)
+static case_side_t lay_out(const case_t *test, int which)
 {
-    side_t side = {.blocks = weir_is_wide(test->kind, which) ? ranks : 1, .buffer = which};
+    case_side_t side = {.blocks = weir_is_wide(test->kind, which) ? ranks : 1, .buffer = which};
     const bool is_uneven = weir_is_uneven(test->kind) && side.blocks > 1;
     for (int i = 0; i < side.blocks; i++) {
         const int other = is_uneven ? side.blocks - 1 - i : i;
@@ -121,7 +115,7 @@ static side_t lay_out(const case_t *test, int which)
     return side;
 }
 
-static void put_in_place(const case_t *test, side_t *sides)
+static void put_in_place(const case_t *test, case_side_t *sides)
 {
     const int larger = weir_is_wide(test->kind, WEIR_OUT);
     const int smaller = !larger;
@@ -132,7 +126,8 @@ static void put_in_place(const case_t *test, side_t *sides)
 }
 
 /* In place, either the block's address or the whole buffer's may stand for the narrow side. */
-static char *address_of(const case_t *test, const buffer_t *used, const side_t *sides, int which)
+static char *address_of(const case_t *test, const buffer_t *used, const case_side_t *sides,
+                        int which)
 {
     const bool is_used =
         rank == test->root || (test->kind != WEIR_GATHER && test->kind != WEIR_SCATTER);
@@ -141,7 +136,7 @@ static char *address_of(const case_t *test, const buffer_t *used, const side_t *
     return used[sides[which].buffer].at + sides[which].start;
 }
 
-static weir_status_t call(const case_t *test, char *in, char *out, const side_t *sides,
+static weir_status_t call(const case_t *test, char *in, char *out, const case_side_t *sides,
                           weir_stream_t *stream)
 {
     const size_t count = test->bytes / type_bytes[test->type];
@@ -175,7 +170,7 @@ static weir_status_t call(const case_t *test, char *in, char *out, const side_t 
     }
 }
 
-static void expect(const case_t *test, char *out, const side_t *side)
+static void expect(const case_t *test, char *out, const case_side_t *side)
 {
     const bool from_root = test->kind == WEIR_BROADCAST || test->kind == WEIR_SCATTER;
     const bool to_root = test->kind == WEIR_GATHER || test->kind == WEIR_REDUCE;
@@ -186,20 +181,26 @@ static void expect(const case_t *test, char *out, const side_t *side)
         paint(test, out + side->offsets[other], from_root ? test->root : other, ranks - 1, rank);
 }
 
-void run_case(const workshop_t *shop, case_t test, stream_t stream)
+static void name_case(const workshop_t *shop, const case_t *test)
+{
+    test_context("kind %d, %zu bytes, root %d, type %d, op %d, %s, seed %d, %s to %s", test->kind,
+                 test->bytes, test->root, test->type, test->op,
+                 test->is_in_place ? "in place" : "apart", (int)test->seed,
+                 kind_names[shop->buffers[0].kind], kind_names[shop->buffers[1].kind]);
+}
+
+prepared_case_t prepare_case(const workshop_t *shop, case_t test)
 {
     if (!weir_is_reduction(test.kind))
         test.type = WEIR_U8;
     test.bytes -= test.bytes % type_bytes[test.type];
-    test_context("kind %d, %zu bytes, root %d, type %d, op %d, %s, seed %d, %s to %s", test.kind,
-                 test.bytes, test.root, test.type, test.op, test.is_in_place ? "in place" : "apart",
-                 (int)test.seed, kind_names[shop->buffers[0].kind],
-                 kind_names[shop->buffers[1].kind]);
-    side_t sides[] = {lay_out(&test, WEIR_IN), lay_out(&test, WEIR_OUT)};
-    buffer_t used[2];
+    name_case(shop, &test);
+    prepared_case_t made = {shop, test,
+                            .sides = {lay_out(&test, WEIR_IN), lay_out(&test, WEIR_OUT)}};
+    case_side_t *sides = made.sides;
     for (int i = 0; i < 2; i++) {
-        used[i] = slice(shop->buffers[i], 0, sides[i].start + sides[i].extent + GUARD);
-        memset(shop->images[i], 0x5a, used[i].bytes);
+        made.used[i] = slice(shop->buffers[i], 0, sides[i].start + sides[i].extent + GUARD);
+        memset(shop->images[i], 0x5a, made.used[i].bytes);
     }
     if (test.is_in_place)
         put_in_place(&test, sides);
@@ -207,11 +208,33 @@ void run_case(const workshop_t *shop, case_t test, stream_t stream)
         paint(&test, shop->images[sides[0].buffer] + sides[0].start + sides[0].offsets[other], rank,
               rank, other);
     for (int i = 0; i < 2; i++)
-        buffer_write(used[i], shop->images[i]);
-    CHECK_OK(call(&test, address_of(&test, used, sides, WEIR_IN),
-                  address_of(&test, used, sides, WEIR_OUT), sides, stream.weir));
-    expect(&test, shop->images[sides[1].buffer] + sides[1].start, &sides[1]);
-    CHECK_OK(weir_stream_sync(stream.weir));
+        buffer_write(made.used[i], shop->images[i]);
+    return made;
+}
+
+weir_status_t call_case(const prepared_case_t *prepared, stream_t stream)
+{
+    const case_t *test = &prepared->test;
+    const case_side_t *sides = prepared->sides;
+    name_case(prepared->shop, test);
+    return call(test, address_of(test, prepared->used, sides, WEIR_IN),
+                address_of(test, prepared->used, sides, WEIR_OUT), sides, stream.weir);
+}
+
+void check_case(const prepared_case_t *prepared)
+{
+    char *const *images = prepared->shop->images;
+    const case_side_t *out = &prepared->sides[WEIR_OUT];
+    name_case(prepared->shop, &prepared->test);
+    expect(&prepared->test, images[out->buffer] + out->start, out);
     for (int i = 0; i < 2; i++)
-        CHECK_BYTES(used[i], shop->images[i]);
+        CHECK_BYTES(prepared->used[i], images[i]);
+}
+
+void run_case(const workshop_t *shop, case_t test, stream_t stream)
+{
+    const prepared_case_t prepared = prepare_case(shop, test);
+    CHECK_OK(call_case(&prepared, stream));
+    CHECK_OK(weir_stream_sync(stream.weir));
+    check_case(&prepared);
 }
