@@ -98,8 +98,9 @@ static bool is_ready(weir_coll_block_t block, weir_where_t where)
 
 static void put_only_in(weir_coll_block_t block, weir_where_t where, uint64_t mark)
 {
-    state_of(block)->ready[where] = mark;
-    state_of(block)->ready[!where] = WEIR_ABSENT;
+    uint64_t *ready = state_of(block)->ready;
+    ready[WEIR_ON_HOST] = ready[WEIR_ON_GPU] = WEIR_ABSENT;
+    ready[where] = mark;
 }
 
 bool weir_coll_block_claim(weir_coll_block_t block, bool writes)
@@ -113,23 +114,27 @@ bool weir_coll_block_claim(weir_coll_block_t block, bool writes)
     *state =
         (weir_slot_state_t){block.place.space, block.place.index, {WEIR_ABSENT, WEIR_ABSENT}, 0};
     if (block.place.space == WEIR_IN)
-        state->ready[is_callers_on_gpu(block)] = 0;
+        state->ready[is_callers_on_gpu(block) ? WEIR_ON_GPU : WEIR_ON_HOST] = 0;
     return true;
 }
 
 /* Commands ------------------------------------------------------------------------------------- */
 
-/* Returns the command's mark. */
+static uint64_t bytes_if_pinned(const weir_executor_t *executor, uint64_t address, uint64_t bytes)
+{
+    return address - executor->pinned_address < WEIR_STAGES_BYTES ? bytes : 0;
+}
+
+/* Returns the command's mark, or 0 if there is nothing to do. */
 static uint64_t command(weir_coll_block_t block, uint64_t to, uint64_t from, uint64_t other)
 {
     const weir_executor_t *executor = block.executor;
     const weir_command_t made = {to, from, other, span_of(block).bytes};
     if (!made.bytes || (to == from && !other))
         return 0;
-    const uint64_t pinned = executor->pinned_address;
-    weir_counters.collective_bytes_down += to - pinned < WEIR_STAGES_BYTES ? made.bytes : 0;
-    weir_counters.collective_bytes_up += from - pinned < WEIR_STAGES_BYTES ? made.bytes : 0;
-    weir_counters.collective_bytes_up += other - pinned < WEIR_STAGES_BYTES ? made.bytes : 0;
+    weir_counters.collective_bytes_down += bytes_if_pinned(executor, to, made.bytes);
+    weir_counters.collective_bytes_up +=
+        bytes_if_pinned(executor, from, made.bytes) + bytes_if_pinned(executor, other, made.bytes);
     weir_counters.collective_bytes_reduced += other ? made.bytes : 0;
     weir_comm_check(executor->comm, weir_exec_queue_add(executor->exec_queue, made));
     return block.slice->idle = executor->exec_queue->queued_bytes;
@@ -161,7 +166,7 @@ static weir_where_t nearest(weir_coll_block_t block)
     return is_in(block, WEIR_ON_GPU) ? WEIR_ON_GPU : WEIR_ON_HOST;
 }
 
-bool weir_coll_block_can_push(weir_coll_block_t block)
+bool weir_coll_kernel_reaches(weir_coll_block_t block)
 {
     return is_in(block, WEIR_ON_GPU) || (block.executor->pinned && is_staged_on_host(block));
 }
@@ -193,12 +198,11 @@ void weir_coll_block_written(weir_coll_block_t block, weir_where_t where)
     note_use(block, state_of(block)->ready[WEIR_ON_GPU]);
 }
 
-/* Copies and reductions. A copy's two operands are the same -------------------------------------
- */
+/* Copies and reductions ------------------------------------------------------------------------ */
 
 typedef struct {
     const weir_schedule_step_t *step;
-    weir_coll_block_t to, from, other;
+    weir_coll_block_t to, from, other; /* in a copy, `other` is `from` again */
 } operation_t;
 
 /* An allgatherv's block may be shorter than its copy in WEIR_TMP. */
@@ -211,7 +215,7 @@ static weir_coll_block_t shorter_of(const operation_t *operation)
 static bool suits_kernel(const operation_t *operation)
 {
     const weir_coll_block_t to = operation->to;
-    if (!weir_coll_block_can_push(operation->from) || !weir_coll_block_can_push(operation->other) ||
+    if (!weir_coll_kernel_reaches(operation->from) || !weir_coll_kernel_reaches(operation->other) ||
         (to.place.space == WEIR_OUT && !is_callers_on_gpu(to)))
         return false;
     const bool has_both =

@@ -8,12 +8,13 @@
 static bool take_step(const weir_executor_t *executor, weir_slice_t *slice)
 {
     const weir_schedule_step_t *step = &executor->schedule->steps[slice->next_step];
-    if (step->kind < WEIR_DO_WAIT)
+    if (step->kind == WEIR_DO_SEND || step->kind == WEIR_DO_RECV)
         return weir_coll_msg_begin(executor, slice, step);
     if (step->kind == WEIR_DO_WAIT)
         weir_coll_msgs_advance(executor, slice);
     if (!weir_comm_is_open(executor->comm))
         return false;
+    /* In place, the kernel may have yet to read input that the schedule is done with. */
     const bool may_write_output = step->kind == WEIR_DO_WAIT || step->to.space == WEIR_OUT;
     if (may_write_output && executor->call->overlaps &&
         !weir_executor_has_passed(executor, slice->input_read))
@@ -47,7 +48,9 @@ static void begin_slice(weir_executor_t *executor, weir_slice_t *slice)
     slice->stride = weir_span_cut((weir_span_t){0, executor->largest},
                                   slice->number * executor->slice_bytes, executor->slice_bytes)
                         .bytes;
-    if (executor->schedule->reuses_slots) /* kernels are quickest with whole vectors */
+    /* Kernels are quickest with whole vectors, but blocks that have a slot each must be adjacent:
+     * one message may carry several. */
+    if (executor->schedule->reuses_slots)
         slice->stride = weir_round_up(slice->stride, 16);
     for (int slot = 0; slot < executor->schedule->slots; slot++)
         slice->slots[slot] = (weir_slot_state_t){.space = WEIR_SPACES};

@@ -17,10 +17,11 @@ typedef enum { WEIR_ON_HOST, WEIR_ON_GPU } weir_where_t;
 
 #define WEIR_ABSENT UINT64_MAX
 
-/* A mark is a value of the exec queue's `copied_bytes`, from which on something holds. */
+/* The kernel's commands finish later than they are queued, and in any order. A mark is the value
+ * that the exec queue's `copied_bytes` has once a command and all before it are done. 0 is now. */
 typedef struct {
     int space, index;  /* of the block that has the slot */
-    uint64_t ready[2]; /* the mark at which the block is in each memory, or WEIR_ABSENT */
+    uint64_t ready[2]; /* for each weir_where_t, the mark at which it is there, or WEIR_ABSENT */
     uint64_t idle;     /* that at which no command uses the slot */
 } weir_slot_state_t;
 
@@ -35,7 +36,7 @@ typedef struct {
     int phase;
     weir_request_t *request, *cts_request;
     weir_coll_cts_t cts;
-    uint64_t pushed; /* a mark */
+    uint64_t pushed; /* the mark at which the peer has the block */
     bool is_on_gpu;  /* what was received */
 } weir_coll_msg_t;
 
@@ -46,7 +47,7 @@ typedef struct {
     uint64_t stages; /* its offset in them */
     uint64_t stride; /* between slots */
     weir_slot_state_t *slots;
-    uint64_t idle, input_read; /* marks */
+    uint64_t idle, input_read; /* the marks of its last command, and its last to read input */
     size_t next_step;
     weir_coll_msg_t *msgs; /* of this round */
     int posted, finished;
@@ -65,7 +66,8 @@ typedef struct {
     uint64_t stages;           /* this rank's, or 0 if the call may not use them */
     const uint64_t *peer_sync; /* of each local rank, or NULL if the call may not write to them */
 
-    uint64_t largest, slice_bytes, slices, begun;
+    uint64_t largest, slice_bytes; /* of a whole block, and of a slice of it */
+    uint64_t slices, begun;
     weir_slice_t window[WEIR_SLICES_AT_ONCE];
 
     /* Kept between collectives. */
@@ -109,12 +111,13 @@ bool weir_coll_block_claim(weir_coll_block_t block, bool writes);
 /* Brings the block to the host. */
 bool weir_coll_block_fetch(weir_coll_block_t block);
 
-/* Has the kernel copy a block that it can read to a peer's GPU, and sets *mark. */
-bool weir_coll_block_can_push(weir_coll_block_t block);
+/* Whether the block is on the GPU or in pinned staging memory. This one never has to wait. */
+bool weir_coll_kernel_reaches(weir_coll_block_t block);
+
+/* Has the kernel copy such a block to a peer's GPU, and sets *mark. */
 bool weir_coll_block_push(weir_coll_block_t block, uint64_t to, uint64_t *mark);
 
-/* The block has been written in its slot. If it is output, this passes it to the caller's buffer.
- */
+/* The block has been written in its slot. Output is passed on to the caller's buffer. */
 void weir_coll_block_written(weir_coll_block_t block, weir_where_t where);
 
 /* A copy or a reduction. */
@@ -127,8 +130,7 @@ bool weir_coll_block_compute(const weir_executor_t *executor, weir_slice_t *slic
 bool weir_coll_msg_begin(const weir_executor_t *executor, weir_slice_t *slice,
                          const weir_schedule_step_t *step);
 
-/* Returns whether anything happened. The round's messages have ended once `finished` is `posted`.
- */
+/* Returns whether anything happened. The round has ended once `finished` is `posted`. */
 bool weir_coll_msgs_advance(const weir_executor_t *executor, weir_slice_t *slice);
 
 /* Takes what the round has received into use. */

@@ -9,6 +9,8 @@
 
 #include <inttypes.h>
 
+/* A send passes through these in order, but skips those that it has no need of. A receive begins
+ * with AWAITS_END, and after an abort every message goes there. */
 enum { AWAITS_CTS, AWAITS_DATA, AWAITS_PUSH, AWAITS_END, HAS_ENDED };
 
 typedef struct {
@@ -92,7 +94,7 @@ static uint64_t offered_address(const context_t *context)
     const weir_topo_t *topo = executor->schedule->topo;
     const weir_coll_msg_t *msg = context->msg;
     if (msg->cts.offset == WEIR_ABSENT || !executor->peer_sync ||
-        !weir_coll_block_can_push(context->block))
+        !weir_coll_kernel_reaches(context->block))
         return 0;
     const uint64_t sync = executor->peer_sync[weir_index_in_node(topo, msg->step->peer)];
     return sync ? sync + offsetof(weir_coll_sync_t, stages) + msg->cts.offset : 0;

@@ -36,11 +36,11 @@ void weir_reply_begin(weir_team_t *team)
         move_to_host(&team->call, WEIR_OUT, page->output);
 }
 
+/* Each word is a release store, so output in the caller's host memory is there before it. */
 void weir_reply_send(weir_team_t *team)
 {
     weir_coll_page_t *page = weir_coll_res_page(team->res);
     team->reply_words = weir_ll_word_count(team->call.reply_bytes);
-    weir_fence(false); /* for output in host memory */
     weir_ll_write(page->reply, page->output, team->call.reply_bytes,
                   weir_reply_stamp(page->cmds_taken));
 }

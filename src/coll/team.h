@@ -72,7 +72,9 @@ typedef struct {
     uint64_t serial;      /* collectives that the CPU has finished */
     int sig_msgs_missing;
     unsigned unheard; /* a bit for each rank whose signature message is due, if kernels can fuse */
-    bool is_due_to_tell; /* the next rank, or to wake the peers, at time `tell_at` */
+    /* If the call lasts until `tell_at`, this rank wakes its peers if kernels can fuse, and
+     * otherwise sends its signature message. */
+    bool is_due_to_tell;
     uint64_t tell_at;
     weir_collective_t call;
     weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS];
