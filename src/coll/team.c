@@ -280,13 +280,26 @@ static bool poll_page(weir_progress_cb_t *cb)
 
 /* The team as a child of its communicator ------------------------------------------------------ */
 
+static int cpu_awaited_rank(const weir_team_t *team)
+{
+    const int rank = weir_sig_check_awaited_rank(team);
+    return rank >= 0 ? rank : weir_executor_awaited_rank(&team->executor);
+}
+
+/* Kernels wait only for ranks of their own node. */
+static int awaited_rank(weir_comm_child_t *child, uint32_t detail)
+{
+    (void)detail;
+    const weir_team_t *team = team_at(child);
+    const int rank = team->is_running && !team->can_fuse ? cpu_awaited_rank(team) : -1;
+    return rank >= 0 ? rank : WEIR_ANY_SOURCE;
+}
+
 static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
                      size_t capacity)
 {
     const weir_team_t *team = team_at(child);
-    int rank = by_kernel ? (int)(detail / WEIR_COLLECTIVES) - 1 : weir_sig_check_awaited_rank(team);
-    if (rank < 0 && !by_kernel)
-        rank = weir_executor_awaited_rank(&team->executor);
+    const int rank = by_kernel ? (int)(detail / WEIR_COLLECTIVES) - 1 : cpu_awaited_rank(team);
     char who[24] = "another rank";
     if (rank >= 0)
         snprintf(who, sizeof who, "rank %d", rank);
@@ -400,8 +413,8 @@ static weir_status_t find_local_ranks(weir_team_t *team, int rank)
 
 weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found)
 {
-    static const weir_child_ops_t ops = {abort_team, receive_am, drain_team, retire_team,
-                                         NULL,       describe,   NULL};
+    static const weir_child_ops_t ops = {abort_team, receive_am, drain_team,  retire_team,
+                                         NULL,       describe,   awaited_rank};
     weir_comm_child_t *child = weir_child_of(comm->paired, WEIR_AM_ID_COLLECTIVES);
     if (child) {
         *found = team_at(child);

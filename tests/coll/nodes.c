@@ -3,6 +3,8 @@
 #include "coll/inspect.h"
 #include "harness/gauges.h"
 
+#include <sched.h>
+
 static uint64_t count_commands(void)
 {
     uint64_t count = 0;
@@ -70,4 +72,23 @@ TEST(nodes, a_kernel_leaves_pageable_output_to_the_cpu, 2, NEEDS_GPU)
     run_case(&shop, (case_t){.kind = WEIR_ALLGATHER, .bytes = 100}, stream);
     CHECK(!strstr(overhear_end(), "pageable"));
     workshop_destroy(&shop);
+}
+
+/* So that the watchdog pings it long before the wait counts as a stall. */
+TEST(nodes, a_collective_knows_the_rank_that_it_awaits, 2, 0)
+{
+    const int node_size = (int)test_setting("WEIR_RANKS_PER_NODE", ranks);
+    const stream_t stream = stream_create(HOST_STREAM);
+    weir_comm_child_t *child = &world_team()->child;
+    if (rank < node_size)
+        CHECK_OK(weir_barrier(world, stream.weir));
+    for (int awaited = -1; rank == 0 && awaited != ranks - node_size; sched_yield()) {
+        weir_progress_lock();
+        awaited = child->ops->awaited_rank(child, 0);
+        weir_progress_unlock();
+    }
+    barrier();
+    if (rank >= node_size)
+        CHECK_OK(weir_barrier(world, stream.weir));
+    CHECK_OK(weir_stream_sync(stream.weir));
 }
