@@ -126,18 +126,9 @@ WEIR_SHARED_CODE bool weir_device_wait(weir_crew_t crew, const weir_device_windo
         return weir_detail::refuse(crew, own, offset, sizeof value);
     weir_spin_t spin =
         weir_detail::begin_spin(&weir_detail::page_of(own)->spin, (uint32_t)(offset / 4));
-    const char *word = (const char *)own.address + offset;
-    if (window.landing.queue) {
-        while (!weir_crew_any(crew, crew.index == 0 &&
-                                        weir_word_is(word, sizeof value, compare, value))) {
-            weir_detail::land(crew, window.landing);
-            if (weir_spin_gives_up(&spin, crew))
-                return false;
-        }
-        return true;
-    }
     bool gave_up = false;
-    while (crew.index == 0 && !gave_up && !weir_word_is(word, sizeof value, compare, value))
+    while (crew.index == 0 && !gave_up &&
+           !weir_word_is((const char *)own.address + offset, sizeof value, compare, value))
         gave_up = weir_spin_gives_up(&spin, weir_thread());
     return !weir_crew_any(crew, gave_up);
 }

@@ -146,7 +146,7 @@ typedef struct {
     uint64_t filled[WEIR_RING_PAGES], drained[WEIR_RING_PAGES];
     uint64_t drained_by[WEIR_MOST_MAPPERS][WEIR_RING_PAGES]; /* the flags of each mapper's rings */
     uint64_t trial_words[WEIR_MOST_MAPPERS], own_trial_words[3]; /* see gpu/trial.h */
-    uint64_t landing_state WEIR_ALIGNED(128);                    /* see <weir/detail/landing.h> */
+    uint64_t landing_state WEIR_ALIGNED(128);                    /* see kernel/landing.h */
     uint64_t cmds_pushed[WEIR_MOST_WINDOWS] WEIR_ALIGNED(128);   /* the cells of each one's FIFO */
 } weir_dev_segment_t;
 

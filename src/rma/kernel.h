@@ -54,8 +54,10 @@ WEIR_SHARED_CODE bool weir_rma_push(weir_block_t *helper, weir_waiter_t *waiter,
                                 push->turn,
                                 signals ? (uint32_t)signal->bytes : 0,
                                 (int32_t)op->detail};
-    if (weir_is_leader())
-        weir_fifo_publish_put(fifo, number, put);
+    if (weir_is_leader()) {
+        weir_fifo_write_put(fifo, number, put);
+        weir_fifo_publish(fifo, number);
+    }
     return true;
 }
 

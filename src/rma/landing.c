@@ -1,9 +1,9 @@
 #include "rma/landing.h"
 
 #include "base/sizes.h"
+#include "gpu/kernel/landing.h"
+#include "gpu/work_slot.h"
 #include "rma/window.h"
-
-#include <weir/detail/landing.h>
 
 enum { DATA_ALIGNMENT = 128 };
 
@@ -19,6 +19,7 @@ typedef struct {
     uint64_t dropped;                  /* the puts before this count as landed, after a failure */
     uint64_t data_posted, data_landed; /* bytes of the ring */
     uint64_t data_ends[WEIR_LANDING_DEPTH];
+    weir_link_t waiters; /* for room */
     uint64_t launches, checked_at;
     bool is_hurried, is_launching, wants_busy_poll;
     weir_progress_cb_t cb;
@@ -102,6 +103,8 @@ static void launch_or_check(weir_cuda_work_t *work)
         weir_landing_kernel, 1, WEIR_BLOCK_THREADS, &launch, sizeof launch, WEIR_NEXT_ANY};
     self->is_launching = true;
     self->checked_at = weir_now();
+    if (launches)
+        weir_work_slots_close(gpu);
     weir_gpu_begin_launch(gpu);
     const weir_status_t status = launches ? gpu->queue.ops->launch(&gpu->queue, &kernel)
                                           : gpu->queue.ops->query(&gpu->queue, &(bool){false});
@@ -165,8 +168,8 @@ static void write_entry(uint64_t *entry, uint64_t number, uint64_t base, const w
                                              (uint32_t)put->bytes));
 }
 
-uint64_t weir_landing_post(weir_gpu_t *gpu, uint64_t base, const weir_put_cmd_t *put,
-                           const void *data)
+uint64_t weir_landing_post(weir_gpu_t *gpu, weir_link_t *waiter, uint64_t base,
+                           const weir_put_cmd_t *put, const void *data)
 {
     landing_t *self = &landings[gpu->index];
     weir_landing_queue_t *queue = &page_of(self)->queue;
@@ -175,12 +178,17 @@ uint64_t weir_landing_post(weir_gpu_t *gpu, uint64_t base, const weir_put_cmd_t 
     uint64_t start = self->data_posted;
     if (start % WEIR_LANDING_BYTES + bytes > WEIR_LANDING_BYTES)
         start = weir_round_up(start, WEIR_LANDING_BYTES);
+    if (!weir_link_is_listed(waiter))
+        weir_list_append(&self->waiters, waiter);
+    if (weir_list_first(&self->waiters) != waiter)
+        return 0;
     count_landed(self);
     if (self->posted - self->landed == WEIR_LANDING_DEPTH ||
         start + bytes - self->data_landed > WEIR_LANDING_BYTES) {
         launch_if_due(self); /* it may be full of dropped puts, which nothing else polls */
         return 0;
     }
+    weir_list_remove(waiter);
     const uint32_t from = (uint32_t)(start % WEIR_LANDING_BYTES + skew);
     const bool was_empty = !has_puts(self);
     const uint64_t number = self->posted++;

@@ -2,6 +2,7 @@
 #ifndef WEIR_RMA_LAUNCH_H
 #define WEIR_RMA_LAUNCH_H
 
+#include "gpu/landing_queue.h"
 #include "gpu/wait_ctx.h"
 
 /* An RMA op: an access to mapped memory. A signal or wait has its word at `to`, and its value in

@@ -189,8 +189,7 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
     bool has_indirect = false;
     WEIR_TRY(describe_peers(window, peers, &has_indirect));
     WEIR_TRY(gpu->device->ops->upload(&window->queue, window->table.address, peers, bytes));
-    *device = (weir_device_window_t){peers[comm->rank], window->table.address, window->landing,
-                                     comm->size};
+    *device = (weir_device_window_t){peers[comm->rank], window->table.address, comm->size};
     weir_progress_lock();
     weir_doorbell_add(&window->doorbell);
     weir_store(&window->polled_page->doorbell, weir_gpu_address(gpu, window->doorbell.word));

@@ -22,7 +22,8 @@ typedef struct {
 } remote_op_t;
 
 struct weir_origin {
-    weir_link_t link; /* among the window's busy ones */
+    weir_link_t link;   /* among the window's busy ones */
+    weir_link_t waiter; /* for room in the landing queue */
     int rank;
     weir_link_t eager, rendezvous;
     uint64_t turns;               /* that are over, or need only to land */
@@ -46,10 +47,12 @@ static bool store(weir_window_t *window, weir_origin_t *origin, const weir_put_c
             weir_word_set(window->base + put->signal_offset, put->signal_bytes, put->value);
         return true;
     }
-    const uint64_t ticket = weir_landing_post(window->owner_gpu, window->memory.address, put, data);
+    const uint64_t ticket =
+        weir_landing_post(window->owner_gpu, &origin->waiter, window->memory.address, put, data);
     if (!ticket)
         return false;
-    if (!window->landing.queue)
+    /* The wait may be in a user's kernel, which lands nothing. */
+    if (!window->landing.queue || weir_link_is_listed(&window->doorbell.link))
         weir_landing_hurry(window->owner_gpu);
     window->ticket = origin->ticket = ticket;
     if (put->turn)
@@ -182,6 +185,8 @@ bool weir_window_serve(weir_window_t *window)
         weir_origin_t *origin = weir_container_of(link, weir_origin_t, link);
         moved |= serve_queue(window, origin, &origin->rendezvous, advance_rendezvous);
         moved |= serve_queue(window, origin, &origin->eager, advance_eager);
+        if (!weir_comm_is_open(window->child.comm))
+            weir_list_remove(&origin->waiter);
         if (weir_list_is_empty(&origin->rendezvous) && weir_list_is_empty(&origin->eager))
             weir_list_remove(link);
     }
@@ -206,8 +211,10 @@ weir_status_t weir_window_take_access(weir_window_t *window, int source, const w
         return WEIR_OK;
     const size_t bytes = is_eager ? am->bytes : 0;
     remote_op_t *op = malloc(sizeof *op + bytes);
-    if (!op)
+    if (!op) {
+        weir_list_remove(&origin->waiter);
         return weir_fail_memory("an access");
+    }
     *op = (remote_op_t){.am = *am};
     memcpy(op->data, am + 1, bytes);
     weir_list_append(is_eager ? &origin->eager : &origin->rendezvous, &op->link);

@@ -101,7 +101,7 @@ struct weir_window {
     char *base;
     weir_memory_t memory;
     weir_gpu_t *owner_gpu;      /* the memory's GPU, if the CPU cannot reach the memory */
-    weir_landing_ref_t landing; /* that GPU's, if waits on the window are to land puts */
+    weir_landing_ref_t landing; /* that GPU's, if Weir's waits on the window are to land puts */
     weir_window_key_t *keys;    /* from this rank's on */
     weir_window_peer_t *peers;
     weir_exposure_t *exposure;

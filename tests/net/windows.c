@@ -81,8 +81,9 @@ static void put_as_a_kernel(buffer_t local)
     CHECK_OK(weir_window_export(window, stream.weir, WEIR_DEVICE_LAYOUT, &device));
     const weir_fifo_t fifo = weir_window_fifo((weir_window_page_t *)(void *)window->page.at);
     memcpy(weir_cmd_data(fifo.cmds), local.at, local.bytes);
-    weir_fifo_publish_put(fifo, 0,
-                          (weir_put_cmd_t){WORDS_BYTES, local.bytes, 0, 1, 0, 8, .peer = TARGET});
+    weir_fifo_write_put(fifo, 0,
+                        (weir_put_cmd_t){WORDS_BYTES, local.bytes, 0, 1, 0, 8, .peer = TARGET});
+    weir_fifo_publish(fifo, 0);
     weir_doorbell_ring((uintptr_t)window->doorbell.word);
 }
 

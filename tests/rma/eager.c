@@ -34,6 +34,16 @@ weir_status_t __wrap_weir_net_send(weir_net_t *net, int to, const weir_am_t *am)
 COUNT_CALLS_OF(weir_net_put)
 COUNT_CALLS_OF(weir_net_get)
 COUNT_CALLS_OF(weir_net_flush)
+
+static atomic_long hurries;
+
+void __real_weir_landing_hurry(const weir_gpu_t *gpu);
+void __wrap_weir_landing_hurry(const weir_gpu_t *gpu);
+void __wrap_weir_landing_hurry(const weir_gpu_t *gpu)
+{
+    hurries++;
+    __real_weir_landing_hurry(gpu);
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static weir_window_t *window;
@@ -258,9 +268,10 @@ static void push(weir_window_page_t *page, uint64_t *number, buffer_t local, siz
     while (!weir_fifo_has_room(fifo, *number + cells - 1))
         usleep(100);
     memcpy(weir_cmd_data(weir_fifo_at(fifo, *number)), local.at, local.bytes);
-    weir_fifo_publish_put(
+    weir_fifo_write_put(
         fifo, *number,
         (weir_put_cmd_t){WORDS_BYTES + offset, local.bytes, 0, value, 0, sizeof value, RIGHT});
+    weir_fifo_publish(fifo, *number);
     ring();
     *number += cells;
 }
@@ -297,6 +308,101 @@ TEST(commands, the_doorbell_brings_a_refusal, 2, NEEDS_GPU)
     weir_store(&page->refused, 1);
     ring();
     CHECK_FAILS(weir_comm_error(world), WEIR_ERR_ARGUMENT, "offset 12345");
+    CHECK_OK(weir_window_destroy(window));
+}
+
+/* No user's kernel lands a put, so a delay for one to do so would be lost. */
+TEST(landing, it_begins_at_once_only_if_users_kernels_may_wait, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t local = buffer_filled(DEVICE, KIB, 1);
+    open_window(POOL, local.bytes, world);
+    hurries = 0;
+    for (uint64_t round = 1; round <= 2; round++) {
+        barrier();
+        put_signal(local, 0, round, stream);
+        await_signal(round, stream);
+        CHECK_EQUAL(hurries, round - 1);
+        export_window(stream);
+    }
+    CHECK_OK(weir_window_destroy(window));
+}
+
+/* The landing queue ---------------------------------------------------------------------------- */
+
+static void signal_rank(int peer, uint64_t value)
+{
+    CHECK_OK(weir_put_signal(NULL, 0, peer, 0, 0, value, window, WEIR_NOW));
+}
+
+/* A copy kernel that stood by for more messages would keep the landing kernel waiting. */
+TEST(landing, its_kernel_sends_a_copy_kernel_away, 2, NEEDS_GPU)
+{
+    const buffer_t data = open_window(POOL, KIB, world);
+    const weir_work_slots_t *work_slots = &window->owner_gpu->work_slots;
+    if (rank == ORIGIN)
+        CHECK_OK(weir_send(data.at, data.bytes, TARGET, 0, world, WEIR_NOW));
+    else
+        CHECK_OK(weir_recv(data.at, data.bytes, ORIGIN, 0, world, WEIR_NOW, NULL));
+    CHECK(rank != ORIGIN || work_slots->launch != 0);
+    barrier();
+    signal_rank(RIGHT, 1);
+    CHECK_OK(weir_window_destroy(window));
+    CHECK_EQUAL(work_slots->launch, 0);
+}
+
+enum { FLOODER = 1, LATECOMER = 2, FLOOD = 4 * WEIR_LANDING_DEPTH };
+
+/* The message behind each rank's signals tells rank 0 that those have come. */
+static void signal_in_turn(void)
+{
+    for (int origin = FLOODER; origin <= LATECOMER; origin++) {
+        barrier();
+        for (int i = 0; rank == origin && i < (origin == FLOODER ? FLOOD : 1); i++)
+            signal_rank(0, (uint64_t)origin);
+        if (rank == origin)
+            CHECK_OK(weir_send(NULL, 0, 0, 0, world, WEIR_NOW));
+        if (rank == 0)
+            CHECK_OK(weir_recv(NULL, 0, origin, 0, world, WEIR_NOW, NULL));
+    }
+}
+
+/* Both set one word, which then tells whose signal landed last. */
+TEST(fair_landing, a_flood_keeps_no_other_rank_out_of_the_queue, 3, NEEDS_GPU)
+{
+    const buffer_t data = open_window(DEVICE, sizeof(uint64_t), world);
+    const buffer_t word = {data.at - WORDS_BYTES, sizeof(uint64_t), DEVICE};
+    if (rank == 0)
+        CHECK(rig->while_busy(true, signal_in_turn));
+    else
+        signal_in_turn();
+    CHECK_OK(weir_window_destroy(window));
+    CHECK_BYTES(word, &(uint64_t){rank == 0 ? FLOODER : 0});
+}
+
+static weir_comm_t *doomed;
+
+static void signal_and_abort(void)
+{
+    signal_in_turn();
+    if (rank == 0)
+        CHECK_OK(weir_comm_abort(doomed));
+}
+
+TEST(fair_landing, an_aborted_window_leaves_the_queue_to_others, 3, NEEDS_GPU)
+{
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &doomed));
+    open_window(DEVICE, 0, doomed);
+    if (rank == 0)
+        CHECK(rig->while_busy(true, signal_and_abort));
+    else
+        signal_and_abort();
+    barrier();
+    CHECK_OK(weir_window_destroy(window));
+    CHECK_OK(weir_comm_destroy(doomed));
+    open_window(DEVICE, 0, world);
+    signal_rank(RIGHT, 1);
+    await_signal(1, stream_create(DEVICE_STREAM));
     CHECK_OK(weir_window_destroy(window));
 }
 

@@ -100,32 +100,6 @@ typedef struct {
     weir_proxy_cmd_t cmds[WEIR_WINDOW_FIFO_DEPTH + WEIR_WINDOW_FIFO_SLACK];
 } weir_window_page_t;
 
-enum { WEIR_LANDING_DEPTH = 256, WEIR_LANDING_BYTES = 512 << 10, WEIR_LANDING_SIGNAL_SHIFT = 24 };
-
-/* A put's data lie as far from a multiple of this as their target does. */
-enum { WEIR_LANDING_ALIGNMENT = 16 };
-
-/* The words of an entry. The first three fields take two each. */
-enum {
-    WEIR_LANDING_TO = 0,
-    WEIR_LANDING_SIGNAL = 2,
-    WEIR_LANDING_VALUE = 4,
-    WEIR_LANDING_FROM = 6, /* in `data` */
-    WEIR_LANDING_SIZES,    /* the signal's bytes, shifted, above the data's */
-    WEIR_LANDING_WORDS
-};
-
-/* In pinned memory: the puts that the CPU has received for a GPU's memory. See landing.h. */
-typedef struct {
-    uint64_t entries[WEIR_LANDING_DEPTH][WEIR_LANDING_WORDS] __attribute__((aligned(64)));
-    uint64_t landed[WEIR_LANDING_DEPTH]; /* the put's number plus one, from the kernel */
-    char data[WEIR_LANDING_BYTES];
-} weir_landing_queue_t;
-
-typedef struct {
-    uint64_t queue, state; /* the second is a word in GPU memory */
-} weir_landing_ref_t;
-
 /* A rank's part of a window. */
 typedef struct {
     uint64_t address; /* 0 if the memory is reached through the CPU */
@@ -137,7 +111,6 @@ typedef struct {
 typedef struct {
     weir_device_peer_t own;
     uint64_t peers;
-    weir_landing_ref_t landing; /* if it has a queue, waits land that queue's puts */
     int32_t size;
 } weir_device_window_t;
 

@@ -125,8 +125,8 @@ typedef struct {
     int32_t peer;
 } weir_put_cmd_t;
 
-/* Call in one thread, after a barrier behind the data. */
-WEIR_SHARED_CODE void weir_fifo_publish_put(weir_fifo_t fifo, uint64_t number, weir_put_cmd_t put)
+/* Call in one thread, once the FIFO has room. */
+WEIR_SHARED_CODE void weir_fifo_write_put(weir_fifo_t fifo, uint64_t number, weir_put_cmd_t put)
 {
     weir_proxy_cmd_t *cmd = weir_fifo_at(fifo, number);
     cmd->offset = put.offset;
@@ -136,7 +136,6 @@ WEIR_SHARED_CODE void weir_fifo_publish_put(weir_fifo_t fifo, uint64_t number, w
     cmd->signal_offset = put.signal_offset;
     cmd->turn = put.turn;
     cmd->signal_bytes = put.signal_bytes;
-    weir_fifo_publish(fifo, number);
 }
 
 /* Has the CPU look at what this thread has stored. `doorbell` is the address of a pinned word. */

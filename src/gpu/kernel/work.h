@@ -9,10 +9,9 @@
 #ifndef WEIR_GPU_KERNEL_WORK_H
 #define WEIR_GPU_KERNEL_WORK_H
 
+#include "gpu/kernel/landing.h"
 #include "gpu/kernel/long_ll.h"
 #include "gpu/kernel/rounds.h"
-
-#include <weir/detail/landing.h>
 
 #define WEIR_NOBODY UINT32_MAX
 

@@ -42,10 +42,10 @@ WEIR_SHARED_CODE bool weir_is_own_work(const weir_block_t *self, unsigned op_slo
     return is_own;
 }
 
-/* Lands the oldest put, if there is one that no other crew has. Only the leader needs `ref`. */
+/* Lands the oldest put, if there is one that no other block has. Only the leader needs `ref`. */
 WEIR_SHARED_CODE bool weir_land_one(weir_landing_ref_t ref, weir_landing_t *put)
 {
-    if (!weir_block_any(weir_is_leader() && weir_landing_claim(ref, UINT32_MAX, put)))
+    if (!weir_block_any(weir_is_leader() && weir_landing_claim(ref, put)))
         return false;
     if (put->bytes)
         weir_block_copy(WEIR_POINTER_AT(put->to), WEIR_POINTER_AT(put->from), put->bytes);

@@ -1,17 +1,20 @@
 /*
- * Part of <weir/device.cuh>, and not for direct use: how kernels land the puts that the CPU has
- * received for GPU memory.
+ * How Weir's kernels land the puts that the CPU has received for GPU memory. Users' kernels do not,
+ * as it would cost them registers, and a large block that needs too many fails to launch.
  *
- * Any crew may land the queue's oldest put, and a word in GPU memory lets only one do so. Host
+ * Any block may land the queue's oldest put, and a word in GPU memory lets only one do so. Host
  * memory is slow to read, so a put takes two reads: its entry, and then its data. One thread claims
- * the put, the crew copies it, and that thread finishes it.
+ * the put, the block copies it, and that thread finishes it.
  */
-#ifndef WEIR_DETAIL_LANDING_H
-#define WEIR_DETAIL_LANDING_H
+#ifndef WEIR_GPU_KERNEL_LANDING_H
+#define WEIR_GPU_KERNEL_LANDING_H
+
+#include "gpu/kernel/protocol.h"
+#include "gpu/landing_queue.h"
 
 #include <weir/detail/protocol.h>
 
-/* A put that a crew has claimed. For a block, this lies in its shared memory. */
+/* A put that a block has claimed, in its shared memory. */
 typedef struct {
     uint64_t number, to, from, signal, value;
     uint32_t bytes, signal_bytes;
@@ -28,9 +31,8 @@ WEIR_SHARED_CODE uint64_t weir_landing_field(const uint64_t *words, unsigned fir
     return words[first + 1] << 32 | (uint32_t)words[first];
 }
 
-/* For one thread. The state is twice the next put's number, and one more while a crew has it. */
-WEIR_SHARED_CODE bool weir_landing_claim(weir_landing_ref_t ref, uint32_t most_bytes,
-                                         weir_landing_t *put)
+/* For one thread. The state is twice the next put's number, and one more while a block has it. */
+WEIR_SHARED_CODE bool weir_landing_claim(weir_landing_ref_t ref, weir_landing_t *put)
 {
     enum { LAST = WEIR_LANDING_WORDS - 1 };
     uint64_t *state = (uint64_t *)WEIR_POINTER_AT(ref.state);
@@ -52,7 +54,7 @@ WEIR_SHARED_CODE bool weir_landing_claim(weir_landing_ref_t ref, uint32_t most_b
         is_whole &= words[i] == weir_landing_word(number, (uint32_t)words[i]);
     const uint32_t sizes = (uint32_t)words[WEIR_LANDING_SIZES];
     const uint32_t bytes = sizes % (1U << WEIR_LANDING_SIGNAL_SHIFT);
-    if (!is_whole || bytes > most_bytes || weir_fetch_max(state, seen + 1) != seen)
+    if (!is_whole || weir_fetch_max(state, seen + 1) != seen)
         return false;
     put->number = number;
     put->to = weir_landing_field(words, WEIR_LANDING_TO);
@@ -65,8 +67,8 @@ WEIR_SHARED_CODE bool weir_landing_claim(weir_landing_ref_t ref, uint32_t most_b
     return true;
 }
 
-/* For one thread, after a barrier. The second fence keeps a later put, which another crew may land,
- * from passing the signal. */
+/* For one thread, after a barrier. The second fence keeps a later put, which another block may
+ * land, from passing the signal. */
 WEIR_SHARED_CODE void weir_landing_finish(weir_landing_ref_t ref, const weir_landing_t *put)
 {
     weir_landing_queue_t *queue = (weir_landing_queue_t *)WEIR_POINTER_AT(ref.queue);
