@@ -110,15 +110,14 @@ static weir_phase_result_t send_payload(weir_request_t *send)
     return weir_request_enter(send, weir_request_complete);
 }
 
-/* The bytes of a triggered send are about to come, and waiting for them saves two messages. */
-static bool follows_triggered_send(const weir_request_t *send)
+/* Polls come in any order. An earlier send whose bytes are at hand too then needs no RTS. */
+static void advance_earlier_sends(const weir_request_t *send)
 {
-    const weir_request_t *earlier =
-        send->is_untold && send->stream
-            ? untold_at(
-                  weir_list_previous(&weir_p2p_peer(peer_of(send))->untold, &send->untold_link))
-            : NULL;
-    return earlier && earlier->stream == send->stream && earlier->op.is_started;
+    const weir_link_t *untold = &weir_p2p_peer(peer_of(send))->untold;
+    for (weir_request_t *first, *tried = NULL;
+         send->is_untold && (first = untold_at(weir_list_first(untold))) != send && first != tried;
+         tried = first)
+        weir_request_advance(first);
 }
 
 _Static_assert((int)WEIR_NET_EAGER_BYTES <= (int)WEIR_LONE_BLOCK_BYTES,
@@ -131,10 +130,12 @@ static weir_phase_result_t send_kernel_payload(weir_request_t *send)
     weir_proxy_op_t proxy_op = weir_proxy_op(words, false, weir_own_process(), desc);
     const weir_side_t *side = &proxy_op.side;
     const bool is_ll = desc->proto == WEIR_PROTO_LL;
-    if (follows_triggered_send(send) ||
+    /* A stream's triggers are seen in order, so by then its earlier sends have told of theirs. */
+    if (!send->op.is_started ||
         !(is_ll ? weir_proxy_op_advance(&proxy_op)
                 : weir_ring_allows(side, desc, 0, weir_ring_poll(side, desc, 0))))
         return WEIR_PHASE_POLL;
+    advance_earlier_sends(send);
     send_bytes(send, is_ll ? words : weir_ring_slot(side, desc, 0));
     return weir_request_enter(send, weir_request_await_kernel);
 }

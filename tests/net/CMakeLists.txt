@@ -1,5 +1,6 @@
 add_executable(net-tests channel.c contract.c messages.c stopped.c windows.c)
-target_link_options(net-tests PRIVATE LINKER:--wrap=PMPI_Isend LINKER:--wrap=PMPI_Testsome)
+target_link_options(net-tests PRIVATE LINKER:--wrap=PMPI_Isend LINKER:--wrap=PMPI_Testsome
+  LINKER:--wrap=weir_net_send)
 target_link_libraries(net-tests PRIVATE harness)
 set_target_properties(net-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

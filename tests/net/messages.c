@@ -2,13 +2,15 @@
  * wraps the transport's calls. */
 #include "mem/classify.h"
 #include "p2p/internal.h"
+#include "p2p/wire.h"
 
 /* After those, whose parameters would shadow `rank`. */
 #include "harness/rig.h"
 
 enum { LARGEST = 64 * KIB };
 
-static atomic_long sends;
+static atomic_long sends, credits;
+static _Thread_local bool is_counted;
 static atomic_int most_tested;
 static atomic_bool has_lost_peers;
 
@@ -20,8 +22,24 @@ int __wrap_PMPI_Isend(const void *buf, int count, MPI_Datatype type, int to, int
 {
     if (has_lost_peers)
         return MPI_ERR_OTHER;
-    sends++;
+    sends += is_counted;
     return __real_PMPI_Isend(buf, count, type, to, tag, comm, request);
+}
+
+typeof(weir_net_send) __real_weir_net_send, __wrap_weir_net_send;
+
+/* Only point-to-point counts, as the watchdog sends by the clock. Credit that goes alone is counted
+ * apart, since nothing waits for it. */
+weir_status_t __wrap_weir_net_send(weir_net_t *net, int to, const weir_am_t *am)
+{
+    uint32_t kind = WEIR_AM_KINDS;
+    if (am->head_bytes >= sizeof kind)
+        memcpy(&kind, am->head, sizeof kind);
+    credits += kind == WEIR_WIRE_CREDIT;
+    is_counted = kind - WEIR_AM_P2P < WEIR_AM_LAYER_KINDS && kind != WEIR_WIRE_CREDIT;
+    const weir_status_t status = __real_weir_net_send(net, to, am);
+    is_counted = false;
+    return status;
 }
 
 typeof(PMPI_Testsome) __real_PMPI_Testsome, __wrap_PMPI_Testsome;
@@ -49,7 +67,7 @@ static void play_ping_pong(buffer_t buffer, stream_t stream)
     enum { ROUNDS = 24 };
     hold_t *hold = stream.weir == WEIR_NOW ? NULL : stream_hold(stream);
     barrier();
-    const long before = sends;
+    sends = credits = 0;
     for (int i = 0; i < 2 * ROUNDS; i++)
         CHECK_OK(i % 2 == rank
                      ? weir_send(buffer.at, buffer.bytes, !rank, 0, world, stream.weir)
@@ -59,9 +77,8 @@ static void play_ping_pong(buffer_t buffer, stream_t stream)
         CHECK_OK(weir_stream_sync(stream.weir));
     }
     barrier();
-    /* Credit may go alone, once for each 128 KiB. Nothing waits for it. */
-    const long credits = 2 + (long)(ROUNDS * buffer.bytes / (128 * KIB));
-    CHECK(sends - before <= ROUNDS * fragments_of(buffer.bytes) + credits);
+    CHECK_EQUAL(sends, ROUNDS * fragments_of(buffer.bytes));
+    CHECK(credits <= 2 + (long)(ROUNDS * buffer.bytes / (128 * KIB)));
 }
 
 TEST(trips, a_message_of_up_to_64_kib_needs_no_other, 2, 0)
@@ -85,13 +102,13 @@ TEST(trips, nor_does_an_internal_one, 2, 0)
                                      !rank, WEIR_TAG_MPI_BLOCK, NULL};
     weir_request_t *request = NULL;
     barrier();
-    const long before = sends;
+    sends = 0;
     weir_progress_lock();
     CHECK_OK(weir_internal_msg_post(world->paired, &msg, &request));
     CHECK(rank || !request);
     weir_progress_wait(weir_internal_msg_finish, &request);
     weir_progress_unlock();
-    CHECK(sends - before <= (rank ? 1 : fragments_of(LARGEST)));
+    CHECK_EQUAL(sends, rank ? 0 : fragments_of(LARGEST));
     CHECK_PATTERN(buffer, 0);
 }
 
@@ -145,6 +162,48 @@ TEST(trips, a_poll_tests_nothing_for_idle_plans, 2, 0)
         CHECK_OK(weir_plan_destroy(plans[i]));
 }
 
+/* Takes all that is left of one pool for outgoing messages. Returns how many buffers that makes. */
+static size_t take_staging(weir_staging_buf_t *taken, size_t most, bool for_triggered)
+{
+    size_t count = 0;
+    weir_xfer_desc_t desc = weir_desc_ring(LARGEST, WEIR_AREA_OUTBOUND);
+    while (count < most &&
+           weir_staging_take(&taken[count], WEIR_AREA_OUTBOUND, for_triggered, NULL, &desc))
+        count++;
+    return count;
+}
+
+/* The first could as well be waiting for room on the GPU. */
+TEST(trips, a_send_whose_bytes_are_at_hand_waits_for_no_earlier_one, 2, NEEDS_GPU)
+{
+    static weir_staging_buf_t taken[512];
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t first = buffer_filled(DEVICE, LARGEST, rank);
+    const buffer_t second = buffer_filled(DEVICE, 8, rank);
+    if (rank == 0) {
+        weir_request_t *request = NULL;
+        weir_progress_lock();
+        size_t count = take_staging(taken, COUNT_OF(taken), false);
+        count += take_staging(taken + count, COUNT_OF(taken) - count, true);
+        weir_progress_unlock();
+        CHECK(count < COUNT_OF(taken));
+        CHECK_OK(weir_isend(first.at, first.bytes, 1, 0, world, stream.weir, &request));
+        CHECK_OK(weir_send(second.at, second.bytes, 1, 1, world, stream.weir));
+        barrier();
+        weir_progress_lock();
+        while (count)
+            weir_staging_release(&taken[--count]);
+        weir_progress_unlock();
+        CHECK_OK(weir_wait(1, &request, WEIR_NOW, NULL));
+    } else {
+        CHECK_OK(weir_recv(second.at, second.bytes, 0, 1, world, WEIR_NOW, NULL));
+        barrier();
+        CHECK_OK(weir_recv(first.at, first.bytes, 0, 0, world, WEIR_NOW, NULL));
+    }
+    CHECK_PATTERN(first, 0);
+    CHECK_PATTERN(second, 0);
+}
+
 static const weir_queue_ops_t *true_ops;
 static atomic_int words_written;
 
@@ -154,39 +213,37 @@ static weir_status_t count_word(weir_queue_t *queue, uint64_t address, uint64_t 
     return true_ops->write_word(queue, address, value);
 }
 
-/* As libweir-mpi sends a halo. A poll of the progress thread may come between, and cost a word. */
+/* As libweir-mpi sends a halo. A poll between the calls would cost a word, so the progress thread
+ * rests from here on. */
 TEST(trips, a_burst_of_sends_by_the_copy_engine_shares_its_words, 2, NEEDS_GPU)
 {
-    enum { COUNT = 16, ATTEMPTS = 10 };
+    enum { COUNT = 16 };
     static weir_queue_ops_t counting;
-    const buffer_t buffer = buffer_create(DEVICE, COUNT * KIB);
+    const buffer_t buffer = buffer_filled(DEVICE, COUNT * KIB, rank);
     weir_request_t *requests[COUNT];
     weir_memory_t memory;
     weir_gpu_t *gpu = NULL;
-    int fewest = COUNT;
     CHECK_OK(weir_buffer_check(__func__, "buffer", buffer.at, buffer.bytes, &memory));
     CHECK_OK(weir_gpu_of_memory(&memory, &gpu));
     weir_gpus_sync(weir_gpu_set_of(gpu)); /* beside a kernel that may wait, kernels would copy */
+    weir_progress_lock();
+    weir_progress_rest_thread();
+    weir_progress_unlock();
     true_ops = gpu->copy_queues[true].ops;
     counting = *true_ops;
     counting.write_word = count_word;
     gpu->copy_queues[true].ops = &counting;
-    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        buffer_fill(buffer, attempt + rank);
-        words_written = 0;
-        for (int i = 0; i < COUNT; i++) {
-            char *at = buffer.at + i * KIB;
-            CHECK_OK(rank ? weir_irecv(at, KIB, 0, 0, world, WEIR_NOW, &requests[i])
-                          : weir_isend(at, KIB, 1, 0, world, WEIR_NOW, &requests[i]));
-        }
-        CHECK_OK(weir_wait(COUNT, requests, WEIR_NOW, NULL));
-        CHECK_PATTERN(buffer, attempt);
-        fewest = words_written < fewest ? words_written : fewest;
-        barrier();
+    sends = 0;
+    for (int i = 0; i < COUNT; i++) {
+        char *at = buffer.at + i * KIB;
+        CHECK_OK(rank ? weir_irecv(at, KIB, 0, 0, world, WEIR_NOW, &requests[i])
+                      : weir_isend(at, KIB, 1, 0, world, WEIR_NOW, &requests[i]));
     }
+    CHECK_OK(weir_wait(COUNT, requests, WEIR_NOW, NULL));
+    CHECK_PATTERN(buffer, 0);
     gpu->copy_queues[true].ops = true_ops;
-    test_context("%d words", fewest);
-    CHECK(rank || (fewest > 0 && fewest <= COUNT / 4));
+    CHECK_EQUAL(words_written, rank ? 0 : 2);
+    CHECK_EQUAL(sends, rank ? 0 : COUNT);
 }
 
 /* Rank 0 sends nothing but the watchdog's ping. It cannot tell rank 1 of the abort either. */
