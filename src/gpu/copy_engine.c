@@ -27,6 +27,8 @@ static uint32_t find_ready_end(const weir_gpu_op_t *op)
     const uint32_t chunks = (uint32_t)weir_desc_count_chunks(desc);
     if (desc->proto == WEIR_PROTO_ZCOPY)
         return chunks;
+    if (op->is_withdrawn)
+        return op->chunks_issued;
     const weir_side_t side = weir_op_host_side(op);
     const uint32_t round = op->chunks_issued / desc->slots;
     const uint64_t most =
@@ -44,6 +46,7 @@ typedef struct {
     uint64_t to, from, bytes;
     uint64_t word, value; /* to store behind the copy, if `word` is not 0 */
     bool only_checks;     /* for a fault, which would store no word */
+    bool stores_claims;   /* in place of a copy */
 } copy_t;
 
 static bool is_uncounted(const weir_gpu_op_t *op)
@@ -85,7 +88,27 @@ static copy_t take_chunks(weir_gpu_op_t *op, uint32_t end)
                     weir_min(end * chunk_size, desc->bytes) - offset,
                     weir_gpu_address(op->gpu, &weir_own_op_slot(op->handle)->copied),
                     op->handle.generation << 32 | end,
+                    false,
                     false};
+}
+
+static bool needs_claims(const weir_gpu_op_t *op)
+{
+    return op->is_withdrawn && !op->short_copy;
+}
+
+/* Leaves the device state as if kernels had moved the chunks that have been issued. */
+static weir_status_t store_claims(const weir_gpu_op_t *op, weir_queue_t *queue)
+{
+    const uint64_t state = weir_op_dev_state(op);
+    const unsigned slots = op->desc.slots;
+    for (unsigned slot = 0; slot < weir_min(slots, op->chunks_issued); slot++)
+        WEIR_TRY(queue->ops->write_word(
+            queue, state + offsetof(weir_op_dev_state_t, claims) + slot * sizeof(uint64_t),
+            (op->handle.generation << WEIR_ROUND_BITS) +
+                weir_divide_up(op->chunks_issued - slot, slots)));
+    return queue->ops->write_word(queue, state + offsetof(weir_op_dev_state_t, chunks_moved),
+                                  op->handle.generation << 32 | op->chunks_issued);
 }
 
 static copy_t next_copy(weir_gpu_op_t *op)
@@ -97,6 +120,9 @@ static copy_t next_copy(weir_gpu_op_t *op)
         if (op->desc.bytes <= WEIR_LONE_BLOCK_BYTES && weir_desc_count_chunks(&op->desc) == 1 &&
             !op->is_taken_over)
             make_short(op, &copy);
+    } else if (needs_claims(op)) { /* they count as a short copy */
+        copy.stores_claims = true;
+        make_short(op, &copy);
     } else if (is_uncounted(op)) {
         add_count(op, &copy);
     } else {
@@ -105,11 +131,13 @@ static copy_t next_copy(weir_gpu_op_t *op)
     return copy;
 }
 
-static weir_status_t enqueue(const copy_t *copy)
+static weir_status_t enqueue(const copy_t *copy, const weir_gpu_op_t *op)
 {
     const weir_queue_ops_t *ops = copy->queue->ops;
     if (copy->only_checks)
         return ops->query(copy->queue, &(bool){false});
+    if (copy->stores_claims)
+        WEIR_TRY(store_claims(op, copy->queue));
     if (copy->bytes)
         WEIR_TRY(ops->copy(copy->queue, copy->to, copy->from, copy->bytes));
     return copy->word ? ops->write_word(copy->queue, copy->word, copy->value) : WEIR_OK;
@@ -117,7 +145,7 @@ static weir_status_t enqueue(const copy_t *copy)
 
 static bool is_overdue(const weir_gpu_op_t *op)
 {
-    return op->chunks_passed < op->chunks_issued &&
+    return (op->chunks_passed < op->chunks_issued || op->is_withdrawn) &&
            weir_now() - op->ready_since > WEIR_FAULT_CHECK_PERIOD;
 }
 
@@ -134,8 +162,9 @@ static void enqueue_due_copies(weir_cuda_work_t *work)
             continue; /* another has stored the count meanwhile */
         const copy_t copy = next_copy(op);
         op->ready_since = weir_now();
+        const weir_gpu_op_t seen = *op; /* which may end while the lock is dropped */
         weir_gpu_begin_launch(gpu);
-        const weir_status_t status = enqueue(&copy);
+        const weir_status_t status = enqueue(&copy, &seen);
         weir_gpu_end_launch(gpu);
         weir_progress_check(status);
     }
@@ -146,8 +175,9 @@ static uint32_t count_copied_chunks(const weir_gpu_op_t *op)
 {
     const unsigned queue = op->side.sends;
     if (op->short_copy)
-        return weir_load_acquire(&weir_gpu_page(op->gpu)->short_copies_done[queue]) >=
-               op->short_copy;
+        return weir_load_acquire(&weir_gpu_page(op->gpu)->short_copies_done[queue]) < op->short_copy
+                   ? 0
+                   : op->chunks_issued;
     const uint64_t copied = weir_load_acquire(&weir_own_op_slot(op->handle)->copied);
     return (uint32_t)(copied >> 32) == (uint32_t)op->handle.generation ? (uint32_t)copied : 0;
 }
@@ -178,7 +208,8 @@ void weir_copy_engine_progress(weir_gpu_op_t *op)
     if (op->chunks_passed == chunks)
         weir_op_slot_set_done(weir_own_process(), op->handle);
     if (weir_link_is_listed(&op->due_link) ||
-        (find_ready_end(op) == op->chunks_issued && !is_uncounted(op) && !is_overdue(op)))
+        (find_ready_end(op) == op->chunks_issued && !needs_claims(op) && !is_uncounted(op) &&
+         !is_overdue(op)))
         return;
     weir_list_append(&gpu->due_copy_ops, &op->due_link);
     gpu->copy_work.run = enqueue_due_copies;
@@ -190,21 +221,33 @@ bool weir_copy_engine_is_safe(const weir_gpu_t *gpu)
     return !gpu->enqueued_ops && !weir_occupancy_may_wait_unseen(gpu);
 }
 
+static void leave_to_kernels(weir_gpu_op_t *op)
+{
+    if (op->is_withdrawn) {
+        pass_copied_chunks(op);
+        op->was_launched = true; /* a copy kernel would begin anew */
+    }
+    weir_list_remove(&op->open_link);
+    weir_list_remove(&op->due_link);
+    op->uses_copy_engine = op->is_withdrawn = false;
+    op->short_copy = 0;
+    weir_op_open(op);
+}
+
 static bool has_withdrawn_all(void *arg)
 {
     weir_gpu_t *gpu = arg;
     bool needs_calls = gpu->is_copying;
     weir_list_for_each (link, &gpu->copy_ops) {
         weir_gpu_op_t *op = weir_container_of(link, weir_gpu_op_t, open_link);
-        if (op->chunks_issued || op->is_taken_over) {
-            needs_calls |=
-                op->chunks_issued < weir_desc_count_chunks(&op->desc) || is_uncounted(op);
-            continue;
-        }
-        weir_list_remove(&op->open_link);
-        weir_list_remove(&op->due_link);
-        op->uses_copy_engine = false;
-        weir_op_open(op);
+        const bool is_unfinished = /* one that has not begun may lack a descriptor */
+            !op->chunks_issued || op->chunks_issued < weir_desc_count_chunks(&op->desc);
+        op->is_withdrawn = op->chunks_issued && is_unfinished && !op->is_taken_over;
+        if (op->is_withdrawn ? op->short_copy && count_copied_chunks(op)
+                             : is_unfinished && !op->is_taken_over)
+            leave_to_kernels(op);
+        else
+            needs_calls |= is_unfinished || is_uncounted(op);
     }
     return !needs_calls;
 }

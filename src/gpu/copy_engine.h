@@ -22,8 +22,8 @@ void weir_copy_engine_progress(weir_gpu_op_t *op);
 /* takeover.c. Call on each poll of an operation that may be taken over from kernels. */
 void weir_copy_engine_offer(weir_gpu_op_t *op, uint64_t now);
 
-/* Leaves the operations that have not begun to kernels. The others need no further call of any rank
- * to finish, so it waits until they need no more CUDA calls. Drops the lock for that. */
+/* Leaves to kernels all chunks that have not been issued. For that it waits for the copies before
+ * them, and for another thread's takeover, but for no peer. Drops the lock. */
 void weir_copy_engine_withdraw(weir_gpu_t *gpu);
 
 #endif

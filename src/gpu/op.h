@@ -26,6 +26,7 @@ typedef struct {
     bool was_launched, had_copy_kernel;
     bool uses_copy_engine; /* and no kernel: see gpu/copy_engine.h */
     bool is_taken_over;    /* by the copy engine, from kernels */
+    bool is_withdrawn;     /* from the copy engine, which has begun: it issues no more chunks */
     uint32_t chunks_issued, chunks_passed;
     uint64_t short_copy; /* its number in its copy queue, or 0 */
     unsigned work_slot;
@@ -56,6 +57,13 @@ static inline bool weir_op_needs_ring(const weir_gpu_op_t *op)
 static inline weir_side_t weir_op_host_side(const weir_gpu_op_t *op)
 {
     return (weir_side_t){.owner_segment = (uintptr_t)op->owner->segment, .sends = op->side.sends};
+}
+
+/* The address of its device state. */
+static inline uint64_t weir_op_dev_state(const weir_gpu_op_t *op)
+{
+    return op->gpu->dev_segment + offsetof(weir_dev_segment_t, dev_states) +
+           op->handle.index * sizeof(weir_op_dev_state_t);
 }
 
 static inline weir_work_t weir_op_copy_work(const weir_gpu_op_t *op, unsigned first_block)

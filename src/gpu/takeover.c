@@ -25,12 +25,6 @@ static bool has_answer(void *arg)
     return weir_load_acquire(answer->word) == answer->value || weir_now() > answer->deadline;
 }
 
-static uint64_t dev_state_of(const weir_gpu_op_t *op)
-{
-    return op->gpu->dev_segment + offsetof(weir_dev_segment_t, dev_states) +
-           op->handle.index * sizeof(weir_op_dev_state_t);
-}
-
 static weir_status_t store_taken_over(weir_queue_t *queue, uint64_t dev_state, uint64_t generation)
 {
     return queue->ops->write_word(queue, dev_state + offsetof(weir_op_dev_state_t, taken_over),
@@ -44,9 +38,9 @@ static weir_status_t ask_for_claims(const weir_gpu_op_t *op, uint64_t number)
     weir_gpu_t *gpu = op->gpu;
     weir_queue_t *queue = &gpu->copy_queues[op->side.sends];
     const weir_gpu_page_t *page = weir_gpu_page(gpu);
-    WEIR_TRY(store_taken_over(queue, dev_state_of(op), op->handle.generation));
+    WEIR_TRY(store_taken_over(queue, weir_op_dev_state(op), op->handle.generation));
     WEIR_TRY(queue->ops->copy(queue, weir_gpu_address(gpu, page->takeovers[op->side.sends].claims),
-                              dev_state_of(op) + offsetof(weir_op_dev_state_t, claims),
+                              weir_op_dev_state(op) + offsetof(weir_op_dev_state_t, claims),
                               op->desc.slots * sizeof(uint64_t)));
     return queue->ops->write_word(
         queue, weir_gpu_address(gpu, &page->takeovers[op->side.sends].number), number);
@@ -84,7 +78,7 @@ static void let_kernels_in(const weir_gpu_op_t *op)
 {
     weir_progress_unlock();
     const weir_status_t status = store_taken_over(&op->gpu->copy_queues[op->side.sends],
-                                                  dev_state_of(op), op->handle.generation - 1);
+                                                  weir_op_dev_state(op), op->handle.generation - 1);
     weir_progress_lock();
     weir_progress_check(status);
 }

@@ -169,6 +169,60 @@ TEST(copy_engine, a_receive_that_has_begun_completes_behind_a_free, 2, NEEDS_GPU
     CHECK_PATTERN(buffer, ranks - 1);
 }
 
+static bool has_crossed_in_part(void *arg)
+{
+    const weir_request_t *request = arg;
+    return request->chan && weir_chan_passed(request->chan) > 2;
+}
+
+static bool has_copied_a_chunk(void *request)
+{
+    return ((const weir_request_t *)request)->op.chunks_issued > 0;
+}
+
+/* The last rank keeps the progress lock, and so moves no more, until rank 0's call has returned. */
+static void wait_beside_stuck_peer(buffer_t buffer, int sender, stream_t stream)
+{
+    const int stuck = ranks - 1;
+    const bool takes_part = rank == 0 || rank == stuck;
+    weir_request_t *request = NULL;
+    if (rank != stuck)
+        barrier();
+    if (takes_part)
+        CHECK_OK(
+            rank == sender
+                ? weir_isend(buffer.at, buffer.bytes, stuck - rank, 0, world, WEIR_NOW, &request)
+                : weir_irecv(buffer.at, buffer.bytes, stuck - rank, 0, world, WEIR_NOW, &request));
+    weir_progress_lock();
+    if (rank == stuck)
+        barrier();
+    if (takes_part)
+        weir_progress_wait(rank ? has_crossed_in_part : has_copied_a_chunk, request);
+    if (rank != stuck)
+        weir_progress_unlock();
+    barrier();
+    if (rank == 0)
+        CHECK_OK(weir_wait(1, &request, stream.weir, NULL));
+    barrier();
+    if (rank == stuck) {
+        weir_progress_unlock();
+        CHECK_OK(weir_wait(1, &request, WEIR_NOW, NULL));
+    }
+    rig->drain(stream);
+    CHECK_PATTERN(buffer, takes_part ? sender : rank);
+}
+
+TEST(copy_engine, a_wait_on_a_stream_returns_while_a_peer_is_stuck_amid_a_message, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    for (int sender = 0; sender < ranks; sender += ranks - 1) {
+        const buffer_t buffer = buffer_filled(rank == 0 ? DEVICE : PAGEABLE, 20 * MIB + 3, rank);
+        test_context("rank %d sends", sender);
+        weir_gpus_sync(WEIR_ALL_GPUS);
+        wait_beside_stuck_peer(buffer, sender, stream);
+    }
+}
+
 /* A copy could be stuck behind the plan in a shared hardware queue, but its kernel helps. */
 TEST(copy_engine, it_is_not_used_while_a_plan_may_wait, 2, NEEDS_GPU)
 {
