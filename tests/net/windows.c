@@ -148,6 +148,7 @@ TEST(far_windows, an_abort_ends_a_large_put_and_frees_the_windows_memory, 2, 0)
         CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
         const buffer_t data = create_window(source.bytes, comm);
         pthread_t thread = {0};
+        barrier(); /* or the abort could fail a third rank's weir_window_create */
         if (rank == aborter)
             CHECK_EQUAL(pthread_create(&thread, NULL, abort_when_told, comm), 0);
         if (rank == ORIGIN) {
