@@ -167,8 +167,8 @@ WEIR_SHARED_CODE uint64_t weir_block_reduce_two(char *to, const char *first, con
         uint4 held[2][DEPTH];
 #pragma unroll
         for (unsigned i = 0; i < DEPTH; i++) {
-            held[0][i] = __ldcs((const uint4 *)first + at + i * blockDim.x);
-            held[1][i] = __ldcs((const uint4 *)second + at + i * blockDim.x);
+            held[0][i] = __ldcs(&((const uint4 *)first)[at + i * blockDim.x]);
+            held[1][i] = __ldcs(&((const uint4 *)second)[at + i * blockDim.x]);
         }
 #pragma unroll
         for (unsigned i = 0; i < DEPTH; i++)
