@@ -65,6 +65,7 @@ TEST(first_message, the_first_does_not_wait_for_a_running_kernel, 2, NEEDS_GPU)
 TEST(first_on_full_gpu, nor_for_one_that_fills_the_gpu, 2, NEEDS_CUDA)
 {
     create_buffers(DEVICE);
+    barrier(); /* a kernel fills the buffers, and the ranks may share the GPU */
     if (rank == 0)
         CHECK(rig->while_busy(true, exchange_all));
     else
