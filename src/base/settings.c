@@ -83,6 +83,8 @@ static const setting_t settings[] = {
      "seconds without progress after which a wait aborts its communicator; 0 is never"},
     {"WEIR_RANKS_PER_NODE", "0", NUMBER, &weir_settings.ranks_per_node,
      "treat each run of this many world ranks as a node of its own; 0 keeps the real nodes"},
+    {"WEIR_GPUDIRECT", "0", parse_choice, "0|1", &weir_settings.gpudirect,
+     "let the adapter read and write GPU memory between nodes, if a trial shows that it can"},
     {"WEIR_CUDA_AWARE_MPI", "0", parse_choice, "0|1", &weir_settings.cuda_aware_mpi,
      "pass GPU pointers straight to the MPI between nodes; for WEIR_NOW alone"},
     {"WEIR_IPC", "1", parse_choice, "0|1", &weir_settings.ipc,

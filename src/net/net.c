@@ -60,6 +60,16 @@ bool weir_net_takes_gpu_memory(const weir_net_t *net)
     return net->takes_gpu_memory;
 }
 
+weir_status_t weir_net_check_gpudirect(const weir_net_t *net)
+{
+    if (net->has_gpudirect)
+        return WEIR_OK;
+    if (net->lacks_gpudirect)
+        return weir_fail(WEIR_ERR_UNSUPPORTED, "%s", net->lacks_gpudirect);
+    return weir_fail(WEIR_ERR_UNSUPPORTED, "the %s transport cannot do it; set WEIR_NET=ucx",
+                     net->transport->name);
+}
+
 weir_status_t weir_net_send(weir_net_t *net, int rank, const weir_am_t *am)
 {
     RETURN_LOCKED(weir_status_t, net, send(net, rank, am));

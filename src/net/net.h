@@ -11,10 +11,17 @@
  * 5. A region's owner deregisters it only after its peers are done with it, or have failed.
  * 6. A peer that has stopped delays only what goes to it or comes from it.
  *
+ * With GPUDirect RDMA (weir_net_check_gpudirect), either end of a put or a get may be GPU memory.
+ *
+ * 7. An access that has no true RDMA path fails. It is never emulated with CUDA copies.
+ * 8. A rank may attach and access its own regions, and that goes through the adapter too.
+ * 9. Signals lie in host memory. Where the GPU does not order an adapter's writes, rule 3 holds for
+ *    its kernels only after the target has completed a get from that GPU's memory.
+ *
  * Each network has a lock of its own, so any thread may call it, with or without the progress
- * lock. Only opening, closing, and registering or attaching GPU memory may block or call CUDA.
- * There are two exceptions: `must_arrive` below, and regions in GPU memory over a CUDA-aware MPI,
- * which calls CUDA itself.
+ * lock. Only opening, closing, and registering, deregistering, attaching or detaching GPU memory
+ * may block or call CUDA. There are two exceptions: `must_arrive` below, and regions in GPU memory
+ * over a CUDA-aware MPI, which calls CUDA itself.
  */
 #ifndef WEIR_NET_NET_H
 #define WEIR_NET_NET_H
@@ -38,8 +45,12 @@ weir_status_t weir_net_open(MPI_Comm mpi, weir_net_t **net);
 bool weir_net_drain(weir_net_t *net);
 void weir_net_close(weir_net_t *net);
 
-/* Whether regions may lie in GPU memory. */
+/* Whether a CUDA-aware MPI takes regions in GPU memory. */
 bool weir_net_takes_gpu_memory(const weir_net_t *net);
+
+/* Fails with the reason unless the transport offers GPUDirect RDMA. Only a trial shows whether that
+ * works for a GPU. */
+weir_status_t weir_net_check_gpudirect(const weir_net_t *net);
 
 /* Active messages ------------------------------------------------------------------------------ */
 

@@ -1,6 +1,7 @@
 /*
  * The table that a transport fills. Each entry is the function of that name in net/net.h. All but
- * `open` and `close` are called with the network's lock held.
+ * `open` and `close` are called with the network's lock held. The proxy needs that lock, so an
+ * entry drops it around any call that may block in CUDA, as registering GPU memory may.
  */
 #ifndef WEIR_NET_TRANSPORT_H
 #define WEIR_NET_TRANSPORT_H
@@ -36,7 +37,9 @@ typedef struct {
 struct weir_net {
     weir_lock_t lock;
     const weir_transport_t *transport;
-    bool takes_gpu_memory;
+    bool takes_gpu_memory;        /* as a CUDA-aware MPI does, with CUDA calls of its own */
+    bool has_gpudirect;           /* WEIR_GPUDIRECT=1, and it keeps rules 7 to 9 of net/net.h */
+    const char *lacks_gpudirect;  /* if not, it may give the cause and the cure here */
     weir_link_t regions, remotes; /* so that closing can end them */
 };
 
