@@ -11,8 +11,8 @@ add_custom_target(threads-programs)
 # Python file that skips a case. So a case that is not meant for a job is left undefined there.
 #
 # CI runs a test labelled `any-mpi` only under ASan, on MPICH, and one labelled `many-ranks` only in
-# the plain build, on Open MPI. Split jobs are never `any-mpi`, as only Open MPI's use TCP, unless
-# they are on the test transport.
+# the plain build, on Open MPI. Only Open MPI's split jobs use TCP, so one labelled `tcp` runs in
+# both. CI leaves out a `variant`, whose cases another job runs with other ranks or memory.
 # Together, the tests labelled `gpu-quick` launch each of the library's kernels and take each path.
 function(weir_add_test)
   cmake_parse_arguments(PARSE_ARGV 0 test "" "NAME;RANKS;TIMEOUT" "ENV;LABELS;COMMAND")
@@ -40,7 +40,7 @@ function(weir_add_test)
      AND host IN_LIST test_LABELS)
     list(APPEND test_LABELS between-nodes)
   endif()
-  if(test_LABELS MATCHES "many-ranks|between-nodes" OR NOT host IN_LIST test_LABELS)
+  if(test_LABELS MATCHES "many-ranks|tcp" OR NOT host IN_LIST test_LABELS)
     list(REMOVE_ITEM test_LABELS any-mpi)
   endif()
   math(EXPR last_resort "${test_TIMEOUT} + 15")

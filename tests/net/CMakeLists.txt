@@ -7,12 +7,12 @@ set_target_properties(net-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURR
 # A new transport gets a job like net-mpi.
 set(program $<TARGET_FILE:net-tests>)
 set(split WEIR_RANKS_PER_NODE=1)
-library_test(net-mpi RANKS 2 SUITES net channel far_windows trips ENV ${split} ON sim)
+library_test(net-mpi RANKS 2 SUITES net channel far_windows trips ENV ${split} ON sim LABELS tcp)
 library_test(net-shuffled RANKS 3 SUITES net breaches channel far_windows ENV ${split} TEST_NET=1
   ON sim LABELS threads)
 # Open MPI gets a low eager limit, as it has on other networks.
 library_test(stopped-peer RANKS 3 SUITES stopped_peer ENV ${split} OMPI_MCA_btl_tcp_eager_limit=4096
-  OMPI_MCA_btl_tcp_rndv_eager_limit=4096 ON sim)
+  OMPI_MCA_btl_tcp_rndv_eager_limit=4096 ON sim LABELS tcp)
 
 # The library's own suites, on the transport that takes every liberty.
 set(program $<TARGET_FILE:library-tests>)
