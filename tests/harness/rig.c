@@ -43,6 +43,8 @@ static void install_sim(long seed)
     sim_handle_faults(fail_for_sim);
     if (getenv("TEST_LINKS"))
         sim_be_strict();
+    if (test_setting("TEST_BAR", 0))
+        sim_open_bar();
     if (links_are("broken"))
         sim_break_links();
 }

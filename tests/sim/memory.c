@@ -50,7 +50,7 @@ static block_t *owners[GRANULES];
 static uint64_t last_id;
 static range_t pinned[MOST_PINNED_RANGES]; /* kernels read it unlocked */
 static atomic_size_t pinned_count;
-static bool identifies_pinned;
+static bool identifies_pinned, has_bar;
 
 static void *reserve(void *where, size_t bytes)
 {
@@ -124,7 +124,7 @@ static weir_status_t place_locked(const block_t *model, uint64_t *address)
     if (!block)
         return weir_fail_memory("the simulated GPU");
     *block = *model;
-    *address = model->memory.kind == WEIR_MEMORY_DEVICE ? upper - HALF_BYTES : upper;
+    *address = model->memory.kind == WEIR_MEMORY_DEVICE && !has_bar ? upper - HALF_BYTES : upper;
     block->memory.base = *address;
     block->memory.size = model->key.bytes;
     block->memory.id = ++last_id;
@@ -138,6 +138,11 @@ static weir_status_t place(const block_t *model, uint64_t *address)
     weir_status_t status = place_locked(model, address);
     pthread_mutex_unlock(&mutex);
     return status;
+}
+
+void sim_open_bar(void)
+{
+    has_bar = true;
 }
 
 weir_status_t sim_allocate(int ordinal, size_t bytes, weir_memory_kind_t kind, bool exportable,

@@ -7,6 +7,10 @@
 
 #include "device/device.h"
 
+/* Before the first allocation. Device addresses are then those of ordinary pages, which a real
+ * adapter can register, and which no longer fault. */
+void sim_open_bar(void);
+
 /* `kind` is any but pageable. Device memory that is not exportable acts as pool or VMM memory. */
 weir_status_t sim_allocate(int ordinal, size_t bytes, weir_memory_kind_t kind, bool exportable,
                            uint64_t *address);
