@@ -7,6 +7,7 @@ project(weir VERSION ${version} LANGUAGES C
   DESCRIPTION "Moves data between the ranks of an MPI + CUDA program in stream order")
 
 option(WEIR_CUDA "Build for GPUs if nvcc is found" ON)
+option(WEIR_UCX "Build the UCX transport if its headers are found" ON)
 option(WEIR_TESTS "Build the tests" ON)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 set(WEIR_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined or thread")
@@ -43,6 +44,7 @@ endif()
 find_package(Threads REQUIRED)
 include(cmake/Mpi.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Ucx.cmake)
 include(cmake/Library.cmake)
 
 if(WEIR_TESTS)

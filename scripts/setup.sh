@@ -39,6 +39,7 @@ has_package() {
     case $1 in
     build-essential) has_command make && has_command c++ && has_header cc stdio.h ;;
     libpng-dev) has_header cc png.h ;;
+    libucx-dev) has_header cc ucp/api/ucp.h ;;
     libhwloc-dev) has_header cc hwloc.h ;;
     libopenmpi-dev) has_header mpicc.openmpi mpi.h ;;
     libmpich-dev) has_header mpicc.mpich mpi.h ;;
@@ -105,6 +106,7 @@ require_build_tools() {
     local packages=(build-essential cmake libhwloc-dev libpng-dev)
     has_header mpicc mpi.h || packages+=(libopenmpi-dev openmpi-bin)
     require_packages "${packages[@]}"
+    install_packages libucx-dev || say "Building without UCX: cannot install libucx-dev"
 }
 
 # All architectures take long to compile. Without a GPU, the oldest and the newest show that they do.

@@ -9,12 +9,13 @@
 
 enum { WEIR_GPU_WAIT_AUTO, WEIR_GPU_WAIT_KERNEL, WEIR_GPU_WAIT_STREAM };
 enum { WEIR_MPI_AUTO, WEIR_MPI_ALWAYS, WEIR_MPI_NEVER };
+enum { WEIR_NET_MPI, WEIR_NET_UCX };
 enum { WEIR_PROFILE_OFF, WEIR_PROFILE_SUMMARY, WEIR_PROFILE_ALL };
 
 typedef struct {
     uint64_t log;
     uint64_t ranks_per_node;
-    uint64_t gpudirect, cuda_aware_mpi;
+    uint64_t net, gpudirect, cuda_aware_mpi;
     uint64_t ipc;
     uint64_t ipc_cache;
     uint64_t single_copy_min;

@@ -70,6 +70,16 @@ static void ping(weir_watchdog_pass_t *pass, const weir_comm_t *comm, int rank, 
     const uint64_t silence = time_awake - peer->pinged_at;
     if (weir_peer_is_local(peer) || (!peer->owes_pong && peer->pinged_at && silence < period))
         return;
+    if (weir_net_check_peer(peer->group->net, peer->rank) != WEIR_OK) {
+        char cause[WEIR_ERROR_TEXT_BYTES];
+        snprintf(cause, sizeof cause, "%s", weir_last_error());
+        weir_error_keep(&pass->failure,
+                        weir_fail(WEIR_ERR_ABORTED,
+                                  "rank %d of communicator %s, on another node, has died or cannot "
+                                  "be reached (%s)",
+                                  rank, comm->name, cause));
+        return;
+    }
     if (!peer->owes_pong) {
         peer->pinged_at = time_awake;
         peer->is_named_as_silent = false;

@@ -1,12 +1,13 @@
 /* Chooses the transport, and calls it under the network's lock. */
 #include "base/log.h"
+#include "base/settings.h"
 #include "bootstrap/bootstrap.h"
 #include "net/transport.h"
 
 /* Ranks of different builds would misread each other. Raise it with any change to a message. */
 enum { WIRE_VERSION = 3 };
 
-const weir_transport_t *weir_transport = &weir_transport_mpi;
+const weir_transport_t *weir_transport;
 
 #define RETURN_LOCKED(type, net, call)                                                             \
     do {                                                                                           \
@@ -16,24 +17,34 @@ const weir_transport_t *weir_transport = &weir_transport_mpi;
         return result_;                                                                            \
     } while (0)
 
-static weir_status_t check_wire_version(MPI_Comm mpi)
+static weir_status_t check_agreement(MPI_Comm mpi)
 {
-    uint32_t seen[2] = {WIRE_VERSION, ~(uint32_t)WIRE_VERSION};
+    const uint32_t uses_ucx = 1U << 31;
+    const uint32_t own = WIRE_VERSION | (weir_settings.net == WEIR_NET_UCX ? uses_ucx : 0);
+    uint32_t seen[2] = {own, ~own};
     WEIR_TRY(weir_bootstrap_bitwise_or(mpi, seen, sizeof seen));
-    if (seen[0] & seen[1])
+    if (seen[0] & seen[1] & ~uses_ucx)
         return weir_fail(WEIR_ERR_UNSUPPORTED,
                          "the ranks have loaded different versions of Weir; this one has %s",
                          weir_version());
+    if (seen[0] & seen[1])
+        return weir_fail(WEIR_ERR_SETTING,
+                         "some ranks have WEIR_NET=mpi and others WEIR_NET=ucx. Give all the same, "
+                         "as weir-run does, or with mpiexec's option for variables");
     return WEIR_OK;
 }
 
 weir_status_t weir_net_open(MPI_Comm mpi, weir_net_t **net)
 {
     weir_net_t *opened = NULL;
-    WEIR_TRY(check_wire_version(mpi));
-    const weir_status_t status = weir_bootstrap_agree(mpi, weir_transport->open(mpi, &opened));
-    if (status == WEIR_OK) {
-        weir_log(WEIR_LOG_INFO, "using the %s transport between nodes", weir_transport->name);
+    const weir_transport_t *transport = weir_transport                      ? weir_transport
+                                        : weir_settings.net == WEIR_NET_UCX ? &weir_transport_ucx
+                                                                            : &weir_transport_mpi;
+    WEIR_TRY(check_agreement(mpi));
+    const weir_status_t status = weir_bootstrap_agree(mpi, transport->open(mpi, &opened));
+    if (status == WEIR_OK && opened) {
+        weir_log(WEIR_LOG_INFO, "using the %s transport between nodes%s%s", weir_net_name(opened),
+                 opened->adapter ? ", on " : "", opened->adapter ?: "");
         *net = opened;
     } else if (opened) {
         weir_net_close(opened);
@@ -53,6 +64,23 @@ void weir_net_close(weir_net_t *net)
     weir_list_for_each (link, &net->regions)
         weir_net_deregister(net, weir_container_of(link, weir_net_region_t, link), true);
     net->transport->close(net);
+}
+
+const char *weir_net_name(const weir_net_t *net)
+{
+    return net->name ?: net->transport->name;
+}
+
+const char *weir_net_adapter(const weir_net_t *net)
+{
+    return net->adapter;
+}
+
+weir_status_t weir_net_check_peer(weir_net_t *net, int rank)
+{
+    if (!net->transport->check_peer)
+        return WEIR_OK;
+    RETURN_LOCKED(weir_status_t, net, check_peer(net, rank));
 }
 
 bool weir_net_takes_gpu_memory(const weir_net_t *net)

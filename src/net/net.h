@@ -45,6 +45,15 @@ weir_status_t weir_net_open(MPI_Comm mpi, weir_net_t **net);
 bool weir_net_drain(weir_net_t *net);
 void weir_net_close(weir_net_t *net);
 
+/* Such as "MPI" or "UCX 1.22.0". */
+const char *weir_net_name(const weir_net_t *net);
+
+/* This rank's, such as "rc_mlx5/mlx5_0:1" or "tcp/eth0". NULL if the transport cannot tell. */
+const char *weir_net_adapter(const weir_net_t *net);
+
+/* Fails if the connection to a rank is known to have broken. Active messages to it are dropped. */
+weir_status_t weir_net_check_peer(weir_net_t *net, int rank);
+
 /* Whether a CUDA-aware MPI takes regions in GPU memory. */
 bool weir_net_takes_gpu_memory(const weir_net_t *net);
 

@@ -31,21 +31,23 @@ typedef struct {
     weir_status_t (*attach)(weir_net_t *net, weir_net_remote_t *remote);
     void (*detach)(weir_net_t *net, weir_net_remote_t *remote);
     weir_status_t (*expect)(weir_net_t *net, const weir_net_expected_t *put);
+    weir_status_t (*check_peer)(weir_net_t *net, int rank);
 } weir_transport_t;
 
 /* The start of each transport's own state, which it zeroes. */
 struct weir_net {
     weir_lock_t lock;
     const weir_transport_t *transport;
+    const char *name, *adapter;   /* either may be NULL */
     bool takes_gpu_memory;        /* as a CUDA-aware MPI does, with CUDA calls of its own */
     bool has_gpudirect;           /* WEIR_GPUDIRECT=1, and it keeps rules 7 to 9 of net/net.h */
     const char *lacks_gpudirect;  /* if not, it may give the cause and the cure here */
     weir_link_t regions, remotes; /* so that closing can end them */
 };
 
-extern const weir_transport_t weir_transport_mpi;
+extern const weir_transport_t weir_transport_mpi, weir_transport_ucx;
 
-/* The transport that weir_net_open uses. Tests put their own here. */
+/* NULL, unless tests put a transport here in place of WEIR_NET's. */
 extern const weir_transport_t *weir_transport;
 
 static inline void weir_net_complete(weir_net_op_t *op, weir_status_t status)

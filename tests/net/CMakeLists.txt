@@ -7,7 +7,8 @@ set_target_properties(net-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURR
 # A new transport gets a job like net-mpi.
 set(program $<TARGET_FILE:net-tests>)
 set(split WEIR_RANKS_PER_NODE=1)
-library_test(net-mpi RANKS 2 SUITES net channel far_windows trips ENV ${split} ON sim LABELS tcp)
+library_test(net-mpi RANKS 2 SUITES net channel far_windows trips ENV ${split} WEIR_NET=mpi
+  ON sim LABELS tcp)
 library_test(net-shuffled RANKS 3 SUITES net breaches channel far_windows ENV ${split} TEST_NET=1
   ON sim LABELS threads)
 # Open MPI gets a low eager limit, as it has on other networks.
@@ -22,3 +23,7 @@ library_test(shuffled RANKS 2 SUITES messages errors ${objects} collectives GPU_
 library_test(shuffled RANKS 4 SUITES model halos disagreements staged
   ENV WEIR_RANKS_PER_NODE=2 TEST_NET=3 TEST_ROUNDS=8 ON sim)
 library_test(unfinished-shuffled RANKS 2 SUITES unfinished ENV ${split} TEST_NET=4 ON host)
+
+if(WEIR_HAVE_UCX)
+  include(ucx.cmake)
+endif()

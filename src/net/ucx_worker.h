@@ -1,0 +1,41 @@
+/* A UCP context with its one worker: their settings, the ranks' addresses, and endpoints. */
+#ifndef WEIR_NET_UCX_WORKER_H
+#define WEIR_NET_UCX_WORKER_H
+
+#include "net/ucx_library.h"
+
+typedef enum {
+    WEIR_UCX_FOR_HOST, /* has none of UCX's CUDA transports, so it never calls CUDA */
+    WEIR_UCX_FOR_TCP,  /* the same, tuned for TCP */
+    WEIR_UCX_FOR_GPU,  /* only RDMA, and no cache of registrations */
+} weir_ucx_purpose_t;
+
+typedef struct {
+    ucp_context_h context;
+    ucp_worker_h handle;
+    ucp_address_t *own_address;
+    size_t own_address_bytes;
+    char adapter[128]; /* UCX's transport and device, such as rc_mlx5/mlx5_0:1 */
+
+    /* Of all ranks, each behind a word that says whether it has one. */
+    char *addresses;
+    size_t stride;
+} weir_ucx_worker_t;
+
+/* Leaves the caller's CUDA context alone. After a failure the worker is closed. */
+weir_status_t weir_ucx_worker_open(weir_ucx_worker_t *worker, weir_ucx_purpose_t purpose);
+
+/* Does nothing to a worker that is zeroed, and leaves it so. */
+void weir_ucx_worker_close(weir_ucx_worker_t *worker);
+
+/* Collective, also on ranks whose worker is not open. */
+weir_status_t weir_ucx_worker_swap_addresses(weir_ucx_worker_t *worker, MPI_Comm mpi);
+
+/* An endpoint to the counterpart of `to` on a rank. Never waits for that rank. */
+weir_status_t weir_ucx_connect(const weir_ucx_worker_t *from, const weir_ucx_worker_t *to, int rank,
+                               ucp_err_handler_t on_error, ucp_ep_h *ep);
+
+/* Cancels what is under way on *ep, if there is one, and clears it. Never waits for the peer. */
+void weir_ucx_disconnect(ucp_ep_h *ep);
+
+#endif
