@@ -17,6 +17,8 @@ const char *weir_path_name(weir_path_t path)
         [WEIR_PATH_NETWORK] = "MPI",
         [WEIR_PATH_NETWORK_RING] = "MPI through pinned memory",
         [WEIR_PATH_HOST_COPY] = "single copy between CPUs",
+        [WEIR_PATH_GPUDIRECT] = "GPUDirect RDMA",
+        [WEIR_PATH_GPUDIRECT_RING] = "GPUDirect RDMA through slots",
     };
     return names[path] ? names[path] : "other";
 }
@@ -32,6 +34,8 @@ void weir_counters_log(void)
         [WEIR_PATH_NETWORK] = "straight from MPI",
         [WEIR_PATH_NETWORK_RING] = "from MPI through a pinned ring",
         [WEIR_PATH_HOST_COPY] = "by a single copy between CPUs",
+        [WEIR_PATH_GPUDIRECT] = "straight into GPU memory, by GPUDirect RDMA",
+        [WEIR_PATH_GPUDIRECT_RING] = "through a ring in GPU memory, by GPUDirect RDMA",
     };
     for (int path = 0; path < WEIR_PATH_COUNT; path++)
         if (weir_counters.received[path])

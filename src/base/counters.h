@@ -5,14 +5,16 @@
 #include <stdint.h>
 
 typedef enum {
-    WEIR_PATH_EAGER,        /* with the envelope, or just behind it */
-    WEIR_PATH_LL,           /* LL words: data and flag in one store */
-    WEIR_PATH_HOST_RING,    /* two copies through shared memory */
-    WEIR_PATH_DEVICE_RING,  /* two copies through the receiver's GPU memory */
-    WEIR_PATH_ZCOPY,        /* zero-copy between two GPU buffers */
-    WEIR_PATH_NETWORK,      /* MPI receives into the user's buffer */
-    WEIR_PATH_NETWORK_RING, /* MPI receives into pinned memory */
-    WEIR_PATH_HOST_COPY,    /* zero-copy between two host buffers */
+    WEIR_PATH_EAGER,          /* with the envelope, or just behind it */
+    WEIR_PATH_LL,             /* LL words: data and flag in one store */
+    WEIR_PATH_HOST_RING,      /* two copies through shared memory */
+    WEIR_PATH_DEVICE_RING,    /* two copies through the receiver's GPU memory */
+    WEIR_PATH_ZCOPY,          /* zero-copy between two GPU buffers */
+    WEIR_PATH_NETWORK,        /* MPI receives into the user's buffer */
+    WEIR_PATH_NETWORK_RING,   /* MPI receives into pinned memory */
+    WEIR_PATH_HOST_COPY,      /* zero-copy between two host buffers */
+    WEIR_PATH_GPUDIRECT,      /* the adapter writes to the GPU buffer, or reads it */
+    WEIR_PATH_GPUDIRECT_RING, /* the same with slots in GPU memory */
     WEIR_PATH_COUNT
 } weir_path_t;
 

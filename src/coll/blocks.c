@@ -75,8 +75,9 @@ static uint64_t address_of(weir_coll_block_t block, weir_where_t where)
     if (where == WEIR_ON_HOST)
         return executor->pinned_address +
                (uint64_t)(weir_coll_block_on_host(block) - executor->pinned);
-    return is_callers_on_gpu(block) ? in_callers_buffer(block)
-                                    : executor->stages + weir_coll_block_in_stages(block);
+    return where == WEIR_ON_GPU && is_callers_on_gpu(block)
+               ? in_callers_buffer(block)
+               : executor->stages + weir_coll_block_in_stages(block);
 }
 
 /* Slots ---------------------------------------------------------------------------------------- */
@@ -86,7 +87,7 @@ static weir_slot_state_t *state_of(weir_coll_block_t block)
     return &block.slice->slots[block.place.slot];
 }
 
-static bool is_in(weir_coll_block_t block, weir_where_t where)
+bool weir_coll_block_is_in(weir_coll_block_t block, weir_where_t where)
 {
     return state_of(block)->ready[where] != WEIR_ABSENT;
 }
@@ -99,7 +100,7 @@ static bool is_ready(weir_coll_block_t block, weir_where_t where)
 static void put_only_in(weir_coll_block_t block, weir_where_t where, uint64_t mark)
 {
     uint64_t *ready = state_of(block)->ready;
-    ready[WEIR_ON_HOST] = ready[WEIR_ON_GPU] = WEIR_ABSENT;
+    ready[WEIR_ON_HOST] = ready[WEIR_ON_GPU] = ready[WEIR_IN_STAGES] = WEIR_ABSENT;
     ready[where] = mark;
 }
 
@@ -111,8 +112,8 @@ bool weir_coll_block_claim(weir_coll_block_t block, bool writes)
         return false;
     if (has_slot)
         return true;
-    *state =
-        (weir_slot_state_t){block.place.space, block.place.index, {WEIR_ABSENT, WEIR_ABSENT}, 0};
+    *state = (weir_slot_state_t){
+        block.place.space, block.place.index, {WEIR_ABSENT, WEIR_ABSENT, WEIR_ABSENT}, 0};
     if (block.place.space == WEIR_IN)
         state->ready[is_callers_on_gpu(block) ? WEIR_ON_GPU : WEIR_ON_HOST] = 0;
     return true;
@@ -149,26 +150,38 @@ static void note_use(weir_coll_block_t block, uint64_t mark)
         block.slice->input_read = mark;
 }
 
-bool weir_coll_block_fetch(weir_coll_block_t block)
+/* A copy onto itself is no command. */
+static bool bring(weir_coll_block_t block, weir_where_t where)
 {
-    if (!is_in(block, WEIR_ON_HOST) && is_ready(block, WEIR_ON_GPU)) {
+    if (!weir_coll_block_is_in(block, where) && is_ready(block, WEIR_ON_GPU)) {
         const uint64_t mark =
-            command(block, address_of(block, WEIR_ON_HOST), address_of(block, WEIR_ON_GPU), 0);
-        state_of(block)->ready[WEIR_ON_HOST] = mark;
+            command(block, address_of(block, where), address_of(block, WEIR_ON_GPU), 0);
+        state_of(block)->ready[where] = mark;
         note_use(block, mark);
     }
-    return is_ready(block, WEIR_ON_HOST);
+    return is_ready(block, where);
+}
+
+bool weir_coll_block_fetch(weir_coll_block_t block)
+{
+    return bring(block, WEIR_ON_HOST);
+}
+
+bool weir_coll_block_stage(weir_coll_block_t block)
+{
+    return bring(block, WEIR_IN_STAGES);
 }
 
 /* Where the kernel reads the block best. */
 static weir_where_t nearest(weir_coll_block_t block)
 {
-    return is_in(block, WEIR_ON_GPU) ? WEIR_ON_GPU : WEIR_ON_HOST;
+    return weir_coll_block_is_in(block, WEIR_ON_GPU) ? WEIR_ON_GPU : WEIR_ON_HOST;
 }
 
 bool weir_coll_kernel_reaches(weir_coll_block_t block)
 {
-    return is_in(block, WEIR_ON_GPU) || (block.executor->pinned && is_staged_on_host(block));
+    return weir_coll_block_is_in(block, WEIR_ON_GPU) ||
+           (block.executor->pinned && is_staged_on_host(block));
 }
 
 bool weir_coll_block_push(weir_coll_block_t block, uint64_t to, uint64_t *mark)
@@ -191,9 +204,9 @@ void weir_coll_block_written(weir_coll_block_t block, weir_where_t where)
                    span_of(block).bytes);
         return;
     }
-    const uint64_t from = where == WEIR_ON_GPU
-                              ? block.executor->stages + weir_coll_block_in_stages(block)
-                              : address_of(block, WEIR_ON_HOST);
+    const weir_where_t slot = where == WEIR_ON_GPU ? WEIR_IN_STAGES : WEIR_ON_HOST;
+    const uint64_t from = address_of(block, slot);
+    state_of(block)->ready[slot] = 0;
     state_of(block)->ready[WEIR_ON_GPU] = command(block, in_callers_buffer(block), from, 0);
     note_use(block, state_of(block)->ready[WEIR_ON_GPU]);
 }
@@ -218,8 +231,8 @@ static bool suits_kernel(const operation_t *operation)
     if (!weir_coll_kernel_reaches(operation->from) || !weir_coll_kernel_reaches(operation->other) ||
         (to.place.space == WEIR_OUT && !is_callers_on_gpu(to)))
         return false;
-    const bool has_both =
-        is_in(operation->from, WEIR_ON_HOST) && is_in(operation->other, WEIR_ON_HOST);
+    const bool has_both = weir_coll_block_is_in(operation->from, WEIR_ON_HOST) &&
+                          weir_coll_block_is_in(operation->other, WEIR_ON_HOST);
     return operation->step->kind == WEIR_DO_COPY ? !has_both || to.place.space == WEIR_OUT
                                                  : !has_both && to.executor->call->keeps_on_gpu;
 }
@@ -232,10 +245,12 @@ static bool compute_in_kernel(const operation_t *operation)
     if (!is_ready(operation->from, from) || !is_ready(operation->other, other))
         return false;
     const bool reduces = operation->step->kind == WEIR_DO_REDUCE;
-    const weir_where_t where = to.place.space == WEIR_OUT || (reduces && to.executor->stages &&
-                                                              !operation->step->is_for_network)
-                                   ? WEIR_ON_GPU
-                                   : WEIR_ON_HOST;
+    const bool is_for_host = operation->step->is_for_network &&
+                             !weir_executor_suits_adapter(to.executor, span_of(to).bytes);
+    const weir_where_t where =
+        to.place.space == WEIR_OUT || (reduces && to.executor->stages && !is_for_host)
+            ? WEIR_ON_GPU
+            : WEIR_ON_HOST;
     const uint64_t mark =
         command(shorter_of(operation), address_of(to, where), address_of(operation->from, from),
                 reduces ? address_of(operation->other, other) : 0);

@@ -4,7 +4,8 @@
  * To bound staging memory and overlap copies with messages, blocks are cut into slices, and a few
  * slices run the schedule side by side. Each slot of a slice has room in pinned memory and in the
  * stages on the GPU. A block is copied between the two only when a step needs it there, so what
- * stays in a node stays on its GPUs.
+ * stays in a node stays on its GPUs. With GPUDirect RDMA, large blocks leave the node from the
+ * stages, and arrive there.
  */
 #ifndef WEIR_COLL_EXECUTOR_H
 #define WEIR_COLL_EXECUTOR_H
@@ -13,16 +14,19 @@
 #include "coll/exec_queue.h"
 #include "p2p/internal.h"
 
-typedef enum { WEIR_ON_HOST, WEIR_ON_GPU } weir_where_t;
+/* On the GPU, a block of the input or output is in the caller's buffer. The adapter needs a copy of
+ * it in the stages, where any other is anyway. */
+typedef enum { WEIR_ON_HOST, WEIR_ON_GPU, WEIR_IN_STAGES, WEIR_WHERES } weir_where_t;
 
 #define WEIR_ABSENT UINT64_MAX
 
 /* The kernel's commands finish later than they are queued, and in any order. A mark is the value
  * that the exec queue's `copied_bytes` has once a command and all before it are done. 0 is now. */
 typedef struct {
-    int space, index;  /* of the block that has the slot */
-    uint64_t ready[2]; /* for each weir_where_t, the mark at which it is there, or WEIR_ABSENT */
-    uint64_t idle;     /* that at which no command uses the slot */
+    int space, index;            /* of the block that has the slot */
+    uint64_t ready[WEIR_WHERES]; /* for each weir_where_t, the mark at which it is there, or
+                                    WEIR_ABSENT */
+    uint64_t idle;               /* that at which no command uses the slot */
 } weir_slot_state_t;
 
 /* The clear to send with which a receiver answers a local sender. */
@@ -63,7 +67,8 @@ typedef struct {
     weir_exec_queue_t *exec_queue; /* NULL without an exec kernel */
     char *pinned;                  /* staging memory, if a buffer is on the GPU */
     uint64_t pinned_address;
-    uint64_t stages;           /* this rank's, or 0 if the call may not use them */
+    uint64_t stages;                        /* this rank's, or 0 if the call may not use them */
+    const weir_gpu_region_t *stages_region; /* if the adapter may use them too */
     const uint64_t *peer_sync; /* of each local rank, or NULL if the call may not write to them */
 
     uint64_t largest, slice_bytes; /* of a whole block, and of a slice of it */
@@ -91,6 +96,12 @@ bool weir_executor_advance(weir_executor_t *executor, bool *is_over);
 /* The peer of an unfinished message, or -1. */
 int weir_executor_awaited_rank(const weir_executor_t *executor);
 
+/* Whether a message of this size to or from another node may use the stages. */
+static inline bool weir_executor_suits_adapter(const weir_executor_t *executor, uint64_t bytes)
+{
+    return executor->stages_region && bytes > WEIR_NET_EAGER_BYTES;
+}
+
 /* blocks.c: a function that returns false has to wait for the kernel, and is called again ------ */
 
 /* One slice of one block. */
@@ -110,6 +121,12 @@ bool weir_coll_block_claim(weir_coll_block_t block, bool writes);
 
 /* Brings the block to the host. */
 bool weir_coll_block_fetch(weir_coll_block_t block);
+
+/* Whether the block is there, or on its way there. */
+bool weir_coll_block_is_in(weir_coll_block_t block, weir_where_t where);
+
+/* Brings a block that is on the GPU to the stages. */
+bool weir_coll_block_stage(weir_coll_block_t block);
 
 /* Whether the block is on the GPU or in pinned staging memory. This one never has to wait. */
 bool weir_coll_kernel_reaches(weir_coll_block_t block);

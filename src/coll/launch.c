@@ -56,7 +56,11 @@ static weir_status_t take_resources(weir_team_t *team, weir_gpu_t *gpu)
     if (res)
         return WEIR_OK;
     WEIR_TRY(weir_coll_res_take(gpu, &res));
+    weir_gpu_region_t *stages_region = weir_comm_register_with_adapter(
+        team->child.comm, gpu, res->sync.address + offsetof(weir_coll_sync_t, stages),
+        WEIR_STAGES_BYTES);
     weir_progress_lock();
+    team->stages_region = stages_region;
     weir_team_set_resources(team, res);
     weir_progress_unlock();
     return WEIR_OK;

@@ -4,6 +4,8 @@
  * A large block for a local rank need not leave the GPUs. Its receiver first sends a clear to send,
  * which may offer a slot in its stages. If the sender's kernel can write there, it does, and the
  * message that follows is empty. So no two ranks need to know each other's memory or links.
+ *
+ * With GPUDirect RDMA, each end of a large message between nodes may be the stages instead.
  */
 #include "coll/executor.h"
 
@@ -45,28 +47,42 @@ static size_t bytes_of(const context_t *context)
 
 /* The tag hashes the serial and the signature, so that different calls do not match. Each message
  * that may be under way between two ranks has its own, so they can be posted in any order. */
-static void post(const context_t *context, bool is_cts, void *buffer, size_t bytes)
+static void post(const context_t *context, bool is_cts, void *buffer, size_t bytes,
+                 bool uses_stages)
 {
     const weir_executor_t *executor = context->block.executor;
     weir_coll_msg_t *msg = context->msg;
     const uint64_t hash = executor->call->signature.digest + executor->serial * 0x9e3779b9;
     const uint64_t number = (2 * (uint64_t)msg->step->number + is_cts) * WEIR_SLICES_AT_ONCE +
                             context->block.slice->number % WEIR_SLICES_AT_ONCE;
-    const weir_internal_msg_t posted = {.sends = sends(msg->step) != is_cts,
-                                        .buffer = bytes ? buffer : NULL,
-                                        .bytes = bytes,
-                                        .peer = msg->step->peer,
-                                        .tag = WEIR_FIRST_COLLECTIVE_TAG +
-                                               (int)((hash + number) % WEIR_FIRST_COLLECTIVE_TAG)};
+    weir_internal_msg_t posted = {.sends = sends(msg->step) != is_cts,
+                                  .buffer = bytes ? buffer : NULL,
+                                  .bytes = bytes,
+                                  .peer = msg->step->peer,
+                                  .tag = WEIR_FIRST_COLLECTIVE_TAG +
+                                         (int)((hash + number) % WEIR_FIRST_COLLECTIVE_TAG)};
+    if (uses_stages) {
+        posted.gpu_region = executor->stages_region;
+        posted.in_gpu_region =
+            executor->stages_region->net.base + weir_coll_block_in_stages(context->block);
+    }
     weir_comm_check(executor->comm,
                     weir_internal_msg_post(executor->comm, &posted,
                                            is_cts ? &msg->cts_request : &msg->request));
 }
 
-static int post_data(const context_t *context)
+static bool suits_adapter(const context_t *context)
+{
+    const weir_executor_t *executor = context->block.executor;
+    return weir_executor_suits_adapter(executor, bytes_of(context)) &&
+           (weir_comm_peer(executor->comm, context->msg->step->peer)->caps & WEIR_CAP_GPU_DIRECT);
+}
+
+static int post_data(const context_t *context, bool uses_stages)
 {
     const size_t bytes = bytes_of(context);
-    post(context, false, bytes ? weir_coll_block_on_host(context->block) : NULL, bytes);
+    post(context, false, bytes ? weir_coll_block_on_host(context->block) : NULL, bytes,
+         uses_stages);
     return AWAITS_END;
 }
 
@@ -100,16 +116,27 @@ static uint64_t offered_address(const context_t *context)
     return sync ? sync + offsetof(weir_coll_sync_t, stages) + msg->cts.offset : 0;
 }
 
+static bool are_all_in(const context_t *context, weir_where_t where)
+{
+    bool are_in = true;
+    for (int i = 0; i < context->msg->step->count; i++)
+        are_in &= weir_coll_block_is_in(block_at(context, i), where);
+    return are_in;
+}
+
 static int await_data(const context_t *context)
 {
     const uint64_t offered = offered_address(context);
     if (offered)
         return weir_coll_block_push(context->block, offered, &context->msg->pushed) ? AWAITS_PUSH
                                                                                     : AWAITS_DATA;
+    const bool uses_stages = suits_adapter(context) && are_all_in(context, WEIR_ON_GPU) &&
+                             !are_all_in(context, WEIR_ON_HOST);
     bool has_all = true;
     for (int i = 0; i < context->msg->step->count; i++)
-        has_all &= weir_coll_block_fetch(block_at(context, i));
-    return has_all ? post_data(context) : AWAITS_DATA;
+        has_all &=
+            (uses_stages ? weir_coll_block_stage : weir_coll_block_fetch)(block_at(context, i));
+    return has_all ? post_data(context, uses_stages) : AWAITS_DATA;
 }
 
 static int await_cts(const context_t *context)
@@ -126,25 +153,28 @@ static int await_push(const context_t *context)
 {
     if (!weir_executor_has_passed(context->block.executor, context->msg->pushed))
         return AWAITS_PUSH;
-    post(context, false, NULL, 0);
+    post(context, false, NULL, 0, false);
     return AWAITS_END;
 }
 
 /* Receiving ------------------------------------------------------------------------------------ */
 
+static bool is_wanted_on_gpu(weir_coll_block_t block)
+{
+    return block.place.space == WEIR_TMP || block.executor->call->is_on_gpu[WEIR_OUT];
+}
+
 static void send_cts(const context_t *context)
 {
     const weir_coll_block_t block = context->block;
     const weir_executor_t *executor = block.executor;
-    const bool has_use_for_it =
-        block.place.space == WEIR_TMP || executor->call->is_on_gpu[WEIR_OUT];
-    const bool offers = executor->stages && has_use_for_it && bytes_of(context) &&
+    const bool offers = executor->stages && is_wanted_on_gpu(block) && bytes_of(context) &&
                         weir_coll_block_whole_bytes(block) * (uint64_t)executor->schedule->parts >=
                             WEIR_COLL_EARLY_BYTES;
     weir_coll_cts_t *cts = &context->msg->cts;
     *cts = (weir_coll_cts_t){offers ? weir_coll_block_in_stages(block) : WEIR_ABSENT,
                              weir_coll_block_whole_bytes(block)};
-    post(context, true, cts, sizeof *cts);
+    post(context, true, cts, sizeof *cts, false);
 }
 
 static void check_arrival(const context_t *context)
@@ -152,8 +182,9 @@ static void check_arrival(const context_t *context)
     const weir_executor_t *executor = context->block.executor;
     weir_coll_msg_t *msg = context->msg;
     const size_t sent = msg->request->sent_bytes;
-    msg->is_on_gpu = msg->cts.offset != WEIR_ABSENT && !sent;
-    if (!msg->is_on_gpu && sent != msg->request->bytes && weir_comm_is_open(executor->comm))
+    const bool was_pushed = msg->cts.offset != WEIR_ABSENT && !sent;
+    msg->is_on_gpu = was_pushed || msg->request->path == WEIR_PATH_GPUDIRECT;
+    if (!was_pushed && sent != msg->request->bytes && weir_comm_is_open(executor->comm))
         report_sizes(context, sent == executor->slice_bytes ? "at least " : "",
                      context->block.slice->number * executor->slice_bytes + sent);
 }
@@ -215,9 +246,10 @@ bool weir_coll_msg_begin(const weir_executor_t *executor, weir_slice_t *slice,
         return true;
     slice->posted++;
     if (!sends(step))
-        msg->phase = post_data(&context);
+        msg->phase =
+            post_data(&context, suits_adapter(&context) && is_wanted_on_gpu(context.block));
     if (has_cts(executor, step) && sends(step)) {
-        post(&context, true, &msg->cts, sizeof msg->cts);
+        post(&context, true, &msg->cts, sizeof msg->cts, false);
         msg->phase = AWAITS_CTS;
     } else if (has_cts(executor, step)) {
         send_cts(&context);

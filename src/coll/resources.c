@@ -132,7 +132,8 @@ void weir_coll_res_release(weir_team_t *team)
     weir_progress_unlock();
     for (weir_coll_res_t *spare; (spare = take_spare(NULL));)
         destroy(spare);
-    add_released(team->res);
+    if (weir_comm_deregister_from_adapter(team->child.comm, team->stages_region) == WEIR_OK)
+        add_released(team->res);
 }
 
 /* After MPI_Finalize nothing tells whether a peer still maps the sync area. */

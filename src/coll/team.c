@@ -100,6 +100,7 @@ static void lend_gpu_memory(const weir_team_t *team, weir_executor_t *executor)
     executor->stages = keeps_on_gpu && (!team->can_fuse || team->is_split)
                            ? res->sync.address + offsetof(weir_coll_sync_t, stages)
                            : 0;
+    executor->stages_region = executor->stages ? team->stages_region : NULL;
     executor->peer_sync = keeps_on_gpu && call->reaches ? team->peer_sync : NULL;
 }
 

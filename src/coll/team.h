@@ -57,6 +57,7 @@ typedef struct {
 
     /* The progress lock guards the rest. */
     weir_coll_res_t *res;
+    weir_gpu_region_t *stages_region; /* for GPUDirect RDMA, or NULL */
     weir_stream_wait_t stream_wait;
     weir_coll_res_info_t *infos;
     weir_progress_cb_t page_cb, run_cb;

@@ -4,6 +4,7 @@
 
 #include "gpu/gpu.h"
 #include "progress/progress.h"
+#include "proxy/gpu_region.h"
 
 enum { WEIR_PATTERNS = 4 }; /* a receive names its source or not, and its tag or not */
 
@@ -57,6 +58,7 @@ struct weir_comm {
     uint32_t last_am_id, last_exposure_id;
     unsigned objects; /* plans and windows */
     unsigned regions;
+    weir_link_t gpu_regions; /* see weir_comm_register_with_adapter */
 
     /* The MPI's blocking collective that libweir-mpi is in, for the watchdog. No lock. */
     _Atomic(const char *) mpi_call, barrier_stands_for;
@@ -151,6 +153,14 @@ weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_p
 
 /* Aborts for a failure that leaves this rank unable to take part, and returns `status`. */
 weir_status_t weir_comm_give_up(weir_comm_t *comm, weir_status_t status);
+
+/* For GPUDirect RDMA: the communicator's messages may then go straight from and into this GPU
+ * memory. Returns NULL if they take slots. */
+weir_gpu_region_t *weir_comm_register_with_adapter(weir_comm_t *comm, weir_gpu_t *gpu,
+                                                   uint64_t address, size_t bytes);
+
+/* Waits for those messages. Fails if the network may still touch the memory. Takes NULL. */
+weir_status_t weir_comm_deregister_from_adapter(weir_comm_t *comm, weir_gpu_region_t *region);
 
 /* Under the progress lock ---------------------------------------------------------------------- */
 

@@ -30,6 +30,7 @@ static void finalize(void)
     weir_registry_unmap_all();
     if (!weir_progress_stop())
         weir_profile_lacks_a_rank();
+    weir_gpu_regions_finish();
     weir_comms_disconnect();
     weir_counters_log();
 }
@@ -43,6 +44,7 @@ static weir_status_t start_library(void)
     weir_profile_start();
     WEIR_TRY(weir_bootstrap_check_cuda_awareness());
     weir_chan_prepare();
+    weir_gpu_regions_prepare();
     weir_am_set_handler(WEIR_AM_REGISTRY, weir_registry_deliver);
     weir_am_set_handler(WEIR_AM_COMM, weir_comm_deliver);
     weir_am_set_handler(WEIR_AM_P2P, weir_p2p_hooks.deliver);

@@ -4,13 +4,53 @@
 #include "base/thread.h"
 #include "comm/comm.h"
 #include "gpu/registry.h"
+#include "proxy/gpudirect.h"
 
 #include <stdlib.h>
 
 struct weir_region {
     weir_comm_t *comm;
     weir_range_t range; /* with no id if the memory cannot be shared */
+    weir_gpu_region_t *gpu_region;
 };
+
+/* The adapter ---------------------------------------------------------------------------------- */
+
+weir_gpu_region_t *weir_comm_register_with_adapter(weir_comm_t *comm, weir_gpu_t *gpu,
+                                                   uint64_t address, size_t bytes)
+{
+    weir_peer_group_t *group = weir_comm_peer(comm, comm->rank)->group;
+    if (!weir_gpudirect_works(gpu, group))
+        return NULL;
+    bool has_use = false;
+    for (int rank = 0; rank < comm->size && !has_use; rank++)
+        has_use = weir_comm_peer(comm, rank)->caps & WEIR_CAP_GPU_DIRECT;
+    weir_gpu_region_t *region =
+        has_use ? weir_gpudirect_register(gpu, group, address, bytes) : NULL;
+    if (!region)
+        return NULL;
+    weir_progress_lock();
+    weir_list_append(&comm->gpu_regions, &region->users_link);
+    weir_progress_unlock();
+    return region;
+}
+
+weir_status_t weir_comm_deregister_from_adapter(weir_comm_t *comm, weir_gpu_region_t *region)
+{
+    if (!region)
+        return WEIR_OK;
+    const void *base = region->net.base;
+    const size_t bytes = region->net.bytes;
+    if (weir_gpu_region_destroy(region))
+        return WEIR_OK;
+    weir_progress_lock();
+    weir_comm_note_held_buffer(comm, base, bytes);
+    const weir_status_t status = weir_error_raise(&comm->held_buffer);
+    weir_progress_unlock();
+    return status;
+}
+
+/* The calls ------------------------------------------------------------------------------------ */
 
 static weir_status_t count_region(weir_comm_t *comm)
 {
@@ -29,7 +69,8 @@ weir_status_t weir_register(void *base, size_t bytes, weir_comm_t *comm, weir_re
     weir_memory_t memory;
     weir_gpu_t *gpu = NULL;
     WEIR_TRY(weir_buffer_check(__func__, "base", base, bytes, &memory));
-    if (memory.exportable)
+    const bool suits_adapter = weir_settings.gpudirect && memory.kind == WEIR_MEMORY_DEVICE;
+    if (memory.exportable || suits_adapter)
         WEIR_TRY(weir_gpu_of_memory_at_once(&memory, &gpu));
     weir_region_t *made = calloc(1, sizeof *made);
     const weir_status_t status = made ? count_region(comm) : weir_fail_memory("a region");
@@ -38,7 +79,9 @@ weir_status_t weir_register(void *base, size_t bytes, weir_comm_t *comm, weir_re
         return status;
     }
     made->comm = comm;
-    if (!(gpu && weir_registry_add(gpu, &memory, bytes, &made->range)) &&
+    if (suits_adapter)
+        made->gpu_region = weir_comm_register_with_adapter(comm, gpu, memory.address, bytes);
+    if (!(memory.exportable && weir_registry_add(gpu, &memory, bytes, &made->range)) &&
         !weir_cpu_reaches(&memory))
         weir_log(WEIR_LOG_INFO,
                  "%zu registered bytes at %p take rings, as peers can map only %d allocations, "
@@ -89,11 +132,13 @@ static void await_unmapping(uint64_t id)
 weir_status_t weir_deregister(weir_region_t *region)
 {
     WEIR_REQUIRE_POINTER(region);
+    weir_error_t held = {0};
+    weir_error_keep(&held, weir_comm_deregister_from_adapter(region->comm, region->gpu_region));
     if (region->range.id && weir_registry_remove(&region->range))
         await_unmapping(region->range.id);
     weir_progress_lock();
     region->comm->regions--;
     weir_progress_unlock();
     free(region);
-    return WEIR_OK;
+    return weir_error_raise(&held);
 }

@@ -1,5 +1,6 @@
 /* The CUDA device. Each call leaves the calling thread's context as it found it. */
 #include "base/list.h"
+#include "base/settings.h"
 #include "base/sizes.h"
 #include "device/cuda_driver.h"
 #include "device/cuda_idle.h"
@@ -105,6 +106,10 @@ static weir_status_t describe_current_context(weir_device_t *device)
     device->has_own_sync_domain =
         !device->runs_processes_together &&
         attribute(device->ordinal, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT) > 1;
+    device->orders_rdma_writes =
+        weir_settings.gpudirect &&
+        attribute(device->ordinal, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
+            CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
     device->hardware_queues = count_hardware_queues(device->runs_processes_together);
     return WEIR_OK;
 }
@@ -162,6 +167,18 @@ static weir_status_t cuda_find(const weir_memory_t *memory, weir_device_t **devi
 static weir_status_t cuda_bind_thread(weir_device_t *device)
 {
     return WEIR_CU(CtxSetCurrent, as_cuda(device)->context);
+}
+
+static void *cuda_save_context(void)
+{
+    CUcontext context = NULL;
+    weir_cu.CtxGetCurrent(&context);
+    return context;
+}
+
+static void cuda_restore_context(void *context)
+{
+    weir_cu.CtxSetCurrent(context);
 }
 
 static weir_status_t cuda_sync_device(weir_device_t *device)
@@ -600,6 +617,8 @@ static const weir_device_ops_t device_ops = {
     .create_queue = cuda_create_queue,
     .sync = cuda_sync_device,
     .bind_thread = cuda_bind_thread,
+    .save_context = cuda_save_context,
+    .restore_context = cuda_restore_context,
     .allocate = cuda_allocate,
     .upload = cuda_upload,
     .release = cuda_release,

@@ -144,8 +144,11 @@ typedef struct {
     weir_status_t (*load)(weir_device_t *device, const weir_module_t *modules);
     weir_status_t (*create_queue)(weir_device_t *device, weir_queue_t *queue);
     weir_status_t (*sync)(weir_device_t *device);
-    /* Makes the device the calling thread's, for a CUDA-aware MPI. */
+    /* For a CUDA-aware MPI: the first makes the device the calling thread's. The other two save
+     * and restore the thread's own context, which may be none. */
     weir_status_t (*bind_thread)(weir_device_t *device);
+    void *(*save_context)(void);
+    void (*restore_context)(void *context);
 
     /* Zeroed through `queue`, without a kernel, and exportable. */
     weir_status_t (*allocate)(weir_queue_t *queue, size_t bytes, uint64_t *address);
@@ -173,7 +176,8 @@ struct weir_device {
      * for the program's stores. Between the two domains only a fence of system scope orders. Under
      * MPS, where ranks may share the GPU, the narrow fence is worth more. */
     bool has_own_sync_domain;
-    unsigned least_sharers; /* 0, unless tests pass one GPU off as several */
+    bool orders_rdma_writes; /* its kernels see an adapter's writes before any later signal */
+    unsigned least_sharers;  /* 0, unless tests pass one GPU off as several */
 };
 
 /* The CUDA driver's table, or NULL with the reason as this thread's error text. */

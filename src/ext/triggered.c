@@ -246,8 +246,9 @@ bool weir_ext_copy_try_start(weir_ext_copy_t *copy, weir_comm_t *comm)
     if (!weir_op_slots_free(true))
         return false;
     const weir_internal_msg_t msgs[] = {
-        {!copy->to_gpu, copy->on_gpu, copy->bytes, comm->rank, COPY_TAG, (weir_gpu_t *)copy->gpu},
-        {copy->to_gpu, copy->on_host, copy->bytes, comm->rank, COPY_TAG, NULL}};
+        {!copy->to_gpu, copy->on_gpu, copy->bytes, comm->rank, COPY_TAG,
+         .gpu = (weir_gpu_t *)copy->gpu},
+        {copy->to_gpu, copy->on_host, copy->bytes, comm->rank, .tag = COPY_TAG}};
     for (size_t i = 0; i < WEIR_COUNT_OF(msgs); i++)
         weir_comm_check(comm, weir_internal_msg_post(comm, &msgs[i], &copy->requests[i]));
     return true;

@@ -65,6 +65,22 @@ static uint64_t dev_segment_allocation(const weir_gpu_t *gpu)
     return dev_segment.id;
 }
 
+/* An allocation in a later call could wait for a stream, so the slots for GPUDirect RDMA come now.
+ */
+static weir_status_t create_memory(weir_gpu_t *gpu, weir_gpu_area_t *dev_segment)
+{
+    if (!weir_settings.gpudirect)
+        return weir_gpu_area_create(sizeof(weir_dev_segment_t), &gpu->queue, dev_segment);
+    const uint64_t offset = weir_round_up(sizeof(weir_dev_segment_t), 2 * WEIR_MIB);
+    WEIR_TRY(weir_gpu_area_create(offset + WEIR_NET_SLOT_BYTES, &gpu->queue, dev_segment));
+    gpu->net_slots = dev_segment->address + offset;
+    const weir_status_t status = gpu->device->ops->upload(&gpu->queue, gpu->net_slots,
+                                                          &gpu->net_slots, sizeof gpu->net_slots);
+    if (status != WEIR_OK)
+        weir_gpu_area_close(dev_segment);
+    return status;
+}
+
 static weir_status_t create_queues_and_memory(weir_gpu_t *gpu, weir_gpu_area_t *dev_segment)
 {
     weir_queue_t *const queues[] = {&gpu->queue, &gpu->copy_queues[0], &gpu->copy_queues[1]};
@@ -72,7 +88,7 @@ static weir_status_t create_queues_and_memory(weir_gpu_t *gpu, weir_gpu_area_t *
     for (size_t i = 0; status == WEIR_OK && i < WEIR_COUNT_OF(queues); i++)
         status = weir_accelerator()->create_queue(gpu->device, queues[i]);
     if (status == WEIR_OK)
-        status = weir_gpu_area_create(sizeof(weir_dev_segment_t), &gpu->queue, dev_segment);
+        status = create_memory(gpu, dev_segment);
     for (size_t i = 0; status != WEIR_OK && i < WEIR_COUNT_OF(queues); i++)
         if (queues[i]->ops)
             queues[i]->ops->destroy(queues[i]);

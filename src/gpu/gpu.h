@@ -9,6 +9,10 @@
 
 #include "progress/progress.h"
 
+/* With GPUDirect RDMA, each page of the segment's staging memory has a twin in GPU memory. Rings
+ * between nodes never take the first page, which begins with its own address, for the trial. */
+#define WEIR_NET_SLOT_BYTES ((size_t)WEIR_HOST_PAGES * WEIR_PAGE_BYTES)
+
 /* Identifies a work item in a work slot. */
 typedef struct {
     uint64_t launch, stamp;
@@ -25,6 +29,7 @@ typedef struct {
     weir_device_t *device;
     unsigned index;
     uint64_t segment, dev_segment; /* this process's, as the GPU's kernels see them */
+    uint64_t net_slots;            /* with WEIR_GPUDIRECT, else 0 */
     weir_queue_t queue;            /* the internal stream */
     weir_queue_t copy_queues[2];   /* for the copy engine: to receive, and to send */
     atomic_bool has_kernels;       /* they are loaded */

@@ -22,7 +22,7 @@ typedef struct {
     bool is_expected; /* its data are on their way, and a kernel may wait for them */
     bool is_followed; /* by another operation of the same call, so its kernel should linger */
 
-    bool is_registered; /* a send whose buffer peers may read */
+    bool is_registered; /* peers may read its buffer, or an adapter may use it */
     bool was_launched, had_copy_kernel;
     bool uses_copy_engine; /* and no kernel: see gpu/copy_engine.h */
     bool is_taken_over;    /* by the copy engine, from kernels */

@@ -5,15 +5,40 @@
 #include "net/transport.h"
 
 /* Ranks of different builds would misread each other. Raise it with any change to a message. */
-enum { WIRE_VERSION = 3 };
+enum { WIRE_VERSION = 4 };
 
 const weir_transport_t *weir_transport;
 
+typedef struct {
+    weir_device_t *device;
+    void *context; /* the caller's, if there is a device */
+} scope_t;
+
+/* Any call of a CUDA-aware MPI may move GPU memory, for which it needs a context. The transport may
+ * choose another. Either way the caller gets its own back. */
+static inline scope_t enter(weir_net_t *net, void (*lock)(weir_lock_t *lock))
+{
+    lock(&net->lock);
+    scope_t scope = {.device = net->mpis_device};
+    if (scope.device) {
+        scope.context = scope.device->ops->save_context();
+        scope.device->ops->bind_thread(scope.device);
+    }
+    return scope;
+}
+
+static inline void leave(weir_net_t *net, scope_t scope)
+{
+    if (scope.device)
+        scope.device->ops->restore_context(scope.context);
+    weir_unlock(&net->lock);
+}
+
 #define RETURN_LOCKED(type, net, call)                                                             \
     do {                                                                                           \
-        weir_lock(&(net)->lock);                                                                   \
+        const scope_t scope_ = enter(net, weir_lock);                                              \
         const type result_ = (net)->transport->call;                                               \
-        weir_unlock(&(net)->lock);                                                                 \
+        leave(net, scope_);                                                                        \
         return result_;                                                                            \
     } while (0)
 
@@ -106,9 +131,9 @@ weir_status_t weir_net_send(weir_net_t *net, int rank, const weir_am_t *am)
 weir_status_t weir_net_progress(weir_net_t *net, weir_net_received_t *received, bool *moved)
 {
     received->data = NULL;
-    weir_lock_after_others(&net->lock);
+    const scope_t scope = enter(net, weir_lock_after_others);
     const weir_status_t status = net->transport->progress(net, received, moved);
-    weir_unlock(&net->lock);
+    leave(net, scope);
     return status;
 }
 
@@ -119,11 +144,13 @@ bool weir_net_arm(weir_net_t *net)
 
 weir_status_t weir_net_register(weir_net_t *net, weir_net_region_t *region)
 {
-    weir_lock(&net->lock);
+    const scope_t scope = enter(net, weir_lock);
     const weir_status_t status = net->transport->register_region(net, region);
     if (status == WEIR_OK)
         weir_list_append(&net->regions, &region->link);
-    weir_unlock(&net->lock);
+    if (status == WEIR_OK && region->device && net->takes_gpu_memory)
+        net->mpis_device = region->device;
+    leave(net, scope);
     return status;
 }
 
@@ -131,12 +158,12 @@ bool weir_net_deregister(weir_net_t *net, weir_net_region_t *region, bool gives_
 {
     if (!region->handle)
         return true;
-    weir_lock(&net->lock);
+    const scope_t scope = enter(net, weir_lock);
     if (net->transport->deregister_region(net, region, gives_up)) {
         region->handle = NULL;
         weir_list_remove(&region->link);
     }
-    weir_unlock(&net->lock);
+    leave(net, scope);
     return !region->handle;
 }
 
@@ -144,11 +171,11 @@ weir_status_t weir_net_attach(weir_net_t *net, weir_net_remote_t *remote)
 {
     if (!net->transport->attach)
         return WEIR_OK;
-    weir_lock(&net->lock);
+    const scope_t scope = enter(net, weir_lock);
     const weir_status_t status = net->transport->attach(net, remote);
     if (remote->handle)
         weir_list_append(&net->remotes, &remote->link);
-    weir_unlock(&net->lock);
+    leave(net, scope);
     return status;
 }
 
@@ -156,10 +183,10 @@ void weir_net_detach(weir_net_t *net, weir_net_remote_t *remote)
 {
     if (!remote->handle)
         return;
-    weir_lock(&net->lock);
+    const scope_t scope = enter(net, weir_lock);
     net->transport->detach(net, remote);
     weir_list_remove(&remote->link);
-    weir_unlock(&net->lock);
+    leave(net, scope);
     remote->handle = NULL;
 }
 
@@ -182,9 +209,9 @@ bool weir_net_abandon(weir_net_t *net, weir_net_op_t *op)
 {
     if (op->is_complete)
         return true;
-    weir_lock(&net->lock);
+    const scope_t scope = enter(net, weir_lock);
     const bool has_let_go = op->is_complete || net->transport->abandon(net, op);
-    weir_unlock(&net->lock);
+    leave(net, scope);
     return has_let_go || !op->bytes;
 }
 

@@ -42,6 +42,7 @@ struct weir_net {
     bool takes_gpu_memory;        /* as a CUDA-aware MPI does, with CUDA calls of its own */
     bool has_gpudirect;           /* WEIR_GPUDIRECT=1, and it keeps rules 7 to 9 of net/net.h */
     const char *lacks_gpudirect;  /* if not, it may give the cause and the cure here */
+    weir_device_t *mpis_device;   /* of the latest GPU region of such an MPI */
     weir_link_t regions, remotes; /* so that closing can end them */
 };
 

@@ -33,9 +33,9 @@ static weir_status_t share_error(void *ranks, weir_rank_error_t *first)
     for (int distance = 1; distance < internal->size; distance *= 2) {
         weir_rank_error_t heard = {.rank = INT_MAX};
         const weir_internal_msg_t msgs[] = {
-            {false, &heard, sizeof heard, (internal->rank + distance) % internal->size, 0, NULL},
+            {false, &heard, sizeof heard, (internal->rank + distance) % internal->size, .tag = 0},
             {true, first, sizeof *first,
-             (internal->rank + internal->size - distance) % internal->size, 0, NULL}};
+             (internal->rank + internal->size - distance) % internal->size, .tag = 0}};
         WEIR_TRY(weir_comm_exchange(internal, WEIR_COUNT_OF(msgs), msgs));
         if (heard.rank < first->rank)
             *first = heard;

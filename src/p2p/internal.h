@@ -29,6 +29,11 @@ typedef struct {
     /* For GPU memory. The caller has run weir_gpu_reach for the peer, and a pinned op slot is
      * free. */
     weir_gpu_t *gpu;
+    /* If not NULL, the adapter may move the data from or to `in_gpu_region` instead. It does so for
+     * a send that is too long to be eager, and whose peer has WEIR_CAP_GPU_DIRECT. A receive's path
+     * tells whether it has. */
+    const weir_gpu_region_t *gpu_region;
+    char *in_gpu_region;
 } weir_internal_msg_t;
 
 /* *request is NULL if the message has gone at once. Otherwise the caller holds it. */

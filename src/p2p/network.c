@@ -1,19 +1,76 @@
-/* A message's data between nodes: the chunks of a pinned ring, or of the user's own buffer, pass
- * through a slot channel. */
+/* A message's data between nodes: the chunks of a ring, or of the user's own buffer, pass through a
+ * slot channel. With GPUDirect RDMA either may lie in GPU memory. */
 #include "base/sizes.h"
 #include "gpu/kernel/protocol.h"
 #include "p2p/match.h"
 #include "p2p/request.h"
+#include "proxy/gpudirect.h"
+
+/* GPU memory ----------------------------------------------------------------------------------- */
+
+/* Only the regions of its own communicator count, as that cannot be destroyed before them. A
+ * window's accesses, on the internal one, may lie in a window too. */
+static void find_users_region(weir_request_t *request)
+{
+    const weir_gpu_region_t *region = NULL;
+    for (weir_comm_t *comm = request->comm; comm && !region;
+         comm = comm->is_internal ? comm->paired : NULL)
+        region = weir_gpu_region_around(&comm->gpu_regions, request->allocation, request->buffer,
+                                        request->bytes);
+    request->gpu_region_id = region ? region->id : 0;
+    request->in_gpu_region = request->buffer;
+}
+
+void weir_request_hold_gpu_region(weir_request_t *request)
+{
+    request->gpu_region = weir_gpu_region_of_id(request->gpu_region_id);
+    if (request->gpu_region)
+        request->gpu_region->holders++;
+}
+
+void weir_request_find_gpu_region(weir_request_t *request)
+{
+    if (request->bytes <= WEIR_NET_EAGER_BYTES ||
+        (request->peer != WEIR_ANY_SOURCE &&
+         !(weir_comm_peer(request->comm, request->peer)->caps & WEIR_CAP_GPU_DIRECT)))
+        request->gpu_region_id = 0;
+    else if (!request->gpu_region_id)
+        find_users_region(request);
+    if (!request->gpu_region_id)
+        return;
+    request->op.is_registered = request->op.gpu != NULL;
+    if (!request->sends)
+        return;
+    weir_request_hold_gpu_region(request);
+    request->op.bytes = 0; /* its kernel only waits, for which one block is enough */
+}
 
 bool weir_request_is_gpu_direct(const weir_request_t *request)
 {
+    if (request->gpu_region)
+        return true;
     if (request->starts_later || request->must_be_staged ||
         request->memory_kind != WEIR_MEMORY_DEVICE)
         return false;
     if (request->sends)
-        return weir_comm_peer(request->comm, request->peer)->caps & WEIR_CAP_GPU_DIRECT;
-    return (request->incoming->peer->caps & WEIR_CAP_GPU_DIRECT) &&
+        return weir_comm_peer(request->comm, request->peer)->caps & WEIR_CAP_CUDA_AWARE;
+    return (request->incoming->peer->caps & WEIR_CAP_CUDA_AWARE) &&
            !request->incoming->sender.is_eager;
+}
+
+/* Moves the ring to its twin in GPU memory, if the adapter can take it there. Its flags stay. An
+ * operation of the copy engine's stays too: a copy within a GPU may need a free processor. */
+static weir_gpu_region_t *move_ring_to_gpu(weir_request_t *request, weir_peer_t *peer)
+{
+    if (!(peer->caps & WEIR_CAP_GPU_DIRECT) || weir_op_needs_ring(&request->op))
+        return NULL;
+    weir_gpu_region_t *slots = weir_gpudirect_slots(request->op.gpu, peer->group);
+    if (!slots || (!request->sends && !weir_gpu_region_offer(slots, peer)))
+        return NULL;
+    request->desc.data_on_device = true;
+    request->desc.data =
+        request->op.gpu->net_slots + (uint64_t)request->desc.owner * WEIR_PAGE_BYTES;
+    return slots;
 }
 
 /* The slot channel's view of a request --------------------------------------------------------- */
@@ -90,12 +147,23 @@ static weir_chan_config_t configure(weir_request_t *request, weir_peer_t *peer)
     if (uses_ring(request)) {
         const weir_side_t side = ring_side(request);
         config.ops = &ring_ops;
+        config.gpu_region = move_ring_to_gpu(request, peer);
         config.base = weir_ring_slot(&side, desc, 0);
         config.bytes = weir_min(desc->bytes, desc->slots * weir_chunk_size(desc));
+    } else if (request->gpu_region) {
+        config.gpu_region = request->gpu_region;
+        config.base = request->in_gpu_region;
     } else if (request->op.gpu) {
         config.device = request->op.gpu->device;
     }
     return config;
+}
+
+static weir_path_t path_of(const weir_request_t *request, const weir_chan_config_t *config)
+{
+    if (config->gpu_region)
+        return uses_ring(request) ? WEIR_PATH_GPUDIRECT_RING : WEIR_PATH_GPUDIRECT;
+    return uses_ring(request) ? WEIR_PATH_NETWORK_RING : WEIR_PATH_NETWORK;
 }
 
 /* Phases --------------------------------------------------------------------------------------- */
@@ -121,6 +189,7 @@ weir_phase_result_t weir_request_open_channel(weir_request_t *request, weir_peer
 {
     const weir_chan_config_t config = configure(request, peer);
     weir_net_target_t *target = &request->target;
+    weir_request_take_path(request, path_of(request, &config));
     if (!request->sends)
         target->span = weir_max(config.bytes, 1);
     const weir_status_t status =
@@ -145,7 +214,7 @@ static weir_phase_result_t wind_down_channel(weir_request_t *request)
     const bool has_let_go = weir_chan_abandon(request->chan);
     if (!has_let_go && uses_ring(request))
         request->staging = (weir_staging_buf_t){0}; /* never to be used again */
-    else if (!has_let_go)
+    else if (!has_let_go && !request->gpu_region)   /* whose deregistration will tell */
         weir_comm_note_held_buffer(request->comm, request->buffer, request->desc.bytes);
     request->chan = NULL;
     return weir_request_enter(request, weir_request_drain);

@@ -315,11 +315,24 @@ static weir_phase_result_t use_network(weir_request_t *receive)
                                     both_triggered(receive), &receive->cb, &receive->desc))
         return WEIR_PHASE_PARKED;
     weir_list_remove(&incoming->expecting_link);
-    weir_request_take_path(receive, is_staged ? WEIR_PATH_NETWORK_RING : WEIR_PATH_NETWORK);
     const weir_phase_result_t result = weir_request_open_channel(receive, incoming->peer);
     if (receive->chan)
         send_cts(receive, &receive->desc);
     return result;
+}
+
+/* The adapter may write to the buffer only once the stream has come to the receive. Until then the
+ * sender has time to attach the region, and the user may deregister it. */
+static weir_phase_result_t choose_network_proto(weir_request_t *receive)
+{
+    weir_gpu_region_t *region = weir_gpu_region_of_id(receive->gpu_region_id);
+    weir_peer_t *peer = receive->incoming->peer;
+    const bool is_attached = region && weir_gpu_region_offer(region, peer);
+    if (region && (peer->caps & WEIR_CAP_GPU_DIRECT) && !receive->op.is_started)
+        return WEIR_PHASE_PARKED;
+    if (is_attached)
+        weir_request_hold_gpu_region(receive);
+    return weir_request_enter(receive, use_network);
 }
 
 /* Matching ------------------------------------------------------------------------------------- */
@@ -341,7 +354,8 @@ void weir_receive_matched(weir_request_t *receive, weir_incoming_t *incoming)
     if (incoming->sender.is_eager)
         receive->phase = receive->op.gpu ? pass_payload_to_kernel : await_payload;
     else
-        receive->phase = weir_peer_is_local(incoming->peer) ? choose_local_proto : use_network;
+        receive->phase =
+            weir_peer_is_local(incoming->peer) ? choose_local_proto : choose_network_proto;
     weir_request_advance(receive);
 }
 

@@ -144,7 +144,10 @@ static void release_registration(weir_request_t *request)
 {
     if (request->range)
         request->range->holders--;
+    if (request->gpu_region)
+        request->gpu_region->holders--;
     request->range = NULL;
+    request->gpu_region = NULL;
 }
 
 void weir_request_discard(weir_request_t *request)

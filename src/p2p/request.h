@@ -64,6 +64,12 @@ struct weir_request {
     uint64_t source_generation;
     weir_cuda_work_t copy_work;
     weir_chan_t *chan; /* while its data cross the network */
+    /* For GPUDirect RDMA: the buffer's allocation, the id of a GPU region that has it or 0, and its
+     * place there. `gpu_region` is that region, held once the request is sure to use it. */
+    uint64_t allocation;
+    uint32_t gpu_region_id;
+    char *in_gpu_region;
+    weir_gpu_region_t *gpu_region;
     uint64_t deadline;
     /* For the watchdog. A waiter (a stream or a thread) has moved if any of its requests has. */
     uint64_t quiet_since, *waiter_moved_at, starts_before_wait;
@@ -165,10 +171,15 @@ void weir_request_count_in_profile(const weir_request_t *request);
 
 /* network.c: the data of a message between nodes ----------------------------------------------- */
 
+/* Before the request begins: notes the GPU region around its buffer, which a send then holds. */
+void weir_request_find_gpu_region(weir_request_t *request);
+void weir_request_hold_gpu_region(weir_request_t *request);
+
 /* Whether the network takes the GPU buffer without staging. */
 bool weir_request_is_gpu_direct(const weir_request_t *request);
 
-/* Opens this side of a slot channel, by `desc`. Sets a receive's `target`, and uses a send's. */
+/* Opens this side of a slot channel, by `desc`, and takes its path. Sets a receive's `target`, and
+ * uses a send's. */
 weir_phase_result_t weir_request_open_channel(weir_request_t *request, weir_peer_t *peer);
 
 /* On an abort: returns the phase that ends the request. */

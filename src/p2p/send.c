@@ -207,7 +207,6 @@ static weir_phase_result_t enter_network(weir_request_t *send)
                         send->op.is_started, &send->cb, &send->desc)
                   : !send->op.is_started)
         return WEIR_PHASE_PARKED;
-    weir_request_take_path(send, is_staged ? WEIR_PATH_NETWORK_RING : WEIR_PATH_NETWORK);
     return weir_request_open_channel(send, peer_of(send));
 }
 

@@ -16,7 +16,8 @@ typedef struct {
 
 /* What each rank of the group tells the others. */
 typedef struct {
-    int node, job, world_rank;
+    int node, world_rank;
+    unsigned job : 31, has_gpudirect : 1;
 } location_t;
 
 static size_t inbox_bytes(const weir_peer_group_t *group)
@@ -98,11 +99,12 @@ static weir_status_t connect_local_ranks(weir_peer_group_t *group)
     return WEIR_OK;
 }
 
-static void describe_link(weir_peer_t *peer)
+static void describe_link(weir_peer_t *peer, bool both_have_gpudirect)
 {
     const weir_peer_group_t *group = peer->group;
     if (!peer->process) {
-        peer->caps = weir_net_takes_gpu_memory(group->net) ? WEIR_CAP_GPU_DIRECT : 0;
+        peer->caps = (both_have_gpudirect ? WEIR_CAP_GPU_DIRECT : 0) |
+                     (weir_net_takes_gpu_memory(group->net) ? WEIR_CAP_CUDA_AWARE : 0);
     } else if (peer->rank == group->rank) {
         peer->link = WEIR_LINK_SELF;
         peer->caps = WEIR_CAP_READ;
@@ -114,8 +116,12 @@ static void describe_link(weir_peer_t *peer)
 
 static weir_status_t describe_peers(weir_peer_group_t *group)
 {
-    location_t own = {group->peers[group->rank].node, 0, weir_bootstrap_rank(MPI_COMM_WORLD)};
-    WEIR_TRY(weir_bootstrap_number_jobs(group->mpi, &own.job));
+    int job = 0;
+    WEIR_TRY(weir_bootstrap_number_jobs(group->mpi, &job));
+    const location_t own = {group->peers[group->rank].node, weir_bootstrap_rank(MPI_COMM_WORLD),
+                            (unsigned)job & INT32_MAX,
+                            weir_settings.gpudirect && group->net &&
+                                weir_net_check_gpudirect(group->net) == WEIR_OK};
     location_t *all = calloc((size_t)group->size, sizeof *all);
     weir_status_t status =
         weir_bootstrap_agree(group->mpi, all ? WEIR_OK : weir_fail_memory("a group of peers"));
@@ -125,7 +131,7 @@ static weir_status_t describe_peers(weir_peer_group_t *group)
         weir_peer_t *peer = &group->peers[rank];
         peer->node = all[rank].node;
         peer->world_rank = all[rank].job == own.job ? all[rank].world_rank : MPI_UNDEFINED;
-        describe_link(peer);
+        describe_link(peer, own.has_gpudirect && all[rank].has_gpudirect);
     }
     free(all);
     return status;

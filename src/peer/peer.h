@@ -21,7 +21,8 @@ typedef enum { WEIR_LINK_SELF, WEIR_LINK_SHM, WEIR_LINK_NET } weir_link_kind_t;
 enum {
     WEIR_CAP_READ = 1,       /* weir_peer_read */
     WEIR_CAP_GPU_IPC = 2,    /* the peer may map this process's GPU memory */
-    WEIR_CAP_GPU_DIRECT = 4, /* the network takes GPU memory, with no staging */
+    WEIR_CAP_GPU_DIRECT = 4, /* the transports of both do GPUDirect RDMA */
+    WEIR_CAP_CUDA_AWARE = 8, /* the MPI takes GPU memory, with no staging */
 };
 
 typedef struct weir_peer_group weir_peer_group_t;
@@ -96,7 +97,8 @@ enum {
     WEIR_AM_COMM = 0x200,
     WEIR_AM_P2P = 0x300,
     WEIR_AM_REGISTRY = 0x400,
-    WEIR_AM_KINDS = 0x500,
+    WEIR_AM_GPU_REGION = 0x500,
+    WEIR_AM_KINDS = 0x600,
 };
 
 /* `message` is aligned to 8 bytes, and valid during the call. The handler may send. */

@@ -2,6 +2,7 @@
 #include "base/sizes.h"
 #include "gpu/kernel/block.h"
 #include "plan/plan.h"
+#include "proxy/gpudirect.h"
 
 #include <stdlib.h>
 #include <weir/detail/chunks.h>
@@ -61,6 +62,17 @@ static void pass(void *owner, uint64_t number)
     }
 }
 
+weir_status_t weir_plan_open_net_slots(weir_plan_t *plan, uint64_t bytes)
+{
+    weir_peer_group_t *group = weir_comm_peer(plan->child.comm, 0)->group;
+    if (!weir_gpudirect_works(plan->gpu, group) || !bytes)
+        return WEIR_OK;
+    WEIR_TRY(weir_gpu_area_create(bytes, &plan->queue, &plan->net_slots));
+    plan->net_slots_region =
+        weir_gpudirect_register(plan->gpu, group, plan->net_slots.address, bytes);
+    return WEIR_OK;
+}
+
 weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn)
 {
     static const weir_chan_ops_t ops = {locate, is_ready, pass};
@@ -72,11 +84,14 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn)
         return weir_fail_memory("a plan");
     merge_chunks(conn);
     conn->flags = (weir_plan_chunk_flags_t *)(void *)(plan->host.at + placement->flags);
+    weir_gpu_region_t *gpu_region = placement->slots_on_gpu ? plan->net_slots_region : NULL;
     const weir_chan_config_t config = {.peer = weir_plan_peer(plan, conn),
                                        .ops = &ops,
                                        .owner = conn,
-                                       .base = plan->host.at + placement->slots,
+                                       .base = (gpu_region ? gpu_region->net.base : plan->host.at) +
+                                               placement->slots,
                                        .bytes = WEIR_PLAN_SLOTS * conn->bytes,
+                                       .gpu_region = gpu_region,
                                        .chunks = WEIR_CHAN_ENDLESS,
                                        .slots = WEIR_PLAN_SLOTS * conn->range_count};
     plan->spans_nodes = true;
@@ -124,5 +139,7 @@ bool weir_plan_close_channels(weir_plan_t *plan)
         free(conn->ranges);
     }
     weir_progress_unlock();
+    if (is_free && weir_gpu_region_destroy(plan->net_slots_region))
+        weir_gpu_area_close(&plan->net_slots);
     return is_free;
 }

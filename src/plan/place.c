@@ -1,7 +1,8 @@
 /*
  * Places each connection's slots and flags, and then describes the chunks. The receiver sends the
  * rkey of its GPU area. The sender answers whether it could map the area, and with its own rkey.
- * The receiver then decides. Between nodes only that decision travels.
+ * The receiver then decides. Between nodes only that decision travels, unless both have GPUDirect
+ * RDMA. Then the offer is a GPU region, and the answer says whether the sender has attached it.
  */
 #include "base/sizes.h"
 #include "gpu/registry.h"
@@ -20,7 +21,11 @@ enum { ALIGNMENT = 128, LL_GROWTH = 2 };
 typedef struct {
     struct {
         bool is_valid;
-        weir_rkey_t rkey;
+        uint32_t gpu_region; /* or 0 */
+        union {
+            weir_rkey_t rkey;
+            weir_net_key_t net_key;
+        };
     } offer;
     struct {
         bool is_valid, has_mapped, spins, same_gpu, suits_ll;
@@ -81,8 +86,10 @@ static weir_status_t pass(const setup_t *setup, bool from_sender, size_t step, s
         const weir_plan_conn_t *conn = &plan->conns[i];
         bool *is_valid = (bool *)((char *)&setup->handshakes[i] + step);
         *is_valid = weir_plan_may_succeed(plan, setup->error);
-        if (conn->peers_shape_count && (step == offsetof(handshake_t, decision) ||
-                                        weir_peer_is_local(weir_plan_peer(plan, conn))))
+        const weir_peer_t *peer = weir_plan_peer(plan, conn);
+        if (conn->peers_shape_count &&
+            (step == offsetof(handshake_t, decision) || weir_peer_is_local(peer) ||
+             (peer->caps & WEIR_CAP_GPU_DIRECT)))
             setup->msgs[count++] = (weir_internal_msg_t){.sends = conn->sends == from_sender,
                                                          .buffer = is_valid,
                                                          .bytes = bytes,
@@ -96,6 +103,25 @@ static weir_status_t pass(const setup_t *setup, bool from_sender, size_t step, s
 
 #define PASS(setup, from_sender, step)                                                             \
     pass(setup, from_sender, offsetof(handshake_t, step), sizeof((setup)->handshakes->step))
+
+/* The slots for GPUDirect RDMA have an area of their own, which no local peer maps. */
+static weir_status_t create_net_slots(const setup_t *setup)
+{
+    weir_plan_t *plan = setup->plan;
+    uint64_t used = 0;
+    for (size_t i = 0; i < plan->conn_count; i++)
+        if (weir_plan_conn_suits_adapter(plan, &plan->conns[i]))
+            setup->handshakes[i].decision.placement.slots =
+                reserve_slots(&used, &plan->conns[i], false);
+    WEIR_TRY(weir_plan_open_net_slots(plan, used));
+    for (size_t i = 0; plan->net_slots_region && i < plan->conn_count; i++) {
+        if (!weir_plan_conn_suits_adapter(plan, &plan->conns[i]))
+            continue;
+        setup->handshakes[i].offer.gpu_region = plan->net_slots_region->id;
+        setup->handshakes[i].offer.net_key = plan->net_slots_region->net.key;
+    }
+    return WEIR_OK;
+}
 
 /* The GPU area holds the chunks, their marks and offset lists, the flags of every connection within
  * the node, and the slots of the incoming ones. */
@@ -125,7 +151,7 @@ static weir_status_t create_gpu_area(setup_t *setup)
     plan->handoffs = plan->device.address + handoffs_at;
     for (size_t i = 0; i < plan->conn_count; i++)
         setup->handshakes[i].offer.rkey = plan->device.rkey;
-    return WEIR_OK;
+    return create_net_slots(setup);
 }
 
 static bool map_peers_gpu(const weir_plan_t *plan, weir_plan_conn_t *conn, const weir_rkey_t *rkey)
@@ -138,9 +164,15 @@ static bool map_peers_gpu(const weir_plan_t *plan, weir_plan_conn_t *conn, const
 static weir_status_t answer(setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
-    for (size_t i = 0; plan->gpu && i < plan->conn_count && plan->conns[i].sends; i++) {
+    for (size_t i = 0; i < plan->conn_count && plan->conns[i].sends; i++) {
         weir_plan_conn_t *conn = &plan->conns[i];
         handshake_t *handshake = &setup->handshakes[i];
+        if (handshake->offer.gpu_region)
+            handshake->answer.has_mapped =
+                weir_gpu_remote_attach(weir_plan_peer(plan, conn), handshake->offer.gpu_region,
+                                       &handshake->offer.net_key) == WEIR_OK;
+        if (!plan->gpu || !weir_peer_is_local(weir_plan_peer(plan, conn)))
+            continue;
         handshake->answer.has_mapped =
             weir_plan_conn_is_loop(plan, conn) || map_peers_gpu(plan, conn, &handshake->offer.rkey);
         handshake->answer.rkey = plan->device.rkey;
@@ -159,9 +191,12 @@ static void decide_conn(weir_plan_t *plan, weir_plan_conn_t *conn, handshake_t *
 {
     weir_placement_t *placement = &handshake->decision.placement;
     bool is_loop = weir_plan_conn_is_loop(plan, conn);
-    placement->slots_on_gpu = handshake->answer.has_mapped;
-    const bool polls_gpu =
-        placement->slots_on_gpu && (is_loop || (plan->spins && handshake->answer.spins));
+    const bool is_local = weir_peer_is_local(weir_plan_peer(plan, conn));
+    placement->slots_on_gpu =
+        conn->sends ? plan->net_slots_region && weir_plan_conn_suits_adapter(plan, conn)
+                    : handshake->answer.has_mapped;
+    const bool polls_gpu = is_local && placement->slots_on_gpu &&
+                           (is_loop || (plan->spins && handshake->answer.spins));
     placement->same_gpu = polls_gpu && (is_loop || handshake->answer.same_gpu);
     placement->sender_has_flags =
         polls_gpu && !placement->same_gpu && map_peers_gpu(plan, conn, &handshake->answer.rkey);
@@ -222,7 +257,8 @@ static uint64_t gpu_area_of(const weir_plan_t *plan, const weir_plan_conn_t *con
 static uint64_t area_address(const weir_plan_t *plan, const weir_plan_conn_t *conn, bool on_gpu)
 {
     if (on_gpu)
-        return gpu_area_of(plan, conn, false);
+        return weir_peer_is_local(weir_plan_peer(plan, conn)) ? gpu_area_of(plan, conn, false)
+                                                              : plan->net_slots.address;
     return conn->peers_host.at ? conn->peers_host.address : plan->host.address;
 }
 

@@ -8,7 +8,7 @@
  * the flags lie in host memory.
  *
  * Between nodes each side has the slots and flags in its own host memory, and a slot channel in the
- * progress thread stands in for the other side.
+ * progress thread stands in for the other side. With GPUDirect RDMA its slots lie in GPU memory.
  */
 #ifndef WEIR_PLAN_PLAN_H
 #define WEIR_PLAN_PLAN_H
@@ -122,6 +122,8 @@ struct weir_plan {
     weir_host_area_t host;
     weir_gpu_area_t device;
     weir_exposure_t *exposure; /* of `device` */
+    weir_gpu_area_t net_slots; /* for GPUDirect RDMA */
+    weir_gpu_region_t *net_slots_region;
     weir_spin_words_t spin;
     weir_stream_wait_t stream_wait;
     weir_plan_conn_t *conns; /* the sending ones first */
@@ -210,11 +212,21 @@ static inline bool weir_plan_may_succeed(const weir_plan_t *plan, const weir_err
 
 /* network.c: without the progress lock --------------------------------------------------------- */
 
+/* Whether the adapter could move the connection's chunks from or to GPU memory. */
+static inline bool weir_plan_conn_suits_adapter(const weir_plan_t *plan,
+                                                const weir_plan_conn_t *conn)
+{
+    return conn->chunks && (weir_plan_peer(plan, conn)->caps & WEIR_CAP_GPU_DIRECT);
+}
+
+/* Makes `net_slots` and its region, which stays NULL unless the adapter takes them. */
+weir_status_t weir_plan_open_net_slots(weir_plan_t *plan, uint64_t bytes);
+
 /* Opens the slot channel of a connection between nodes, once the host area exists. A receiver sets
  * the address in its placement, and a sender uses it. */
 weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn);
 
-/* Returns whether the network has let go of the host area. */
+/* Closes `net_slots` too. Returns whether the network has let go of the host area. */
 bool weir_plan_close_channels(weir_plan_t *plan);
 
 /* proxy.c -------------------------------------------------------------------------------------- */

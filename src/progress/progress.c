@@ -412,11 +412,9 @@ bool weir_progress_stop(void)
     weir_progress_lock();
     weir_progress_wait(groups_are_drained, NULL);
     await_net_poll();
-    for (weir_link_t *link; (link = weir_list_pop(&progress.groups));) {
-        weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
-        all_live &= !group->has_lost_rank;
-        weir_peer_group_destroy(group);
-    }
+    weir_link_t groups = {0};
+    for (weir_link_t *link; (link = weir_list_pop(&progress.groups));)
+        weir_list_append(&groups, link);
     while (weir_list_pop(&progress.callbacks) || weir_list_pop(&progress.passive))
         continue;
     progress.running = false;
@@ -428,5 +426,11 @@ bool weir_progress_stop(void)
     sem_post(&progress.cuda_work_posted);
     if (has_cuda_thread)
         pthread_join(progress.cuda_thread, NULL);
+    /* This late, as closing a network may call CUDA, and CUDA work may use a network. */
+    for (weir_link_t *link; (link = weir_list_pop(&groups));) {
+        weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
+        all_live &= !group->has_lost_rank;
+        weir_peer_group_destroy(group);
+    }
     return all_live;
 }

@@ -23,7 +23,8 @@ struct weir_chan {
     weir_net_t *net;
     uint64_t id; /* the receiver's choice */
     bool sends, is_stopped;
-    weir_net_region_t region; /* registered until the channel is idle */
+    const weir_net_region_t *region; /* around its memory; NULL once the channel has wound down */
+    weir_net_region_t own_region;    /* unless that is a GPU region's */
     uint64_t credit, passed;
     weir_progress_cb_t cb; /* winds the channel down once it has no owner */
 
@@ -32,9 +33,13 @@ struct weir_chan {
     weir_net_region_t filled_region;
     uint64_t expected; /* chunks that have a slot; credit follows in batches */
     uint64_t last;     /* the count at which the sender has ended */
+    uint64_t flushing; /* `filled` before the latest flush, which is under way until they pass */
+    weir_net_op_t flush;
 
     /* The sender's. */
-    weir_net_remote_t remote, remote_filled;
+    const weir_net_remote_t *remote;
+    uint64_t remote_offset;
+    weir_net_remote_t own_remote, remote_filled;
     uint64_t issued;
     bool is_unwanted, has_told_end;
     weir_net_op_t puts[];
@@ -56,6 +61,17 @@ static bool is_expected(const weir_chan_t *chan)
     return chan->config.chunks != WEIR_CHAN_ENDLESS;
 }
 
+static uint64_t offset_in_region(const weir_chan_t *chan)
+{
+    return (uintptr_t)chan->config.base - (uintptr_t)chan->region->base;
+}
+
+static void leave_region(weir_chan_t *chan)
+{
+    if (weir_net_deregister(chan->net, &chan->own_region, false))
+        chan->region = NULL;
+}
+
 /* The receiver --------------------------------------------------------------------------------- */
 
 static bool expect_chunks(weir_chan_t *chan)
@@ -69,8 +85,9 @@ static bool expect_chunks(weir_chan_t *chan)
             !is_expected(chan)
                 ? WEIR_OK
                 : weir_net_expect(chan->net, &(weir_net_expected_t){
-                                                 config->peer->rank, &chan->region, chunk.offset,
-                                                 chunk.bytes, &chan->filled, chan->expected + 1});
+                                                 config->peer->rank, chan->region,
+                                                 offset_in_region(chan) + chunk.offset, chunk.bytes,
+                                                 &chan->filled, chan->expected + 1});
         weir_progress_check(status);
         if (status != WEIR_OK)
             break;
@@ -90,9 +107,38 @@ static void give_credit(weir_chan_t *chan)
     tell(chan->config.peer, AM_CREDIT, chan->id, chan->credit);
 }
 
+static bool is_flushing(const weir_chan_t *chan)
+{
+    return chan->flushing > chan->passed;
+}
+
+/* Of the chunks that have landed, those that kernels see. One flush serves all that have come
+ * since the last. A stopped channel flushes too, as its memory may be the user's next. */
+static uint64_t count_visible(weir_chan_t *chan, uint64_t filled)
+{
+    const weir_chan_config_t *config = &chan->config;
+    if (!config->gpu_region || !weir_gpu_region_needs_flush(config->gpu_region))
+        return filled;
+    if (!is_flushing(chan) && filled > chan->passed) {
+        /* After a stop the owner may be gone. */
+        const uint64_t offset =
+            chan->is_stopped ? 0 : config->ops->locate(config->owner, filled - 1).offset;
+        const weir_status_t status =
+            weir_gpu_region_flush(config->gpu_region, config->base + offset, &chan->flush);
+        weir_progress_check(status);
+        chan->flushing = status == WEIR_OK ? filled : 0;
+    }
+    if (!is_flushing(chan) || !chan->flush.is_complete)
+        return chan->passed;
+    if (chan->flush.status == WEIR_OK || chan->is_stopped)
+        return chan->flushing;
+    weir_progress_check(weir_fail(chan->flush.status, "a flush of GPU memory has failed"));
+    return chan->passed;
+}
+
 static bool progress_receiver(weir_chan_t *chan)
 {
-    const uint64_t filled = __atomic_load_n(&chan->filled, __ATOMIC_ACQUIRE);
+    const uint64_t filled = count_visible(chan, __atomic_load_n(&chan->filled, __ATOMIC_ACQUIRE));
     bool moved = chan->passed < filled;
     for (; chan->passed < filled; chan->passed++)
         if (!chan->is_stopped)
@@ -102,7 +148,7 @@ static bool progress_receiver(weir_chan_t *chan)
         give_credit(chan);
     } else if (chan->passed >= weir_min(chan->credit, chan->last) &&
                weir_net_deregister(chan->net, &chan->filled_region, false)) {
-        weir_net_deregister(chan->net, &chan->region, false);
+        leave_region(chan);
     }
     return moved;
 }
@@ -123,10 +169,10 @@ static bool put_next(weir_chan_t *chan)
         return false;
     const weir_chan_chunk_t chunk = chan->config.ops->locate(chan->config.owner, chan->issued);
     weir_net_op_t *put = &chan->puts[chan->issued % MOST_IN_FLIGHT];
-    *put = (weir_net_op_t){.local = chunk.bytes ? chan->region.base + chunk.offset : NULL,
-                           .region = &chan->region,
-                           .remote = &chan->remote,
-                           .offset = chunk.remote_offset,
+    *put = (weir_net_op_t){.local = chunk.bytes ? chan->config.base + chunk.offset : NULL,
+                           .region = chan->region,
+                           .remote = chan->remote,
+                           .offset = chan->remote_offset + chunk.remote_offset,
                            .bytes = chunk.bytes,
                            .signal = {&chan->remote_filled, 0, chan->issued + 1, sizeof(uint64_t)},
                            .is_expected = is_expected(chan),
@@ -176,15 +222,16 @@ static bool progress_sender(weir_chan_t *chan)
     while (put_next(chan) || retire_next(chan) || discard_next(chan))
         moved = true;
     if (chan->is_stopped && chan->passed == chan->issued)
-        weir_net_deregister(chan->net, &chan->region, false);
+        leave_region(chan);
     return moved;
 }
 
 /* Both sides ----------------------------------------------------------------------------------- */
 
+/* Closing the network ends all regions. */
 bool weir_chan_is_idle(const weir_chan_t *chan)
 {
-    return !chan->region.handle;
+    return !chan->region || !chan->region->handle;
 }
 
 bool weir_chan_progress(weir_chan_t *chan)
@@ -240,24 +287,53 @@ bool weir_chan_abandon(weir_chan_t *chan)
     bool has_let_go = true;
     for (uint64_t chunk = chan->passed; chunk < chan->issued; chunk++)
         has_let_go &= weir_net_abandon(chan->net, &chan->puts[chunk % MOST_IN_FLIGHT]);
-    weir_net_detach(chan->net, &chan->remote);
+    if (is_flushing(chan))
+        weir_net_abandon(chan->net, &chan->flush); /* it writes only to a sink */
+    weir_gpu_region_t *gpu_region = chan->config.gpu_region;
+    if (gpu_region) {
+        has_let_go &= chan->sends || !chan->credit || weir_chan_is_idle(chan);
+        gpu_region->is_given_up |= !has_let_go;
+        gpu_region->holders--;
+    }
+    if (chan->remote && chan->remote != &chan->own_remote)
+        weir_gpu_remote_release(chan->remote);
+    weir_net_detach(chan->net, &chan->own_remote);
     weir_net_detach(chan->net, &chan->remote_filled);
-    weir_net_deregister(chan->net, &chan->region, chan->credit > 0);
+    weir_net_deregister(chan->net, &chan->own_region, chan->credit > 0);
     weir_net_deregister(chan->net, &chan->filled_region, chan->credit > 0);
     weir_list_remove(&chan->link);
     weir_list_remove(&chan->cb.link);
-    has_let_go &= !chan->region.is_held;
+    has_let_go &= !chan->own_region.is_held;
     free(chan);
     return has_let_go;
 }
 
-static weir_status_t register_and_attach(weir_chan_t *chan)
+static weir_status_t register_memory(weir_chan_t *chan)
 {
-    WEIR_TRY(weir_net_register(chan->net, &chan->region));
-    if (!chan->sends)
-        return weir_net_register(chan->net, &chan->filled_region);
-    WEIR_TRY(weir_net_attach(chan->net, &chan->remote));
-    return weir_net_attach(chan->net, &chan->remote_filled);
+    weir_gpu_region_t *gpu_region = chan->config.gpu_region;
+    chan->region = gpu_region ? &gpu_region->net : &chan->own_region;
+    if (gpu_region)
+        gpu_region->holders++;
+    else
+        WEIR_TRY(weir_net_register(chan->net, &chan->own_region));
+    return chan->sends ? WEIR_OK : weir_net_register(chan->net, &chan->filled_region);
+}
+
+static weir_status_t attach_receiver(weir_chan_t *chan, const weir_chan_address_t *address)
+{
+    const weir_peer_t *peer = chan->config.peer;
+    chan->remote_filled = (weir_net_remote_t){.rank = peer->rank, .key = address->filled};
+    WEIR_TRY(weir_net_attach(chan->net, &chan->remote_filled));
+    if (address->gpu_region) {
+        chan->remote_offset = address->offset;
+        chan->remote = weir_gpu_remote_hold(peer, address->gpu_region);
+        return chan->remote
+                   ? WEIR_OK
+                   : weir_fail(WEIR_ERR_STATE, "the memory of a peer is no longer registered");
+    }
+    chan->own_remote = (weir_net_remote_t){.rank = peer->rank, .key = address->slots};
+    chan->remote = &chan->own_remote;
+    return weir_net_attach(chan->net, &chan->own_remote);
 }
 
 /* `address` is NULL for a receiver. */
@@ -273,15 +349,12 @@ static weir_status_t open_side(const weir_chan_config_t *config, const weir_chan
         .net = config->peer->group->net,
         .id = address ? address->id : ++last_id,
         .sends = address != NULL,
-        .region = {.base = config->base, .bytes = config->bytes, .device = config->device},
+        .own_region = {.base = config->base, .bytes = config->bytes, .device = config->device},
         .filled_region = {.base = (char *)&chan->filled, .bytes = sizeof chan->filled},
         .last = config->chunks};
-    if (address) {
-        chan->remote = (weir_net_remote_t){.rank = config->peer->rank, .key = address->slots};
-        chan->remote_filled =
-            (weir_net_remote_t){.rank = config->peer->rank, .key = address->filled};
-    }
-    const weir_status_t status = register_and_attach(chan);
+    weir_status_t status = register_memory(chan);
+    if (status == WEIR_OK && address)
+        status = attach_receiver(chan, address);
     if (status != WEIR_OK) {
         weir_chan_abandon(chan);
         return status;
@@ -299,8 +372,14 @@ weir_status_t weir_chan_open_receiver(const weir_chan_config_t *config, bool sta
     if (starts)
         expect_chunks(opened);
     opened->credit = opened->expected;
-    *address = (weir_chan_address_t){opened->id, opened->credit, opened->region.key,
-                                     opened->filled_region.key};
+    *address = (weir_chan_address_t){.id = opened->id,
+                                     .credit = (uint32_t)opened->credit,
+                                     .slots = opened->region->key,
+                                     .filled = opened->filled_region.key};
+    if (config->gpu_region) {
+        address->gpu_region = config->gpu_region->id;
+        address->offset = offset_in_region(opened);
+    }
     return WEIR_OK;
 }
 

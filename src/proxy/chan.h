@@ -7,12 +7,15 @@
  * drained, and the sender never puts beyond its credit. A side's owner is the request or plan that
  * opened it.
  *
+ * Either side's memory may lie in a GPU region. Its flags stay on the host, so a receiver can flush
+ * the adapter's writes before it marks a slot as filled.
+ *
  * All calls need the progress lock. A failure of the network aborts every communicator.
  */
 #ifndef WEIR_PROXY_CHAN_H
 #define WEIR_PROXY_CHAN_H
 
-#include "progress/progress.h"
+#include "proxy/gpu_region.h"
 
 #define WEIR_CHAN_ENDLESS UINT64_MAX
 
@@ -39,15 +42,24 @@ typedef struct {
     void *owner;
     char *base;
     size_t bytes;
-    weir_device_t *device; /* if `base` is GPU memory */
-    uint64_t chunks;       /* in all, or WEIR_CHAN_ENDLESS */
-    unsigned slots;        /* how many chunks this side holds at once */
+    /* If `base` is GPU memory: its device for a CUDA-aware MPI, or else the region around it. The
+     * sender must have attached a receiver's. */
+    weir_device_t *device;
+    weir_gpu_region_t *gpu_region;
+    uint64_t chunks; /* in all, or WEIR_CHAN_ENDLESS */
+    unsigned slots;  /* how many chunks this side holds at once */
 } weir_chan_config_t;
 
 /* What the receiver's owner passes to the sender's. */
 typedef struct {
-    uint64_t id, credit;
-    weir_net_key_t slots, filled;
+    uint64_t id;
+    uint32_t credit;
+    uint32_t gpu_region; /* its id, or 0 */
+    union {
+        weir_net_key_t slots;
+        uint64_t offset; /* of the slots in the GPU region */
+    };
+    weir_net_key_t filled;
 } weir_chan_address_t;
 
 /* Once, before any peer can send. */
@@ -87,7 +99,7 @@ bool weir_chan_is_idle(const weir_chan_t *chan);
 bool weir_chan_close(weir_chan_t *chan);
 
 /* Frees a stopped channel at once, giving up on the peer unless the channel is idle. Returns false
- * if the network may still touch its memory. */
+ * if the network may still touch its memory, as it then may until a GPU region is destroyed. */
 bool weir_chan_abandon(weir_chan_t *chan);
 
 #endif

@@ -1,8 +1,11 @@
-/* GPUDirect RDMA: whether a network's adapter reads and writes a GPU's memory. */
+/*
+ * GPUDirect RDMA: whether a network's adapter reads and writes a GPU's memory. Each rank decides
+ * alone, for each of its GPUs, by a trial.
+ */
 #ifndef WEIR_PROXY_GPUDIRECT_H
 #define WEIR_PROXY_GPUDIRECT_H
 
-#include "gpu/gpu.h"
+#include "proxy/gpu_region.h"
 
 typedef enum {
     WEIR_GPUDIRECT_OFF,     /* WEIR_GPUDIRECT=0, or all ranks are in one node */
@@ -16,5 +19,16 @@ typedef enum {
  */
 weir_gpudirect_state_t weir_gpudirect_state(weir_gpu_t *gpu, weir_peer_group_t *group,
                                             const char **reason);
+
+/* The same, for whether the path exists. `gpu` may be NULL. */
+bool weir_gpudirect_works(weir_gpu_t *gpu, weir_peer_group_t *group);
+
+/* The region of the GPU's slots for messages, or NULL unless a trial has passed. Never blocks. */
+weir_gpu_region_t *weir_gpudirect_slots(const weir_gpu_t *gpu, const weir_peer_group_t *group);
+
+/* Registers GPU memory, without the progress lock. Returns NULL if the path does not exist or the
+ * adapter refuses the memory, which then takes slots. */
+weir_gpu_region_t *weir_gpudirect_register(weir_gpu_t *gpu, weir_peer_group_t *group,
+                                           uint64_t address, size_t bytes);
 
 #endif

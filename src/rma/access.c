@@ -278,6 +278,7 @@ static weir_status_t post_am(const batch_t *batch, const weir_access_t *access, 
     weir_window_t *window = batch->window;
     weir_comm_t *internal = window->child.comm;
     weir_stream_t *stream = batch->stream ? batch->stream : WEIR_NOW;
+    weir_window_attach_gpu(window, access);
     weir_progress_lock();
     weir_window_note_rendezvous(window, access->peer, batch->stream);
     weir_window_tell(window, access->peer,

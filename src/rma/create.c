@@ -63,6 +63,7 @@ static weir_status_t prepare_gpu(weir_window_t *window, weir_window_rkey_t *rkey
             WEIR_TRY(weir_gpu_reach(window->owner_gpu, comm->members[rank].peer->process,
                                     &(weir_side_t){0}));
     weir_mem_export(window->owner_gpu->device, memory, &rkey->gpu);
+    weir_window_register_gpu(window, window->keys);
     /* Looking for puts slows a wait, so it is done only if peers cannot map the memory. */
     weir_landing_ref_t landing;
     WEIR_TRY(weir_landing_open(window->owner_gpu, &landing));

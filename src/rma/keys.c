@@ -21,8 +21,8 @@ static weir_status_t gather_keys(weir_window_t *window)
     for (int have = 1; have < size; have *= 2) {
         const size_t bytes = weir_min((size_t)have, (size_t)(size - have)) * sizeof *window->keys;
         const weir_internal_msg_t msgs[] = {
-            {false, window->keys + have, bytes, (internal->rank + have) % size, 0, NULL},
-            {true, window->keys, bytes, (internal->rank + size - have) % size, 0, NULL}};
+            {false, window->keys + have, bytes, (internal->rank + have) % size, .tag = 0},
+            {true, window->keys, bytes, (internal->rank + size - have) % size, .tag = 0}};
         WEIR_TRY(weir_comm_exchange(internal, WEIR_COUNT_OF(msgs), msgs));
     }
     return WEIR_OK;
@@ -37,8 +37,9 @@ static weir_status_t list_local_swaps(weir_window_t *window, const weir_window_r
         if (!weir_peer_is_local(weir_comm_peer(comm, rank)))
             continue;
         WEIR_TRY(weir_window_target(window, rank, &target));
-        msgs[(*count)++] = (weir_internal_msg_t){false, &target->rkey, sizeof *rkey, rank, 0, NULL};
-        msgs[(*count)++] = (weir_internal_msg_t){true, (void *)rkey, sizeof *rkey, rank, 0, NULL};
+        msgs[(*count)++] =
+            (weir_internal_msg_t){false, &target->rkey, sizeof *rkey, rank, .tag = 0};
+        msgs[(*count)++] = (weir_internal_msg_t){true, (void *)rkey, sizeof *rkey, rank, .tag = 0};
     }
     return WEIR_OK;
 }

@@ -1,4 +1,5 @@
-/* Accesses from host memory to host memory on another node, as the network's puts and gets. */
+/* A window's memory as the network knows it, and accesses from host memory to host memory on
+ * another node, which are the network's puts and gets. */
 #include "base/sizes.h"
 #include "base/thread.h"
 #include "rma/window.h"
@@ -19,6 +20,31 @@ weir_status_t weir_window_register(weir_window_t *window, weir_window_key_t *key
     key->has_net_key = true;
     key->net = window->region.key;
     return WEIR_OK;
+}
+
+void weir_window_register_gpu(weir_window_t *window, weir_window_key_t *key)
+{
+    if (window->memory.kind != WEIR_MEMORY_DEVICE || key->bytes <= WEIR_NET_EAGER_BYTES)
+        return;
+    window->gpu_region = weir_comm_register_with_adapter(window->child.comm, window->owner_gpu,
+                                                         window->memory.address, key->bytes);
+    if (!window->gpu_region)
+        return;
+    key->gpu_region = window->gpu_region->id;
+    key->net = window->gpu_region->net.key;
+}
+
+/* If attaching fails, the puts take slots. */
+void weir_window_attach_gpu(weir_window_t *window, const weir_access_t *access)
+{
+    const weir_window_key_t *key = weir_window_key(window, access->peer);
+    weir_peer_t *peer = weir_comm_peer(window->child.comm, access->peer);
+    weir_target_t *target = window->peers[access->peer].target;
+    if (!key->gpu_region || target->has_tried_gpu_region || access->kind != WEIR_PUT ||
+        access->bytes <= WEIR_NET_EAGER_BYTES || !(peer->caps & WEIR_CAP_GPU_DIRECT))
+        return;
+    target->has_tried_gpu_region = true;
+    weir_gpu_remote_attach(peer, key->gpu_region, &key->net);
 }
 
 typedef struct {
@@ -42,8 +68,14 @@ static bool is_deregistered(void *arg)
     return weir_net_deregister(wait->window->net, &wait->window->region, is_out_of_grace(wait));
 }
 
+/* What the network still holds is noted in the communicator. */
 void weir_window_deregister(weir_window_t *window)
 {
+    weir_progress_lock(); /* the window is still being served */
+    weir_gpu_region_t *gpu_region = window->gpu_region;
+    window->gpu_region = NULL;
+    weir_progress_unlock();
+    weir_comm_deregister_from_adapter(window->child.comm, gpu_region);
     for (int rank = 0; rank < window->child.comm->size; rank++)
         if (window->peers[rank].target)
             weir_net_detach(window->net, &window->peers[rank].target->remote);

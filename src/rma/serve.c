@@ -133,9 +133,10 @@ static bool begin_access(weir_window_t *window, weir_origin_t *origin, remote_op
     set_needs_kernel(window, op, am->bytes > 0);
     const bool sends = am->kind == WEIR_GET;
     const int tag = weir_window_tag(window, sends ? WEIR_WINDOW_REPLY : WEIR_WINDOW_DATA);
+    char *buffer = am->bytes ? window->base + am->offset : NULL;
     post(window,
-         (weir_internal_msg_t){sends, am->bytes ? window->base + am->offset : NULL, am->bytes,
-                               origin->rank, tag, am->bytes ? window->owner_gpu : NULL},
+         (weir_internal_msg_t){sends, buffer, am->bytes, origin->rank, tag,
+                               am->bytes ? window->owner_gpu : NULL, window->gpu_region, buffer},
          &op->request);
     return true;
 }
@@ -150,7 +151,7 @@ static bool advance_rendezvous(weir_window_t *window, weir_origin_t *origin, rem
         if (op->stage == STAGE_TRIGGER && op->am.has_trigger)
             post(window,
                  (weir_internal_msg_t){false, NULL, 0, origin->rank,
-                                       weir_window_tag(window, WEIR_WINDOW_DATA), NULL},
+                                       .tag = weir_window_tag(window, WEIR_WINDOW_DATA)},
                  &op->request);
         if (op->stage == STAGE_ACCESS &&
             !(is_due(origin, &op->am) && begin_access(window, origin, op)))

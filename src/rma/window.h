@@ -5,7 +5,8 @@
  * directly. Between nodes, WEIR_NOW accesses from host to host are the network's puts and gets.
  *
  * Otherwise the origin sends an active message. An eager put carries its data and its signal. A
- * rendezvous has the target post the matching send or receive on the window's memory.
+ * rendezvous has the target post the matching send or receive on the window's memory. With
+ * GPUDirect RDMA the adapter moves that message straight from or into the window.
  */
 #ifndef WEIR_RMA_WINDOW_H
 #define WEIR_RMA_WINDOW_H
@@ -25,7 +26,8 @@ typedef struct {
     weir_net_key_t net;
     bool has_net_key;
     bool has_failed; /* to make its part of the window */
-    uint8_t unused[6];
+    uint8_t unused[2];
+    uint32_t gpu_region; /* if not 0, the id of the GPU region whose key `net` is */
 } weir_window_key_t;
 
 /* What the ranks of its node need to map it. */
@@ -45,7 +47,7 @@ typedef struct {
     weir_host_area_t for_cpu, for_gpu;
     weir_import_t device;
     /* On another node. */
-    bool has_remote;
+    bool has_remote, has_tried_gpu_region;
     bool uses_ams; /* set by the first active message; to keep order, later accesses follow */
     weir_net_remote_t remote;
 
@@ -105,10 +107,11 @@ struct weir_window {
     weir_window_key_t *keys;    /* from this rank's on */
     weir_window_peer_t *peers;
     weir_exposure_t *exposure;
-    bool is_mappable;            /* peers have been sent a key with which they can map the memory */
-    weir_net_t *net;             /* if some ranks are on other nodes */
-    weir_net_region_t region;    /* registered if, in addition, `base` is host memory */
-    atomic_uint calls_under_way; /* that may use the mappings */
+    bool is_mappable;         /* peers have been sent a key with which they can map the memory */
+    weir_net_t *net;          /* if some ranks are on other nodes */
+    weir_net_region_t region; /* registered if, in addition, `base` is host memory */
+    weir_gpu_region_t *gpu_region; /* or if it is GPU memory that the adapter takes */
+    atomic_uint calls_under_way;   /* that may use the mappings */
 
     /* Held over a call, so that active messages and their data keep one order. Guards the fields
      * down to `table`. */
@@ -211,6 +214,13 @@ weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stre
 /* Registers a window in host memory with the network, and puts the key in `key`. */
 weir_status_t weir_window_register(weir_window_t *window, weir_window_key_t *key);
 void weir_window_deregister(weir_window_t *window);
+
+/* The same for a window in GPU memory, if the adapter takes that. */
+void weir_window_register_gpu(weir_window_t *window, weir_window_key_t *key);
+
+/* With the `calls` mutex, before a rendezvous. Attaches the rank's GPU region at the first put that
+ * can use it, so that this one need not wait for an offer. */
+void weir_window_attach_gpu(weir_window_t *window, const weir_access_t *access);
 
 /* Makes a blocking access. The buffer must be host memory, and the peer must have a network key.
  * `signal` follows a put, or is NULL. */

@@ -1,4 +1,4 @@
-add_executable(net-tests channel.c contract.c messages.c stopped.c windows.c)
+add_executable(net-tests channel.c contract.c gpudirect.c messages.c stopped.c windows.c)
 target_link_options(net-tests PRIVATE LINKER:--wrap=PMPI_Isend LINKER:--wrap=PMPI_Testsome
   LINKER:--wrap=weir_net_send)
 target_link_libraries(net-tests PRIVATE harness)
@@ -14,6 +14,16 @@ library_test(net-shuffled RANKS 3 SUITES net breaches channel far_windows ENV ${
 # Open MPI gets a low eager limit, as it has on other networks.
 library_test(stopped-peer RANKS 3 SUITES stopped_peer ENV ${split} OMPI_MCA_btl_tcp_eager_limit=4096
   OMPI_MCA_btl_tcp_rndv_eager_limit=4096 ON sim LABELS tcp)
+
+# GPUDirect RDMA. On a real GPU the adapter's stream must not share a hardware queue with a wait.
+set(direct ${split} WEIR_GPUDIRECT=1 TEST_NET=5 CUDA_DEVICE_MAX_CONNECTIONS=32)
+library_test(gpudirect-flushed RANKS 2 SUITES blocked_free gpudirect adapter silent_adapter
+  ENV ${direct} TEST_ADAPTER=unordered ON sim LABELS threads)
+library_test(gpudirect-ordered RANKS 3 SUITES gpudirect ENV ${direct} TEST_ADAPTER=ordered
+  TEST_LINKS=pcie ON sim)
+library_test(gpudirect RANKS 2 SUITES gpudirect adapter ENV ${direct} TEST_ADAPTER=unordered ON gpu)
+library_test(gpudirect-trials RANKS 3 SUITES trials ENV ${direct} TEST_ADAPTER=unordered ON sim)
+library_test(gpudirect-on-mpi RANKS 2 SUITES no_gpudirect ENV ${split} WEIR_GPUDIRECT=1 ON sim gpu)
 
 # The library's own suites, on the transport that takes every liberty.
 set(program $<TARGET_FILE:library-tests>)

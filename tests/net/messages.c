@@ -98,8 +98,8 @@ TEST(trips, a_message_of_up_to_64_kib_needs_no_other, 2, 0)
 TEST(trips, nor_does_an_internal_one, 2, 0)
 {
     const buffer_t buffer = buffer_filled(PAGEABLE, LARGEST, rank);
-    const weir_internal_msg_t msg = {!rank, buffer.at,          buffer.bytes,
-                                     !rank, WEIR_TAG_MPI_BLOCK, NULL};
+    const weir_internal_msg_t msg = {!rank, buffer.at, buffer.bytes, !rank,
+                                     .tag = WEIR_TAG_MPI_BLOCK};
     weir_request_t *request = NULL;
     barrier();
     sends = 0;

@@ -1,7 +1,8 @@
 /*
  * It wraps the MPI transport. Active messages are held back at their target, in a queue for each
  * peer. Accesses are held back at their origin, in a queue for each remote region, and go in parts.
- * It has no `expect`, so nothing but its caller keeps a put from landing.
+ * It has no `expect`, so nothing but its caller keeps a put from landing. With TEST_ADAPTER, the
+ * accesses go to net/adapter.h instead of the MPI transport.
  */
 #include "net/shuffle.h"
 
@@ -10,11 +11,12 @@
 #include "gpu/kernel/block.h"
 #include "harness/check.h"
 #include "harness/pattern.h"
+#include "net/adapter.h"
 
 #include <stdlib.h>
 #include <weir/detail/protocol.h>
 
-/* The MPI transport's key begins with the region's id, and leaves its last two words unused. */
+/* The inner transport's key begins with the region's id, and leaves its last two words unused. */
 enum { KEY_ID = 0, KEY_OWNER = 6, KEY_BYTES = 7 };
 enum { MOST_PARTS = 3 };
 
@@ -48,6 +50,7 @@ typedef struct {
 typedef struct {
     weir_net_t net;
     weir_net_t *inner;
+    weir_net_t *rma; /* the same, or the adapter */
     int rank, size;
     uint64_t random;
     weir_link_t *held; /* for each peer */
@@ -136,14 +139,34 @@ static bool deliver(shuffle_t *self, weir_net_received_t *received)
 
 /* Memory --------------------------------------------------------------------------------------- */
 
+/* For GPU memory the adapter calls CUDA, which must not hold up the proxy. */
+static void unlock_for(weir_net_t *net, bool is_gpu_memory)
+{
+    if (is_gpu_memory)
+        weir_unlock(&net->lock);
+}
+
+static void relock_after(weir_net_t *net, bool is_gpu_memory)
+{
+    if (is_gpu_memory)
+        weir_lock(&net->lock);
+}
+
 static weir_status_t shuffle_register(weir_net_t *net, weir_net_region_t *region)
 {
     shuffle_t *self = as_shuffle(net);
     REQUIRE(!region->handle, "the region is registered already");
-    REQUIRE(!region->device, "this network takes no GPU memory");
+    REQUIRE(!region->device || net->has_gpudirect, "this network takes no GPU memory");
     weir_net_region_t *inner = allocate(sizeof *inner);
-    *inner = (weir_net_region_t){.base = region->base, .bytes = region->bytes};
-    CHECK_OK(weir_net_register(self->inner, inner));
+    *inner =
+        (weir_net_region_t){.base = region->base, .bytes = region->bytes, .device = region->device};
+    unlock_for(net, region->device);
+    const weir_status_t status = weir_net_register(self->rma, inner);
+    relock_after(net, region->device);
+    if (status != WEIR_OK) {
+        free(inner);
+        return status;
+    }
     region->handle = inner;
     region->key = inner->key;
     region->key.words[KEY_OWNER] = (uint64_t)self->rank + 1;
@@ -153,7 +176,10 @@ static weir_status_t shuffle_register(weir_net_t *net, weir_net_region_t *region
 
 static bool shuffle_deregister(weir_net_t *net, weir_net_region_t *region, bool gives_up)
 {
-    if (!weir_net_deregister(as_shuffle(net)->inner, region->handle, gives_up))
+    unlock_for(net, region->device);
+    const bool is_done = weir_net_deregister(as_shuffle(net)->rma, region->handle, gives_up);
+    relock_after(net, region->device);
+    if (!is_done)
         return false;
     region->is_held = ((const weir_net_region_t *)region->handle)->is_held;
     free(region->handle);
@@ -163,16 +189,25 @@ static bool shuffle_deregister(weir_net_t *net, weir_net_region_t *region, bool 
 /* The handle is a block, so that a missing detach is a leak. */
 static weir_status_t shuffle_attach(weir_net_t *net, weir_net_remote_t *remote)
 {
-    (void)net;
     REQUIRE(remote->key.words[KEY_OWNER] == (uint64_t)remote->rank + 1,
             "the key is not from that rank");
-    remote->handle = allocate(1);
-    return WEIR_OK;
+    weir_net_remote_t *inner = allocate(sizeof *inner);
+    *inner = (weir_net_remote_t){.rank = remote->rank, .key = remote->key};
+    unlock_for(net, remote->key.words[ADAPTER_KEY_ON_GPU]);
+    const weir_status_t status = weir_net_attach(as_shuffle(net)->rma, inner);
+    relock_after(net, remote->key.words[ADAPTER_KEY_ON_GPU]);
+    if (status == WEIR_OK)
+        remote->handle = inner;
+    else
+        free(inner);
+    return status;
 }
 
 static void shuffle_detach(weir_net_t *net, weir_net_remote_t *remote)
 {
-    (void)net;
+    unlock_for(net, remote->key.words[ADAPTER_KEY_ON_GPU]);
+    weir_net_detach(as_shuffle(net)->rma, remote->handle);
+    relock_after(net, remote->key.words[ADAPTER_KEY_ON_GPU]);
     free(remote->handle);
 }
 
@@ -226,12 +261,13 @@ static void begin_step(shuffle_t *self, access_t *access)
         const unsigned part = (access->first_part + access->steps_begun) % access->parts;
         const size_t start = whole->bytes * part / access->parts;
         step->local = whole->local + start;
+        step->region = whole->region;
         step->offset = whole->offset + start;
         step->bytes = whole->bytes * (part + 1) / access->parts - start;
     }
     access->steps_begun++;
     access->due = draw_due(self);
-    CHECK_OK(calls[access->kind](self->inner, step));
+    CHECK_OK(calls[access->kind](self->rma, step));
 }
 
 /* Returns whether the access has taken effect, or has failed. */
@@ -283,17 +319,20 @@ static region_queue_t *queue_of(shuffle_t *self, const weir_net_remote_t *remote
     return queue;
 }
 
-/* Half of the puts complete before they land. The others read their source only as it leaves. */
+/* Half of the puts from the host complete before they land. The others read their source only as it
+ * leaves. */
 static weir_status_t start(shuffle_t *self, weir_net_op_t *op, access_kind_t kind)
 {
     WEIR_TRY(check_op(op, kind));
-    const bool completes_early = kind == PUT && draw(self, 2);
+    const bool is_on_gpu = op->region && op->region->device;
+    const bool completes_early = kind == PUT && !is_on_gpu && draw(self, 2);
     const unsigned parts = op->bytes < MOST_PARTS ? 1 : 1 + (unsigned)draw(self, MOST_PARTS);
     access_t *access = allocate(sizeof *access + (completes_early ? op->bytes : 0));
     *access = (access_t){.kind = kind,
                          .due = draw_due(self),
                          .op = completes_early ? NULL : op,
                          .whole = {.local = op->local,
+                                   .region = is_on_gpu ? op->region->handle : NULL,
                                    .offset = op->offset,
                                    .bytes = op->bytes,
                                    .signal = op->signal},
@@ -333,7 +372,7 @@ static bool shuffle_abandon(weir_net_t *net, weir_net_op_t *op)
 {
     access_t *access = op->handle;
     CHECK(access);
-    const bool has_let_go = weir_net_abandon(as_shuffle(net)->inner, &access->step);
+    const bool has_let_go = weir_net_abandon(as_shuffle(net)->rma, &access->step);
     access->op = NULL;
     end_access(access, WEIR_OK);
     return has_let_go;
@@ -350,6 +389,8 @@ static weir_status_t shuffle_progress(weir_net_t *net, weir_net_received_t *rece
     const weir_status_t status = weir_net_progress(self->inner, &arrived, moved);
     if (arrived.data)
         hold(self, &arrived);
+    if (self->rma != self->inner)
+        CHECK_OK(weir_net_progress(self->rma, &arrived, moved));
     weir_list_for_each (link, &self->queues)
         advance_queue(self, weir_container_of(link, region_queue_t, link), moved);
     weir_list_for_each (link, &self->finished) {
@@ -370,13 +411,15 @@ static bool has_accesses(const shuffle_t *self)
 static bool shuffle_arm(weir_net_t *net)
 {
     shuffle_t *self = as_shuffle(net);
-    return !has_accesses(self) && !self->held_count && weir_net_arm(self->inner);
+    return !has_accesses(self) && !self->held_count && weir_net_arm(self->inner) &&
+           (self->rma == self->inner || weir_net_arm(self->rma));
 }
 
 static bool shuffle_drain(weir_net_t *net)
 {
     shuffle_t *self = as_shuffle(net);
-    return !has_accesses(self) && weir_net_drain(self->inner);
+    return !has_accesses(self) && weir_net_drain(self->inner) &&
+           (self->rma == self->inner || weir_net_drain(self->rma));
 }
 
 static void fail_accesses(weir_link_t *accesses)
@@ -388,6 +431,8 @@ static void fail_accesses(weir_link_t *accesses)
 static void shuffle_close(weir_net_t *net)
 {
     shuffle_t *self = as_shuffle(net);
+    if (self->rma != self->inner)
+        weir_net_close(self->rma);
     weir_net_close(self->inner);
     fail_accesses(&self->finished);
     weir_list_for_each (link, &self->queues) {
@@ -413,6 +458,10 @@ static weir_status_t shuffle_open(MPI_Comm mpi, weir_net_t **net)
     self->held = calloc((size_t)self->size, sizeof *self->held);
     CHECK(self->held);
     CHECK_OK(weir_transport_mpi.open(mpi, &self->inner));
+    self->rma = self->inner;
+    if (getenv("TEST_ADAPTER"))
+        CHECK_OK(adapter_transport.open(mpi, &self->rma));
+    self->net.has_gpudirect = self->rma->has_gpudirect;
     *net = &self->net;
     return WEIR_OK;
 }

@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "device/worker.h"
 #include "sim/access.h"
+#include "sim/fault.h"
 #include "sim/memory.h"
 #include "sim/order.h"
 
@@ -49,7 +50,7 @@ struct sim_graph {
 static _Thread_local sim_graph_t *capture;
 static _Thread_local int current_gpu;
 static atomic_uint running_blocks;
-static atomic_bool is_busy;
+static atomic_bool is_busy, is_freeing;
 static bool is_strict;
 
 static const weir_device_ops_t device_ops;
@@ -68,6 +69,36 @@ static pthread_mutex_t waiting_mutex = PTHREAD_MUTEX_INITIALIZER;
 static gpu_t *gpu_of(const weir_device_t *device)
 {
     return &gpus[device->ordinal];
+}
+
+/* Each entry of the tables that stands for a CUDA call begins with this. */
+static void enter_driver(void)
+{
+    static _Thread_local char thread[16];
+    if (!thread[0])
+        pthread_getname_np(pthread_self(), thread, sizeof thread);
+    if (strcmp(thread, "weir-progress") == 0)
+        sim_fault("the progress thread calls CUDA");
+    for (weir_backoff_t backoff = {0}; is_freeing;)
+        weir_backoff(&backoff);
+}
+
+void sim_block_as_free(void)
+{
+    is_freeing = true;
+    weir_worker_sync(gpus[current_gpu].processors[0]);
+    is_freeing = false;
+}
+
+bool sim_is_freeing(void)
+{
+    return is_freeing;
+}
+
+static void classify(const void *pointer, weir_memory_t *memory)
+{
+    enter_driver();
+    sim_classify(pointer, memory);
 }
 
 static void await_word(uint64_t address, uint64_t value)
@@ -180,6 +211,7 @@ static void run_work(void *arg)
 
 static weir_status_t enqueue(gpu_t *gpu, const work_t *model, const void *parameters, size_t bytes)
 {
+    enter_driver();
     work_t *work = malloc(sizeof *work + bytes);
     if (!work)
         return weir_fail_memory("the simulated GPU's queue");
@@ -315,6 +347,7 @@ static weir_status_t write_word(weir_queue_t *queue, uint64_t address, uint64_t 
 
 static weir_status_t sync_device(weir_device_t *synced)
 {
+    enter_driver();
     weir_worker_sync(gpu_of(synced)->processors[0]);
     sim_order_tell_cpu();
     return WEIR_OK;
@@ -332,6 +365,7 @@ static void destroy_queue(weir_queue_t *queue)
 
 static weir_status_t query(weir_queue_t *queue, bool *is_idle)
 {
+    enter_driver();
     *is_idle = weir_worker_is_idle(gpu_of(queue->device)->processors[0]);
     if (*is_idle)
         sim_order_tell_cpu();
@@ -341,6 +375,7 @@ static weir_status_t query(weir_queue_t *queue, bool *is_idle)
 static weir_status_t get_capture(weir_queue_t *queue, uint64_t *id)
 {
     (void)queue;
+    enter_driver();
     *id = capture ? capture->id : 0;
     return WEIR_OK;
 }
@@ -441,11 +476,13 @@ static weir_status_t bind_thread(weir_device_t *bound)
 
 static weir_status_t allocate(weir_queue_t *queue, size_t bytes, uint64_t *address)
 {
+    enter_driver();
     return sim_allocate(queue->device->ordinal, bytes, WEIR_MEMORY_DEVICE, true, address);
 }
 
 static weir_status_t upload(weir_queue_t *queue, uint64_t address, const void *data, size_t bytes)
 {
+    enter_driver();
     copy_now(queue->device, address, data, bytes);
     return WEIR_OK;
 }
@@ -459,6 +496,7 @@ static void unpin(weir_device_t *user, void *host)
 static weir_status_t pin(weir_device_t *user, void *host, size_t bytes, uint64_t *address)
 {
     (void)user;
+    enter_driver();
     *address = (uintptr_t)host;
     return sim_pin(host, bytes);
 }
@@ -499,7 +537,7 @@ static weir_gpu_link_t link_to(weir_device_t *from, const unsigned char *uuid)
 
 static const weir_device_ops_t device_ops = {
     .link_to = link_to,
-    .classify = sim_classify,
+    .classify = classify,
     .find = find_device,
     .wrap_queue = wrap_queue,
     .is_idle = is_device_idle,

@@ -39,6 +39,10 @@ void sim_set_busy(bool has_running_kernel);
 /* From one call to the next, kernels are kept out, and copies pass them. */
 void sim_toggle_full(void);
 
+/* As cudaFree does: waits for the thread's GPU, and meanwhile blocks other threads' calls. */
+void sim_block_as_free(void);
+bool sim_is_freeing(void);
+
 /* The blocks that are running now. */
 unsigned sim_count_running_blocks(void);
 

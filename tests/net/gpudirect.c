@@ -1,0 +1,571 @@
+/*
+ * GPUDirect RDMA, with WEIR_GPUDIRECT=1 and a node for each rank. The suite `gpudirect` is for any
+ * transport that does it. The others need the adapter of net/adapter.h.
+ */
+#include "proxy/gpudirect.h"
+#include "comm/comm.h"
+#include "harness/rig.h"
+#include "net/adapter.h"
+#include "p2p/request.h"
+#include "sim/sim.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { SENDER, RECEIVER };
+enum { SENT = 1, BACKGROUND, BYTES = 512 * KIB, MOST_TRIES = 2000 };
+
+static uint64_t count_received(weir_path_t path)
+{
+    weir_progress_lock();
+    const uint64_t count = weir_counters.received[path];
+    weir_progress_unlock();
+    return count;
+}
+
+static weir_region_t *register_buffer(buffer_t buffer)
+{
+    weir_region_t *region = NULL;
+    CHECK_OK(weir_register(buffer.at, buffer.bytes, world, &region));
+    return region;
+}
+
+/* Each rank passes new data to the right. Returns whether they came by the path. */
+static bool shift_takes(weir_path_t path, buffer_t out, buffer_t in, stream_t stream)
+{
+    static uint64_t seed;
+    const uint64_t before = count_received(path);
+    seed += (uint64_t)ranks;
+    buffer_fill(out, seed + (uint64_t)rank);
+    shift_right(out, in, 0, world, stream);
+    rig->drain(stream);
+    CHECK_PATTERN(slice(in, 0, out.bytes), seed + (uint64_t)LEFT);
+    return count_received(path) > before;
+}
+
+static bool holds_on_all(bool holds)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &holds, 1, MPI_C_BOOL, MPI_LAND, MPI_COMM_WORLD);
+    return holds;
+}
+
+/* Data take other paths until the sender has attached the receiver's memory. */
+static void settle_on(weir_path_t path, buffer_t out, buffer_t in, stream_t stream)
+{
+    for (int tries = 0; !holds_on_all(shift_takes(path, out, in, stream)); tries++)
+        CHECK(tries < MOST_TRIES);
+}
+
+static void settle_on_slots(weir_path_t path, stream_t stream)
+{
+    settle_on(path, buffer_create(DEVICE, BYTES), buffer_create(DEVICE, BYTES), stream);
+}
+
+/* Any transport -------------------------------------------------------------------------------- */
+
+TEST(gpudirect, a_streams_messages_take_slots_in_gpu_memory, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t out = buffer_create(DEVICE, 5 * MIB + 1);
+    const buffer_t in = buffer_create(MANAGED, out.bytes);
+    settle_on_slots(WEIR_PATH_GPUDIRECT_RING, stream);
+    CHECK(shift_takes(WEIR_PATH_GPUDIRECT_RING, out, in, stream));
+    CHECK(shift_takes(WEIR_PATH_EAGER, slice(out, 0, 100), in, stream));
+    CHECK(shift_takes(WEIR_PATH_NETWORK, slice(out, 0, BYTES), buffer_create(PAGEABLE, BYTES),
+                      stream));
+    CHECK(shift_takes(WEIR_PATH_NETWORK_RING, slice(out, 0, BYTES), in, stream_create(NOW)));
+}
+
+TEST(gpudirect, registered_buffers_need_no_slots, 2, NEEDS_GPU)
+{
+    const buffer_t both = buffer_create(DEVICE, 4 * MIB);
+    const buffer_t out = slice(both, 3, MIB + 1);
+    const buffer_t in = slice(both, 2 * MIB + 5, MIB + 1);
+    weir_region_t *region = register_buffer(both);
+    FOR_EACH_MODE (mode) {
+        const stream_t stream = stream_create(mode);
+        test_context("%s", mode_names[mode]);
+        settle_on(WEIR_PATH_GPUDIRECT, slice(out, 0, BYTES), in, stream);
+        CHECK(shift_takes(WEIR_PATH_GPUDIRECT, out, in, stream));
+        CHECK(shift_takes(WEIR_PATH_GPUDIRECT, buffer_create(DEVICE, MIB), in, stream));
+        CHECK(shift_takes(WEIR_PATH_GPUDIRECT, buffer_create(PAGEABLE, BYTES), in, stream));
+        CHECK(shift_takes(WEIR_PATH_NETWORK, out, buffer_create(PAGEABLE, out.bytes), stream));
+        CHECK(!shift_takes(WEIR_PATH_GPUDIRECT, out, buffer_create(DEVICE, out.bytes), stream));
+        CHECK(shift_takes(WEIR_PATH_EAGER, slice(out, 0, KIB), in, stream));
+    }
+    CHECK_OK(weir_deregister(region));
+}
+
+TEST(gpudirect, the_adapter_keeps_the_order_of_both_streams, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_create(DEVICE, BYTES);
+    weir_region_t *region = register_buffer(buffer);
+    settle_on(WEIR_PATH_GPUDIRECT, buffer_create(DEVICE, BYTES), buffer, stream);
+    for (int late = SENDER; late <= RECEIVER; late++) {
+        const uint64_t before = count_received(WEIR_PATH_GPUDIRECT);
+        buffer_fill(buffer, rank == SENDER ? SENT : BACKGROUND);
+        hold_t *hold = rank == late ? stream_hold(stream) : NULL;
+        rig->increment(stream, buffer);
+        if (rank == SENDER)
+            CHECK_OK(weir_send(buffer.at, BYTES, RECEIVER, 0, world, stream.weir));
+        if (rank == RECEIVER)
+            CHECK_OK(weir_recv(buffer.at, BYTES, WEIR_ANY_SOURCE, 0, world, stream.weir, NULL));
+        rig->increment(stream, buffer);
+        barrier();
+        usleep(50 * 1000); /* time for what should not happen */
+        if (hold)
+            hold_release(hold);
+        rig->drain(stream);
+        CHECK_INCREMENTED(buffer, rank <= RECEIVER ? SENT : BACKGROUND, 2);
+        CHECK_EQUAL(count_received(WEIR_PATH_GPUDIRECT) - before, rank == RECEIVER);
+    }
+    CHECK_OK(weir_deregister(region));
+}
+
+TEST(gpudirect, a_long_message_stops_at_the_end_of_a_registered_receive, 2, NEEDS_GPU)
+{
+    const buffer_t buffer = buffer_create(DEVICE, BYTES + KIB);
+    const buffer_t behind = slice(buffer, BYTES, KIB);
+    weir_region_t *region = register_buffer(buffer);
+    settle_on(WEIR_PATH_GPUDIRECT, buffer_create(DEVICE, BYTES), buffer, stream_create(NOW));
+    buffer_fill(slice(buffer, 0, BYTES), SENT + (uint64_t)rank);
+    buffer_fill(behind, BACKGROUND + (uint64_t)rank);
+    if (rank == SENDER)
+        CHECK_OK(weir_send(buffer.at, buffer.bytes, RECEIVER, 0, world, WEIR_NOW));
+    if (rank == RECEIVER) {
+        CHECK_FAILS(weir_recv(buffer.at, BYTES, SENDER, 0, world, WEIR_NOW, NULL),
+                    WEIR_ERR_TRUNCATED, "has room for");
+        CHECK_PATTERN(slice(buffer, 0, BYTES), SENT);
+    }
+    CHECK_PATTERN(behind, BACKGROUND + (uint64_t)rank);
+    CHECK_OK(weir_deregister(region));
+}
+
+TEST(gpudirect, a_receive_outlasts_its_registration, 2, NEEDS_GPU)
+{
+    const buffer_t out = buffer_create(DEVICE, BYTES);
+    const buffer_t in = buffer_create(DEVICE, BYTES);
+    weir_region_t *region = register_buffer(in);
+    weir_request_t *request = NULL;
+    settle_on(WEIR_PATH_GPUDIRECT, out, in, stream_create(NOW));
+    buffer_fill(out, SENT);
+    CHECK_OK(weir_irecv(in.at, BYTES, LEFT, 0, world, WEIR_NOW, &request));
+    CHECK_OK(weir_deregister(region));
+    barrier();
+    CHECK_OK(weir_send(out.at, BYTES, RIGHT, 0, world, WEIR_NOW));
+    CHECK_OK(weir_wait(1, &request, WEIR_NOW, NULL));
+    CHECK_PATTERN(in, SENT);
+}
+
+enum { PUT_AT = 0, PUT_FROM = BYTES, GOT_AT = 2 * BYTES, FLAG_AT = 3 * BYTES };
+
+static weir_window_t *create_window(buffer_t *memory, weir_comm_t *comm)
+{
+    weir_window_t *window = NULL;
+    *memory = buffer_filled(DEVICE, FLAG_AT + sizeof(uint64_t), BACKGROUND);
+    buffer_write(slice(*memory, FLAG_AT, sizeof(uint64_t)), &(uint64_t){0});
+    buffer_fill(slice(*memory, PUT_FROM, BYTES), SENT + (uint64_t)rank);
+    CHECK_OK(weir_window_create(memory->at, memory->bytes, comm, &window));
+    return window;
+}
+
+static void put_right(buffer_t memory, weir_window_t *window, stream_t stream)
+{
+    CHECK_OK(weir_put_signal(memory.at + PUT_FROM, BYTES, RIGHT, PUT_AT, FLAG_AT, 1, window,
+                             stream.weir));
+    CHECK_OK(weir_wait_value(FLAG_AT, WEIR_GEQ, 1, window, stream.weir));
+}
+
+TEST(gpudirect, puts_and_gets_go_from_window_to_window, 2, NEEDS_GPU)
+{
+    FOR_EACH_MODE (mode) {
+        const stream_t stream = stream_create(mode);
+        buffer_t memory;
+        uint64_t before = count_received(WEIR_PATH_GPUDIRECT);
+        weir_window_t *window = create_window(&memory, world);
+        put_right(memory, window, stream);
+        rig->drain(stream);
+        CHECK_PATTERN(slice(memory, PUT_AT, BYTES), SENT + (uint64_t)LEFT);
+        CHECK_EQUAL(count_received(WEIR_PATH_GPUDIRECT), ++before);
+        /* The left rank has attached this one's window for its put. */
+        CHECK_OK(weir_get(memory.at + GOT_AT, BYTES, LEFT, PUT_FROM, window, stream.weir));
+        rig->drain(stream);
+        CHECK_PATTERN(slice(memory, GOT_AT, BYTES), SENT + (uint64_t)LEFT);
+        CHECK_EQUAL(count_received(WEIR_PATH_GPUDIRECT), ++before);
+        CHECK_OK(weir_window_destroy(window));
+    }
+}
+
+/* Returns whether all blocks came straight to the GPU. */
+static bool gather_is_direct(buffer_t all, stream_t stream)
+{
+    static uint64_t seed;
+    const uint64_t direct = count_received(WEIR_PATH_GPUDIRECT);
+    const uint64_t to_host = count_received(WEIR_PATH_NETWORK);
+    seed += (uint64_t)ranks;
+    const buffer_t own = slice(all, (size_t)rank * BYTES, BYTES);
+    buffer_fill(own, seed + (uint64_t)rank);
+    CHECK_OK(weir_allgather(own.at, all.at, BYTES, world, stream.weir));
+    rig->drain(stream);
+    for (int from = 0; from < ranks; from++)
+        CHECK_PATTERN(slice(all, (size_t)from * BYTES, BYTES), seed + (uint64_t)from);
+    return count_received(WEIR_PATH_GPUDIRECT) > direct &&
+           count_received(WEIR_PATH_NETWORK) == to_host;
+}
+
+static uint64_t count_bytes_through_host(void)
+{
+    weir_progress_lock();
+    const uint64_t bytes = weir_counters.collective_bytes_down + weir_counters.collective_bytes_up;
+    weir_progress_unlock();
+    return bytes;
+}
+
+static bool sum_is_direct(stream_t stream)
+{
+    const size_t count = (size_t)ranks * BYTES / sizeof(int32_t);
+    const buffer_t sums = buffer_create(DEVICE, count * sizeof(int32_t));
+    int32_t *values = malloc(sums.bytes);
+    CHECK(values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (int32_t)i + rank;
+    buffer_write(sums, values);
+    const uint64_t before = count_bytes_through_host();
+    CHECK_OK(weir_allreduce(sums.at, sums.at, count, WEIR_I32, WEIR_SUM, world, stream.weir));
+    rig->drain(stream);
+    for (size_t i = 0; i < count; i++)
+        values[i] = ranks * (int32_t)i + ranks * (ranks - 1) / 2;
+    CHECK_BYTES(sums, values);
+    free(values);
+    buffer_destroy(sums);
+    return count_bytes_through_host() == before;
+}
+
+TEST(gpudirect, large_collectives_keep_off_the_host, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t all = buffer_create(DEVICE, (size_t)ranks * BYTES);
+    for (int tries = 0; !holds_on_all(gather_is_direct(all, stream)); tries++)
+        CHECK(tries < MOST_TRIES);
+    const uint64_t before = count_bytes_through_host();
+    CHECK(gather_is_direct(all, stream));
+    CHECK_EQUAL(count_bytes_through_host(), before);
+    for (int tries = 0; !holds_on_all(sum_is_direct(stream)); tries++)
+        CHECK(tries < MOST_TRIES);
+}
+
+/* Counts --------------------------------------------------------------------------------------- */
+
+/* Returns the regions that this rank has, once it has detached all but its right peer's slots. */
+static long settle_counts(stream_t stream)
+{
+    settle_on_slots(WEIR_PATH_GPUDIRECT_RING, stream);
+    for (int tries = 0; adapter_counts.attached - adapter_counts.detached > 1; tries++) {
+        CHECK(tries < MOST_TRIES);
+        CHECK_OK(weir_comm_error(world));
+        usleep(5000);
+    }
+    barrier();
+    return adapter_counts.registered - adapter_counts.deregistered;
+}
+
+TEST(adapter, memory_is_registered_and_attached_once, 2, NEEDS_GPU)
+{
+    enum { ROUNDS = 10 };
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    CHECK_EQUAL(settle_counts(stream), 1);
+    const long registered = adapter_counts.registered;
+    const long attached = adapter_counts.attached;
+    const long flushes = adapter_counts.flushes;
+    const buffer_t out = buffer_create(DEVICE, BYTES);
+    const buffer_t in = buffer_create(DEVICE, BYTES);
+    buffer_t memory;
+    barrier();
+    weir_region_t *region = register_buffer(in);
+    weir_plan_t *plan = plan_shift(out, in);
+    weir_window_t *window = create_window(&memory, world);
+    settle_on(WEIR_PATH_GPUDIRECT, out, in, stream);
+    for (int round = 0; round < ROUNDS; round++) {
+        CHECK(shift_takes(WEIR_PATH_GPUDIRECT, out, in, stream));
+        CHECK(shift_takes(WEIR_PATH_GPUDIRECT_RING, in, out, stream));
+        CHECK_OK(weir_plan_run(plan, stream.weir));
+        put_right(memory, window, stream);
+        rig->drain(stream);
+    }
+    CHECK_EQUAL(adapter_counts.registered - registered, 3);
+    CHECK_EQUAL(adapter_counts.attached - attached, 3);
+    CHECK(adapter_is_ordered() ? adapter_counts.flushes == flushes
+                               : adapter_counts.flushes >= flushes + 3L * ROUNDS);
+    CHECK_OK(weir_window_destroy(window));
+    CHECK_OK(weir_plan_destroy(plan));
+    CHECK_OK(weir_deregister(region));
+    CHECK_EQUAL(settle_counts(stream), 1);
+}
+
+TEST(adapter, a_plans_slots_lie_in_gpu_memory_in_a_graph_too, 2, NEEDS_GPU)
+{
+    enum { ROUNDS = 5 };
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t out = buffer_filled(DEVICE, BYTES, SENT + (uint64_t)rank);
+    const buffer_t in = buffer_create(DEVICE, BYTES);
+    weir_plan_t *plan = plan_shift(out, in);
+    const long written = adapter_counts.bytes_written;
+    const long read = adapter_counts.bytes_read - adapter_counts.flushes;
+    barrier();
+    rig->begin_capture(stream);
+    rig->increment(stream, out);
+    CHECK_OK(weir_plan_start(plan, stream.weir));
+    CHECK_OK(weir_plan_wait(plan, stream.weir));
+    void *graph = rig->end_capture(stream);
+    for (int round = 1; round <= ROUNDS; round++) {
+        rig->replay(graph, stream);
+        rig->drain(stream);
+        CHECK_INCREMENTED(in, SENT + (uint64_t)LEFT, round);
+    }
+    rig->destroy_graph(graph);
+    CHECK_OK(weir_plan_destroy(plan));
+    CHECK_EQUAL(adapter_counts.bytes_written - written, ROUNDS * BYTES);
+    CHECK_EQUAL(adapter_counts.bytes_read - adapter_counts.flushes - read, ROUNDS * BYTES);
+}
+
+/* Refusals ------------------------------------------------------------------------------------- */
+
+static void run_plan_once(buffer_t out, buffer_t in, stream_t stream)
+{
+    weir_plan_t *plan = plan_shift(out, in);
+    buffer_fill(out, SENT + (uint64_t)rank);
+    CHECK_OK(weir_plan_run(plan, stream.weir));
+    rig->drain(stream);
+    CHECK_PATTERN(in, SENT + (uint64_t)LEFT);
+    CHECK_OK(weir_plan_destroy(plan));
+}
+
+/* A plan, a window and a collective, on whichever paths. */
+static void use_all_objects(stream_t stream)
+{
+    buffer_t memory;
+    run_plan_once(buffer_create(DEVICE, BYTES), buffer_create(DEVICE, BYTES), stream);
+    weir_window_t *window = create_window(&memory, world);
+    put_right(memory, window, stream);
+    rig->drain(stream);
+    CHECK_PATTERN(slice(memory, PUT_AT, BYTES), SENT + (uint64_t)LEFT);
+    CHECK_OK(weir_window_destroy(window));
+    for (int round = 0; round < 3; round++)
+        sum_is_direct(stream);
+}
+
+TEST(adapter, memory_that_cannot_be_registered_takes_slots, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t in = buffer_create(DEVICE, BYTES);
+    settle_on_slots(WEIR_PATH_GPUDIRECT_RING, stream);
+    adapter_faults.refuses_registering = rank == SENDER;
+    overhear_begin();
+    weir_region_t *region = register_buffer(in);
+    CHECK_EQUAL(strstr(overhear_end(), "so their data are staged: the adapter refuses") != NULL,
+                rank == SENDER);
+    settle_on(rank == SENDER ? WEIR_PATH_GPUDIRECT_RING : WEIR_PATH_GPUDIRECT,
+              buffer_create(DEVICE, BYTES), in, stream);
+    use_all_objects(stream);
+    CHECK_OK(weir_deregister(region));
+    adapter_faults.refuses_registering = false;
+}
+
+TEST(adapter, so_does_memory_that_a_peer_cannot_attach, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t out = buffer_create(DEVICE, BYTES);
+    const buffer_t in = buffer_create(DEVICE, BYTES);
+    settle_on_slots(WEIR_PATH_GPUDIRECT_RING, stream);
+    adapter_faults.refuses_attaching = true;
+    barrier();
+    weir_region_t *region = register_buffer(in);
+    for (int round = 0; round < 5; round++)
+        CHECK(shift_takes(WEIR_PATH_GPUDIRECT_RING, out, in, stream));
+    CHECK_OK(weir_deregister(region));
+    use_all_objects(stream);
+    barrier();
+    adapter_faults.refuses_attaching = false;
+}
+
+/* A peer that does not answer ------------------------------------------------------------------ */
+
+/* The sender falls silent with a put that its adapter has yet to make. The receiver's wait for the
+ * data aborts, and `take_back` ends the registration. Only then does the put come. */
+static void take_back_amid_put(buffer_t target, weir_comm_t *comm, void (*take_back)(void *),
+                               void *object)
+{
+    if (rank == SENDER) {
+        while (!adapter_faults.is_holding_a_job)
+            CHECK_OK(weir_comm_error(comm));
+        weir_progress_lock();
+    }
+    barrier();
+    if (rank == RECEIVER) {
+        CHECK_OK(weir_comm_abort(comm));
+        take_back(object);
+        buffer_fill(target, BACKGROUND);
+    }
+    barrier();
+    if (rank == SENDER) {
+        adapter_faults.is_paused = false;
+        weir_progress_unlock();
+    }
+    if (rank != RECEIVER)
+        take_back(object);
+    barrier();
+    CHECK_OK(weir_comm_destroy(comm));
+    if (rank == RECEIVER)
+        CHECK_PATTERN(target, BACKGROUND);
+}
+
+static void deregister(void *region)
+{
+    CHECK_OK(weir_deregister(region));
+}
+
+TEST(silent_adapter, nothing_lands_after_a_deregistration, 2, NEEDS_GPU)
+{
+    const buffer_t buffer = buffer_filled(DEVICE, BYTES, SENT);
+    weir_region_t *region = register_buffer(buffer);
+    weir_request_t *request = NULL;
+    settle_on(WEIR_PATH_GPUDIRECT, buffer_create(DEVICE, BYTES), buffer, stream_create(NOW));
+    adapter_faults.is_paused = rank == SENDER;
+    if (rank == SENDER)
+        CHECK_OK(weir_isend(buffer.at, BYTES, RECEIVER, 0, world, WEIR_NOW, &request));
+    if (rank == RECEIVER)
+        CHECK_OK(weir_irecv(buffer.at, BYTES, SENDER, 0, world, WEIR_NOW, &request));
+    take_back_amid_put(buffer, world, deregister, region);
+    world = NULL;
+}
+
+static void destroy_window(void *window)
+{
+    CHECK_OK(weir_window_destroy(window));
+}
+
+TEST(silent_adapter, or_after_a_window_is_destroyed, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t memory;
+    weir_window_t *window = create_window(&memory, world);
+    adapter_faults.is_paused = rank == SENDER;
+    if (rank == SENDER)
+        CHECK_OK(weir_put(memory.at + PUT_FROM, BYTES, RECEIVER, PUT_AT, window, stream.weir));
+    take_back_amid_put(slice(memory, PUT_AT, BYTES), world, destroy_window, window);
+    world = NULL;
+}
+
+/* A blocked cudaFree --------------------------------------------------------------------------- */
+
+static void *block_as_free(void *unused)
+{
+    sim_block_as_free();
+    return unused;
+}
+
+/* The sender's memory is all new, so its peer's offers come while it cannot attach them. */
+TEST(blocked_free, data_move_while_every_cuda_call_is_blocked, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t out = buffer_create(DEVICE, BYTES);
+    const buffer_t ins[] = {buffer_create(DEVICE, BYTES), buffer_create(DEVICE, BYTES),
+                            buffer_create(DEVICE, BYTES), buffer_create(DEVICE, BYTES)};
+    const buffer_t all = buffer_create(DEVICE, (size_t)ranks * BYTES);
+    buffer_t memory;
+    pthread_t thread = {0};
+    CHECK(rig == &sim_rig);
+    weir_region_t *regions[] = {register_buffer(out), register_buffer(ins[0]),
+                                register_buffer(ins[1])};
+    weir_plan_t *plan = plan_shift(out, ins[3]);
+    weir_window_t *window = create_window(&memory, world);
+    settle_on(WEIR_PATH_GPUDIRECT, out, ins[0], stream);
+    buffer_fill(out, SENT + (uint64_t)rank);
+    const uint64_t before = count_received(WEIR_PATH_GPUDIRECT);
+    if (rank != SENDER)
+        barrier();
+    for (int i = 0; i < 3; i++)
+        shift_right(out, ins[i], 0, world, stream);
+    CHECK_OK(weir_plan_run(plan, stream.weir));
+    put_right(memory, window, stream);
+    CHECK_OK(weir_allgather(out.at, all.at, BYTES, world, stream.weir));
+    if (rank == SENDER) {
+        CHECK_EQUAL(pthread_create(&thread, NULL, block_as_free, NULL), 0);
+        while (!sim_is_freeing())
+            usleep(1000);
+        barrier();
+        pthread_join(thread, NULL);
+    }
+    rig->drain(stream);
+    for (size_t i = 0; i < COUNT_OF(ins); i++)
+        CHECK_PATTERN(ins[i], SENT + (uint64_t)LEFT);
+    CHECK_PATTERN(slice(memory, PUT_AT, BYTES), SENT + (uint64_t)LEFT);
+    CHECK_PATTERN(slice(all, (size_t)LEFT * BYTES, BYTES), SENT + (uint64_t)LEFT);
+    CHECK(count_received(WEIR_PATH_GPUDIRECT) >= before + 2);
+    CHECK_OK(weir_window_destroy(window));
+    CHECK_OK(weir_plan_destroy(plan));
+    for (size_t i = 0; i < COUNT_OF(regions); i++)
+        CHECK_OK(weir_deregister(regions[i]));
+}
+
+/* The trial ------------------------------------------------------------------------------------ */
+
+/* `words` are in the reason, or NULL if the trial passes. */
+static void check_trial(stream_t stream, const char *words)
+{
+    const char *reason = NULL;
+    const weir_gpudirect_state_t state =
+        weir_gpudirect_state(stream.weir->gpu, weir_comm_peer(world, rank)->group, &reason);
+    test_context("%s", reason);
+    CHECK(words
+              ? state < WEIR_GPUDIRECT_FLUSHED && strstr(reason, words)
+              : state == (adapter_is_ordered() ? WEIR_GPUDIRECT_ORDERED : WEIR_GPUDIRECT_FLUSHED));
+}
+
+static void use_everything(weir_path_t slots, stream_t stream)
+{
+    const buffer_t in = buffer_create(DEVICE, BYTES);
+    weir_region_t *region = register_buffer(in);
+    settle_on(slots, in, buffer_create(DEVICE, BYTES), stream);
+    settle_on(slots == WEIR_PATH_GPUDIRECT_RING ? WEIR_PATH_GPUDIRECT : slots,
+              buffer_create(DEVICE, BYTES), in, stream);
+    CHECK_OK(weir_deregister(region));
+    use_all_objects(stream);
+}
+
+/* Only the first GPU of rank 1 has the path, and the last rank does not even ask for it. */
+TEST(trials, ranks_and_gpus_that_decide_differently_work_together, 3, NEEDS_GPU | NEEDS_FIRST_USE)
+{
+    const char *const reasons[][SIM_GPUS] = {{"was lost", "the adapter refuses"},
+                                             {NULL, "did not end in 5 s"},
+                                             {"WEIR_GPUDIRECT is 0", "WEIR_GPUDIRECT is 0"}};
+    CHECK(rig == &sim_rig && ranks == COUNT_OF(reasons));
+    if (rank == 2)
+        weir_settings.gpudirect = 0;
+    for (int gpu = 0; gpu < SIM_GPUS; gpu++) {
+        if (world) /* whose collectives use the first GPU */
+            CHECK_OK(weir_comm_destroy(world));
+        create_world();
+        rig->use_gpu(gpu);
+        const stream_t stream = stream_create(DEVICE_STREAM);
+        adapter_faults.never_answers = rank == 1 && gpu == 1;
+        adapter_faults.loses_writes = rank == 0 && gpu == 0;
+        adapter_faults.refuses_registering = rank == 0 && gpu == 1;
+        check_trial(stream, reasons[rank][gpu]);
+        CHECK_EQUAL(adapter_counts.registered - adapter_counts.deregistered > 0, rank == 1);
+        use_everything(reasons[rank][gpu] ? WEIR_PATH_NETWORK_RING : WEIR_PATH_GPUDIRECT_RING,
+                       stream);
+    }
+}
+
+TEST(no_gpudirect, a_transport_without_it_says_so_once, 2, NEEDS_GPU)
+{
+    static const char warning[] = "has no GPUDirect RDMA, so its data cross the network through";
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    overhear_begin();
+    use_everything(WEIR_PATH_NETWORK_RING, stream);
+    const char *first = strstr(overhear_end(), warning);
+    CHECK(first && strstr(first, "the MPI transport cannot") && !strstr(first + 1, warning));
+    check_trial(stream, "the MPI transport cannot");
+}
