@@ -135,7 +135,8 @@ static trial_t *make_trial(weir_gpu_t *gpu, weir_peer_group_t *group)
         trial->slots = NULL;
     }
     log_outcome(trial);
-    return trials = trial;
+    trials = trial;
+    return trial;
 }
 
 static trial_t *find_trial(const weir_gpu_t *gpu, const weir_peer_group_t *group)

@@ -21,7 +21,8 @@ target_link_libraries(stand_in_nvml PRIVATE stand_in_cuda)
 add_stand_in(stand_in_cuda_11 cuda old ${sources})
 target_compile_definitions(stand_in_cuda_11 PRIVATE cuGetProcAddress_v2=not_in_cuda_11)
 
-add_executable(driver-tests kernels.c links.c memory.c streams.c)
+add_executable(driver-tests kernels.c links.c memory.c network.c streams.c)
+target_link_options(driver-tests PRIVATE LINKER:--wrap=PMPI_Isend)
 target_link_libraries(driver-tests PRIVATE harness stand_in_cuda gdsync_objects mp_common_objects)
 target_compile_definitions(driver-tests PRIVATE
   TEST_TOOLKIT="${CUDAToolkit_VERSION_MAJOR}.${CUDAToolkit_VERSION_MINOR}")
@@ -37,8 +38,11 @@ function(driver_test name ranks per_node folder)
             ${ARGN})
 endfunction()
 
-driver_test(alone 1 1 new links memory streams kernels)
+driver_test(alone 1 1 new links memory streams kernels aware_mpi)
 driver_test(pair 2 1 new ipc messages)
+driver_test(rdma 2 1 new rdma)
+set_property(TEST driver-rdma APPEND PROPERTY ENVIRONMENT
+  WEIR_GPUDIRECT=1 TEST_NET=1 TEST_ADAPTER=unordered)
 driver_test(node 4 4 new node)
 foreach(suite mig mps no_nvml missing_function cuda_12)
   driver_test(${suite} 1 1 new ${suite})

@@ -285,8 +285,9 @@ static job_t *await_job(adapter_t *self)
     job_t *job =
         self->is_working ? weir_container_of(weir_list_pop(&self->jobs), job_t, link) : NULL;
     pthread_mutex_unlock(&self->mutex);
-    while ((adapter_faults.is_holding_a_job = adapter_faults.is_paused))
-        weir_sleep(WEIR_MILLISECOND);
+    for (; adapter_faults.is_paused; weir_sleep(WEIR_MILLISECOND))
+        adapter_faults.is_holding_a_job = true;
+    adapter_faults.is_holding_a_job = false;
     return job;
 }
 

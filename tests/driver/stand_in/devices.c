@@ -127,6 +127,9 @@ CUresult DeviceGetAttribute(int *value, CUdevice_attribute name, CUdevice device
         *value = gpu->minor;
     else if (name == CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT)
         *value = gpu->major >= 9 ? 4 : 1;
+    else if (name == CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING)
+        *value = gpu->major >= 9 ? CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER
+                                 : CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE;
     else if ((int)name == MPS_ENABLED && stand_in.version >= 12030)
         *value = stand_in.has_mps;
     else
