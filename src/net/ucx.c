@@ -183,6 +183,7 @@ static weir_status_t tune_if_all_use_tcp(weir_ucx_t *ucx, MPI_Comm mpi)
 {
     bool has_other = strncmp(ucx->host.adapter, "tcp/", strlen("tcp/")) != 0;
     WEIR_TRY(weir_bootstrap_bitwise_or(mpi, &has_other, sizeof has_other));
+    ucx->fragment_bytes = has_other ? WEIR_NET_MAX_BYTES : WEIR_UCX_TCP_FRAGMENT_BYTES;
     if (has_other)
         return WEIR_OK;
     weir_ucx_worker_close(&ucx->host);

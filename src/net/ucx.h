@@ -45,7 +45,17 @@ typedef struct {
 typedef struct {
     uint32_t serial;
     int32_t status;
+    uint64_t offset; /* of this fragment's data */
 } weir_ucx_reply_t;
+
+/* What UCX reads for as long as it sends a fragment. */
+typedef struct {
+    weir_ucx_envelope_t envelope;
+    union {
+        weir_ucx_access_t access;
+        weir_ucx_reply_t reply;
+    };
+} weir_ucx_header_t;
 
 /* State ---------------------------------------------------------------------------------------- */
 
@@ -99,6 +109,8 @@ struct weir_ucx_transfer {
     weir_net_op_t *op;         /* at the origin, until it is abandoned */
     weir_ucx_region_t *region; /* that it is a user of */
     void *rendezvous;          /* UCX's descriptor of data that have yet to be fetched */
+    weir_ucx_header_t *headers; /* of its fragments */
+    size_t missing_bytes;      /* of the reply that it awaits */
     struct {
         char *local;
         ucp_mem_h memh;            /* NULL for host memory */
@@ -121,6 +133,7 @@ struct weir_ucx {
     int rank, size;
     weir_ucx_peer_t **peers; /* each is made at its first use */
     weir_error_t failure, gpudirect;
+    size_t fragment_bytes;
     bool is_closing;
 
     size_t requests;
@@ -195,9 +208,9 @@ weir_status_t weir_ucx_find_peer(weir_ucx_t *ucx, int rank, weir_ucx_peer_t **pe
 /* Copies the message. One to a lost peer is dropped. */
 weir_status_t weir_ucx_send(weir_ucx_peer_t *peer, weir_ucx_kind_t kind, const weir_am_t *am);
 
-/* Sends the transfer's own data as the head, and the body from where it is. */
-void weir_ucx_send_in_place(weir_ucx_transfer_t *transfer, weir_ucx_kind_t kind, const void *body,
-                            size_t bytes);
+/* Sends the data of a put, or of the reply to a get, from where they are. */
+weir_status_t weir_ucx_send_in_place(weir_ucx_transfer_t *transfer, const weir_ucx_access_t *access,
+                            const char *data);
 
 /* A message as UCX's callback has it. */
 typedef struct {

@@ -1,4 +1,5 @@
 /* Messages to and from peers, in order, as UCP's active messages. */
+#include "base/sizes.h"
 #include "base/thread.h"
 #include "net/ucx.h"
 
@@ -47,6 +48,9 @@ static ucs_status_ptr_t post(weir_ucx_peer_t *peer, weir_ucx_kind_t kind,
     *envelope = (weir_ucx_envelope_t){ucx->rank, kind, peer->sent};
     void *request = weir_ucp.am_send_nbx(peer->ep, AM_ID, envelope, sizeof *envelope + head_bytes,
                                          body, body_bytes, params);
+    /* Later messages must not pass one that is lost. */
+    if (UCS_PTR_IS_ERR(request) && !(params->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL))
+        note_loss(peer, peer->ep, UCS_PTR_STATUS(request));
     if (UCS_PTR_IS_ERR(request))
         return request;
     peer->sent += kind != WEIR_UCX_REPLY;
@@ -100,23 +104,41 @@ weir_status_t weir_ucx_send(weir_ucx_peer_t *peer, weir_ucx_kind_t kind, const w
     params.flags = UCP_AM_SEND_FLAG_EAGER;
     weir_ucx_track(copy, post(peer, kind, &copy->envelope, head_bytes, copy->data + head_bytes,
                               bytes - head_bytes, &params));
-    /* Any other error is the connection's, and its handler hears of it. */
-    const bool lacks_memory = copy->result == UCS_ERR_NO_MEMORY;
     if (copy->requests)
         weir_ucx_then(copy, weir_ucx_transfer_free);
     else
         weir_ucx_transfer_free(copy);
-    return lacks_memory ? weir_fail_memory("a message") : WEIR_OK;
+    return WEIR_OK;
 }
 
-void weir_ucx_send_in_place(weir_ucx_transfer_t *transfer, weir_ucx_kind_t kind, const void *body,
-                            size_t bytes)
+/* Each fragment of a put is a put of its own, and the last has the signal. */
+weir_status_t weir_ucx_send_in_place(weir_ucx_transfer_t *transfer, const weir_ucx_access_t *access,
+                            const char *data)
 {
     const ucp_request_param_t params = weir_ucx_send_params(transfer);
-    const size_t head_bytes =
-        kind == WEIR_UCX_REPLY ? sizeof(weir_ucx_reply_t) : sizeof(weir_ucx_access_t);
-    weir_ucx_track(transfer, post(transfer->peer, kind, &transfer->envelope, head_bytes, body,
-                                  bytes, &params));
+    const size_t most = transfer->peer->ucx->fragment_bytes;
+    const size_t count = weir_divide_up(access->bytes, most);
+    transfer->headers = malloc(count * sizeof *transfer->headers);
+    if (!transfer->headers)
+        return weir_fail_memory("a transfer");
+    for (size_t i = 0; i < count && transfer->result == UCS_OK; i++) {
+        weir_ucx_header_t *header = &transfer->headers[i];
+        const size_t bytes = weir_min(access->bytes - i * most, most);
+        if (access->is_get) {
+            header->reply = (weir_ucx_reply_t){access->serial, UCS_OK, i * most};
+        } else {
+            header->access = *access;
+            header->access.offset += i * most;
+            header->access.bytes = bytes;
+            header->access.signal_bytes = i + 1 == count ? access->signal_bytes : 0;
+        }
+        weir_ucx_track(transfer,
+                       post(transfer->peer, access->is_get ? WEIR_UCX_REPLY : WEIR_UCX_ACCESS,
+                            &header->envelope,
+                            access->is_get ? sizeof header->reply : sizeof header->access,
+                            data + i * most, bytes, &params));
+    }
+    return WEIR_OK;
 }
 
 /* Receiving ------------------------------------------------------------------------------------ */

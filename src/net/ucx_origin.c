@@ -79,6 +79,7 @@ static weir_status_t send_and_await(weir_ucx_transfer_t *transfer, const weir_uc
     weir_ucx_access_t *head = &access_of(transfer)->head;
     head->serial = ++peer->ucx->last_serial;
     head->is_reversed = key;
+    transfer->missing_bytes = key ? 0 : head->bytes;
     WEIR_TRY(weir_ucx_send(peer, WEIR_UCX_ACCESS,
                            &(weir_am_t){head, key, sizeof *head, key ? sizeof *key : 0, false}));
     transfer->result = peer->loss;
@@ -101,31 +102,39 @@ static weir_status_t start_message(weir_ucx_transfer_t *transfer)
     }
     if (access_of(transfer)->head.is_get)
         return send_and_await(transfer, NULL);
-    weir_ucx_send_in_place(transfer, WEIR_UCX_ACCESS, op->local, op->bytes);
+    WEIR_TRY(weir_ucx_send_in_place(transfer, &access_of(transfer)->head, op->local));
     weir_ucx_then(transfer, complete);
     return WEIR_OK;
 }
 
-/* The reply to an abandoned access finds none, and is dropped. */
+static weir_ucx_transfer_t *find_awaiting(weir_ucx_peer_t *peer, uint32_t serial)
+{
+    weir_list_for_each (link, &peer->awaiting)
+        if (access_of(weir_ucx_queued_at(link))->head.serial == serial)
+            return weir_ucx_queued_at(link);
+    return NULL;
+}
+
+/* The reply to an abandoned access is dropped. */
 void weir_ucx_take_reply(weir_ucx_peer_t *peer, const weir_ucx_arrival_t *arrival)
 {
     weir_ucx_reply_t reply;
     memcpy(&reply, arrival->head, sizeof reply);
-    weir_list_for_each (link, &peer->awaiting) {
-        weir_ucx_transfer_t *transfer = weir_ucx_queued_at(link);
-        if (access_of(transfer)->head.serial != reply.serial)
-            continue;
-        weir_list_remove(link);
-        transfer->result = (ucs_status_t)reply.status;
-        if (arrival->is_rendezvous) {
-            transfer->rendezvous = arrival->body;
-            weir_ucx_fetch(transfer, transfer->op->local, arrival->body_bytes);
-        } else if (arrival->body_bytes) {
-            memcpy(transfer->op->local, arrival->body, arrival->body_bytes);
-        }
-        weir_ucx_then(transfer, complete);
+    weir_ucx_transfer_t *transfer = find_awaiting(peer, reply.serial);
+    if (!transfer)
         return;
+    if (transfer->op && arrival->is_rendezvous) {
+        transfer->rendezvous = arrival->body;
+        weir_ucx_fetch(transfer, transfer->op->local + reply.offset, arrival->body_bytes);
+    } else if (transfer->op && arrival->body_bytes) {
+        memcpy(transfer->op->local + reply.offset, arrival->body, arrival->body_bytes);
     }
+    transfer->result = transfer->result ?: (ucs_status_t)reply.status;
+    transfer->missing_bytes -= arrival->body_bytes;
+    if (transfer->missing_bytes && transfer->result == UCS_OK)
+        return;
+    weir_list_remove(&transfer->queue_link);
+    weir_ucx_then(transfer, complete);
 }
 
 void weir_ucx_stop_awaiting(weir_ucx_peer_t *peer)
@@ -158,15 +167,16 @@ static void end_rdma(weir_ucx_transfer_t *transfer)
     if (needs_message && remote->has_lost_put)
         transfer->result = transfer->result ?: UCS_ERR_NO_ELEM;
     head->bytes = 0;
-    if (!needs_message || transfer->result != UCS_OK) {
-        complete(transfer);
-    } else if (!is_flush) {
-        weir_ucx_send_in_place(transfer, WEIR_UCX_ACCESS, NULL, 0);
-        weir_ucx_then(transfer, complete);
-    } else if (send_and_await(transfer, NULL) != WEIR_OK) {
-        transfer->result = UCS_ERR_NO_MEMORY;
-        complete(transfer);
+    if (needs_message && transfer->result == UCS_OK) {
+        const weir_am_t signal = {head, NULL, sizeof *head, 0, false};
+        const weir_status_t status = is_flush
+                                         ? send_and_await(transfer, NULL)
+                                         : weir_ucx_send(transfer->peer, WEIR_UCX_ACCESS, &signal);
+        if (is_flush && status == WEIR_OK)
+            return;
+        transfer->result = status == WEIR_OK ? transfer->peer->loss : UCS_ERR_NO_MEMORY;
     }
+    complete(transfer);
 }
 
 static void queue_rdma(weir_ucx_transfer_t *transfer)

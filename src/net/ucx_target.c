@@ -2,10 +2,9 @@
  * reach no memory that is deregistered. */
 #include "net/ucx.h"
 
-/* The message's head, until a reply takes its place. */
-static weir_ucx_access_t *head_of(weir_ucx_transfer_t *access)
+static const weir_ucx_access_t *head_of(const weir_ucx_transfer_t *access)
 {
-    return (weir_ucx_access_t *)(void *)access->data;
+    return (const void *)access->data;
 }
 
 static weir_ucx_region_t *region_of(weir_ucx_t *ucx, const weir_ucx_access_t *head)
@@ -52,16 +51,10 @@ bool weir_ucx_try_put(weir_ucx_peer_t *peer, const weir_ucx_arrival_t *arrival)
 
 static void reply(weir_ucx_transfer_t *access, const void *data, size_t bytes)
 {
-    const weir_ucx_reply_t head = {head_of(access)->serial, access->result};
+    const weir_ucx_reply_t head = {head_of(access)->serial, access->result, 0};
     weir_error_keep(&access->peer->ucx->failure,
                     weir_ucx_send(access->peer, WEIR_UCX_REPLY,
                                   &(weir_am_t){&head, data, sizeof head, bytes, false}));
-}
-
-static void end_access(weir_ucx_transfer_t *access)
-{
-    access->peer->access_count--;
-    weir_ucx_transfer_free(access);
 }
 
 static void end_put(weir_ucx_transfer_t *put)
@@ -72,13 +65,17 @@ static void end_put(weir_ucx_transfer_t *put)
         region->has_lost_put = true;
     const bool has_data = !head->is_reversed && put->bytes > sizeof *head;
     finish_put(put->peer->ucx, head, has_data ? head + 1 : NULL);
-    end_access(put);
 }
 
-static void end_reversed(weir_ucx_transfer_t *access)
+static void end_access(weir_ucx_transfer_t *access)
 {
-    reply(access, NULL, 0);
-    (head_of(access)->is_get ? end_access : end_put)(access);
+    const weir_ucx_access_t *head = head_of(access);
+    if (!head->is_get)
+        end_put(access);
+    if (head->is_reversed || (head->is_get && access->result != UCS_OK))
+        reply(access, NULL, 0);
+    access->peer->access_count--;
+    weir_ucx_transfer_free(access);
 }
 
 /* The origin's end is GPU memory, so this end reads or writes that. */
@@ -92,15 +89,6 @@ static void begin_reversed(weir_ucx_transfer_t *access, char *local)
     weir_ucx_start_rdma(access);
 }
 
-static void begin_get(weir_ucx_transfer_t *get, const char *local)
-{
-    const size_t bytes = head_of(get)->bytes;
-    const weir_ucx_reply_t head = {head_of(get)->serial, UCS_OK};
-    memcpy(get->data, &head, sizeof head);
-    weir_ucx_send_in_place(get, WEIR_UCX_REPLY, local, bytes);
-    weir_ucx_then(get, weir_ucx_mark_done);
-}
-
 static void begin_access(weir_ucx_transfer_t *access)
 {
     const weir_ucx_access_t *head = head_of(access);
@@ -109,20 +97,21 @@ static void begin_access(weir_ucx_transfer_t *access)
     const bool is_short = head->is_get ? head->bytes <= WEIR_UCX_COPIED_BYTES : !access->rendezvous;
     access->result = region ? access->peer->loss : UCS_ERR_NO_ELEM;
     if (access->result != UCS_OK || (is_short && !head->is_reversed)) {
-        if (head->is_get && !head->is_reversed)
-            reply(access, local, region ? head->bytes : 0);
+        if (head->is_get && !head->is_reversed && access->result == UCS_OK)
+            reply(access, local, head->bytes);
         access->is_done = true;
         return;
     }
     weir_ucx_use_region(access, region);
     if (head->is_reversed) {
         begin_reversed(access, local);
-    } else if (head->is_get) {
-        begin_get(access, local);
-    } else {
-        weir_ucx_fetch(access, local, head->bytes);
-        weir_ucx_then(access, weir_ucx_mark_done);
+        return;
     }
+    if (!head->is_get)
+        weir_ucx_fetch(access, local, head->bytes);
+    else if (weir_ucx_send_in_place(access, head, local) != WEIR_OK)
+        access->result = UCS_ERR_NO_MEMORY;
+    weir_ucx_then(access, weir_ucx_mark_done);
 }
 
 /* Only an endpoint of its own tells this rank if the origin dies amid the access. */
@@ -134,7 +123,7 @@ static void admit(weir_ucx_transfer_t *access)
         weir_error_keep(&ucx->failure, weir_ucx_find_peer(ucx, access->peer->rank, &access->peer));
     access->may_overtake = head->may_overtake;
     access->begin = begin_access;
-    access->end = head->is_reversed ? end_reversed : head->is_get ? end_access : end_put;
+    access->end = end_access;
     weir_ucx_enqueue(&access->peer->accesses, access);
 }
 

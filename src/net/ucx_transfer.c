@@ -48,6 +48,7 @@ void weir_ucx_transfer_free(weir_ucx_transfer_t *transfer)
     weir_list_remove(&transfer->link);
     weir_list_remove(&transfer->queue_link);
     weir_ucx_leave_region(transfer);
+    free(transfer->headers);
     if (transfer->rendezvous)
         weir_ucp.am_data_release(ucx->host.handle, transfer->rendezvous);
     for (int i = 0; ucx->spares_in_use && i < WEIR_UCX_SPARES; i++) {

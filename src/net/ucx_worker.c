@@ -71,13 +71,15 @@ static weir_status_t tune_for_tcp(ucp_config_t *config)
     static const struct {
         const char *name, *value, *users;
     } settings[] = {
-        /* The two must fit each other. A small segment costs a system call for each 8 KiB. */
-        {"TCP_TX_SEG_SIZE", "256k", "UCX_*[TR]X_SEG_SIZE=*"},
-        {"TCP_RX_SEG_SIZE", "256k", "UCX_*[TR]X_SEG_SIZE=*"},
+        /* The two must fit each other, and hold a fragment with its header. */
+        {"TCP_TX_SEG_SIZE", "257k", "UCX_*[TR]X_SEG_SIZE=*"},
+        {"TCP_RX_SEG_SIZE", "257k", "UCX_*[TR]X_SEG_SIZE=*"},
+        {"TCP_TX_BUFS_GROW", "1", "UCX_*TX_BUFS_GROW=*"},
+        {"TCP_RX_BUFS_GROW", "1", "UCX_*RX_BUFS_GROW=*"},
         /* A host that is down must not block progress. */
         {"TCP_CONN_NB", "y", "UCX_*CONN_NB=*"},
-        {"RNDV_THRESH", "128k", "UCX_RNDV_THRESH=*"},
-        {"RNDV_SCHEME", "put_zcopy", "UCX_RNDV_SCHEME=*"},
+        /* On an endpoint that reports failures it saves no copy, and only adds a round trip. */
+        {"RNDV_THRESH", "inf", "UCX_RNDV_THRESH=*"},
     };
     enum { FIRST_WITH_PREFIXES = 17 };
     for (size_t i = 0; i < WEIR_COUNT_OF(settings); i++) {
@@ -97,6 +99,8 @@ static weir_status_t restrict_to_rdma(ucp_config_t *config)
     WEIR_TRY(set(config, "MEMTYPE_COPY_ENABLE", "n"));
     /* A cache would leave a key valid after its region is deregistered. */
     WEIR_TRY(set(config, "RCACHE_ENABLE", "n"));
+    /* It sends no messages, and a rendezvous would demand keys that can be invalidated. */
+    WEIR_TRY(set(config, "RNDV_THRESH", "inf"));
     /* The CPU would have to copy a short get's data out of its completion. */
     return set(config, "RC_TX_INLINE_RESP", "0");
 }

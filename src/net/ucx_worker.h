@@ -4,6 +4,9 @@
 
 #include "net/ucx_library.h"
 
+/* Over TCP, long data go as messages of this size. UCX would assemble a longer one on the heap. */
+enum { WEIR_UCX_TCP_FRAGMENT_BYTES = 256 << 10 };
+
 typedef enum {
     WEIR_UCX_FOR_HOST, /* has none of UCX's CUDA transports, so it never calls CUDA */
     WEIR_UCX_FOR_TCP,  /* the same, tuned for TCP */
