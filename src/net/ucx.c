@@ -89,7 +89,7 @@ static void flush_peers(weir_ucx_t *ucx)
 
 static bool is_idle(const weir_ucx_t *ucx)
 {
-    return !ucx->requests && weir_list_is_empty(&ucx->unflushed) &&
+    return !ucx->requests && !ucx->ops && weir_list_is_empty(&ucx->unflushed) &&
            weir_list_is_empty(&ucx->finished);
 }
 
@@ -97,7 +97,7 @@ static bool is_idle(const weir_ucx_t *ucx)
 static bool ucx_arm(weir_net_t *net)
 {
     weir_ucx_t *ucx = weir_as_ucx(net);
-    if (ucx->requests || weir_list_is_empty(&ucx->unflushed))
+    if (ucx->requests || ucx->ops || weir_list_is_empty(&ucx->unflushed))
         return is_idle(ucx);
     const uint64_t now = weir_now();
     if (ucx->sends != ucx->sends_at_arm)

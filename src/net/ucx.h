@@ -106,11 +106,11 @@ struct weir_ucx_transfer {
     weir_ucx_step_t *begin, *end;
     bool may_overtake, has_begun, is_done;
 
-    weir_net_op_t *op;         /* at the origin, until it is abandoned */
-    weir_ucx_region_t *region; /* that it is a user of */
-    void *rendezvous;          /* UCX's descriptor of data that have yet to be fetched */
+    weir_net_op_t *op;          /* at the origin, until it is abandoned */
+    weir_ucx_region_t *region;  /* that it is a user of */
+    void *rendezvous;           /* UCX's descriptor of data that have yet to be fetched */
     weir_ucx_header_t *headers; /* of its fragments */
-    size_t missing_bytes;      /* of the reply that it awaits */
+    size_t missing_bytes;       /* of the reply that it awaits */
     struct {
         char *local;
         ucp_mem_h memh;            /* NULL for host memory */
@@ -136,7 +136,7 @@ struct weir_ucx {
     size_t fragment_bytes;
     bool is_closing;
 
-    size_t requests;
+    size_t requests, ops; /* UCX's, and the callers', that are under way */
     weir_link_t finished, lost;
     weir_link_t unflushed; /* peers that were sent to since their last flush */
     uint64_t sends, sends_at_arm, quiet_since;
@@ -210,7 +210,7 @@ weir_status_t weir_ucx_send(weir_ucx_peer_t *peer, weir_ucx_kind_t kind, const w
 
 /* Sends the data of a put, or of the reply to a get, from where they are. */
 weir_status_t weir_ucx_send_in_place(weir_ucx_transfer_t *transfer, const weir_ucx_access_t *access,
-                            const char *data);
+                                     const char *data);
 
 /* A message as UCX's callback has it. */
 typedef struct {

@@ -113,7 +113,7 @@ weir_status_t weir_ucx_send(weir_ucx_peer_t *peer, weir_ucx_kind_t kind, const w
 
 /* Each fragment of a put is a put of its own, and the last has the signal. */
 weir_status_t weir_ucx_send_in_place(weir_ucx_transfer_t *transfer, const weir_ucx_access_t *access,
-                            const char *data)
+                                     const char *data)
 {
     const ucp_request_param_t params = weir_ucx_send_params(transfer);
     const size_t most = transfer->peer->ucx->fragment_bytes;

@@ -65,6 +65,7 @@ static void complete(weir_ucx_transfer_t *transfer)
 {
     weir_net_op_t *op = transfer->op;
     const weir_status_t status = status_of(transfer->peer, transfer->result);
+    transfer->peer->ucx->ops -= op != NULL;
     weir_ucx_transfer_free(transfer);
     if (op)
         weir_net_complete(op, status);
@@ -237,10 +238,13 @@ static weir_status_t start(weir_ucx_t *ucx, weir_net_op_t *op, bool is_get)
     transfer->op = op;
     op->handle = transfer;
     weir_status_t status = WEIR_OK;
-    if (is_remote_on_gpu)
+    ucx->ops++;
+    if (is_remote_on_gpu) {
         queue_rdma(transfer);
-    else if ((status = start_message(transfer)) != WEIR_OK)
+    } else if ((status = start_message(transfer)) != WEIR_OK) {
+        ucx->ops--;
         weir_ucx_transfer_free(transfer);
+    }
     weir_ucx_settle(ucx);
     return status;
 }
@@ -265,16 +269,12 @@ weir_status_t weir_ucx_flush(weir_net_t *net, weir_net_op_t *op)
 bool weir_ucx_abandon(weir_net_t *net, weir_net_op_t *op)
 {
     weir_ucx_transfer_t *transfer = op->handle;
-    const weir_ucx_access_t *head = &access_of(transfer)->head;
-    remote_t *remote = op->remote->handle;
-    (void)net;
     transfer->op = NULL;
+    weir_as_ucx(net)->ops--;
     if (transfer->requests || weir_link_is_listed(&transfer->link))
         return false;
     /* The target may yet use the key that a reversed access has given it. */
-    const bool has_let_go = !head->is_reversed;
-    if (remote && !head->is_get && (!transfer->is_done || transfer->result != UCS_OK))
-        remote->has_lost_put = true;
+    const bool has_let_go = !access_of(transfer)->head.is_reversed;
     weir_ucx_transfer_free(transfer);
     return has_let_go;
 }

@@ -36,7 +36,7 @@ set(death ${CMAKE_CURRENT_SOURCE_DIR}/death.sh)
 weir_add_test(NAME death-sim LABELS host ENV TEST_SIM=1 COMMAND ${death} 5 ${program})
 weir_add_test(NAME death-split LABELS host ENV WEIR_RANKS_PER_NODE=2
   COMMAND ${death} 4 ${program})
-weir_add_test(NAME dead-node LABELS host ENV ${split} WEIR_STALL_SECONDS=5
+weir_add_test(NAME dead-node LABELS host ENV ${split} WEIR_NET=mpi WEIR_STALL_SECONDS=5
   COMMAND ${death} 5 ${program} dead_node)
 weir_add_test(NAME death-gpu LABELS gpu ENV TEST_GPU=1 COMMAND ${death} 5 ${program})
 set(in_own_shm ${CMAKE_CURRENT_SOURCE_DIR}/shared_memory.sh)

@@ -202,3 +202,23 @@ TEST(dead_node, a_silent_rank_is_named_and_nothing_is_aborted, 5, 0)
     CHECK_OK(weir_recv(&text, 1, STOPPED, 1, world, WEIR_NOW, NULL));
     announce_survival(MPI_COMM_SELF, 0, NULL, NULL);
 }
+
+/* On a transport that reports a broken connection. */
+TEST(lost_node, a_dead_rank_is_named_and_only_its_communicators_are_aborted, 3, 0)
+{
+    char text = 0;
+    MPI_Comm mpi = MPI_COMM_NULL;
+    weir_comm_t *others = NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, rank == DEAD ? MPI_UNDEFINED : 0, rank, &mpi);
+    if (rank != DEAD)
+        CHECK_OK(weir_comm_create(mpi, NULL, &others));
+    CHECK_OK(weir_barrier(world, WEIR_NOW));
+    barrier();
+    if (rank == DEAD)
+        raise(SIGKILL);
+    if (rank == 0)
+        CHECK_FAILS(weir_recv(&text, 1, DEAD, 0, world, WEIR_NOW, NULL), WEIR_ERR_ABORTED,
+                    "rank 1 of communicator world, on another node, has died or cannot be reached");
+    CHECK_OK(weir_barrier(others, WEIR_NOW));
+    announce_survival(MPI_COMM_SELF, 0, NULL, NULL);
+}

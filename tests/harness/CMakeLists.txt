@@ -19,6 +19,13 @@ add_library(harness STATIC check.c gauges.c pattern.c rig.c rig_host.c tcp.c vir
 set_source_files_properties(pattern.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 target_include_directories(harness PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)
 target_link_libraries(harness PUBLIC weir_objects)
+if(WEIR_HAVE_UCX)
+  # Nothing names it, so the linker would not take it from the archive.
+  add_library(ucx_bar OBJECT ucx_bar.c)
+  target_include_directories(ucx_bar PRIVATE ..)
+  target_link_libraries(ucx_bar PRIVATE weir_objects)
+  target_sources(harness INTERFACE $<TARGET_OBJECTS:ucx_bar>)
+endif()
 if(WEIR_HAVE_CUDA)
   target_sources(harness PRIVATE rig_cuda.cu)
   target_compile_definitions(harness PRIVATE TEST_HAVE_CUDA)

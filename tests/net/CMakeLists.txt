@@ -23,7 +23,8 @@ library_test(gpudirect-ordered RANKS 3 SUITES gpudirect ENV ${direct} TEST_ADAPT
   TEST_LINKS=pcie ON sim)
 library_test(gpudirect RANKS 2 SUITES gpudirect adapter ENV ${direct} TEST_ADAPTER=unordered ON gpu)
 library_test(gpudirect-trials RANKS 3 SUITES trials ENV ${direct} TEST_ADAPTER=unordered ON sim)
-library_test(gpudirect-on-mpi RANKS 2 SUITES no_gpudirect ENV ${split} WEIR_GPUDIRECT=1 ON sim gpu)
+library_test(gpudirect-on-mpi RANKS 2 SUITES no_gpudirect ENV ${split} WEIR_GPUDIRECT=1
+  WEIR_NET=mpi ON sim gpu)
 
 # The library's own suites, on the transport that takes every liberty.
 set(program $<TARGET_FILE:library-tests>)

@@ -6,6 +6,9 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
 
 typedef weir_status_t (*start_t)(weir_net_t *net, weir_net_op_t *op);
 
@@ -19,6 +22,11 @@ typedef struct {
 enum { BACKGROUND = 1000, MOST_RANKS = 8, THREADS = 3 };
 
 static weir_net_t *net;
+
+/* What lies at the two ends of an access, and the regions of the local ends in GPU memory. */
+static kind_t local_kind = PAGEABLE, remote_kind = PAGEABLE;
+static weir_net_region_t local_regions[128];
+static size_t local_region_count;
 
 /* Active messages are numbered, for each sending rank and thread. */
 typedef struct {
@@ -79,6 +87,7 @@ static void open_net(void)
     CHECK(ranks <= MOST_RANKS);
     memset(sent, 0, sizeof sent);
     memset(received, 0, sizeof received);
+    local_region_count = 0;
     CHECK_OK(weir_net_open(MPI_COMM_WORLD, &net));
 }
 
@@ -90,9 +99,20 @@ static void close_net(void)
     weir_net_close(net);
 }
 
+static weir_net_region_t region_of(buffer_t memory)
+{
+    weir_net_region_t region = {.base = memory.at, .bytes = memory.bytes};
+    weir_memory_t found = {0};
+    if (memory.kind == DEVICE) {
+        weir_accelerator()->classify(memory.at, &found);
+        CHECK_OK(weir_accelerator()->find(&found, &region.device));
+    }
+    return region;
+}
+
 static void expose(exposed_t *exposed, buffer_t memory)
 {
-    *exposed = (exposed_t){memory, {.base = memory.at, .bytes = memory.bytes}, {.rank = RIGHT}};
+    *exposed = (exposed_t){memory, region_of(memory), {.rank = RIGHT}};
     CHECK_OK(weir_net_register(net, &exposed->region));
     meet();
     MPI_Sendrecv(&exposed->region.key, sizeof(weir_net_key_t), MPI_BYTE, LEFT, 0,
@@ -103,7 +123,7 @@ static void expose(exposed_t *exposed, buffer_t memory)
 
 static buffer_t background(size_t bytes)
 {
-    return buffer_filled(PAGEABLE, bytes, BACKGROUND);
+    return buffer_filled(remote_kind, bytes, BACKGROUND);
 }
 
 static buffer_t zeros(size_t bytes)
@@ -115,8 +135,16 @@ static buffer_t zeros(size_t bytes)
 
 static weir_net_op_t op_on(const exposed_t *exposed, uint64_t offset, buffer_t local)
 {
-    return (weir_net_op_t){
+    weir_net_op_t op = {
         .local = local.at, .remote = &exposed->remote, .offset = offset, .bytes = local.bytes};
+    if (local.kind == DEVICE) {
+        CHECK(local_region_count < COUNT_OF(local_regions));
+        weir_net_region_t *region = &local_regions[local_region_count++];
+        *region = region_of(local);
+        CHECK_OK(weir_net_register(net, region));
+        op.region = region;
+    }
+    return op;
 }
 
 static void add_signal(weir_net_op_t *op, const exposed_t *words, size_t bytes, uint64_t value)
@@ -172,7 +200,7 @@ TEST(net, an_access_of_any_size_moves_its_bytes_and_no_others, 2, 0)
 {
     enum { OFFSET = 13 };
     exposed_t exposed;
-    const buffer_t local = buffer_create(PAGEABLE, LARGEST + 2 * OFFSET);
+    const buffer_t local = buffer_create(local_kind, LARGEST + 2 * OFFSET);
     const buffer_t expected = buffer_create(PAGEABLE, local.bytes);
     open_net();
     expose(&exposed, background(local.bytes));
@@ -203,14 +231,14 @@ TEST(net, accesses_to_a_region_take_effect_in_order, 2, 0)
     buffer_t locals[COUNT];
     buffer_t expected[COUNT];
     uint64_t random = 0;
-    const buffer_t model = background(LARGEST + SLACK);
+    const buffer_t model = buffer_filled(PAGEABLE, LARGEST + SLACK, BACKGROUND);
     open_net();
     expose(&exposed, background(model.bytes));
     for (int i = 0; i < COUNT; i++) {
         const bool puts = random_below(&random, 3);
         const size_t offset = random_below(&random, SLACK);
         const buffer_t place = slice(model, offset, sizes[1 + random_below(&random, SIZES - 1)]);
-        locals[i] = buffer_filled(PAGEABLE, place.bytes, i);
+        locals[i] = buffer_filled(local_kind, place.bytes, i);
         if (puts)
             buffer_fill(place, i);
         expected[i] = buffer_create(PAGEABLE, place.bytes);
@@ -238,7 +266,7 @@ static void put_with_signals(size_t word_bytes, bool is_expected, bool may_overt
     exposed_t words;
     weir_net_op_t ops[COUNT];
     open_net();
-    expose(&data, zeros((size_t)COUNT * LARGEST));
+    expose(&data, background((size_t)COUNT * LARGEST));
     expose(&words, zeros(16));
     buffer_fill(slice(words.memory, word_bytes, 8), BACKGROUND);
     for (size_t i = 0; is_expected && i < COUNT; i++)
@@ -247,7 +275,7 @@ static void put_with_signals(size_t word_bytes, bool is_expected, bool may_overt
                                         (uint64_t *)(void *)words.memory.at, base + i}));
     meet();
     for (size_t i = 0; i < COUNT; i++) {
-        const buffer_t source = buffer_filled(PAGEABLE, LARGEST, i + rank);
+        const buffer_t source = buffer_filled(local_kind, LARGEST, i + rank);
         ops[i] = op_on(&data, i * LARGEST, slice(source, 0, sizes[i % SIZES]));
         ops[i].is_expected = is_expected;
         ops[i].may_overtake = may_overtake;
@@ -296,7 +324,7 @@ TEST(net, a_put_that_is_expected_in_vain_does_not_hold_its_region, 2, 0)
 TEST(net, a_flush_completes_after_the_puts_have_landed, 2, 0)
 {
     exposed_t exposed;
-    const buffer_t local = buffer_create(PAGEABLE, LARGEST);
+    const buffer_t local = buffer_create(local_kind, LARGEST);
     open_net();
     expose(&exposed, background(LARGEST));
     for (uint32_t round = 0; round < 3 * SIZES; round++) {
@@ -337,7 +365,7 @@ TEST(net, an_operation_completes_once, 2, 0)
     expose(&exposed, background(LARGEST));
     for (int i = 0; i < COUNT; i++) {
         const size_t bytes = starts[i % 3] == weir_net_flush ? 0 : sizes[i / 3];
-        ops[i] = op_on(&exposed, 0, slice(background(bytes + 1), 0, bytes));
+        ops[i] = op_on(&exposed, 0, slice(buffer_filled(local_kind, bytes + 1, i), 0, bytes));
         CHECK_OK(starts[i % 3](net, &ops[i]));
     }
     for (int left = COUNT; left; progress()) {
@@ -361,9 +389,9 @@ TEST(net, nothing_lands_in_a_region_once_it_is_deregistered, 2, 0)
     exposed_t data;
     exposed_t words;
     weir_net_op_t ops[COUNT];
-    const buffer_t local = buffer_filled(PAGEABLE, 2 * MIB, rank);
+    const buffer_t local = buffer_filled(local_kind, 2 * MIB, rank);
     open_net();
-    expose(&data, zeros(local.bytes));
+    expose(&data, buffer_filled(remote_kind, local.bytes, 0));
     expose(&words, zeros(8));
     for (int i = 0; i < COUNT; i++) {
         ops[i] = op_on(&data, 0, local);
@@ -387,15 +415,17 @@ TEST(net, an_access_to_a_region_that_is_gone_ends_and_touches_nothing, 2, 0)
 {
     exposed_t gone;
     exposed_t anew;
-    const buffer_t local = buffer_filled(PAGEABLE, LARGEST, rank);
+    exposed_t words;
+    const buffer_t local = buffer_filled(local_kind, LARGEST, rank);
     open_net();
     expose(&gone, background(LARGEST));
     CHECK(weir_net_deregister(net, &gone.region, false));
     expose(&anew, gone.memory);
+    expose(&words, zeros(8));
     for (int i = 1; i < SIZES; i++) {
         test_context("%zu bytes", sizes[i]);
         weir_net_op_t put = op_on(&gone, 0, slice(local, 0, sizes[i]));
-        add_signal(&put, &anew, 8, 1);
+        add_signal(&put, &words, 8, 1);
         run(weir_net_put, put);
         CHECK(run(weir_net_get, op_on(&gone, 0, slice(local, 0, sizes[i]))) != WEIR_OK);
     }
@@ -403,6 +433,7 @@ TEST(net, an_access_to_a_region_that_is_gone_ends_and_touches_nothing, 2, 0)
     CHECK_OK(run(weir_net_get, op_on(&anew, 0, local)));
     CHECK_PATTERN(local, BACKGROUND);
     close_net();
+    CHECK_EQUAL(read_signal(&words, 8), 0);
 }
 
 /* The peer was only slow. What it then does about the abandoned operation must block nothing. */
@@ -415,7 +446,7 @@ TEST(net, an_abandoned_operation_is_forgotten_and_later_ones_pass, 2, 0)
     expose(&exposed, background(MIB));
     for (size_t i = 0; i < COUNT_OF(ops); i++) {
         test_context("round %zu", i);
-        const buffer_t local = background(i / 2 % 2 ? 8 : MIB);
+        const buffer_t local = buffer_filled(local_kind, i / 2 % 2 ? 8 : MIB, BACKGROUND);
         const buffer_t fetched = zeros(MIB);
         ops[i] = op_on(&exposed, 0, local);
         barrier(); /* from here to the next, only rank 0 makes progress */
@@ -443,9 +474,9 @@ static void send_and_fall_silent(bool (*is_done)(weir_net_t *net))
     exposed_t data;
     exposed_t words;
     weir_net_op_t ops[COUNT];
-    const buffer_t local = buffer_filled(PAGEABLE, LARGEST, rank);
+    const buffer_t local = buffer_filled(local_kind, LARGEST, rank);
     open_net();
-    expose(&data, zeros(LARGEST));
+    expose(&data, background(LARGEST));
     expose(&words, zeros(8));
     for (int i = 0; rank == 0 && i < COUNT; i++) {
         ops[i] = op_on(&data, 0, slice(local, 0, sizes[i % SIZES]));
@@ -522,6 +553,72 @@ TEST(net, threads_use_it_while_another_makes_progress, 2, 0)
         pthread_join(users[i].thread, NULL);
     }
     close_net();
+}
+
+/* With WEIR_GPUDIRECT=1, on a transport that has it ------------------------------------------- */
+
+static void with_gpu_memory_at_either_end(void (*run_case)(void))
+{
+    for (int ends = 1; ends < 4; ends++) {
+        local_kind = ends & 1 ? DEVICE : PAGEABLE;
+        remote_kind = ends & 2 ? DEVICE : PAGEABLE;
+        run_case();
+    }
+    local_kind = remote_kind = PAGEABLE;
+}
+
+TEST(gpu_ends, gpu_memory_keeps_the_same_contract, 2, NEEDS_GPU)
+{
+    with_gpu_memory_at_either_end(an_access_of_any_size_moves_its_bytes_and_no_others);
+    with_gpu_memory_at_either_end(accesses_to_a_region_take_effect_in_order);
+    with_gpu_memory_at_either_end(a_signal_follows_its_data);
+    with_gpu_memory_at_either_end(a_flush_completes_after_the_puts_have_landed);
+    with_gpu_memory_at_either_end(an_operation_completes_once);
+    with_gpu_memory_at_either_end(an_abandoned_operation_is_forgotten_and_later_ones_pass);
+    with_gpu_memory_at_either_end(what_was_sent_needs_no_more_progress_after_draining_or_arming);
+}
+
+TEST(gpu_keys, a_key_of_gpu_memory_ends_with_its_region, 2, NEEDS_GPU)
+{
+    with_gpu_memory_at_either_end(nothing_lands_in_a_region_once_it_is_deregistered);
+    with_gpu_memory_at_either_end(an_access_to_a_region_that_is_gone_ends_and_touches_nothing);
+}
+
+/* For tests/faults/death.sh. Rank 1 dies with every kind of access to it under way. */
+TEST(dead_peer, accesses_to_a_dead_rank_fail_and_its_network_closes, 2, NEEDS_GPU)
+{
+    exposed_t exposed[2];
+    weir_net_op_t ops[8];
+    const buffer_t locals[] = {background(16 * MIB), buffer_filled(DEVICE, 16 * MIB, 0)};
+    int pid = getpid();
+    MPI_Bcast(&pid, 1, MPI_INT, 1, MPI_COMM_WORLD);
+    open_net();
+    for (int i = 0; i < 2; i++) {
+        expose(&exposed[i], locals[i]);
+        for (int j = 0; j < 2; j++)
+            CHECK_OK(run(weir_net_get, op_on(&exposed[i], 0, slice(locals[j], 8, 8))));
+    }
+    meet();
+    if (rank != 0)
+        pause();
+    CHECK(kill(pid, SIGSTOP) == 0);
+    for (int i = 0; i < 8; i++)
+        ops[i] = op_on(&exposed[i & 1], 0, locals[i / 2 & 1]);
+    for (int i = 0; i < 8; i++)
+        CHECK_OK((i < 4 ? weir_net_put : weir_net_get)(net, &ops[i]));
+    CHECK(kill(pid, SIGKILL) == 0);
+    for (int i = 0; i < 8; i++)
+        await(&ops[i]);
+    PROGRESS_UNTIL(weir_net_check_peer(net, 1) != WEIR_OK);
+    for (int i = 0; i < 8; i++)
+        CHECK(run(i < 4 ? weir_net_put : weir_net_get,
+                  op_on(&exposed[i & 1], 0, locals[i / 2 & 1])) != WEIR_OK);
+    send_next(1, 0);
+    CHECK(weir_net_deregister(net, &local_regions[local_region_count - 1], false));
+    PROGRESS_UNTIL(weir_net_drain(net));
+    weir_net_close(net);
+    puts("the first rank has survived");
+    _exit(0);
 }
 
 #define CHECK_BREACH(call, words) CHECK_FAILS(call, WEIR_ERR_ARGUMENT, words)

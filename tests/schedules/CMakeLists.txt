@@ -27,6 +27,7 @@ set(wrapped weir_internal_msg_post weir_child_send weir_algorithm_forced PMPI_Al
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 target_link_options(schedule-counts PRIVATE ${wrapped})
 set(program $<TARGET_FILE:schedule-counts>)
-library_test(schedules-counts RANKS 7 SUITES setup counts ENV WEIR_RANKS_PER_NODE=2 ON host)
+library_test(schedules-counts RANKS 7 SUITES setup counts ENV WEIR_RANKS_PER_NODE=2 WEIR_NET=mpi
+  ON host)
 library_test(schedules-run RANKS 5 SUITES on_gpus ENV WEIR_RANKS_PER_NODE=2 WEIR_GPU_WAIT=kernel
   ON sim gpu)
