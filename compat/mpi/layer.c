@@ -111,15 +111,16 @@ static bool runs_on_one_host(void)
     return nodes && strcmp(nodes, "1") == 0;
 }
 
-/* Between nodes the progress thread calls the MPI. In one node MPI_THREAD_MULTIPLE would only slow
- * the MPI. With MPI_THREAD_SERIALIZED, a thread that waits in Weir could not tell whether it may
- * poke the MPI. */
+/* The MPI transport has the progress thread call the MPI. Otherwise MPI_THREAD_MULTIPLE would only
+ * slow the MPI. With MPI_THREAD_SERIALIZED, a thread that waits in Weir could not tell whether it
+ * may poke the MPI. */
 static bool needs_threads(int required)
 {
     const weir_settings_t *settings = NULL;
     if (weir_ext_settings(&settings) != WEIR_OK || settings->mpi == WEIR_MPI_NEVER)
         return false;
-    return required == MPI_THREAD_SERIALIZED || settings->ranks_per_node || !runs_on_one_host();
+    return required == MPI_THREAD_SERIALIZED ||
+           (settings->net == WEIR_NET_MPI && (settings->ranks_per_node || !runs_on_one_host()));
 }
 
 int MPI_Init(int *argc, char ***argv)

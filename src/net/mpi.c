@@ -658,7 +658,7 @@ static weir_status_t set_up(mpi_net_t *self)
     if (level != MPI_THREAD_MULTIPLE)
         return weir_fail(WEIR_ERR_UNSUPPORTED,
                          "ranks on several nodes need MPI_THREAD_MULTIPLE, because Weir's progress "
-                         "thread calls MPI: ask for it with MPI_Init_thread");
+                         "thread calls MPI: ask for it with MPI_Init_thread, or set WEIR_NET=ucx");
     PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &highest_tag, &(int){0});
     self->tags = (uint64_t)*highest_tag / TAG_KINDS;
     self->endpoints = calloc((size_t)self->size, sizeof *self->endpoints);

@@ -30,6 +30,7 @@ enum { WEIR_UCX_OLDEST = 13, WEIR_UCX_OLDEST_FOR_GPUDIRECT = 21 };
     X(mem_map)                                                                                     \
     X(mem_unmap)                                                                                   \
     X(put_nbx)                                                                                     \
+    X(request_check_status)                                                                        \
     X(request_free)                                                                                \
     X(rkey_buffer_release)                                                                         \
     X(rkey_destroy)                                                                                \

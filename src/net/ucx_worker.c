@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define CONNECTING_PERIOD (30 * WEIR_SECOND)
+
 /* Settings ------------------------------------------------------------------------------------- */
 
 /* UCX's transports that stay within a node, where Weir has its own, or that call CUDA. */
@@ -155,6 +157,37 @@ void weir_ucx_disconnect(ucp_ep_h *ep)
 
 /* Opening and closing -------------------------------------------------------------------------- */
 
+/* An endpoint's first lane is UCX's choice for messages. In 1.13 only its printout has that. */
+static void name_adapter(weir_ucx_worker_t *worker, ucp_ep_h ep)
+{
+    char text[4096] = "";
+    FILE *stream = fmemopen(text, sizeof text - 1, "w");
+    if (stream) {
+        weir_ucp.ep_print_info(ep, stream);
+        (void)fclose(stream);
+    }
+    const char *lane = strstr(text, "lane[0]:");
+    if (!lane || sscanf(lane, "lane[0]: %*[0-9]:%127s", worker->adapter) != 1)
+        snprintf(worker->adapter, sizeof worker->adapter, "unknown");
+    char *path = strrchr(worker->adapter, '.');
+    if (path)
+        *path = '\0';
+}
+
+static ucs_status_t await(const weir_ucx_worker_t *worker, ucs_status_ptr_t request)
+{
+    if (!UCS_PTR_IS_PTR(request))
+        return UCS_PTR_STATUS(request);
+    const uint64_t deadline = weir_now() + CONNECTING_PERIOD;
+    ucs_status_t result = UCS_INPROGRESS;
+    for (weir_backoff_t backoff = {0}; result == UCS_INPROGRESS; weir_backoff(&backoff)) {
+        weir_ucp.worker_progress(worker->handle);
+        result = weir_now() < deadline ? weir_ucp.request_check_status(request) : UCS_ERR_TIMED_OUT;
+    }
+    weir_ucp.request_free(request);
+    return result;
+}
+
 static void ignore_error(void *arg, ucp_ep_h ep, ucs_status_t result)
 {
     (void)arg;
@@ -162,27 +195,18 @@ static void ignore_error(void *arg, ucp_ep_h ep, ucs_status_t result)
     (void)result;
 }
 
-/* The first lane of an endpoint to itself is UCX's choice. Only the printout has it in 1.13. */
-static weir_status_t find_adapter(weir_ucx_worker_t *worker)
+/* A connection to itself shows that the adapter works, before any peer depends on it. */
+static weir_status_t try_adapter(weir_ucx_worker_t *worker)
 {
-    char text[4096] = "";
     ucp_ep_h ep = NULL;
-    WEIR_TRY(weir_check_ucx("ucp_ep_create",
-                            create_endpoint(worker, worker->own_address,
-                                            (ucp_err_handler_t){ignore_error, NULL}, &ep)));
-    FILE *stream = fmemopen(text, sizeof text - 1, "w");
-    if (stream) {
-        weir_ucp.ep_print_info(ep, stream);
-        (void)fclose(stream);
+    ucs_status_t result =
+        create_endpoint(worker, worker->own_address, (ucp_err_handler_t){ignore_error, NULL}, &ep);
+    if (result == UCS_OK) {
+        name_adapter(worker, ep);
+        result = await(worker, weir_ucp.ep_flush_nbx(ep, &(ucp_request_param_t){0}));
+        weir_ucx_disconnect(&ep);
     }
-    weir_ucx_disconnect(&ep);
-    const char *lane = strstr(text, "lane[0]:");
-    if (!lane || sscanf(lane, "lane[0]: %*[0-9]:%127s", worker->adapter) != 1)
-        snprintf(worker->adapter, sizeof worker->adapter, "unknown");
-    char *path = strrchr(worker->adapter, '.');
-    if (path)
-        *path = '\0';
-    return WEIR_OK;
+    return weir_check_ucx("connecting to itself", result);
 }
 
 static weir_status_t create_context(weir_ucx_worker_t *worker, weir_ucx_purpose_t purpose)
@@ -218,7 +242,7 @@ static weir_status_t create_worker(weir_ucx_worker_t *worker, weir_ucx_purpose_t
         weir_check_ucx("ucp_worker_query", weir_ucp.worker_query(worker->handle, &attributes)));
     worker->own_address = attributes.address;
     worker->own_address_bytes = attributes.address_length;
-    return find_adapter(worker);
+    return try_adapter(worker);
 }
 
 typedef struct {
