@@ -24,8 +24,11 @@ set(CPACK_DEBIAN_PACKAGE_PROVIDES weir)
 set(CPACK_DEBIAN_PACKAGE_CONFLICTS weir)
 set(CPACK_DEBIAN_PACKAGE_REPLACES weir)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS python3-matplotlib)
+if(WEIR_HAVE_UCX)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libucx0 (>= 1.13)")
+endif()
 
-# Linked libraries are found by themselves. The CUDA driver is optional, and loaded at run time.
+# Linked libraries are found by themselves. The CUDA driver and UCX are optional, and loaded at run time.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "python3 (>= 3.10)")
 if(WEIR_MPI_IS_DEBIANS AND WEIR_MPI_IS_OPENMPI)
   string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS ", openmpi-bin, libopenmpi-dev")
