@@ -94,7 +94,7 @@ class Jobs(InstallCase):
         self.succeed(os.environ["TEST_MPICC"], ROOT / "tests/mpi/ring.c", "-o", "ring")
         place = (BIN / "weir-run", "--place", "--no-bind", "--cuda-aware")
         output = self.succeed(*TWO_HOSTS, *place, "./ring", WEIR_MPI="always", WEIR_LOG="info")
-        self.assertEqual(output.count("received 1 messages straight from MPI"), 2, output)
+        self.assertEqual(output.count("received 1 messages straight from the network"), 2, output)
 
 
 class Builds(InstallCase):

@@ -111,7 +111,7 @@ class Programs(unittest.TestCase):
             self.skipTest("no namespaces")
         program = self.build(self.prefix / "bin/weir-mpicc", HERE / "ring.c")
         job = self.assert_ring(program, launcher=launcher, ranks="1")
-        self.assertIn("received 1 messages straight from MPI", job.stderr)
+        self.assertIn("received 1 messages straight from the network", job.stderr)
 
 
 if __name__ == "__main__":
