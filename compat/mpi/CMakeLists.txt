@@ -7,14 +7,15 @@ add_library(weir_mpi_objects OBJECT ${counted_calls}
   collective/collective.c collective/native.c collective/pairwise.c collective/roles.c
   collective/short_sum.c
   data/datatype.c data/flatten.c data/host.c data/layout.c data/side.c data/view.c
-  buffered.c comm.c error.c exchange.c fortran.c layer.c matched.c message.c request.c staged.c)
+  buffered.c comm.c error.c exchange.c layer.c matched.c message.c request.c staged.c)
 set(layer_objects weir_mpi_objects)
 if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
   add_library(weir_mpi_large_objects OBJECT ${counted_calls})
   target_compile_definitions(weir_mpi_large_objects PRIVATE LARGE_COUNTS)
   list(APPEND layer_objects weir_mpi_large_objects)
 endif()
-foreach(objects IN LISTS layer_objects)
+add_library(weir_mpi_entries OBJECT link/entries.c link/object.c)
+foreach(objects IN LISTS layer_objects ITEMS weir_mpi_entries)
   target_include_directories(${objects} PRIVATE
     . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
   target_compile_options(${objects} PRIVATE -fno-semantic-interposition)
@@ -23,7 +24,7 @@ endforeach()
 set(WEIR_MPI_OBJECTS ${layer_objects} PARENT_SCOPE)
 
 weir_add_library(weir_mpi NAME weir-mpi EXPORTS exports.map)
-target_link_libraries(weir_mpi PRIVATE weir ${layer_objects})
+target_link_libraries(weir_mpi PRIVATE weir ${layer_objects} weir_mpi_entries)
 
 set(is_cuda_aware 0)
 if(WEIR_HAVE_CUDA)

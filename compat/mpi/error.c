@@ -17,9 +17,34 @@ int error_class_of_failure(weir_status_t status)
     }
 }
 
-/* The MPI's own report would name only the class. Frees the handler. */
-static void explain(const char *call, MPI_Errhandler handler)
+/* An MPI has few codes to add, and programs compare the standard's. So the cause is kept apart. */
+static _Thread_local struct {
+    int error;
+    char cause[MPI_MAX_ERROR_STRING];
+} last;
+
+void error_remember(int error)
 {
+    last.error = error;
+    snprintf(last.cause, sizeof last.cause, "%s", weir_last_error());
+}
+
+int MPI_Error_string(int error, char *text, int *length)
+{
+    TRY(PMPI_Error_string(error, text, length));
+    if (error == MPI_SUCCESS || error != last.error || strstr(text, last.cause))
+        return MPI_SUCCESS;
+    snprintf(text + *length, (size_t)(MPI_MAX_ERROR_STRING - *length), " (last in Weir: %s)",
+             last.cause);
+    *length = (int)strlen(text);
+    return MPI_SUCCESS;
+}
+
+/* The MPI's own report would name only the class. Frees the handler. */
+static void explain(const char *call, int error, MPI_Errhandler handler)
+{
+    if (error != MPI_ERR_IN_STATUS)
+        error_remember(error);
     bool is_fatal = handler == MPI_ERRORS_ARE_FATAL;
 #if MPI_VERSION >= 4
     is_fatal |= handler == MPI_ERRORS_ABORT;
@@ -41,7 +66,7 @@ int error_raise_on_comm(const char *call, MPI_Comm comm, int error)
     if (comm == MPI_COMM_NULL)
         comm = MPI_COMM_WORLD;
     if (PMPI_Comm_get_errhandler(comm, &handler) == MPI_SUCCESS)
-        explain(call, handler);
+        explain(call, error, handler);
     PMPI_Comm_call_errhandler(comm, error);
     return error;
 }
@@ -50,7 +75,7 @@ int error_raise_on_file(const char *call, MPI_File file, int error)
 {
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
     if (PMPI_File_get_errhandler(file, &handler) == MPI_SUCCESS)
-        explain(call, handler);
+        explain(call, error, handler);
     PMPI_File_call_errhandler(file, error);
     return error;
 }
@@ -59,7 +84,7 @@ int error_raise_on_window(const char *call, MPI_Win window, int error)
 {
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
     if (PMPI_Win_get_errhandler(window, &handler) == MPI_SUCCESS)
-        explain(call, handler);
+        explain(call, error, handler);
     PMPI_Win_call_errhandler(window, error);
     return error;
 }

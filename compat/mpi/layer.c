@@ -9,9 +9,11 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 layer_t layer = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
+static bool is_passed_by; /* the MPI has started, and GPU pointers would go straight to it */
 static pthread_t main_thread;
 static MPI_Comm
     poke_comm; /* a copy of the world: MPICH makes no progress for a probe of one rank */
@@ -64,8 +66,33 @@ static void turn_on(void)
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop, &key, NULL);
     PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     PMPI_Comm_free_keyval(&key);
-    fortran_redirect();
     layer.is_on = true;
+}
+
+#define SILENT_RANKS                                                                               \
+    "some ranks have not answered for %d s. If they were started without libweir-mpi, preload or " \
+    "link it on every rank"
+
+/* A rank without the layer takes no part. So the vote is nonblocking, which has a deadline, and
+ * cannot match that rank's messages or blocking collectives. */
+static int vote(int *votes, uint64_t timeout)
+{
+    enum { WARN_AFTER = 10, LONGEST_WAIT = 300, POLL_MICROSECONDS = 100 };
+    const int deadline =
+        timeout ? (int)weir_clamp(timeout, WARN_AFTER, LONGEST_WAIT) : LONGEST_WAIT;
+    MPI_Request request = MPI_REQUEST_NULL;
+    TRY(PMPI_Iallreduce(MPI_IN_PLACE, votes, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD, &request));
+    const uint64_t began = weir_now();
+    for (int is_done = 0, has_warned = 0;; usleep(POLL_MICROSECONDS)) {
+        TRY(PMPI_Test(&request, &is_done, MPI_STATUS_IGNORE));
+        const int waited = (int)((weir_now() - began) / WEIR_SECOND);
+        if (is_done)
+            return MPI_SUCCESS;
+        if (waited >= deadline)
+            return fail(MPI_ERR_OTHER, SILENT_RANKS, waited);
+        if (waited >= WARN_AFTER && !has_warned++)
+            weir_log(WEIR_LOG_WARN, "MPI_Init: " SILENT_RANKS, waited);
+    }
 }
 
 /* The ranks' settings and GPUs may differ, but they must all match messages in the same place. */
@@ -80,7 +107,7 @@ static int start(const char *call)
                                                    : HAS_GPU * weir_ext_sees_gpu();
     if (status == WEIR_OK && settings->timeout)
         votes |= HAS_TIMEOUT;
-    TRY(PMPI_Allreduce(MPI_IN_PLACE, &votes, 1, MPI_INT, MPI_BOR, MPI_COMM_WORLD));
+    TRY(error_raise(call, MPI_COMM_WORLD, vote(&votes, status == WEIR_OK ? settings->timeout : 0)));
     if (votes & HAS_FAILED)
         return error_raise(call, MPI_COMM_WORLD,
                            status != WEIR_OK ? MPI_ERR_ARG
@@ -91,6 +118,12 @@ static int start(const char *call)
     layer.takes_host_collectives = votes & ALWAYS;
     layer.uses_weir = (votes & (HAS_GPU | ALWAYS)) && !(votes & NEVER);
     layer.has_timeout = votes & HAS_TIMEOUT;
+    is_passed_by = votes & NEVER;
+    if (layer.uses_weir && entries_tool_beneath())
+        weir_log(WEIR_LOG_WARN,
+                 "%s does not see the messages that Weir moves. For that, load it ahead of "
+                 "libweir-mpi",
+                 entries_tool_beneath());
     if (layer.uses_weir || layer.is_profiled)
         turn_on();
     return MPI_SUCCESS;
@@ -141,6 +174,23 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
     return start(__func__);
 }
 
+#if MPI_VERSION >= 4
+/* The layer needs all ranks to meet, which only MPI_Init makes them do. */
+int MPI_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session)
+{
+    const weir_settings_t *settings = NULL;
+    int has_world = 0;
+    weir_ext_require_own_mpi();
+    PMPI_Initialized(&has_world);
+    if (!has_world && !is_passed_by && weir_ext_settings(&settings) == WEIR_OK &&
+        (settings->mpi == WEIR_MPI_AUTO ? weir_ext_sees_gpu() : settings->mpi == WEIR_MPI_ALWAYS))
+        weir_log(WEIR_LOG_WARN, "MPI_Session_init: libweir-mpi is off until MPI_Init is called, so "
+                                "call that before you pass GPU memory");
+    is_passed_by |= !has_world;
+    return PMPI_Session_init(info, handler, session);
+}
+#endif
+
 /* MPICH stops locking before it runs the callbacks, which may still communicate. */
 int MPI_Finalize(void)
 {
@@ -162,7 +212,7 @@ int MPIX_Query_cuda_support(void)
 {
     const weir_settings_t *settings = NULL;
     if (weir_ext_settings(&settings) == WEIR_OK && settings->mpi != WEIR_MPI_NEVER &&
-        !settings->cuda_aware_mpi && weir_ext_supports_gpus())
+        !is_passed_by && !settings->cuda_aware_mpi && weir_ext_supports_gpus())
         return 1;
     int (*query)(void) = NULL;
     *(void **)&query = dlsym(RTLD_NEXT, __func__);

@@ -3,6 +3,7 @@
 #define WEIR_MPI_LAYER_H
 
 #include "ext/ext.h"
+#include "link/names.h"
 
 /* Fixed from MPI_Init to MPI_Finalize. */
 typedef struct {
@@ -72,7 +73,7 @@ static inline int error_raise(const char *call, MPI_Comm comm, int error)
 /* An error code whose text says that `call` takes no GPU memory. */
 int error_of_refusal(const char *call);
 
-/* Has the MPI's Fortran bindings call the layer. */
-void fortran_redirect(void);
+/* For MPI_Error_string: Weir's error text is the cause of `error`. */
+void error_remember(int error);
 
 #endif

@@ -80,10 +80,12 @@ class Exports(unittest.TestCase):
         versions = set(exported(library_named("weir")).values())
         self.assertEqual({v for v in versions if "PRIVATE" in v}, {f"WEIR_PRIVATE_{VERSION}"})
 
-    def test_the_layer_exports_each_wrapper_that_the_mpi_has(self):
-        layer = library_named("weir-mpi")
-        in_mpi = {*exported(os.environ["TEST_MPI_LIBRARY"]), "MPIX_Query_cuda_support"}
-        self.assertEqual(set(exported(layer)), listed(layer) & in_mpi, f"see {LISTS[layer]}")
+    def test_the_layer_exports_both_names_of_calls_that_the_mpi_has(self):
+        names = set(exported(library_named("weir-mpi")))
+        names -= {"MPIX_Query_cuda_support", "MPIX_GPU_query_support"}
+        plain = {name for name in names if not name.startswith("P")}
+        self.assertEqual(names - plain, {f"P{n}" for n in plain}, "see compat/mpi/link/wrapped.h")
+        self.assertLessEqual(plain, set(exported(os.environ["TEST_MPI_LIBRARY"])))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,12 @@
 # The layer is linked in whole, with libweir's objects, so that the cases reach the simulated GPU.
+# Its entries stay in a shared library, so that libweir's calls and the cases' PMPI_ ones pass them by.
+add_library(test_entries SHARED $<TARGET_OBJECTS:weir_mpi_entries>)
+target_link_libraries(test_entries PRIVATE MPI::MPI_C)
+set_target_properties(test_entries PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(mpi-tests
   collectives.c datatypes.c errors.c hangs.c lifetimes.c point_to_point.c short_cuts.c threads.c
   values.c)
-target_link_libraries(mpi-tests PRIVATE harness ${WEIR_MPI_OBJECTS})
+target_link_libraries(mpi-tests PRIVATE test_entries harness ${WEIR_MPI_OBJECTS})
 set_target_properties(mpi-tests PROPERTIES
   ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 if(WEIR_HAVE_CUDA)
@@ -43,6 +47,10 @@ weir_add_test(NAME mpi-programs LABELS host
       TEST_SANITIZE=${WEIR_SANITIZE}
   COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_programs.py)
 
+weir_add_test(NAME mpi-coverage LABELS host
+  ENV TEST_MPICC=${MPI_C_COMPILER} TEST_LAYER=$<TARGET_FILE:weir_mpi>
+  COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_coverage.py)
+
 # The MPI's wrapper compiles the Fortran, so that the project needs no Fortran compiler.
 string(REGEX REPLACE "mpicc([^/]*)$" "mpifort\\1" mpifort "${MPI_C_COMPILER}")
 execute_process(COMMAND ${mpifort} --version RESULT_VARIABLE lacks_fortran
@@ -58,7 +66,7 @@ else()
             ${CMAKE_CURRENT_SOURCE_DIR}/bindings.F90)
   add_executable(mpi-fortran-tests fortran.c values.c ${CMAKE_CURRENT_BINARY_DIR}/bindings.o)
   target_link_libraries(mpi-fortran-tests PRIVATE
-    harness ${WEIR_MPI_OBJECTS} ${fortran_libraries} gfortran)
+    test_entries harness ${WEIR_MPI_OBJECTS} ${fortran_libraries} gfortran)
   set_target_properties(mpi-fortran-tests PROPERTIES
     ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   weir_add_test(NAME mpi-fortran RANKS 2 LABELS host ENV TEST_SIM=4

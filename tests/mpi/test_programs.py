@@ -15,6 +15,7 @@ MPICC = os.environ["TEST_MPICC"]
 AWARE = os.environ["TEST_CUDA_AWARE"]
 FLAGS = [f"-fsanitize={names}" for names in os.environ["TEST_SANITIZE"].split()]
 THROUGH_WEIR = "received 1 messages"
+LAYER = BUILD / "lib/libweir-mpi.so"
 
 os.environ.update(OMPI_MCA_odls_base_sigkill_timeout="0", WEIR_LOG="info")
 
@@ -87,7 +88,7 @@ class Programs(unittest.TestCase):
         def test_preloaded(self):
             command = (
                 "env",
-                f"LD_PRELOAD={BUILD}/lib/libweir-mpi.so",
+                f"LD_PRELOAD={LAYER}",
                 self.build(MPICC, HERE / "ring.c"),
             )
             self.assertIn(THROUGH_WEIR, self.assert_ring(*command).stderr)
@@ -97,11 +98,50 @@ class Programs(unittest.TestCase):
             self.assertNotEqual(job.returncode, 0)
             self.assertIn("WEIR_MPI=sometimes: expected auto|always|never", job.stderr)
 
+        def run_with_tool(self, style, is_ahead):
+            tool = self.folder / f"{style}.so"
+            self.succeed(MPICC, "-shared", "-fPIC", f"-D{style}", HERE / "tool.c", "-o", tool)
+            libraries = [tool, LAYER] if is_ahead else [LAYER, tool]
+            written = self.folder / f"{style}-{is_ahead}"
+            job = self.succeed(
+                *(LAUNCH, "2", "env", "LD_PRELOAD={}:{}".format(*libraries)),
+                *(self.build(MPICC, HERE / "traced.c"), written),
+                WEIR_MPI="always",
+                OMPI_MCA_io="^ompio",
+            )
+            self.assertIn("rank 0 got 1", job.stdout)
+            self.assertIn("rank 1 got 0", job.stdout)
+            self.assertEqual(job.stderr.count(THROUGH_WEIR), 2)
+            self.assertEqual(written.read_text(), "abcd")
+            for call in "MPI_Init", "MPI_File_write_at", "MPI_Finalize":
+                self.assertEqual(job.stdout.count(f"the tool saw {call}"), 2, call)
+            return job
+
+        def test_a_tool_sees_the_programs_calls_in_either_order(self):
+            for style, is_ahead in ("PMPI", 1), ("PMPI", 0), ("BY_DLSYM", 1), ("ALSO_PMPI", 1):
+                with self.subTest(style=style, is_ahead=is_ahead):
+                    job = self.run_with_tool(style, is_ahead)
+                    self.assertEqual(job.stdout.count("the tool saw MPI_Waitall"), 2)
+                    self.assertNotIn("warning", job.stderr)
+
+        def test_a_tool_that_would_skip_the_layer_runs_beneath_it_and_is_named(self):
+            for style in "BY_DLSYM", "ALSO_PMPI":
+                with self.subTest(style):
+                    job = self.run_with_tool(style, is_ahead=False)
+                    self.assertIn(f"{style}.so does not see the messages", job.stderr)
+
+        def test_a_rank_without_the_layer_is_named(self):
+            script = f'[ "${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}" = 0 ] && export LD_PRELOAD={LAYER}'
+            program = self.build(MPICC, HERE / "ring.c")
+            job = run(LAUNCH, "2", "sh", "-c", f"{script}; exec {program}", WEIR_TIMEOUT="1")
+            self.assertNotEqual(job.returncode, 0)
+            self.assertIn("started without libweir-mpi", job.stderr)
+
         def test_beside_a_job_without_the_layer(self):
             program = self.build(MPICC, HERE / "spawn.c")
             if run(LAUNCH, "1", program, TEST_DEADLINE="20").returncode != 0:
                 self.skipTest("this MPI cannot spawn")
-            preload = f"LD_PRELOAD={BUILD}/lib/libweir-mpi.so"
+            preload = f"LD_PRELOAD={LAYER}"
             job = self.succeed(LAUNCH, "1", "env", preload, program, WEIR_MPI="always")
             self.assertEqual(job.stdout.count("2 processes"), 2)
 

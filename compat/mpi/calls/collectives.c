@@ -2,10 +2,6 @@
 #include "calls/counts.h"
 #include "collective/collective.h"
 
-#if MPI_VERSION < 4 && defined(OPEN_MPI)
-#include <mpi-ext.h>
-#endif
-
 #define IN_MPI(which, call)                                                                        \
     ((which) != FORM_BLOCKING                        ? (call)                                      \
      : (error = collective_enter_mpi(own, __func__)) ? error_raise(__func__, comm, error)          \

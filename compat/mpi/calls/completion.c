@@ -84,6 +84,8 @@ static void note_error(call_t *call, const request_t *request)
         return;
     call->error = request->error;
     call->has_raised = request->has_raised;
+    if (!request->has_raised)
+        error_remember(request->error);
     call->failed_comm = request->comm;
     comm_hold(request->comm);
 }

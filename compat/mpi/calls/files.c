@@ -73,6 +73,15 @@ BOTH(, _at_all_begin, AT, SPLIT)
 #ifndef LARGE_COUNTS
 weir_link_t file_splits;
 
+/* Open MPI loads ROMIO here. */
+int MPI_File_open(MPI_Comm comm, const char *path, int mode, MPI_Info info, MPI_File *file)
+{
+    entries_begin_loading();
+    const int result = PMPI_File_open(comm, path, mode, info, file);
+    entries_end_loading();
+    return result;
+}
+
 static int end_split(MPI_File file, int result)
 {
     split_t *found = NULL;

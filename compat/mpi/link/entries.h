@@ -1,0 +1,20 @@
+/* The symbols by which programs and other PMPI tools enter the layer. */
+#ifndef WEIR_MPI_LINK_ENTRIES_H
+#define WEIR_MPI_LINK_ENTRIES_H
+
+#include <mpi.h>
+#include <stdbool.h>
+
+#if MPI_VERSION < 4 && defined(OPEN_MPI)
+#include <mpi-ext.h>
+#endif
+
+/* These surround a call in which the MPI may load plug-ins that call it by its public names. Such
+ * calls are not the program's, and pass the layer by. */
+void entries_begin_loading(void);
+void entries_end_loading(void);
+
+/* The path of a tool that sees only the calls that the layer passes to the MPI, or NULL. */
+const char *entries_tool_beneath(void);
+
+#endif

@@ -1,0 +1,49 @@
+"""No call of the MPI's header gets a GPU pointer, or one of the layer's handles, unawares."""
+
+import os
+import re
+import subprocess
+import unittest
+
+HEADERS = "#include <mpi.h>\n#ifdef OPEN_MPI\n#include <mpi-ext.h>\n#endif\n"
+HAZARD = re.compile(r"void\s*\*|MPIO?_Request|MPI_Message")
+# The calls that need no wrapper, by the reason.
+SAFE = {
+    "the pointer is a value that the MPI only keeps or compares": r"""
+        MPI_Attr_(get|put) MPI_Keyval_create MPI_(Comm|Type|Win)_([gs]et_attr|create_keyval)
+        MPI_(Get_a|A)ddress MPI_Register_datarep MPI_Win_detach MPIX_\w+_create(_errhandler)?_x
+        MPIX_Async_(start|spawn)""",
+    "the MPI gives the memory": r"""
+        MPI_(Alloc|Free)_mem MPI_Win_(allocate|allocate_shared|shared_query)""",
+    "the buffer holds settings, not data": r"""
+        MPI_T_\w+ MPI_Abi_[gs]et_fortran_booleans MPIX_Info_set_hex""",
+    "the layer's handles are real ones of the MPI's, so they convert": r"""
+        MPI_(Request|Message)_(c2f|toint)""",
+    "the request is always the MPI's own": r"""
+        MPIX?_Grequest_\w+ MPI_Comm_idup(_with_info)? MPI_Parrived MPI_Pready(_list|_range)?
+        MPIX_Comm_i(agree|shrink)""",
+    "it takes only MPICH's stream communicators, which the layer leaves to the MPI": r"""
+        MPIX_Stream_i?(send|recv) MPIX_\w+_enqueue""",
+}
+
+
+def hazardous_calls():
+    command = os.environ["TEST_MPICC"], "-E", "-P", "-xc", "/dev/stdin"
+    text = subprocess.check_output(command, input=HEADERS, text=True)
+    text = re.sub(r"^typedef[^;]*;", "", text, flags=re.MULTILINE)
+    prototypes = re.findall(r"\b(MPIX?_\w+)\s*\(((?:[^;{}()]|\[[^]]*\])*)\)[^;{}]*;", text)
+    return {name for name, parameters in prototypes if HAZARD.search(parameters)}
+
+
+class Coverage(unittest.TestCase):
+    def test_each_call_with_a_buffer_or_a_handle_is_wrapped_or_known_to_be_safe(self):
+        command = "nm", "--dynamic", "--defined-only", "-j", os.environ["TEST_LAYER"]
+        wrapped = set(subprocess.check_output(command, text=True).split())
+        safe = re.compile("({})(_c)?".format("|".join(" ".join(SAFE.values()).split())))
+        calls = hazardous_calls()
+        self.assertLessEqual({"MPI_Send", "MPI_Waitall", "MPI_Mrecv", "MPI_File_iread"}, calls)
+        self.assertEqual({name for name in calls - wrapped if not safe.fullmatch(name)}, set())
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,37 @@
+/* A PMPI tool that prints each call that it wraps. With BY_DLSYM it finds the next library's
+ * function itself, and with ALSO_PMPI it defines both names, as Darshan does. */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
+#include <dlfcn.h>
+#include <mpi.h>
+#include <stdio.h>
+
+#if defined(ALSO_PMPI)
+#define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, "P" #name))
+#elif defined(BY_DLSYM)
+#define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+#else
+#define NEXT(name) P##name
+#endif
+
+#define DEFINE(symbol, name, parameters, arguments)                                                \
+    int symbol parameters                                                                          \
+    {                                                                                              \
+        puts("the tool saw " #name);                                                               \
+        return NEXT(name) arguments;                                                               \
+    }
+#ifdef ALSO_PMPI
+#define WRAP(name, ...) DEFINE(name, name, __VA_ARGS__) DEFINE(P##name, name, __VA_ARGS__)
+#else
+#define WRAP(name, ...) DEFINE(name, name, __VA_ARGS__)
+#endif
+
+/* clang-format off */
+WRAP(MPI_Init, (int *argc, char ***argv), (argc, argv))
+WRAP(MPI_Finalize, (void), ())
+WRAP(MPI_Waitall, (int count, MPI_Request requests[], MPI_Status *statuses),
+     (count, requests, statuses))
+WRAP(MPI_File_write_at,
+     (MPI_File file, MPI_Offset at, const void *data, int count, MPI_Datatype type,
+      MPI_Status *status),
+     (file, at, data, count, type, status))
+/* clang-format on */
