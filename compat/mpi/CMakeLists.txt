@@ -1,13 +1,14 @@
 set(counted_calls
-  calls/collectives.c calls/files.c calls/local.c calls/point_to_point.c calls/refused.c)
+  calls/buffers.c calls/collectives.c calls/files.c calls/local.c calls/point_to_point.c
+  calls/refused.c)
 
 # Tests link these objects with libweir's, to reach the simulated GPU.
 add_library(weir_mpi_objects OBJECT ${counted_calls}
-  calls/communicators.c calls/completion.c calls/probes.c
+  calls/communicators.c calls/completion.c calls/probes.c calls/status.c
   collective/collective.c collective/native.c collective/pairwise.c collective/roles.c
   collective/short_sum.c
   data/datatype.c data/flatten.c data/host.c data/layout.c data/side.c data/view.c
-  buffered.c comm.c error.c exchange.c layer.c matched.c message.c request.c staged.c)
+  abandoned.c buffered.c comm.c error.c exchange.c layer.c matched.c message.c request.c staged.c)
 set(layer_objects weir_mpi_objects)
 if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
   add_library(weir_mpi_large_objects OBJECT ${counted_calls})

@@ -1,38 +1,67 @@
-/* Buffered sends. The copy lies in the layer's own memory, so the attached buffer only sets a limit
- * for each message, and serves the communicators that the MPI matches. */
+/* A copy lies in the layer's own memory. So an attached buffer only sets a limit, and serves the
+ * communicators that the MPI matches. */
 #include "buffered.h"
 
 #include "request.h"
 
 #include <inttypes.h>
 
-static _Atomic int64_t attached_bytes;
+/* A sender may learn late of a receive that has ended, so it waits this long for room. */
+#define ROOM_PATIENCE WEIR_SECOND
+#define FIRST_SCAN_DELAY WEIR_MILLISECOND
+
+attached_t attached_to_process, attached_to_sessions;
+
+static bool fits(const attached_t *attached, uint64_t bytes)
+{
+    return attached->copies.bytes + bytes <= attached->bytes;
+}
+
+/* The oldest copy may be for another receiver than the one that makes room, so all are scanned. */
+static bool await_room(attached_t *attached, uint64_t bytes)
+{
+    const uint64_t began = weir_now();
+    weir_backoff_t backoff = {0};
+    for (uint64_t waited = 0, scan_after = FIRST_SCAN_DELAY;
+         !fits(attached, bytes) && waited < ROOM_PATIENCE; weir_backoff(&backoff)) {
+        waited = weir_now() - began;
+        weir_ext_poll();
+        layer_poke_mpi();
+        requests_reap();
+        if (waited >= weir_min(scan_after, ROOM_PATIENCE)) {
+            backlog_scan(&attached->copies);
+            scan_after *= 2;
+        }
+    }
+    return fits(attached, bytes);
+}
+
+static attached_t *attached_for(comm_t *comm)
+{
+    if (comm->attached.bytes)
+        return &comm->attached;
+    return attached_to_process.bytes ? &attached_to_process : &attached_to_sessions;
+}
 
 int buffered_send(message_t *message)
 {
-    if ((int64_t)message->view.bytes > attached_bytes)
+    const uint64_t bytes = message->view.bytes;
+    attached_t *attached = attached_for(message->comm);
+    if (!fits(attached, bytes) && (bytes > attached->bytes || !await_room(attached, bytes)))
         return fail(MPI_ERR_BUFFER,
-                    "the message has %zu bytes, but the attached buffer has %" PRId64,
-                    message->view.bytes, attached_bytes);
+                    "the message has %" PRIu64 " bytes, but the attached buffer has %" PRIu64
+                    ", of which earlier messages hold %" PRIu64,
+                    bytes, attached->bytes, attached->copies.bytes);
     request_t *copy = NULL;
-    TRY(request_create(message->call, message->comm, &copy));
-    copy->is_buffered = true;
+    TRY(request_create_hidden(message->call, message->comm, &copy));
     copy->message_count = 1;
     copy->messages[0] = *message;
     copy->messages[0].mode = MODE_COPIED;
     layout_hold(message->view.layout);
-    int error = request_start(copy);
-    request_abandon(copy);
+    const int error = request_start(copy);
+    if (error == MPI_SUCCESS)
+        backlog_add(&attached->copies, copy, bytes);
+    else
+        request_destroy(copy);
     return error;
-}
-
-void buffered_attach(int64_t bytes)
-{
-    attached_bytes = bytes;
-}
-
-void buffered_detach(void)
-{
-    requests_await_buffered();
-    attached_bytes = 0;
 }

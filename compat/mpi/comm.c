@@ -15,6 +15,14 @@ comm_t *comm_world;
 static int key = MPI_KEYVAL_INVALID;
 static weir_link_t comms;
 
+/* The attributes' callbacks may communicate on a communicator that this thread is freeing. */
+typedef struct freeing {
+    comm_t *comm;
+    const struct freeing *outer;
+} freeing_t;
+
+static _Thread_local const freeing_t *freeing;
+
 static int *find_world_ranks(const comm_t *comm)
 {
     MPI_Group peers = MPI_GROUP_NULL;
@@ -60,6 +68,9 @@ static comm_t *find_or_add(MPI_Comm mpi)
 {
     comm_t *comm = NULL;
     int found = 0;
+    for (const freeing_t *at = freeing; at; at = at->outer)
+        if (at->comm->mpi == mpi)
+            return at->comm;
     if (PMPI_Comm_get_attr(mpi, key, &comm, &found) != MPI_SUCCESS)
         return NULL;
     if (found)
@@ -151,6 +162,8 @@ void comm_destroy(comm_t *comm)
     layer_unlock();
     if (comm->weir)
         weir_comm_destroy(comm->weir);
+    if (comm->last_handler)
+        PMPI_Errhandler_free(&comm->last_handler);
     free(comm->world_ranks);
     free(comm);
 }
@@ -166,14 +179,36 @@ void comms_stop(void)
 int comm_free(MPI_Comm *mpi, int (*free_in_mpi)(MPI_Comm *mpi))
 {
     comm_t *comm = mpi ? comm_of(*mpi) : NULL;
-    if (comm) /* first, as another thread may be given the same handle at once */
-        leave_slot(*mpi);
-    TRY(free_in_mpi(mpi));
-    if (comm) {
-        comm->mpi = MPI_COMM_NULL;
-        comm_release(comm);
-    }
+    if (!comm)
+        return free_in_mpi(mpi);
+    leave_slot(*mpi); /* first, as another thread may be given the same handle at once */
+    if (comm->holders > 1 && !comm->last_handler)
+        PMPI_Comm_get_errhandler(*mpi, &comm->last_handler);
+    const freeing_t innermost = {comm, freeing};
+    freeing = &innermost;
+    const int result = free_in_mpi(mpi);
+    freeing = innermost.outer;
+    TRY(result);
+    comm->mpi = MPI_COMM_NULL;
+    comm_release(comm);
     return MPI_SUCCESS;
+}
+
+/* A handler can only be called on a communicator, so a freed one gets a stand-in. */
+int comm_raise(const char *call, const comm_t *comm, int error)
+{
+    MPI_Comm stand_in = MPI_COMM_NULL;
+    if (error == MPI_SUCCESS || !comm || comm->mpi != MPI_COMM_NULL || !comm->last_handler)
+        return error_raise(call, comm ? comm->mpi : MPI_COMM_NULL, error);
+    layer_lock();
+    const int result = PMPI_Comm_dup(layer.self, &stand_in);
+    layer_unlock();
+    if (result != MPI_SUCCESS)
+        return error_raise(call, MPI_COMM_NULL, error);
+    PMPI_Comm_set_errhandler(stand_in, comm->last_handler);
+    error_raise(call, stand_in, error);
+    PMPI_Comm_free(&stand_in);
+    return error;
 }
 
 void comm_count_traffic(const comm_t *comm, int peer, uint64_t bytes)

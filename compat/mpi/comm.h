@@ -2,7 +2,13 @@
 #ifndef WEIR_MPI_COMM_H
 #define WEIR_MPI_COMM_H
 
-#include "layer.h"
+#include "abandoned.h"
+
+/* The room that a program has given for buffered sends, and the copies that count against it. */
+typedef struct {
+    _Atomic uint64_t bytes;
+    backlog_t copies;
+} attached_t;
 
 typedef struct {
     MPI_Comm mpi;      /* MPI_COMM_NULL once the program has freed it */
@@ -12,6 +18,8 @@ typedef struct {
     bool is_inter, spans_nodes;
     int *world_ranks;   /* of the peers, while profiling */
     int collective_gpu; /* the GPU that Weir's collectives have tied it to, or -1 */
+    attached_t attached;
+    MPI_Errhandler last_handler; /* of one that was freed before its requests, or else 0 */
     atomic_int holders;
     weir_link_t link;
 } comm_t;
@@ -41,6 +49,9 @@ void comm_rename(MPI_Comm mpi, const char *name);
 int comm_free(MPI_Comm *mpi, int (*free_in_mpi)(MPI_Comm *mpi));
 
 void comm_destroy(comm_t *comm);
+
+/* Like error_raise. `comm` may be NULL, or have been freed by the program. */
+int comm_raise(const char *call, const comm_t *comm, int error);
 
 /* An atomic addition would cost a small message several percent. */
 static inline int comm_count_holders(comm_t *comm, int change)

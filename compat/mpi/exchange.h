@@ -82,7 +82,8 @@ EXCHANGE_INLINE int exchange_now(const char *call, comm_t *comm, int count,
         error = receive_now(comm, transfers, bytes, status);
     else if (count)
         error = exchange_in_full(call, comm, count, transfers, status);
-    error_raise(call, comm->mpi, error);
+    if (error != MPI_SUCCESS)
+        comm_raise(call, comm, error);
     requests_reap();
     return error;
 }
@@ -97,10 +98,10 @@ EXCHANGE_INLINE int exchange_later(const char *call, comm_t *comm, int count,
         *handle = request_sent->handle;
         return MPI_SUCCESS;
     }
-    return error_raise(call, comm->mpi,
-                       is_single && receives_plainly(comm, transfers, &bytes)
-                           ? receive_later(call, comm, transfers, bytes, handle)
-                           : exchange_request(call, comm, count, transfers, is_persistent, handle));
+    const int error = is_single && receives_plainly(comm, transfers, &bytes)
+                          ? receive_later(call, comm, transfers, bytes, handle)
+                          : exchange_request(call, comm, count, transfers, is_persistent, handle);
+    return error == MPI_SUCCESS ? error : comm_raise(call, comm, error);
 }
 
 /* matched.c ------------------------------------------------------------------------------------ */

@@ -144,13 +144,21 @@ static bool runs_on_one_host(void)
     return nodes && strcmp(nodes, "1") == 0;
 }
 
+static bool is_wanted_here(const weir_settings_t **settings)
+{
+    if (weir_ext_settings(settings) != WEIR_OK)
+        return false;
+    return (*settings)->mpi == WEIR_MPI_AUTO ? weir_ext_sees_gpu()
+                                             : (*settings)->mpi == WEIR_MPI_ALWAYS;
+}
+
 /* The MPI transport has the progress thread call the MPI. Otherwise MPI_THREAD_MULTIPLE would only
  * slow the MPI. With MPI_THREAD_SERIALIZED, a thread that waits in Weir could not tell whether it
  * may poke the MPI. */
 static bool needs_threads(int required)
 {
     const weir_settings_t *settings = NULL;
-    if (weir_ext_settings(&settings) != WEIR_OK || settings->mpi == WEIR_MPI_NEVER)
+    if (!is_wanted_here(&settings))
         return false;
     return required == MPI_THREAD_SERIALIZED ||
            (settings->net == WEIR_NET_MPI && (settings->ranks_per_node || !runs_on_one_host()));
@@ -182,8 +190,7 @@ int MPI_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session
     int has_world = 0;
     weir_ext_require_own_mpi();
     PMPI_Initialized(&has_world);
-    if (!has_world && !is_passed_by && weir_ext_settings(&settings) == WEIR_OK &&
-        (settings->mpi == WEIR_MPI_AUTO ? weir_ext_sees_gpu() : settings->mpi == WEIR_MPI_ALWAYS))
+    if (!has_world && !is_passed_by && is_wanted_here(&settings))
         weir_log(WEIR_LOG_WARN, "MPI_Session_init: libweir-mpi is off until MPI_Init is called, so "
                                 "call that before you pass GPU memory");
     is_passed_by |= !has_world;

@@ -27,12 +27,11 @@ int message_open(const char *call, comm_t *comm, const transfer_t *transfer, mes
                                  transfer->mode == MODE_RECEIVE);
 }
 
-static int use_pack_buf(message_t *message, weir_message_t *post)
+static int use_pack_buf(message_t *message, bool stays_on_gpu, weir_message_t *post)
 {
     const view_t *view = &message->view;
-    /* Eager data are packed straight to the host, which saves each rank a second kernel. */
     if (!message->pack_buf.at)
-        TRY(pack_buf_take(view, view->bytes > EAGER_BYTES, &message->pack_buf));
+        TRY(pack_buf_take(view, stays_on_gpu, &message->pack_buf));
     post->buffer = message->pack_buf.at;
     post->memory = message->pack_buf.scratch ? message->pack_buf.scratch->memory
                                              : (weir_memory_t){.kind = WEIR_MEMORY_PAGEABLE};
@@ -58,10 +57,16 @@ int message_start(message_t *message, bool blocks)
                            .is_synchronous = message->mode == MODE_SYNCHRONOUS,
                            .is_internal = message->is_internal,
                            .incoming = message->incoming};
-    if (!view_is_run(view) || message->mode == MODE_COPIED)
-        TRY(use_pack_buf(message, &post));
-    weir_status_t status =
-        weir_ext_post(&post, blocks ? NULL : &message->pending, &message->receipt);
+    /* Eager data are packed straight to the host, which saves each rank a second kernel. */
+    if (!view_is_run(view) || message->mode == MODE_COPIED || message->pack_buf.at)
+        TRY(use_pack_buf(message, view->bytes > EAGER_BYTES, &post));
+    weir_request_t **pending = blocks ? NULL : &message->pending;
+    weir_status_t status = weir_ext_post(&post, pending, &message->receipt);
+    if (status == WEIR_ERR_LIMIT && view_is_on_gpu(view)) { /* host memory has no such limit */
+        pack_buf_release(&message->pack_buf);
+        TRY(use_pack_buf(message, false, &post));
+        status = weir_ext_post(&post, pending, &message->receipt);
+    }
     message->error = error_class_of(status);
     return status == WEIR_ERR_TRUNCATED ? MPI_SUCCESS : message->error;
 }

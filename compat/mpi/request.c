@@ -5,9 +5,8 @@
 
 _Atomic(request_t *) request_buckets[1 << REQUEST_BUCKET_BITS];
 request_t *request_sent;
-atomic_size_t requests_abandoned;
 
-static weir_link_t unused, abandoned;
+static weir_link_t unused;
 
 static request_t *request_at(weir_link_t *link)
 {
@@ -26,15 +25,8 @@ static request_t *allocate(void)
     return request;
 }
 
-int request_create(const char *call, comm_t *comm, request_t **request)
+static int initialize(request_t *made, const char *call, comm_t *comm, request_t **request)
 {
-    layer_lock();
-    request_t *made = request_at(weir_list_last(&unused));
-    if (made)
-        weir_list_remove(&made->link);
-    else
-        made = allocate();
-    layer_unlock();
     if (!made)
         return fail_memory("a request");
     memset(&made->call, 0, offsetof(request_t, inner) - offsetof(request_t, call));
@@ -46,6 +38,26 @@ int request_create(const char *call, comm_t *comm, request_t **request)
     comm_hold(comm);
     *request = made;
     return MPI_SUCCESS;
+}
+
+int request_create(const char *call, comm_t *comm, request_t **request)
+{
+    layer_lock();
+    request_t *made = request_at(weir_list_last(&unused));
+    if (made)
+        weir_list_remove(&made->link);
+    else
+        made = allocate();
+    layer_unlock();
+    return initialize(made, call, comm, request);
+}
+
+int request_create_hidden(const char *call, comm_t *comm, request_t **request)
+{
+    request_t *made = calloc(1, sizeof *made);
+    if (made)
+        made->handle = MPI_REQUEST_NULL;
+    return initialize(made, call, comm, request);
 }
 
 int request_reserve(request_t *request, size_t messages)
@@ -78,6 +90,10 @@ void request_destroy(request_t *request)
     if (request->is_staged)
         staged_close(&request->staged);
     comm_release(request->comm);
+    if (request->handle == MPI_REQUEST_NULL) {
+        free(request);
+        return;
+    }
     request->is_used = false;
     layer_lock();
     weir_list_append(&unused, &request->link);
@@ -213,6 +229,8 @@ static inline bool settle_messages(request_t *request, bool waits)
 
 bool request_try_to_settle(request_t *request, bool waits)
 {
+    if (request->flushed && !backlog_is_past(request->flushed, request->flushed_count, waits))
+        return false;
     return request->is_settled =
                request->is_staged ? settle_inner(request, waits) : settle_messages(request, waits);
 }
@@ -278,53 +296,14 @@ int request_cancel(request_t *request)
     return MPI_SUCCESS;
 }
 
-/* Abandoned requests --------------------------------------------------------------------------- */
-
-static void keep_or_destroy(request_t *request, bool waits)
+bool request_must_unpack(const request_t *request)
 {
-    if (request->is_active && !request_settle(request, waits)) {
-        layer_lock();
-        weir_list_append(&abandoned, &request->link);
-        requests_abandoned++;
-        layer_unlock();
-        return;
-    }
-    if (request->is_active && request->error != MPI_SUCCESS && !request->has_raised)
-        weir_log(WEIR_LOG_WARN, "a freed request of %s failed: %s", request->call,
-                 weir_last_error());
-    request_destroy(request);
-}
-
-void request_abandon(request_t *request)
-{
-    keep_or_destroy(request, false);
-}
-
-static void visit_abandoned(bool (*is_awaited)(const request_t *request))
-{
-    for (size_t left = requests_abandoned; left; left--) {
-        layer_lock();
-        request_t *request = request_at(weir_list_pop(&abandoned));
-        requests_abandoned -= request != NULL;
-        layer_unlock();
-        if (request)
-            keep_or_destroy(request, is_awaited && is_awaited(request));
-    }
-}
-
-void requests_reap_abandoned(void)
-{
-    visit_abandoned(NULL);
-}
-
-static bool is_buffered(const request_t *request)
-{
-    return request->is_buffered;
-}
-
-void requests_await_buffered(void)
-{
-    visit_abandoned(is_buffered);
+    if (request->is_staged)
+        return staged_has_result(&request->staged);
+    for (int i = 0; i < request->message_count; i++)
+        if (request->messages[i].mode == MODE_RECEIVE && request->messages[i].pack_buf.at)
+            return true;
+    return false;
 }
 
 /* Finalising ----------------------------------------------------------------------------------- */
@@ -365,7 +344,7 @@ static void for_each_request(void (*visit)(request_t *request))
 /* The MPI may yet use the shadows of a staged call that is under way. */
 static void discard(request_t *request)
 {
-    PMPI_Request_free(&request->handle);
+    PMPI_Request_free(&(MPI_Request){request->handle});
     if (request->is_used && request->is_active && !request->is_settled)
         return;
     weir_list_remove(&request->link);
@@ -381,9 +360,10 @@ void requests_stop(void)
     if (layer.uses_weir) {
         await_all_ranks();
         for_each_request(wind_up);
+        abandoned_for_each(wind_up);
         await_all_ranks();
     }
-    requests_reap();
+    abandoned_scan_all();
     request_sent = NULL;
     for_each_request(discard);
 }

@@ -7,11 +7,12 @@
 #ifndef WEIR_MPI_REQUEST_H
 #define WEIR_MPI_REQUEST_H
 
+#include "abandoned.h"
 #include "message.h"
 #include "staged.h"
 
-typedef struct request {
-    MPI_Request handle;
+struct request {
+    MPI_Request handle; /* MPI_REQUEST_NULL for a copy, which the program never sees */
     struct request *next_in_bucket;
     weir_link_t link; /* while it is unused, or freed but not complete */
     message_t *array; /* for the messages of a collective; kept for the next */
@@ -20,11 +21,13 @@ typedef struct request {
     const char *call;
     comm_t *comm; /* held; may be NULL */
     bool is_used, is_persistent, is_active, is_settled;
-    bool is_buffered; /* the copy of a buffered send */
     bool is_staged, is_collective;
     bool has_raised; /* the MPI has called the handler for `error` */
     int error;
     uint64_t began, returned;
+    uint64_t number, charge; /* in its backlog */
+    backlog_t *flushed;      /* it is not complete before the first `flushed_count` of these are */
+    uint64_t flushed_count;
     int message_count;
     message_t *messages; /* of a pair, the receive comes first */
     MPI_Request inner;
@@ -34,7 +37,7 @@ typedef struct request {
         message_t pair[2];
         staged_t staged;
     };
-} request_t;
+};
 
 /* Requests are reused with their handles, so the chains only grow and are read without a lock. */
 enum { REQUEST_BUCKET_BITS = 14 };
@@ -58,6 +61,7 @@ static inline request_t *request_of(MPI_Request handle)
 extern request_t *request_sent;
 
 int request_create(const char *call, comm_t *comm, request_t **request);
+int request_create_hidden(const char *call, comm_t *comm, request_t **request);
 int request_reserve(request_t *request, size_t messages);
 void request_destroy(request_t *request);
 
@@ -95,20 +99,8 @@ int requests_conclude(int count, MPI_Request *handles, MPI_Status *statuses);
 
 int request_cancel(request_t *request);
 
-/* Destroys the request once it is complete. */
-void request_abandon(request_t *request);
-
-extern atomic_size_t requests_abandoned;
-void requests_reap_abandoned(void);
-
-/* A program may learn from any call that an abandoned request is complete. */
-static inline void requests_reap(void)
-{
-    if (atomic_load_explicit(&requests_abandoned, memory_order_relaxed))
-        requests_reap_abandoned();
-}
-
-void requests_await_buffered(void);
+/* Whether settling writes to the program's memory. */
+bool request_must_unpack(const request_t *request);
 
 void requests_start(void);
 void requests_stop(void);

@@ -57,12 +57,17 @@ static bool is_stored(const shadow_t *shadow)
     return shadow->pack_buf.at && (shadow->use & WRITES);
 }
 
+bool staged_has_result(const staged_t *staged)
+{
+    return is_stored(&staged->shadows[0]) || is_stored(&staged->shadows[1]);
+}
+
 int staged_open(staged_t *staged, const side_t sides[SIDES])
 {
     staged->began = layer_clock();
     for (int i = 0; i < SIDES; i++)
         TRY(open_side(staged->call, &sides[i], &staged->shadows[i]));
-    const bool has_result = is_stored(&staged->shadows[0]) || is_stored(&staged->shadows[1]);
+    const bool has_result = staged_has_result(staged);
     for (int i = 0; i < SIDES; i++)
         staged->shadows[i].view.is_followed = staged->blocks && has_result;
     return MPI_SUCCESS;
@@ -169,7 +174,7 @@ int staged_raise(const staged_t *staged, int error)
 {
     if (error != MPI_SUCCESS && staged->file)
         return error_raise_on_file(staged->call, staged->file, error);
-    return error_raise(staged->call, staged->comm ? staged->comm->mpi : MPI_COMM_NULL, error);
+    return comm_raise(staged->call, staged->comm, error);
 }
 
 int staged_begin(staged_t *staged, const side_t sides[SIDES])

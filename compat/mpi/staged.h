@@ -39,6 +39,9 @@ void staged_close(staged_t *staged);
 int staged_load(staged_t *staged);
 int staged_store(staged_t *staged, int result, const MPI_Status *status);
 
+/* Whether the call will write to a shadow. */
+bool staged_has_result(const staged_t *staged);
+
 /* Whether there is anything to do when the call completes. */
 bool staged_needs_watching(const staged_t *staged);
 

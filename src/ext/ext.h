@@ -86,7 +86,9 @@ typedef struct {
     bool is_cancelled;
 } weir_receipt_t;
 
-/* Blocks if `request` is NULL. Fills the receipt unless it leaves a request. */
+/* Blocks if `request` is NULL. Fills the receipt unless it leaves a request. A small send that is
+ * neither synchronous nor internal is eager even without credit. With too many requests open on GPU
+ * memory, it does nothing, and returns WEIR_ERR_LIMIT. */
 weir_status_t weir_ext_post(const weir_message_t *message, weir_request_t **request,
                             weir_receipt_t *receipt);
 

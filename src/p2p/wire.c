@@ -22,19 +22,45 @@ static uint64_t credit_of(const weir_peer_t *peer)
                                                  LEAST_CREDIT, MOST_CREDIT);
 }
 
+static uint64_t all_overdrafts;
+
+static uint64_t shortfall(weir_peer_t *peer, uint64_t bytes)
+{
+    const weir_p2p_peer_t *state = weir_p2p_peer(peer);
+    const uint64_t needed = state->credit_used + bytes + COST_OF_A_MESSAGE;
+    return needed - weir_min(needed, credit_of(peer) + state->overdraft);
+}
+
 bool weir_credit_take(weir_peer_t *peer, uint64_t bytes)
 {
-    weir_p2p_peer_t *state = weir_p2p_peer(peer);
-    if (bytes > weir_eager_limit(peer) ||
-        state->credit_used + bytes + COST_OF_A_MESSAGE > credit_of(peer))
+    if (bytes > weir_eager_limit(peer) || shortfall(peer, bytes))
         return false;
-    state->credit_used += bytes + COST_OF_A_MESSAGE;
+    weir_p2p_peer(peer)->credit_used += bytes + COST_OF_A_MESSAGE;
     return true;
+}
+
+bool weir_credit_overdraw(weir_peer_t *peer, uint64_t bytes)
+{
+    const uint64_t more = bytes > weir_eager_limit(peer) ? 0 : shortfall(peer, bytes);
+    if (all_overdrafts + more > WEIR_MOST_OVERDRAFT_MIB * WEIR_MIB)
+        return false;
+    weir_p2p_peer(peer)->overdraft += more;
+    all_overdrafts += more;
+    return true;
+}
+
+static void regain(weir_peer_t *peer, uint64_t credit)
+{
+    weir_p2p_peer_t *state = weir_p2p_peer(peer);
+    const uint64_t repaid = weir_min(credit, state->overdraft);
+    state->credit_used -= credit;
+    state->overdraft -= repaid;
+    all_overdrafts -= repaid;
 }
 
 void weir_credit_put_back(weir_peer_t *peer, uint64_t bytes)
 {
-    weir_p2p_peer(peer)->credit_used -= bytes + COST_OF_A_MESSAGE;
+    regain(peer, bytes + COST_OF_A_MESSAGE);
 }
 
 void weir_credit_return(weir_peer_t *peer, uint64_t bytes)
@@ -110,6 +136,6 @@ void weir_wire_deliver(weir_peer_t *peer, const void *message, size_t bytes)
         turn_away(peer, head, bytes);
     if (!has_credit)
         return;
-    weir_p2p_peer(peer)->credit_used -= ((const weir_wire_number_t *)message)->number;
+    regain(peer, ((const weir_wire_number_t *)message)->number);
     weir_send_share_credit(peer);
 }

@@ -71,7 +71,7 @@ typedef struct {
 
 /* A peer's point-to-point state, shared by the communicators of a peer group. */
 typedef struct {
-    uint64_t credit_used, credit_owed;
+    uint64_t credit_used, credit_owed, overdraft;
     weir_link_t expecting; /* its sends whose TRIGGERED or PAYLOAD is still to come */
     /* Between nodes, our sends that it has yet to hear of: the older have credit, the rest not. */
     weir_link_t untold, uncredited;
@@ -96,6 +96,11 @@ static inline uint64_t weir_eager_limit(const weir_peer_t *peer)
 bool weir_credit_take(weir_peer_t *peer, uint64_t bytes);
 void weir_credit_put_back(weir_peer_t *peer, uint64_t bytes); /* the message was never sent */
 void weir_credit_return(weir_peer_t *peer, uint64_t bytes);
+
+/* MPI programs count on small sends returning. This raises the credit to cover one more, unless the
+ * process's overdrafts would pass their limit. */
+enum { WEIR_MOST_OVERDRAFT_MIB = 2048 };
+bool weir_credit_overdraw(weir_peer_t *peer, uint64_t bytes);
 
 /* The handler of all the kinds above. */
 void weir_wire_deliver(weir_peer_t *peer, const void *message, size_t bytes);

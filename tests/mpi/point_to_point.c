@@ -376,3 +376,74 @@ TEST(point_to_point, calls_of_mpi_4_match_the_others, 1, 0)
     CHECK_STATUS(status, LEFT, 1, 8);
 }
 #endif
+
+#if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
+/* Returns how many of the requests are complete, if the three calls agree on that. */
+static int count_complete(const MPI_Request requests[4], MPI_Status statuses[4])
+{
+    int indices[4];
+    int are_all = 0;
+    int is_any = 0;
+    int some = 0;
+    CHECK_MPI(MPI_Request_get_status_all(4, requests, &are_all, MPI_STATUSES_IGNORE));
+    CHECK_MPI(MPI_Request_get_status_any(4, requests, indices, &is_any, MPI_STATUS_IGNORE));
+    CHECK_MPI(MPI_Request_get_status_some(4, requests, &some, indices, statuses));
+    CHECK((!are_all || some == 2) && (!is_any || some));
+    return some;
+}
+
+TEST(point_to_point, the_status_of_several_requests_leaves_them_active, 1, 0)
+{
+    MPI_Comm comms[] = {comm_create(MATCHED_BY_WEIR), comm_create(MATCHED_BY_MPI)};
+    MPI_Request requests[4] = {[2] = MPI_REQUEST_NULL};
+    MPI_Status statuses[4];
+    const buffer_t out = buffer_filled(PAGEABLE, 8, rank);
+    const buffer_t ins[] = {buffer_create(DEVICE, 8), buffer_create(PAGEABLE, 8)};
+    for (int i = 0; i < 2; i++)
+        CHECK_MPI(MPI_Irecv(ins[i].at, 8, MPI_BYTE, LEFT, i, comms[i], &requests[i]));
+    CHECK_MPI(MPI_Recv_init(NULL, 0, MPI_BYTE, LEFT, 9, comms[0], &requests[3]));
+    for (int i = 0; i < 2; i++) {
+        CHECK_EQUAL(count_complete(requests, statuses), i);
+        barrier();
+        CHECK_MPI(MPI_Send(out.at, 8, MPI_BYTE, RIGHT, i, comms[i]));
+        while (count_complete(requests, statuses) == i)
+            continue;
+        CHECK_STATUS(statuses[i], LEFT, i, 8);
+        CHECK_PATTERN(ins[i], LEFT);
+    }
+    CHECK(requests[0] != MPI_REQUEST_NULL && requests[1] != MPI_REQUEST_NULL);
+    CHECK_MPI(MPI_Waitall(4, requests, statuses));
+    CHECK_MPI(MPI_Request_free(&requests[3]));
+    for (int i = 0; i < 2; i++)
+        MPI_Comm_free(&comms[i]);
+}
+#endif
+
+static int receive_last(MPI_Comm comm, int key, void *got, void *extra)
+{
+    (void)key;
+    (void)extra;
+    return MPI_Recv(got, 1, MPI_INT, LEFT, 0, comm, MPI_STATUS_IGNORE);
+}
+
+TEST(point_to_point, an_attributes_callback_may_receive_on_the_communicator_being_freed, 1, 0)
+{
+    MPI_Comm comm = comm_create(MATCHED_BY_WEIR);
+    int keys[2];
+    int got[2] = {-1, -1};
+    for (int i = 0; i < 2; i++) {
+        MPI_Comm_create_keyval(MPI_COMM_DUP_FN, receive_last, &keys[i], NULL);
+        MPI_Comm_set_attr(comm, keys[i], &got[i]);
+    }
+    MPI_Comm copy = MPI_COMM_NULL; /* its attributes are older than the layer's */
+    CHECK_MPI(MPI_Comm_dup(comm, &copy));
+    for (MPI_Comm *freed = &copy; freed; freed = freed == &copy ? &comm : NULL) {
+        for (int i = 0; i < 2; i++)
+            CHECK_MPI(MPI_Send(&rank, 1, MPI_INT, RIGHT, 0, *freed));
+        CHECK_MPI(MPI_Comm_free(freed));
+        CHECK(got[0] == LEFT && got[1] == LEFT);
+        got[0] = got[1] = -1;
+    }
+    for (int i = 0; i < 2; i++)
+        MPI_Comm_free_keyval(&keys[i]);
+}

@@ -139,10 +139,11 @@ class Programs(unittest.TestCase):
 
         def test_beside_a_job_without_the_layer(self):
             program = self.build(MPICC, HERE / "spawn.c")
-            if run(LAUNCH, "1", program, TEST_DEADLINE="20").returncode != 0:
+            tcp = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+            if run(LAUNCH, "1", program, TEST_DEADLINE="20", **tcp).returncode != 0:
                 self.skipTest("this MPI cannot spawn")
             preload = f"LD_PRELOAD={LAYER}"
-            job = self.succeed(LAUNCH, "1", "env", preload, program, WEIR_MPI="always")
+            job = self.succeed(LAUNCH, "1", "env", preload, program, WEIR_MPI="always", **tcp)
             self.assertEqual(job.stdout.count("2 processes"), 2)
 
     def test_funneled_on_two_hosts(self):

@@ -25,11 +25,6 @@ static call_t begin(const char *name, int count, MPI_Request *handles, MPI_Statu
                     .statuses = statuses == ignored ? NULL : statuses};
 }
 
-static MPI_Comm comm_for_errors(const comm_t *comm)
-{
-    return comm ? comm->mpi : MPI_COMM_NULL;
-}
-
 static int end(call_t *call, int result)
 {
     requests_reap();
@@ -38,7 +33,7 @@ static int end(call_t *call, int result)
     if (call->error == MPI_SUCCESS)
         return result;
     if (!call->has_raised && result == MPI_SUCCESS)
-        error_raise(call->name, comm_for_errors(call->failed_comm), call->error);
+        comm_raise(call->name, call->failed_comm, call->error);
     comm_release(call->failed_comm);
     return call->error;
 }
@@ -281,19 +276,6 @@ int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
     return end(&call, MPI_SUCCESS);
 }
 
-int MPI_Request_get_status(MPI_Request request, int *flag, MPI_Status *status)
-{
-    call_t call = begin(__func__, 1, &request, status, MPI_STATUS_IGNORE);
-    if (!call.count || !active_at(&call, 0) || !flag)
-        return end(&call, PMPI_Request_get_status(request, flag, status));
-    weir_ext_poll();
-    *flag = settle_each(&call, false);
-    if (!*flag)
-        return end_unfinished(&call);
-    request_get_status(request_of(request), status);
-    return end(&call, MPI_SUCCESS);
-}
-
 /* Any ------------------------------------------------------------------------------------------ */
 
 /* Some request of the layer's is active. */
@@ -396,10 +378,10 @@ static int start(const char *call, MPI_Request *handle)
     if (!request)
         return PMPI_Start(handle);
     if (!request->is_persistent || request->is_active)
-        return error_raise(call, comm_for_errors(request->comm),
-                           fail(MPI_ERR_REQUEST, "the request is active, or not persistent"));
+        return comm_raise(call, request->comm,
+                          fail(MPI_ERR_REQUEST, "the request is active, or not persistent"));
     int error = request_start(request);
-    return request->has_raised ? error : error_raise(call, comm_for_errors(request->comm), error);
+    return request->has_raised ? error : comm_raise(call, request->comm, error);
 }
 
 int MPI_Start(MPI_Request *request)

@@ -1,5 +1,4 @@
 /* Sends and receives: in Weir where the communicator has it, and otherwise staged. */
-#include "buffered.h"
 #include "calls/counts.h"
 #include "exchange.h"
 
@@ -144,19 +143,4 @@ int CALL(Imrecv)(void *buf, count_t count, MPI_Datatype type, MPI_Message *messa
     staged_t staged = {.call = __func__, .receives = true};
     TRY(staged_begin(&staged, SIDES_OF(SIDE(buf, count, type, WRITES))));
     return request_adopt(&staged, REAL(Imrecv)(buf, count, type, message, request), false, request);
-}
-
-int CALL(Buffer_attach)(void *buffer, count_t size)
-{
-    if (layer.is_on && view_is_out_of_reach(buffer, size, MPI_BYTE))
-        return error_raise(__func__, MPI_COMM_NULL, error_of_refusal(__func__));
-    TRY(REAL(Buffer_attach)(buffer, size));
-    buffered_attach(size);
-    return MPI_SUCCESS;
-}
-
-int CALL(Buffer_detach)(void *buffer, count_t *size)
-{
-    buffered_detach();
-    return REAL(Buffer_detach)(buffer, size);
 }

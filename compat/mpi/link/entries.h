@@ -9,6 +9,13 @@
 #include <mpi-ext.h>
 #endif
 
+#define HAS_MPI_4_1 (MPI_VERSION * 10 + MPI_SUBVERSION >= 41)
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 40300000
+#define HAS_MPIX_ASYNC 1
+#else
+#define HAS_MPIX_ASYNC 0
+#endif
+
 /* These surround a call in which the MPI may load plug-ins that call it by its public names. Such
  * calls are not the program's, and pass the layer by. */
 void entries_begin_loading(void);

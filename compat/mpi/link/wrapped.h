@@ -65,6 +65,17 @@ COLLECTIVE(Scan, Iscan) COLLECTIVE(Scatter, Iscatter) COLLECTIVE(Scatterv, Iscat
 COUNTED(MPI_Isendrecv) COUNTED(MPI_Isendrecv_replace) WRAPPED(MPI_Psend_init)
 WRAPPED(MPI_Precv_init) WRAPPED(MPI_Session_init)
 #endif
+#if HAS_MPI_4_1
+WRAPPED(MPI_Request_get_status_all) WRAPPED(MPI_Request_get_status_any)
+WRAPPED(MPI_Request_get_status_some) WRAPPED(MPI_Buffer_flush) WRAPPED(MPI_Buffer_iflush)
+COUNTED(MPI_Comm_attach_buffer) COUNTED(MPI_Comm_detach_buffer) WRAPPED(MPI_Comm_flush_buffer)
+WRAPPED(MPI_Comm_iflush_buffer) COUNTED(MPI_Session_attach_buffer)
+COUNTED(MPI_Session_detach_buffer) WRAPPED(MPI_Session_flush_buffer)
+WRAPPED(MPI_Session_iflush_buffer)
+#endif
+#if HAS_MPIX_ASYNC
+WRAPPED(MPIX_Request_is_complete)
+#endif
 /* clang-format on */
 
 #undef COLLECTIVE
