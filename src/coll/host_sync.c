@@ -23,12 +23,12 @@ weir_status_t weir_host_sync_create(int size, weir_host_sync_t *sync)
 
 bool weir_host_sync_seal(weir_host_sync_t *sync)
 {
-    if (sync->has_fd && sync->memory &&
-        weir_load(&sync->memory->mapped_by) == (uint64_t)sync->size) {
+    if (sync->memory && weir_load(&sync->memory->mapped_by) != (uint64_t)sync->size)
+        return false;
+    if (sync->has_fd)
         weir_region_close(&sync->key);
-        sync->has_fd = false;
-    }
-    return !sync->has_fd;
+    sync->has_fd = false;
+    return true;
 }
 
 void weir_host_sync_close(weir_host_sync_t *sync)
@@ -37,6 +37,12 @@ void weir_host_sync_close(weir_host_sync_t *sync)
         weir_region_close(&sync->key);
     if (sync->memory)
         munmap(sync->memory, sync->key.bytes);
+}
+
+void weir_host_sync_refuse(weir_host_sync_t *sync)
+{
+    weir_host_sync_close(sync);
+    *sync = (weir_host_sync_t){.is_refused = true};
 }
 
 int weir_host_sync_missing_rank(const weir_host_sync_t *sync)

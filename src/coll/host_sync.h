@@ -38,6 +38,7 @@ typedef struct {
     weir_host_sync_memory_t *memory;
     weir_region_key_t key;
     bool has_fd;
+    bool is_refused; /* some rank could not make or map it, so none uses it */
     int size;
     uint64_t round; /* the last that this rank has published */
 } weir_host_sync_t;
@@ -46,10 +47,11 @@ typedef struct {
 weir_status_t weir_host_sync_create(int size, weir_host_sync_t *sync);
 weir_status_t weir_host_sync_map(const weir_region_key_t *key, int size, weir_host_sync_t *sync);
 
-/* Closes the creator's file descriptor once all ranks have mapped the area. Returns whether this
- * rank holds no descriptor. */
+/* Closes the creator's file descriptor once all ranks have mapped the area. Returns false
+ * while it is not known whether all can. */
 bool weir_host_sync_seal(weir_host_sync_t *sync);
 void weir_host_sync_close(weir_host_sync_t *sync);
+void weir_host_sync_refuse(weir_host_sync_t *sync);
 
 static inline weir_host_slot_t *weir_host_slot(const weir_host_sync_t *sync, int rank,
                                                uint64_t round)

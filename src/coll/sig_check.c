@@ -8,6 +8,7 @@
  * The tags of a call's messages hash its signature. So a call in which each rank depends on all
  * cannot end unless they agree, and sends the signature message only if it is slow to end.
  */
+#include "base/log.h"
 #include "base/thread.h"
 #include "coll/team.h"
 
@@ -56,11 +57,24 @@ static bool depends_on_all(const weir_team_t *team)
 
 /* By active messages --------------------------------------------------------------------------- */
 
+/* A rank may have run out of descriptors, or lost the right to open its peers' files. */
+static void check_host_sync(weir_team_t *team, weir_status_t status)
+{
+    const uint32_t refusal = WEIR_COLL_AM_NO_HOST_SYNC;
+    if (status == WEIR_OK)
+        return;
+    weir_log(WEIR_LOG_INFO, "collectives on communicator %s use messages, not shared memory: %s",
+             team->child.comm->name, weir_last_error());
+    weir_host_sync_refuse(&team->host_sync);
+    if (weir_comm_is_open(team->child.comm))
+        weir_team_tell_local_ranks(team, &refusal, sizeof refusal);
+}
+
 static void tell_all(weir_team_t *team, const weir_sig_msg_t *sig_msg)
 {
     weir_comm_t *comm = team->child.comm;
-    if (comm->rank == 0 && comm->size > 1)
-        weir_comm_check(comm, weir_host_sync_create(comm->size, &team->host_sync));
+    if (comm->rank == 0 && comm->size > 1 && !team->host_sync.is_refused)
+        check_host_sync(team, weir_host_sync_create(comm->size, &team->host_sync));
     const weir_sig_am_t am = {WEIR_COLL_AM_SIGNATURE, 0, *sig_msg, team->host_sync.key};
     team->sig_msgs_missing = comm->size - 1;
     team->unheard = (1U << comm->size) - 1 - (1U << comm->rank);
@@ -95,8 +109,8 @@ static void compare_am(weir_team_t *team, const heard_t *heard)
     compare(team, &heard->am.sig_msg, heard->source);
     if (team->can_fuse)
         team->unheard &= ~(1U << heard->source);
-    if (heard->am.host_sync.bytes && weir_comm_is_open(comm))
-        weir_comm_check(comm,
+    if (heard->am.host_sync.bytes && weir_comm_is_open(comm) && !team->host_sync.is_refused)
+        check_host_sync(team,
                         weir_host_sync_map(&heard->am.host_sync, comm->size, &team->host_sync));
     team->sig_msgs_missing -= team->sig_msgs_missing > 0;
 }

@@ -18,6 +18,8 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
     const uint32_t kind = *(const uint32_t *)text;
     if (kind == WEIR_COLL_AM_SIGNATURE)
         weir_sig_check_hear(team, source, text);
+    else if (kind == WEIR_COLL_AM_NO_HOST_SYNC)
+        weir_host_sync_refuse(&team->host_sync);
     else
         memcpy(&team->infos[weir_index_in_node(&team->topo, source)], text, bytes);
 }

@@ -28,7 +28,7 @@ typedef struct {
 enum { WEIR_COLL_PAGE_BYTES = 128 << 10 };
 
 /* The first word of a team's active messages. */
-enum { WEIR_COLL_AM_RESOURCES = 1, WEIR_COLL_AM_SIGNATURE };
+enum { WEIR_COLL_AM_RESOURCES = 1, WEIR_COLL_AM_SIGNATURE, WEIR_COLL_AM_NO_HOST_SYNC };
 
 typedef struct {
     uint32_t kind;                /* 0 until the message has arrived */

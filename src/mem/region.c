@@ -4,11 +4,18 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 weir_status_t weir_region_create(size_t bytes, weir_region_key_t *key)
 {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) /* SIGXFSZ would kill */
+        return weir_fail(WEIR_ERR_SYSTEM,
+                         "shared memory of %zu bytes is above the limit on a file's size: raise "
+                         "`ulimit -f`",
+                         bytes);
     int descriptor = memfd_create("weir", MFD_CLOEXEC);
     if (descriptor < 0)
         return weir_fail_system("cannot create shared memory", errno);

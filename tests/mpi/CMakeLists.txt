@@ -4,8 +4,8 @@ add_library(test_entries SHARED $<TARGET_OBJECTS:weir_mpi_entries>)
 target_link_libraries(test_entries PRIVATE MPI::MPI_C)
 set_target_properties(test_entries PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(mpi-tests
-  buffering.c collectives.c datatypes.c errors.c hangs.c lifetimes.c point_to_point.c short_cuts.c
-  threads.c values.c)
+  buffering.c collectives.c datatypes.c errors.c hangs.c lifetimes.c limits.c point_to_point.c
+  short_cuts.c threads.c values.c)
 target_link_libraries(mpi-tests PRIVATE test_entries harness ${WEIR_MPI_OBJECTS})
 target_link_options(mpi-tests PRIVATE LINKER:--wrap=weir_ext_is_complete)
 set_target_properties(mpi-tests PROPERTIES
@@ -29,6 +29,7 @@ layer_test(split-sim 3 host ENV TEST_SIM=2 WEIR_RANKS_PER_NODE=2 TEST_TYPES=20
 layer_test(many-requests-sim 2 "host;any-mpi" ENV TEST_SIM=6 SUITES many_requests)
 layer_test(many-requests-gpu 2 gpu ENV TEST_GPU=1 SUITES many_requests)
 layer_test(buffering-limit 2 large ENV WEIR_MPI=always SUITES buffering_limit)
+layer_test(process-limits 3 "host;any-mpi" ENV WEIR_MPI=always SUITES process_limits)
 layer_test(threads-sim 2 "host;threads" ENV TEST_SIM=3 SUITES threads)
 layer_test(hangs 2 "host;threads" ENV WEIR_MPI=always WEIR_TIMEOUT=1 SUITES hangs)
 layer_test(stalls 2 host ENV TEST_SIM=1 WEIR_STALL_SECONDS=1 SUITES stalls)

@@ -1,6 +1,7 @@
 /* Sends that return before their receives are posted, and requests that no program waits for. */
 #include "values.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #define WORLD MPI_COMM_WORLD
