@@ -212,6 +212,7 @@ int MPI_Abort(MPI_Comm comm, int errorcode)
     return PMPI_Abort(comm, errorcode);
 }
 
+/* NOLINTNEXTLINE(readability-redundant-declaration): only some MPIs declare it */
 int MPIX_Query_cuda_support(void);
 
 /* With WEIR_CUDA_AWARE_MPI, libweir asks too, and means the MPI underneath. */

@@ -100,7 +100,8 @@ class Programs(unittest.TestCase):
 
         def run_with_tool(self, style, is_ahead):
             tool = self.folder / f"{style}.so"
-            self.succeed(MPICC, "-shared", "-fPIC", f"-D{style}", HERE / "tool.c", "-o", tool)
+            flags = "-shared", "-fPIC", "-D_GNU_SOURCE", f"-D{style}"
+            self.succeed(MPICC, *flags, HERE / "tool.c", "-o", tool)
             libraries = [tool, LAYER] if is_ahead else [LAYER, tool]
             written = self.folder / f"{style}-{is_ahead}"
             job = self.succeed(

@@ -1,6 +1,5 @@
 /* A PMPI tool that prints each call that it wraps. With BY_DLSYM it finds the next library's
  * function itself, and with ALSO_PMPI it defines both names, as Darshan does. */
-#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
@@ -13,12 +12,14 @@
 #define NEXT(name) P##name
 #endif
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments have their own */
 #define DEFINE(symbol, name, parameters, arguments)                                                \
     int symbol parameters                                                                          \
     {                                                                                              \
         puts("the tool saw " #name);                                                               \
         return NEXT(name) arguments;                                                               \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 #ifdef ALSO_PMPI
 #define WRAP(name, ...) DEFINE(name, name, __VA_ARGS__) DEFINE(P##name, name, __VA_ARGS__)
 #else
