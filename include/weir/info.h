@@ -43,6 +43,25 @@ typedef enum {
 weir_status_t weir_info_link(int peer, weir_comm_t *comm, weir_stream_t *stream,
                              weir_info_link_t *link);
 
+typedef enum {
+    WEIR_NETWORK_TRANSPORT = 0, /* such as "MPI" or "UCX 1.22.0"; "" if all ranks are in one node */
+    WEIR_NETWORK_ADAPTER = 1,   /* this rank's; "" if the transport cannot tell */
+    WEIR_NETWORK_GPUDIRECT = 2, /* of the stream's GPU: "off", "failed", "on" or "on, flushed" */
+    WEIR_NETWORK_REASON = 3     /* why that is off or has failed; otherwise "" */
+} weir_network_part_t;
+
+/* One part of the description of the communicator's network. It is local, but may block while Weir
+ * tries GPUDirect RDMA. The text lasts until MPI_Finalize. */
+weir_status_t weir_info_network(weir_comm_t *comm, weir_stream_t *stream, weir_network_part_t part,
+                                const char **text);
+
+/*
+ * For comparing networks in one job: later communicators act as if WEIR_NET and WEIR_GPUDIRECT had
+ * these values, of which NULL keeps one. All ranks call it, when none has a communicator. A GPU can
+ * get GPUDirect RDMA in this way only if the first call comes before Weir first uses that GPU.
+ */
+weir_status_t weir_info_switch_network(const char *net, const char *gpudirect);
+
 #ifdef __cplusplus
 }
 #endif

@@ -115,9 +115,8 @@ static const setting_t settings[] = {
 
 static weir_error_t outcome;
 
-static weir_status_t read_setting(const setting_t *setting)
+static weir_status_t set(const setting_t *setting, const char *text)
 {
-    const char *text = getenv(setting->name);
     if (!text || !*text)
         text = setting->fallback;
     if (setting->parse(setting, text))
@@ -126,19 +125,24 @@ static weir_status_t read_setting(const setting_t *setting)
                      setting->values, setting->help);
 }
 
-static bool is_setting(const char *name, size_t length)
+static const setting_t *find(const char *name, size_t length)
 {
     for (size_t i = 0; i < WEIR_COUNT_OF(settings); i++)
         if (strlen(settings[i].name) == length && strncmp(settings[i].name, name, length) == 0)
-            return true;
-    return false;
+            return &settings[i];
+    return NULL;
+}
+
+weir_status_t weir_setting_change(const char *name, const char *text)
+{
+    return set(find(name, strlen(name)), text);
 }
 
 static void warn_of_misspelt_names(void)
 {
     for (char **entry = environ; *entry; entry++) {
         size_t length = strcspn(*entry, "=");
-        if (strncmp(*entry, "WEIR_", strlen("WEIR_")) == 0 && !is_setting(*entry, length))
+        if (strncmp(*entry, "WEIR_", strlen("WEIR_")) == 0 && !find(*entry, length))
             weir_log(WEIR_LOG_WARN, "%.*s is not a setting of Weir, and is ignored", (int)length,
                      *entry);
     }
@@ -147,9 +151,10 @@ static void warn_of_misspelt_names(void)
 static void load(void)
 {
     for (size_t i = 0; i < WEIR_COUNT_OF(settings); i++)
-        weir_error_keep(&outcome, read_setting(&settings[i]));
+        weir_error_keep(&outcome, set(&settings[i], getenv(settings[i].name)));
     if (outcome.status != WEIR_OK)
         return;
+    weir_settings.keeps_net_slots = weir_settings.gpudirect;
     weir_log_set_level((weir_log_level_t)weir_settings.log);
     warn_of_misspelt_names();
 }

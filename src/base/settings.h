@@ -26,6 +26,7 @@ typedef struct {
     uint64_t profile;
     const char *profile_file; /* NULL for none */
     uint64_t gpu;
+    bool keeps_net_slots; /* no variable: `gpudirect` is on, or may be turned on */
 } weir_settings_t;
 
 /* Valid once weir_settings_load has succeeded. */
@@ -33,6 +34,9 @@ extern weir_settings_t weir_settings;
 
 /* Every call gives the outcome of the first. */
 weir_status_t weir_settings_load(void);
+
+/* For a setting that is not in use just now. */
+weir_status_t weir_setting_change(const char *name, const char *text);
 
 typedef struct {
     const char *name, *fallback, *values, *help;

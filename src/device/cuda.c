@@ -107,7 +107,7 @@ static weir_status_t describe_current_context(weir_device_t *device)
         !device->runs_processes_together &&
         attribute(device->ordinal, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT) > 1;
     device->orders_rdma_writes =
-        weir_settings.gpudirect &&
+        weir_settings.keeps_net_slots &&
         attribute(device->ordinal, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
             CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
     device->hardware_queues = count_hardware_queues(device->runs_processes_together);

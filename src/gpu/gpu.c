@@ -69,7 +69,7 @@ static uint64_t dev_segment_allocation(const weir_gpu_t *gpu)
  */
 static weir_status_t create_memory(weir_gpu_t *gpu, weir_gpu_area_t *dev_segment)
 {
-    if (!weir_settings.gpudirect)
+    if (!weir_settings.keeps_net_slots)
         return weir_gpu_area_create(sizeof(weir_dev_segment_t), &gpu->queue, dev_segment);
     const uint64_t offset = weir_round_up(sizeof(weir_dev_segment_t), 2 * WEIR_MIB);
     WEIR_TRY(weir_gpu_area_create(offset + WEIR_NET_SLOT_BYTES, &gpu->queue, dev_segment));

@@ -6,6 +6,7 @@
 #include "comm/stream.h"
 #include "gpu/registry.h"
 #include "progress/progress.h"
+#include "proxy/gpudirect.h"
 
 const char *weir_info_setting(size_t index, weir_setting_part_t part)
 {
@@ -66,4 +67,49 @@ weir_status_t weir_info_link(int peer, weir_comm_t *comm, weir_stream_t *stream,
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is NULL", __func__, link ? "stream" : "link");
     *link = link_to(stream == WEIR_NOW ? NULL : stream->gpu, weir_comm_peer(comm, peer));
     return WEIR_OK;
+}
+
+static const char *describe_gpudirect(weir_gpu_t *gpu, weir_peer_group_t *group, bool gives_reason)
+{
+    static const char *const names[] = {[WEIR_GPUDIRECT_OFF] = "off",
+                                        [WEIR_GPUDIRECT_FAILED] = "failed",
+                                        [WEIR_GPUDIRECT_FLUSHED] = "on, flushed",
+                                        [WEIR_GPUDIRECT_ORDERED] = "on"};
+    const char *reason = "there is no GPU";
+    const weir_gpudirect_state_t state =
+        gpu ? weir_gpudirect_state(gpu, group, &reason) : WEIR_GPUDIRECT_OFF;
+    return gives_reason ? reason : names[state];
+}
+
+weir_status_t weir_info_network(weir_comm_t *comm, weir_stream_t *stream, weir_network_part_t part,
+                                const char **text)
+{
+    WEIR_TRY(weir_check_address(__func__, comm, 0, 0, false));
+    if (!stream || !text)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is NULL", __func__, text ? "stream" : "text");
+    weir_peer_group_t *group = weir_comm_peer(comm, 0)->group;
+    switch (part) {
+    case WEIR_NETWORK_TRANSPORT:
+        *text = group->net ? weir_net_name(group->net) : "";
+        return WEIR_OK;
+    case WEIR_NETWORK_ADAPTER:
+        *text = (group->net ? weir_net_adapter(group->net) : NULL) ?: "";
+        return WEIR_OK;
+    case WEIR_NETWORK_GPUDIRECT:
+    case WEIR_NETWORK_REASON:
+        *text = describe_gpudirect(stream == WEIR_NOW ? NULL : stream->gpu, group,
+                                   part == WEIR_NETWORK_REASON);
+        return WEIR_OK;
+    }
+    return weir_fail(WEIR_ERR_ARGUMENT, "%s: part is %d, which is none", __func__, (int)part);
+}
+
+weir_status_t weir_info_switch_network(const char *net, const char *gpudirect)
+{
+    WEIR_TRY(weir_bootstrap_check(__func__, MPI_COMM_WORLD));
+    if (!weir_progress_retire_groups())
+        return weir_fail(WEIR_ERR_STATE, "%s: destroy all communicators first", __func__);
+    weir_settings.keeps_net_slots = true;
+    WEIR_TRY(net ? weir_setting_change("WEIR_NET", net) : WEIR_OK);
+    return gpudirect ? weir_setting_change("WEIR_GPUDIRECT", gpudirect) : WEIR_OK;
 }

@@ -10,7 +10,7 @@ static struct {
     _Alignas(128) weir_lock_t lock;
     weir_progress_hooks_t hooks;
     void (*idle_hook)(void);
-    weir_link_t groups, callbacks, passive, cuda_work;
+    weir_link_t groups, retired_groups, callbacks, passive, cuda_work;
     weir_error_t failure;
     long pending, busy_polls, comms;
     atomic_long captures;
@@ -406,15 +406,29 @@ static bool groups_are_drained(void *unused)
     return drained;
 }
 
+static void retire_groups(void)
+{
+    weir_progress_wait(groups_are_drained, NULL);
+    await_net_poll();
+    for (weir_link_t *link; (link = weir_list_pop(&progress.groups));)
+        weir_list_append(&progress.retired_groups, link);
+}
+
+bool weir_progress_retire_groups(void)
+{
+    weir_progress_lock();
+    const bool is_unused = !progress.comms;
+    if (is_unused)
+        retire_groups();
+    weir_progress_unlock();
+    return is_unused;
+}
+
 bool weir_progress_stop(void)
 {
     bool all_live = true;
     weir_progress_lock();
-    weir_progress_wait(groups_are_drained, NULL);
-    await_net_poll();
-    weir_link_t groups = {0};
-    for (weir_link_t *link; (link = weir_list_pop(&progress.groups));)
-        weir_list_append(&groups, link);
+    retire_groups();
     while (weir_list_pop(&progress.callbacks) || weir_list_pop(&progress.passive))
         continue;
     progress.running = false;
@@ -427,7 +441,7 @@ bool weir_progress_stop(void)
     if (has_cuda_thread)
         pthread_join(progress.cuda_thread, NULL);
     /* This late, as closing a network may call CUDA, and CUDA work may use a network. */
-    for (weir_link_t *link; (link = weir_list_pop(&groups));) {
+    for (weir_link_t *link; (link = weir_list_pop(&progress.retired_groups));) {
         weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
         all_live &= !group->has_lost_rank;
         weir_peer_group_destroy(group);

@@ -42,6 +42,10 @@ void weir_progress_unlock(void);
 weir_status_t weir_progress_start(const weir_progress_hooks_t *hooks);
 bool weir_progress_stop(void);
 
+/* Collective, without the lock. Drains the groups, which are then neither polled nor reused. Does
+ * nothing, and returns false, while there is a communicator. */
+bool weir_progress_retire_groups(void);
+
 void weir_progress_add_group(weir_peer_group_t *group);
 const weir_link_t *weir_progress_groups(void);
 

@@ -98,6 +98,8 @@ static weir_status_t move_words(trial_t *trial)
 static weir_status_t try_path(trial_t *trial, weir_gpu_t *gpu, weir_peer_group_t *group)
 {
     WEIR_TRY(weir_net_check_gpudirect(group->net));
+    if (!gpu->net_slots)
+        return weir_fail(WEIR_ERR_STATE, "Weir first used it while WEIR_GPUDIRECT was 0");
     trial->host = (weir_net_region_t){.base = (char *)&trial->words, .bytes = sizeof trial->words};
     WEIR_TRY(weir_net_register(group->net, &trial->host));
     trial->own_host = (weir_net_remote_t){.rank = group->rank, .key = trial->host.key};

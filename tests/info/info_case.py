@@ -9,6 +9,8 @@ INFO = os.environ["TEST_INFO"]
 RIGGED_INFO = os.environ["TEST_RIGGED_INFO"]
 LAUNCH = os.environ["TEST_LAUNCH"]
 SPEEDS = "Latency and bandwidth, one way"
+WAYS = "Ways between nodes"
+ADAPTER = {"WEIR_RANKS_PER_NODE": "1", "TEST_NET": "1", "TEST_ADAPTER": "unordered"}
 
 
 def sections_of(job):
@@ -27,6 +29,8 @@ class InfoCase(RunCase):
     @staticmethod
     def check(ranks, *options, program=INFO, launcher=LAUNCH, **variables):
         """A check that tries everything once."""
+        if launcher == LAUNCH:
+            variables = {"UCX_NET_DEVICES": "lo"} | variables
         return run(launcher, ranks, program, "--check", "--seconds", 0, *options, **variables)
 
     def passed(self, *arguments, **variables):

@@ -22,3 +22,15 @@ TEST(link, needs_a_gpu_at_both_ends, 2, NEEDS_GPU | NEEDS_ONE_NODE)
     CHECK_EQUAL(weir_info_link(0, world, NULL, &link), WEIR_ERR_ARGUMENT);
     CHECK_EQUAL(weir_info_link(0, world, stream, NULL), WEIR_ERR_ARGUMENT);
 }
+
+TEST(link, a_job_in_one_node_has_no_network_and_cannot_switch_while_in_use, 2, NEEDS_ONE_NODE)
+{
+    const char *text = NULL;
+    CHECK_OK(weir_info_network(world, WEIR_NOW, WEIR_NETWORK_TRANSPORT, &text));
+    CHECK(text && !*text);
+    CHECK_FAILS(weir_info_network(world, WEIR_NOW, (weir_network_part_t)9, &text),
+                WEIR_ERR_ARGUMENT, "part is 9");
+    CHECK_EQUAL(weir_info_network(NULL, WEIR_NOW, WEIR_NETWORK_ADAPTER, &text), WEIR_ERR_ARGUMENT);
+    CHECK_EQUAL(weir_info_network(world, NULL, WEIR_NETWORK_ADAPTER, &text), WEIR_ERR_ARGUMENT);
+    CHECK_FAILS(weir_info_switch_network("ucx", NULL), WEIR_ERR_STATE, "destroy all communicators");
+}

@@ -3,6 +3,7 @@
  *
  * On rank 1:
  *   short    Blocking sends of 512 KiB or more lose their last 16 bytes
+ *   adapter  They do so while GPUDirect RDMA is on
  *   lost     Such a send is not made, nor any send after it
  *   late     A put's data come only when the peer has read their place
  *   swap     Of two nonblocking sends, the second goes first
@@ -19,7 +20,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <weir/weir.h>
+#include <weir/info.h>
 
 enum { SMALL = 256, LARGE = 512 << 10, LOST_BYTES = 16 };
 
@@ -85,7 +86,10 @@ weir_status_t __wrap_weir_send(const void *buf, size_t bytes, int peer, int tag,
     is_mute |= bytes >= LARGE && is_damaged("lost");
     if (is_mute)
         return WEIR_OK;
-    if (bytes >= LARGE && is_damaged("short"))
+    const char *gpudirect = "";
+    if (is_damaged("adapter"))
+        weir_info_network(comm, stream, WEIR_NETWORK_GPUDIRECT, &gpudirect);
+    if (bytes >= LARGE && (is_damaged("short") || strstr(gpudirect, "on")))
         bytes -= LOST_BYTES;
     return __real_weir_send(buf, bytes, peer, tag, comm, stream);
 }

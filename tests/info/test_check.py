@@ -1,10 +1,13 @@
 """weir-info --check passes on the host and the simulated GPU, and finds the faults of rigged.c."""
 
 import itertools
+import os
+import tempfile
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from info_case import INFO, LAUNCH, RIGGED_INFO, SPEEDS, InfoCase, sections_of
+from info_case import ADAPTER, INFO, LAUNCH, RIGGED_INFO, SPEEDS, WAYS, InfoCase, sections_of
 from run_case import run
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
@@ -39,6 +42,25 @@ class Passes(InfoCase):
             paths["host memory, messages of 4 MiB on a stream"], ["shared memory", "MPI"]
         )
         self.assertEqual(found["Not checked"][0], ["GPU memory, as no rank has a GPU."])
+        self.assertEqual(found["Network"][1][:3], ["0-2", "MPI", "the MPI's choice"])
+        *ways, (fastest,) = found[WAYS][1:]
+        self.assertEqual([way[3] for way in ways[::2]], ["right", "not tried: no rank has a GPU"])
+        passed = {way[0]: float(way[1]) / float(way[2]) for way in ways if way[3] == "right"}
+        best = passed[fastest.removeprefix("The fastest that passed: ")]
+        self.assertLessEqual(best, 1.05 * min(passed.values()))
+
+    def test_a_way_that_does_not_exist_is_no_failure(self):
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / "libucp.so.0").touch()
+            path = f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+            found, _ = self.passed(2, WEIR_RANKS_PER_NODE="1", LD_LIBRARY_PATH=path, **NO_GPU)
+        self.assertRegex(found[WAYS][2][3], "^not tried: .*UCX")
+        self.assertEqual(found[WAYS][4], ["The fastest that passed: WEIR_NET=mpi WEIR_GPUDIRECT=0"])
+
+    def test_gpudirect_of_each_pair(self):
+        found = self.sections(LAUNCH, 2, RIGGED_INFO, TEST_SIM="1", WEIR_GPUDIRECT="1", **ADAPTER)
+        self.assertEqual(found["Network"][1][3], "on, flushed")
+        self.assertEqual(found["GPUDirect RDMA"][1:], [["0-1", "0-1", "at both ends"]])
 
     def test_each_path_of_a_gpu(self):
         found = self.assert_takes_each_path(**SIM)

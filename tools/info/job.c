@@ -163,5 +163,6 @@ void job_close(job_t *job)
 {
     if (job->stream)
         must_weir(weir_stream_destroy(job->stream));
-    must_weir(weir_comm_destroy(job->comm));
+    if (job->comm)
+        must_weir(weir_comm_destroy(job->comm));
 }

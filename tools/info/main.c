@@ -9,7 +9,15 @@
 #include <stdio.h>
 #include <weir/info.h>
 
-enum { KEY_SETTINGS = 256, KEY_TOPOLOGY, KEY_CHECK, KEY_SECONDS, KEY_DEADLINE, KEY_ALL_PAIRS };
+enum {
+    KEY_SETTINGS = 256,
+    KEY_TOPOLOGY,
+    KEY_CHECK,
+    KEY_SECONDS,
+    KEY_DEADLINE,
+    KEY_ALL_PAIRS,
+    KEY_THIS_NETWORK
+};
 enum { MOST_SECONDS = 1000000 };
 
 typedef struct {
@@ -35,13 +43,13 @@ static void check_options(struct argp_state *state)
     if (options->lists_settings + options->checks + !!options->topology > 1)
         argp_error(state, "choose one of --check, --settings and --topology");
     if (options->has_check_option && !options->checks)
-        argp_error(state, "--seconds, --deadline and --all-pairs go with --check");
+        argp_error(state, "--seconds, --deadline, --all-pairs and --this-network go with --check");
 }
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     options_t *options = state->input;
-    options->has_check_option |= key == KEY_SECONDS || key == KEY_DEADLINE || key == KEY_ALL_PAIRS;
+    options->has_check_option |= key >= KEY_SECONDS && key <= KEY_THIS_NETWORK;
     if (key == KEY_SETTINGS)
         options->lists_settings = true;
     else if (key == KEY_TOPOLOGY)
@@ -54,6 +62,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         options->check.deadline = parse_seconds(state, "--deadline", text, 1);
     else if (key == KEY_ALL_PAIRS)
         options->check.lists_all_pairs = true;
+    else if (key == KEY_THIS_NETWORK)
+        options->check.keeps_network = true;
     else if (key == ARGP_KEY_ARG)
         argp_error(state, "unexpected '%s'", text);
     else if (key == ARGP_KEY_END)
@@ -75,6 +85,8 @@ static options_t parse_options(int argc, char **argv)
          "seconds after which a step of the check counts as hung (default: 15)", 0},
         {"all-pairs", KEY_ALL_PAIRS, NULL, 0,
          "let the check list each pair's speed, even above 16 ranks", 0},
+        {"this-network", KEY_THIS_NETWORK, NULL, 0,
+         "let the check try no other values of WEIR_NET and WEIR_GPUDIRECT than yours", 0},
         {"settings", KEY_SETTINGS, NULL, 0, "list every WEIR_* variable, with its value and help",
          0},
         {"topology", KEY_TOPOLOGY, "FILE", 0, "show the machine that 'lstopo FILE.xml' saved", 0},

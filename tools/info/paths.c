@@ -1,7 +1,7 @@
 #include "counts.h"
 #include "fatal.h"
 #include "gpu.h"
-#include "job.h"
+#include "network.h"
 #include "pairs.h"
 #include "sections.h"
 #include "table.h"
@@ -94,6 +94,7 @@ void paths_print(const machine_t *machine, words_t *advice)
 {
     job_t job = job_open(machine);
     job_find_links(&job);
+    network_print(&job);
     buffers_t buffers = {.host = allocate_zeros(1, BUFFER_BYTES)};
     try_memory(&job, buffers, "host");
     if (job.stream)

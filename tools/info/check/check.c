@@ -2,92 +2,18 @@
 
 #include "complain.h"
 #include "deadline.h"
+#include "network.h"
+#include "networks.h"
 #include "rank.h"
-#include "summary.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
-
-/* Setting up takes long on a large machine. And a rank that waits for others must outlast them, so
- * that the report comes from those that hang. */
-enum { PATIENCE = 4 };
 
 /* Where even the shortest rounds need more than their time, they get this much beyond it. */
 enum { OVERTIME_SECONDS = 20 };
 
-static const double SHARE_OF_PAIRS = 0.8;
-
-typedef struct {
-    job_t job;
-    trials_t trials;
-    memory_t memory;
-    findings_t findings;
-} check_t;
-
-static void begin_long_step(const char *what, const char *remedy)
-{
-    step_begin((step_t){.what = what, .remedy = remedy, .patience = PATIENCE});
-}
-
-/* Returns the greatest of the ranks' values. Those that wait leave their cores to the others. */
-static double await_all(double value, double seconds)
-{
-    enum { NAP_MICROSECONDS = 200 };
-    MPI_Request request = MPI_REQUEST_NULL;
-    step_begin(
-        (step_t){.what = "waiting for the other ranks", .seconds = seconds, .patience = PATIENCE});
-    MPI_Iallreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD, &request);
-    for (int is_over = 0; MPI_Test(&request, &is_over, MPI_STATUS_IGNORE), !is_over;)
-        usleep(NAP_MICROSECONDS);
-    return value;
-}
-
-static void run_trials(check_t *check, team_t *team, int first, int end, double seconds,
-                       visit_t *visit)
-{
-    double stop = MPI_Wtime() + seconds;
-    for (int i = first; i < end; i++) {
-        const trial_t *trial = &check->trials.items[i];
-        double share = (stop - MPI_Wtime()) / (end - i);
-        MPI_Bcast(&share, 1, MPI_DOUBLE, 0, team->mpi);
-        if (!trial_suits(trial, team->link))
-            continue;
-        outcome_t outcome = run_trial(team, trial, share);
-        findings_add(&check->findings, visit, trial, &outcome);
-    }
-}
-
-/* A pair has its own communicator, so its plans and windows do not involve the other ranks. */
-static void visit_partner(check_t *check, MPI_Comm mpi, double seconds, visit_t *visit)
-{
-    const job_t *job = &check->job;
-    team_t team = {
-        .job = job, .memory = &check->memory, .mpi = mpi, .size = 2, .partner = visit->partner};
-    int own_link = job->links[team.partner];
-    MPI_Comm_rank(mpi, &team.rank);
-    MPI_Allreduce(&own_link, &team.link, 1, MPI_INT, MPI_MIN, mpi);
-    team.name = text_format("with rank %d (%s)", team.partner, job_link_name(job, team.link));
-    step_begin((step_t){.what = text_format("%s, making a communicator", team.name)});
-    step_require(weir_comm_create(mpi, NULL, &team.comm));
-    run_trials(check, &team, 0, check->trials.of_pairs, seconds, visit);
-    step_begin((step_t){.what = text_format("%s, destroying a communicator", team.name)});
-    step_require(weir_comm_destroy(team.comm));
-}
-
-static void run_round(check_t *check, int round, double seconds)
-{
-    visit_t *visit = &check->findings.visits[check->findings.rounds++];
-    MPI_Comm mpi = MPI_COMM_NULL;
-    visit->partner = rounds_partner(&check->job.rounds, round);
-    int color = visit->partner == NO_PARTNER ? MPI_UNDEFINED : MIN(visit->partner, check->job.rank);
-    MPI_Comm_split(MPI_COMM_WORLD, color, 0, &mpi);
-    if (mpi == MPI_COMM_NULL)
-        return;
-    visit_partner(check, mpi, seconds, visit);
-    MPI_Comm_free(&mpi);
-}
+static const double SHARE_OF_PAIRS = 0.8, SHARE_OF_A_NETWORK = 0.1;
 
 /* Shares out `seconds` among the rounds, and stops before one that would end after `limit`. Returns
  * the number that have run. */
@@ -141,12 +67,16 @@ static int check_collectives(check_t *check, double seconds)
     return team.link;
 }
 
-static void set_up(check_t *check, const machine_t *machine)
+static void set_up(check_t *check, const check_options_t *options, const machine_t *machine)
 {
     begin_long_step("making a communicator and opening the GPU", NULL);
+    if (!options->keeps_network)
+        step_require(weir_info_switch_network(NULL, NULL)); /* so that a later switch is whole */
     check->job = job_open(machine);
     begin_long_step("trying the links between GPUs", "To avoid it, try WEIR_IPC=0.");
     job_find_links(&check->job);
+    begin_long_step("trying GPUDirect RDMA", "To avoid it, try WEIR_GPUDIRECT=0.");
+    network_print(&check->job);
     begin_long_step("allocating buffers", NULL);
     check->trials = trials_list(&check->job);
     check->memory = memory_open(check->trials.largest, check->job.cuda);
@@ -155,13 +85,15 @@ static void set_up(check_t *check, const machine_t *machine)
 
 static int check_job(const check_options_t *options, const machine_t *machine)
 {
-    check_t check;
-    set_up(&check, machine);
+    check_t check = {0};
+    set_up(&check, options, machine);
     check_pairs(&check, SHARE_OF_PAIRS * options->seconds);
     int nearest_link = check_collectives(&check, (1 - SHARE_OF_PAIRS) * options->seconds);
     begin_long_step("summing up", NULL);
     bool has_passed = summary_print(&check.findings, nearest_link, options->lists_all_pairs) &&
                       !check.job.has_unusable_gpu;
+    if (!options->keeps_network && check.job.rounds.nodes > 1)
+        has_passed &= networks_compare(&check, SHARE_OF_A_NETWORK * options->seconds);
     begin_long_step("destroying the communicator", NULL);
     memory_close(&check.memory);
     job_close(&check.job);

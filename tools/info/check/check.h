@@ -7,7 +7,7 @@
 typedef struct {
     int seconds;  /* to fill with transfers */
     int deadline; /* the seconds after which a step counts as hung */
-    bool lists_all_pairs;
+    bool lists_all_pairs, keeps_network;
 } check_options_t;
 
 /* Starts and ends the MPI. Returns the exit status. */

@@ -15,6 +15,7 @@
 
 /* Three quarters of it take a device ring several rounds, and make a single copy tiled. */
 enum { LARGE = 24 * MIB };
+enum { EAGER_BETWEEN_NODES = 64 * KIB };
 
 #define MESSAGES(kind, size, now, on_stream)                                                       \
     {                                                                                              \
@@ -99,13 +100,23 @@ trials_t trials_list(const job_t *job)
     return trials;
 }
 
+/* Between nodes, registering matters only to the adapter. */
+bool trial_suits(const trial_t *trial, int link)
+{
+    return link != WEIR_INFO_OTHER_NODE || trial->memory != REGISTERED ||
+           is_set("WEIR_GPUDIRECT=1");
+}
+
 const char *trial_path(const trial_t *trial, int link)
 {
     if (!trial->paths[0] || link != WEIR_INFO_OTHER_NODE)
         return trial->paths[trial->is_on_stream];
-    if (strcmp(trial->paths[0], EAGER) == 0)
+    if (strcmp(trial->paths[0], EAGER) == 0 || trial->bytes <= EAGER_BETWEEN_NODES)
         return EAGER;
     bool ends_on_host = trial->memory == HOST || trial->memory == GPU_TO_HOST;
+    if (!ends_on_host && is_set("WEIR_GPUDIRECT=1") &&
+        (trial->is_on_stream || trial->memory == REGISTERED))
+        return trial->memory == REGISTERED ? "GPUDirect RDMA" : "GPUDirect RDMA through slots";
     return ends_on_host || is_set("WEIR_CUDA_AWARE_MPI=1") ? "MPI" : "MPI through pinned memory";
 }
 
@@ -146,8 +157,10 @@ const char *trial_remedy(const trial_t *trial, int link)
     suggest(&settings, may_use_link, "WEIR_IPC=0");
     suggest(&settings, is_far && uses_gpu && is_set("WEIR_CUDA_AWARE_MPI=1"),
             "WEIR_CUDA_AWARE_MPI=0");
+    suggest(&settings, is_far && uses_gpu && is_set("WEIR_GPUDIRECT=1"), "WEIR_GPUDIRECT=0");
+    suggest(&settings, is_far && is_set("WEIR_NET=ucx"), "WEIR_NET=mpi");
     suggest(&settings, !is_far, "WEIR_RANKS_PER_NODE=1");
-    if (is_far)
+    if (is_far && !is_set("WEIR_NET=ucx"))
         words_add(&settings, "another of the MPI's transports, such as TCP");
     return text_format("To avoid it, try %s.", words_join(&settings, ", or else "));
 }

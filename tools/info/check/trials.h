@@ -40,11 +40,7 @@ typedef struct {
 /* Those that the job can run. */
 trials_t trials_list(const job_t *job);
 
-/* Between nodes, registering changes nothing. */
-static inline bool trial_suits(const trial_t *trial, int link)
-{
-    return link != WEIR_INFO_OTHER_NODE || trial->memory != REGISTERED;
-}
+bool trial_suits(const trial_t *trial, int link);
 
 /* The path that it is meant to take, or NULL if Weir counts none for such calls. */
 const char *trial_path(const trial_t *trial, int link);
