@@ -96,6 +96,31 @@ TEST(gpudirect, registered_buffers_need_no_slots, 2, NEEDS_GPU)
     CHECK_OK(weir_deregister(region));
 }
 
+static weir_path_t path_of_send(buffer_t out, stream_t stream)
+{
+    weir_request_t *send = NULL;
+    CHECK_OK(weir_isend(out.at, out.bytes, RIGHT, 0, world, stream.weir, &send));
+    CHECK_OK(weir_recv(buffer_create(PAGEABLE, out.bytes).at, out.bytes, LEFT, 0, world, WEIR_NOW,
+                       NULL));
+    barrier();
+    weir_progress_lock();
+    const weir_path_t path = send->path;
+    weir_progress_unlock();
+    CHECK_OK(weir_wait(1, &send, WEIR_NOW, NULL));
+    return path;
+}
+
+TEST(gpudirect, a_send_needs_no_offer, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t out = buffer_filled(DEVICE, BYTES, SENT);
+    weir_region_t *region = register_buffer(out);
+    CHECK_EQUAL(path_of_send(out, stream), WEIR_PATH_GPUDIRECT);
+    CHECK_EQUAL(path_of_send(out, stream_create(NOW)), WEIR_PATH_GPUDIRECT);
+    CHECK_OK(weir_deregister(region));
+    CHECK_EQUAL(path_of_send(out, stream), WEIR_PATH_GPUDIRECT_RING);
+}
+
 TEST(gpudirect, the_adapter_keeps_the_order_of_both_streams, 2, NEEDS_GPU)
 {
     const stream_t stream = stream_create(DEVICE_STREAM);
@@ -109,8 +134,9 @@ TEST(gpudirect, the_adapter_keeps_the_order_of_both_streams, 2, NEEDS_GPU)
         rig->increment(stream, buffer);
         if (rank == SENDER)
             CHECK_OK(weir_send(buffer.at, BYTES, RECEIVER, 0, world, stream.weir));
-        if (rank == RECEIVER)
-            CHECK_OK(weir_recv(buffer.at, BYTES, WEIR_ANY_SOURCE, 0, world, stream.weir, NULL));
+        if (rank == RECEIVER) /* a wildcard would itself wait for a late sender */
+            CHECK_OK(weir_recv(buffer.at, BYTES, late == SENDER ? SENDER : WEIR_ANY_SOURCE, 0,
+                               world, stream.weir, NULL));
         rig->increment(stream, buffer);
         barrier();
         usleep(50 * 1000); /* time for what should not happen */
@@ -396,6 +422,7 @@ TEST(adapter, so_does_memory_that_a_peer_cannot_attach, 2, NEEDS_GPU)
 static void take_back_amid_put(buffer_t target, weir_comm_t *comm, void (*take_back)(void *),
                                void *object)
 {
+    CHECK(adapter_is_ordered()); /* or a late write would be held back unseen */
     if (rank == SENDER) {
         while (!adapter_faults.is_holding_a_job)
             CHECK_OK(weir_comm_error(comm));
