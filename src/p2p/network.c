@@ -81,7 +81,7 @@ static weir_chan_chunk_t locate_in_buffer(const void *owner, uint64_t chunk)
     const weir_xfer_desc_t *desc = &request->desc;
     const uint64_t offset = chunk * weir_chunk_size(desc);
     return (weir_chan_chunk_t){offset, offset % request->target.span,
-                               weir_min(desc->bytes - offset, weir_chunk_size(desc))};
+                               weir_min(desc->bytes - offset, weir_chunk_size(desc)), NULL};
 }
 
 static bool is_buffer_ready(const void *owner, uint64_t chunk)

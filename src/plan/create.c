@@ -161,15 +161,18 @@ static void end_exposure(weir_plan_t *plan)
         weir_exposure_revoke(plan->exposure, weir_abort_grace(0));
 }
 
-static void dismantle(weir_plan_t *plan)
+/* Fails if the network may still read the program's memory, but frees all the same. */
+static weir_status_t dismantle(weir_plan_t *plan)
 {
     weir_error_t earlier = {0};
+    weir_error_t held = {0};
     weir_error_keep(&earlier, WEIR_ERR_STATE);
     for (size_t i = 0; i < plan->conn_count; i++)
         weir_host_area_close(&plan->conns[i].peers_host);
     end_exposure(plan);
     const bool is_host_free = weir_plan_close_channels(plan);
     stop(plan);
+    weir_error_keep(&held, weir_plan_deregister_sources(plan));
     if (is_host_free)
         weir_host_area_close(&plan->host);
     weir_host_area_close(&plan->request);
@@ -181,6 +184,7 @@ static void dismantle(weir_plan_t *plan)
     free(plan->offsets);
     free(plan);
     weir_error_raise(&earlier);
+    return weir_error_raise(&held);
 }
 
 static weir_status_t read_transfers(const char *function, weir_plan_t *plan, size_t count,
@@ -264,6 +268,5 @@ weir_status_t weir_plan_destroy(weir_plan_t *plan)
     weir_progress_lock();
     weir_progress_wait(has_sent_all, plan);
     weir_progress_unlock();
-    dismantle(plan);
-    return WEIR_OK;
+    return dismantle(plan);
 }

@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <weir/detail/chunks.h>
 
-/* Each put has a cost, so chunks are merged into ranges of about this size. */
-#define RANGE_BYTES (256 * WEIR_KIB)
-
 /* Both sides cut their messages alike, so they get the same ranges. */
 static void merge_chunks(weir_plan_conn_t *conn)
 {
@@ -19,15 +16,27 @@ static void merge_chunks(weir_plan_conn_t *conn)
     for (size_t i = 0; i < conn->shape_count; start += weir_slot_bytes(conn->shapes[i++].bytes)) {
         const uint64_t bytes = conn->shapes[i].bytes;
         for (uint64_t at = 0; at < bytes; at += weir_plan_chunk_bytes(bytes), chunk++) {
-            if (!range || range->bytes >= RANGE_BYTES) {
+            if (!range || range->bytes >= WEIR_PLAN_RANGE_BYTES) {
                 range = &conn->ranges[conn->range_count++];
-                *range = (weir_chunk_range_t){.first_chunk = chunk, .offset = start + at};
+                *range = (weir_chunk_range_t){.first_chunk = chunk,
+                                              .offset = start + at,
+                                              .source = conn->sources ? conn->sources[i] : NULL,
+                                              .source_offset = at};
             }
+            if (range->offset < start) /* it spans two buffers */
+                range->source = NULL;
             range->chunks++;
             range->bytes =
                 start + weir_min(at + weir_plan_chunk_bytes(bytes), bytes) - range->offset;
         }
     }
+}
+
+/* No later round begins until a run's has been read, so its count cannot have moved on. */
+static bool is_of_run(const weir_plan_conn_t *conn, unsigned chunk, uint64_t round)
+{
+    return conn->sources &&
+           weir_load_acquire(&weir_plan_run_flags(conn)[chunk].filled) == round + 1;
 }
 
 /* Each of the slot channel's chunks is a range. Their numbers run on across rounds. */
@@ -37,7 +46,9 @@ static weir_chan_chunk_t locate(const void *owner, uint64_t number)
     const weir_chunk_range_t *range = &conn->ranges[number % conn->range_count];
     const uint64_t slot = number / conn->range_count % WEIR_PLAN_SLOTS;
     const uint64_t offset = slot * conn->bytes + range->offset;
-    return (weir_chan_chunk_t){offset, offset, range->bytes};
+    if (range->source && is_of_run(conn, range->first_chunk, number / conn->range_count))
+        return (weir_chan_chunk_t){range->source_offset, offset, range->bytes, range->source};
+    return (weir_chan_chunk_t){offset, offset, range->bytes, NULL};
 }
 
 /* The slot channel drains the slots to send, and fills them to receive. */
@@ -45,9 +56,11 @@ static bool is_ready(const void *owner, uint64_t number)
 {
     const weir_plan_conn_t *conn = owner;
     const weir_chunk_range_t *range = &conn->ranges[number % conn->range_count];
-    for (unsigned i = range->chunks; i-- > 0;)
-        if (!weir_plan_chunk_allows(&conn->flags[range->first_chunk + i], !conn->sends,
-                                    number / conn->range_count))
+    const weir_plan_chunk_flags_t *flags =
+        conn->sources ? weir_plan_started_flags(conn) : conn->flags;
+    const uint64_t round = number / conn->range_count;
+    for (unsigned i = range->first_chunk + range->chunks; i-- > range->first_chunk;)
+        if (!weir_plan_chunk_allows(&flags[i], !conn->sends, round) && !is_of_run(conn, i, round))
             return false;
     return true;
 }
@@ -59,6 +72,11 @@ static void pass(void *owner, uint64_t number)
     for (unsigned i = 0; i < range->chunks; i++) {
         weir_plan_chunk_flags_t *flags = &conn->flags[range->first_chunk + i];
         weir_store(conn->sends ? &flags->drained : &flags->filled, number / conn->range_count + 1);
+    }
+    if (range == &conn->ranges[conn->range_count - 1] &&
+        is_of_run(conn, range->first_chunk, number / conn->range_count)) {
+        uint64_t *runs_read = &weir_plan_read_flags(conn)->filled;
+        weir_store(runs_read, weir_load(runs_read) + 1);
     }
 }
 
@@ -127,6 +145,18 @@ static bool are_channels_idle(void *arg)
     return are_idle || (closing->deadline && weir_now() > closing->deadline);
 }
 
+/* No channel may wind down in the background on the user's memory. */
+static bool close_channel(const weir_plan_conn_t *conn)
+{
+    if (!conn->sources)
+        return weir_chan_close(conn->chan);
+    const bool has_let_go = weir_chan_abandon(conn->chan);
+    for (size_t i = 0; i < conn->shape_count; i++)
+        if (conn->sources[i])
+            conn->sources[i]->is_given_up = !has_let_go;
+    return has_let_go;
+}
+
 bool weir_plan_close_channels(weir_plan_t *plan)
 {
     bool is_free = true;
@@ -134,7 +164,7 @@ bool weir_plan_close_channels(weir_plan_t *plan)
     weir_progress_wait(are_channels_idle, &(closing_t){plan, 0});
     for (weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++) {
         if (conn->chan)
-            is_free &= weir_chan_close(conn->chan);
+            is_free &= close_channel(conn);
         conn->chan = NULL;
         free(conn->ranges);
     }

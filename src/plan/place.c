@@ -68,7 +68,7 @@ static uint64_t reserve_slots(uint64_t *used, const weir_plan_conn_t *conn, bool
 
 static uint64_t reserve_flags(uint64_t *used, const weir_plan_conn_t *conn)
 {
-    return reserve(used, conn->chunks * sizeof(weir_plan_chunk_flags_t));
+    return reserve(used, weir_plan_count_flags(conn) * sizeof(weir_plan_chunk_flags_t));
 }
 
 static void prepare(setup_t *setup, weir_status_t (*step)(setup_t *setup))
@@ -130,10 +130,14 @@ static weir_status_t create_gpu_area(setup_t *setup)
     weir_plan_t *plan = setup->plan;
     if (!plan->gpu)
         return WEIR_OK;
+    WEIR_TRY(weir_plan_register_sources(plan));
+    const uint64_t most_chunks = plan->sends + plan->receives + plan->zcopy_conns;
     uint64_t used = 0;
     reserve(&used, (plan->sends + plan->receives + 1) * sizeof(weir_plan_chunk_t));
-    const uint64_t handoffs_at = reserve(
-        &used, sizeof(weir_plan_handoffs_t) + (plan->sends + plan->receives) * sizeof(uint32_t));
+    const uint64_t zcopy_at =
+        reserve(&used, plan->zcopy_conns ? most_chunks * sizeof(weir_plan_chunk_t) : 0);
+    const uint64_t handoffs_at =
+        reserve(&used, sizeof(weir_plan_handoffs_t) + most_chunks * sizeof(uint32_t));
     setup->offsets_at = reserve(&used, setup->index_count * sizeof(int64_t));
     for (size_t i = 0; i < plan->conn_count; i++) {
         weir_plan_conn_t *conn = &plan->conns[i];
@@ -149,6 +153,7 @@ static weir_status_t create_gpu_area(setup_t *setup)
     WEIR_TRY(plan->gpu->device->ops->create_queue(plan->gpu->device, &plan->queue));
     WEIR_TRY(weir_gpu_area_create(used, &plan->queue, &plan->device));
     plan->handoffs = plan->device.address + handoffs_at;
+    plan->zcopy_chunks = plan->device.address + zcopy_at;
     for (size_t i = 0; i < plan->conn_count; i++)
         setup->handshakes[i].offer.rkey = plan->device.rkey;
     return create_net_slots(setup);
@@ -328,6 +333,7 @@ static weir_status_t describe(setup_t *setup)
     }
     if (!plan->gpu)
         return WEIR_OK;
+    WEIR_TRY(weir_plan_describe_zcopy(plan));
     const weir_device_ops_t *ops = plan->gpu->device->ops;
     if (listed)
         WEIR_TRY(ops->upload(&plan->queue, plan->device.address + setup->offsets_at, plan->offsets,

@@ -46,10 +46,16 @@ typedef struct {
     weir_chan_address_t address; /* between nodes */
 } weir_placement_t;
 
+/* Each put has a cost, so chunks are merged into ranges of about this size. */
+enum { WEIR_PLAN_RANGE_BYTES = 256 << 10 };
+
 /* Adjacent chunks that cross the network in one put. */
 typedef struct {
     unsigned first_chunk, chunks;
     uint64_t offset, bytes; /* in a slot */
+    /* The send buffer, if the range lies within one that a run reads in place. */
+    const weir_gpu_region_t *source;
+    uint64_t source_offset;
 } weir_chunk_range_t;
 
 typedef struct {
@@ -71,7 +77,8 @@ typedef struct {
     weir_plan_chunk_flags_t *flags;
     weir_chunk_range_t *ranges;
     unsigned range_count;
-    uint64_t rounds_asked; /* the sender has asked for credit for so many */
+    weir_gpu_region_t **sources; /* for each shape; NULL unless a run reads some in place */
+    uint64_t rounds_asked;       /* the sender has asked for credit for so many */
 } weir_plan_conn_t;
 
 /* What a plan tells its counterpart on another rank. */
@@ -130,6 +137,8 @@ struct weir_plan {
     size_t conn_count;
     weir_plan_chunk_t *chunks; /* likewise */
     unsigned sends, receives;
+    unsigned zcopy_conns;  /* those with `sources` */
+    uint64_t zcopy_chunks; /* the address of a run's table, if there are any */
     int64_t *offsets;
     weir_plan_call_t calls[WEIR_PLAN_RUN + 1];
     atomic_long host_functions; /* enqueued on CUDA streams, less those that have ended */
@@ -228,6 +237,41 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn);
 
 /* Closes `net_slots` too. Returns whether the network has let go of the host area. */
 bool weir_plan_close_channels(weir_plan_t *plan);
+
+/* zcopy.c: without the progress lock ----------------------------------------------------------- */
+
+/* Before the areas are made, and after the channels are closed. The second fails if the network may
+ * still read a buffer. */
+weir_status_t weir_plan_register_sources(weir_plan_t *plan);
+weir_status_t weir_plan_deregister_sources(const weir_plan_t *plan);
+
+/* Makes a run's table from `chunks`, before those are uploaded. */
+weir_status_t weir_plan_describe_zcopy(weir_plan_t *plan);
+
+/* The connection of the chunk that lies `index` past the others in that table. */
+const weir_plan_conn_t *weir_plan_zcopy_conn(const weir_plan_t *plan, unsigned index);
+
+/* Behind its own flags, a connection with `sources` has a copy that starts raise, one that runs
+ * raise, and the flags that count the runs that the adapter has read. */
+static inline size_t weir_plan_count_flags(const weir_plan_conn_t *conn)
+{
+    return conn->sources ? 3 * (size_t)conn->chunks + 1 : conn->chunks;
+}
+
+static inline weir_plan_chunk_flags_t *weir_plan_started_flags(const weir_plan_conn_t *conn)
+{
+    return conn->flags + conn->chunks;
+}
+
+static inline weir_plan_chunk_flags_t *weir_plan_run_flags(const weir_plan_conn_t *conn)
+{
+    return weir_plan_started_flags(conn) + conn->chunks;
+}
+
+static inline weir_plan_chunk_flags_t *weir_plan_read_flags(const weir_plan_conn_t *conn)
+{
+    return weir_plan_run_flags(conn) + conn->chunks;
+}
 
 /* proxy.c -------------------------------------------------------------------------------------- */
 

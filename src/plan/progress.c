@@ -231,6 +231,8 @@ static const weir_plan_conn_t *awaited_conn(weir_comm_child_t *child, uint32_t d
     const weir_plan_t *plan = weir_container_of(child, weir_plan_t, child);
     if (plan->meeting.neighbours)
         return NULL;
+    if (detail >= plan->sends + plan->receives)
+        return weir_plan_zcopy_conn(plan, detail - plan->sends - plan->receives);
     const weir_plan_conn_t *conn = plan->conns;
     while (detail >= conn->first_chunk + conn->chunks)
         conn++;

@@ -83,14 +83,16 @@ static weir_status_t launch(const weir_plan_t *plan, unsigned phases, bool waits
                             weir_queue_t *queue)
 {
     const bool starts = phases & WEIR_PLAN_START;
+    const unsigned zcopy_conns = phases == WEIR_PLAN_RUN ? plan->zcopy_conns : 0;
     weir_plan_launch_t parameters = {
         .wait_ctx = weir_gpu_wait_ctx(plan->gpu, plan->spin),
-        .chunks = plan->device.address,
+        .chunks = zcopy_conns ? plan->zcopy_chunks : plan->device.address,
         .handoffs = plan->handoffs,
         .doorbell = doorbell_of(plan),
         .stream_wait = starts && waits_in_stream ? plan->stream_wait.address : 0,
         .firsts = {0, plan->sends},
-        .counts = {starts ? plan->sends : 0, phases & WEIR_PLAN_WAIT ? plan->receives : 0},
+        .counts = {starts ? plan->sends : 0,
+                   phases & WEIR_PLAN_WAIT ? plan->receives + zcopy_conns : 0},
         .is_large = plan->payloads[0] > MOST_BYTES_FOR_ONE_BLOCK};
     const uint64_t chunks = weir_max(parameters.counts[0], parameters.counts[1]);
     if (!chunks && !parameters.stream_wait)

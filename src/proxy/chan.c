@@ -169,8 +169,9 @@ static bool put_next(weir_chan_t *chan)
         return false;
     const weir_chan_chunk_t chunk = chan->config.ops->locate(chan->config.owner, chan->issued);
     weir_net_op_t *put = &chan->puts[chan->issued % MOST_IN_FLIGHT];
-    *put = (weir_net_op_t){.local = chunk.bytes ? chan->config.base + chunk.offset : NULL,
-                           .region = chan->region,
+    char *base = chunk.source ? chunk.source->net.base : chan->config.base;
+    *put = (weir_net_op_t){.local = chunk.bytes ? base + chunk.offset : NULL,
+                           .region = chunk.source ? &chunk.source->net : chan->region,
                            .remote = chan->remote,
                            .offset = chan->remote_offset + chunk.remote_offset,
                            .bytes = chunk.bytes,

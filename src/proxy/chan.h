@@ -25,6 +25,9 @@ typedef struct weir_chan weir_chan_t;
 typedef struct {
     uint64_t offset, remote_offset;
     size_t bytes;
+    /* If not NULL, a sender's chunk lies at `offset` in this region instead. The owner keeps that
+     * until the channel is idle or abandoned. */
+    const weir_gpu_region_t *source;
 } weir_chan_chunk_t;
 
 /* How the owner lays out its slots and their flags. Chunks are numbered from 0. */

@@ -148,6 +148,8 @@ static bool load(adapter_t *self, place_t place, size_t bytes)
         return region;
     if (region->device) {
         adapter_counts.bytes_read += (long)bytes;
+        if ((uintptr_t)region->base == adapter_counts.watched)
+            adapter_counts.watched_bytes_read += (long)bytes;
         copy_on_gpu(self, region->base + place.offset, self->data, bytes, false);
     } else {
         memcpy(self->data, region->base + place.offset, bytes);

@@ -30,6 +30,8 @@ extern adapter_faults_t adapter_faults;
 typedef struct {
     atomic_long registered, deregistered, attached, detached;
     atomic_long bytes_read, bytes_written, flushes;
+    atomic_uintptr_t watched; /* a test may set this to the base of a region */
+    atomic_long watched_bytes_read;
 } adapter_counts_t;
 
 extern adapter_counts_t adapter_counts;

@@ -22,7 +22,7 @@ static weir_chan_chunk_t locate(const void *owner, uint64_t chunk)
     const size_t sizes[] = {SLOT_BYTES, 1, 9 * KIB, 0, 100};
     const uint64_t offset = chunk % SLOTS * SLOT_BYTES;
     (void)owner;
-    return (weir_chan_chunk_t){offset, offset, sizes[chunk % COUNT_OF(sizes)]};
+    return (weir_chan_chunk_t){offset, offset, sizes[chunk % COUNT_OF(sizes)], NULL};
 }
 
 static bool is_ready(const void *owner, uint64_t chunk)

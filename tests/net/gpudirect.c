@@ -355,6 +355,92 @@ TEST(adapter, a_plans_slots_lie_in_gpu_memory_in_a_graph_too, 2, NEEDS_GPU)
     CHECK_EQUAL(adapter_counts.bytes_read - adapter_counts.flushes - read, ROUNDS * BYTES);
 }
 
+/* The middle buffer is not registered, and the ranges at its ends span two buffers. */
+TEST(adapter, a_run_sends_registered_buffers_in_place_and_a_start_does_not, 2, NEEDS_GPU)
+{
+    enum { BUFFERS = 3, RUN = 0, STARTS, GRAPH, KINDS_OF_ROUND };
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t outs[BUFFERS] = {buffer_create(DEVICE, BYTES + 3), buffer_create(DEVICE, KIB),
+                                    buffer_create(DEVICE, BYTES)};
+    buffer_t ins[BUFFERS];
+    weir_transfer_t transfers[2 * BUFFERS];
+    for (size_t i = 0; i < BUFFERS; i++) {
+        buffer_fill(outs[i], 10 * i + (uint64_t)rank);
+        ins[i] = buffer_create(DEVICE, outs[i].bytes);
+        transfers[i] = transfer_of(WEIR_SEND, outs[i], RIGHT, 0);
+        transfers[BUFFERS + i] = transfer_of(WEIR_RECV, ins[i], LEFT, 0);
+    }
+    const long regions = settle_counts(stream);
+    weir_region_t *registered[] = {register_buffer(outs[0]), register_buffer(outs[2])};
+    weir_plan_t *plan = NULL;
+    CHECK_OK(weir_plan_create(COUNT_OF(transfers), transfers, world, &plan));
+    for (size_t i = 0; i < COUNT_OF(registered); i++)
+        CHECK_OK(weir_deregister(registered[i]));
+    rig->begin_capture(stream);
+    CHECK_OK(weir_plan_run(plan, stream.weir));
+    void *graph = rig->end_capture(stream);
+    adapter_counts.watched = (uintptr_t)outs[0].at;
+    const long read = adapter_counts.watched_bytes_read;
+    int rounds = 0;
+    long runs = 0;
+    for (int burst = 0; burst < KINDS_OF_ROUND; burst++) {
+        for (int i = 0; i <= 2 * KINDS_OF_ROUND; i++, rounds++) {
+            const int kind = (rank + burst + i / 2) % KINDS_OF_ROUND;
+            for (size_t j = 0; j < BUFFERS; j++)
+                rig->increment(stream, outs[j]);
+            if (kind == GRAPH)
+                rig->replay(graph, stream);
+            else
+                CHECK_OK((kind == RUN ? weir_plan_run : weir_plan_start)(plan, stream.weir));
+            if (kind == STARTS)
+                CHECK_OK(weir_plan_wait(plan, stream.weir));
+            runs += kind != STARTS;
+        }
+        for (size_t i = 0; i < BUFFERS; i++) /* behind the run, which has let go of them */
+            for (int step = 0; step < 2; step++)
+                rig->increment(stream, outs[i]);
+        rig->drain(stream);
+        for (size_t i = 0; i < BUFFERS; i++)
+            CHECK_INCREMENTED(ins[i], 10 * i + (uint64_t)LEFT, rounds);
+        rounds += 2;
+    }
+    rig->destroy_graph(graph);
+    CHECK_OK(weir_plan_destroy(plan));
+    CHECK_EQUAL(adapter_counts.watched_bytes_read - read, runs * BYTES);
+    CHECK_EQUAL(settle_counts(stream), regions);
+}
+
+static weir_plan_t *plan_one_way(buffer_t buffer)
+{
+    const weir_transfer_t transfer = rank == SENDER ? transfer_of(WEIR_SEND, buffer, RECEIVER, 0)
+                                                    : transfer_of(WEIR_RECV, buffer, SENDER, 0);
+    weir_region_t *region = register_buffer(buffer);
+    weir_plan_t *plan = NULL;
+    CHECK_OK(weir_plan_create(rank <= RECEIVER, &transfer, world, &plan));
+    CHECK_OK(weir_deregister(region));
+    return plan;
+}
+
+TEST(gpudirect, a_plan_that_sends_in_place_may_run_two_rounds_ahead, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_filled(DEVICE, 5 * MIB, rank == SENDER ? SENT : BACKGROUND);
+    weir_plan_t *plan = plan_one_way(buffer);
+    if (rank != SENDER)
+        barrier();
+    for (int round = 0; round < 2; round++) {
+        CHECK_OK(weir_plan_run(plan, stream.weir));
+        if (rank == SENDER)
+            rig->increment(stream, buffer);
+        rig->drain(stream);
+        if (rank == RECEIVER)
+            CHECK_INCREMENTED(buffer, SENT, round);
+    }
+    if (rank == SENDER)
+        barrier();
+    CHECK_OK(weir_plan_destroy(plan));
+}
+
 /* Refusals ------------------------------------------------------------------------------------- */
 
 static void run_plan_once(buffer_t out, buffer_t in, stream_t stream)
@@ -482,6 +568,26 @@ TEST(silent_adapter, or_after_a_window_is_destroyed, 2, NEEDS_GPU)
         CHECK_OK(weir_put(memory.at + PUT_FROM, BYTES, RECEIVER, PUT_AT, window, stream.weir));
     take_back_amid_put(slice(memory, PUT_AT, BYTES), world, destroy_window, window);
     world = NULL;
+}
+
+TEST(silent_adapter, nothing_is_read_after_a_plan_is_destroyed, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_filled(DEVICE, BYTES, SENT);
+    weir_plan_t *plan = plan_one_way(buffer);
+    adapter_counts.watched = (uintptr_t)buffer.at;
+    const long read = adapter_counts.watched_bytes_read;
+    adapter_faults.is_paused = rank == SENDER;
+    if (rank == SENDER) {
+        CHECK_OK(weir_plan_run(plan, stream.weir));
+        while (!adapter_faults.is_holding_a_job)
+            CHECK_OK(weir_comm_error(world));
+        CHECK_OK(weir_comm_abort(world));
+    }
+    CHECK_OK(weir_plan_destroy(plan));
+    adapter_faults.is_paused = false;
+    usleep(50 * 1000); /* time for what should not happen */
+    CHECK_EQUAL(adapter_counts.watched_bytes_read, read);
 }
 
 /* A blocked cudaFree --------------------------------------------------------------------------- */
