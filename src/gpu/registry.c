@@ -171,7 +171,7 @@ bool weir_registry_add(weir_gpu_t *gpu, const weir_memory_t *memory, size_t byte
 /* Retiring ------------------------------------------------------------------------------------- */
 
 /* An arena that is larger than the whole cache is not counted, as a GPU holds few of them. */
-static uint64_t cost_of(uint64_t size)
+uint64_t weir_registry_cost_in_cache(uint64_t size)
 {
     return size > weir_settings.ipc_cache ? 0 : weir_round_up(size, MAPPING_GRANULE);
 }
@@ -181,7 +181,7 @@ static void unlist(entry_t *entry)
     weir_list_remove(&entry->link);
     listed--;
     if (entry->whole.id)
-        cached_bytes -= cost_of(entry->size);
+        cached_bytes -= weir_registry_cost_in_cache(entry->size);
 }
 
 /* Either a mapper sees that the id is gone, or this process sees its moment. */
@@ -270,12 +270,12 @@ static entry_t *cache(weir_gpu_t *gpu, const weir_memory_t *memory)
     }
     entry_t *entry = look_up(memory);
     if ((entry && entry->whole.id) ||
-        cached_bytes + cost_of(memory->size) > weir_settings.ipc_cache)
+        cached_bytes + weir_registry_cost_in_cache(memory->size) > weir_settings.ipc_cache)
         return entry;
     entry = entry ? entry : list_memory(gpu, memory);
     if (entry) {
         add_range(entry, entry->base, entry->size, &entry->whole);
-        cached_bytes += cost_of(entry->size);
+        cached_bytes += weir_registry_cost_in_cache(entry->size);
     }
     return entry;
 }

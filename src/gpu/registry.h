@@ -48,6 +48,9 @@ bool weir_registry_add(weir_gpu_t *gpu, const weir_memory_t *memory, size_t byte
 weir_range_t *weir_registry_hold(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes);
 uint64_t weir_registry_find(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes);
 
+/* What an allocation counts against WEIR_IPC_CACHE. */
+uint64_t weir_registry_cost_in_cache(uint64_t size);
+
 /* Removes the range, and waits until its uses are over. If it was the last of its allocation, has
  * the peers unmap that, and returns true. The caller then waits for them, and calls
  * weir_registry_forget.

@@ -8,6 +8,24 @@
 
 /* GPU memory ----------------------------------------------------------------------------------- */
 
+bool weir_request_suits_adapter(const weir_request_t *request)
+{
+    return request->bytes > WEIR_NET_EAGER_BYTES &&
+           (request->peer == WEIR_ANY_SOURCE ||
+            (weir_comm_peer(request->comm, request->peer)->caps & WEIR_CAP_GPU_DIRECT));
+}
+
+void weir_request_prepare_gpudirect(weir_request_t *request, const weir_memory_t *memory)
+{
+    weir_peer_group_t *group = weir_comm_peer(request->comm, 0)->group;
+    if (!weir_gpudirect_works(request->op.gpu, group) || memory->kind != WEIR_MEMORY_DEVICE ||
+        !weir_request_suits_adapter(request))
+        return;
+    request->allocation = memory->id;
+    request->in_gpu_region = request->buffer;
+    request->gpu_region_id = weir_gpudirect_cache(request->op.gpu, group, memory);
+}
+
 /* Only the regions of its own communicator count, as that cannot be destroyed before them. A
  * window's accesses, on the internal one, may lie in a window too. */
 static void find_users_region(weir_request_t *request)
@@ -18,7 +36,6 @@ static void find_users_region(weir_request_t *request)
         region = weir_gpu_region_around(&comm->gpu_regions, request->allocation, request->buffer,
                                         request->bytes);
     request->gpu_region_id = region ? region->id : 0;
-    request->in_gpu_region = request->buffer;
 }
 
 void weir_request_hold_gpu_region(weir_request_t *request)
@@ -30,11 +47,7 @@ void weir_request_hold_gpu_region(weir_request_t *request)
 
 void weir_request_find_gpu_region(weir_request_t *request)
 {
-    if (request->bytes <= WEIR_NET_EAGER_BYTES ||
-        (request->peer != WEIR_ANY_SOURCE &&
-         !(weir_comm_peer(request->comm, request->peer)->caps & WEIR_CAP_GPU_DIRECT)))
-        request->gpu_region_id = 0;
-    else if (!request->gpu_region_id)
+    if (!request->gpu_region_id)
         find_users_region(request);
     if (!request->gpu_region_id)
         return;
@@ -212,9 +225,10 @@ static weir_phase_result_t wind_down_channel(weir_request_t *request)
     if (!weir_chan_is_idle(request->chan) && weir_now() < request->deadline)
         return moved ? WEIR_PHASE_MOVED : WEIR_PHASE_POLL;
     const bool has_let_go = weir_chan_abandon(request->chan);
+    const bool is_deregistered_later = request->gpu_region && !request->gpu_region->is_cached;
     if (!has_let_go && uses_ring(request))
         request->staging = (weir_staging_buf_t){0}; /* never to be used again */
-    else if (!has_let_go && !request->gpu_region)   /* whose deregistration will tell */
+    else if (!has_let_go && !is_deregistered_later)
         weir_comm_note_held_buffer(request->comm, request->buffer, request->desc.bytes);
     request->chan = NULL;
     return weir_request_enter(request, weir_request_drain);

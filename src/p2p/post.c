@@ -7,7 +7,6 @@
 #include "p2p/internal.h"
 #include "p2p/wait.h"
 #include "profile/profile.h"
-#include "proxy/gpudirect.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -82,9 +81,8 @@ static weir_status_t prepare_op(weir_request_t *request, const weir_memory_t *me
     else if (request->bytes > WEIR_LL_BYTES)
         map_senders(request);
     request->moment = weir_registry_moment();
-    if (weir_gpudirect_works(op->gpu, weir_comm_peer(request->comm, 0)->group) &&
-        memory->kind == WEIR_MEMORY_DEVICE)
-        request->allocation = memory->id;
+    if (weir_settings.gpudirect)
+        weir_request_prepare_gpudirect(request, memory);
     return WEIR_OK;
 }
 
@@ -174,7 +172,8 @@ weir_status_t weir_internal_msg_post(weir_comm_t *comm, const weir_internal_msg_
     made->is_internal = msg->tag != WEIR_TAG_SETUP;
     made->must_be_staged = true;
     made->op.gpu = msg->gpu;
-    made->gpu_region_id = msg->gpu_region ? msg->gpu_region->id : 0;
+    made->gpu_region_id =
+        msg->gpu_region && weir_request_suits_adapter(made) ? msg->gpu_region->id : 0;
     made->in_gpu_region = msg->in_gpu_region;
     made->moment = weir_registry_moment();
     if (msg->gpu)

@@ -322,15 +322,20 @@ static weir_phase_result_t use_network(weir_request_t *receive)
 }
 
 /* The adapter may write to the buffer only once the stream has come to the receive. Until then the
- * sender has time to attach the region, and the user may deregister it. */
+ * sender has time to attach the region, and the user may deregister it. But a sender that is ahead
+ * need not wait for that, if a ring holds the whole message. */
 static weir_phase_result_t choose_network_proto(weir_request_t *receive)
 {
     weir_gpu_region_t *region = weir_gpu_region_of_id(receive->gpu_region_id);
     weir_peer_t *peer = receive->incoming->peer;
-    const bool is_attached = region && weir_gpu_region_offer(region, peer);
-    if (region && (peer->caps & WEIR_CAP_GPU_DIRECT) && !receive->op.is_started)
+    if (!region || !(peer->caps & WEIR_CAP_GPU_DIRECT))
+        return weir_request_enter(receive, use_network);
+    const bool is_attached = weir_gpu_region_offer(region, peer);
+    const weir_xfer_desc_t ring = weir_desc_network(receive->envelope.length, true);
+    if (!receive->op.is_started &&
+        !(weir_incoming_is_triggered(receive->incoming) && weir_desc_has_one_round(&ring)))
         return WEIR_PHASE_PARKED;
-    if (is_attached)
+    if (is_attached && receive->op.is_started)
         weir_request_hold_gpu_region(receive);
     return weir_request_enter(receive, use_network);
 }

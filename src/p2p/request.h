@@ -171,6 +171,12 @@ void weir_request_count_in_profile(const weir_request_t *request);
 
 /* network.c: the data of a message between nodes ----------------------------------------------- */
 
+/* Whether it is too long to be eager, and GPUDirect RDMA may reach its peer. */
+bool weir_request_suits_adapter(const weir_request_t *request);
+
+/* In the call, without the lock: makes the trial, and with WEIR_IPC_CACHE a GPU region. */
+void weir_request_prepare_gpudirect(weir_request_t *request, const weir_memory_t *memory);
+
 /* Before the request begins: notes the GPU region around its buffer, which a send then holds. */
 void weir_request_find_gpu_region(weir_request_t *request);
 void weir_request_hold_gpu_region(weir_request_t *request);

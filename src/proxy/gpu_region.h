@@ -22,6 +22,7 @@ typedef struct {
     const weir_net_region_t *sink; /* host memory, for the byte that a flush reads */
     unsigned holders;
     bool is_given_up;       /* a transfer was, as its peer did not answer */
+    bool is_cached;         /* by WEIR_IPC_CACHE, and so never destroyed */
     weir_link_t link;       /* among those of its id's bucket */
     weir_link_t users_link; /* in any list of its creator's */
     uint8_t peers[];        /* how far each has come with attaching it */

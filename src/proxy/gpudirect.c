@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/thread.h"
+#include "gpu/registry.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -29,6 +30,9 @@ typedef struct trial {
     } words;
     weir_net_region_t host;
     weir_net_remote_t own_host;
+    weir_link_t cached; /* regions; the progress lock guards the list */
+    uint64_t cached_bytes;
+    bool has_refused; /* the adapter, so the cache takes no more */
 } trial_t;
 
 static _Atomic(trial_t *) trials;
@@ -196,4 +200,47 @@ weir_gpu_region_t *weir_gpudirect_register(weir_gpu_t *gpu, weir_peer_group_t *g
                  " of GPU %d, so their data are staged: %s",
                  bytes, address, gpu->device->ordinal, weir_last_error());
     return region;
+}
+
+/* The cache ------------------------------------------------------------------------------------ */
+
+static const weir_gpu_region_t *find_cached(trial_t *trial, const weir_memory_t *memory)
+{
+    weir_progress_lock();
+    const weir_gpu_region_t *region = weir_gpu_region_around(
+        &trial->cached, memory->id, (const char *)(uintptr_t)memory->base, memory->size);
+    weir_progress_unlock();
+    return region;
+}
+
+static const weir_gpu_region_t *add_cached(trial_t *trial, weir_gpu_t *gpu,
+                                           weir_peer_group_t *group, const weir_memory_t *memory)
+{
+    const uint64_t bytes = trial->cached_bytes + weir_registry_cost_in_cache(memory->size);
+    if (trial->has_refused || bytes > weir_settings.ipc_cache)
+        return NULL;
+    weir_gpu_region_t *region = weir_gpudirect_register(gpu, group, memory->base, memory->size);
+    trial->has_refused = !region;
+    if (!region)
+        return NULL;
+    trial->cached_bytes = bytes;
+    weir_progress_lock();
+    region->is_cached = true;
+    weir_list_append(&trial->cached, &region->users_link);
+    weir_progress_unlock();
+    return region;
+}
+
+uint32_t weir_gpudirect_cache(weir_gpu_t *gpu, weir_peer_group_t *group,
+                              const weir_memory_t *memory)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    if (!weir_settings.ipc_cache || !memory->exportable)
+        return 0;
+    trial_t *trial = find_trial(gpu, group);
+    pthread_mutex_lock(&mutex);
+    const weir_gpu_region_t *region = find_cached(trial, memory);
+    region = region ? region : add_cached(trial, gpu, group, memory);
+    pthread_mutex_unlock(&mutex);
+    return region ? region->id : 0;
 }

@@ -31,4 +31,9 @@ weir_gpu_region_t *weir_gpudirect_slots(const weir_gpu_t *gpu, const weir_peer_g
 weir_gpu_region_t *weir_gpudirect_register(weir_gpu_t *gpu, weir_peer_group_t *group,
                                            uint64_t address, size_t bytes);
 
+/* For WEIR_IPC_CACHE, without the lock, after a trial has passed. Returns the id of a region that
+ * has the memory's whole allocation, which it registers if there is room; or 0. */
+uint32_t weir_gpudirect_cache(weir_gpu_t *gpu, weir_peer_group_t *group,
+                              const weir_memory_t *memory);
+
 #endif

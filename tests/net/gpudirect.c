@@ -30,14 +30,21 @@ static weir_region_t *register_buffer(buffer_t buffer)
     return region;
 }
 
-/* Each rank passes new data to the right. Returns whether they came by the path. */
+/* Each rank passes new data to the right, once its receive is triggered. Returns whether they came
+ * by the path. */
 static bool shift_takes(weir_path_t path, buffer_t out, buffer_t in, stream_t stream)
 {
     static uint64_t seed;
     const uint64_t before = count_received(path);
     seed += (uint64_t)ranks;
     buffer_fill(out, seed + (uint64_t)rank);
-    shift_right(out, in, 0, world, stream);
+    weir_request_t *requests[2];
+    CHECK_OK(weir_irecv(in.at, in.bytes, LEFT, 0, world, stream.weir, &requests[0]));
+    rig->drain(stream);
+    CHECK_OK(weir_comm_error(world));
+    barrier();
+    CHECK_OK(weir_isend(out.at, out.bytes, RIGHT, 0, world, stream.weir, &requests[1]));
+    CHECK_OK(weir_wait(2, requests, stream.weir, NULL));
     rig->drain(stream);
     CHECK_PATTERN(slice(in, 0, out.bytes), seed + (uint64_t)LEFT);
     return count_received(path) > before;
@@ -121,10 +128,11 @@ TEST(gpudirect, a_send_needs_no_offer, 2, NEEDS_GPU)
     CHECK_EQUAL(path_of_send(out, stream), WEIR_PATH_GPUDIRECT_RING);
 }
 
+/* No ring holds the message, so the sender has to wait for a late receiver. */
 TEST(gpudirect, the_adapter_keeps_the_order_of_both_streams, 2, NEEDS_GPU)
 {
     const stream_t stream = stream_create(DEVICE_STREAM);
-    const buffer_t buffer = buffer_create(DEVICE, BYTES);
+    const buffer_t buffer = buffer_create(DEVICE, 4 * MIB + 1);
     weir_region_t *region = register_buffer(buffer);
     settle_on(WEIR_PATH_GPUDIRECT, buffer_create(DEVICE, BYTES), buffer, stream);
     for (int late = SENDER; late <= RECEIVER; late++) {
@@ -133,10 +141,10 @@ TEST(gpudirect, the_adapter_keeps_the_order_of_both_streams, 2, NEEDS_GPU)
         hold_t *hold = rank == late ? stream_hold(stream) : NULL;
         rig->increment(stream, buffer);
         if (rank == SENDER)
-            CHECK_OK(weir_send(buffer.at, BYTES, RECEIVER, 0, world, stream.weir));
+            CHECK_OK(weir_send(buffer.at, buffer.bytes, RECEIVER, 0, world, stream.weir));
         if (rank == RECEIVER) /* a wildcard would itself wait for a late sender */
-            CHECK_OK(weir_recv(buffer.at, BYTES, late == SENDER ? SENDER : WEIR_ANY_SOURCE, 0,
-                               world, stream.weir, NULL));
+            CHECK_OK(weir_recv(buffer.at, buffer.bytes, late == SENDER ? SENDER : WEIR_ANY_SOURCE,
+                               0, world, stream.weir, NULL));
         rig->increment(stream, buffer);
         barrier();
         usleep(50 * 1000); /* time for what should not happen */
@@ -147,6 +155,22 @@ TEST(gpudirect, the_adapter_keeps_the_order_of_both_streams, 2, NEEDS_GPU)
         CHECK_EQUAL(count_received(WEIR_PATH_GPUDIRECT) - before, rank == RECEIVER);
     }
     CHECK_OK(weir_deregister(region));
+}
+
+TEST(gpudirect, a_sender_that_is_ahead_fills_slots_and_goes_on, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t out = buffer_create(DEVICE, BYTES);
+    const buffer_t in = buffer_create(DEVICE, BYTES);
+    weir_region_t *regions[] = {register_buffer(out), register_buffer(in)};
+    settle_on(WEIR_PATH_GPUDIRECT, out, in, stream);
+    buffer_fill(out, SENT + (uint64_t)rank);
+    CHECK_OK(weir_send(out.at, BYTES, RIGHT, 0, world, stream.weir));
+    CHECK_OK(weir_recv(in.at, BYTES, LEFT, 0, world, stream.weir, NULL));
+    rig->drain(stream);
+    CHECK_PATTERN(in, SENT + (uint64_t)LEFT);
+    for (size_t i = 0; i < COUNT_OF(regions); i++)
+        CHECK_OK(weir_deregister(regions[i]));
 }
 
 TEST(gpudirect, a_long_message_stops_at_the_end_of_a_registered_receive, 2, NEEDS_GPU)
@@ -214,11 +238,14 @@ TEST(gpudirect, puts_and_gets_go_from_window_to_window, 2, NEEDS_GPU)
         rig->drain(stream);
         CHECK_PATTERN(slice(memory, PUT_AT, BYTES), SENT + (uint64_t)LEFT);
         CHECK_EQUAL(count_received(WEIR_PATH_GPUDIRECT), ++before);
-        /* The left rank has attached this one's window for its put. */
-        CHECK_OK(weir_get(memory.at + GOT_AT, BYTES, LEFT, PUT_FROM, window, stream.weir));
-        rig->drain(stream);
+        /* A reply that comes before the stream is ready for it takes slots. */
+        for (int tries = 0; count_received(WEIR_PATH_GPUDIRECT) == before; tries++) {
+            CHECK(tries < MOST_TRIES);
+            buffer_fill(slice(memory, GOT_AT, BYTES), BACKGROUND);
+            CHECK_OK(weir_get(memory.at + GOT_AT, BYTES, LEFT, PUT_FROM, window, stream.weir));
+            rig->drain(stream);
+        }
         CHECK_PATTERN(slice(memory, GOT_AT, BYTES), SENT + (uint64_t)LEFT);
-        CHECK_EQUAL(count_received(WEIR_PATH_GPUDIRECT), ++before);
         CHECK_OK(weir_window_destroy(window));
     }
 }
@@ -441,6 +468,24 @@ TEST(gpudirect, a_plan_that_sends_in_place_may_run_two_rounds_ahead, 2, NEEDS_GP
     CHECK_OK(weir_plan_destroy(plan));
 }
 
+/* The second buffer has no room, and the third is an arena, which is not counted. */
+TEST(cached, the_cache_registers_allocations_with_the_adapter, 2, NEEDS_GPU)
+{
+    const stream_t now = stream_create(NOW);
+    const buffer_t out = buffer_create(PAGEABLE, BYTES);
+    const buffer_t first = buffer_create(DEVICE, 3 * MIB);
+    const buffer_t second = buffer_create(DEVICE, MIB);
+    const long regions = settle_counts(stream_create(DEVICE_STREAM));
+    weir_settings.ipc_cache = 4 * MIB;
+    settle_on(WEIR_PATH_GPUDIRECT, out, slice(first, 0, BYTES), now);
+    CHECK(shift_takes(WEIR_PATH_GPUDIRECT, out, slice(first, 2 * MIB, BYTES), now));
+    for (int round = 0; round < 5; round++)
+        CHECK(shift_takes(WEIR_PATH_NETWORK_RING, out, second, now));
+    settle_on(WEIR_PATH_GPUDIRECT, out, buffer_create(DEVICE, 5 * MIB), now);
+    weir_settings.ipc_cache = 0;
+    CHECK_EQUAL(adapter_counts.registered - adapter_counts.deregistered, regions + 2);
+}
+
 /* Refusals ------------------------------------------------------------------------------------- */
 
 static void run_plan_once(buffer_t out, buffer_t in, stream_t stream)
@@ -598,7 +643,7 @@ static void *block_as_free(void *unused)
     return unused;
 }
 
-/* The sender's memory is all new, so its peer's offers come while it cannot attach them. */
+/* Most of the memory is new, so offers come to the sender while it cannot attach them. */
 TEST(blocked_free, data_move_while_every_cuda_call_is_blocked, 2, NEEDS_GPU)
 {
     const stream_t stream = stream_create(DEVICE_STREAM);
@@ -635,7 +680,7 @@ TEST(blocked_free, data_move_while_every_cuda_call_is_blocked, 2, NEEDS_GPU)
         CHECK_PATTERN(ins[i], SENT + (uint64_t)LEFT);
     CHECK_PATTERN(slice(memory, PUT_AT, BYTES), SENT + (uint64_t)LEFT);
     CHECK_PATTERN(slice(all, (size_t)LEFT * BYTES, BYTES), SENT + (uint64_t)LEFT);
-    CHECK(count_received(WEIR_PATH_GPUDIRECT) >= before + 2);
+    CHECK(count_received(WEIR_PATH_GPUDIRECT) > before);
     CHECK_OK(weir_window_destroy(window));
     CHECK_OK(weir_plan_destroy(plan));
     for (size_t i = 0; i < COUNT_OF(regions); i++)
