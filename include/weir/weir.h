@@ -147,13 +147,15 @@ weir_status_t weir_iprobe(int peer, int tag, weir_comm_t *comm, int *found,
 typedef struct weir_region weir_region_t;
 
 /* Lets the ranks of this node map the memory, so that large messages from it, and collectives on
- * it, take a single copy. Memory that cannot be shared is accepted, and works as before. Both calls
- * are local. Deregister before you free the memory. */
+ * it, take a single copy. With WEIR_GPUDIRECT=1 the adapter may use it too. Memory that cannot be
+ * shared is accepted, and works as before. Both calls are local. Deregister before you free the
+ * memory. */
 weir_status_t weir_register(void *base, size_t bytes, weir_comm_t *comm, weir_region_t **region);
 
-/* Waits for the single copies from the region, and until no peer maps the memory. A peer need not
- * call Weir for that, but unmaps only once its GPU is idle. So no peer's stream should be waiting
- * for this rank. If one is, the call warns and returns, and that peer unmaps after its wait. */
+/* Waits for the single copies and the adapter's transfers that use the region, and until no peer
+ * maps the memory. A peer need not call Weir for that, but unmaps only once its GPU is idle. So no
+ * peer's stream should be waiting for this rank. If one is, the call warns and returns, and that
+ * peer unmaps after its wait. */
 weir_status_t weir_deregister(weir_region_t *region);
 
 /* Plans ---------------------------------------------------------------------------------------- */
