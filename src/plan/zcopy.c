@@ -38,11 +38,14 @@ weir_status_t weir_plan_register_sources(weir_plan_t *plan)
         weir_gpu_region_t **sources = calloc(conn->shape_count, sizeof(weir_gpu_region_t *));
         if (!sources)
             return weir_fail_memory("a plan");
-        for (size_t i = 0; i < conn->shape_count; i++)
-            if ((sources[i] = register_source(plan, &conn->shapes[i])))
-                conn->sources = sources;
-        if (conn->sources)
-            plan->zcopy_conns++;
+        bool has_any = false;
+        for (size_t i = 0; i < conn->shape_count; i++) {
+            sources[i] = register_source(plan, &conn->shapes[i]);
+            has_any |= sources[i] != NULL;
+        }
+        plan->zcopy_conns += has_any;
+        if (has_any)
+            conn->sources = sources;
         else
             free(sources);
     }

@@ -125,8 +125,11 @@ static uint64_t count_visible(weir_chan_t *chan, uint64_t filled)
             chan->is_stopped ? 0 : config->ops->locate(config->owner, filled - 1).offset;
         const weir_status_t status =
             weir_gpu_region_flush(config->gpu_region, config->base + offset, &chan->flush);
-        weir_progress_check(status);
-        chan->flushing = status == WEIR_OK ? filled : 0;
+        chan->flushing = filled;
+        if (status != WEIR_OK) {
+            chan->flush.status = status;
+            chan->flush.is_complete = true;
+        }
     }
     if (!is_flushing(chan) || !chan->flush.is_complete)
         return chan->passed;
