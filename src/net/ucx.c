@@ -5,7 +5,7 @@
  * eagerly, and long ones by rendezvous, which on an RDMA adapter copies nothing. So a host region
  * needs no key, and UCX's own cache, which sees memory being unmapped, holds the registrations.
  *
- * GPU memory is registered with a second worker, which may not copy. An access to it is a true put
+ * GPU memory is registered with a second context, which may not copy. An access to it is a true put
  * or get with the region's key, and then a message for the signal. One from GPU memory to host
  * memory is reversed: the target gets the key, and makes it.
  */
@@ -44,12 +44,11 @@ static void drop_connections(weir_ucx_peer_t *peer)
 
 static bool poll_workers(weir_ucx_t *ucx)
 {
-    unsigned events = weir_ucp.worker_progress(ucx->host.handle);
-    if (ucx->gpu.handle)
-        events += weir_ucp.worker_progress(ucx->gpu.handle);
+    bool moved = weir_ucx_worker_progress(&ucx->host);
+    moved |= weir_ucx_worker_progress(&ucx->gpu);
     for (weir_link_t *link; (link = weir_list_pop(&ucx->lost));)
         drop_connections(weir_container_of(link, weir_ucx_peer_t, link));
-    return weir_ucx_settle(ucx) || events;
+    return weir_ucx_settle(ucx) || moved;
 }
 
 static weir_status_t ucx_progress(weir_net_t *net, weir_net_received_t *received, bool *moved)

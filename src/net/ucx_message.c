@@ -80,7 +80,7 @@ static weir_ucx_transfer_t *await_buffer(weir_ucx_peer_t *peer, size_t bytes)
     const uint64_t deadline = weir_now() + WEIR_SECOND;
     weir_ucx_transfer_t *copy = NULL;
     while (!(copy = weir_ucx_transfer_create(peer, bytes, true)) && weir_now() < deadline) {
-        weir_ucp.worker_progress(peer->ucx->host.handle);
+        weir_ucx_worker_progress(&peer->ucx->host);
         weir_ucx_settle(peer->ucx);
     }
     return copy;
@@ -188,9 +188,8 @@ static bool take(weir_ucx_peer_t *peer, const weir_ucx_envelope_t *envelope,
     }
     weir_ucx_transfer_t *message = copy_message(peer, arrival);
     if (!message) {
-        /* That aborts every communicator, and the peer's later messages are for new ones. */
         weir_error_keep(&peer->ucx->failure, weir_fail_memory("a message from another node"));
-        peer->arrived += is_in_turn;
+        note_loss(peer, peer->ep, UCS_ERR_NO_MEMORY);
         return false;
     }
     message->envelope = *envelope;

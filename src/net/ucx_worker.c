@@ -128,7 +128,7 @@ static ucs_status_t create_endpoint(const weir_ucx_worker_t *worker, const void 
                                     .address = address,
                                     .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                                     .err_handler = on_error};
-    return weir_ucp.ep_create(worker->handle, &params, ep);
+    return weir_ucp.ep_create(worker->origin, &params, ep);
 }
 
 weir_status_t weir_ucx_connect(const weir_ucx_worker_t *from, const weir_ucx_worker_t *to, int rank,
@@ -153,6 +153,14 @@ void weir_ucx_disconnect(ucp_ep_h *ep)
     if (UCS_PTR_IS_PTR(request))
         weir_ucp.request_free(request);
     *ep = NULL;
+}
+
+bool weir_ucx_worker_progress(const weir_ucx_worker_t *worker)
+{
+    unsigned events = worker->handle ? weir_ucp.worker_progress(worker->handle) : 0;
+    if (worker->origin != worker->handle)
+        events += weir_ucp.worker_progress(worker->origin);
+    return events;
 }
 
 /* Opening and closing -------------------------------------------------------------------------- */
@@ -181,7 +189,7 @@ static ucs_status_t await(const weir_ucx_worker_t *worker, ucs_status_ptr_t requ
     const uint64_t deadline = weir_now() + CONNECTING_PERIOD;
     ucs_status_t result = UCS_INPROGRESS;
     for (weir_backoff_t backoff = {0}; result == UCS_INPROGRESS; weir_backoff(&backoff)) {
-        weir_ucp.worker_progress(worker->handle);
+        weir_ucx_worker_progress(worker);
         result = weir_now() < deadline ? weir_ucp.request_check_status(request) : UCS_ERR_TIMED_OUT;
     }
     weir_ucp.request_free(request);
@@ -238,6 +246,11 @@ static weir_status_t create_worker(weir_ucx_worker_t *worker, weir_ucx_purpose_t
     WEIR_TRY(create_context(worker, purpose));
     WEIR_TRY(weir_check_ucx("ucp_worker_create",
                             weir_ucp.worker_create(worker->context, &params, &worker->handle)));
+    if (purpose == WEIR_UCX_FOR_GPU)
+        WEIR_TRY(weir_check_ucx("ucp_worker_create",
+                                weir_ucp.worker_create(worker->context, &params, &worker->origin)));
+    else
+        worker->origin = worker->handle;
     WEIR_TRY(
         weir_check_ucx("ucp_worker_query", weir_ucp.worker_query(worker->handle, &attributes)));
     worker->own_address = attributes.address;
@@ -281,6 +294,8 @@ void weir_ucx_worker_close(weir_ucx_worker_t *worker)
 {
     if (worker->own_address)
         weir_ucp.worker_release_address(worker->handle, worker->own_address);
+    if (worker->origin && worker->origin != worker->handle)
+        weir_ucp.worker_destroy(worker->origin);
     if (worker->handle)
         weir_ucp.worker_destroy(worker->handle);
     if (worker->context)

@@ -1,4 +1,4 @@
-/* A UCP context with its one worker: their settings, the ranks' addresses, and endpoints. */
+/* A UCP context with its worker: their settings, the ranks' addresses, and endpoints. */
 #ifndef WEIR_NET_UCX_WORKER_H
 #define WEIR_NET_UCX_WORKER_H
 
@@ -16,6 +16,9 @@ typedef enum {
 typedef struct {
     ucp_context_h context;
     ucp_worker_h handle;
+    /* Endpoints start here. For GPU memory it is a second worker: UCX would share one connection
+     * between two workers' endpoints to each other, and a refused access would break both. */
+    ucp_worker_h origin;
     ucp_address_t *own_address;
     size_t own_address_bytes;
     char adapter[128]; /* UCX's transport and device, such as rc_mlx5/mlx5_0:1 */
@@ -30,6 +33,9 @@ weir_status_t weir_ucx_worker_open(weir_ucx_worker_t *worker, weir_ucx_purpose_t
 
 /* Does nothing to a worker that is zeroed, and leaves it so. */
 void weir_ucx_worker_close(weir_ucx_worker_t *worker);
+
+/* Returns whether anything happened. Does nothing to a worker that is zeroed. */
+bool weir_ucx_worker_progress(const weir_ucx_worker_t *worker);
 
 /* Collective, also on ranks whose worker is not open. */
 weir_status_t weir_ucx_worker_swap_addresses(weir_ucx_worker_t *worker, MPI_Comm mpi);

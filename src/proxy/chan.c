@@ -193,7 +193,9 @@ static bool retire_next(weir_chan_t *chan)
     if (chan->passed == chan->issued || !put->is_complete)
         return false;
     if (put->status != WEIR_OK && !chan->is_stopped) {
-        weir_progress_check(weir_fail(put->status, "a transfer to another node has failed"));
+        /* The watchdog names a peer that is lost, and aborts only what waits for it. */
+        if (weir_net_check_peer(chan->net, chan->config.peer->rank) == WEIR_OK)
+            weir_progress_check(weir_fail(put->status, "a transfer to another node has failed"));
         return false;
     }
     if (!chan->is_stopped)

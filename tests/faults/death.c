@@ -203,21 +203,25 @@ TEST(dead_node, a_silent_rank_is_named_and_nothing_is_aborted, 5, 0)
     announce_survival(MPI_COMM_SELF, 0, NULL, NULL);
 }
 
-/* On a transport that reports a broken connection. */
+/* On a transport that reports a broken connection. The rank dies amid a long message to it. */
 TEST(lost_node, a_dead_rank_is_named_and_only_its_communicators_are_aborted, 3, 0)
 {
-    char text = 0;
+    const buffer_t buffer = buffer_create(PAGEABLE, 64 * MIB);
     MPI_Comm mpi = MPI_COMM_NULL;
     weir_comm_t *others = NULL;
+    weir_request_t *receive = NULL;
     MPI_Comm_split(MPI_COMM_WORLD, rank == DEAD ? MPI_UNDEFINED : 0, rank, &mpi);
     if (rank != DEAD)
         CHECK_OK(weir_comm_create(mpi, NULL, &others));
-    CHECK_OK(weir_barrier(world, WEIR_NOW));
-    barrier();
-    if (rank == DEAD)
+    buffer.at[0] = (char)(rank == 0);
+    if (rank == DEAD) {
+        CHECK_OK(weir_irecv(buffer.at, buffer.bytes, 0, 0, world, WEIR_NOW, &receive));
+        for (weir_progress_lock(); !buffer.at[0];)
+            weir_progress_poll();
         raise(SIGKILL);
+    }
     if (rank == 0)
-        CHECK_FAILS(weir_recv(&text, 1, DEAD, 0, world, WEIR_NOW, NULL), WEIR_ERR_ABORTED,
+        CHECK_FAILS(weir_send(buffer.at, buffer.bytes, DEAD, 0, world, WEIR_NOW), WEIR_ERR_ABORTED,
                     "rank 1 of communicator world, on another node, has died or cannot be reached");
     CHECK_OK(weir_barrier(others, WEIR_NOW));
     announce_survival(MPI_COMM_SELF, 0, NULL, NULL);
