@@ -205,6 +205,9 @@ weir_status_t weir_ucx_listen(weir_ucx_t *ucx);
 /* Connects at the first use. A peer whose connection has broken is no error, but has `loss`. */
 weir_status_t weir_ucx_find_peer(weir_ucx_t *ucx, int rank, weir_ucx_peer_t **peer);
 
+/* Has the next progress close the connection, which the peer then notices too. */
+void weir_ucx_lose_peer(weir_ucx_peer_t *peer, ucs_status_t cause);
+
 /* Copies the message. One to a lost peer is dropped. */
 weir_status_t weir_ucx_send(weir_ucx_peer_t *peer, weir_ucx_kind_t kind, const weir_am_t *am);
 

@@ -9,13 +9,19 @@ enum { AM_ID = 0, LONGEST_HEAD = 256 };
 
 /* Peers ---------------------------------------------------------------------------------------- */
 
-static void note_loss(void *arg, ucp_ep_h ep, ucs_status_t result)
+void weir_ucx_lose_peer(weir_ucx_peer_t *peer, ucs_status_t cause)
 {
-    weir_ucx_peer_t *peer = arg;
-    (void)ep;
-    peer->loss = result;
+    if (peer->loss)
+        return;
+    peer->loss = cause;
     weir_list_remove(&peer->link);
     weir_list_append(&peer->ucx->lost, &peer->link);
+}
+
+static void note_loss(void *peer, ucp_ep_h ep, ucs_status_t cause)
+{
+    (void)ep;
+    weir_ucx_lose_peer(peer, cause);
 }
 
 static weir_ucx_peer_t *peer_of(weir_ucx_t *ucx, int rank)
@@ -48,9 +54,6 @@ static ucs_status_ptr_t post(weir_ucx_peer_t *peer, weir_ucx_kind_t kind,
     *envelope = (weir_ucx_envelope_t){ucx->rank, kind, peer->sent};
     void *request = weir_ucp.am_send_nbx(peer->ep, AM_ID, envelope, sizeof *envelope + head_bytes,
                                          body, body_bytes, params);
-    /* Later messages must not pass one that is lost. */
-    if (UCS_PTR_IS_ERR(request) && !(params->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL))
-        note_loss(peer, peer->ep, UCS_PTR_STATUS(request));
     if (UCS_PTR_IS_ERR(request))
         return request;
     peer->sent += kind != WEIR_UCX_REPLY;
@@ -189,7 +192,7 @@ static bool take(weir_ucx_peer_t *peer, const weir_ucx_envelope_t *envelope,
     weir_ucx_transfer_t *message = copy_message(peer, arrival);
     if (!message) {
         weir_error_keep(&peer->ucx->failure, weir_fail_memory("a message from another node"));
-        note_loss(peer, peer->ep, UCS_ERR_NO_MEMORY);
+        weir_ucx_lose_peer(peer, UCS_ERR_NO_MEMORY);
         return false;
     }
     message->envelope = *envelope;

@@ -222,6 +222,8 @@ static weir_ucx_access_t describe(const weir_net_op_t *op, bool is_get)
 static weir_status_t start(weir_ucx_t *ucx, weir_net_op_t *op, bool is_get)
 {
     weir_ucx_peer_t *peer = NULL;
+    if (op->signal.remote && op->signal.remote->handle)
+        return weir_fail(WEIR_ERR_ARGUMENT, "a signal must lie in host memory");
     WEIR_TRY(weir_ucx_find_peer(ucx, op->remote->rank, &peer));
     const weir_ucx_access_t head = describe(op, is_get);
     const bool is_remote_on_gpu = op->remote->handle;

@@ -18,7 +18,7 @@ static void store_signal(weir_ucx_t *ucx, const weir_ucx_access_t *head)
         head->signal_bytes ? weir_ucx_find_region(ucx, head->signal_region, head->signal_offset,
                                                   head->signal_bytes)
                            : NULL;
-    if (!words || words->memh)
+    if (!words)
         return;
     void *word = words->base + head->signal_offset;
     if (head->signal_bytes == sizeof(uint32_t))

@@ -62,12 +62,20 @@ void weir_ucx_transfer_free(weir_ucx_transfer_t *transfer)
 
 /* Requests ------------------------------------------------------------------------------------- */
 
+/* Whatever the cause, the messages behind one that is lost would wait for it for ever. */
+static void note_result(weir_ucx_transfer_t *transfer, ucs_status_t result)
+{
+    transfer->result = transfer->result ?: result;
+    if (result != UCS_OK && !transfer->rdma.key)
+        weir_ucx_lose_peer(transfer->peer, result);
+}
+
 static void end_request(void *request, ucs_status_t result, void *arg)
 {
     weir_ucx_transfer_t *transfer = arg;
     weir_ucx_t *ucx = transfer->peer->ucx;
     weir_ucp.request_free(request);
-    transfer->result = transfer->result ?: result;
+    note_result(transfer, result);
     ucx->requests--;
     if (!--transfer->requests && transfer->finish)
         weir_list_append(&ucx->finished, &transfer->link);
@@ -93,7 +101,7 @@ void weir_ucx_track(weir_ucx_transfer_t *transfer, ucs_status_ptr_t request)
         transfer->requests++;
         transfer->peer->ucx->requests++;
     } else {
-        transfer->result = transfer->result ?: UCS_PTR_STATUS(request);
+        note_result(transfer, UCS_PTR_STATUS(request));
     }
 }
 

@@ -113,6 +113,35 @@ TEST(ucx, tcp_is_no_path_for_gpu_memory, 2, 0)
     weir_ucp = real;
 }
 
+/* As when UCX cannot register the memory that a long put is for. */
+static ucs_status_ptr_t refuse_to_fetch(ucp_worker_h worker, void *rendezvous, void *buffer,
+                                        size_t bytes, const ucp_request_param_t *params)
+{
+    (void)buffer, (void)bytes, (void)params;
+    real.am_data_release(worker, rendezvous);
+    return UCS_STATUS_PTR(UCS_ERR_IO_ERROR);
+}
+
+TEST(ucx, a_put_that_its_target_cannot_take_is_reported, 2, 0)
+{
+    const buffer_t buffer = buffer_create(PAGEABLE, 128 * KIB);
+    weir_net_region_t region = {.base = buffer.at, .bytes = buffer.bytes};
+    load();
+    setenv("UCX_RNDV_THRESH", "16k", true);
+    weir_net_t *net = open_net();
+    unsetenv("UCX_RNDV_THRESH");
+    CHECK_OK(weir_net_register(net, &region));
+    const weir_net_remote_t remote = {.rank = rank, .key = region.key};
+    weir_net_op_t put = {.local = buffer.at, .remote = &remote, .bytes = buffer.bytes};
+    weir_ucp.am_recv_data_nbx = refuse_to_fetch;
+    CHECK_OK(weir_net_put(net, &put));
+    while (!weir_net_drain(net))
+        CHECK_OK(weir_net_progress(net, &(weir_net_received_t){0}, &(bool){false}));
+    CHECK_FAILS(weir_net_check_peer(net, rank), WEIR_ERR_SYSTEM, "Input/output error");
+    weir_ucp = real;
+    weir_net_close(net);
+}
+
 /* With TEST_BAR and WEIR_GPUDIRECT ------------------------------------------------------------- */
 
 static ucs_status_t refuse_to_map(ucp_context_h context, const ucp_mem_map_params_t *params,
