@@ -103,12 +103,13 @@ weir_status_t weir_comm_error(weir_comm_t *comm)
 
 void weir_comm_note_held_buffer(weir_comm_t *comm, const void *buffer, size_t bytes)
 {
-    weir_error_keep(&comm->held_buffer,
-                    weir_fail(WEIR_ERR_TIMEOUT,
-                              "a rank of communicator %s on another node did not answer after the "
-                              "abort, so the MPI may still read or write the %zu bytes at %p, and "
-                              "other buffers that were in transfer: neither free nor reuse them",
-                              comm->name, bytes, buffer));
+    weir_error_keep(
+        &comm->held_buffer,
+        weir_fail(WEIR_ERR_TIMEOUT,
+                  "a rank of communicator %s on another node did not answer after the "
+                  "abort, so the network may still read or write the %zu bytes at %p, and "
+                  "other buffers that were in transfer: neither free nor reuse them",
+                  comm->name, bytes, buffer));
 }
 
 /* Nothing tells when an enqueued kernel has run, so a rank that has one stops only by closing. */

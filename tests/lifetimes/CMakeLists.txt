@@ -8,7 +8,9 @@ library_test(lifetimes RANKS 2 SUITES late_peers ON host gpu)
 library_test(lifetimes RANKS 2 SUITES late_peers late_gpu absent_peers given_back
   ENV TEST_LINKS=same ON sim)
 library_test(lifetimes-split RANKS 2 SUITES late_peers late_gpu given_back ENV ${split} ON sim)
-library_test(silent-peers RANKS 2 SUITES silent_peers ENV ${split} ON host LABELS tcp)
+# Its cases need a transport that holds a long message until the peer answers.
+library_test(silent-peers RANKS 2 SUITES silent_peers ENV ${split} UCX_RNDV_THRESH=16k
+  ON host LABELS tcp)
 foreach(links pcie one-way)
   library_test(own-flags-${links} RANKS 3 SUITES own_flags ENV TEST_LINKS=${links} ON sim)
 endforeach()

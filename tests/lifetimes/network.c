@@ -9,7 +9,7 @@
 enum { SENDER, RECEIVER };
 enum { SENT = 1, REUSED = 2, BYTES = 256 * KIB };
 
-static const char held[] = "the MPI may still read or write the 262144 bytes at";
+static const char held[] = "the network may still read or write the 262144 bytes at";
 
 static volatile sig_atomic_t is_woken;
 static int peers_pid;
