@@ -107,6 +107,7 @@ weir_status_t weir_info_network(weir_comm_t *comm, weir_stream_t *stream, weir_n
 weir_status_t weir_info_switch_network(const char *net, const char *gpudirect)
 {
     WEIR_TRY(weir_bootstrap_check(__func__, MPI_COMM_WORLD));
+    WEIR_TRY(weir_settings_load()); /* a later load would undo the switch */
     if (!weir_progress_retire_groups())
         return weir_fail(WEIR_ERR_STATE, "%s: destroy all communicators first", __func__);
     weir_settings.keeps_net_slots = true;

@@ -15,10 +15,15 @@ target_link_libraries(info_many_ranks PRIVATE tools_machine)
 add_executable(info_link link.c)
 target_link_libraries(info_link PRIVATE harness)
 
-set_target_properties(info_rigged info_many_ranks info_link PROPERTIES
+add_executable(info_switch switch.c)
+target_link_libraries(info_switch PRIVATE weir MPI::MPI_C)
+
+set_target_properties(info_rigged info_many_ranks info_link info_switch PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 weir_add_test(NAME info-many_ranks LABELS host COMMAND $<TARGET_FILE:info_many_ranks>)
 weir_add_test(NAME info-link RANKS 2 LABELS host any-mpi ENV TEST_SIM=1 COMMAND $<TARGET_FILE:info_link> link)
+weir_add_test(NAME info-switch RANKS 2 LABELS host any-mpi ENV WEIR_RANKS_PER_NODE=1 WEIR_NET=ucx
+  COMMAND $<TARGET_FILE:info_switch>)
 
 function(add_info_test name)
   weir_add_test(NAME info-${name} LABELS ${ARGN}

@@ -50,6 +50,8 @@ class Passes(InfoCase):
         self.assertLessEqual(best, 1.05 * min(passed.values()))
 
     def test_a_way_that_does_not_exist_is_no_failure(self):
+        if "libucp.so" in run("ldd", INFO).stdout:
+            self.skipTest("this MPI cannot start without UCX")
         with tempfile.TemporaryDirectory() as folder:
             (Path(folder) / "libucp.so.0").touch()
             path = f"{folder}:{os.environ.get('LD_LIBRARY_PATH', '')}"
