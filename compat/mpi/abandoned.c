@@ -1,13 +1,13 @@
 /*
  * Most abandoned requests have only memory to give back, so nobody can tell when that happens. Each
- * call looks at the oldest of a backlog, and all are looked at only when their number has doubled.
+ * call looks at the oldest of a backlog, and all are looked at only when their weight has doubled.
  * But a receive whose data have yet to be unpacked is looked at in every call.
  */
 #include "abandoned.h"
 
 #include "request.h"
 
-enum { FIRST_SCAN = 64 };
+enum { FIRST_SCAN = 64, BYTES_OF_ONE = 64 << 10 };
 
 atomic_size_t requests_abandoned;
 
@@ -48,6 +48,12 @@ static void unlock_and_destroy(weir_link_t *complete)
         destroy(request);
 }
 
+/* A large copy counts as many requests, so that few of them are kept after they are complete. */
+static uint64_t weight_of(const backlog_t *backlog)
+{
+    return backlog->count + backlog->bytes / BYTES_OF_ONE;
+}
+
 static void collect(backlog_t *backlog, bool visits_all, weir_link_t *complete)
 {
     if (lock_depth > 1) /* an outer call is walking the lists */
@@ -64,8 +70,9 @@ static void collect(backlog_t *backlog, bool visits_all, weir_link_t *complete)
             break;
         }
     }
-    if (visits_all || backlog->next_scan > 2 * backlog->count + FIRST_SCAN)
-        backlog->next_scan = 2 * backlog->count + FIRST_SCAN;
+    const uint64_t doubled = 2 * weight_of(backlog) + FIRST_SCAN;
+    if (visits_all || backlog->next_scan > doubled)
+        backlog->next_scan = doubled;
     if (!backlog->count)
         weir_list_remove(&backlog->link);
 }
@@ -83,16 +90,18 @@ void backlog_add(backlog_t *backlog, request_t *request, uint64_t charge)
     weir_list_append(&backlog->requests, &request->link);
     if (!weir_link_is_listed(&backlog->link))
         weir_list_append(&backlogs, &backlog->link);
+    backlog->count++;
     backlog->bytes += charge;
     requests_abandoned++;
-    collect(backlog, ++backlog->count >= backlog->next_scan, &complete);
+    collect(backlog, weight_of(backlog) >= backlog->next_scan, &complete);
     unlock_and_destroy(&complete);
 }
 
 void request_abandon(request_t *request)
 {
     if (request->is_active)
-        backlog_add(request_must_unpack(request) ? &unpacking : &freed, request, 0);
+        backlog_add(request_must_unpack(request) ? &unpacking : &freed, request,
+                    request_copied_bytes(request));
     else
         destroy(request);
 }

@@ -10,7 +10,7 @@ typedef struct request request_t;
 /* Requests in the order of their starts. It starts zeroed. */
 typedef struct {
     weir_link_t requests, link; /* it is listed while it has any */
-    size_t count, next_scan;    /* the count at which all are looked at */
+    size_t count, next_scan;    /* the weight at which all are looked at */
     _Atomic uint64_t bytes;     /* the sum of their charges */
     _Atomic uint64_t added;     /* how many it has ever had */
     uint64_t watched;           /* the number of the one that the watchdog times */

@@ -306,6 +306,18 @@ bool request_must_unpack(const request_t *request)
     return false;
 }
 
+uint64_t request_copied_bytes(const request_t *request)
+{
+    uint64_t bytes = 0;
+    for (int i = 0; request->is_staged && i < SIDES; i++)
+        if (request->staged.shadows[i].pack_buf.at)
+            bytes += request->staged.shadows[i].view.bytes;
+    for (int i = 0; i < request->message_count; i++)
+        if (request->messages[i].pack_buf.at)
+            bytes += request->messages[i].view.bytes;
+    return bytes;
+}
+
 /* Finalising ----------------------------------------------------------------------------------- */
 
 static bool has_passed(void *barrier)

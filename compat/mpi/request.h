@@ -102,6 +102,9 @@ int request_cancel(request_t *request);
 /* Whether settling writes to the program's memory. */
 bool request_must_unpack(const request_t *request);
 
+/* The size of the copies that it holds. */
+uint64_t request_copied_bytes(const request_t *request);
+
 void requests_start(void);
 void requests_stop(void);
 

@@ -61,9 +61,6 @@ enum { WEIR_QUIET_TICKS = 50 };
 /* A put waits this long for a waiting kernel to land it, before a kernel is launched for that. */
 #define WEIR_LANDING_DELAY (30 * WEIR_MICROSECOND)
 
-/* At the limit of overdrafts, a send waits this long for any receiver to return credit. */
-#define WEIR_OVERDRAFT_PATIENCE (10 * WEIR_SECOND)
-
 #define WEIR_UNMAP_POLL_PERIOD (100 * WEIR_MICROSECOND) /* see gpu/mapper.c */
 
 /* A message between nodes waits this long for a kernel before the copy engine takes it over. */

@@ -1,3 +1,4 @@
+#include "base/log.h"
 #include "ext/ext.h"
 #include "p2p/internal.h"
 #include "p2p/post.h"
@@ -44,34 +45,18 @@ weir_status_t weir_ext_receive(weir_comm_t *comm, void *host, size_t bytes, int 
     return status;
 }
 
-typedef struct {
-    const weir_message_t *send;
-    uint64_t deadline;
-    bool is_covered;
-} overdraft_t;
-
-static bool is_covered_or_late(void *arg)
+/* Past the limit a send waits for its receive, which a right program will post. */
+static void ensure_credit(const weir_message_t *send)
 {
-    overdraft_t *wait = arg;
-    weir_comm_t *comm = wait->send->comm;
-    wait->is_covered =
-        !weir_comm_is_open(comm) || /* posting reports that */
-        weir_credit_overdraw(weir_comm_peer(comm, wait->send->peer), wait->send->bytes);
-    if (!wait->is_covered && !wait->deadline)
-        wait->deadline = weir_now() + WEIR_OVERDRAFT_PATIENCE;
-    return wait->is_covered || weir_now() > wait->deadline;
-}
-
-static weir_status_t ensure_credit(const weir_message_t *send)
-{
-    overdraft_t wait = {.send = send};
-    weir_progress_wait(is_covered_or_late, &wait);
-    return wait.is_covered
-               ? WEIR_OK
-               : weir_fail(WEIR_ERR_NO_MEMORY,
-                           "this rank's sends that have not been received take %d MiB, which is "
-                           "all that Weir buffers; post their receives sooner",
-                           WEIR_MOST_OVERDRAFT_MIB);
+    static bool has_warned;
+    if (!weir_comm_is_open(send->comm) || /* posting reports that */
+        weir_credit_overdraw(weir_comm_peer(send->comm, send->peer), send->bytes) || has_warned)
+        return;
+    has_warned = true;
+    weir_log(WEIR_LOG_WARN,
+             "this rank's sends that have not been received take %d MiB, which is all that Weir "
+             "buffers. Further sends wait for their receives",
+             WEIR_MOST_OVERDRAFT_MIB);
 }
 
 weir_status_t weir_ext_post(const weir_message_t *message, weir_request_t **request,
@@ -97,12 +82,9 @@ weir_status_t weir_ext_post(const weir_message_t *message, weir_request_t **requ
     weir_request_t *made = NULL;
     WEIR_TRY(weir_call_prepare(&call, &message->memory, &made));
     weir_progress_lock();
-    const bool is_standard = call.sends && !call.is_synchronous && !message->is_internal;
-    weir_status_t status = is_standard ? ensure_credit(message) : WEIR_OK;
-    if (status == WEIR_OK)
-        status = weir_call_post(&call, made);
-    else
-        weir_request_discard(made);
+    if (call.sends && !call.is_synchronous && !message->is_internal)
+        ensure_credit(message);
+    weir_status_t status = weir_call_post(&call, made);
     if (request)
         *request = posted;
     else if (status == WEIR_OK)

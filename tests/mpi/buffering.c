@@ -61,22 +61,23 @@ TEST(far_buffering, between_nodes_those_of_64_kib_do, 2, 0)
     }
 }
 
-TEST(buffering_limit, past_it_the_error_says_so, 2, 0)
+TEST(buffering_limit, past_it_a_send_waits_for_its_receive_and_says_so, 2, 0)
 {
     static char data[8 * KIB];
-    char text[MPI_MAX_ERROR_STRING];
-    MPI_Comm comm = comm_create(MATCHED_BY_WEIR);
-    int error = MPI_SUCCESS;
+    MPI_Request request = MPI_REQUEST_NULL;
     int sent = 0;
-    while (rank == 0 && !(error = MPI_Send(data, sizeof data, MPI_BYTE, 1, 0, comm)))
-        sent++;
-    MPI_Error_string(error, text, &(int){0});
-    CHECK(rank != 0 || (class_of(error) == MPI_ERR_NO_MEM && strstr(text, "2048 MiB")));
-    CHECK_MPI(MPI_Bcast(&sent, 1, MPI_INT, 0, comm));
+    overhear_begin();
+    for (int has_left = true; rank == 0 && has_left; sent++) {
+        CHECK_MPI(MPI_Isend(data, sizeof data, MPI_BYTE, 1, 0, WORLD, &request));
+        CHECK_MPI(MPI_Test(&request, &has_left, MPI_STATUS_IGNORE));
+        CHECK(sent < 300000);
+    }
+    CHECK(strstr(overhear_end(), "take 2048 MiB") || rank != 0);
+    CHECK_MPI(MPI_Bcast(&sent, 1, MPI_INT, 0, WORLD));
     CHECK(sent > 200000);
     for (int i = 0; rank == 1 && i < sent; i++)
-        CHECK_MPI(MPI_Recv(data, sizeof data, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE));
-    MPI_Comm_free(&comm);
+        CHECK_MPI(MPI_Recv(data, sizeof data, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
+    CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
 }
 
 static int send_buffered(buffer_t out, MPI_Comm comm)
@@ -145,10 +146,36 @@ TEST(buffering, a_call_looks_at_few_of_the_freed_requests, 2, 0)
     }
 }
 
+extern atomic_size_t requests_abandoned;
+
+TEST(buffering, a_freed_request_that_lingers_keeps_few_large_copies_of_later_ones, 2, 0)
+{
+    const buffer_t out = buffer_filled(PAGEABLE, 8 * MIB, rank);
+    const buffer_t in = buffer_create(PAGEABLE, out.bytes / 2);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Datatype halves = MPI_DATATYPE_NULL;
+    MPI_Type_vector(4, MIB, 2 * MIB, MPI_BYTE, &halves);
+    MPI_Type_commit(&halves);
+    CHECK_MPI(MPI_Issend(&rank, 1, MPI_INT, RIGHT, 1, WORLD, &request));
+    CHECK_MPI(MPI_Request_free(&request));
+    for (int i = 0; i < 8; i++) {
+        CHECK_MPI(MPI_Isend(out.at, 1, halves, RIGHT, 0, WORLD, &request));
+        CHECK_MPI(MPI_Request_free(&request));
+        CHECK_MPI(MPI_Recv(in.at, (int)in.bytes, MPI_BYTE, LEFT, 0, WORLD, MPI_STATUS_IGNORE));
+        barrier();
+    }
+    CHECK(requests_abandoned < 7);
+    barrier();
+    CHECK_MPI(MPI_Recv(&(int){0}, 1, MPI_INT, LEFT, 1, WORLD, MPI_STATUS_IGNORE));
+    barrier();
+    MPI_Type_free(&halves);
+}
+
 TEST(many_requests, those_on_gpu_memory_are_bounded_only_by_memory, 2, NEEDS_GPU)
 {
     enum { COUNT = 8200, BYTES = 8 };
     static MPI_Request requests[COUNT + 1];
+    static MPI_Status statuses[COUNT + 1];
     const buffer_t out = buffer_filled(PAGEABLE, (size_t)COUNT * BYTES, rank);
     const buffer_t in = buffer_create(DEVICE, out.bytes);
     const buffer_t large = buffer_filled(DEVICE, MIB, rank);
@@ -160,7 +187,7 @@ TEST(many_requests, those_on_gpu_memory_are_bounded_only_by_memory, 2, NEEDS_GPU
     barrier();
     for (size_t i = 0; i < COUNT; i++)
         CHECK_MPI(MPI_Send(out.at + i * BYTES, BYTES, MPI_BYTE, RIGHT, 1, WORLD));
-    CHECK_MPI(MPI_Waitall(COUNT + 1, requests, MPI_STATUSES_IGNORE));
+    CHECK_MPI(MPI_Waitall(COUNT + 1, requests, statuses));
     CHECK_PATTERN(in, LEFT);
 
     /* The last one went through the host. Now it is alone, and must not give its old data. */
