@@ -16,6 +16,8 @@ if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
   list(APPEND layer_objects weir_mpi_large_objects)
 endif()
 add_library(weir_mpi_entries OBJECT link/entries.c link/object.c)
+# Its functions have another type than their callers see, so the two must not be optimised together.
+target_compile_options(weir_mpi_entries PRIVATE -fno-lto)
 foreach(objects IN LISTS layer_objects ITEMS weir_mpi_entries)
   target_include_directories(${objects} PRIVATE
     . ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)

@@ -99,6 +99,10 @@ static int vote(int *votes, uint64_t timeout)
 static int start(const char *call)
 {
     enum { HAS_GPU = 1, ALWAYS = 2, NEVER = 4, HAS_FAILED = 8, HAS_TIMEOUT = 16 };
+    static bool has_started; /* a tool beneath may turn MPI_Init into PMPI_Init_thread */
+    if (has_started)
+        return MPI_SUCCESS;
+    has_started = true;
     const weir_settings_t *settings = NULL;
     weir_status_t status = weir_ext_settings(&settings);
     int votes = status != WEIR_OK                  ? HAS_FAILED
@@ -222,9 +226,13 @@ int MPIX_Query_cuda_support(void)
     if (weir_ext_settings(&settings) == WEIR_OK && settings->mpi != WEIR_MPI_NEVER &&
         !is_passed_by && !settings->cuda_aware_mpi && weir_ext_supports_gpus())
         return 1;
+#ifdef MPIX_GPU_SUPPORT_CUDA
+    return PMPIX_Query_cuda_support();
+#else
     int (*query)(void) = NULL;
     *(void **)&query = dlsym(RTLD_NEXT, __func__);
     return query && query();
+#endif
 }
 
 #ifdef MPIX_GPU_SUPPORT_CUDA

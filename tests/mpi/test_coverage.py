@@ -27,22 +27,32 @@ SAFE = {
 }
 
 
-def hazardous_calls():
+def declared_calls():
+    """Pairs of a name and its parameters."""
     command = os.environ["TEST_MPICC"], "-E", "-P", "-xc", "/dev/stdin"
     text = subprocess.check_output(command, input=HEADERS, text=True)
     text = re.sub(r"^typedef[^;]*;", "", text, flags=re.MULTILINE)
-    prototypes = re.findall(r"\b(MPIX?_\w+)\s*\(((?:[^;{}()]|\[[^]]*\])*)\)[^;{}]*;", text)
-    return {name for name, parameters in prototypes if HAZARD.search(parameters)}
+    return re.findall(r"\b(P?MPIX?_\w+)\s*\(((?:[^;{}()]|\[[^]]*\])*)\)[^;{}]*;", text)
+
+
+def wrapped_calls():
+    command = "nm", "--dynamic", "--defined-only", "-j", os.environ["TEST_LAYER"]
+    return set(subprocess.check_output(command, text=True).split())
 
 
 class Coverage(unittest.TestCase):
     def test_each_call_with_a_buffer_or_a_handle_is_wrapped_or_known_to_be_safe(self):
-        command = "nm", "--dynamic", "--defined-only", "-j", os.environ["TEST_LAYER"]
-        wrapped = set(subprocess.check_output(command, text=True).split())
-        safe = re.compile("({})(_c)?".format("|".join(" ".join(SAFE.values()).split())))
-        calls = hazardous_calls()
+        safe = re.compile("P?({})(_c)?".format("|".join(" ".join(SAFE.values()).split())))
+        calls = {name for name, parameters in declared_calls() if HAZARD.search(parameters)}
         self.assertLessEqual({"MPI_Send", "MPI_Waitall", "MPI_Mrecv", "MPI_File_iread"}, calls)
-        self.assertEqual({name for name in calls - wrapped if not safe.fullmatch(name)}, set())
+        unwrapped = calls - wrapped_calls()
+        self.assertEqual({name for name in unwrapped if not safe.fullmatch(name)}, set())
+
+    def test_fortran_and_tools_reach_each_wrapper_by_its_profiling_name(self):
+        wrapped = wrapped_calls()
+        twins = {f"P{name}" for name in wrapped} & {name for name, _ in declared_calls()}
+        self.assertIn("PMPI_Send", twins)
+        self.assertEqual(twins - wrapped, set())
 
 
 if __name__ == "__main__":

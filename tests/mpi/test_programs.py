@@ -1,6 +1,8 @@
 """Unchanged programs: built with the wrappers of an installation that has moved, or preloaded."""
 
+import itertools
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -98,10 +100,14 @@ class Programs(unittest.TestCase):
             self.assertNotEqual(job.returncode, 0)
             self.assertIn("WEIR_MPI=sometimes: expected auto|always|never", job.stderr)
 
-        def run_with_tool(self, style, is_ahead):
+        def build_tool(self, style):
             tool = self.folder / f"{style}.so"
             flags = "-shared", "-fPIC", "-D_GNU_SOURCE", f"-D{style}"
             self.succeed(MPICC, *flags, HERE / "tool.c", "-o", tool)
+            return tool
+
+        def run_with_tool(self, style, is_ahead):
+            tool = self.build_tool(style)
             libraries = [tool, LAYER] if is_ahead else [LAYER, tool]
             written = self.folder / f"{style}-{is_ahead}"
             job = self.succeed(
@@ -126,10 +132,35 @@ class Programs(unittest.TestCase):
                     self.assertNotIn("warning", job.stderr)
 
         def test_a_tool_that_would_skip_the_layer_runs_beneath_it_and_is_named(self):
-            for style in "BY_DLSYM", "ALSO_PMPI":
+            for style in "BY_DLSYM", "ALSO_PMPI", "MIXED":
                 with self.subTest(style):
                     job = self.run_with_tool(style, is_ahead=False)
                     self.assertIn(f"{style}.so does not see the messages", job.stderr)
+
+        def test_a_tool_beneath_may_have_another_behind_it(self):
+            program = self.build(MPICC, HERE / "ring.c")
+            preload = f"LD_PRELOAD={LAYER}:{self.build_tool('BY_DLSYM')}:{self.build_tool('PMPI')}"
+            job = self.succeed(LAUNCH, "2", "env", preload, program, WEIR_MPI="always")
+            self.assertEqual(job.stdout.count("the tool saw MPI_Finalize"), 4)
+            self.assertEqual(job.stderr.count(THROUGH_WEIR), 2)
+
+        def test_with_libmp_which_wraps_mpi_init_too(self):
+            program = self.build(MPICC, HERE / "ring.c")
+            for libraries in itertools.permutations([LAYER, BUILD / "lib/libmp.so"]):
+                job = self.assert_ring("env", "LD_PRELOAD={}:{}".format(*libraries), program)
+                self.assertIn(THROUGH_WEIR, job.stderr)
+
+        def test_an_error_handler_in_file_open_reaches_the_layer(self):
+            self.assert_ring("env", f"LD_PRELOAD={LAYER}", self.build(MPICC, HERE / "handler.c"))
+
+        def test_behind_the_mpi_it_says_that_it_is_off(self):
+            listing = self.succeed("ldd", LAYER).stdout
+            mpi = re.search(r"libmpi(?:ch)?\.so\S* => (\S+)", listing)[1]
+            job = self.succeed("true", LD_PRELOAD=f"{mpi}:{LAYER}")
+            self.assertIn("libweir-mpi is off, as the MPI is loaded ahead of it", job.stderr)
+
+        def test_dlopen_needs_no_static_tls(self):
+            self.assertNotIn("STATIC_TLS", self.succeed("readelf", "--dynamic", LAYER).stdout)
 
         def test_a_rank_without_the_layer_is_named(self):
             script = f'[ "${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}" = 0 ] && export LD_PRELOAD={LAYER}'

@@ -45,15 +45,19 @@ static const struct {
 #include "link/wrapped.h"
 };
 
-/* Where MPI_X goes, and where the wrapper's PMPI_X does. Each is NULL until all are known. */
+/* Where MPI_X goes, where PMPI_X does, and where the wrapper's PMPI_X does. Each is NULL until all
+ * are known, and the last two stay so if a tool is beneath the wrapper. */
 typedef _Atomic(function_t *) target_t;
-static target_t firsts[CALLS], nexts[CALLS];
+static target_t firsts[CALLS], wrappers[CALLS], nexts[CALLS];
 
-static function_t *beneath[CALLS];
+static function_t *beneath[CALLS], *tools_beneath[CALLS];
 static const char *tool_beneath;
-#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
-static THREAD_LOCAL bool is_loading;
-static THREAD_LOCAL target_t *unbound;
+static _Thread_local int call_in_tool = CALLS; /* that this thread has passed to a tool beneath */
+
+/* The count keeps the flag off the fast path. Static TLS would be as fast, but can fail a dlopen.
+ */
+static atomic_int loading_threads;
+static _Thread_local bool is_loading;
 
 static void *next_of_profiling_name(const char *name)
 {
@@ -80,10 +84,15 @@ static void bypass_layer(const object_t *object, void *(*look_up)(const char *na
     exit(EXIT_FAILURE);
 }
 
+static bool is_plug_in(const object_t *object)
+{
+    return object->path && strstr(object->path, "/mca_");
+}
+
 static void bypass_if_plug_in(const object_t *object, void *unused)
 {
     (void)unused;
-    if (strstr(object->path, "/mca_"))
+    if (is_plug_in(object))
         bypass_layer(object, next_of_either_name);
 }
 
@@ -92,18 +101,40 @@ static bool is_about_messages(const char *name)
     return !strstr(name, "_Init") && !strstr(name, "_Finalize") && !strstr(name, "_File_");
 }
 
+static function_t *next_of_name(int call)
+{
+    return (function_t *)dlsym(RTLD_NEXT, calls[call].profiling_name + 1);
+}
+
+/* A tool that has dlsym may use PMPI_ names only for calls of its own, such as for its report. Then
+ * it lacks that name of some call that it wraps. */
+static bool goes_on_by_profiling_names(const object_t *tool)
+{
+    const bool has_dlsym = object_imports(tool, "dlsym");
+    for (int call = 0; has_dlsym && call < CALLS; call++)
+        if (object_has(tool, (void *)next_of_name(call)) &&
+            !object_imports(tool, calls[call].profiling_name))
+            return false;
+    return object_imports_any(tool, next_of_profiling_name);
+}
+
 /* A tool that goes on by dlsym(RTLD_NEXT) would skip the layer, so the layer calls it last. If it
  * defines PMPI_X too, that has happened already. */
 static function_t *place_tool(int call, const object_t *mpi)
 {
-    void *tool = dlsym(RTLD_NEXT, calls[call].profiling_name + 1);
-    const object_t object = object_at(tool);
-    if (!tool || object_has(mpi, tool))
+    static uintptr_t judged; /* judging takes long, and one tool has most calls */
+    static bool comes_back;
+    function_t *tool = next_of_name(call);
+    const object_t object = object_at((void *)tool);
+    if (!tool || object_has(mpi, (void *)tool))
         return calls[call].wrapper;
     if (!object_has(&object, (void *)beneath[call])) {
-        if (object_imports_any(&object, next_of_profiling_name))
-            return (function_t *)tool;
-        beneath[call] = (function_t *)tool;
+        if (judged != object.start)
+            comes_back = goes_on_by_profiling_names(&object);
+        judged = object.start;
+        if (comes_back)
+            return tool;
+        tools_beneath[call] = tool;
     }
     if (is_about_messages(calls[call].profiling_name))
         tool_beneath = object.path;
@@ -122,52 +153,77 @@ static void bind_all(void)
     for (int call = 0; call < CALLS; call++)
         found[call] = place_tool(call, &mpi);
     for (int call = 0; call < CALLS; call++) {
-        nexts[call] = beneath[call];
+        nexts[call] = tools_beneath[call] ? NULL : beneath[call];
+        wrappers[call] = tools_beneath[call] ? NULL : calls[call].wrapper;
         firsts[call] = found[call];
     }
 }
 
-/* Not in a constructor, as another library's may call MPI_Init before that has run. */
-static int bind_and_forward(WORDS)
+/* A plug-in's call may come through a tool that is loaded ahead. Other calls are from the program's
+ * callbacks, which need not even return. */
+static bool is_of_the_mpi(const void *caller, int call)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    target_t *target = unbound;
-    pthread_once(&once, bind_all);
-    return (*target)(PASS_WORDS);
+    const object_t object = object_at(caller);
+    return is_plug_in(&object) ||
+           object_has(&object, dlsym(RTLD_DEFAULT, calls[call].profiling_name));
 }
 
-/* It makes no call, so that its callers need not save their arguments. */
-static inline function_t *resolve(target_t *target)
+/* A constructor would bind too late, as another library's may call MPI_Init before that has run. */
+__attribute__((noinline)) static int forward_slowly(WORDS, target_t *targets, int call,
+                                                    const void *caller)
 {
-    function_t *function = *target;
-    if (__builtin_expect(function != NULL, true))
-        return function;
-    unbound = target;
-    return bind_and_forward;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, bind_all);
+    if (is_loading && is_of_the_mpi(caller, call))
+        targets = nexts;
+    if (targets[call])
+        return targets[call](PASS_WORDS);
+    if (targets == wrappers) /* that tool, or one behind it, may go on by PMPI_X after all */
+        return (call_in_tool == call ? beneath[call] : calls[call].wrapper)(PASS_WORDS);
+    const int outer = call_in_tool;
+    call_in_tool = call;
+    const int result = tools_beneath[call](PASS_WORDS);
+    call_in_tool = outer;
+    return result;
 }
 
 /* No tail call: that would rewrite stack words that are the caller's variables, not arguments. */
-#define FORWARD(function, symbol, target)                                                          \
+#define FORWARD(function, symbol, targets, call)                                                   \
     function_t function __asm__(symbol);                                                           \
     int function(WORDS)                                                                            \
     {                                                                                              \
-        const int result = (target)(PASS_WORDS);                                                   \
+        function_t *target = (targets)[call];                                                      \
+        const int result =                                                                         \
+            __builtin_expect(target && !loading_threads, true)                                     \
+                ? target(PASS_WORDS)                                                               \
+                : forward_slowly(PASS_WORDS, targets, call, __builtin_return_address(0));          \
         __asm__ volatile("");                                                                      \
         return result;                                                                             \
     }
 #define WRAPPED(name)                                                                              \
-    FORWARD(enter_##name, #name, resolve(&(is_loading ? nexts : firsts)[CALL_##name]))             \
-    FORWARD(enter_P##name, "P" #name, is_loading ? resolve(&nexts[CALL_##name]) : layer_##name)    \
-    FORWARD(leave_##name, "next_" #name, resolve(&nexts[CALL_##name]))
+    FORWARD(enter_##name, #name, firsts, CALL_##name)                                              \
+    FORWARD(enter_P##name, "P" #name, wrappers, CALL_##name)                                       \
+    FORWARD(leave_##name, "next_" #name, nexts, CALL_##name)
 #include "link/wrapped.h"
+
+/* No call will reach the layer then, so it can only say so here. */
+__attribute__((constructor)) static void warn_if_behind_the_mpi(void)
+{
+    if (!dlsym(RTLD_NEXT, "PMPI_Get_version"))
+        fputs("weir: warning: libweir-mpi is off, as the MPI is loaded ahead of it. Link it before "
+              "the MPI's libraries, or preload it\n",
+              stderr);
+}
 
 void entries_begin_loading(void)
 {
+    loading_threads += !is_loading;
     is_loading = true;
 }
 
 void entries_end_loading(void)
 {
+    loading_threads -= is_loading;
     is_loading = false;
     objects_for_each(bypass_if_plug_in, NULL);
 }

@@ -1,5 +1,6 @@
 #include "link/object.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -70,7 +71,13 @@ static const void *dynamic_table(const object_t *object, int tag)
     return (const void *)(address < object->base ? address + object->base : address);
 }
 
-static bool visit_imports(const object_t *object, void *(*look_up)(const char *name), bool rebinds)
+typedef struct {
+    const char *name;                   /* the one that is sought, */
+    void *(*look_up)(const char *name); /* or else all for which this gives a function */
+    bool rebinds;
+} sought_t;
+
+static bool visit_imports(const object_t *object, sought_t sought)
 {
     static const int tags[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
     const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
@@ -80,18 +87,24 @@ static bool visit_imports(const object_t *object, void *(*look_up)(const char *n
         const Elf64_Rela *slots = dynamic_table(object, tags[table][0]);
         const size_t count = dynamic_value(object, tags[table][1]) / sizeof *slots;
         for (size_t i = 0; i < count; i++) {
-            void *function = look_up(names + symbols[ELF64_R_SYM(slots[i].r_info)].st_name);
-            has_any |= function != NULL;
-            if (function && rebinds)
+            const char *name = names + symbols[ELF64_R_SYM(slots[i].r_info)].st_name;
+            void *function = sought.name ? NULL : sought.look_up(name);
+            has_any |= sought.name ? strcmp(name, sought.name) == 0 : function != NULL;
+            if (function && sought.rebinds)
                 *(void **)(object->base + slots[i].r_offset) = function;
         }
     }
     return has_any;
 }
 
+bool object_imports(const object_t *object, const char *name)
+{
+    return visit_imports(object, (sought_t){.name = name});
+}
+
 bool object_imports_any(const object_t *object, void *(*look_up)(const char *name))
 {
-    return visit_imports(object, look_up, false);
+    return visit_imports(object, (sought_t){.look_up = look_up});
 }
 
 static bool protect(const object_t *object, int rights)
@@ -105,6 +118,6 @@ bool object_rebind(const object_t *object, void *(*look_up)(const char *name))
         return true;
     if (!protect(object, PROT_READ | PROT_WRITE))
         return false;
-    visit_imports(object, look_up, true);
+    visit_imports(object, (sought_t){.look_up = look_up, .rebinds = true});
     return protect(object, PROT_READ);
 }

@@ -24,6 +24,7 @@ static inline bool object_has(const object_t *object, const void *address)
 }
 
 /* These go by the GOT, where an object keeps the addresses of the functions that it imports. */
+bool object_imports(const object_t *object, const char *name);
 bool object_imports_any(const object_t *object, void *(*look_up)(const char *name));
 
 /* Binds each import to what `look_up` gives, unless that is NULL. */

@@ -73,6 +73,9 @@ WRAPPED(MPI_Comm_iflush_buffer) COUNTED(MPI_Session_attach_buffer)
 COUNTED(MPI_Session_detach_buffer) WRAPPED(MPI_Session_flush_buffer)
 WRAPPED(MPI_Session_iflush_buffer)
 #endif
+#ifdef MPIX_GPU_SUPPORT_CUDA
+WRAPPED(MPIX_GPU_query_support) WRAPPED(MPIX_Query_cuda_support)
+#endif
 #if HAS_MPIX_ASYNC
 WRAPPED(MPIX_Request_is_complete)
 #endif
