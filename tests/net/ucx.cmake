@@ -35,7 +35,7 @@ library_test(ucx RANKS 4 SUITES model halos ENV WEIR_RANKS_PER_NODE=2 WEIR_NET=u
 # Only an adapter refuses a key, and the cases for opening expect the loopback.
 if(WEIR_TEST_VERBS)
   set(direct ${ucx} WEIR_GPUDIRECT=1 TEST_BAR=1)
-  library_test(verbs-gpudirect RANKS 2 SUITES ${objects} GPU_SUITES nodes ENV ${direct} ON sim)
+  library_test(verbs-gpudirect RANKS 2 SUITES ${objects} errors collectives ENV ${direct} ON sim)
   set(program $<TARGET_FILE:net-tests>)
   library_test(verbs-keys RANKS 2 SUITES gpu_keys ENV ${direct} ON sim)
 else()
