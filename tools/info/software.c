@@ -44,7 +44,8 @@ static void survey_mpi(survey_t *survey)
     MPI_Query_thread(&level);
     add_row(survey, "MPI_THREAD_MULTIPLE", level == MPI_THREAD_MULTIPLE ? "yes" : "no");
     if (level != MPI_THREAD_MULTIPLE)
-        words_add(survey->advice, "Jobs on several nodes need an MPI with MPI_THREAD_MULTIPLE.");
+        words_add(survey->advice,
+                  "Jobs on several nodes need an MPI with MPI_THREAD_MULTIPLE, or WEIR_NET=ucx.");
 
     bool is_aware = mpi_is_cuda_aware();
     Dl_info source = {0};
