@@ -104,13 +104,24 @@ weir_status_t weir_info_network(weir_comm_t *comm, weir_stream_t *stream, weir_n
     return weir_fail(WEIR_ERR_ARGUMENT, "%s: part is %d, which is none", __func__, (int)part);
 }
 
+/* Within one node the slots would only take GPU memory. */
+static weir_status_t keep_slots_if_of_use(void)
+{
+    MPI_Comm node = MPI_COMM_NULL;
+    WEIR_TRY(weir_bootstrap_split_node(MPI_COMM_WORLD, &node));
+    weir_settings.keeps_net_slots |=
+        weir_bootstrap_size(node) < weir_bootstrap_size(MPI_COMM_WORLD);
+    weir_bootstrap_free(&node);
+    return WEIR_OK;
+}
+
 weir_status_t weir_info_switch_network(const char *net, const char *gpudirect)
 {
     WEIR_TRY(weir_bootstrap_check(__func__, MPI_COMM_WORLD));
     WEIR_TRY(weir_settings_load()); /* a later load would undo the switch */
     if (!weir_progress_retire_groups())
         return weir_fail(WEIR_ERR_STATE, "%s: destroy all communicators first", __func__);
-    weir_settings.keeps_net_slots = true;
+    WEIR_TRY(keep_slots_if_of_use());
     WEIR_TRY(net ? weir_setting_change("WEIR_NET", net) : WEIR_OK);
     return gpudirect ? weir_setting_change("WEIR_GPUDIRECT", gpudirect) : WEIR_OK;
 }

@@ -1,4 +1,5 @@
 /* weir_info_link beside what weir-info makes of it. */
+#include "base/settings.h"
 #include "harness/rig.h"
 
 #include <weir/info.h>
@@ -33,4 +34,12 @@ TEST(link, a_job_in_one_node_has_no_network_and_cannot_switch_while_in_use, 2, N
     CHECK_EQUAL(weir_info_network(NULL, WEIR_NOW, WEIR_NETWORK_ADAPTER, &text), WEIR_ERR_ARGUMENT);
     CHECK_EQUAL(weir_info_network(world, NULL, WEIR_NETWORK_ADAPTER, &text), WEIR_ERR_ARGUMENT);
     CHECK_FAILS(weir_info_switch_network("ucx", NULL), WEIR_ERR_STATE, "destroy all communicators");
+}
+
+TEST(link, a_switch_in_one_node_takes_no_gpu_memory, 2, NEEDS_ONE_NODE)
+{
+    CHECK_OK(weir_comm_destroy(world));
+    CHECK_OK(weir_info_switch_network(NULL, NULL));
+    CHECK(!weir_settings.keeps_net_slots);
+    create_world();
 }
