@@ -103,15 +103,16 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn)
     merge_chunks(conn);
     conn->flags = (weir_plan_chunk_flags_t *)(void *)(plan->host.at + placement->flags);
     weir_gpu_region_t *gpu_region = placement->slots_on_gpu ? plan->net_slots_region : NULL;
-    const weir_chan_config_t config = {.peer = weir_plan_peer(plan, conn),
-                                       .ops = &ops,
-                                       .owner = conn,
-                                       .base = (gpu_region ? gpu_region->net.base : plan->host.at) +
-                                               placement->slots,
-                                       .bytes = WEIR_PLAN_SLOTS * conn->bytes,
-                                       .gpu_region = gpu_region,
-                                       .chunks = WEIR_CHAN_ENDLESS,
-                                       .slots = WEIR_PLAN_SLOTS * conn->range_count};
+    const weir_chan_config_t config = {
+        .peer = weir_plan_peer(plan, conn),
+        .ops = &ops,
+        .owner = conn,
+        .base = (gpu_region ? gpu_region->net.base : plan->host.at) + placement->slots,
+        .bytes = WEIR_PLAN_SLOTS * conn->bytes,
+        .gpu_region = gpu_region,
+        .chunks = WEIR_CHAN_ENDLESS,
+        .slots = WEIR_PLAN_SLOTS * conn->range_count,
+        .confirmed_round = conn->is_read_in_place ? conn->range_count : 0};
     plan->spans_nodes = true;
     weir_progress_lock();
     const weir_status_t status =

@@ -28,7 +28,7 @@ typedef struct {
         };
     } offer;
     struct {
-        bool is_valid, has_mapped, spins, same_gpu, suits_ll;
+        bool is_valid, has_mapped, spins, same_gpu, suits_ll, is_read_in_place;
         weir_rkey_t rkey;
         uint64_t flags; /* the offset of the sender's copy */
     } answer;
@@ -172,6 +172,7 @@ static weir_status_t answer(setup_t *setup)
     for (size_t i = 0; i < plan->conn_count && plan->conns[i].sends; i++) {
         weir_plan_conn_t *conn = &plan->conns[i];
         handshake_t *handshake = &setup->handshakes[i];
+        handshake->answer.is_read_in_place = conn->is_read_in_place;
         if (handshake->offer.gpu_region)
             handshake->answer.has_mapped =
                 weir_gpu_remote_attach(weir_plan_peer(plan, conn), handshake->offer.gpu_region,
@@ -214,6 +215,7 @@ static void decide_conn(weir_plan_t *plan, weir_plan_conn_t *conn, handshake_t *
     if (!placement->slots_on_gpu)
         placement->slots = reserve_slots(used, conn, false);
     plan->waits_in_stream |= plan->gpu && !plan->spins && !conn->sends && !is_loop && conn->chunks;
+    conn->is_read_in_place = handshake->answer.is_read_in_place;
     conn->placement = *placement;
 }
 

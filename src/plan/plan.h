@@ -78,6 +78,7 @@ typedef struct {
     weir_chunk_range_t *ranges;
     unsigned range_count;
     weir_gpu_region_t **sources; /* for each shape; NULL unless a run reads some in place */
+    bool is_read_in_place;       /* the sender has `sources` */
     uint64_t rounds_asked;       /* the sender has asked for credit for so many */
 } weir_plan_conn_t;
 

@@ -44,6 +44,7 @@ weir_status_t weir_plan_register_sources(weir_plan_t *plan)
             has_any |= sources[i] != NULL;
         }
         plan->zcopy_conns += has_any;
+        conn->is_read_in_place = has_any;
         if (has_any)
             conn->sources = sources;
         else

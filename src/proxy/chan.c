@@ -10,6 +10,7 @@ enum {
     AM_CREDIT = WEIR_AM_CHAN, /* to the sender: it may put this many chunks in all */
     AM_STOP,                  /* to the sender of an endless channel: the rest is not wanted */
     AM_END,                   /* to the receiver: this many have been put, and no more will be */
+    AM_CONFIRM,               /* to the receiver: this many were read before any stop */
 };
 
 typedef struct {
@@ -33,6 +34,7 @@ struct weir_chan {
     weir_net_region_t filled_region;
     uint64_t expected; /* chunks that have a slot; credit follows in batches */
     uint64_t last;     /* the count at which the sender has ended */
+    uint64_t confirmed;
     uint64_t flushing; /* `filled` before the latest flush, which is under way until they pass */
     weir_net_op_t flush;
 
@@ -139,9 +141,17 @@ static uint64_t count_visible(weir_chan_t *chan, uint64_t filled)
     return chan->passed;
 }
 
+/* Without the last chunk of a round that is yet to be confirmed. */
+static uint64_t count_landed(const weir_chan_t *chan)
+{
+    const uint64_t filled = __atomic_load_n(&chan->filled, __ATOMIC_ACQUIRE);
+    const unsigned round = chan->config.confirmed_round;
+    return round && !chan->is_stopped ? weir_min(filled, chan->confirmed + round - 1) : filled;
+}
+
 static bool progress_receiver(weir_chan_t *chan)
 {
-    const uint64_t filled = count_visible(chan, __atomic_load_n(&chan->filled, __ATOMIC_ACQUIRE));
+    const uint64_t filled = count_visible(chan, count_landed(chan));
     bool moved = chan->passed < filled;
     for (; chan->passed < filled; chan->passed++)
         if (!chan->is_stopped)
@@ -201,6 +211,9 @@ static bool retire_next(weir_chan_t *chan)
     if (!chan->is_stopped)
         chan->config.ops->pass(chan->config.owner, chan->passed);
     chan->passed++;
+    const unsigned round = chan->config.confirmed_round;
+    if (round && !chan->is_stopped && chan->passed % round == 0)
+        tell(chan->config.peer, AM_CONFIRM, chan->id, chan->passed);
     return true;
 }
 
@@ -264,13 +277,16 @@ bool weir_chan_lacks_credit(const weir_chan_t *chan)
 static void receive_am(weir_peer_t *peer, const void *message, size_t bytes)
 {
     const chan_am_t *am = message;
+    const bool is_for_receiver = am->kind == AM_END || am->kind == AM_CONFIRM;
     (void)bytes;
     weir_list_for_each (link, &buckets[am->id % BUCKETS]) {
         weir_chan_t *chan = weir_container_of(link, weir_chan_t, link);
-        if (chan->id != am->id || chan->config.peer != peer || chan->sends == (am->kind == AM_END))
+        if (chan->id != am->id || chan->config.peer != peer || chan->sends == is_for_receiver)
             continue;
         if (am->kind == AM_END) {
             chan->last = am->count;
+        } else if (am->kind == AM_CONFIRM) {
+            chan->confirmed = am->count;
         } else if (am->kind == AM_CREDIT) {
             chan->credit = am->count;
         } else {

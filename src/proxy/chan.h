@@ -51,6 +51,9 @@ typedef struct {
     weir_gpu_region_t *gpu_region;
     uint64_t chunks; /* in all, or WEIR_CHAN_ENDLESS */
     unsigned slots;  /* how many chunks this side holds at once */
+    /* 0, or at both ends the chunks of a round whose source an abort gives back to the program at
+     * once. The last then passes only when the sender confirms that all were read before that. */
+    unsigned confirmed_round;
 } weir_chan_config_t;
 
 /* What the receiver's owner passes to the sender's. */

@@ -17,7 +17,7 @@ library_test(stopped-peer RANKS 3 SUITES stopped_peer ENV ${split} OMPI_MCA_btl_
 
 # GPUDirect RDMA. On a real GPU the adapter's stream must not share a hardware queue with a wait.
 set(direct ${split} WEIR_GPUDIRECT=1 TEST_NET=5 CUDA_DEVICE_MAX_CONNECTIONS=32)
-library_test(gpudirect-flushed RANKS 2 SUITES gpudirect adapter cached
+library_test(gpudirect-flushed RANKS 2 SUITES gpudirect adapter cached late_abort
   ENV ${direct} TEST_ADAPTER=unordered ON sim)
 library_test(gpudirect-blocked RANKS 2 SUITES blocked_free ENV ${direct} TEST_ADAPTER=unordered
   ON sim LABELS threads)

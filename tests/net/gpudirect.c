@@ -635,6 +635,37 @@ TEST(silent_adapter, nothing_is_read_after_a_plan_is_destroyed, 2, NEEDS_GPU)
     CHECK_EQUAL(adapter_counts.watched_bytes_read, read);
 }
 
+/* The sender hears of an abort, as from a third rank, before its adapter has read the buffer. Its
+ * stream goes on and changes that. The receiver's must stay where it is until it hears too. */
+TEST(late_abort, no_round_ends_well_with_a_send_buffer_that_was_given_back, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t buffer = buffer_filled(DEVICE, BYTES / 2, SENT); /* one put */
+    const buffer_t marker = buffer_filled(DEVICE, KIB, BACKGROUND);
+    CHECK(ranks == 2);
+    weir_plan_t *plan = plan_one_way(buffer);
+    adapter_faults.is_paused = rank == SENDER;
+    CHECK_OK(weir_plan_run(plan, stream.weir));
+    rig->increment(stream, rank == SENDER ? buffer : marker);
+    if (rank == SENDER) {
+        while (!adapter_faults.is_holding_a_job)
+            CHECK_OK(weir_comm_error(world));
+        weir_progress_lock();
+        weir_comm_fail_locally(world, weir_fail(WEIR_ERR_ABORTED, "a third rank has aborted"));
+        weir_progress_unlock();
+        CHECK_FAILS(weir_stream_sync(stream.weir), WEIR_ERR_ABORTED, "a third rank");
+        adapter_faults.is_paused = false;
+    }
+    barrier();
+    if (rank == RECEIVER) {
+        usleep(200 * 1000); /* time for what should not happen */
+        CHECK_PATTERN(marker, BACKGROUND);
+        CHECK_OK(weir_comm_abort(world));
+        CHECK_FAILS(weir_stream_sync(stream.weir), WEIR_ERR_ABORTED, "rank 1 aborted");
+    }
+    CHECK_OK(weir_plan_destroy(plan));
+}
+
 /* A blocked cudaFree --------------------------------------------------------------------------- */
 
 static void *block_as_free(void *unused)
