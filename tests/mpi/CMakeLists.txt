@@ -24,7 +24,7 @@ endfunction()
 set(all point_to_point buffering short_cuts errors datatypes collectives)
 layer_test(host 2 host ENV WEIR_MPI=always SUITES ${all})
 layer_test(sim 2 host ENV TEST_SIM=1 SUITES ${all})
-layer_test(split-sim 3 host ENV TEST_SIM=2 WEIR_RANKS_PER_NODE=2 TEST_TYPES=20
+layer_test(split-sim 3 "host;any-mpi" ENV TEST_SIM=2 WEIR_RANKS_PER_NODE=2 TEST_TYPES=20
   SUITES point_to_point buffering far_buffering errors datatypes all_agree_with_the_mpi)
 layer_test(many-requests-sim 2 "host;any-mpi" ENV TEST_SIM=6 SUITES many_requests)
 layer_test(many-requests-gpu 2 gpu ENV TEST_GPU=1 SUITES many_requests)
@@ -34,7 +34,7 @@ layer_test(threads-sim 2 "host;threads" ENV TEST_SIM=3 SUITES threads)
 layer_test(hangs 2 "host;threads" ENV WEIR_MPI=always WEIR_TIMEOUT=1 SUITES hangs)
 layer_test(stalls 2 host ENV TEST_SIM=1 WEIR_STALL_SECONDS=1 SUITES stalls)
 layer_test(timeout 2 host ENV WEIR_MPI=always WEIR_TIMEOUT=30 SUITES collectives)
-layer_test(timeout-sim 3 host ENV TEST_SIM=4 WEIR_TIMEOUT=200 WEIR_RANKS_PER_NODE=2
+layer_test(timeout-sim 3 "host;any-mpi" ENV TEST_SIM=4 WEIR_TIMEOUT=200 WEIR_RANKS_PER_NODE=2
   SUITES all_agree_with_the_mpi)
 layer_test(lifetimes-sim 2 host ENV TEST_SIM=5 SUITES first_packing kept)
 layer_test(first-packing-gpu 2 gpu ENV TEST_GPU=1 SUITES first_packing)

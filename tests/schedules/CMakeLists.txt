@@ -2,7 +2,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(schedule-tests check.c)
 target_link_libraries(schedule-tests PRIVATE weir_objects)
-weir_add_test(NAME schedules LABELS host any-mpi COMMAND schedule-tests 100)
+weir_add_test(NAME schedules LABELS host many-ranks COMMAND schedule-tests 100)
 
 add_library(model STATIC model.c setup.c)
 target_include_directories(model PUBLIC ..)
