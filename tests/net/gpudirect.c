@@ -445,6 +445,7 @@ static weir_plan_t *plan_one_way(buffer_t buffer)
     weir_plan_t *plan = NULL;
     CHECK_OK(weir_plan_create(rank <= RECEIVER, &transfer, world, &plan));
     CHECK_OK(weir_deregister(region));
+    barrier(); /* so that no abort finds a rank still making the plan */
     return plan;
 }
 
