@@ -28,6 +28,13 @@ file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_F
 configure_file(cmake/weir.pc.in ${staged}/weir.pc @ONLY)
 install(FILES ${staged}/weir.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC PATTERN man EXCLUDE)
-install(DIRECTORY docs/man/ DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+# In another project, the folder for documents is that project's.
+if(is_top_level)
+  install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
+  install(DIRECTORY docs examples TYPE DOC PATTERN man EXCLUDE)
+endif()
+set(pages weir-mpi*)
+if(WEIR_PROGRAMS)
+  set(pages *)
+endif()
+install(DIRECTORY docs/man/ DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 FILES_MATCHING PATTERN ${pages})
