@@ -205,6 +205,9 @@ weir_status_t weir_plan_create(size_t count, const weir_transfer_t *transfers, w
 weir_status_t weir_plan_create_halo(const weir_halo_t *halo, weir_comm_t *comm, weir_plan_t **plan);
 weir_status_t weir_plan_destroy(weir_plan_t *plan);
 
+/* Names the plan in this rank's stall reports and NVTX ranges. Copies up to 63 bytes. */
+weir_status_t weir_plan_set_name(weir_plan_t *plan, const char *name);
+
 /* A start reads all that is sent, and its wait writes all that is received. A run does both at
  * once. All three can be captured in a graph. */
 weir_status_t weir_plan_start(weir_plan_t *plan, weir_stream_t *stream);

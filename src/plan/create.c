@@ -4,6 +4,7 @@
 #include "p2p/exchange.h"
 #include "plan/plan.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static weir_status_t choose_mover(const char *function, weir_plan_t *plan,
@@ -248,6 +249,16 @@ weir_status_t weir_plan_create(size_t count, const weir_transfer_t *transfers, w
 {
     WEIR_REQUIRE_POINTER(comm);
     return weir_plan_make(__func__, WEIR_OK, count, transfers, comm, plan);
+}
+
+weir_status_t weir_plan_set_name(weir_plan_t *plan, const char *name)
+{
+    WEIR_REQUIRE_POINTER(plan);
+    WEIR_REQUIRE_POINTER(name);
+    weir_progress_lock();
+    snprintf(plan->name, sizeof plan->name, "%s", name);
+    weir_progress_unlock();
+    return WEIR_OK;
 }
 
 static bool has_sent_all(void *plan)

@@ -249,9 +249,11 @@ static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, 
                      size_t capacity)
 {
     const weir_plan_conn_t *conn = awaited_conn(child, detail);
+    const char *name = weir_container_of(child, weir_plan_t, child)->name;
     if (conn)
-        snprintf(text, capacity, "rank %d to %s a plan (%s)", conn->peer,
-                 conn->sends ? "await" : "start", by_kernel ? "in a kernel" : "on the CPU");
+        snprintf(text, capacity, "rank %d to %s %s%s (%s)", conn->peer,
+                 conn->sends ? "await" : "start", *name ? "the plan " : "a plan", name,
+                 by_kernel ? "in a kernel" : "on the CPU");
     else
         snprintf(text, capacity, "rank %u to create or destroy a plan or a window", detail);
 }

@@ -61,17 +61,30 @@ TEST(probes, a_probe_for_a_wrong_tag_is_explained, 2, 0)
     expect_near_miss();
 }
 
-TEST(hangs, a_plan_names_its_peer, 2, 0)
+static void stall_in_a_plan(const char *name, const char *words)
 {
     stream_t stream = stream_create(DEVICE_STREAM);
     weir_transfer_t transfer = {sizeof transfer, rank ? WEIR_SEND : WEIR_RECV, !rank,
                                 .buf = buffer_create(DEVICE, 64).at, .element_bytes = 64};
     weir_plan_t *plan = NULL;
     CHECK_OK(weir_plan_create(rank < 2, &transfer, world, &plan));
+    CHECK_FAILS(weir_plan_set_name(plan, NULL), WEIR_ERR_ARGUMENT, "name");
+    if (name)
+        CHECK_OK(weir_plan_set_name(plan, name));
     if (rank == 0)
         CHECK_OK(weir_plan_run(plan, stream.weir));
-    expect_timeout(stream, "rank 1 to start a plan");
+    expect_timeout(stream, words);
     CHECK_OK(weir_plan_destroy(plan));
+}
+
+TEST(hangs, a_plan_names_its_peer, 2, 0)
+{
+    stall_in_a_plan(NULL, "rank 1 to start a plan (");
+}
+
+TEST(hangs, a_plan_goes_by_its_name, 2, 0)
+{
+    stall_in_a_plan("100%s pressure", "rank 1 to start the plan 100%s pressure (");
 }
 
 TEST(hangs, a_window_names_its_word, 2, 0)
