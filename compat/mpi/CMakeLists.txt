@@ -8,7 +8,8 @@ add_library(weir_mpi_objects OBJECT ${counted_calls}
   collective/collective.c collective/native.c collective/pairwise.c collective/roles.c
   collective/short_sum.c
   data/datatype.c data/flatten.c data/host.c data/layout.c data/side.c data/view.c
-  abandoned.c buffered.c comm.c error.c exchange.c layer.c matched.c message.c request.c staged.c)
+  abandoned.c buffered.c comm.c error.c exchange.c layer.c matched.c message.c progress.c request.c
+  staged.c)
 set(layer_objects weir_mpi_objects)
 if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
   add_library(weir_mpi_large_objects OBJECT ${counted_calls})

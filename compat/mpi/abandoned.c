@@ -136,7 +136,7 @@ bool backlog_is_past(backlog_t *backlog, uint64_t count, bool waits)
         if (!waits)
             return false;
         weir_ext_poll();
-        layer_poke_mpi();
+        progress_poke_mpi();
     }
     return true;
 }

@@ -26,7 +26,7 @@ static bool await_room(attached_t *attached, uint64_t bytes)
          !fits(attached, bytes) && waited < ROOM_PATIENCE; weir_backoff(&backoff)) {
         waited = weir_now() - began;
         weir_ext_poll();
-        layer_poke_mpi();
+        progress_poke_mpi();
         requests_reap();
         if (waited >= weir_min(scan_after, ROOM_PATIENCE)) {
             backlog_scan(&attached->copies);

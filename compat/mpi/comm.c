@@ -136,12 +136,9 @@ void comm_adopt(MPI_Comm mpi)
 
 void comms_start(void)
 {
-    static const weir_options_t options = {sizeof options, "MPI_COMM_WORLD"};
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
     comm_world = add(MPI_COMM_WORLD);
-    if (layer.uses_weir &&
-        weir_comm_create(MPI_COMM_WORLD, &options, &comm_world->weir) != WEIR_OK &&
-        comm_world->rank == 0)
+    if (layer.uses_weir && progress_start(&comm_world->weir) != WEIR_OK && comm_world->rank == 0)
         weir_log(WEIR_LOG_WARN, "all GPU data is staged through the host: %s", weir_last_error());
     comm_world->spans_nodes = comm_world->weir && weir_ext_comm_spans_nodes(comm_world->weir);
     comm_adopt(MPI_COMM_SELF);

@@ -3,6 +3,7 @@
 #define WEIR_MPI_COMM_H
 
 #include "abandoned.h"
+#include "progress.h"
 
 /* The room that a program has given for buffered sends, and the copies that count against it. */
 typedef struct {

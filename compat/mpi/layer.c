@@ -4,27 +4,15 @@
 #include "comm.h"
 #include "data/datatype.h"
 #include "data/host.h"
+#include "progress.h"
 #include "request.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 layer_t layer = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static bool is_passed_by; /* the MPI has started, and GPU pointers would go straight to it */
-static pthread_t main_thread;
-static MPI_Comm
-    poke_comm; /* a copy of the world: MPICH makes no progress for a probe of one rank */
-
-void layer_poke_mpi(void)
-{
-    int found = 0;
-    if (layer.is_on && layer.uses_weir &&
-        (layer.is_threaded || pthread_equal(pthread_self(), main_thread)))
-        PMPI_Iprobe(MPI_ANY_SOURCE, 0, poke_comm, &found, MPI_STATUS_IGNORE);
-}
 
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF, the newest first. So the program's own
  * callbacks may still communicate, and libweir ends after the layer. */
@@ -36,10 +24,10 @@ static int stop(MPI_Comm self, int key, void *value, void *extra)
     (void)extra;
     requests_stop();
     comms_stop();
+    progress_stop();
     datatypes_stop();
     layer.is_on = false;
-    PMPI_Comm_free(&layer.self);
-    return layer.uses_weir ? PMPI_Comm_free(&poke_comm) : MPI_SUCCESS;
+    return PMPI_Comm_free(&layer.self);
 }
 
 static void turn_on(void)
@@ -50,14 +38,10 @@ static void turn_on(void)
     int found = 0;
     PMPI_Query_thread(&level);
     PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag_limit, &found);
-    if (layer.uses_weir)
-        PMPI_Comm_dup(MPI_COMM_WORLD, &poke_comm);
     PMPI_Comm_dup(MPI_COMM_SELF, &layer.self);
     PMPI_Comm_set_errhandler(layer.self, MPI_ERRORS_RETURN);
     layer.tag_limit = *tag_limit;
     layer.is_threaded = level == MPI_THREAD_MULTIPLE;
-    main_thread = pthread_self();
-    weir_ext_call_while_waiting(layer_poke_mpi);
     datatypes_start();
     if (!layer.is_profiled) /* the profile tells pinned from pageable memory */
         host_map_init();
@@ -133,56 +117,27 @@ static int start(const char *call)
     return MPI_SUCCESS;
 }
 
-/* By what the launcher says, since the MPI cannot be asked yet. */
-static bool runs_on_one_host(void)
-{
-    static const char *const pairs[][2] = {{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-                                           {"PMI_SIZE", "MPI_LOCALNRANKS"}};
-    for (size_t i = 0; i < WEIR_COUNT_OF(pairs); i++) {
-        const char *all = getenv(pairs[i][0]);
-        const char *local = getenv(pairs[i][1]);
-        if (all && local)
-            return strcmp(all, local) == 0;
-    }
-    const char *nodes = getenv("SLURM_STEP_NUM_NODES");
-    return nodes && strcmp(nodes, "1") == 0;
-}
-
-static bool is_wanted_here(const weir_settings_t **settings)
-{
-    if (weir_ext_settings(settings) != WEIR_OK)
-        return false;
-    return (*settings)->mpi == WEIR_MPI_AUTO ? weir_ext_sees_gpu()
-                                             : (*settings)->mpi == WEIR_MPI_ALWAYS;
-}
-
-/* The MPI transport has the progress thread call the MPI. Otherwise MPI_THREAD_MULTIPLE would only
- * slow the MPI. With MPI_THREAD_SERIALIZED, a thread that waits in Weir could not tell whether it
- * may poke the MPI. */
-static bool needs_threads(int required)
+static bool is_wanted_here(void)
 {
     const weir_settings_t *settings = NULL;
-    if (!is_wanted_here(&settings))
+    if (weir_ext_settings(&settings) != WEIR_OK)
         return false;
-    return required == MPI_THREAD_SERIALIZED ||
-           (settings->net == WEIR_NET_MPI && (settings->ranks_per_node || !runs_on_one_host()));
+    return settings->mpi == WEIR_MPI_AUTO ? weir_ext_sees_gpu() : settings->mpi == WEIR_MPI_ALWAYS;
 }
 
 int MPI_Init(int *argc, char ***argv)
 {
-    int provided = MPI_THREAD_SINGLE;
     weir_ext_require_own_mpi();
-    TRY(needs_threads(MPI_THREAD_SINGLE)
-            ? PMPI_Init_thread(argc, argv, MPI_THREAD_MULTIPLE, &provided)
-            : PMPI_Init(argc, argv));
+    const int level = progress_choose_level(MPI_THREAD_SINGLE, is_wanted_here());
+    TRY(level == MPI_THREAD_SINGLE ? PMPI_Init(argc, argv)
+                                   : PMPI_Init_thread(argc, argv, level, &(int){0}));
     return start(__func__);
 }
 
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 {
     weir_ext_require_own_mpi();
-    TRY(PMPI_Init_thread(argc, argv, needs_threads(required) ? MPI_THREAD_MULTIPLE : required,
-                         provided));
+    TRY(PMPI_Init_thread(argc, argv, progress_choose_level(required, is_wanted_here()), provided));
     return start(__func__);
 }
 
@@ -190,11 +145,10 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 /* The layer needs all ranks to meet, which only MPI_Init makes them do. */
 int MPI_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session)
 {
-    const weir_settings_t *settings = NULL;
     int has_world = 0;
     weir_ext_require_own_mpi();
     PMPI_Initialized(&has_world);
-    if (!has_world && !is_passed_by && is_wanted_here(&settings))
+    if (!has_world && !is_passed_by && is_wanted_here())
         weir_log(WEIR_LOG_WARN, "MPI_Session_init: libweir-mpi is off until MPI_Init is called, so "
                                 "call that before you pass GPU memory");
     is_passed_by |= !has_world;

@@ -34,9 +34,6 @@ static inline void layer_unlock(void)
 /* A slot among 2^bits for a handle, which is an integer in some MPIs and a pointer in others. */
 #define SLOT_OF(handle, bits) ((uintptr_t)(handle)*0x9e3779b97f4a7c15 >> (64 - (bits)))
 
-/* Lets the MPI advance its own requests. */
-void layer_poke_mpi(void);
-
 static inline uint64_t layer_clock(void)
 {
     return layer.is_profiled ? weir_profile_clock() : 0;

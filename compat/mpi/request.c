@@ -112,6 +112,7 @@ int request_adopt(staged_t *staged, int result, bool is_persistent, MPI_Request 
         return staged_raise(staged, error);
     request->staged = *staged;
     request->staged.returned = layer_clock();
+    staged_set_ban(&request->staged, !is_persistent);
     request->is_staged = true;
     request->is_persistent = is_persistent;
     request->is_active = !is_persistent;
@@ -195,13 +196,16 @@ static void keep_error(request_t *request, int error)
 static bool settle_inner(request_t *request, bool waits)
 {
     int is_done = waits;
-    int result = waits ? PMPI_Wait(&request->inner, &request->inner_status)
-                       : PMPI_Test(&request->inner, &is_done, &request->inner_status);
+    MPI_Status *status = &request->inner_status;
+    const int result = !waits ? PMPI_Test(&request->inner, &is_done, status)
+                       : request->staged.needs_ban
+                           ? progress_wait_under_ban(&request->inner, status)
+                           : PMPI_Wait(&request->inner, status);
     if (result == MPI_SUCCESS && !is_done)
         return false;
     request->has_raised = result != MPI_SUCCESS;
     keep_error(request, result);
-    keep_error(request, staged_store(&request->staged, result, &request->inner_status));
+    keep_error(request, staged_store(&request->staged, result, status));
     return true;
 }
 

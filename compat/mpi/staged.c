@@ -73,8 +73,16 @@ int staged_open(staged_t *staged, const side_t sides[SIDES])
     return MPI_SUCCESS;
 }
 
+void staged_set_ban(staged_t *staged, bool has_ban)
+{
+    if (staged->needs_ban && has_ban != staged->has_ban)
+        weir_ext_count_bans(has_ban ? 1 : -1);
+    staged->has_ban = has_ban;
+}
+
 void staged_close(staged_t *staged)
 {
+    staged_set_ban(staged, false);
     for (shadow_t *shadow = staged->shadows; shadow < staged->shadows + SIDES; shadow++) {
         if (shadow->unpacked && unpacked_bytes(&shadow->view) >= MAPPED_FROM)
             munmap(shadow->unpacked, unpacked_bytes(&shadow->view));
@@ -101,6 +109,7 @@ int staged_load(staged_t *staged)
         TRY(view_pack(&shadow->view, &shadow->pack_buf));
         copy_unpacked(shadow, shadow->view.bytes, true);
     }
+    staged_set_ban(staged, true);
     return MPI_SUCCESS;
 }
 
@@ -151,6 +160,7 @@ static bool has_delivered(int result)
 
 int staged_store(staged_t *staged, int result, const MPI_Status *status)
 {
+    staged_set_ban(staged, false);
     if (!has_delivered(result))
         return MPI_SUCCESS;
     for (const shadow_t *shadow = staged->shadows; shadow < staged->shadows + SIDES; shadow++) {
@@ -167,7 +177,7 @@ int staged_store(staged_t *staged, int result, const MPI_Status *status)
 
 bool staged_needs_watching(const staged_t *staged)
 {
-    return staged->began || has_shadow(staged);
+    return staged->began || staged->needs_ban || has_shadow(staged);
 }
 
 int staged_raise(const staged_t *staged, int error)

@@ -20,13 +20,15 @@ typedef struct {
 typedef struct {
     /* The caller's. */
     const char *call;
-    comm_t *comm;  /* may be NULL */
-    MPI_File file; /* gets the errors, if it is not 0 */
-    bool sends;    /* to `peer` */
-    bool receives; /* so its status says how much was written */
-    bool blocks;   /* until its result is there */
+    comm_t *comm;   /* may be NULL */
+    MPI_File file;  /* gets the errors, if it is not 0 */
+    bool sends;     /* to `peer` */
+    bool receives;  /* so its status says how much was written */
+    bool blocks;    /* until its result is there */
+    bool needs_ban; /* while it runs: see progress.h */
     int peer;
 
+    bool has_ban;
     shadow_t shadows[SIDES];
     uint64_t began, returned;
 } staged_t;
@@ -38,6 +40,9 @@ void staged_close(staged_t *staged);
 /* Before and after each run of the call. */
 int staged_load(staged_t *staged);
 int staged_store(staged_t *staged, int result, const MPI_Status *status);
+
+/* Loading begins the ban, and storing or closing ends it. */
+void staged_set_ban(staged_t *staged, bool has_ban);
 
 /* Whether the call will write to a shadow. */
 bool staged_has_result(const staged_t *staged);

@@ -31,6 +31,14 @@ enum { WEIR_QUIET_TICKS = 50 };
 #define WEIR_DORMANT_TICK (250 * WEIR_MILLISECOND)
 #define WEIR_WATCHDOG_PERIOD (200 * WEIR_MILLISECOND)
 
+/* While the program sits in the MPI, its thread spins, so the progress thread takes short naps. */
+#define WEIR_POLL_BESIDE_MPI (10 * WEIR_MICROSECOND)
+#define WEIR_TICK_BESIDE_MPI (30 * WEIR_MICROSECOND)
+
+/* How long a ban holds in such a call, with and without anything pending: see progress.h. */
+#define WEIR_BAN_IN_BUSY_CALL (10 * WEIR_MILLISECOND)
+#define WEIR_BAN_IN_IDLE_CALL WEIR_SECOND
+
 /* A rank on another node is pinged once a wait for it has been quiet for a while, and again and
  * again. Without an answer, a stall report calls it silent, and later the watchdog does. */
 #define WEIR_PING_AFTER WEIR_SECOND

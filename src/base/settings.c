@@ -85,6 +85,8 @@ static const setting_t settings[] = {
      "treat each run of this many world ranks as a node of its own; 0 keeps the real nodes"},
     {"WEIR_NET", "mpi", parse_choice, "mpi|ucx", &weir_settings.net,
      "the transport between nodes; all ranks must agree"},
+    {"WEIR_THREAD_MULTIPLE", "0", parse_choice, "0|1", &weir_settings.thread_multiple,
+     "have a plain MPI_Init give MPI_THREAD_MULTIPLE, if the program links libweir"},
     {"WEIR_GPUDIRECT", "0", parse_choice, "0|1", &weir_settings.gpudirect,
      "let the adapter read and write GPU memory between nodes, if a trial shows that it can"},
     {"WEIR_CUDA_AWARE_MPI", "0", parse_choice, "0|1", &weir_settings.cuda_aware_mpi,

@@ -1,1 +1,1 @@
-target_sources(weir_objects PRIVATE bootstrap.c own_mpi.c)
+target_sources(weir_objects PRIVATE bootstrap.c own_mpi.c thread_level.c)

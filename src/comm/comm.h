@@ -146,8 +146,8 @@ weir_status_t weir_check_comm(const char *function, const weir_comm_t *comm);
 weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, int peer, int tag,
                                  bool allows_wildcards);
 
-/* The body of weir_comm_create. `group` may be NULL. Otherwise all ranks must pass the same peer
- * group, or the result is WEIR_ERR_UNSUPPORTED. */
+/* weir_comm_create for libweir-mpi. `group` may be NULL. Otherwise all ranks must pass the same
+ * peer group, or the result is WEIR_ERR_UNSUPPORTED. */
 weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_peer_group_t *group,
                              weir_comm_t **comm);
 

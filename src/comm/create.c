@@ -20,6 +20,7 @@ typedef struct {
     MPI_Comm mpi;
     int size;
     const weir_peer_group_t *given; /* the group to use, or NULL for any */
+    bool is_programs;               /* and not libweir-mpi's */
     weir_comm_t *comms[PAIR];
     int *scratch; /* two ints a rank */
 } making_t;
@@ -132,7 +133,9 @@ static weir_status_t register_pair(const making_t *making)
     internal->paired = comm;
     comm->paired = internal;
     weir_progress_lock();
-    weir_status_t status = weir_comm_register(comm);
+    weir_status_t status = making->is_programs ? weir_progress_note_programs_comm() : WEIR_OK;
+    if (status == WEIR_OK)
+        status = weir_comm_register(comm);
     if (status == WEIR_OK)
         status = weir_comm_register(internal);
     if (status != WEIR_OK)
@@ -213,10 +216,10 @@ static weir_status_t await_all_ranks(MPI_Comm mpi, weir_status_t own)
     return status;
 }
 
-weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_peer_group_t *group,
-                             weir_comm_t **comm)
+static weir_status_t make(making_t making, const weir_options_t *options, weir_comm_t **comm)
 {
-    making_t making = {.mpi = mpi, .size = weir_bootstrap_size(mpi), .given = group};
+    MPI_Comm mpi = making.mpi;
+    making.size = weir_bootstrap_size(mpi);
     const weir_status_t own = prepare(&making, options, comm);
     weir_status_t status = await_all_ranks(mpi, own);
     status = status == WEIR_OK ? own : status;
@@ -238,6 +241,12 @@ weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_p
     return status;
 }
 
+weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_peer_group_t *group,
+                             weir_comm_t **comm)
+{
+    return make((making_t){.mpi = mpi, .given = group}, options, comm);
+}
+
 static bool covers_world(const weir_comm_t *comm)
 {
     int in_world = 0;
@@ -251,7 +260,7 @@ weir_status_t weir_comm_create(MPI_Comm mpi, const weir_options_t *options, weir
     if (comm)
         *comm = NULL;
     WEIR_TRY(weir_bootstrap_check(__func__, mpi));
-    WEIR_TRY(weir_comm_make(mpi, options, NULL, comm));
+    WEIR_TRY(make((making_t){.mpi = mpi, .is_programs = true}, options, comm));
     if (covers_world(*comm))
         weir_profile_covers_world();
     return WEIR_OK;

@@ -92,6 +92,8 @@ static void ping(weir_watchdog_pass_t *pass, const weir_comm_t *comm, int rank, 
     if (silence < WEIR_SILENCE_WARNING_AFTER || peer->is_named_as_silent ||
         !weir_settings.stall_seconds)
         return;
+    if (weir_progress_is_left_to_callers()) /* so it may be there too, and only be computing */
+        return;
     peer->is_named_as_silent = true;
     weir_log(WEIR_LOG_WARN,
              "rank %d of communicator %s, on another node, has not answered for %" PRIu64

@@ -30,6 +30,10 @@ bool weir_ext_sees_gpu(void);
 /* Waits until all the GPUs that Weir has used are idle. */
 void weir_ext_sync_gpus(void);
 
+/* libweir-mpi's communicator of all ranks. With `bans_threads`, there is a ban (see below) for
+ * good, and the MPI may run at any thread level. */
+weir_status_t weir_ext_comm_create_world(bool bans_threads, weir_comm_t **comm);
+
 /* Like weir_comm_create, with a few small collectives of the MPI's. Fails on all ranks, with
  * WEIR_ERR_UNSUPPORTED, unless they are all in `parent`. */
 weir_status_t weir_ext_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir_comm_t **comm);
@@ -53,6 +57,13 @@ void weir_ext_call_while_waiting(void (*fn)(void));
 
 /* From now on Weir advances, and calls the MPI, only in the threads that call it. */
 void weir_ext_rest_thread(void);
+
+/* Sharing the MPI with the program: see progress/progress.h and bootstrap/thread_level.h. */
+void weir_ext_count_bans(int change);
+int weir_ext_poll_from_mpi(void);
+bool weir_ext_enter_mpi(void);
+void weir_ext_leave_mpi(void);
+void weir_ext_withdraw_thread_level(void);
 
 /* Messages ------------------------------------------------------------------------------------- */
 

@@ -1,4 +1,5 @@
 #include "bootstrap/own_mpi.h"
+#include "bootstrap/thread_level.h"
 #include "ext/ext.h"
 #include "p2p/exchange.h"
 
@@ -32,6 +33,17 @@ bool weir_ext_sees_gpu(void)
 void weir_ext_sync_gpus(void)
 {
     weir_gpus_sync(WEIR_ALL_GPUS);
+}
+
+weir_status_t weir_ext_comm_create_world(bool bans_threads, weir_comm_t **comm)
+{
+    static const weir_options_t options = {sizeof options, "MPI_COMM_WORLD"};
+    WEIR_TRY(weir_bootstrap_check("MPI_Init", MPI_COMM_WORLD));
+    weir_ext_count_bans(bans_threads);
+    weir_net_has_one_caller = bans_threads;
+    const weir_status_t status = weir_comm_make(MPI_COMM_WORLD, &options, NULL, comm);
+    weir_net_has_one_caller = false;
+    return status;
 }
 
 weir_status_t weir_ext_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir_comm_t **comm)
@@ -86,6 +98,33 @@ void weir_ext_rest_thread(void)
     weir_progress_lock();
     weir_progress_rest_thread();
     weir_progress_unlock();
+}
+
+void weir_ext_count_bans(int change)
+{
+    weir_progress_lock();
+    weir_progress_count_bans(change);
+    weir_progress_unlock();
+}
+
+int weir_ext_poll_from_mpi(void)
+{
+    return weir_progress_poll_from_mpi();
+}
+
+bool weir_ext_enter_mpi(void)
+{
+    return weir_progress_enter_mpi();
+}
+
+void weir_ext_leave_mpi(void)
+{
+    weir_progress_leave_mpi();
+}
+
+void weir_ext_withdraw_thread_level(void)
+{
+    weir_thread_level_withdraw();
 }
 
 weir_status_t weir_ext_classify(const char *function, const char *name, const void *buffer,

@@ -10,6 +10,7 @@
 #include "base/settings.h"
 #include "base/sizes.h"
 #include "bootstrap/bootstrap.h"
+#include "bootstrap/thread_level.h"
 #include "net/mpi_control.h"
 #include "net/transport.h"
 
@@ -652,13 +653,9 @@ static void mpi_close(weir_net_t *net)
 
 static weir_status_t set_up(mpi_net_t *self)
 {
-    int level = MPI_THREAD_SINGLE;
     const int *highest_tag = NULL;
-    PMPI_Query_thread(&level);
-    if (level != MPI_THREAD_MULTIPLE)
-        return weir_fail(WEIR_ERR_UNSUPPORTED,
-                         "ranks on several nodes need MPI_THREAD_MULTIPLE, because Weir's progress "
-                         "thread calls MPI: ask for it with MPI_Init_thread, or set WEIR_NET=ucx");
+    if (!weir_net_has_one_caller)
+        WEIR_TRY(weir_thread_level_check());
     PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &highest_tag, &(int){0});
     self->tags = (uint64_t)*highest_tag / TAG_KINDS;
     self->endpoints = calloc((size_t)self->size, sizeof *self->endpoints);

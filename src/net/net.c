@@ -8,6 +8,9 @@
 enum { WIRE_VERSION = 5 };
 
 const weir_transport_t *weir_transport;
+bool weir_net_has_one_caller;
+
+static _Thread_local bool is_in_call;
 
 typedef struct {
     weir_device_t *device;
@@ -19,6 +22,7 @@ typedef struct {
 static inline scope_t enter(weir_net_t *net, void (*lock)(weir_lock_t *lock))
 {
     lock(&net->lock);
+    is_in_call = true;
     scope_t scope = {.device = net->mpis_device};
     if (scope.device) {
         scope.context = scope.device->ops->save_context();
@@ -31,7 +35,13 @@ static inline void leave(weir_net_t *net, scope_t scope)
 {
     if (scope.device)
         scope.device->ops->restore_context(scope.context);
+    is_in_call = false;
     weir_unlock(&net->lock);
+}
+
+bool weir_net_is_in_call(void)
+{
+    return is_in_call;
 }
 
 #define RETURN_LOCKED(type, net, call)                                                             \

@@ -40,6 +40,13 @@ typedef struct weir_net weir_net_t;
 /* Collective. Ranks are those of `mpi`. Peers are connected on first use. */
 weir_status_t weir_net_open(MPI_Comm mpi, weir_net_t **net);
 
+/* Set around weir_net_open if only the program's calls of the MPI will use that network. Then the
+ * MPI transport needs no MPI_THREAD_MULTIPLE. */
+extern bool weir_net_has_one_caller;
+
+/* Whether this thread is inside a function of some network, and so holds its lock. */
+bool weir_net_is_in_call(void);
+
 /* Call until true, with progress in between: then all that this rank has sent has arrived. Once
  * that holds on all ranks, they may close. */
 bool weir_net_drain(weir_net_t *net);

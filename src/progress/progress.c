@@ -1,10 +1,12 @@
 #include "progress/progress.h"
 
 #include "base/lock.h"
+#include "base/settings.h"
+#include "bootstrap/thread_level.h"
 
 #include <semaphore.h>
 
-typedef enum { THREAD_POLLING, THREAD_NAPPING, THREAD_DORMANT } thread_state_t;
+typedef enum { THREAD_POLLING, THREAD_BESIDE_MPI, THREAD_NAPPING, THREAD_DORMANT } thread_state_t;
 
 static struct {
     _Alignas(128) weir_lock_t lock;
@@ -16,12 +18,21 @@ static struct {
     atomic_long captures;
     unsigned waiters;
     bool running, has_cuda_thread, cuda_work_signalled;
-    bool is_polling_net; /* some thread is, without the lock */
-    bool was_called;     /* since the progress thread last polled */
+    bool is_polling_net;  /* some thread is, without the lock */
+    bool was_called;      /* since the progress thread last polled */
+    bool is_watchdog_due; /* and left to a caller */
     thread_state_t state;
+    struct {
+        bool is_transport, has_programs_comm;
+        long bans;
+        atomic_uint calls, calls_begun; /* of the program's */
+        bool has_helped;                /* the progress thread, during the last of those */
+    } mpi;
     pthread_t progress_thread, cuda_thread;
     sem_t cuda_work_posted, has_started;
 } progress;
+
+static _Thread_local bool is_cuda_thread, is_in_mpi_hook;
 
 /* The lock ------------------------------------------------------------------------------------- */
 
@@ -45,9 +56,15 @@ static bool is_busy(void)
     return progress.pending || !weir_list_is_empty(&progress.callbacks);
 }
 
+bool weir_progress_is_left_to_callers(void)
+{
+    return progress.mpi.bans && progress.mpi.is_transport && !progress.mpi.has_programs_comm;
+}
+
 void weir_progress_unlock(void)
 {
     bool wake = progress.state != THREAD_POLLING && !progress.waiters &&
+                !weir_progress_is_left_to_callers() &&
                 (must_busy_poll() || (progress.state == THREAD_DORMANT && is_busy()));
     if (wake)
         progress.state = THREAD_POLLING;
@@ -61,6 +78,7 @@ void weir_progress_unlock(void)
 void weir_progress_add_group(weir_peer_group_t *group)
 {
     weir_list_append(&progress.groups, &group->link);
+    progress.mpi.is_transport |= group->net && weir_settings.net == WEIR_NET_MPI;
 }
 
 const weir_link_t *weir_progress_groups(void)
@@ -168,13 +186,18 @@ static inline bool poll_all(bool is_waiter)
     weir_list_for_each (link, &progress.groups) {
         weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
         moved |= weir_peer_group_poll(group);
-        if (group->net && !progress.is_polling_net)
+        if (group->net && !progress.is_polling_net &&
+            !(weir_progress_is_left_to_callers() && is_cuda_thread))
             moved |= poll_net(group, is_waiter);
     }
     if (!weir_list_is_empty(&progress.callbacks))
         moved |= poll_callbacks(&progress.callbacks);
     if (!weir_list_is_empty(&progress.passive))
         moved |= poll_callbacks(&progress.passive);
+    if (progress.is_watchdog_due) {
+        progress.is_watchdog_due = false;
+        progress.hooks.watchdog();
+    }
     if (progress.failure.status != WEIR_OK) {
         progress.hooks.fail(weir_error_raise(&progress.failure));
         progress.failure.status = WEIR_OK;
@@ -212,9 +235,9 @@ static inline void poll_until(bool (*is_over)(void *arg), void *arg, void (*run_
         /* Counted only here: while CUDA work blocks this thread, the progress thread must poll. */
         progress.waiters++;
         weir_unlock(&progress.lock);
-        if (idle_hook &&
-            ++rests % (backoff.idle_since ? WEIR_YIELDS_PER_IDLE_HOOK : WEIR_SPINS_PER_IDLE_HOOK) ==
-                0)
+        const unsigned period =
+            backoff.idle_since ? WEIR_YIELDS_PER_IDLE_HOOK : WEIR_SPINS_PER_IDLE_HOOK;
+        if (idle_hook && ++rests % period == 0 && !is_cuda_thread)
             idle_hook();
         weir_backoff(&backoff);
         weir_lock_after_others(&progress.lock);
@@ -253,9 +276,81 @@ void weir_progress_call_while_waiting(void (*fn)(void))
     progress.idle_hook = fn;
 }
 
-/* Threads -------------------------------------------------------------------------------------- */
+/* Sharing the MPI with the program ------------------------------------------------------------- */
 
-static _Thread_local bool is_cuda_thread;
+void weir_progress_count_bans(int change)
+{
+    progress.mpi.bans += change;
+    if (change > 0 && !weir_net_is_in_call())
+        await_net_poll();
+}
+
+weir_status_t weir_progress_note_programs_comm(void)
+{
+    if (weir_progress_is_left_to_callers())
+        WEIR_TRY(weir_thread_level_check());
+    progress.mpi.has_programs_comm = true;
+    return WEIR_OK;
+}
+
+/* The MPI may be running for Weir, in a thread that holds one of the two locks. */
+static bool enter_from_mpi(void)
+{
+    if (is_in_mpi_hook || weir_net_is_in_call() || !weir_lock_try(&progress.lock))
+        return false;
+    return is_in_mpi_hook = true;
+}
+
+static void leave_to_mpi(void)
+{
+    is_in_mpi_hook = false;
+    weir_progress_unlock();
+}
+
+static bool poll_and_do_cuda_work(void)
+{
+    const bool moved = poll_all(false);
+    weir_progress_do_cuda_work();
+    return moved;
+}
+
+bool weir_progress_poll_from_mpi(void)
+{
+    if (!enter_from_mpi())
+        return false;
+    const bool moved = poll_and_do_cuda_work();
+    leave_to_mpi();
+    return moved;
+}
+
+/* Local senders wake the progress thread. Other nodes cannot, and waking it here would slow a short
+ * call, so that is done only if it was needed last time. */
+bool weir_progress_enter_mpi(void)
+{
+    if (!enter_from_mpi())
+        return false;
+    const bool needs_help = is_busy() || weir_progress_is_left_to_callers();
+    const bool wakes = needs_help && progress.mpi.has_helped;
+    progress.mpi.has_helped = false;
+    if (needs_help) {
+        progress.mpi.calls++;
+        progress.mpi.calls_begun++;
+        weir_process_wakeup(weir_own_process())->listening++;
+        poll_and_do_cuda_work();
+    }
+    leave_to_mpi();
+    if (wakes)
+        weir_process_wake(weir_own_process());
+    return needs_help;
+}
+
+void weir_progress_leave_mpi(void)
+{
+    weir_process_wakeup(weir_own_process())->listening--;
+    progress.mpi.calls--;
+}
+
+/* Threads -------------------------------------------------------------------------------------- */
 
 bool weir_progress_is_in_call(void)
 {
@@ -309,7 +404,24 @@ typedef struct {
     weir_backoff_t backoff;
     uint64_t moved_at;
     unsigned quiet_ticks;
+    unsigned mpi_call; /* the program's, which the thread first saw at `mpi_call_seen_at` */
+    uint64_t mpi_call_seen_at;
 } pace_t;
+
+/* A ban yields once the program has sat in one call of the MPI's for long, since the ranks that it
+ * waits for may be waiting for Weir. */
+static bool must_keep_out(pace_t *pace)
+{
+    if (!weir_progress_is_left_to_callers())
+        return false;
+    if (!progress.mpi.calls || pace->mpi_call != progress.mpi.calls_begun) {
+        pace->mpi_call = progress.mpi.calls_begun;
+        pace->mpi_call_seen_at = weir_now();
+        return true;
+    }
+    return weir_now() - pace->mpi_call_seen_at <
+           (is_busy() ? WEIR_BAN_IN_BUSY_CALL : WEIR_BAN_IN_IDLE_CALL);
+}
 
 static bool poll_own_node(void)
 {
@@ -322,13 +434,19 @@ static bool poll_own_node(void)
 /* Polls unless a caller does, and returns the progress thread's next state. */
 static thread_state_t poll_once(pace_t *pace)
 {
+    if (must_keep_out(pace))
+        return progress.mpi.calls ? THREAD_NAPPING : THREAD_DORMANT;
     if (progress.waiters) {
         *pace = (pace_t){0};
         return THREAD_NAPPING;
     }
     /* With no communicator left, MPI_Finalize may begin at any moment, so keep out of the MPI. */
-    if (progress.comms || must_busy_poll() || is_busy() ? weir_progress_poll() : poll_own_node())
-        *pace = (pace_t){.moved_at = weir_now()};
+    if (progress.comms || must_busy_poll() || is_busy() ? weir_progress_poll() : poll_own_node()) {
+        pace->backoff = (weir_backoff_t){0};
+        pace->moved_at = weir_now();
+        pace->quiet_ticks = 0;
+        progress.mpi.has_helped |= progress.mpi.calls != 0;
+    }
     signal_cuda_thread();
     if (must_busy_poll())
         return THREAD_POLLING;
@@ -336,6 +454,9 @@ static thread_state_t poll_once(pace_t *pace)
     if (!is_busy())
         return ++pace->quiet_ticks > WEIR_QUIET_TICKS ? THREAD_DORMANT : THREAD_NAPPING;
     pace->quiet_ticks = 0;
+    if (progress.mpi.calls && !weir_progress_is_left_to_callers())
+        return weir_now() - pace->moved_at < WEIR_POLL_BESIDE_MPI ? THREAD_POLLING
+                                                                  : THREAD_BESIDE_MPI;
     /* A caller that is busy with small messages takes them itself, and would fight for the lock. */
     const bool is_in_the_way = progress.was_called && weir_list_is_empty(&progress.callbacks);
     progress.was_called = false;
@@ -349,7 +470,9 @@ static void run_watchdog(uint64_t *checked_at)
     if (now - *checked_at < WEIR_WATCHDOG_PERIOD)
         return;
     *checked_at = now;
-    progress.hooks.watchdog();
+    progress.is_watchdog_due = weir_progress_is_left_to_callers();
+    if (!progress.is_watchdog_due)
+        progress.hooks.watchdog();
 }
 
 static void *run_progress(void *unused)
@@ -367,9 +490,10 @@ static void *run_progress(void *unused)
         run_watchdog(&checked_at);
         thread_state_t state = progress.state = poll_once(&pace);
         weir_unlock(&progress.lock);
-        uint64_t sleep = state == THREAD_POLLING   ? weir_backoff_step(&pace.backoff)
-                         : state == THREAD_NAPPING ? WEIR_TICK
-                                                   : WEIR_DORMANT_TICK;
+        uint64_t sleep = state == THREAD_POLLING      ? weir_backoff_step(&pace.backoff)
+                         : state == THREAD_BESIDE_MPI ? WEIR_TICK_BESIDE_MPI
+                         : state == THREAD_NAPPING    ? WEIR_TICK
+                                                      : WEIR_DORMANT_TICK;
         if (sleep) {
             wakeup->asleep = 1;
             weir_futex_wait(&wakeup->wakes, wakes, sleep);

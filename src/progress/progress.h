@@ -97,4 +97,22 @@ void weir_progress_wait_without_cuda(bool (*is_over)(void *arg), void *arg);
 /* Says that this thread runs no stream's callbacks, so the wait above may call the idle hook. */
 void weir_progress_note_programs_thread(void);
 
+/* Sharing the MPI with the program ------------------------------------------------------------- */
+
+/* The MPI transport's polls also run what the program has left with the MPI, such as its own
+ * reductions. While there is a ban, Weir's threads leave progress and the watchdog to callers. No
+ * ban holds once the program has made a communicator itself, since its streams need those threads.
+ * Counting may drop the lock. */
+void weir_progress_count_bans(int change);
+weir_status_t weir_progress_note_programs_comm(void);
+bool weir_progress_is_left_to_callers(void);
+
+/* Without the lock. For an MPI that can call this while it waits. Returns whether data moved. */
+bool weir_progress_poll_from_mpi(void);
+
+/* Without the lock. For any other MPI, these surround a call that may wait, and the progress thread
+ * polls meanwhile. Leave only if entering has returned true. */
+bool weir_progress_enter_mpi(void);
+void weir_progress_leave_mpi(void);
+
 #endif

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 weir_comm_t *world;
+__attribute__((weak)) bool cases_get_world = true;
 int rank, ranks;
 
 static test_case_t *tests, **last_test = &tests;
@@ -187,7 +188,7 @@ static void run_case(const test_case_t *test)
     double start = MPI_Wtime();
     CHECK(!has_run || !(test->needs & NEEDS_FIRST_USE));
     has_run = true;
-    if (!(test->needs & NEEDS_FIRST_USE))
+    if (cases_get_world && !(test->needs & NEEDS_FIRST_USE))
         create_world();
     test->run();
     if (world)

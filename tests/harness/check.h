@@ -44,6 +44,7 @@ void test_register(test_case_t *test);
 /* Each case gets a new communicator over MPI_COMM_WORLD. It may destroy it and store NULL. */
 extern weir_comm_t *world;
 extern int rank, ranks;
+extern bool cases_get_world; /* a program may define it as false */
 
 void create_world(void);
 

@@ -178,6 +178,22 @@ class Programs(unittest.TestCase):
             job = self.succeed(LAUNCH, "1", "env", preload, program, WEIR_MPI="always", **tcp)
             self.assertEqual(job.stdout.count("2 processes"), 2)
 
+    def assert_threads(self, compiler, calls_weir, ranks, **variables):
+        native = "-DCALLS_WEIR", f"-I{self.prefix}/include", f"-L{BUILD}/lib", "-lweir"
+        flags = (*native, f"-Wl,-rpath,{BUILD}/lib") if calls_weir else ()
+        program = self.build(compiler, HERE / "level.c", *flags)
+        job = self.succeed(LAUNCH, ranks, program, WEIR_MPI="always", **variables)
+        self.assertIn(f"multiple: {calls_weir}", job.stdout)
+
+    def test_only_a_program_that_calls_weir_gets_the_threads_that_weir_run_offers(self):
+        layered = self.prefix / "bin/weir-mpicc"
+        for compiler, calls_weir in (MPICC, 1), (layered, 1), (layered, 0):
+            with self.subTest(compiler=compiler, calls_weir=calls_weir):
+                self.assert_threads(compiler, calls_weir, "1", WEIR_THREAD_MULTIPLE="1")
+
+    def test_between_nodes_the_layer_gives_threads_to_a_program_that_calls_weir(self):
+        self.assert_threads(self.prefix / "bin/weir-mpicc", 1, "2", WEIR_RANKS_PER_NODE="1")
+
     def test_funneled_on_two_hosts(self):
         launcher = HERE.parent / "two_hosts"
         if run(launcher, "1", "true").returncode == 77:

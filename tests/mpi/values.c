@@ -9,6 +9,9 @@
 #include <cuda_runtime_api.h>
 #endif
 
+/* A communicator of the program's own would change how the layer makes progress. */
+bool cases_get_world = false;
+
 int class_of(int error)
 {
     int error_class = MPI_SUCCESS;

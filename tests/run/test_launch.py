@@ -21,7 +21,8 @@ class Ranks(RunCase):
             self.assertEqual(rank.variables["UCX_NET_DEVICES"], f"mlx5_{number}:1")
             self.assertEqual(rank.variables["CUDA_MODULE_LOADING"], "EAGER")
             self.assertEqual(rank.variables["CUDA_DEVICE_MAX_CONNECTIONS"], "32")
-            self.assertTrue(rank.has_threads)
+            self.assertEqual(rank.variables["WEIR_THREAD_MULTIPLE"], "1")
+            self.assertFalse(rank.has_threads)
 
     def test_binding_environment_and_arguments(self):
         options = ["--topology", self.crossed_machine(), "--profile=all", "--profile-file", "a b"]

@@ -82,10 +82,8 @@ static void prepare_libraries(const options_t *options)
     /* A kernel that is loaded lazily waits for every stream, even one that waits for it. */
     setenv("CUDA_MODULE_LOADING", "EAGER", false);
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", false);
-    if (strcasecmp(getenv("WEIR_NET") ?: "", "ucx") != 0) {
-        setenv("OMPI_MPI_THREAD_LEVEL", "3", false);
-        setenv("MPIR_CVAR_DEFAULT_THREAD_LEVEL", "MPI_THREAD_MULTIPLE", false);
-    }
+    if (strcasecmp(getenv("WEIR_NET") ?: "", "ucx") != 0)
+        setenv("WEIR_THREAD_MULTIPLE", "1", false);
     if (options->profile)
         setenv("WEIR_PROFILE", options->profile, true);
     if (options->profile_file)

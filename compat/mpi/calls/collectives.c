@@ -14,13 +14,11 @@
         int error = MPI_SUCCESS;                                                                   \
         if (!own)                                                                                  \
             return real arguments;                                                                 \
+        const collective_form_t form = (which);                                                    \
         if (collective_may_pass() && (is_plain))                                                   \
             return collective_passed(IN_MPI(which, real arguments));                               \
-        collective_t collective = {.call = __func__,                                               \
-                                   .comm = own,                                                    \
-                                   .form = (which),                                                \
-                                   .request = (handle),                                            \
-                                   UNWRAP description};                                            \
+        collective_t collective = {                                                                \
+            .call = __func__, .comm = own, .form = form, .request = (handle), UNWRAP description}; \
         staged_t staged;                                                                           \
         TRY(collective_begin(&collective, &staged));                                               \
         return collective.is_done                                                                  \
@@ -93,11 +91,13 @@
            .sides = {from##_SIDE(out), to##_SIDE(in)}, .varies = (is_varying), .root = root)
 
 #define OPERAND(b) {.argument = &(b), .count = count, .type = type}
+#define OPERANDS_ARE_PLAIN(blocks) (operands_are_plain(out, in, count, blocks, type) &&            \
+                                    (form == FORM_BLOCKING || !progress_needs_ban(op)))
 #define REDUCTION(name, nonblocking, which)                                                        \
     DEFINE(name, nonblocking,                                                                      \
            (const void *out, void *in, count_t count, MPI_Datatype type, MPI_Op op,),              \
            (out, in, count, type, op,),                                                            \
-           operands_are_plain(out, in, count, (which) == REDUCE_SCATTER ? own->size : 1, type),    \
+           OPERANDS_ARE_PLAIN((which) == REDUCE_SCATTER ? own->size : 1),                          \
            .kind = (which), .sides = {OPERAND(out), OPERAND(in)}, .op = &op)
 
 #ifndef LARGE_COUNTS
@@ -129,7 +129,7 @@ REDUCTION(Reduce_scatter_block, Ireduce_scatter_block, REDUCE_SCATTER)
 
 DEFINE(Reduce, Ireduce,
        (const void *out, void *in, count_t count, MPI_Datatype type, MPI_Op op, int root,),
-       (out, in, count, type, op, root,), operands_are_plain(out, in, count, 1, type),
+       (out, in, count, type, op, root,), OPERANDS_ARE_PLAIN(1),
        .kind = REDUCE, .sides = {OPERAND(out), OPERAND(in)}, .op = &op, .root = root)
 
 DEFINE(Reduce_scatter, Ireduce_scatter,

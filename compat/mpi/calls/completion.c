@@ -231,7 +231,7 @@ static int end_unfinished(call_t *call)
 {
     comm_release(call->failed_comm);
     call->error = MPI_SUCCESS;
-    layer_poke_mpi();
+    progress_poke_mpi();
     return end(call, MPI_SUCCESS);
 }
 
@@ -297,7 +297,7 @@ static int test_any(call_t *call, int *index, int *flag, MPI_Status *status)
         has_foreign ? PMPI_Testany(call->count, call->handles, index, flag, status) : MPI_SUCCESS;
     *flag = *index != MPI_UNDEFINED;
     if (!*flag)
-        layer_poke_mpi();
+        progress_poke_mpi();
     return result;
 }
 
@@ -345,7 +345,7 @@ static int test_some(call_t *call, int *done, int *indices, MPI_Status *statuses
             indices[(*done)++] = i;
         }
     if (!*done)
-        layer_poke_mpi();
+        progress_poke_mpi();
     return result;
 }
 

@@ -25,7 +25,7 @@ static int probe_in_weir(const probe_t *probe, comm_t *comm)
     if (found)
         status_set(probe->status, &receipt);
     else
-        layer_poke_mpi();
+        progress_poke_mpi();
     if (probe->takes)
         *probe->message = found ? MPI_MESSAGE_NO_PROC : MPI_MESSAGE_NULL;
     return incoming ? matched_create(comm, &receipt, incoming, probe->message) : MPI_SUCCESS;

@@ -21,7 +21,7 @@ static query_t begin(const char *name)
 static int end(const query_t *query, bool has_found)
 {
     if (!has_found)
-        layer_poke_mpi();
+        progress_poke_mpi();
     requests_reap();
     if (query->began)
         weir_profile_count_since(query->began, (weir_sample_t){.operation = query->name});

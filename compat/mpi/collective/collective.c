@@ -10,10 +10,13 @@ int collective_begin(collective_t *collective, staged_t *staged)
             error = collective_try_weir(collective);
     }
     if (!collective->is_done) {
+        const bool blocks = collective->form == FORM_BLOCKING;
+        const bool needs_ban = !blocks && collective->op && progress_needs_ban(*collective->op);
         collective_fix_sum(collective);
         *staged = (staged_t){.call = collective->call,
                              .comm = collective->comm,
-                             .blocks = collective->form == FORM_BLOCKING};
+                             .blocks = blocks,
+                             .needs_ban = needs_ban};
         return staged_begin(staged, collective->sides);
     }
     requests_reap();

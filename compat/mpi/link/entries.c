@@ -59,6 +59,8 @@ static _Thread_local int call_in_tool = CALLS; /* that this thread has passed to
 static atomic_int loading_threads;
 static _Thread_local bool is_loading;
 
+static _Atomic(const entries_guard_t *) current_guard;
+
 static void *next_of_profiling_name(const char *name)
 {
     for (int call = 0; strncmp(name, "PMPI", 4) == 0 && call < CALLS; call++)
@@ -188,22 +190,34 @@ __attribute__((noinline)) static int forward_slowly(WORDS, target_t *targets, in
 }
 
 /* No tail call: that would rewrite stack words that are the caller's variables, not arguments. */
-#define FORWARD(function, symbol, targets, call)                                                   \
+#define FORWARD(function, symbol, targets, call, its_guard)                                        \
     function_t function __asm__(symbol);                                                           \
     int function(WORDS)                                                                            \
     {                                                                                              \
         function_t *target = (targets)[call];                                                      \
+        const entries_guard_t *guard = (its_guard);                                                \
+        const bool is_guarded = guard && guard->enter();                                           \
         const int result =                                                                         \
             __builtin_expect(target && !loading_threads, true)                                     \
                 ? target(PASS_WORDS)                                                               \
                 : forward_slowly(PASS_WORDS, targets, call, __builtin_return_address(0));          \
+        if (is_guarded)                                                                            \
+            guard->leave();                                                                        \
         __asm__ volatile("");                                                                      \
         return result;                                                                             \
     }
 #define WRAPPED(name)                                                                              \
-    FORWARD(enter_##name, #name, firsts, CALL_##name)                                              \
-    FORWARD(enter_P##name, "P" #name, wrappers, CALL_##name)                                       \
-    FORWARD(leave_##name, "next_" #name, nexts, CALL_##name)
+    FORWARD(enter_##name, #name, firsts, CALL_##name, NULL)                                        \
+    FORWARD(enter_P##name, "P" #name, wrappers, CALL_##name, NULL)                                 \
+    FORWARD(leave_##name, "next_" #name, nexts, CALL_##name, current_guard)
+#define GUARDED(name)                                                                              \
+    WRAPPED(name)                                                                                  \
+    int layer_##name(WORDS)                                                                        \
+    {                                                                                              \
+        const int result = leave_##name(PASS_WORDS);                                               \
+        __asm__ volatile("");                                                                      \
+        return result;                                                                             \
+    }
 #include "link/wrapped.h"
 
 /* No call will reach the layer then, so it can only say so here. */
@@ -226,6 +240,11 @@ void entries_end_loading(void)
     loading_threads -= is_loading;
     is_loading = false;
     objects_for_each(bypass_if_plug_in, NULL);
+}
+
+void entries_guard(const entries_guard_t *guard)
+{
+    current_guard = guard;
 }
 
 const char *entries_tool_beneath(void)

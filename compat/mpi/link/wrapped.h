@@ -1,4 +1,7 @@
 /* The calls that the layer wraps. The file that includes this, after <mpi.h>, defines WRAPPED. */
+#ifndef GUARDED
+#define GUARDED WRAPPED
+#endif
 #if MPI_VERSION >= 4
 #define COUNTED(name) WRAPPED(name) WRAPPED(name##_c)
 #define PERSISTENT(form, name) form(MPI_##name##_init)
@@ -79,9 +82,24 @@ WRAPPED(MPIX_GPU_query_support) WRAPPED(MPIX_Query_cuda_support)
 #if HAS_MPIX_ASYNC
 WRAPPED(MPIX_Request_is_complete)
 #endif
+
+/* These may wait for other ranks. They have no wrapper, and are here for the guard of entries.h. */
+#ifndef OPEN_MPI
+GUARDED(MPI_Comm_accept) GUARDED(MPI_Comm_connect) GUARDED(MPI_Comm_join) GUARDED(MPI_Comm_set_info)
+GUARDED(MPI_Comm_spawn) GUARDED(MPI_Comm_spawn_multiple) GUARDED(MPI_Intercomm_create)
+GUARDED(MPI_File_close) GUARDED(MPI_File_preallocate) GUARDED(MPI_File_seek_shared)
+GUARDED(MPI_File_set_atomicity) GUARDED(MPI_File_set_info) GUARDED(MPI_File_set_size)
+GUARDED(MPI_File_set_view) GUARDED(MPI_File_sync)
+GUARDED(MPI_Win_allocate) GUARDED(MPI_Win_allocate_shared) GUARDED(MPI_Win_set_info)
+#if MPI_VERSION >= 4
+GUARDED(MPI_Comm_create_from_group) GUARDED(MPI_Intercomm_create_from_groups)
+GUARDED(MPI_Session_finalize) GUARDED(MPI_Win_allocate_c) GUARDED(MPI_Win_allocate_shared_c)
+#endif
+#endif
 /* clang-format on */
 
 #undef COLLECTIVE
 #undef PERSISTENT
 #undef COUNTED
+#undef GUARDED
 #undef WRAPPED

@@ -1,0 +1,140 @@
+#include "progress.h"
+
+#include "link/object.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef int hook_t(void);
+typedef int registrar_t(hook_t *hook);
+
+static bool is_started, program_calls_weir, threads_call_mpi;
+static pthread_t main_thread;
+/* A copy of the world: MPICH makes no progress for a probe of one rank. */
+static MPI_Comm poke_comm = MPI_COMM_NULL;
+static _Thread_local bool is_poking;
+
+/* Open MPI runs such a hook in every eighth round of its progress. */
+static registrar_t *find_registrar(void)
+{
+    return (registrar_t *)dlsym(RTLD_DEFAULT, "opal_progress_register_lp");
+}
+
+/* The thread level ----------------------------------------------------------------------------- */
+
+static void note_caller_of_weir(const object_t *object, void *unused)
+{
+    (void)unused;
+    program_calls_weir |= object_imports(object, "weir_comm_create");
+}
+
+/* By what the launcher says, since the MPI cannot be asked yet. */
+static bool runs_on_one_host(void)
+{
+    static const char *const pairs[][2] = {{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+                                           {"PMI_SIZE", "MPI_LOCALNRANKS"}};
+    for (size_t i = 0; i < WEIR_COUNT_OF(pairs); i++) {
+        const char *all = getenv(pairs[i][0]);
+        const char *local = getenv(pairs[i][1]);
+        if (all && local)
+            return strcmp(all, local) == 0;
+    }
+    const char *nodes = getenv("SLURM_STEP_NUM_NODES");
+    return nodes && strcmp(nodes, "1") == 0;
+}
+
+static bool may_use_mpi_transport(void)
+{
+    const weir_settings_t *settings = NULL;
+    return weir_ext_settings(&settings) == WEIR_OK && settings->net == WEIR_NET_MPI &&
+           (settings->ranks_per_node || !runs_on_one_host());
+}
+
+/* MPI_THREAD_MULTIPLE slows an MPI, and Open MPI 4 makes no windows over TCP with it. A program
+ * that calls Weir itself has streams, which need the progress thread. With MPI_THREAD_SERIALIZED,
+ * its waits could not tell whether they may poke the MPI. */
+int progress_choose_level(int required, bool is_layer_wanted)
+{
+    objects_for_each(note_caller_of_weir, NULL);
+    if (!program_calls_weir)
+        weir_ext_withdraw_thread_level();
+    const bool needs_threads = program_calls_weir
+                                   ? required == MPI_THREAD_SERIALIZED || may_use_mpi_transport()
+                                   : !find_registrar() && may_use_mpi_transport();
+    return is_layer_wanted && needs_threads ? MPI_THREAD_MULTIPLE : required;
+}
+
+/* Advancing each other ------------------------------------------------------------------------- */
+
+void progress_poke_mpi(void)
+{
+    if (!is_started || is_poking ||
+        (program_calls_weir && !layer.is_threaded && !pthread_equal(pthread_self(), main_thread)))
+        return;
+    is_poking = true;
+    PMPI_Iprobe(MPI_ANY_SOURCE, 0, poke_comm, &(int){0}, MPI_STATUS_IGNORE);
+    is_poking = false;
+}
+
+static int poll_weir(void)
+{
+    return !is_poking && weir_ext_poll_from_mpi();
+}
+
+static bool enter_mpi(void)
+{
+    return !is_poking && weir_ext_enter_mpi();
+}
+
+weir_status_t progress_start(weir_comm_t **world)
+{
+    static const entries_guard_t guard = {enter_mpi, weir_ext_leave_mpi};
+    registrar_t *registrar = find_registrar();
+    main_thread = pthread_self();
+    PMPI_Comm_dup(MPI_COMM_WORLD, &poke_comm);
+    weir_ext_call_while_waiting(progress_poke_mpi);
+    is_started = true;
+    WEIR_TRY(weir_ext_comm_create_world(registrar && !layer.is_threaded, world));
+    threads_call_mpi = layer.is_threaded && weir_ext_comm_spans_nodes(*world);
+    if (registrar)
+        registrar(poll_weir);
+    else
+        entries_guard(&guard);
+    return WEIR_OK;
+}
+
+void progress_stop(void)
+{
+    registrar_t *unregister = (registrar_t *)dlsym(RTLD_DEFAULT, "opal_progress_unregister");
+    if (!is_started)
+        return;
+    if (unregister)
+        unregister(poll_weir);
+    entries_guard(NULL);
+    is_started = false;
+    PMPI_Comm_free(&poke_comm);
+}
+
+/* The program's own operations ----------------------------------------------------------------- */
+
+/* One may depend on the thread that runs it. */
+bool progress_needs_ban(MPI_Op op)
+{
+    static const MPI_Op predefined[] = {MPI_SUM,  MPI_MAX,  MPI_MIN,    MPI_PROD,
+                                        MPI_LAND, MPI_BAND, MPI_LOR,    MPI_BOR,
+                                        MPI_LXOR, MPI_BXOR, MPI_MAXLOC, MPI_MINLOC};
+    bool is_predefined = false;
+    for (size_t i = 0; threads_call_mpi && i < WEIR_COUNT_OF(predefined); i++)
+        is_predefined |= op == predefined[i];
+    return threads_call_mpi && !is_predefined;
+}
+
+/* Each test polls Weir, so the ban need not yield. */
+int progress_wait_under_ban(MPI_Request *request, MPI_Status *status)
+{
+    int is_done = 0;
+    for (weir_backoff_t backoff = {0}; !is_done; weir_backoff(&backoff))
+        TRY(PMPI_Test(request, &is_done, status));
+    return MPI_SUCCESS;
+}

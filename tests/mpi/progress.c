@@ -1,0 +1,159 @@
+#include "base/thread.h"
+#include "values.h"
+
+enum { LARGE = 1 << 20 };
+
+static _Thread_local bool is_programs_thread;
+static atomic_int runs_elsewhere;
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the MPI's type */
+static void add(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    runs_elsewhere += !is_programs_thread;
+    for (int i = 0; i < *count; i++)
+        ((int *)inout)[i] += ((const int *)in)[i];
+}
+
+static MPI_Op own_sum(void)
+{
+    MPI_Op op = MPI_OP_NULL;
+    is_programs_thread = true;
+    CHECK_MPI(MPI_Op_create(add, true, &op));
+    return op;
+}
+
+/* An open receive keeps Weir's thread polling, and the last rank's operand arrives meanwhile. */
+static void compute_beside(MPI_Request *reduction, const int *sum)
+{
+    MPI_Request receive = MPI_REQUEST_NULL;
+    CHECK_MPI(MPI_Irecv(NULL, 0, MPI_BYTE, LEFT, 0, MPI_COMM_WORLD, &receive));
+    weir_sleep(150 * WEIR_MILLISECOND);
+    CHECK_MPI(MPI_Wait(reduction, MPI_STATUS_IGNORE));
+    CHECK_MPI(MPI_Send(NULL, 0, MPI_BYTE, RIGHT, 0, MPI_COMM_WORLD));
+    CHECK_MPI(MPI_Wait(&receive, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(*sum, ranks);
+    CHECK_EQUAL(runs_elsewhere, 0);
+}
+
+static void let_last_rank_lag(void)
+{
+    CHECK_MPI(MPI_Barrier(MPI_COMM_WORLD));
+    if (rank == ranks - 1)
+        weir_sleep(30 * WEIR_MILLISECOND);
+}
+
+TEST(progress, the_programs_operation_runs_on_its_thread, 2, 0)
+{
+    static const int one = 1;
+    static int sum;
+    MPI_Op op = own_sum();
+    MPI_Request request = MPI_REQUEST_NULL;
+    let_last_rank_lag();
+    CHECK_MPI(MPI_Iallreduce(&one, &sum, 1, MPI_INT, op, MPI_COMM_WORLD, &request));
+    compute_beside(&request, &sum);
+#if MPI_VERSION >= 4
+    CHECK_MPI(
+        MPI_Allreduce_init(&one, &sum, 1, MPI_INT, op, MPI_COMM_WORLD, MPI_INFO_NULL, &request));
+    for (int round = 0; round < 2; round++) {
+        sum = 0;
+        let_last_rank_lag();
+        CHECK_MPI(MPI_Start(&request));
+        compute_beside(&request, &sum);
+    }
+    CHECK_MPI(MPI_Request_free(&request));
+#endif
+    MPI_Op_free(&op);
+}
+
+static void in_barrier(void)
+{
+    CHECK_MPI(MPI_Barrier(MPI_COMM_WORLD));
+}
+
+static void in_tests(void)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    CHECK_MPI(MPI_Ibarrier(MPI_COMM_WORLD, &request));
+    for (int is_done = 0; !is_done;)
+        CHECK_MPI(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE));
+}
+
+static void in_a_call_without_wrapper(void)
+{
+    MPI_Comm inter = MPI_COMM_NULL;
+    if (rank != 0 && rank != ranks - 1)
+        return;
+    CHECK_MPI(MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, ranks - 1 - rank, 9, &inter));
+    MPI_Comm_free(&inter);
+}
+
+/* The last rank reaches `meet` only once the first, which sits in it, has received. */
+static void receive_while(void (*meet)(void), kind_t kind)
+{
+    buffer_t data = buffer_create(kind, LARGE);
+    MPI_Request request = MPI_REQUEST_NULL;
+    buffer_fill(data, rank);
+    if (rank == 0)
+        CHECK_MPI(MPI_Irecv(data.at, LARGE, MPI_BYTE, ranks - 1, 0, MPI_COMM_WORLD, &request));
+    if (rank == ranks - 1) {
+        weir_sleep(5 * WEIR_MILLISECOND);
+        CHECK_MPI(MPI_Ssend(data.at, LARGE, MPI_BYTE, 0, 0, MPI_COMM_WORLD));
+    }
+    meet();
+    CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_PATTERN(data, rank == 0 ? ranks - 1 : rank);
+}
+
+static void receive_in_each_kind_of_call(void)
+{
+    void (*const meetings[])(void) = {in_barrier, in_tests, in_a_call_without_wrapper};
+    for (size_t i = 0; i < sizeof meetings / sizeof *meetings; i++) {
+        test_context("meeting %zu", i);
+        receive_while(meetings[i], PAGEABLE);
+        receive_while(meetings[i], DEVICE);
+    }
+}
+
+TEST(progress, a_rank_that_sits_in_the_mpi_receives, 2, 0)
+{
+    receive_in_each_kind_of_call();
+}
+
+TEST(progress, it_receives_with_a_reduction_of_its_own_open, 2, 0)
+{
+    static const int one = 1;
+    static int sum;
+    MPI_Op op = own_sum();
+    MPI_Request request = MPI_REQUEST_NULL;
+    CHECK_MPI(MPI_Iallreduce(&one, &sum, 1, MPI_INT, op, MPI_COMM_WORLD, &request));
+    receive_in_each_kind_of_call();
+    CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(sum, ranks);
+    MPI_Op_free(&op);
+}
+
+/* For a job that is split, with TEST_ONE_MPI_THREAD. */
+TEST(one_thread, the_mpis_windows_work, 2, 0)
+{
+    _Alignas(64) int word = -1; /* MPICH 4.0 misplaces a put otherwise */
+    MPI_Win window = MPI_WIN_NULL;
+    CHECK_MPI(MPI_Win_create(&word, sizeof word, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window));
+    CHECK_MPI(MPI_Win_fence(0, window));
+    CHECK_MPI(MPI_Put(&rank, 1, MPI_INT, RIGHT, 0, 1, MPI_INT, window));
+    CHECK_MPI(MPI_Win_fence(0, window));
+    CHECK_EQUAL(word, LEFT);
+    CHECK_MPI(MPI_Win_free(&window));
+}
+
+#ifdef OPEN_MPI
+TEST(one_thread, the_level_stays_and_so_streams_are_refused, 2, 0)
+{
+    int level = -1;
+    weir_comm_t *comm = NULL;
+    MPI_Query_thread(&level);
+    CHECK_EQUAL(level, MPI_THREAD_FUNNELED);
+    CHECK_FAILS(weir_comm_create(MPI_COMM_SELF, NULL, &comm), WEIR_ERR_UNSUPPORTED,
+                "MPI_THREAD_MULTIPLE");
+}
+#endif
