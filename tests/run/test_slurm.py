@@ -42,9 +42,15 @@ class Slurm(RunCase):
         self.assertEqual(self.ranks(2)[1].variables["SLURM_STEP_ID"], "1")
 
     def test_gpus_asked_for_by_task_stay_visible_to_all(self):
-        allocate = ["salloc", "-N1", "-n2", "--gpus-per-task=1"]
-        job = self.succeed(*allocate, RUN, "printenv", "CUDA_VISIBLE_DEVICES")
-        self.assertEqual(job.stdout.split(), ["0,1", "0,1"])
+        for option in ("--gpus-per-task=1", "--ntasks-per-gpu=1"):
+            allocate = ["salloc", "-N1", "-n2", option]
+            job = self.succeed(*allocate, RUN, "printenv", "CUDA_VISIBLE_DEVICES")
+            self.assertEqual(job.stdout.split(), ["0,1", "0,1"])
+
+    def test_crays_pmi(self):
+        options = ["--pmi=cray_shasta", "--hosts", "n1:1,n2:2"]
+        job = self.succeed(*ALLOCATE, RUN, *options, "sh", "-c", "echo $PALS_RANKID:$LOCAL_RANK")
+        self.assertEqual(sorted(job.stdout.split()), ["0:0", "1:0", "2:1"])
 
     def test_a_map_line_for_none_of_the_nodes_is_named(self):
         path = self.write("map", "n2 0 adapter=x\nn3 0 adapter=x\n")

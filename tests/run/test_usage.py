@@ -104,14 +104,6 @@ class Commands(RunCase):
         job = run(RUN, "--launcher", "srun", "-n", 2, "true", **slurm)
         self.assert_fails(job, 1, "does not offer pmi")
 
-    def test_slurms_uneven_nodes(self):
-        step = {"SLURM_STEP_TASKS_PER_NODE": "4(x2),1", "SLURM_STEP_NUM_TASKS": "9"}
-        step |= {"SLURM_PROCID": "8", "SLURM_NODEID": "2", "SLURM_LOCALID": "0"}
-        command = [RUN, "--place", "--verbose", "--topology", self.crossed_machine()]
-        job = self.succeed(*command, "--pmi=none", "true", **step)
-        self.assertRegex(job.stderr, r"^weir-run: rank 8 on \S+: gpu=0 .*mlx5_0:1\n$")
-        self.assert_fails(run(*command, "true", **step), 1, "would start 9 jobs of one rank")
-
 
 if __name__ == "__main__":
     unittest.main()

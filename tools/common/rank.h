@@ -6,10 +6,12 @@
 
 typedef struct {
     int world;
-    int world_size;
-    int local;
-    int local_size;
-    const char *job; /* the same for the ranks of a node, and for no other job that runs there */
+    int world_size; /* where the launcher does not tell it, the least that it can be */
+    int local;      /* -1 under a launcher that is not known */
+    int local_size; /* -1 there too, and under Flux on several nodes */
+    bool is_on_one_node;
+    const char *job;    /* the same for the ranks of a node, and for no other job that runs there */
+    const char *source; /* the variable that gave `world` */
 } rank_t;
 
 /* Returns false, and the only rank of a job, where no launcher started the process. */

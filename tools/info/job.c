@@ -6,7 +6,6 @@
 #include "gpu.h"
 #include "gpu_choice.h"
 #include "pairs.h"
-#include "rank.h"
 #include "table.h"
 
 #include <stdio.h>
@@ -35,12 +34,15 @@ void *job_gather(const job_t *job, const void *own, size_t bytes)
 
 static location_t find_location(const machine_t *machine)
 {
-    rank_t rank;
-    rank_from_environment(&rank);
+    MPI_Comm node = MPI_COMM_NULL;
+    int local_rank = 0;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &local_rank);
+    MPI_Comm_free(&node);
     const gpus_t *gpus = &machine->gpus;
     location_t location = {.gpu = -1, .bus = "-"};
     if (gpus->count > 0) {
-        location.gpu = gpu_choose(rank.local, gpus->count);
+        location.gpu = gpu_choose(local_rank, gpus->count);
         snprintf(location.bus, sizeof location.bus, "%s", gpus->items[location.gpu].bus);
     }
     hwloc_cpuset_t cpus = hwloc_bitmap_alloc();

@@ -3,6 +3,7 @@
 #include "command.h"
 #include "complain.h"
 #include "quote.h"
+#include "slurm_gpus.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -16,6 +17,16 @@ static void add_all(words_t *command, const char *words)
 {
     words_t split = words_split(words, " ");
     words_extend(command, &split);
+}
+
+/* What a launcher prints for one option, or nothing if that fails. */
+static const char *ask(const char *launcher, const char *option)
+{
+    words_t command = {0};
+    words_add(&command, launcher);
+    words_add(&command, option);
+    const char *output = NULL;
+    return command_run(&command, "", &output) ? output : "";
 }
 
 static void add_host_counts(words_t *command, const char *option, const hosts_t *hosts)
@@ -46,37 +57,81 @@ static void add_hydra_options(words_t *command, const hosts_t *hosts)
     add_host_counts(command, "-hosts", hosts);
 }
 
+/* The ranks that each host has, but for the last, which may have fewer. Otherwise 0. */
+static int even_share(const hosts_t *hosts)
+{
+    const int share = hosts->first->ranks;
+    for (const host_t *host = hosts->first; host; host = host->next)
+        if (host->next ? host->ranks != share : host->ranks > share)
+            return 0;
+    return share;
+}
+
+/* Names a host once for each `share` of its ranks. */
+static const char *list_names(const hosts_t *hosts, int share)
+{
+    words_t names = {0};
+    for (const host_t *host = hosts->first; host; host = host->next)
+        for (int i = 0; i < host->ranks; i += share)
+            words_add(&names, host->name);
+    return words_join(&names, ",");
+}
+
+/* Intel's Hydra ignores -bind-to, takes a:2 for a name, and puts a scheduler's word before -ppn. */
+static void add_intel_options(words_t *command, const hosts_t *hosts)
+{
+    add_all(command, "-genv I_MPI_PIN off");
+    if (!hosts->first)
+        return;
+    const int share = even_share(hosts) ?: 1;
+    setenv("I_MPI_JOB_RESPECT_PROCESS_PLACEMENT", "off", true);
+    add_all(command, text_format("-ppn %d -hosts %s", share, list_names(hosts, share)));
+}
+
+/* PALS would run a copy of weir-run, which cannot find the libraries beside it. */
+static void add_pals_options(words_t *command, const hosts_t *hosts)
+{
+    add_all(command, "--cpu-bind none --no-transfer");
+    if (!hosts->first)
+        return;
+    const int share = even_share(hosts);
+    if (!share)
+        fail(EXIT_USAGE,
+             "PALS gives each host the same number of ranks, and the last what is left: "
+             "change -n or the slots");
+    add_all(command, text_format("--ppn %d --hosts %s", share, list_names(hosts, share)));
+}
+
+/* Several launchers are called mpiexec, and one MPI may run under more than one of them. */
+static void add_mpiexec_options(words_t *command, const options_t *options, const hosts_t *hosts)
+{
+    const char *version = ask(command->items[0], "--version");
+    if (strstr(version, "Intel(R) MPI"))
+        add_intel_options(command, hosts);
+    else if (text_starts_with(version, "mpiexec version "))
+        add_pals_options(command, hosts);
+    else if (RUN_FOR_OPENMPI)
+        add_open_mpi_options(command, options, hosts);
+    else
+        add_hydra_options(command, hosts);
+}
+
 static void add_srun_options(words_t *command, const options_t *options, const hosts_t *hosts)
 {
     words_add(command, text_format("--mpi=%s", options->pmi));
     add_all(command, "--cpu-bind=none --export=ALL --kill-on-bad-exit=1 --disable-status");
-    /* These would hide each task's GPU from the others, and CUDA IPC with it. The option
-     * --gpu-bind=none is no cure: with it, Slurm 22.05 shows no GPU at all. */
-    unsetenv("SLURM_GPUS_PER_TASK");
-    unsetenv("SLURM_TRES_PER_TASK");
     /* In a shell from 'srun --pty', the job would wait for the CPUs that the shell holds. */
     if (text_to_number(getenv("SLURM_STEP_ID")) >= 0)
         words_add(command, "--overlap");
-    words_t nodes = {0};
-
-    for (const host_t *host = hosts->first; host; host = host->next)
-        for (int i = 0; i < host->ranks; i++)
-            words_add(&nodes, host->name);
-    if (nodes.count > 0)
+    if (hosts->first)
         add_all(command,
-                text_format("--distribution=arbitrary --nodelist=%s", words_join(&nodes, ",")));
+                text_format("--distribution=arbitrary --nodelist=%s", list_names(hosts, 1)));
 }
 
 /* With a PMI that the MPI does not speak, srun would start N jobs of one rank. */
 static bool srun_offers(const char *srun, const char *pmi)
 {
-    words_t command = {0};
-    words_add(&command, srun);
-    words_add(&command, "--mpi=list");
-    const char *output = NULL;
-    if (!command_run(&command, "", &output))
-        return false;
-    words_t offers = words_split(output, " \t\n,");
+    words_t offers = words_split(ask(srun, "--mpi=list"), " \t\n,");
     for (int i = 0; i < offers.count; i++)
         if (strcmp(offers.items[i], pmi) == 0)
             return true;
@@ -132,12 +187,11 @@ words_t launcher_command(const options_t *options, const hosts_t *hosts)
     words_t command = {0};
     const char *launcher = choose_launcher(options);
     words_add(&command, launcher);
+    slurm_gpus_unbind(hosts->ranks, launcher_is_srun(launcher));
     if (launcher_is_srun(launcher))
         add_srun_options(&command, options, hosts);
-    else if (RUN_FOR_OPENMPI)
-        add_open_mpi_options(&command, options, hosts);
     else
-        add_hydra_options(&command, hosts);
+        add_mpiexec_options(&command, options, hosts);
     words_extend(&command, &options->launcher_arguments);
     add_all(&command, text_format("-n %d", hosts->ranks));
     add_rank_command(&command, options);

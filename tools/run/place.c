@@ -4,8 +4,8 @@
 #include "complain.h"
 #include "map_check.h"
 #include "mps.h"
+#include "own_rank.h"
 #include "placement.h"
-#include "rank.h"
 #include "table.h"
 
 #include <errno.h>
@@ -14,18 +14,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static void check_pmi(const char *pmi, const rank_t *rank)
-{
-    const char *sign = text_starts_with(pmi, "pmix") ? "PMIX_RANK"
-                       : strcmp(pmi, "pmi2") == 0    ? "PMI_RANK"
-                                                     : NULL;
-    if (rank->world_size > 1 && sign && !getenv(sign))
-        fail(EXIT_FAILURE,
-             "the launcher does not speak %s, so the MPI would start %d jobs of one rank: use its "
-             "own mpiexec or 'srun --mpi=%s', or give weir-run another --pmi",
-             pmi, rank->world_size, pmi);
-}
 
 static void bind_to(hwloc_topology_t topology, const placement_t *placement)
 {
@@ -141,9 +129,7 @@ static void describe(const options_t *options, const placement_t *placement, con
 
 void place_and_run(const options_t *options)
 {
-    rank_t rank;
-    rank_from_environment(&rank);
-    check_pmi(options->pmi, &rank);
+    const rank_t rank = own_rank_find(options);
     for (int i = 0; i < options->variables.count; i++)
         putenv((char *)options->variables.items[i]);
 
@@ -153,7 +139,7 @@ void place_and_run(const options_t *options)
     const placement_t *placements =
         placement_make(machine, map_read(options->map), machine_host_name(), rank.local_size);
     const placement_t *own = &placements[rank.local];
-    if (rank.world == 0 && rank.local_size == rank.world_size)
+    if (rank.world == 0 && rank.is_on_one_node)
         map_check_here(options->map, rank.local_size);
 
     /* The daemon is to inherit neither a rank's binding nor its preloaded library. */
