@@ -132,6 +132,35 @@ class Osu(ReportCase):
         self.assertIn([["8 B", "0.100", "0.0800"]], found.values())
         self.assertIn("o:13: left out: the data failed validation", self.job.stderr)
 
+    def test_a_non_blocking_call_is_timed_without_the_computation(self):
+        text = """\
+# OSU MPI Non-blocking Allreduce Latency Test v7.5
+# Overall = Coll. Init + Compute + MPI_Test + MPI_Wait
+
+# Size  Overall(us)  Compute(us)  Pure Comm.(us)  Overlap(%)  Validation
+4             21.00        11.00           10.00        0.00        Pass
+8             21.00        11.00
+# OSU MPI Non-blocking Broadcast Latency Test v7.5
+# Size Overall(us) Compute(us) Coll. Init(us) MPI_Test(us) MPI_Wait(us) Pure Comm.(us) Min Comm.(us)
+4            9.00        5.00           1.00         0.00         3.00           4.00          2.00
+# OSU MPI Non-blocking Barrier Latency Test v5.6.2
+    Overall(us)  Compute(us)  Pure Comm.(us)  Overlap(%)
+           5.00         3.00            2.50       20.00
+# OSU MPI Non-blocking Gather Latency Test v7.5;;;
+# Size;Overall(us);Compute(us);Pure Comm.(us)
+4;7,00;4,00;3,00
+"""
+        cut = text.rindex("# OSU")
+        files = self.write("o", text[:cut]), self.write("s", text[cut:])
+        found = {
+            t: [row[:2] for row in rows[2:]] for t, rows in self.report(*files).sections.items()
+        }
+        self.assertEqual(found["non-blocking-allreduce, host-host"], [["4 B", "10.0"]])
+        self.assertEqual(found["non-blocking-broadcast, host-host"], [["4 B", "4.00"]])
+        self.assertEqual(found["non-blocking-barrier, host-host"], [["0 B", "2.50"]])
+        self.assertEqual(found["non-blocking-gather, host-host"], [["4 B", "3.00"]])
+        self.assertIn("o:6: left out", self.job.stderr)
+
     def test_another_programs_table_is_not_added(self):
         alone = self.report(self.write("a.txt", OSU))
         mixed = self.report(self.write("a.txt", OSU + "4 5 ranks done\n# pingpong\n16 1.9 2.0\n"))

@@ -69,8 +69,10 @@ def _speedups(members: list[Series], baseline: str | None) -> dict[Series, dict[
 
 
 def _belongs(case: Case, group: Case) -> bool:
-    """A file that states no placement, or no memory either, is shown beside each that others do."""
-    return case in (group, Case(group.benchmark, group.memory), Case(group.benchmark, ""))
+    """A file that states less of the placement, or no memory either, is shown beside the others."""
+    is_alike = (case.benchmark, case.memory) == (group.benchmark, group.memory)
+    stated = set(filter(None, case.placement.split(", ")))
+    return case == Case(group.benchmark) or (is_alike and stated <= {*group.placement.split(", ")})
 
 
 def make_groups(results: Results, baseline: str | None) -> list[Group]:

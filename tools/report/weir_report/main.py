@@ -4,15 +4,17 @@ import argparse
 import sys
 from pathlib import Path
 
+from .labels import read_log, without_labels
 from .read_bench import read_bench
 from .read_comm_bench import read_comm_bench_csv, read_comm_bench_log
+from .read_nccl_tests import COLLECTIVES, read_nccl_tests
 from .read_osu import read_osu
 from .read_profile import read_profile
 from .report import PAGE, report_files
 from .results import Results
 from .source import ReportError, Source
 
-FORMATS = "weir-bench's CSV, a profile, OSU's output, or comm_bench's log or CSV"
+FORMATS = "weir-bench's CSV, a profile, the output of OSU or nccl-tests, or comm_bench's log or CSV"
 
 
 def count(text: str) -> int:
@@ -36,20 +38,30 @@ def parse_arguments(version: str) -> argparse.Namespace:
     parser.add_argument(
         "--doubles", metavar="N", type=count, help="the size, for comm_bench logs that state none"
     )
+    parser.add_argument(
+        "--collective",
+        metavar="NAME",
+        choices=COLLECTIVES,
+        help="such as all_gather, for logs of nccl-tests that leave it in doubt",
+    )
     parser.add_argument("--no-plots", action="store_true", help="write only tables and CSV")
     parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
     return parser.parse_intermixed_args()
 
 
-def read_file(path: Path, results: Results, doubles: int | None) -> None:
+def read_file(path: Path, results: Results, arguments: argparse.Namespace) -> None:
     source = Source.read(path)
+    log = read_log(source)
+    source = without_labels(source, log)
     if read_profile(source, results):
         return
     before = len(results.measured)
     is_known = (
         read_bench(source, results)
-        or read_osu(source, results)
-        or read_comm_bench_log(source, results, doubles)
+        # One job's log may hold both.
+        or read_osu(source, log, results)
+        | read_nccl_tests(source, log, results, arguments.collective)
+        or read_comm_bench_log(source, log, results, arguments.doubles)
         or read_comm_bench_csv(source, results)
     )
     if not is_known:
@@ -72,7 +84,7 @@ def write_files(files: dict[str, bytes], folder: Path, inputs: list[Path]) -> No
 def make_report(arguments: argparse.Namespace, version: str) -> Path:
     results = Results()
     for path in dict.fromkeys(arguments.files):
-        read_file(path, results, arguments.doubles)
+        read_file(path, results, arguments)
     for note in results.notes:
         print(f"weir-report: {note}", file=sys.stderr)
     files = report_files(results, arguments.baseline, not arguments.no_plots, version)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from .labels import Line
 from .numbers import Numbers
 from .results import DOUBLE, GB_PER_GIB, Case, Point, Results, Run
 from .sheet import Sheet, find_sheet, unprotect
@@ -51,9 +52,9 @@ class Timing:
         return any(earlier["rank"] == time["rank"] for _, earlier in self.times)
 
 
-def _find_timings(source: Source) -> list[Timing]:
+def _find_timings(source: Source, log: list[Line]) -> list[Timing]:
     timings = [Timing(Run(source.path.stem, source.path, TOOL), "", None)]
-    for line, raw in source.lines():
+    for line, _, raw in log:
         text = raw.strip().strip('",;')
         last = timings[-1]
         if text.startswith("logname="):
@@ -90,8 +91,10 @@ def _point(numbers: Numbers, line: int, time: re.Match[str], size: int) -> Point
     return Point(mean, rate, point.spread)
 
 
-def read_comm_bench_log(source: Source, results: Results, doubles: int | None) -> bool:
-    timings = _find_timings(source)
+def read_comm_bench_log(
+    source: Source, log: list[Line], results: Results, doubles: int | None
+) -> bool:
+    timings = _find_timings(source, log)
     numbers = Numbers(source, [], ".")
     for timing in timings:
         first_line, first = timing.times[0]

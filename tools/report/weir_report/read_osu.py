@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from .labels import Line, by_writer
 from .numbers import Numbers
 from .results import Case, Point, Results, Run
 from .source import Source
@@ -10,8 +11,9 @@ from .source import Source
 TITLE = re.compile(r"#\s*OSU\s+(?P<title>.+?)\s+Test(?:\s+v(?P<version>[\w.-]+))?")
 LIBRARY = re.compile(r"(?P<library>MPI|NCCL|RCCL|OpenSHMEM|UPC\S*)(?P<gpu>-CUDA|-ROCM|-OPENACC)?")
 BUFFERS = re.compile(r"Send Buffer on (\w+).*Receive Buffer on (\w+)")
-HEADER = re.compile(r"#\s*(?P<size>Size)?(?P<gap>[,;]?)[\w\s.\"(]*?(?P<unit>\(us\)|MB/s)")
-OWN_COMMENT = re.compile(r"#\s*(Size|Datatype|Avg)\b")
+# Before OSU 7, the header of the non-blocking barrier has no #.
+HEADER = re.compile(r"(?:#|(?=Overall))\s*(?P<size>Size)?[\w\s.\"(,;]*?(?P<unit>\(us\)|MB/s)")
+OWN_COMMENT = re.compile(r"#\s*(Size|Datatype|Avg|Overall)\b")
 MEMORY = {"HOST": "host", "DEVICE": "gpu"}
 # weir-bench's names for the same measurements. Its reduce-scatter counts one rank's block.
 BENCHMARKS = {
@@ -34,6 +36,12 @@ class Table:
     rows: list[tuple[int, list[str]]] = field(default_factory=list)
 
 
+def _figure_column(header: str) -> int:
+    """The size is column 0. A non-blocking test's first figure includes a computation."""
+    before, pure, _ = header.partition("Pure Comm")
+    return 1 + before.count("(us)") if pure else 1
+
+
 def _start_table(line: int, title: str) -> Table:
     library = LIBRARY.match(title)
     words = re.findall(r"[a-z0-9]+", LIBRARY.sub("", title, 1).replace("-CUDA", "").lower())
@@ -43,9 +51,9 @@ def _start_table(line: int, title: str) -> Table:
     return Table(line, BENCHMARKS.get(name, name), mode, memory)
 
 
-def _find_tables(source: Source, run: Run) -> list[Table]:
+def _find_tables(lines: list[Line], run: Run) -> list[Table]:
     tables: list[Table] = []
-    for line, raw in source.lines():
+    for line, _, raw in lines:
         text = raw.strip().lstrip('"')
         if title := TITLE.match(text):
             tables.append(_start_table(line, title["title"]))
@@ -60,7 +68,7 @@ def _find_tables(source: Source, run: Run) -> list[Table]:
         elif header := HEADER.match(text):
             tables[-1].header = header
         elif tables[-1].header and text[:1].isdigit():
-            cells = text.split(tables[-1].header["gap"] or None)
+            cells = text.split(next((gap for gap in ";," if gap in tables[-1].header.string), None))
             tables[-1].rows.append((line, [cell.strip(' "') for cell in cells]))
     return tables
 
@@ -70,16 +78,17 @@ def _add_rows(table: Table, numbers: Numbers, run: Run, results: Results) -> Non
     if table.header is None or not table.rows:
         results.notes.append(source.note(table.line, "left out: found no times or bandwidths"))
         return
+    column = _figure_column(table.header.string)
     for line, row in table.rows:
         cells = row if table.header["size"] else ["0", *row]
-        if not re.fullmatch(r"[\d.,+eE]+", cells[0]) or not "".join(cells[1:])[:1].isdigit():
+        if not re.fullmatch(r"[\d.,+eE]+", cells[0]) or not "".join(cells[column:])[:1].isdigit():
             results.notes.append(source.note(line, "left out: not a size and a figure"))
             continue
         if any(re.search("[a-z]{3}", cell) and cell not in ("Pass", "Fail") for cell in cells[2:]):
             results.notes.append(source.note(line, "left out: it has words after the figure"))
             continue
         size = numbers.size(line, "the size", cells[0])
-        figure = numbers.real(line, "the figure", cells[1])
+        figure = numbers.real(line, "the figure", cells[column])
         is_time = table.header["unit"] == "(us)"
         if "Fail" in cells:
             results.notes.append(source.note(line, "left out: the data failed validation"))
@@ -92,9 +101,9 @@ def _add_rows(table: Table, numbers: Numbers, run: Run, results: Results) -> Non
             results.add(run, Case(table.benchmark, table.memory), table.mode, size, point)
 
 
-def read_osu(source: Source, results: Results) -> bool:
+def read_osu(source: Source, log: list[Line], results: Results) -> bool:
     run = Run(source.path.stem, source.path, "OSU")
-    tables = _find_tables(source, run)
+    tables = [table for lines in by_writer(log, TITLE) for table in _find_tables(lines, run)]
     cells = (cell for table in tables for _, row in table.rows for cell in row)
     numbers = Numbers(source, cells, ".")
     for table in tables:
