@@ -4,9 +4,9 @@ set(counted_calls
 
 # Tests link these objects with libweir's, to reach the simulated GPU.
 add_library(weir_mpi_objects OBJECT ${counted_calls}
-  calls/communicators.c calls/completion.c calls/probes.c calls/status.c
-  collective/collective.c collective/native.c collective/pairwise.c collective/roles.c
-  collective/short_sum.c
+  calls/communicators.c calls/completion.c calls/idup.c calls/probes.c calls/status.c
+  collective/collective.c collective/native.c collective/neighbours.c collective/pairwise.c
+  collective/roles.c collective/short_sum.c
   data/datatype.c data/flatten.c data/host.c data/layout.c data/side.c data/view.c
   abandoned.c buffered.c comm.c error.c exchange.c layer.c matched.c message.c progress.c request.c
   staged.c)

@@ -121,17 +121,29 @@ bool comm_is_all_layered(const comm_t *comm)
     return is_of_this_job;
 }
 
+void comm_attach(MPI_Comm mpi, weir_comm_t *weir)
+{
+    comm_t *comm = find_or_add(mpi);
+    comm->weir = weir;
+    comm->spans_nodes = weir_ext_comm_spans_nodes(weir);
+    take_slot(comm);
+}
+
+void comm_log_staging(void)
+{
+    weir_log(WEIR_LOG_INFO, "a communicator is staged through the host: %s", weir_last_error());
+}
+
 void comm_adopt(MPI_Comm mpi)
 {
+    weir_comm_t *weir = NULL;
     comm_t *comm = mpi != MPI_COMM_NULL && comm_world && comm_world->weir ? find_or_add(mpi) : NULL;
     if (!comm || !comm_is_all_layered(comm))
         return;
-    if (weir_ext_comm_derive(comm_world->weir, mpi, &comm->weir) != WEIR_OK) {
-        weir_log(WEIR_LOG_INFO, "a communicator is staged through the host: %s", weir_last_error());
-        return;
-    }
-    comm->spans_nodes = weir_ext_comm_spans_nodes(comm->weir);
-    take_slot(comm);
+    if (weir_ext_comm_derive(comm_world->weir, mpi, &weir) == WEIR_OK)
+        comm_attach(mpi, weir);
+    else
+        comm_log_staging();
 }
 
 void comms_start(void)
@@ -161,6 +173,7 @@ void comm_destroy(comm_t *comm)
         weir_comm_destroy(comm->weir);
     if (comm->last_handler)
         PMPI_Errhandler_free(&comm->last_handler);
+    free(comm->neighbours);
     free(comm->world_ranks);
     free(comm);
 }

@@ -11,14 +11,18 @@ typedef struct {
     backlog_t copies;
 } attached_t;
 
+typedef struct neighbours neighbours_t;
+
 typedef struct {
     MPI_Comm mpi;      /* MPI_COMM_NULL once the program has freed it */
     weir_comm_t *weir; /* NULL if the MPI matches its messages */
     int rank, size;
     int peers; /* the size of the remote group, or else `size` */
     bool is_inter, spans_nodes;
-    int *world_ranks;   /* of the peers, while profiling */
-    int collective_gpu; /* the GPU that Weir's collectives have tied it to, or -1 */
+    int *world_ranks;                /* of the peers, while profiling */
+    int collective_gpu;              /* the GPU that Weir's collectives have tied it to, or -1 */
+    unsigned persistent_collectives; /* that have been made as messages */
+    neighbours_t *neighbours;        /* once a collective has needed them */
     attached_t attached;
     MPI_Errhandler last_handler; /* of one that was freed before its requests, or else 0 */
     atomic_int holders;
@@ -40,6 +44,10 @@ static inline comm_t *comm_of(MPI_Comm mpi)
 
 /* Collective: gives a new communicator a Weir one, if it can have one. */
 void comm_adopt(MPI_Comm mpi);
+
+/* Its two outcomes. Weir's error text says why a communicator gets none. */
+void comm_attach(MPI_Comm mpi, weir_comm_t *weir);
+void comm_log_staging(void);
 
 /* Whether the layer may add collectives of its own. Another job's processes may lack the layer. */
 bool comm_is_all_layered(const comm_t *comm);

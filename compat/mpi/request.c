@@ -231,12 +231,22 @@ static inline bool settle_messages(request_t *request, bool waits)
     return true;
 }
 
+static bool settle_copy(request_t *request, bool waits)
+{
+    if (!settle_messages(request, waits) || !settle_inner(request, waits))
+        return false;
+    if (request->copy.weir && weir_ext_comm_end_copy(request->copy.weir) && !request->has_raised)
+        comm_attach(request->copy.mpi, request->copy.weir);
+    return true;
+}
+
 bool request_try_to_settle(request_t *request, bool waits)
 {
     if (request->flushed && !backlog_is_past(request->flushed, request->flushed_count, waits))
         return false;
-    return request->is_settled =
-               request->is_staged ? settle_inner(request, waits) : settle_messages(request, waits);
+    return request->is_settled = request->is_copy     ? settle_copy(request, waits)
+                                 : request->is_staged ? settle_inner(request, waits)
+                                                      : settle_messages(request, waits);
 }
 
 int request_await_in_call(request_t *request)

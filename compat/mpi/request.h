@@ -22,6 +22,7 @@ struct request {
     comm_t *comm; /* held; may be NULL */
     bool is_used, is_persistent, is_active, is_settled;
     bool is_staged, is_collective;
+    bool is_copy;    /* of a communicator: it is staged, and has messages too */
     bool has_raised; /* the MPI has called the handler for `error` */
     int error;
     uint64_t began, returned;
@@ -32,6 +33,11 @@ struct request {
     message_t *messages; /* of a pair, the receive comes first */
     MPI_Request inner;
     MPI_Status inner_status;
+    struct {
+        MPI_Comm mpi;
+        weir_comm_t *weir;
+        uint32_t unused; /* takes the peers' contexts if there is no `weir` */
+    } copy;
     weir_sample_t sample; /* of a collective, for the profile */
     union {
         message_t pair[2];

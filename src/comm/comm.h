@@ -151,6 +151,10 @@ weir_status_t weir_check_address(const char *function, const weir_comm_t *comm, 
 weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_peer_group_t *group,
                              weir_comm_t **comm);
 
+/* See weir_ext_comm_begin_copy. */
+weir_status_t weir_comm_begin_copy(const weir_comm_t *parent, weir_comm_t **comm);
+bool weir_comm_end_copy(weir_comm_t *comm);
+
 /* Aborts for a failure that leaves this rank unable to take part, and returns `status`. */
 weir_status_t weir_comm_give_up(weir_comm_t *comm, weir_status_t status);
 

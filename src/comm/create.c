@@ -18,7 +18,7 @@ enum { USERS, INTERNAL, PAIR };
 
 typedef struct {
     MPI_Comm mpi;
-    int size;
+    int rank, size;
     const weir_peer_group_t *given; /* the group to use, or NULL for any */
     bool is_programs;               /* and not libweir-mpi's */
     weir_comm_t *comms[PAIR];
@@ -100,13 +100,9 @@ static weir_status_t make_group(const making_t *making, weir_peer_group_t **grou
     return WEIR_OK;
 }
 
-static weir_status_t find_peers(const making_t *making)
+/* The scratch array has each member's rank in the group. */
+static void list_members(const making_t *making, weir_peer_group_t *group)
 {
-    weir_peer_group_t *group = NULL;
-    WEIR_TRY(find_group(making, &group));
-    if (!group)
-        WEIR_TRY(make_group(making, &group));
-    WEIR_TRY(weir_bootstrap_allgather(making->mpi, &group->rank, making->scratch, sizeof(int)));
     for (int i = USERS; i < PAIR; i++) {
         weir_comm_t *comm = making->comms[i];
         comm->first_local = -1;
@@ -120,6 +116,16 @@ static weir_status_t find_peers(const making_t *making)
             }
         }
     }
+}
+
+static weir_status_t find_peers(const making_t *making)
+{
+    weir_peer_group_t *group = NULL;
+    WEIR_TRY(find_group(making, &group));
+    if (!group)
+        WEIR_TRY(make_group(making, &group));
+    WEIR_TRY(weir_bootstrap_allgather(making->mpi, &group->rank, making->scratch, sizeof(int)));
+    list_members(making, group);
     return WEIR_OK;
 }
 
@@ -145,15 +151,19 @@ static weir_status_t register_pair(const making_t *making)
 }
 
 /* So that all ranks use one name, an unnamed communicator is numbered by rank 0's context. */
+static void name_pair(weir_comm_t *comm)
+{
+    if (!comm->name[0])
+        snprintf(comm->name, sizeof comm->name, "#%u", (comm->members[0].context + 1) / 2);
+    memcpy(comm->paired->name, comm->name, sizeof comm->name);
+}
+
 static void learn_contexts(const making_t *making, const uint32_t (*contexts)[PAIR])
 {
-    weir_comm_t *comm = making->comms[USERS];
     for (int rank = 0; rank < making->size; rank++)
         for (int i = USERS; i < PAIR; i++)
             making->comms[i]->members[rank].context = contexts[rank][i];
-    if (!comm->name[0])
-        snprintf(comm->name, sizeof comm->name, "#%u", (contexts[0][USERS] + 1) / 2);
-    memcpy(making->comms[INTERNAL]->name, comm->name, sizeof comm->name);
+    name_pair(making->comms[USERS]);
 }
 
 /* The last agreement also keeps any rank from sending too early. */
@@ -181,7 +191,7 @@ static weir_status_t allocate(making_t *making)
         weir_comm_t *comm = calloc(1, sizeof *comm + size * sizeof(weir_member_t));
         if (!comm)
             break;
-        comm->rank = weir_bootstrap_rank(making->mpi);
+        comm->rank = making->rank;
         comm->size = making->size;
         comm->members = (weir_member_t *)(comm + 1);
         making->comms[i] = comm;
@@ -216,9 +226,20 @@ static weir_status_t await_all_ranks(MPI_Comm mpi, weir_status_t own)
     return status;
 }
 
+static void discard(weir_comm_t *const comms[PAIR])
+{
+    weir_progress_lock();
+    for (int i = USERS; i < PAIR && comms[i]; i++) {
+        weir_comm_unregister(comms[i]);
+        free(comms[i]);
+    }
+    weir_progress_unlock();
+}
+
 static weir_status_t make(making_t making, const weir_options_t *options, weir_comm_t **comm)
 {
     MPI_Comm mpi = making.mpi;
+    making.rank = weir_bootstrap_rank(mpi);
     making.size = weir_bootstrap_size(mpi);
     const weir_status_t own = prepare(&making, options, comm);
     weir_status_t status = await_all_ranks(mpi, own);
@@ -230,14 +251,8 @@ static weir_status_t make(making_t making, const weir_options_t *options, weir_c
     free(making.scratch);
     if (comm)
         *comm = status == WEIR_OK ? making.comms[USERS] : NULL;
-    if (status == WEIR_OK)
-        return WEIR_OK;
-    weir_progress_lock();
-    for (int i = USERS; i < PAIR && making.comms[i]; i++) {
-        weir_comm_unregister(making.comms[i]);
-        free(making.comms[i]);
-    }
-    weir_progress_unlock();
+    if (status != WEIR_OK)
+        discard(making.comms);
     return status;
 }
 
@@ -245,6 +260,38 @@ weir_status_t weir_comm_make(MPI_Comm mpi, const weir_options_t *options, weir_p
                              weir_comm_t **comm)
 {
     return make((making_t){.mpi = mpi, .given = group}, options, comm);
+}
+
+weir_status_t weir_comm_begin_copy(const weir_comm_t *parent, weir_comm_t **comm)
+{
+    making_t making = {.rank = parent->rank, .size = parent->size};
+    weir_status_t status = allocate(&making);
+    if (status == WEIR_OK) {
+        for (int rank = 0; rank < parent->size; rank++)
+            making.scratch[rank] = weir_comm_peer(parent, rank)->rank;
+        list_members(&making, weir_comm_peer(parent, 0)->group);
+        status = register_pair(&making);
+    }
+    for (int i = USERS; status == WEIR_OK && i < PAIR; i++)
+        making.comms[i]->members[making.rank].context = making.comms[i]->context;
+    free(making.scratch);
+    *comm = status == WEIR_OK ? making.comms[USERS] : NULL;
+    if (status != WEIR_OK)
+        discard(making.comms);
+    return status;
+}
+
+bool weir_comm_end_copy(weir_comm_t *comm)
+{
+    bool has_all = true;
+    weir_progress_lock();
+    for (int rank = 0; rank < comm->size; rank++)
+        has_all &= comm->members[rank].context != 0;
+    name_pair(comm);
+    weir_progress_unlock();
+    if (!has_all)
+        discard((weir_comm_t *[]){comm, comm->paired});
+    return has_all;
 }
 
 static bool covers_world(const weir_comm_t *comm)

@@ -38,6 +38,14 @@ weir_status_t weir_ext_comm_create_world(bool bans_threads, weir_comm_t **comm);
  * WEIR_ERR_UNSUPPORTED, unless they are all in `parent`. */
 weir_status_t weir_ext_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir_comm_t **comm);
 
+/* A copy of `parent` without a blocking call. Beginning is local. Then each rank sends its own two
+ * contexts to all others, straight into their places and ahead of any message on the copy. A rank
+ * that could not begin sends zeros. Ending then returns false, and destroys the copy. */
+enum { WEIR_EXT_CONTEXTS = 2 };
+weir_status_t weir_ext_comm_begin_copy(const weir_comm_t *parent, weir_comm_t **comm);
+uint32_t *weir_ext_comm_context(weir_comm_t *comm, int rank, int index);
+bool weir_ext_comm_end_copy(weir_comm_t *comm);
+
 bool weir_ext_comm_spans_nodes(const weir_comm_t *comm);
 
 /* Collective. Fails on all ranks if `status` is a failure on any. An abort releases it. */
@@ -77,6 +85,8 @@ weir_status_t weir_ext_locate(const char *function, const void *buffer, size_t b
 
 typedef struct weir_incoming weir_incoming_t;
 
+enum { WEIR_EXT_INTERNAL_TAGS = 1 << 28 };
+
 /* The caller has checked the peer and the tag. */
 typedef struct {
     weir_comm_t *comm;
@@ -86,7 +96,7 @@ typedef struct {
     int peer, tag;
     bool sends;
     bool is_synchronous;       /* the send completes only once a receive has taken it */
-    bool is_internal;          /* out of the sight of all other messages; its tag is ignored */
+    bool is_internal;          /* out of the sight of all other messages */
     weir_incoming_t *incoming; /* from a probe that took it; the receive gets this one */
 } weir_message_t;
 
@@ -104,7 +114,7 @@ weir_status_t weir_ext_post(const weir_message_t *message, weir_request_t **requ
                             weir_receipt_t *receipt);
 
 /* Short forms of weir_ext_post for host memory and a real peer. A send is made only if it needs no
- * wait. A block is an internal message. */
+ * wait. A block is an internal message with tag 0. */
 bool weir_ext_try_to_send(weir_comm_t *comm, const void *host, size_t bytes, int peer, int tag);
 bool weir_ext_try_to_send_block(weir_comm_t *comm, const void *host, size_t bytes, int peer);
 weir_status_t weir_ext_receive(weir_comm_t *comm, void *host, size_t bytes, int peer, int tag,

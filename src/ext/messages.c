@@ -28,7 +28,7 @@ bool weir_ext_try_to_send(weir_comm_t *comm, const void *host, size_t bytes, int
 
 bool weir_ext_try_to_send_block(weir_comm_t *comm, const void *host, size_t bytes, int peer)
 {
-    return weir_try_to_send(comm->paired, host, bytes, peer, WEIR_TAG_MPI_BLOCK);
+    return weir_try_to_send(comm->paired, host, bytes, peer, WEIR_FIRST_MPI_TAG);
 }
 
 weir_status_t weir_ext_receive(weir_comm_t *comm, void *host, size_t bytes, int peer, int tag,
@@ -67,7 +67,7 @@ weir_status_t weir_ext_post(const weir_message_t *message, weir_request_t **requ
                               .buffer = message->buffer,
                               .bytes = message->bytes,
                               .peer = message->peer,
-                              .tag = message->is_internal ? WEIR_TAG_MPI_BLOCK : message->tag,
+                              .tag = message->tag + (message->is_internal ? WEIR_FIRST_MPI_TAG : 0),
                               .comm = message->is_internal ? message->comm->paired : message->comm,
                               .request = &posted,
                               .is_synchronous = message->is_synchronous,

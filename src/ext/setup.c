@@ -51,6 +51,21 @@ weir_status_t weir_ext_comm_derive(const weir_comm_t *parent, MPI_Comm mpi, weir
     return weir_comm_make(mpi, NULL, weir_comm_peer(parent, 0)->group, comm);
 }
 
+weir_status_t weir_ext_comm_begin_copy(const weir_comm_t *parent, weir_comm_t **comm)
+{
+    return weir_comm_begin_copy(parent, comm);
+}
+
+uint32_t *weir_ext_comm_context(weir_comm_t *comm, int rank, int index)
+{
+    return &(index ? comm->paired : comm)->members[rank].context;
+}
+
+bool weir_ext_comm_end_copy(weir_comm_t *comm)
+{
+    return weir_comm_end_copy(comm);
+}
+
 bool weir_ext_comm_spans_nodes(const weir_comm_t *comm)
 {
     for (int rank = 0; rank < comm->size; rank++)

@@ -2,7 +2,8 @@
  * Memory that the processes of one machine share.
  *
  * A region is an anonymous file that others open through /proc. It has no name to leave behind, is
- * readable by its user alone, and does not count against the size of /dev/shm.
+ * readable by its user alone, and does not count against the size of /dev/shm. One that is larger
+ * than `ulimit -f` allows has no file, and only its creator can map it.
  */
 #ifndef WEIR_MEM_REGION_H
 #define WEIR_MEM_REGION_H

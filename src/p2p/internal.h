@@ -9,9 +9,9 @@
 /* The internal communicator's tags. Each AM id has a few of its own. */
 enum {
     WEIR_TAG_SETUP = 0,
-    WEIR_TAG_MPI_BLOCK = 1, /* of a collective that libweir-mpi runs as messages */
     WEIR_TAGS_PER_AM_ID = 8,
     WEIR_TAGGED_AM_IDS = 1 << 26,
+    WEIR_FIRST_MPI_TAG = 3 << 28, /* of collectives that libweir-mpi runs as messages */
     WEIR_FIRST_COLLECTIVE_TAG = 1 << 30,
 };
 

@@ -35,7 +35,8 @@ static void describe_request(const weir_request_t *request, char *text)
         snprintf(where, sizeof where, "%s stream %u", stream->gpu ? "CUDA" : "host", stream->id);
     if (request->comm->is_internal && request->tag == WEIR_TAG_SETUP)
         snprintf(text, TEXT_BYTES, "%s to create or destroy a plan or a window", address.peer);
-    else if (request->comm->is_internal && request->tag == WEIR_TAG_MPI_BLOCK)
+    else if (request->comm->is_internal && request->tag >= WEIR_FIRST_MPI_TAG &&
+             request->tag < WEIR_FIRST_COLLECTIVE_TAG)
         snprintf(text, TEXT_BYTES, "%s to %s a block of %zu bytes in an MPI collective",
                  address.peer, request->sends ? "receive" : "send", request->bytes);
     else if (request->comm->is_internal)

@@ -4,7 +4,7 @@ add_library(test_entries SHARED $<TARGET_OBJECTS:weir_mpi_entries>)
 target_link_libraries(test_entries PRIVATE MPI::MPI_C)
 set_target_properties(test_entries PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(mpi-tests
-  buffering.c collectives.c datatypes.c errors.c hangs.c lifetimes.c limits.c point_to_point.c
+  buffering.c collectives.c datatypes.c errors.c fast_paths.c hangs.c lifetimes.c limits.c point_to_point.c
   progress.c short_cuts.c threads.c values.c)
 target_link_libraries(mpi-tests PRIVATE test_entries harness ${WEIR_MPI_OBJECTS})
 target_link_options(mpi-tests PRIVATE LINKER:--wrap=weir_ext_is_complete)
@@ -21,15 +21,15 @@ function(layer_test name ranks label)
     COMMAND ${program} ${test_SUITES})
 endfunction()
 
-set(all point_to_point buffering short_cuts errors datatypes collectives progress)
+set(all point_to_point buffering short_cuts errors datatypes collectives fast_paths progress)
 layer_test(host 2 host ENV WEIR_MPI=always SUITES ${all})
 layer_test(sim 2 host ENV TEST_SIM=1 SUITES ${all})
 layer_test(split-sim 3 "host;any-mpi" ENV TEST_SIM=2 WEIR_RANKS_PER_NODE=2 TEST_TYPES=20
-  SUITES point_to_point buffering far_buffering errors datatypes all_agree_with_the_mpi)
+  SUITES point_to_point buffering far_buffering errors datatypes all_agree_with_the_mpi fast_paths)
 layer_test(split-threads-sim 2 "host;threads" ENV TEST_SIM=7 WEIR_RANKS_PER_NODE=1 SUITES progress)
 layer_test(one-thread-sim 2 host
   ENV TEST_SIM=8 WEIR_RANKS_PER_NODE=1 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx
-  SUITES one_thread progress point_to_point far_buffering)
+  SUITES one_thread progress fast_paths point_to_point far_buffering)
 layer_test(one-thread-hangs 2 host
   ENV WEIR_MPI=always WEIR_TIMEOUT=1 WEIR_RANKS_PER_NODE=1 TEST_ONE_MPI_THREAD=1 SUITES hangs)
 layer_test(one-thread-gpu 4 gpu
@@ -39,6 +39,9 @@ layer_test(many-requests-sim 2 "host;any-mpi" ENV TEST_SIM=6 SUITES many_request
 layer_test(many-requests-gpu 2 gpu ENV TEST_GPU=1 SUITES many_requests)
 layer_test(buffering-limit 2 large ENV WEIR_MPI=always SUITES buffering_limit)
 layer_test(process-limits 3 "host;any-mpi" ENV WEIR_MPI=always SUITES process_limits)
+# 32 MiB is room for the MPIs' own files, and not for Weir's segment.
+weir_add_test(NAME mpi-file-limit-sim RANKS 2 LABELS host ENV TEST_SIM=9 TEST_ONE_MPI_THREAD=1
+  COMMAND prlimit --fsize=33554432 ${program} large_reductions_of_each_type files_take_gpu_memory)
 layer_test(threads-sim 2 "host;threads" ENV TEST_SIM=3 SUITES threads)
 layer_test(hangs 2 "host;threads" ENV WEIR_MPI=always WEIR_TIMEOUT=1 SUITES hangs)
 layer_test(stalls 2 host ENV TEST_SIM=1 WEIR_STALL_SECONDS=1 SUITES stalls)

@@ -28,7 +28,7 @@ typedef enum {
     OPERATIONS
 } operation_t;
 
-typedef enum { BY_THE_MPI, BLOCKING, NONBLOCKING } form_t;
+typedef enum { BY_THE_MPI, BLOCKING, NONBLOCKING, PERSISTENT } form_t;
 
 typedef struct {
     operation_t operation;
@@ -42,9 +42,10 @@ typedef struct {
 } trial_t;
 
 #define CALL(blocking, nonblocking, ...)                                                           \
-    return form == BY_THE_MPI ? PMPI_##blocking(__VA_ARGS__, t->comm)                              \
-           : form == BLOCKING ? MPI_##blocking(__VA_ARGS__, t->comm)                               \
-                              : MPI_##nonblocking(__VA_ARGS__, t->comm, request)
+    return form == BY_THE_MPI    ? PMPI_##blocking(__VA_ARGS__, t->comm)                           \
+           : form == BLOCKING    ? MPI_##blocking(__VA_ARGS__, t->comm)                            \
+           : form == NONBLOCKING ? MPI_##nonblocking(__VA_ARGS__, t->comm, request)                \
+                                 : INIT(blocking)(__VA_ARGS__, t->comm, MPI_INFO_NULL, request)
 
 static int move_blocks(const trial_t *t, form_t form, void *out, void *in, MPI_Request *request)
 {
@@ -111,7 +112,11 @@ static void run(const trial_t *t, form_t form, buffer_t out, buffer_t in)
     CHECK_MPI((operation < REDUCE ? move_blocks : reduce)(
         t, form, is_in_place && !scatters ? MPI_IN_PLACE : out.at,
         is_in_place && scatters ? MPI_IN_PLACE : in.at, &request));
+    if (form == PERSISTENT)
+        CHECK_MPI(MPI_Start(&request));
     CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    if (form == PERSISTENT)
+        CHECK_MPI(MPI_Request_free(&request));
 }
 
 /* Small whole numbers, whose sums and products are exact in any order. */
@@ -176,14 +181,13 @@ static void check_operations(trial_t t, operation_t first, operation_t end)
     const int large = test_setting("WEIR_RANKS_PER_NODE", 0) ? 66000 : 9000;
     t.comm = line_of_ranks();
     for (t.operation = first; t.operation < end; t.operation++)
-        for (int way = 0; way < 8; way++) {
+        for (int way = 0; way < 12; way++) {
             t.count = way & 1 ? large : 5;
             t.is_in_place = way & 2;
             /* MPICH 4.0 crashes in a large reduction in place to any other root. */
             t.root = t.operation == REDUCE && t.is_in_place ? 0 : ranks - 1;
             bool is_mixed = (way ^ way >> 1 ^ way >> 2) & 1;
-            check_trial(&t, way & 4 ? NONBLOCKING : BLOCKING,
-                        is_mixed && rank % 2 ? PAGEABLE : DEVICE);
+            check_trial(&t, (form_t)(BLOCKING + way / 4), is_mixed && rank % 2 ? PAGEABLE : DEVICE);
         }
     MPI_Comm_free(&t.comm);
 }
@@ -277,19 +281,3 @@ TEST(collectives, the_mpi_advances_during_a_barrier, 2, 0)
     CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK_EQUAL(numbers[COUNT - 1], ranks * (COUNT - 1));
 }
-
-#if MPI_VERSION >= 4
-TEST(collectives, a_persistent_one_sees_new_data, 1, 0)
-{
-    buffer_t data = buffer_create(DEVICE, 100);
-    MPI_Request request = MPI_REQUEST_NULL;
-    CHECK_MPI(MPI_Bcast_init_c(data.at, 100, MPI_BYTE, 0, MPI_COMM_WORLD, MPI_INFO_NULL, &request));
-    for (int round = 0; round < 3; round++) {
-        buffer_fill(data, round + 10 * rank);
-        CHECK_MPI(MPI_Start(&request));
-        CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
-        CHECK_PATTERN(data, round);
-    }
-    CHECK_MPI(MPI_Request_free(&request));
-}
-#endif

@@ -20,7 +20,7 @@ SAFE = {
     "the layer's handles are real ones of the MPI's, so they convert": r"""
         MPI_(Request|Message)_(c2f|toint)""",
     "the request is always the MPI's own": r"""
-        MPIX?_Grequest_\w+ MPI_Comm_idup(_with_info)? MPI_Parrived MPI_Pready(_list|_range)?
+        MPIX?_Grequest_\w+ MPI_Parrived MPI_Pready(_list|_range)?
         MPIX_Comm_i(agree|shrink)""",
     "it takes only MPICH's stream communicators, which the layer leaves to the MPI": r"""
         MPIX_Stream_i?(send|recv) MPIX_\w+_enqueue""",

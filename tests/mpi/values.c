@@ -79,10 +79,7 @@ void check_same(const char *file, int line, buffer_t buffer, buffer_t host)
 MPI_Comm comm_create(matcher_t matcher)
 {
     MPI_Comm comm = MPI_COMM_NULL;
-    MPI_Request request = MPI_REQUEST_NULL;
-    CHECK_MPI(matcher == MATCHED_BY_WEIR ? MPI_Comm_dup(MPI_COMM_WORLD, &comm)
-                                         : MPI_Comm_idup(MPI_COMM_WORLD, &comm, &request));
-    CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_MPI((matcher == MATCHED_BY_WEIR ? MPI_Comm_dup : PMPI_Comm_dup)(MPI_COMM_WORLD, &comm));
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     return comm;
 }

@@ -4,6 +4,13 @@
 
 #include "harness/rig.h"
 
+#if MPI_VERSION >= 4
+#define INIT(name) MPI_##name##_init
+#else
+#include <mpi-ext.h>
+#define INIT(name) MPIX_##name##_init
+#endif
+
 #define CHECK_MPI(call) CHECK_EQUAL(call, MPI_SUCCESS)
 #define CHECK_CLASS(call, expected) CHECK_EQUAL(class_of(call), expected)
 #define CHECK_STATUS(status, source, tag, bytes)                                                   \

@@ -99,7 +99,7 @@ TEST(trips, nor_does_an_internal_one, 2, 0)
 {
     const buffer_t buffer = buffer_filled(PAGEABLE, LARGEST, rank);
     const weir_internal_msg_t msg = {!rank, buffer.at, buffer.bytes, !rank,
-                                     .tag = WEIR_TAG_MPI_BLOCK};
+                                     .tag = WEIR_FIRST_MPI_TAG};
     weir_request_t *request = NULL;
     barrier();
     sends = 0;

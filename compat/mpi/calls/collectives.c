@@ -81,7 +81,7 @@
 
 #define MOVE(name, nonblocking, which, from, to, is_varying)                                       \
     DEFINE(name, nonblocking, (const from(out) to(in)), (from##_ARGUMENTS(out) to##_ARGUMENTS(in)), \
-           to##_IS_PLAIN(in) && from##_IS_PLAIN(out),                                              \
+           !is_among_neighbours(which) && to##_IS_PLAIN(in) && from##_IS_PLAIN(out),               \
            .kind = (which), .sides = {from##_SIDE(out), to##_SIDE(in)}, .varies = (is_varying))
 
 #define ROOTED(name, nonblocking, which, from, to, is_varying)                                     \

@@ -1,4 +1,4 @@
-/* Packing, unpacking and local reductions, staged. */
+/* Packing, unpacking and local reductions. All but packing within one GPU are staged. */
 #include "calls/counts.h"
 #include "data/datatype.h"
 
@@ -32,12 +32,54 @@ static int64_t packed_bytes(count_t count, MPI_Datatype type)
     return bytes;
 }
 
+/* Both MPIs pack data as they are, with no header. */
+static bool can_stay_on_gpu(const view_t *data, const view_t *packed)
+{
+    return data->memory.kind == WEIR_MEMORY_DEVICE && packed->memory.kind == WEIR_MEMORY_DEVICE &&
+           data->memory.ordinal == packed->memory.ordinal && !data->is_scattered &&
+           data->bytes == packed->bytes;
+}
+
+/* Sets *is_done unless the call is left to the MPI, which also reports bad arguments. */
+static int try_on_gpu(const char *call, const side_t *side, const void *packed, span_t span,
+                      int64_t capacity, bool *is_done)
+{
+    const uint64_t began = layer_clock();
+    view_t data = {0};
+    view_t run = {0};
+    int error = MPI_SUCCESS;
+    *is_done = span.position >= 0 && span.bytes <= capacity - span.position &&
+               side_view(call, side, &data) == MPI_SUCCESS && view_is_on_gpu(&data) &&
+               view_open(call, (const char *)packed + span.position, span.bytes, MPI_BYTE, &run) ==
+                   MPI_SUCCESS &&
+               can_stay_on_gpu(&data, &run);
+    if (*is_done) {
+        weir_scratch_t place = {view_lowest_byte(&run), run.memory};
+        const pack_buf_t pack_buf = {place.at, &place};
+        error = side->use == READS ? view_pack(&data, &pack_buf)
+                                   : view_unpack(&data, &pack_buf, data.bytes);
+        weir_profile_count_since(began,
+                                 (weir_sample_t){call, "Weir", data.memory.kind, data.bytes, 0});
+    }
+    view_close(&data);
+    view_close(&run);
+    return error;
+}
+
 int CALL(Pack)(const void *in, count_t count, MPI_Datatype type, void *out, count_t capacity,
                count_t *position, MPI_Comm comm)
 {
     if (!is_valid(count, type, position))
         return REAL(Pack)(in, count, type, out, capacity, position, comm);
     span_t span = {packed_bytes(count, type), *position};
+    bool is_done = false;
+    TRY(error_raise(
+        __func__, comm,
+        try_on_gpu(__func__, &SIDE(in, count, type, READS), out, span, capacity, &is_done)));
+    if (is_done) {
+        *position += (count_t)span.bytes;
+        return MPI_SUCCESS;
+    }
     staged_t staged = {.call = __func__, .comm = comm_of(comm)};
     TRY(staged_begin(&staged, SIDES_OF(SIDE(in, count, type, READS),
                                        packed_side(&out, &span, capacity, UPDATES))));
@@ -50,6 +92,14 @@ int CALL(Unpack)(const void *in, count_t capacity, count_t *position, void *out,
     if (!is_valid(count, type, position))
         return REAL(Unpack)(in, capacity, position, out, count, type, comm);
     span_t span = {packed_bytes(count, type), *position};
+    bool is_done = false;
+    TRY(error_raise(
+        __func__, comm,
+        try_on_gpu(__func__, &SIDE(out, count, type, UPDATES), in, span, capacity, &is_done)));
+    if (is_done) {
+        *position += (count_t)span.bytes;
+        return MPI_SUCCESS;
+    }
     staged_t staged = {.call = __func__, .comm = comm_of(comm)};
     TRY(staged_begin(&staged, SIDES_OF(SIDE(out, count, type, UPDATES),
                                        packed_side(&in, &span, capacity, READS))));

@@ -4,7 +4,7 @@ int collective_begin(collective_t *collective, staged_t *staged)
 {
     int error = MPI_SUCCESS;
     collective_assign_roles(collective);
-    if (collective->comm->weir && collective->is_valid && collective->form != FORM_PERSISTENT) {
+    if (collective->comm->weir && collective->is_valid) {
         error = collective_try_pairwise(collective);
         if (!collective->is_done)
             error = collective_try_weir(collective);

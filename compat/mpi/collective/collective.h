@@ -28,6 +28,15 @@ typedef enum { FORM_BLOCKING, FORM_NONBLOCKING, FORM_PERSISTENT } collective_for
 
 enum { OUT, IN };
 
+/* Up to these sizes a rank exchanges messages with all others, and a root sends all the same data.
+ */
+enum { MOST_PAIRWISE_RANKS = 512, MOST_FLAT_RANKS = 16 };
+
+static inline bool is_small_and_local(const comm_t *comm)
+{
+    return !comm->spans_nodes && comm->size <= MOST_FLAT_RANKS;
+}
+
 /* Below this, a block is quicker through the host, where one kernel moves those of all peers. */
 #define LARGE_BLOCK_BYTES (32 * WEIR_KIB)
 
@@ -49,6 +58,7 @@ typedef struct {
     const char *call;
     comm_t *comm;
 
+    numbers_t shares; /* the counts of a reduce-scatter, if they differ */
     bool is_in_place, is_valid;
     bool is_done; /* without the MPI */
 } collective_t;
@@ -105,6 +115,11 @@ static inline bool operands_are_plain(const void *out, const void *in, MPI_Count
 /* Unless begin fails or sets is_done, the MPI's call follows, and then end. Both raise errors. */
 int collective_begin(collective_t *collective, staged_t *staged);
 int collective_end(const collective_t *collective, staged_t *staged, int result);
+
+static inline bool is_among_neighbours(collective_kind_t kind)
+{
+    return kind == NEIGHBOR_ALLGATHER || kind == NEIGHBOR_ALLTOALL;
+}
 
 /* Works out which buffers this rank uses, and how. */
 void collective_assign_roles(collective_t *collective);

@@ -81,7 +81,9 @@ static const side_t *input_of(const collective_t *collective)
 static bool suits(const collective_t *collective, arithmetic_t *arithmetic)
 {
     const collective_kind_t kind = collective->kind;
-    if (collective->form != FORM_BLOCKING || collective->varies ||
+    if (collective->shares.at && (collective->is_in_place || !is_small_and_local(collective->comm)))
+        return false;
+    if (collective->form != FORM_BLOCKING ||
         (kind != BCAST && kind != REDUCE && kind != ALLREDUCE && kind != REDUCE_SCATTER))
         return false;
     const side_t *input = input_of(collective);
@@ -140,6 +142,22 @@ static int broadcast(const collective_t *collective, const view_t *view)
     return error;
 }
 
+/* One reduction to each rank. */
+static int reduce_shares(const collective_t *collective, arithmetic_t how, const char *from,
+                         void *to)
+{
+    const comm_t *comm = collective->comm;
+    int type_bytes = 0;
+    PMPI_Type_size(collective->sides[OUT].type, &type_bytes);
+    for (int root = 0; root < comm->size; root++) {
+        const size_t bytes = (size_t)number_at(collective->shares, root) * type_bytes;
+        TRY(error_class_of(weir_reduce(from, to, bytes / how.element_bytes, how.type, how.op, root,
+                                       comm->weir, WEIR_NOW)));
+        from += bytes;
+    }
+    return MPI_SUCCESS;
+}
+
 static int reduce(const collective_t *collective, arithmetic_t how, const view_t views[SIDES])
 {
     const comm_t *comm = collective->comm;
@@ -147,6 +165,8 @@ static int reduce(const collective_t *collective, arithmetic_t how, const view_t
     const void *from = view_lowest_byte(input);
     void *to = view_lowest_byte(&views[IN]);
     const size_t count = input->bytes / how.element_bytes;
+    if (collective->shares.at)
+        return reduce_shares(collective, how, from, to);
     return error_class_of(
         collective->kind == REDUCE
             ? weir_reduce(from, to, count, how.type, how.op, collective->root, comm->weir, WEIR_NOW)

@@ -1,5 +1,6 @@
 /* Which of a collective's buffers count on this rank, as the standard has it. */
 #include "collective/collective.h"
+#include "collective/neighbours.h"
 
 static void give(side_t *side, unsigned use, int blocks)
 {
@@ -30,10 +31,15 @@ static void assign_reduce_scatter(collective_t *collective, side_t *out, side_t 
 {
     const comm_t *comm = collective->comm;
     MPI_Count total = 0;
+    collective->is_valid &= !in->counts.width || in->counts.at;
     if (in->counts.width && !in->counts.at)
         return;
-    for (int i = 0; i < comm->size; i++)
+    for (int i = 0; i < comm->size; i++) {
         total += side_count(in, i);
+        collective->is_valid &= side_count(in, i) >= 0;
+        if (side_count(in, i) != side_count(in, 0))
+            collective->shares = in->counts;
+    }
     in->count = collective->is_in_place ? total : side_count(in, comm->rank);
     in->counts.width = 0;
     out->count = total;
@@ -44,21 +50,12 @@ static void assign_reduce_scatter(collective_t *collective, side_t *out, side_t 
 /* The blocks of neighbours that are MPI_PROC_NULL keep what they hold. */
 static void assign_neighbours(collective_t *collective, side_t *out, side_t *in)
 {
-    const comm_t *comm = collective->comm;
-    int topology = MPI_UNDEFINED;
-    int sources = 0;
-    int targets = 0;
-    int is_weighted = 0;
-    PMPI_Topo_test(comm->mpi, &topology);
-    if (topology == MPI_CART)
-        PMPI_Cartdim_get(comm->mpi, &sources);
-    if (topology == MPI_GRAPH)
-        PMPI_Graph_neighbors_count(comm->mpi, comm->rank, &sources);
-    targets = sources = topology == MPI_CART ? 2 * sources : sources;
-    if (topology == MPI_DIST_GRAPH)
-        PMPI_Dist_graph_neighbors_count(comm->mpi, &sources, &targets, &is_weighted);
-    give(out, READS, collective->kind == NEIGHBOR_ALLTOALL ? targets : targets > 0);
-    give(in, UPDATES, sources);
+    const neighbours_t *all = neighbours_of(collective->comm);
+    collective->is_valid &= all && !collective->is_in_place;
+    if (!all)
+        return;
+    give(out, READS, collective->kind == NEIGHBOR_ALLTOALL ? all->targets : all->targets > 0);
+    give(in, UPDATES, all->sources);
 }
 
 static bool lacks_argument(const side_t *side)
@@ -83,7 +80,7 @@ void collective_assign_roles(collective_t *collective)
         assign_rooted(collective, out, in);
     } else if (kind == REDUCE_SCATTER) {
         assign_reduce_scatter(collective, out, in);
-    } else if (kind == NEIGHBOR_ALLGATHER || kind == NEIGHBOR_ALLTOALL) {
+    } else if (is_among_neighbours(kind)) {
         assign_neighbours(collective, out, in);
     } else {
         give(out, READS, kind == ALLTOALL ? comm->peers : 1);

@@ -20,6 +20,7 @@
 WRAPPED(MPI_Abort) WRAPPED(MPI_Cancel) WRAPPED(MPI_Cart_create) WRAPPED(MPI_Cart_sub)
 WRAPPED(MPI_Comm_create) WRAPPED(MPI_Comm_create_group) WRAPPED(MPI_Comm_disconnect)
 WRAPPED(MPI_Comm_dup) WRAPPED(MPI_Comm_dup_with_info) WRAPPED(MPI_Comm_free)
+WRAPPED(MPI_Comm_idup)
 WRAPPED(MPI_Comm_set_name) WRAPPED(MPI_Comm_split) WRAPPED(MPI_Comm_split_type)
 WRAPPED(MPI_Compare_and_swap) WRAPPED(MPI_Dist_graph_create) WRAPPED(MPI_Dist_graph_create_adjacent)
 WRAPPED(MPI_Error_string) WRAPPED(MPI_Fetch_and_op) WRAPPED(MPI_File_open)
@@ -66,7 +67,7 @@ COLLECTIVE(Scan, Iscan) COLLECTIVE(Scatter, Iscatter) COLLECTIVE(Scatterv, Iscat
 
 #if MPI_VERSION >= 4
 COUNTED(MPI_Isendrecv) COUNTED(MPI_Isendrecv_replace) WRAPPED(MPI_Psend_init)
-WRAPPED(MPI_Precv_init) WRAPPED(MPI_Session_init)
+WRAPPED(MPI_Precv_init) WRAPPED(MPI_Session_init) WRAPPED(MPI_Comm_idup_with_info)
 #endif
 #if HAS_MPI_4_1
 WRAPPED(MPI_Request_get_status_all) WRAPPED(MPI_Request_get_status_any)
