@@ -6,8 +6,8 @@
  * too, until its step or round is over.
  */
 #include "base/counters.h"
-#include "coll/combine.h"
 #include "coll/executor.h"
+#include "gpu/kernel/combine.h"
 
 #include <string.h>
 

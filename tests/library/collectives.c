@@ -1,5 +1,5 @@
 /* Every collective, against results worked out from what each rank contributes. */
-#include "coll/combine.h"
+#include "gpu/kernel/combine.h"
 #include "harness/gauges.h"
 #include "harness/pattern.h"
 #include "harness/rig.h"

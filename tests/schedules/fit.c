@@ -5,8 +5,8 @@
  * ever adds time.
  */
 #include "base/sizes.h"
-#include "coll/combine.h"
 #include "coll/team.h"
+#include "gpu/kernel/combine.h"
 #include "schedules/model.h"
 
 #include <inttypes.h>

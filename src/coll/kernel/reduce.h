@@ -5,8 +5,8 @@
 #ifndef WEIR_COLL_KERNEL_REDUCE_H
 #define WEIR_COLL_KERNEL_REDUCE_H
 
-#include "coll/combine.h"
 #include "coll/kernel/moves.h"
+#include "gpu/kernel/combine.h"
 
 #ifdef __CUDACC__
 WEIR_RARE_CODE uint4 weir_combine_any_vectors(uint4 a, uint4 b, unsigned type, unsigned op)

@@ -2,8 +2,8 @@
  * The arithmetic of reductions, for CPUs and kernels. Both round each step to the type, so that the
  * same order gives the same bits.
  */
-#ifndef WEIR_COLL_COMBINE_H
-#define WEIR_COLL_COMBINE_H
+#ifndef WEIR_GPU_KERNEL_COMBINE_H
+#define WEIR_GPU_KERNEL_COMBINE_H
 
 #include "gpu/kernel/protocol.h"
 
