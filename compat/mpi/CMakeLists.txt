@@ -1,6 +1,6 @@
 set(counted_calls
-  calls/buffers.c calls/collectives.c calls/files.c calls/local.c calls/point_to_point.c
-  calls/refused.c)
+  calls/buffers.c calls/collectives.c calls/files.c calls/local.c calls/one_sided.c
+  calls/point_to_point.c calls/windows.c)
 
 # Tests link these objects with libweir's, to reach the simulated GPU.
 add_library(weir_mpi_objects OBJECT ${counted_calls}
@@ -8,6 +8,8 @@ add_library(weir_mpi_objects OBJECT ${counted_calls}
   collective/collective.c collective/native.c collective/neighbours.c collective/pairwise.c
   collective/roles.c collective/short_sum.c
   data/datatype.c data/flatten.c data/host.c data/layout.c data/side.c data/view.c
+  calls/epochs.c calls/partitioned.c rma/access.c rma/accumulate.c rma/control.c rma/epochs.c
+  rma/gpu_window.c rma/regions.c rma/transfer.c rma/window.c
   abandoned.c buffered.c comm.c error.c exchange.c layer.c matched.c message.c progress.c request.c
   staged.c)
 set(layer_objects weir_mpi_objects)

@@ -6,6 +6,7 @@
 #include "data/host.h"
 #include "progress.h"
 #include "request.h"
+#include "rma/gpu_window.h"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ static int stop(MPI_Comm self, int key, void *value, void *extra)
     (void)value;
     (void)extra;
     requests_stop();
+    gpu_windows_stop();
     comms_stop();
     progress_stop();
     datatypes_stop();

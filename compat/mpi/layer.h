@@ -34,6 +34,14 @@ static inline void layer_unlock(void)
 /* A slot among 2^bits for a handle, which is an integer in some MPIs and a pointer in others. */
 #define SLOT_OF(handle, bits) ((uintptr_t)(handle)*0x9e3779b97f4a7c15 >> (64 - (bits)))
 
+/* For reductions, so not MPI_REPLACE or MPI_NO_OP. */
+static inline bool op_is_predefined(MPI_Op op)
+{
+    return op == MPI_SUM || op == MPI_MAX || op == MPI_MIN || op == MPI_PROD || op == MPI_LAND ||
+           op == MPI_BAND || op == MPI_LOR || op == MPI_BOR || op == MPI_LXOR || op == MPI_BXOR ||
+           op == MPI_MAXLOC || op == MPI_MINLOC;
+}
+
 static inline uint64_t layer_clock(void)
 {
     return layer.is_profiled ? weir_profile_clock() : 0;

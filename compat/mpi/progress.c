@@ -121,13 +121,7 @@ void progress_stop(void)
 /* One may depend on the thread that runs it. */
 bool progress_needs_ban(MPI_Op op)
 {
-    static const MPI_Op predefined[] = {MPI_SUM,  MPI_MAX,  MPI_MIN,    MPI_PROD,
-                                        MPI_LAND, MPI_BAND, MPI_LOR,    MPI_BOR,
-                                        MPI_LXOR, MPI_BXOR, MPI_MAXLOC, MPI_MINLOC};
-    bool is_predefined = false;
-    for (size_t i = 0; threads_call_mpi && i < WEIR_COUNT_OF(predefined); i++)
-        is_predefined |= op == predefined[i];
-    return threads_call_mpi && !is_predefined;
+    return threads_call_mpi && !op_is_predefined(op);
 }
 
 /* Each test polls Weir, so the ban need not yield. */

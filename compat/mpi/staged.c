@@ -1,10 +1,22 @@
 #include "staged.h"
 
+#include "data/datatype.h"
+
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum { SHADOW_ALIGNMENT = 64 };
 #define MAPPED_FROM (16 * WEIR_MIB) /* a wide shadow may be mostly holes */
+
+enum { PINNED_FROM = 2048 };
+
+struct partitions {
+    int count;
+    MPI_Count elements; /* in each */
+    layout_t *layout;   /* held */
+    atomic_bool has_moved[];
+};
 
 static size_t unpacked_bytes(const view_t *view)
 {
@@ -21,9 +33,11 @@ static uintptr_t shadow_base(const shadow_t *shadow)
     return base + (view->base - base) % SHADOW_ALIGNMENT;
 }
 
-static int allocate_shadow(shadow_t *shadow)
+static int allocate_shadow(const staged_t *staged, shadow_t *shadow)
 {
-    TRY(pack_buf_take(&shadow->view, false, &shadow->pack_buf));
+    TRY(staged->is_one_of_many && shadow->view.bytes < PINNED_FROM
+            ? pack_buf_take_pageable(shadow->view.bytes, &shadow->pack_buf)
+            : pack_buf_take(&shadow->view, false, &shadow->pack_buf));
     if (view_is_run(&shadow->view))
         return MPI_SUCCESS;
     size_t bytes = unpacked_bytes(&shadow->view);
@@ -38,16 +52,16 @@ static int allocate_shadow(shadow_t *shadow)
                             : fail_memory("a copy on the host as wide as the datatype");
 }
 
-static int open_side(const char *call, const side_t *side, shadow_t *shadow)
+static int open_side(const staged_t *staged, const side_t *side, shadow_t *shadow)
 {
     if (!side->use || side_buffer(side) == MPI_IN_PLACE)
         return MPI_SUCCESS;
-    int error = side_view(call, side, &shadow->view);
+    int error = side_view(staged->call, side, &shadow->view);
     shadow->use = side->use;
     if (!view_is_on_gpu(&shadow->view))
         return error == MPI_ERR_NO_MEM ? error : MPI_SUCCESS;
     TRY(error);
-    TRY(allocate_shadow(shadow));
+    TRY(allocate_shadow(staged, shadow));
     side_redirect(side, (void *)shadow_base(shadow));
     return MPI_SUCCESS;
 }
@@ -66,7 +80,7 @@ int staged_open(staged_t *staged, const side_t sides[SIDES])
 {
     staged->began = layer_clock();
     for (int i = 0; i < SIDES; i++)
-        TRY(open_side(staged->call, &sides[i], &staged->shadows[i]));
+        TRY(open_side(staged, &sides[i], &staged->shadows[i]));
     const bool has_result = staged_has_result(staged);
     for (int i = 0; i < SIDES; i++)
         staged->shadows[i].view.is_followed = staged->blocks && has_result;
@@ -92,23 +106,82 @@ void staged_close(staged_t *staged)
             pack_buf_release(&shadow->pack_buf);
         view_close(&shadow->view);
     }
+    if (staged->partitions) {
+        layout_release(staged->partitions->layout);
+        free(staged->partitions);
+    }
 }
 
-static void copy_unpacked(const shadow_t *shadow, size_t bytes, bool unpacks)
+/* `part` is the shadow's view, or a part of it whose packed data are `packed`. */
+static int move(const shadow_t *shadow, const view_t *part, const pack_buf_t *packed, size_t bytes,
+                bool loads)
 {
+    if (loads)
+        TRY(view_pack(part, packed));
     if (shadow->unpacked)
-        layout_copy(shadow->view.layout, &shadow->view.part.node, shadow_base(shadow), bytes,
-                    shadow->pack_buf.at, unpacks);
+        layout_copy(part->layout, &part->part.node,
+                    shadow_base(shadow) + (part->base - shadow->view.base), bytes, packed->at,
+                    loads);
+    return loads ? MPI_SUCCESS : view_unpack(part, packed, bytes);
+}
+
+int staged_partition(staged_t *staged, int partitions, MPI_Count count, MPI_Datatype type)
+{
+    layout_t *layout = NULL;
+    TRY(datatype_layout(type, &layout));
+    staged->partitions = calloc(1, sizeof(partitions_t) + partitions * sizeof(atomic_bool));
+    if (!staged->partitions)
+        return fail_memory("a request");
+    *staged->partitions = (partitions_t){partitions, count, layout};
+    layout_hold(layout);
+    return MPI_SUCCESS;
+}
+
+static int move_range(const staged_t *staged, int first, int count)
+{
+    const shadow_t *shadow = staged->shadows;
+    const partitions_t *partitions = staged->partitions;
+    const MPI_Count before = first * partitions->elements;
+    const size_t offset = before * part_bytes(&partitions->layout->whole);
+    weir_scratch_t packed = *shadow->pack_buf.scratch;
+    packed.at += offset;
+    packed.memory.address += offset;
+    view_t part;
+    int error = view_open_layout(staged->call,
+                                 (void *)(shadow->view.base + before * partitions->layout->extent),
+                                 count * partitions->elements, partitions->layout, &part);
+    if (error == MPI_SUCCESS)
+        error =
+            move(shadow, &part, &(pack_buf_t){packed.at, &packed}, part.bytes, shadow->use & READS);
+    view_close(&part);
+    return error;
+}
+
+int staged_move_partitions(const staged_t *staged, int first, int last)
+{
+    partitions_t *partitions = staged->partitions;
+    if (first < 0 || last >= partitions->count)
+        return MPI_SUCCESS;
+    for (int end = first; first <= last; first = ++end) {
+        while (end <= last && !partitions->has_moved[end])
+            end++;
+        if (end > first)
+            TRY(move_range(staged, first, end - first));
+        while (first < end)
+            partitions->has_moved[first++] = true;
+    }
+    return MPI_SUCCESS;
 }
 
 int staged_load(staged_t *staged)
 {
-    for (const shadow_t *shadow = staged->shadows; shadow < staged->shadows + SIDES; shadow++) {
-        if (!shadow->pack_buf.at || !(shadow->use & READS))
-            continue;
-        TRY(view_pack(&shadow->view, &shadow->pack_buf));
-        copy_unpacked(shadow, shadow->view.bytes, true);
+    if (staged->partitions) {
+        memset(staged->partitions->has_moved, 0, staged->partitions->count * sizeof(atomic_bool));
+        return MPI_SUCCESS;
     }
+    for (const shadow_t *shadow = staged->shadows; shadow < staged->shadows + SIDES; shadow++)
+        if (shadow->pack_buf.at && (shadow->use & READS))
+            TRY(move(shadow, &shadow->view, &shadow->pack_buf, shadow->view.bytes, true));
     staged_set_ban(staged, true);
     return MPI_SUCCESS;
 }
@@ -166,9 +239,9 @@ int staged_store(staged_t *staged, int result, const MPI_Status *status)
     for (const shadow_t *shadow = staged->shadows; shadow < staged->shadows + SIDES; shadow++) {
         if (!is_stored(shadow))
             continue;
-        size_t bytes = bytes_written(staged, shadow, status);
-        copy_unpacked(shadow, bytes, false);
-        TRY(view_unpack(&shadow->view, &shadow->pack_buf, bytes));
+        TRY(staged->partitions ? staged_move_partitions(staged, 0, staged->partitions->count - 1)
+                               : move(shadow, &shadow->view, &shadow->pack_buf,
+                                      bytes_written(staged, shadow, status), false));
     }
     if (staged->began)
         count_call(staged, status);

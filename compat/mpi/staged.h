@@ -17,19 +17,23 @@ typedef struct {
     char *unpacked;      /* the shadow otherwise */
 } shadow_t;
 
+typedef struct partitions partitions_t;
+
 typedef struct {
     /* The caller's. */
     const char *call;
-    comm_t *comm;   /* may be NULL */
-    MPI_File file;  /* gets the errors, if it is not 0 */
-    bool sends;     /* to `peer` */
-    bool receives;  /* so its status says how much was written */
-    bool blocks;    /* until its result is there */
-    bool needs_ban; /* while it runs: see progress.h */
+    comm_t *comm;        /* may be NULL */
+    MPI_File file;       /* gets the errors, if it is not 0 */
+    bool sends;          /* to `peer` */
+    bool receives;       /* so its status says how much was written */
+    bool blocks;         /* until its result is there */
+    bool needs_ban;      /* while it runs: see progress.h */
+    bool is_one_of_many; /* that may be open at once, so a small shadow pins no page */
     int peer;
 
     bool has_ban;
     shadow_t shadows[SIDES];
+    partitions_t *partitions; /* of the first shadow, or NULL */
     uint64_t began, returned;
 } staged_t;
 
@@ -43,6 +47,12 @@ int staged_store(staged_t *staged, int result, const MPI_Status *status);
 
 /* Loading begins the ban, and storing or closing ends it. */
 void staged_set_ban(staged_t *staged, bool has_ban);
+
+/* From now on a run loads nothing, and stores only the partitions that have not been moved. */
+int staged_partition(staged_t *staged, int partitions, MPI_Count count, MPI_Datatype type);
+
+/* Loads or stores those from `first` to `last`, as far as they exist and have yet to move. */
+int staged_move_partitions(const staged_t *staged, int first, int last);
 
 /* Whether the call will write to a shadow. */
 bool staged_has_result(const staged_t *staged);

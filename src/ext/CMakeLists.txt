@@ -1,2 +1,2 @@
 target_sources(weir_objects PRIVATE
-  finalize.c messages.c pack.c scratch.c setup.c triggered.c words.c)
+  dynamic_window.c finalize.c messages.c pack.c scratch.c setup.c triggered.c words.c)

@@ -170,6 +170,16 @@ typedef struct {
 weir_status_t weir_ext_pack(const weir_typemap_t *typemap, const weir_scratch_t *packed,
                             size_t bytes, bool unpacks);
 
+/* Dynamic windows ------------------------------------------------------------------------------ */
+
+/* Like weir_window_create, for GPU memory that is yet to be named. An offset is an address less
+ * WEIR_EXT_DYNAMIC_BASE, and the caller checks that it has been attached. */
+#define WEIR_EXT_DYNAMIC_BASE ((uintptr_t)8)
+weir_status_t weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **window);
+
+/* Local. All memory of one rank lies on one GPU. */
+weir_status_t weir_ext_window_attach(weir_window_t *window, const weir_memory_t *memory);
+
 /* Triggered operations ------------------------------------------------------------------------- */
 
 /*

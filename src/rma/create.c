@@ -52,16 +52,22 @@ static void unmap_revoked(void *window)
 static const weir_exposure_ops_t exposure_ops = {unmap_at_finalize, unmap_revoked};
 
 /* The progress thread will post messages on the memory, and cannot map anything itself. */
+weir_status_t weir_window_prepare_to_serve(weir_window_t *window, weir_gpu_t *gpu)
+{
+    const weir_comm_t *comm = window->child.comm;
+    WEIR_TRY(weir_window_adopt_gpu(window, gpu));
+    for (int rank = 0; rank < comm->size; rank++)
+        if (weir_peer_is_local(weir_comm_peer(comm, rank)))
+            WEIR_TRY(weir_gpu_reach(gpu, comm->members[rank].peer->process, &(weir_side_t){0}));
+    return WEIR_OK;
+}
+
 static weir_status_t prepare_gpu(weir_window_t *window, weir_window_rkey_t *rkey)
 {
     const weir_comm_t *comm = window->child.comm;
     const weir_memory_t *memory = &window->memory;
     WEIR_TRY(weir_gpu_of_memory(memory, &window->owner_gpu));
-    WEIR_TRY(weir_window_adopt_gpu(window, window->owner_gpu));
-    for (int rank = 0; rank < comm->size; rank++)
-        if (weir_peer_is_local(weir_comm_peer(comm, rank)))
-            WEIR_TRY(weir_gpu_reach(window->owner_gpu, comm->members[rank].peer->process,
-                                    &(weir_side_t){0}));
+    WEIR_TRY(weir_window_prepare_to_serve(window, window->owner_gpu));
     weir_mem_export(window->owner_gpu->device, memory, &rkey->gpu);
     weir_window_register_gpu(window, window->keys);
     /* Looking for puts slows a wait, so it is done only if peers cannot map the memory. */

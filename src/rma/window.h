@@ -163,6 +163,9 @@ static inline bool weir_window_has_request(const weir_window_t *window,
                                      request->tag == weir_window_tag(window, WEIR_WINDOW_REPLY));
 }
 
+/* create.c: before peers access memory of `gpu`. Without the progress lock. */
+weir_status_t weir_window_prepare_to_serve(weir_window_t *window, weir_gpu_t *gpu);
+
 /* keys.c --------------------------------------------------------------------------------------- */
 
 /* Collective, and without the progress lock. It is the agreement on `status` too. */

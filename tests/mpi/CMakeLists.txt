@@ -5,7 +5,8 @@ target_link_libraries(test_entries PRIVATE MPI::MPI_C)
 set_target_properties(test_entries PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(mpi-tests
   buffering.c collectives.c datatypes.c errors.c fast_paths.c hangs.c lifetimes.c limits.c point_to_point.c
-  progress.c short_cuts.c threads.c values.c)
+  progress.c short_cuts.c threads.c values.c
+  one_sided.c partitioned.c window_model.c windows.c)
 target_link_libraries(mpi-tests PRIVATE test_entries harness ${WEIR_MPI_OBJECTS})
 target_link_options(mpi-tests PRIVATE LINKER:--wrap=weir_ext_is_complete)
 set_target_properties(mpi-tests PROPERTIES
@@ -57,6 +58,18 @@ layer_test(split-gpu 4 gpu ENV TEST_GPU=1 WEIR_RANKS_PER_NODE=2 SUITES ${all})
 if(WEIR_HAVE_CUDA)
   layer_test(reset-gpu 2 gpu ENV TEST_GPU=1 SUITES reset)
 endif()
+
+set(one_sided one_sided window_threads)
+if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
+  list(APPEND one_sided partitioned)
+endif()
+layer_test(one-sided-sim 3 host ENV TEST_SIM=7 SUITES ${one_sided})
+layer_test(one-sided-gpu 3 gpu ENV TEST_GPU=1 SUITES ${one_sided})
+# Over TCP, Open MPI 4 has only the component pt2pt. That opens epochs late, takes no threads, and
+# fails the model by itself on host memory, which the first two windows lack.
+set(split WEIR_RANKS_PER_NODE=2 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx TEST_WINDOWS=2)
+layer_test(one-sided-split-sim 3 host ENV TEST_SIM=8 ${split} SUITES one_sided)
+layer_test(one-sided-split-gpu 3 gpu ENV TEST_GPU=1 ${split} SUITES one_sided)
 
 weir_add_test(NAME mpi-programs LABELS host
   ENV TEST_BUILD=${PROJECT_BINARY_DIR} TEST_MPICC=${MPI_C_COMPILER}

@@ -100,36 +100,18 @@ TEST(errors, a_freed_communicator_keeps_its_handler_and_the_text_has_the_cause, 
     CHECK(strstr(text, "8 bytes") && length == (int)strlen(text));
 }
 
-static void check_refusal(int error, const char *call)
+TEST(errors, an_attached_buffer_on_a_gpu_is_refused_by_name, 1, NEEDS_GPU)
 {
     char text[MPI_MAX_ERROR_STRING];
     int length = 0;
-    test_context("%s", call);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    const int error = MPI_Buffer_attach(buffer_create(DEVICE, KIB).at, KIB);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
     CHECK(error != MPI_SUCCESS);
     MPI_Error_string(error, text, &length);
-    CHECK(strstr(text, call));
-}
-
-TEST(errors, one_sided_calls_refuse_gpu_memory_by_name, 1, NEEDS_GPU | NEEDS_ONE_NODE)
-{
-    MPI_Comm comm = comm_create(MATCHED_BY_WEIR);
-    char *data = buffer_create(DEVICE, 64).at;
-    int own[16] = {0};
-    int *exposed = NULL;
-    MPI_Win win = MPI_WIN_NULL;
-    check_refusal(MPI_Win_create(rank ? (char *)own : data, 64, 1, MPI_INFO_NULL, comm, &win),
-                  "MPI_Win_create");
-    CHECK_MPI(MPI_Win_allocate(64, 4, MPI_INFO_NULL, comm, &exposed, &win));
-    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    MPI_Win_fence(0, win);
-    check_refusal(MPI_Put(data, 1, MPI_INT, 0, 0, 1, MPI_INT, win), "MPI_Put");
-    check_refusal(MPI_Get(data, 1, MPI_INT, 0, 0, 1, MPI_INT, win), "MPI_Get");
-    check_refusal(MPI_Fetch_and_op(data, own, MPI_INT, 0, 0, MPI_SUM, win), "MPI_Fetch_and_op");
-    CHECK_MPI(MPI_Put(&rank, 1, MPI_INT, RIGHT, 0, 1, MPI_INT, win));
-    MPI_Win_fence(0, win);
-    CHECK_EQUAL(*exposed, LEFT);
-    MPI_Win_free(&win);
-    MPI_Comm_free(&comm);
+    CHECK(strstr(text, "MPI_Buffer_attach"));
 }
 
 #ifdef TEST_HAVE_CUDA

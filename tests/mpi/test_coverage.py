@@ -11,17 +11,16 @@ HAZARD = re.compile(r"void\s*\*|MPIO?_Request|MPI_Message")
 SAFE = {
     "the pointer is a value that the MPI only keeps or compares": r"""
         MPI_Attr_(get|put) MPI_Keyval_create MPI_(Comm|Type|Win)_([gs]et_attr|create_keyval)
-        MPI_(Get_a|A)ddress MPI_Register_datarep MPI_Win_detach MPIX_\w+_create(_errhandler)?_x
+        MPI_(Get_a|A)ddress MPI_Register_datarep MPIX_\w+_create(_errhandler)?_x
         MPIX_Async_(start|spawn)""",
     "the MPI gives the memory": r"""
-        MPI_(Alloc|Free)_mem MPI_Win_(allocate|allocate_shared|shared_query)""",
+        MPI_(Alloc|Free)_mem MPI_Win_(allocate|allocate_shared)""",
     "the buffer holds settings, not data": r"""
         MPI_T_\w+ MPI_Abi_[gs]et_fortran_booleans MPIX_Info_set_hex""",
     "the layer's handles are real ones of the MPI's, so they convert": r"""
         MPI_(Request|Message)_(c2f|toint)""",
     "the request is always the MPI's own": r"""
-        MPIX?_Grequest_\w+ MPI_Parrived MPI_Pready(_list|_range)?
-        MPIX_Comm_i(agree|shrink)""",
+        MPIX?_Grequest_\w+ MPIX_Comm_i(agree|shrink)""",
     "it takes only MPICH's stream communicators, which the layer leaves to the MPI": r"""
         MPIX_Stream_i?(send|recv) MPIX_\w+_enqueue""",
 }

@@ -114,6 +114,8 @@ static part_t predefined(layout_t *layout, MPI_Datatype type)
 {
     MPI_Count size = 0;
     PMPI_Type_size_x(type, &size);
+    if (size)
+        layout->element = !layout->element || layout->element == type ? type : MPI_DATATYPE_NULL;
     if (type != MPI_SHORT_INT)
         return part_run((uint64_t)size);
     sequence_t pair = {0};
@@ -158,7 +160,8 @@ static int structure(layout_t *layout, contents_t *contents, part_t *part)
     int error = MPI_SUCCESS;
     for (int64_t i = 0; i < count && error == MPI_SUCCESS; i++) {
         part_t member = part_run(0);
-        error = flatten(layout, contents->types[i], &member);
+        if (count_at(&lengths, i))
+            error = flatten(layout, contents->types[i], &member);
         member = part_repeat(layout, member, count_at(&lengths, i), extent_of(contents->types[i]));
         sequence_add(layout, &members, part_shift(member, next_address(contents)));
     }

@@ -1,5 +1,6 @@
 #include "data/layout.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -166,6 +167,16 @@ int layout_finish(layout_t *layout, part_t whole, int64_t extent)
     }
     for (size_t i = 0; i < layout->node_count; i++)
         layout->alignment |= node_alignment(&layout->nodes[i]);
+    return MPI_SUCCESS;
+}
+
+int layout_repeat(layout_t *layout, MPI_Count count, part_t *part)
+{
+    int64_t total = 0;
+    if (count < 0 || __builtin_mul_overflow(count, part_bytes(&layout->whole), &total) ||
+        __builtin_mul_overflow(count, layout->extent, &total))
+        return fail(MPI_ERR_COUNT, "the count is %" PRId64, (int64_t)count);
+    *part = part_repeat(layout, layout->whole, count, layout->extent);
     return MPI_SUCCESS;
 }
 

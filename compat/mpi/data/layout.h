@@ -16,6 +16,7 @@ typedef struct {
     weir_type_node_t *nodes; /* the children of all its parts */
     size_t node_count, capacity;
     uint64_t alignment;
+    MPI_Datatype element; /* the predefined type of all its data, or else MPI_DATATYPE_NULL */
     bool lacks_memory;
     bool is_permanent; /* holders are not counted */
     atomic_int holders;
@@ -60,6 +61,9 @@ layout_t *layout_create(void);
 
 /* On failure it releases the layout. */
 int layout_finish(layout_t *layout, part_t whole, int64_t extent);
+
+/* The data of `count` elements of a finished layout. */
+int layout_repeat(layout_t *layout, MPI_Count count, part_t *part);
 
 void layout_hold(layout_t *layout);
 void layout_release(layout_t *layout);

@@ -3,9 +3,9 @@
 #include "data/datatype.h"
 #include "data/host.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 static int locate(const char *call, uintptr_t address, size_t bytes, weir_memory_t *memory)
 {
@@ -134,14 +134,10 @@ int view_open_layout(const char *call, const void *buffer, MPI_Count count, layo
 {
     if (layout->is_permanent && count > 0 && count <= INT_MAX)
         return open_run(call, buffer, count * layout->extent, view);
-    int64_t total = 0;
     *view = (view_t){.base = (uintptr_t)buffer};
-    if (count < 0 || __builtin_mul_overflow(count, part_bytes(&layout->whole), &total) ||
-        __builtin_mul_overflow(count, layout->extent, &total))
-        return fail(MPI_ERR_COUNT, "the count is %" PRId64, (int64_t)count);
+    TRY(layout_repeat(layout, count, &view->part));
     layout_hold(layout);
     view->layout = layout;
-    view->part = part_repeat(layout, layout->whole, count, layout->extent);
     view->bytes = part_bytes(&view->part);
     return view->bytes ? find_memory(call, view) : MPI_SUCCESS;
 }
@@ -167,12 +163,16 @@ bool view_is_out_of_reach(const void *buffer, MPI_Count count, MPI_Datatype type
 
 /* Packing -------------------------------------------------------------------------------------- */
 
+int pack_buf_take_pageable(size_t bytes, pack_buf_t *pack_buf)
+{
+    *pack_buf = (pack_buf_t){malloc(bytes + 1), NULL};
+    return pack_buf->at ? MPI_SUCCESS : fail_memory("a copy of the data");
+}
+
 int pack_buf_take(const view_t *view, bool stays_on_gpu, pack_buf_t *pack_buf)
 {
-    if (!view_is_on_gpu(view)) {
-        *pack_buf = (pack_buf_t){malloc(view->bytes + 1), NULL};
-        return pack_buf->at ? MPI_SUCCESS : fail_memory("a copy of the data");
-    }
+    if (!view_is_on_gpu(view))
+        return pack_buf_take_pageable(view->bytes, pack_buf);
     TRY(error_class_of(weir_ext_scratch_take(&view->memory, stays_on_gpu && !view->is_scattered,
                                              view->bytes, &pack_buf->scratch)));
     pack_buf->at = pack_buf->scratch->at;
@@ -188,13 +188,31 @@ void pack_buf_release(pack_buf_t *pack_buf)
     *pack_buf = (pack_buf_t){0};
 }
 
+static int move_by_gpu(const view_t *view, const weir_scratch_t *packed, size_t bytes, bool unpacks)
+{
+    return view->is_scattered ? layout_walk(view->layout, &view->part.node, view->base, bytes,
+                                            pack_runs, &(pack_cursor_t){*packed, unpacks})
+                              : run_kernel(view, packed, bytes, unpacks);
+}
+
+static int move_through_pinned(const view_t *view, char *pageable, size_t bytes, bool unpacks)
+{
+    pack_buf_t pinned;
+    TRY(pack_buf_take(view, false, &pinned));
+    if (unpacks)
+        memcpy(pinned.at, pageable, bytes);
+    const int error = move_by_gpu(view, pinned.scratch, bytes, unpacks);
+    if (!unpacks)
+        memcpy(pageable, pinned.at, bytes);
+    pack_buf_release(&pinned);
+    return error;
+}
+
 static int move(const view_t *view, const pack_buf_t *pack_buf, size_t bytes, bool unpacks)
 {
-    if (view->is_scattered)
-        return layout_walk(view->layout, &view->part.node, view->base, bytes, pack_runs,
-                           &(pack_cursor_t){*pack_buf->scratch, unpacks});
     if (view_is_on_gpu(view))
-        return run_kernel(view, pack_buf->scratch, bytes, unpacks);
+        return pack_buf->scratch ? move_by_gpu(view, pack_buf->scratch, bytes, unpacks)
+                                 : move_through_pinned(view, pack_buf->at, bytes, unpacks);
     layout_copy(view->layout, &view->part.node, view->base, bytes, pack_buf->at, unpacks);
     return MPI_SUCCESS;
 }

@@ -53,6 +53,7 @@ typedef struct {
 
 /* The buffer is on the GPU only if the view is and `stays_on_gpu`. A zeroed one may be released. */
 int pack_buf_take(const view_t *view, bool stays_on_gpu, pack_buf_t *pack_buf);
+int pack_buf_take_pageable(size_t bytes, pack_buf_t *pack_buf);
 void pack_buf_release(pack_buf_t *pack_buf);
 
 int view_pack(const view_t *view, const pack_buf_t *pack_buf);

@@ -52,6 +52,13 @@ COUNTED(MPI_Rput) COUNTED(MPI_Rsend) COUNTED(MPI_Rsend_init) COUNTED(MPI_Send)
 COUNTED(MPI_Send_init) COUNTED(MPI_Sendrecv) COUNTED(MPI_Sendrecv_replace) COUNTED(MPI_Ssend)
 COUNTED(MPI_Ssend_init) COUNTED(MPI_Unpack) COUNTED(MPI_Unpack_external) COUNTED(MPI_Win_create)
 
+WRAPPED(MPI_Win_complete) WRAPPED(MPI_Win_create_dynamic) WRAPPED(MPI_Win_detach)
+WRAPPED(MPI_Win_fence) WRAPPED(MPI_Win_flush) WRAPPED(MPI_Win_flush_all)
+WRAPPED(MPI_Win_flush_local) WRAPPED(MPI_Win_flush_local_all) WRAPPED(MPI_Win_free)
+WRAPPED(MPI_Win_get_attr) WRAPPED(MPI_Win_lock) WRAPPED(MPI_Win_lock_all) WRAPPED(MPI_Win_post)
+WRAPPED(MPI_Win_start) WRAPPED(MPI_Win_sync) WRAPPED(MPI_Win_unlock) WRAPPED(MPI_Win_unlock_all)
+COUNTED(MPI_Win_shared_query)
+
 WRAPPED(MPI_Barrier) WRAPPED(MPI_Ibarrier) PERSISTENT(WRAPPED, Barrier)
 COLLECTIVE(Allgather, Iallgather) COLLECTIVE(Allgatherv, Iallgatherv)
 COLLECTIVE(Allreduce, Iallreduce) COLLECTIVE(Alltoall, Ialltoall) COLLECTIVE(Alltoallv, Ialltoallv)
@@ -68,6 +75,7 @@ COLLECTIVE(Scan, Iscan) COLLECTIVE(Scatter, Iscatter) COLLECTIVE(Scatterv, Iscat
 #if MPI_VERSION >= 4
 COUNTED(MPI_Isendrecv) COUNTED(MPI_Isendrecv_replace) WRAPPED(MPI_Psend_init)
 WRAPPED(MPI_Precv_init) WRAPPED(MPI_Session_init) WRAPPED(MPI_Comm_idup_with_info)
+WRAPPED(MPI_Parrived) WRAPPED(MPI_Pready) WRAPPED(MPI_Pready_list) WRAPPED(MPI_Pready_range)
 #endif
 #if HAS_MPI_4_1
 WRAPPED(MPI_Request_get_status_all) WRAPPED(MPI_Request_get_status_any)
@@ -92,6 +100,7 @@ GUARDED(MPI_File_close) GUARDED(MPI_File_preallocate) GUARDED(MPI_File_seek_shar
 GUARDED(MPI_File_set_atomicity) GUARDED(MPI_File_set_info) GUARDED(MPI_File_set_size)
 GUARDED(MPI_File_set_view) GUARDED(MPI_File_sync)
 GUARDED(MPI_Win_allocate) GUARDED(MPI_Win_allocate_shared) GUARDED(MPI_Win_set_info)
+GUARDED(MPI_Win_test) GUARDED(MPI_Win_wait)
 #if MPI_VERSION >= 4
 GUARDED(MPI_Comm_create_from_group) GUARDED(MPI_Intercomm_create_from_groups)
 GUARDED(MPI_Session_finalize) GUARDED(MPI_Win_allocate_c) GUARDED(MPI_Win_allocate_shared_c)

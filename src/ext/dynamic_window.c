@@ -1,0 +1,44 @@
+/* A window over the address space. Peers have no key for it, so each access is an active message,
+ * which the target serves as for any GPU memory that cannot be mapped. */
+#include "ext/ext.h"
+#include "rma/window.h"
+
+weir_status_t weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **window)
+{
+    WEIR_TRY(weir_window_create((void *)WEIR_EXT_DYNAMIC_BASE, 0, comm, window));
+    weir_window_t *made = *window;
+    weir_progress_lock();
+    for (int i = 0; i < comm->size; i++)
+        made->keys[i] = (weir_window_key_t){.bytes = INT64_MAX};
+    made->expects_ams = false;
+    weir_window_update_polling(made);
+    weir_progress_unlock();
+    return WEIR_OK;
+}
+
+static weir_status_t take_gpu(weir_window_t *window, weir_gpu_t *gpu, const weir_memory_t *memory)
+{
+    WEIR_TRY(weir_window_prepare_to_serve(window, gpu));
+    weir_progress_lock();
+    window->memory = (weir_memory_t){
+        .kind = memory->kind, .ordinal = memory->ordinal, .address = WEIR_EXT_DYNAMIC_BASE};
+    window->owner_gpu = gpu;
+    gpu->windows++;
+    window->expects_ams = window->net;
+    weir_window_update_polling(window);
+    weir_progress_unlock();
+    return WEIR_OK;
+}
+
+weir_status_t weir_ext_window_attach(weir_window_t *window, const weir_memory_t *memory)
+{
+    weir_gpu_t *gpu = NULL;
+    WEIR_TRY(weir_gpu_of_memory(memory, &gpu));
+    pthread_mutex_lock(&window->calls);
+    const weir_status_t status = window->owner_gpu ? WEIR_OK : take_gpu(window, gpu, memory);
+    pthread_mutex_unlock(&window->calls);
+    if (status == WEIR_OK && window->owner_gpu != gpu)
+        return weir_fail(WEIR_ERR_UNSUPPORTED,
+                         "this rank has attached memory of another GPU to the window");
+    return status;
+}
