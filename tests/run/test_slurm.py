@@ -61,6 +61,15 @@ class Slurm(RunCase):
         script = '[ "$SLURM_PROCID" = 1 ] || exec sleep 50; echo broken >&2; exit 6'
         self.assert_fails(run(*ALLOCATE, RUN, "sh", "-c", script), 6, "broken")
 
+    def test_the_ranks_hear_of_a_signal_that_ends_the_job(self):
+        rank = "trap 'touch got$SLURM_PROCID; exit 0' INT; "
+        rank += "touch up$SLURM_PROCID; while :; do sleep 1; done"
+        script = '"$@" & until [ -e up0 ] && [ -e up1 ]; do sleep 0.1; done; kill $!; wait $!'
+        command = [RUN, "-n", 2, "sh", "-c", rank]
+        job = run(*ALLOCATE, "sh", "-c", script, "sh", *command, cwd=self.folder)
+        self.assertEqual(job.returncode, 143, job.stderr)
+        self.assertEqual(len(list(self.folder.glob("got?"))), 2, job.stderr)
+
     def test_the_users_srun_without_pmi_is_stopped(self):
         job = run("srun", "-n", 2, RUN, "--place", *self.probe)
         self.assert_fails(job, 1, "would start 2 jobs of one rank")

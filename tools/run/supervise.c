@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { SRUN_GRACE_SECONDS = 10 };
+
 static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 
 /* A signal that is ignored, as under nohup, stays so. */
@@ -18,6 +20,7 @@ static sigset_t signals_to_watch(void)
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGALRM);
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         struct sigaction action;
         if (sigaction(passed_on[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
@@ -40,6 +43,15 @@ static pid_t start(const words_t *command, const sigset_t *mask, int error_fd)
     return child;
 }
 
+/* The ranks are to hear of the end, so that they can write a profile or a checkpoint. But srun
+ * passes on only SIGINT, and Hydra no SIGHUP: they kill the ranks instead. */
+static int gentle_form(int number, bool is_srun)
+{
+    if (number == SIGUSR1 || number == SIGUSR2)
+        return number;
+    return is_srun ? SIGINT : number == SIGHUP ? SIGTERM : number;
+}
+
 /* Launchers differ in their status after a signal, and some report success. */
 int supervise(const words_t *command)
 {
@@ -57,9 +69,16 @@ int supervise(const words_t *command)
         int number = sigwaitinfo(&signals, &info);
         if (number < 0 || number == SIGCHLD)
             continue;
+        if (number == SIGALRM) {
+            ending_signal = ending_signal ?: number;
+            kill(child, SIGTERM);
+            continue;
+        }
         /* The terminal has signalled the launcher too, which takes a second Ctrl-C for haste. */
         if (number == SIGHUP || info.si_code != SI_KERNEL)
-            kill(child, number);
+            kill(child, gentle_form(number, is_srun));
+        if (is_srun && gentle_form(number, is_srun) != number && !ending_signal)
+            alarm(SRUN_GRACE_SECONDS);
         if (number != SIGUSR1 && number != SIGUSR2)
             ending_signal = number;
     }
