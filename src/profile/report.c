@@ -46,14 +46,15 @@ static void publish(weir_records_t records, bool is_whole_job)
         weir_log(WEIR_LOG_WARN, "no memory for the profile");
         return;
     }
-    if (weir_settings.profile != WEIR_PROFILE_OFF)
-        print(&records, is_whole_job);
     if (path && !is_whole_job) {
         snprintf(own_path, sizeof own_path, "%s.%d", path, own_rank);
         path = own_path;
     }
     if (path && weir_records_write_csv(&records, path) != WEIR_OK)
         weir_log(WEIR_LOG_WARN, "cannot write WEIR_PROFILE_FILE: %s", weir_last_error());
+    /* After the file, as a launcher that is ending may no longer read standard error. */
+    if (weir_settings.profile != WEIR_PROFILE_OFF)
+        print(&records, is_whole_job);
     free(records.at);
 }
 
@@ -114,7 +115,6 @@ static void report_at_finalize(void)
         weir_profile_report_failure();
         return;
     }
-    has_reported = true;
     int root = is_wanted() ? own_rank : ranks;
     PMPI_Allreduce(MPI_IN_PLACE, &root, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     if (root == ranks)
@@ -126,6 +126,9 @@ static void report_at_finalize(void)
         publish(all, true);
     else
         free(all.at);
+    /* Until the root has written, a signal may find this rank here, waiting for one that hangs. */
+    PMPI_Barrier(MPI_COMM_WORLD);
+    has_reported = true;
 }
 
 static void start(void)
@@ -138,7 +141,7 @@ static void start(void)
     if (!is_wanted())
         return;
     weir_tally_begin(own_rank, ranks);
-    if (atexit(weir_profile_report_failure) != 0 || weir_profile_catch_signals() != WEIR_OK)
+    if (atexit(weir_profile_report_failure) != 0 || weir_profile_catch_signals(ranks) != WEIR_OK)
         weir_log(WEIR_LOG_WARN, "there may be no profile without MPI_Finalize");
 }
 

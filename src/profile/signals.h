@@ -3,7 +3,7 @@
 
 #include "base/status.h"
 
-/* Has SIGTERM and SIGINT report first, unless the program handles or ignores them. */
-weir_status_t weir_profile_catch_signals(void);
+/* Has the signals that end a job report first, unless the program handles or ignores them. */
+weir_status_t weir_profile_catch_signals(int ranks);
 
 #endif

@@ -1,6 +1,7 @@
 /* An MPI program with known traffic. It ends with the way that its argument names. */
 #include <mpi.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -31,6 +32,15 @@ static void exchange(MPI_Comm reversed, int rank, int ranks)
     MPI_Send(out, 9, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
 }
 
+/* Rank 0 hangs, and the others wait for it in MPI_Finalize. */
+static void hang(int rank)
+{
+    printf("rank %d is %d\n", rank, getpid());
+    fflush(stdout);
+    if (rank == 0)
+        MPI_Recv(in, 1, MPI_BYTE, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char **argv)
 {
     const char *ending = argc > 1 ? argv[1] : "finalize";
@@ -55,5 +65,7 @@ int main(int argc, char **argv)
     if (rank == 0 && strcmp(ending, "signal") == 0 && kill(getpid(), SIGTERM) == 0)
         for (;;)
             pause();
+    if (strcmp(ending, "hang") == 0)
+        hang(rank);
     return MPI_Finalize();
 }

@@ -3,8 +3,10 @@
 import csv
 import os
 import re
+import signal
 import subprocess
 import tempfile
+import time
 import unittest
 from collections import Counter
 from pathlib import Path
@@ -122,6 +124,28 @@ class Profile(unittest.TestCase):
                 self.assertEqual(
                     totals(self.rows(".0"), "calls", "operation")["MPI_Send",], (4, 300)
                 )
+
+    def test_a_signalled_job_loses_no_rank(self):
+        """Rank 0 has reported before the others hear of it. They get two signals, as is common."""
+        with subprocess.Popen(
+            [LAUNCH, "3", MPI_TRAFFIC, "hang"],
+            env=os.environ | {"WEIR_PROFILE_FILE": str(self.csv), "WEIR_MPI": "always"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        ) as job:
+            lines = sorted(job.stdout.readline() for _ in range(3))
+            first, *others = (int(line.split()[-1]) for line in lines)
+            os.kill(first, signal.SIGTERM)
+            while not Path(f"{self.csv}.0").exists() and job.poll() is None:
+                time.sleep(0.01)
+            time.sleep(0.2)
+            for number in signal.SIGUSR2, signal.SIGTERM:
+                for pid in others:
+                    os.kill(pid, number)
+            job.communicate()
+        self.assertNotEqual(job.returncode, 0)
+        self.assert_mpi_traffic([row for rank in range(3) for row in self.rows(f".{rank}")])
 
     def test_an_aborted_communicator_reports(self):
         text = self.succeed(2, WEIR_TRAFFIC, "an_abort", WEIR_PROFILE="summary")
