@@ -7,14 +7,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+typedef enum { ABI_OPEN_MPI, ABI_STANDARD, ABI_OTHER } abi_t;
+
 #ifdef OPEN_MPI
-static const bool is_built_for_open_mpi = true;
+static const abi_t own_abi = ABI_OPEN_MPI;
 static const char own_name[] = "Open MPI";
 #elif defined(MPICH_VERSION)
-static const bool is_built_for_open_mpi = false;
+static const abi_t own_abi = ABI_OTHER;
 static const char own_name[] = "MPICH";
+#elif defined(MPI_ABI_VERSION)
+static const abi_t own_abi = ABI_STANDARD;
+static const char own_name[] = "the standard ABI of MPI 5";
 #else
-static const bool is_built_for_open_mpi = false;
+static const abi_t own_abi = ABI_OTHER;
 static const char own_name[] = "an MPI other than Open MPI";
 #endif
 
@@ -36,16 +41,31 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *arg)
     return libraries->count == MOST_LIBRARIES;
 }
 
+/* The standard names the library of its ABI. An MPI's two libraries may export the same symbols. */
+static abi_t abi_of(void *library, const void *init)
+{
+    Dl_info definer;
+    if (dladdr(init, &definer) && strstr(definer.dli_fname, "/libmpi_abi."))
+        return ABI_STANDARD;
+    return dlsym(library, "ompi_mpi_comm_world") ? ABI_OPEN_MPI : ABI_OTHER;
+}
+
 /* Each library is asked by itself, as Python loads its MPI outside the global scope. */
-static bool is_other_mpi(const char *path)
+static weir_status_t check_library(const char *path)
 {
     void *library = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
     if (!library)
-        return false;
-    bool is_other = dlsym(library, "PMPI_Init") &&
-                    (dlsym(library, "ompi_mpi_comm_world") != NULL) != is_built_for_open_mpi;
+        return WEIR_OK;
+    const void *init = dlsym(library, "PMPI_Init");
+    const abi_t abi = init ? abi_of(library, init) : own_abi;
     dlclose(library);
-    return is_other;
+    if (abi == own_abi)
+        return WEIR_OK;
+    return weir_fail(WEIR_ERR_UNSUPPORTED,
+                     "this Weir was built for %s, but the program uses %s, %s: "
+                     "build Weir and the program with the same mpicc",
+                     own_name, abi == ABI_STANDARD ? "the standard ABI of MPI 5" : "another MPI",
+                     path);
 }
 
 weir_status_t weir_check_own_mpi(void)
@@ -57,11 +77,8 @@ weir_status_t weir_check_own_mpi(void)
     dl_iterate_phdr(note_library, &libraries);
     weir_status_t status = WEIR_OK;
     for (int i = 0; i < libraries.count; i++) {
-        if (status == WEIR_OK && is_other_mpi(libraries.paths[i]))
-            status = weir_fail(WEIR_ERR_UNSUPPORTED,
-                               "this Weir was built for %s, but the program uses another MPI, %s: "
-                               "build Weir and the program with the same mpicc",
-                               own_name, libraries.paths[i]);
+        if (status == WEIR_OK)
+            status = check_library(libraries.paths[i]);
         free(libraries.paths[i]);
     }
     has_passed = status == WEIR_OK;

@@ -19,7 +19,11 @@ TEST(short_cuts, a_send_that_has_gone_is_a_request_like_any, 1, 0)
     int index = 0;
     for (int i = 0; i < SENDS; i++)
         CHECK_MPI(MPI_Isend(&i, 1, MPI_INT, RIGHT, 0, MPI_COMM_WORLD, &requests[i]));
+#ifdef MPI_ABI_VERSION
+    requests[0] = MPI_Request_fromint(MPI_Request_toint(requests[0]));
+#else
     requests[0] = MPI_Request_f2c(MPI_Request_c2f(requests[0]));
+#endif
     CHECK_MPI(MPI_Request_free(&requests[1]));
     CHECK_MPI(MPI_Request_get_status(requests[0], &flag, &status));
     CHECK(flag && requests[0] != MPI_REQUEST_NULL);
