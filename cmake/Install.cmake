@@ -2,13 +2,16 @@
 # tree can be moved.
 include(CMakePackageConfigHelpers)
 
+file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(RELATIVE_PATH lib_to_data ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_DATADIR})
+
 set(staged ${PROJECT_BINARY_DIR}/installed)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/weir)
 configure_file(cmake/weir-config.cmake.in ${staged}/weir-config.cmake @ONLY)
 write_basic_package_version_file(${staged}/weir-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT weir_targets NAMESPACE weir:: FILE weir-targets.cmake DESTINATION ${package_folder})
-install(FILES ${staged}/weir-config.cmake ${staged}/weir-config-version.cmake cmake/MpiName.cmake
-  DESTINATION ${package_folder})
+install(FILES ${staged}/weir-config.cmake ${staged}/weir-config-version.cmake
+  cmake/FortranTarget.cmake cmake/MpiTraits.cmake DESTINATION ${package_folder})
 
 # With the MPI's flags it serves a plain cc or nvcc as well as mpicc.
 list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE mpi_cflags)
@@ -24,9 +27,18 @@ foreach(library IN LISTS MPI_C_LIBRARIES)
   endif()
   string(APPEND mpi_libs " ${flag}")
 endforeach()
-file(RELATIVE_PATH lib_to_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/weir.pc.in ${staged}/weir.pc @ONLY)
 install(FILES ${staged}/weir.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+# For `module load weir`. Lmod reads this form too.
+set(module_folder modulefiles/weir)
+foreach(name BIN LIB INCLUDE MAN)
+  file(RELATIVE_PATH module_to_${name}
+    ${CMAKE_INSTALL_FULL_DATADIR}/${module_folder} ${CMAKE_INSTALL_FULL_${name}DIR})
+endforeach()
+configure_file(cmake/modulefile.in ${staged}/modulefile @ONLY)
+install(FILES ${staged}/modulefile DESTINATION ${CMAKE_INSTALL_DATADIR}/${module_folder}
+  RENAME ${PROJECT_VERSION}-${WEIR_MPI_NAME})
 
 # In another project, the folder for documents is that project's.
 if(is_top_level)

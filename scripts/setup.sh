@@ -48,6 +48,7 @@ has_package() {
     golly) has_command bgolly ;;
     groff-base) has_command groff ;;
     dpkg-dev) has_command dpkg-shlibdeps ;;
+    environment-modules) has_command modulecmd ;;
     iproute2) has_command ip ;;
     ninja-build) has_command ninja ;;
     munge) has_command munged ;;

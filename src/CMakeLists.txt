@@ -14,11 +14,12 @@ endforeach()
 function(weir_add_kernels folder source)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/${folder}.fatbin)
   list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -isystem= OUTPUT_VARIABLE mpi_includes)
+  list(TRANSFORM WEIR_MPI_DEFINITIONS PREPEND -D OUTPUT_VARIABLE mpi_definitions)
   add_custom_command(OUTPUT ${fatbin}
     COMMAND ${CMAKE_CUDA_COMPILER} -fatbin -O3 --threads 0 -Xfatbin=-compress-all
             ${WEIR_GENCODE} ${mpi_includes}
             -I${CMAKE_CURRENT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include
-            -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX -MD -MF ${fatbin}.d
+            ${mpi_definitions} -MD -MF ${fatbin}.d
             ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/kernels.cu -o ${fatbin}
     DEPENDS ${folder}/kernels.cu DEPFILE ${fatbin}.d
     COMMENT "Compiling the kernels of ${folder}")
@@ -38,9 +39,7 @@ if(WEIR_HAVE_CUDA)
 endif()
 
 weir_add_library(weir NAME weir EXPORTS weir.map)
-add_library(weir::weir ALIAS weir)
 target_include_directories(weir PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_compile_definitions(weir INTERFACE ${WEIR_MPI_DEFINITIONS})
-target_link_libraries(weir PUBLIC MPI::MPI_C PRIVATE weir_objects)
+target_link_libraries(weir PRIVATE weir_objects)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/weir TYPE INCLUDE)

@@ -37,13 +37,24 @@ if(WEIR_HAVE_CUDA)
   set(is_cuda_aware 1)
 endif()
 
+target_include_directories(weir_mpi INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include/weir-mpi>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/weir-mpi>)
+target_compile_definitions(weir_mpi INTERFACE MPIX_CUDA_AWARE_SUPPORT=${is_cuda_aware})
+# As an option it comes before the MPI, in whatever order the user names them. A Fortran program
+# names no symbol of the layer, so the linker must be told to keep it.
+string(JOIN $<COMMA> keep_layer
+  --push-state --no-as-needed $<TARGET_FILE:$<TARGET_NAME:weir_mpi>> --pop-state)
+target_link_options(weir_mpi INTERFACE $<HOST_LINK:LINKER:${keep_layer}>)
+
 # Writes the wrappers and the pkg-config file under `root`, for a tree with these three folders.
 function(write_wrappers root bin lib include)
   file(RELATIVE_PATH bin_to_lib ${bin} ${lib})
   file(RELATIVE_PATH bin_to_include ${bin} ${include})
   file(RELATIVE_PATH lib_to_include ${lib} ${include})
   foreach(name mpicc mpicxx mpifort)
-    string(REGEX REPLACE "mpicc([^/]*)$" "${name}\\1" compiler "${WEIR_MPICC}")
+    string(TOUPPER WEIR_${name} variable)
+    set(compiler ${${variable}})
     configure_file(wrappers/weir-mpicc.in ${root}/bin/weir-${name} @ONLY)
   endforeach()
   configure_file(wrappers/weir-mpi.pc.in ${root}/lib/pkgconfig/weir-mpi.pc @ONLY)

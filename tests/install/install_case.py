@@ -1,6 +1,7 @@
 """What the tests of an installation share: commands in an empty folder, with no search paths."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -52,6 +53,25 @@ class InstallCase(unittest.TestCase):
             self.skipTest(job.stdout)
         self.assertEqual(job.returncode, 0, job.stdout)
         return job.stdout
+
+    def configure_weir(self, source, *options, **variables):
+        """In ./build, for the host alone and without optimising, which is quick."""
+        options = "-DWEIR_CUDA=OFF", "-DWEIR_UCX=OFF", "-DCMAKE_BUILD_TYPE=None", *options
+        if "CC" not in variables:
+            options += (f"-DMPI_C_COMPILER={os.environ['TEST_MPICC']}",)
+        self.succeed("cmake", "-S", source, "-Bbuild", *options, **variables)
+
+    def assert_libraries_only(self):
+        cache = (self.folder / "build/CMakeCache.txt").read_text()
+        self.assertNotRegex(cache, "HWLOC_|PNG_|WEIR_TEST_SLOWDOWN")
+
+    def assert_halo(self, output):
+        self.assertEqual(len(re.findall(r"rank [01] has 0\.\d+ of 1\.000000", output)), 2, output)
+
+    def assert_through_the_layer(self, *command, **variables):
+        output = self.succeed(*command, WEIR_MPI="always", WEIR_LOG="info", **variables)
+        self.assertIn("rank 0 got 1", output)
+        self.assertIn("received 1 messages", output)
 
     def assert_counted(self, output):
         self.assertIn("rank 0 counted 100", output)

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import shlex
+import shutil
 import unittest
 from pathlib import Path
 
@@ -17,6 +18,8 @@ TWO_HOSTS = (ROOT / "tests/two_hosts", 1)
 GDASYNC = PREFIX / "lib/weir/gdasync"
 LIBRARIES = [PREFIX / f"lib/lib{name}.so" for name in ("weir", "weir-mpi")]
 LIBRARIES += [GDASYNC / f"lib/lib{name}.so" for name in ("mp", "mpcomm", "gdsync")]
+EXAMPLES = PREFIX / "share/doc/weir/examples"
+MPIFORT = os.environ["TEST_MPICC"].replace("mpicc", "mpifort")
 GLIDER = "x = 3, y = 3, rule = B3/S23\nbo$2bo$3o!\n"
 
 
@@ -124,14 +127,51 @@ class Builds(InstallCase):
         self.succeed(os.environ["TEST_MPICC"], source, *flags, LIBRARY_PATH=lib / "stubs")
         self.assertIn("received 1,", self.succeed(*LAUNCH, "./a.out"))
 
-    def configure(self, *options):
-        return "cmake", "-S", HERE / "consumer", "-B.", f"-DCMAKE_PREFIX_PATH={PREFIX}", *options
+    def configure(self, *options, project="consumer"):
+        return "cmake", "-S", HERE / project, "-B.", f"-DCMAKE_PREFIX_PATH={PREFIX}", *options
 
     @needs("c++", "cmake")
     def test_cmake(self):
         self.succeed(*self.configure())
         self.succeed("cmake", "--build", ".")
         self.assert_counted(self.succeed(*LAUNCH, "./count"))
+        self.assert_through_the_layer(*LAUNCH, "./ring")
+        self.assertIn("received 1,", self.succeed(*LAUNCH, "./old_program"))
+
+    @needs("cmake", "gfortran")
+    def test_cmake_with_fortran(self):
+        self.succeed(*self.configure(f"-DEXAMPLES={EXAMPLES}", project="fortran_consumer"))
+        self.succeed("cmake", "--build", ".")
+        self.assert_halo(self.succeed(*LAUNCH, "./halo"))
+        self.assert_through_the_layer(*LAUNCH, "./ring")
+
+    @needs("gfortran", "pkg-config")
+    def test_the_manuals_commands_for_fortran(self):
+        """One way takes the compiled module, and the other its source alone."""
+        manual = (PREFIX / "share/doc/weir/docs/fortran.md").read_text()
+        ways = re.findall(r"```sh\n([^`]+)```", manual)
+        self.assertEqual(len(ways), 2)
+        self.pkg_config_path()
+        shutil.copy(EXAMPLES / "halo.f90", self.folder)
+        for way in ways:
+            commands = way.replace("mpicc", os.environ["TEST_MPICC"]).replace("mpifort", MPIFORT)
+            self.succeed("sh", "-ec", commands.replace("$HOME", str(self.folder)))
+            self.assert_halo(self.succeed(*LAUNCH, "./halo"))
+            (self.folder / "halo").unlink()
+
+    @needs("cc", "modulecmd", "pkg-config")
+    def test_the_environment_module(self):
+        (self.folder / "site/weir").mkdir(parents=True)
+        (self.folder / "site/weir/1").symlink_to(*PREFIX.glob(f"share/modulefiles/weir/*-{MPI}"))
+        script = f"""eval "$(modulecmd sh load weir)"
+            {os.environ["TEST_MPICC"]} "$0" -lweir && weir-run -n 2 --no-bind ./a.out
+            command -v weir-run; pkg-config --variable=mpi weir; echo "$MANPATH $CMAKE_PREFIX_PATH"
+        """
+        output = self.succeed("sh", "-ec", script, COUNT, MODULEPATH=self.folder / "site")
+        self.assert_counted(output)
+        prefix = re.escape(str(PREFIX.resolve()))
+        self.assertRegex(output, rf"{prefix}/bin/weir-run\n{MPI}\n")
+        self.assertRegex(output, rf"\n{prefix}/share/man:.* {prefix}/lib/cmake\n")
 
     @needs("c++", "cmake", f"mpicc.{OTHER_MPI}")
     def test_cmake_refuses_another_mpi(self):

@@ -39,7 +39,7 @@ mp_test(gpu-hangs gpu 2 WEIR_TIMEOUT=1 TEST_GPU=1)
 
 # A program of the old kind, linked as its makefile would.
 add_executable(mp_old_program old_program.c)
-add_dependencies(mp_old_program mpcomm gdsync)
+add_dependencies(mp_old_program weir_mpcomm weir_gdsync)
 target_include_directories(mp_old_program PRIVATE ${PROJECT_SOURCE_DIR}/compat/mp/include)
 target_link_directories(mp_old_program
   PRIVATE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/stubs)

@@ -82,7 +82,7 @@ weir_add_test(NAME mpi-coverage LABELS host
   COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_coverage.py)
 
 # The MPI's wrapper compiles the Fortran, so that the project needs no Fortran compiler.
-string(REGEX REPLACE "mpicc([^/]*)$" "mpifort\\1" mpifort "${MPI_C_COMPILER}")
+set(mpifort ${WEIR_MPIFORT})
 execute_process(COMMAND ${mpifort} --version RESULT_VARIABLE lacks_fortran
   OUTPUT_VARIABLE fortran_version ERROR_QUIET)
 if(lacks_fortran OR NOT fortran_version MATCHES "GNU Fortran")

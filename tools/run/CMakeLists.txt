@@ -15,7 +15,7 @@ if(WEIR_MPI_IS_OPENMPI)
   set(pmi pmix)
 elseif(WEIR_MPI_IS_CRAYS)
   set(pmi cray_shasta)
-elseif(WEIR_MPI_IS_MPICH)
+elseif(WEIR_MPI_IS_MPICH OR WEIR_MPI_IS_ABI)
   set(pmi pmi2)
   foreach(library IN LISTS MPI_C_LIBRARIES)
     file(STRINGS ${library} pmix_library REGEX "^libpmix\\.so" LIMIT_COUNT 1 LIMIT_INPUT 2000000)
@@ -25,6 +25,7 @@ elseif(WEIR_MPI_IS_MPICH)
   endforeach()
 endif()
 
+cmake_path(SET library_folder NORMALIZE bin/${WEIR_BIN_TO_LIB})
 add_executable(weir-run
   command.c hosts.c launcher.c lines.c main.c map.c map_check.c mps.c options.c own_rank.c
   place.c placement.c preview.c quote.c sbatch.c slurm_gpus.c srun_status.c supervise.c)
@@ -32,5 +33,5 @@ target_link_libraries(weir-run PRIVATE tools_machine)
 target_compile_definitions(weir-run PRIVATE
   RUN_VERSION="${PROJECT_VERSION}" RUN_MPIEXEC="${WEIR_MPIEXEC}" RUN_PMI="${pmi}"
   RUN_FOR_OPENMPI=$<BOOL:${WEIR_MPI_IS_OPENMPI}> RUN_FOR_OPENMPI_4=$<BOOL:${WEIR_MPI_IS_OPENMPI_4}>
-  RUN_LIBRARY_FOLDER="${CMAKE_INSTALL_LIBDIR}")
+  RUN_LIBRARY_FOLDER="${library_folder}")
 install(TARGETS weir-run)

@@ -24,6 +24,9 @@ const char *command_mpi_layer(void)
 {
     const char *prefix = dirname(dirname(text_format("%s", command_own_path())));
     const char *path = text_format("%s/" RUN_LIBRARY_FOLDER "/libweir-mpi.so", prefix);
+    const char *in_build_tree = text_format("%s/lib/libweir-mpi.so", prefix);
+    if (access(path, R_OK) != 0 && access(in_build_tree, R_OK) == 0)
+        return in_build_tree;
     if (access(path, R_OK) != 0)
         fail(EXIT_FAILURE, "--cuda-aware: cannot read '%s': %m", path);
     return path;

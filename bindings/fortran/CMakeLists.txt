@@ -1,0 +1,16 @@
+set(sources ${CMAKE_INSTALL_DATADIR}/weir/fortran)
+install(FILES ${WEIR_FORTRAN_SOURCE} DESTINATION ${sources})
+install(DIRECTORY ./ DESTINATION ${sources} FILES_MATCHING REGEX "\\.[ch]$")
+
+if(WEIR_HAVE_FORTRAN)
+  include(${PROJECT_SOURCE_DIR}/cmake/FortranTarget.cmake)
+  weir_add_fortran(${WEIR_FORTRAN_SOURCE} ${CMAKE_CURRENT_SOURCE_DIR} "${WEIR_MPIFORT}")
+endif()
+if(TARGET weir_fortran)
+  get_target_property(module_folder weir_fortran Fortran_MODULE_DIRECTORY)
+  configure_file(weir-fortran.pc.in weir-fortran.pc @ONLY)
+  install(TARGETS weir_fortran)
+  install(DIRECTORY ${module_folder}/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/weir/fortran)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/weir-fortran.pc
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()

@@ -1,0 +1,264 @@
+#include "array.h"
+#include "error.h"
+
+#include <stdlib.h>
+
+/* A bad communicator counts as one rank, and the C call then reports it. */
+static size_t size_of(weir_comm_t **comm)
+{
+    int size = 1;
+    weir_comm_size(*comm, &size);
+    return (size_t)size;
+}
+
+static int rank_in(weir_comm_t **comm)
+{
+    int rank = 0;
+    weir_comm_rank(*comm, &rank);
+    return rank;
+}
+
+/* The array that only the root uses. */
+static void *at_root(size_t bytes, const char *name, const CFI_cdesc_t *array, int root,
+                     weir_comm_t **comm)
+{
+    return rank_in(comm) == root ? weir_f_array_of(bytes, name, array).at : NULL;
+}
+
+void weir_f_barrier(weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    CALL(weir_barrier, *comm, *stream);
+}
+
+void weir_f_broadcast(void *buf, size_t bytes, int root, weir_comm_t **comm, weir_stream_t **stream,
+                      int *ierror)
+{
+    CALL_COLLECTIVE(weir_broadcast, buf, bytes, root, *comm, *stream);
+}
+
+void weir_f_broadcast_array(const CFI_cdesc_t *buf, int root, weir_comm_t **comm,
+                            weir_stream_t **stream, int *ierror)
+{
+    const array_t block = weir_f_array("buf", buf);
+    weir_f_broadcast(block.at, block.bytes, root, comm, stream, ierror);
+}
+
+void weir_f_allgather(const void *send, void *recv, size_t bytes, weir_comm_t **comm,
+                      weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_allgather, send, recv, bytes, *comm, *stream);
+}
+
+void weir_f_allgather_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, weir_comm_t **comm,
+                            weir_stream_t **stream, int *ierror)
+{
+    const array_t block = weir_f_array("send", send);
+    const array_t all = weir_f_array_of(block.bytes * size_of(comm), "recv", recv);
+    weir_f_allgather(block.at, all.at, block.bytes, comm, stream, ierror);
+}
+
+void weir_f_gather(const void *send, void *recv, size_t bytes, int root, weir_comm_t **comm,
+                   weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_gather, send, recv, bytes, root, *comm, *stream);
+}
+
+void weir_f_gather_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, int root,
+                         weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t block = weir_f_array("send", send);
+    void *all = at_root(block.bytes * size_of(comm), "recv", recv, root, comm);
+    weir_f_gather(block.at, all, block.bytes, root, comm, stream, ierror);
+}
+
+void weir_f_scatter(const void *send, void *recv, size_t bytes, int root, weir_comm_t **comm,
+                    weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_scatter, send, recv, bytes, root, *comm, *stream);
+}
+
+void weir_f_scatter_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, int root,
+                          weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t block = weir_f_array("recv", recv);
+    const void *all = at_root(block.bytes * size_of(comm), "send", send, root, comm);
+    weir_f_scatter(all, block.at, block.bytes, root, comm, stream, ierror);
+}
+
+void weir_f_alltoall(const void *send, void *recv, size_t bytes, weir_comm_t **comm,
+                     weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_alltoall, send, recv, bytes, *comm, *stream);
+}
+
+void weir_f_alltoall_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, weir_comm_t **comm,
+                           weir_stream_t **stream, int *ierror)
+{
+    const size_t ranks = size_of(comm);
+    const array_t out = weir_f_array("send", send);
+    const array_t in = weir_f_array_of(out.bytes, "recv", recv);
+    if (out.count % ranks)
+        weir_f_refuse("the %zu elements of send do not divide among %zu ranks", out.count, ranks);
+    weir_f_alltoall(out.at, in.at, out.bytes / ranks, comm, stream, ierror);
+}
+
+/* Blocks of different sizes -------------------------------------------------------------------- */
+
+typedef struct {
+    void *at;
+    size_t *bytes, *offsets; /* one allocation, at `bytes` */
+} blocks_t;
+
+static blocks_t blocks_of(const char *name, const CFI_cdesc_t *array, const CFI_cdesc_t *counts,
+                          const CFI_cdesc_t *offsets, size_t ranks)
+{
+    const array_t whole = weir_f_array(name, array);
+    if (weir_f_array_count(counts) < ranks || weir_f_array_count(offsets) < ranks) {
+        weir_f_refuse("%s needs a count and an offset for each of %zu ranks", name, ranks);
+        return (blocks_t){.at = NULL};
+    }
+    size_t *numbers = calloc(2 * ranks, sizeof *numbers);
+    if (!numbers) {
+        weir_f_refuse("out of memory for the counts of %s", name);
+        return (blocks_t){.at = NULL};
+    }
+    const blocks_t blocks = {whole.at, numbers, numbers + ranks};
+    for (size_t rank = 0; rank < ranks; rank++) {
+        const int count = weir_f_array_int(counts, rank);
+        const int offset = count ? weir_f_array_int(offsets, rank) : 0;
+        if (count < 0 || offset < 0 || (size_t)offset + (size_t)count > whole.count)
+            weir_f_refuse("%s has %zu elements, but the block of rank %zu has %d at offset %d",
+                          name, whole.count, rank, count, offset);
+        blocks.bytes[rank] = (size_t)count * array->elem_len;
+        blocks.offsets[rank] = (size_t)offset * array->elem_len;
+    }
+    return blocks;
+}
+
+void weir_f_allgatherv(const void *send, void *recv, const size_t *bytes, const size_t *offsets,
+                       weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_allgatherv, send, recv, bytes, offsets, *comm, *stream);
+}
+
+void weir_f_allgatherv_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv,
+                             const CFI_cdesc_t *counts, const CFI_cdesc_t *offsets,
+                             weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const blocks_t in = blocks_of("recv", recv, counts, offsets, size_of(comm));
+    const array_t out = weir_f_array_of(in.bytes ? in.bytes[rank_in(comm)] : 0, "send", send);
+    weir_f_allgatherv(out.at, in.at, in.bytes, in.offsets, comm, stream, ierror);
+    free(in.bytes);
+}
+
+void weir_f_alltoallv(const void *send, const size_t *send_bytes, const size_t *send_offsets,
+                      void *recv, const size_t *recv_bytes, const size_t *recv_offsets,
+                      weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_alltoallv, send, send_bytes, send_offsets, recv, recv_bytes, recv_offsets,
+                    *comm, *stream);
+}
+
+void weir_f_alltoallv_array(const CFI_cdesc_t *send, const CFI_cdesc_t *send_counts,
+                            const CFI_cdesc_t *send_offsets, const CFI_cdesc_t *recv,
+                            const CFI_cdesc_t *recv_counts, const CFI_cdesc_t *recv_offsets,
+                            weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const blocks_t out = blocks_of("send", send, send_counts, send_offsets, size_of(comm));
+    const blocks_t in = blocks_of("recv", recv, recv_counts, recv_offsets, size_of(comm));
+    weir_f_alltoallv(out.at, out.bytes, out.offsets, in.at, in.bytes, in.offsets, comm, stream,
+                     ierror);
+    free(out.bytes);
+    free(in.bytes);
+}
+
+/* Reductions ----------------------------------------------------------------------------------- */
+
+typedef struct {
+    weir_type_t type;
+    size_t parts; /* 2 for a complex number, whose parts are summed apart */
+} number_t;
+
+/* `other` may be absent. */
+static number_t number_in(const CFI_cdesc_t *array, const CFI_cdesc_t *other, weir_op_t op)
+{
+    /* No switch, as some compilers give several of these one code. */
+    static const struct {
+        CFI_type_t code;
+        number_t number;
+    } known[] = {
+        {CFI_type_int8_t, {WEIR_I8, 1}},
+        {CFI_type_int16_t, {WEIR_I16, 1}},
+        {CFI_type_int32_t, {WEIR_I32, 1}},
+        {CFI_type_int64_t, {WEIR_I64, 1}},
+        {CFI_type_signed_char, {WEIR_I8, 1}},
+        {CFI_type_short, {WEIR_I16, 1}},
+        {CFI_type_int, {WEIR_I32, 1}},
+        {CFI_type_long, {WEIR_I64, 1}},
+        {CFI_type_long_long, {WEIR_I64, 1}},
+        {CFI_type_float, {WEIR_F32, 1}},
+        {CFI_type_double, {WEIR_F64, 1}},
+        {CFI_type_float_Complex, {WEIR_F32, 2}},
+        {CFI_type_double_Complex, {WEIR_F64, 2}},
+    };
+    if (other && other->type != array->type)
+        weir_f_refuse("send and recv differ in type or kind");
+    for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
+        if (known[i].code != array->type)
+            continue;
+        if (known[i].number.parts == 2 && op != WEIR_SUM)
+            weir_f_refuse("complex numbers take only WEIR_SUM");
+        return known[i].number;
+    }
+    weir_f_refuse("the arrays must be integer of 8 to 64 bits, or real or complex of single or "
+                  "double precision");
+    return known[0].number;
+}
+
+void weir_f_reduce(const void *send, void *recv, size_t count, weir_type_t type, weir_op_t op,
+                   int root, weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_reduce, send, recv, count, type, op, root, *comm, *stream);
+}
+
+void weir_f_reduce_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, weir_op_t op, int root,
+                         weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t out = weir_f_array("send", send);
+    const number_t number = number_in(send, rank_in(comm) == root ? recv : NULL, op);
+    void *in = at_root(out.bytes, "recv", recv, root, comm);
+    weir_f_reduce(out.at, in, out.count * number.parts, number.type, op, root, comm, stream,
+                  ierror);
+}
+
+void weir_f_allreduce(const void *send, void *recv, size_t count, weir_type_t type, weir_op_t op,
+                      weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_allreduce, send, recv, count, type, op, *comm, *stream);
+}
+
+void weir_f_allreduce_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, weir_op_t op,
+                            weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t out = weir_f_array("send", send);
+    const number_t number = number_in(send, recv, op);
+    const array_t in = weir_f_array_of(out.bytes, "recv", recv);
+    weir_f_allreduce(out.at, in.at, out.count * number.parts, number.type, op, comm, stream,
+                     ierror);
+}
+
+void weir_f_reduce_scatter(const void *send, void *recv, size_t count, weir_type_t type,
+                           weir_op_t op, weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_reduce_scatter, send, recv, count, type, op, *comm, *stream);
+}
+
+void weir_f_reduce_scatter_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, weir_op_t op,
+                                 weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t in = weir_f_array("recv", recv);
+    const number_t number = number_in(recv, send, op);
+    const array_t out = weir_f_array_of(in.bytes * size_of(comm), "send", send);
+    weir_f_reduce_scatter(out.at, in.at, in.count * number.parts, number.type, op, comm, stream,
+                          ierror);
+}

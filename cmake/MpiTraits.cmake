@@ -1,0 +1,56 @@
+# What Weir's build and an installed Weir both need to know of the MPI that FindMPI found.
+include(CheckSymbolExists)
+
+# Names its family: openmpi, mpich, abi for the standard ABI of MPI 5, or else mpi. The members of one
+# share their handles' types.
+function(weir_name_mpi result)
+  set(CMAKE_REQUIRED_INCLUDES ${MPI_C_INCLUDE_DIRS})
+  list(TRANSFORM MPI_C_COMPILE_DEFINITIONS PREPEND -D OUTPUT_VARIABLE CMAKE_REQUIRED_DEFINITIONS)
+  set(CMAKE_REQUIRED_QUIET ON)
+  set(macros OPEN_MPI MPICH_VERSION MPI_ABI_VERSION)
+  set(names openmpi mpich abi)
+  set(${result} mpi PARENT_SCOPE)
+  foreach(macro name IN ZIP_LISTS macros names)
+    string(TOUPPER WEIR_MPI_IS_${name} is_it)
+    check_symbol_exists(${macro} mpi.h ${is_it})
+    if(${is_it})
+      set(${result} ${name} PARENT_SCOPE)
+      break()
+    endif()
+  endforeach()
+endfunction()
+
+# Names its wrapper for CXX or Fortran, which lies beside that for C and need not exist.
+function(weir_name_wrapper result language c_wrapper)
+  # Cray's, two of Intel's, and the usual ones, which may have a suffix.
+  set(patterns cc mpiicc mpiicx "mpicc([^/]*)")
+  set(CXX_names CC mpiicpc mpiicpx "mpicxx\\2")
+  set(Fortran_names ftn mpiifort mpiifx "mpifort\\2")
+  set(wrapper ${c_wrapper})
+  foreach(pattern name IN ZIP_LISTS patterns ${language}_names)
+    string(REGEX REPLACE "(^|/)${pattern}$" "\\1${name}" wrapper "${wrapper}")
+  endforeach()
+  if(MPI_${language}_COMPILER)
+    set(wrapper ${MPI_${language}_COMPILER})
+  endif()
+  set(${result} ${wrapper} PARENT_SCOPE)
+endfunction()
+
+# Where the C compiler is the wrapper itself, as on a Cray, FindMPI gives no flags. nvcc needs them.
+function(weir_complete_mpi)
+  if(MPI_C_LIBRARIES)
+    return()
+  endif()
+  find_path(WEIR_MPI_INCLUDE_DIR mpi.h PATHS ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES}
+    NO_DEFAULT_PATH REQUIRED)
+  set(names ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
+  list(FILTER names INCLUDE REGEX "^mpi")
+  foreach(name IN LISTS names)
+    find_library(WEIR_${name}_LIBRARY ${name} HINTS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} REQUIRED)
+    list(APPEND MPI_C_LIBRARIES ${WEIR_${name}_LIBRARY})
+  endforeach()
+  target_include_directories(MPI::MPI_C INTERFACE ${WEIR_MPI_INCLUDE_DIR})
+  target_link_libraries(MPI::MPI_C INTERFACE ${MPI_C_LIBRARIES})
+  set(MPI_C_INCLUDE_DIRS ${WEIR_MPI_INCLUDE_DIR} PARENT_SCOPE)
+  set(MPI_C_LIBRARIES ${MPI_C_LIBRARIES} PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,15 @@
+# A user's project that builds Weir as a part of itself, and has tests and an `mp` of its own.
+cmake_minimum_required(VERSION 3.20)
+project(parent LANGUAGES C Fortran)
+include(CTest)
+add_custom_target(mp)
+add_subdirectory(../../.. weir)
+
+add_executable(count ../consumer/count.c)
+target_link_libraries(count PRIVATE weir::weir)
+add_executable(ring ../../mpi/ring.c)
+target_link_libraries(ring PRIVATE weir::mpi)
+add_executable(old_program ../../mp/old_program.c)
+target_link_libraries(old_program PRIVATE weir::mpcomm weir::gdsync)
+add_executable(halo ../../../examples/halo.f90)
+target_link_libraries(halo PRIVATE weir::fortran)
