@@ -3,6 +3,7 @@
 #include "coll/team.h"
 #include "mem/classify.h"
 #include "p2p/exchange.h"
+#include "profile/nvtx.h"
 #include "profile/profile.h"
 
 #include <stdlib.h>
@@ -248,12 +249,24 @@ static void count_in_profile(const arguments_t *given, const weir_span_t *spans,
     weir_profile_count_since(began, sample);
 }
 
+/* The largest, if they differ. */
+static size_t block_bytes_of(const arguments_t *given)
+{
+    size_t most = given->count * weir_type_bytes(given->type);
+    for (unsigned side = WEIR_IN; side <= WEIR_OUT; side++)
+        for (int rank = 0; given->bytes[side] && rank < given->comm->size; rank++)
+            most = weir_max(most, given->bytes[side][rank]);
+    return most;
+}
+
 /* Any failure aborts the communicator, since the other ranks would wait for ever. */
 static weir_status_t run(arguments_t *given)
 {
     if (!given->comm)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: comm is NULL", name_of(given));
     const uint64_t began = weir_profile_clock();
+    WEIR_NVTX_RANGE("%s bytes=%zu comm=%s", name_of(given), block_bytes_of(given),
+                    given->comm->name);
     const bool is_uneven = weir_is_uneven(given->kind);
     weir_span_t *spans = is_uneven ? calloc(2 * (size_t)given->comm->size, sizeof *spans) : NULL;
     weir_status_t status =

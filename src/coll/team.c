@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "proxy/fifo.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -116,6 +117,9 @@ static void start_schedule(weir_team_t *team)
     executor->call = &team->call;
     executor->schedule = schedule_for(team);
     executor->serial = team->serial;
+    team->range = WEIR_NVTX_BEGIN("proxy %s bytes=%" PRIu64 " comm=%s",
+                                  weir_collective_names[team->call.signature.kind],
+                                  team->call.signature.bytes, team->child.comm->name);
     lend_gpu_memory(team, executor);
     weir_executor_begin(executor);
     if (!team->waits_in_stream || team->call.has_reply)
@@ -143,6 +147,8 @@ static void end(weir_team_t *team)
         free(kept);
     }
     team->is_running = false;
+    weir_nvtx_end(team->range);
+    team->range = 0;
     team->serial++;
     weir_list_remove(&team->run_cb.link);
     if (team->res && !team->has_exec_kernel)

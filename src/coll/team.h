@@ -11,6 +11,7 @@
 #include "coll/executor.h"
 #include "coll/host_sync.h"
 #include "mem/alloc.h"
+#include "profile/nvtx.h"
 #include "proxy/stream_wait.h"
 
 /* A team's resources on a GPU. */
@@ -68,6 +69,7 @@ typedef struct {
     const char *logged_protos[WEIR_COLLECTIVES][2];
 
     /* The collective that the CPU is running. */
+    weir_nvtx_range_t range;
     bool is_running, has_host_buffer, has_exec_kernel, waits_in_stream, has_told_end;
     bool has_more_copies; /* than the kernel before the stream wait has made */
     uint64_t serial;      /* collectives that the CPU has finished */

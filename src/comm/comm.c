@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "comm/child.h"
 #include "comm/exposure.h"
+#include "profile/nvtx.h"
 
 #include <stdlib.h>
 
@@ -222,6 +223,7 @@ static weir_status_t drain_and_close(weir_comm_t *comm)
 weir_status_t weir_comm_destroy(weir_comm_t *comm)
 {
     WEIR_REQUIRE_POINTER(comm);
+    WEIR_NVTX_RANGE("%s comm=%s", __func__, comm->name);
     weir_progress_lock();
     weir_status_t status = check_unused(comm);
     if (status == WEIR_OK)

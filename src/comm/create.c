@@ -7,6 +7,7 @@
 #include "comm/comm.h"
 #include "comm/watchdog.h"
 #include "gpu/registry.h"
+#include "profile/nvtx.h"
 #include "profile/profile.h"
 #include "proxy/chan.h"
 
@@ -43,6 +44,7 @@ static weir_status_t start_library(void)
     weir_log_set_rank(weir_bootstrap_rank(MPI_COMM_WORLD));
     WEIR_TRY(weir_gpu_prepare());
     weir_profile_start();
+    weir_nvtx_prepare();
     WEIR_TRY(weir_bootstrap_check_cuda_awareness());
     weir_chan_prepare();
     weir_gpu_regions_prepare();
@@ -307,6 +309,8 @@ weir_status_t weir_comm_create(MPI_Comm mpi, const weir_options_t *options, weir
     if (comm)
         *comm = NULL;
     WEIR_TRY(weir_bootstrap_check(__func__, mpi));
+    weir_nvtx_prepare();
+    WEIR_NVTX_RANGE("%s", __func__);
     WEIR_TRY(make((making_t){.mpi = mpi, .is_programs = true}, options, comm));
     if (covers_world(*comm))
         weir_profile_covers_world();

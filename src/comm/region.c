@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "comm/comm.h"
 #include "gpu/registry.h"
+#include "profile/nvtx.h"
 #include "proxy/gpudirect.h"
 
 #include <stdlib.h>
@@ -66,6 +67,7 @@ weir_status_t weir_register(void *base, size_t bytes, weir_comm_t *comm, weir_re
     WEIR_REQUIRE_POINTER(region);
     *region = NULL;
     WEIR_REQUIRE_POINTER(comm);
+    WEIR_NVTX_RANGE("%s bytes=%zu", __func__, bytes);
     weir_memory_t memory;
     weir_gpu_t *gpu = NULL;
     WEIR_TRY(weir_buffer_check(__func__, "base", base, bytes, &memory));
@@ -132,6 +134,7 @@ static void await_unmapping(uint64_t id)
 weir_status_t weir_deregister(weir_region_t *region)
 {
     WEIR_REQUIRE_POINTER(region);
+    WEIR_NVTX_RANGE("%s", __func__);
     weir_error_t held = {0};
     weir_error_keep(&held, weir_comm_deregister_from_adapter(region->comm, region->gpu_region));
     if (region->range.id && weir_registry_remove(&region->range))

@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "comm/comm.h"
 #include "gpu/occupancy.h"
+#include "profile/nvtx.h"
 #include "profile/profile.h"
 
 #include <stdlib.h>
@@ -229,6 +230,7 @@ weir_status_t weir_stream_sync(weir_stream_t *stream)
     if (stream == WEIR_NOW)
         return WEIR_OK;
     const uint64_t began = weir_profile_clock();
+    WEIR_NVTX_RANGE("%s", __func__);
     weir_stream_t *current = NULL;
     WEIR_TRY(weir_stream_resolve(stream, &current));
     for (weir_stream_t *each = stream; each; each = each->next)

@@ -6,6 +6,7 @@
 #include "mem/classify.h"
 #include "p2p/internal.h"
 #include "p2p/wait.h"
+#include "profile/nvtx.h"
 #include "profile/profile.h"
 
 #include <stdlib.h>
@@ -299,6 +300,8 @@ static weir_status_t post(weir_call_t *call)
         *call->request = NULL;
     WEIR_TRY(weir_check_address(call->function, call->comm, call->peer, call->tag, !call->sends));
     WEIR_TRY(weir_stream_check(call->function, call->stream, &call->stream));
+    WEIR_NVTX_RANGE("%s peer=%d tag=%d bytes=%zu comm=%s", call->function, call->peer, call->tag,
+                    call->bytes, call->comm->name);
     WEIR_TRY(weir_stream_check_buffer(call->function, call->stream, "buf", call->buffer,
                                       call->peer == WEIR_PROC_NULL ? 0 : call->bytes, &memory));
     if (!call->request && weir_call_sends_at_once(call, &memory)) {

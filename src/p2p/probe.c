@@ -1,6 +1,7 @@
 #include "p2p/match.h"
 #include "p2p/post.h"
 #include "p2p/stalls.h"
+#include "profile/nvtx.h"
 #include "profile/profile.h"
 
 static bool has_answer(void *arg)
@@ -57,6 +58,7 @@ static weir_status_t run_probe(const char *function, weir_probe_t *probe, bool b
 
 weir_status_t weir_probe(int peer, int tag, weir_comm_t *comm, weir_envelope_t *envelope)
 {
+    WEIR_NVTX_RANGE("%s peer=%d tag=%d", __func__, peer, tag);
     return run_probe(__func__, &(weir_probe_t){.comm = comm, .peer = peer, .tag = tag}, true,
                      envelope);
 }

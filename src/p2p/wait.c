@@ -1,5 +1,6 @@
 #include "p2p/wait.h"
 
+#include "profile/nvtx.h"
 #include "profile/profile.h"
 
 #include <stdlib.h>
@@ -152,6 +153,7 @@ weir_status_t weir_wait(size_t count, weir_request_t **requests, weir_stream_t *
     const uint64_t began = weir_profile_clock();
     WEIR_TRY(weir_check_not_finalized(__func__));
     WEIR_TRY(weir_stream_check(__func__, stream, &stream));
+    WEIR_NVTX_RANGE("%s requests=%zu", __func__, count);
     weir_wait_t wait = {.count = count, .requests = requests, .envelopes = envelopes};
     weir_stream_begin_call(stream);
     weir_status_t status = check_entries(__func__, &wait, stream);

@@ -3,6 +3,7 @@
 #include "mem/classify.h"
 #include "p2p/exchange.h"
 #include "plan/plan.h"
+#include "profile/nvtx.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -223,6 +224,7 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
     else if (status == WEIR_OK)
         status = weir_fail(WEIR_ERR_ARGUMENT, "%s: plan is NULL", function);
     WEIR_TRY(weir_check_not_finalized(function));
+    WEIR_NVTX_RANGE("%s", function);
     weir_plan_t *made = calloc(1, sizeof *made);
     if (!made)
         return weir_comm_give_up(comm->paired, weir_fail_memory("a plan"));
@@ -269,6 +271,7 @@ static bool has_sent_all(void *plan)
 weir_status_t weir_plan_destroy(weir_plan_t *plan)
 {
     WEIR_REQUIRE_POINTER(plan);
+    WEIR_NVTX_RANGE("%s plan=%s", __func__, plan->name);
     weir_progress_lock();
     const bool is_started = plan->is_started && weir_comm_is_open(plan->child.comm);
     weir_progress_unlock();

@@ -107,6 +107,7 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn)
         .peer = weir_plan_peer(plan, conn),
         .ops = &ops,
         .owner = conn,
+        .plan_name = plan->name,
         .base = (gpu_region ? gpu_region->net.base : plan->host.at) + placement->slots,
         .bytes = WEIR_PLAN_SLOTS * conn->bytes,
         .gpu_region = gpu_region,

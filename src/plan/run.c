@@ -6,8 +6,10 @@
 #include "gpu/occupancy.h"
 #include "plan/launch.h"
 #include "plan/plan.h"
+#include "profile/nvtx.h"
 #include "profile/profile.h"
 
+#include <inttypes.h>
 #include <weir/detail/chunks.h>
 
 /* Up to here, one block finishes a late round in less time than the round has already waited. */
@@ -154,9 +156,14 @@ static weir_status_t perform(weir_plan_t *plan, unsigned phases)
     return WEIR_OK;
 }
 
+static const char *const phase_names[] = {[WEIR_PLAN_START] = "weir_plan_start",
+                                          [WEIR_PLAN_WAIT] = "weir_plan_wait",
+                                          [WEIR_PLAN_RUN] = "weir_plan_run"};
+
 static void call_back_on_host_stream(void *arg)
 {
     const weir_plan_call_t *call = arg;
+    WEIR_NVTX_RANGE("proxy %s plan=%s", phase_names[call->phases], call->plan->name);
     weir_child_end_callback(&call->plan->child, perform(call->plan, call->phases));
 }
 
@@ -165,6 +172,7 @@ static void call_back_on_cuda_stream(void *arg)
 {
     const weir_plan_call_t *call = arg;
     weir_plan_t *plan = call->plan;
+    WEIR_NVTX_RANGE("proxy %s plan=%s", phase_names[call->phases], plan->name);
     weir_child_check(&plan->child, perform(plan, call->phases));
     plan->host_functions--;
 }
@@ -232,6 +240,7 @@ static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phase
     const uint64_t began = weir_profile_clock();
     if (!plan)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: plan is NULL", function);
+    WEIR_NVTX_RANGE("%s bytes=%" PRIu64 " plan=%s", function, plan->payloads[0], plan->name);
     WEIR_TRY(weir_check_not_finalized(function));
     WEIR_TRY(weir_stream_check_capturable(function, stream, &stream));
     if (stream && stream->gpu && plan->gpu && stream->gpu != plan->gpu)

@@ -1,6 +1,7 @@
 #include "proxy/chan.h"
 
 #include "base/sizes.h"
+#include "profile/nvtx.h"
 
 #include <stdlib.h>
 
@@ -17,6 +18,11 @@ typedef struct {
     uint32_t kind, unused;
     uint64_t id, count;
 } chan_am_t;
+
+typedef struct {
+    weir_net_op_t op;
+    weir_nvtx_range_t range;
+} put_t;
 
 struct weir_chan {
     weir_link_t link;
@@ -44,7 +50,7 @@ struct weir_chan {
     weir_net_remote_t own_remote, remote_filled;
     uint64_t issued;
     bool is_unwanted, has_told_end;
-    weir_net_op_t puts[];
+    put_t puts[];
 };
 
 static weir_link_t buckets[BUCKETS];
@@ -61,6 +67,15 @@ static void tell(weir_peer_t *peer, uint32_t kind, uint64_t id, uint64_t count)
 static bool is_expected(const weir_chan_t *chan)
 {
     return chan->config.chunks != WEIR_CHAN_ENDLESS;
+}
+
+static weir_nvtx_range_t show_chunk(weir_nvtx_kind_t kind, const weir_chan_t *chan, uint64_t number)
+{
+    const weir_chan_config_t *config = &chan->config;
+    return WEIR_NVTX_OPEN(kind, "proxy %s world_peer=%d bytes=%zu%s%s",
+                          chan->sends ? "send" : "received", config->peer->world_rank,
+                          config->ops->locate(config->owner, number).bytes,
+                          config->plan_name ? " plan=" : "", config->plan_name ?: "");
 }
 
 static uint64_t offset_in_region(const weir_chan_t *chan)
@@ -153,9 +168,12 @@ static bool progress_receiver(weir_chan_t *chan)
 {
     const uint64_t filled = count_visible(chan, count_landed(chan));
     bool moved = chan->passed < filled;
-    for (; chan->passed < filled; chan->passed++)
-        if (!chan->is_stopped)
-            chan->config.ops->pass(chan->config.owner, chan->passed);
+    for (; chan->passed < filled; chan->passed++) {
+        if (chan->is_stopped)
+            continue;
+        show_chunk(WEIR_NVTX_INSTANT, chan, chan->passed);
+        chan->config.ops->pass(chan->config.owner, chan->passed);
+    }
     if (!chan->is_stopped) {
         moved |= expect_chunks(chan);
         give_credit(chan);
@@ -181,7 +199,9 @@ static bool put_next(weir_chan_t *chan)
         !is_next_filled(chan))
         return false;
     const weir_chan_chunk_t chunk = chan->config.ops->locate(chan->config.owner, chan->issued);
-    weir_net_op_t *put = &chan->puts[chan->issued % MOST_IN_FLIGHT];
+    weir_net_op_t *put = &chan->puts[chan->issued % MOST_IN_FLIGHT].op;
+    const weir_nvtx_range_t range = show_chunk(WEIR_NVTX_OVERLAPPING, chan, chan->issued);
+    chan->puts[chan->issued % MOST_IN_FLIGHT].range = range;
     char *base = chunk.source ? chunk.source->net.base : chan->config.base;
     *put = (weir_net_op_t){.local = chunk.bytes ? base + chunk.offset : NULL,
                            .region = chunk.source ? &chunk.source->net : chan->region,
@@ -192,6 +212,8 @@ static bool put_next(weir_chan_t *chan)
                            .is_expected = is_expected(chan),
                            .may_overtake = true};
     const weir_status_t status = weir_net_put(chan->net, put);
+    if (status != WEIR_OK)
+        weir_nvtx_end(range);
     weir_progress_check(status);
     chan->issued += status == WEIR_OK;
     return status == WEIR_OK;
@@ -199,7 +221,7 @@ static bool put_next(weir_chan_t *chan)
 
 static bool retire_next(weir_chan_t *chan)
 {
-    const weir_net_op_t *put = &chan->puts[chan->passed % MOST_IN_FLIGHT];
+    const weir_net_op_t *put = &chan->puts[chan->passed % MOST_IN_FLIGHT].op;
     if (chan->passed == chan->issued || !put->is_complete)
         return false;
     if (put->status != WEIR_OK && !chan->is_stopped) {
@@ -208,6 +230,7 @@ static bool retire_next(weir_chan_t *chan)
             weir_progress_check(weir_fail(put->status, "a transfer to another node has failed"));
         return false;
     }
+    weir_nvtx_end(chan->puts[chan->passed % MOST_IN_FLIGHT].range);
     if (!chan->is_stopped)
         chan->config.ops->pass(chan->config.owner, chan->passed);
     chan->passed++;
@@ -307,8 +330,10 @@ void weir_chan_prepare(void)
 bool weir_chan_abandon(weir_chan_t *chan)
 {
     bool has_let_go = true;
-    for (uint64_t chunk = chan->passed; chunk < chan->issued; chunk++)
-        has_let_go &= weir_net_abandon(chan->net, &chan->puts[chunk % MOST_IN_FLIGHT]);
+    for (uint64_t chunk = chan->passed; chunk < chan->issued; chunk++) {
+        has_let_go &= weir_net_abandon(chan->net, &chan->puts[chunk % MOST_IN_FLIGHT].op);
+        weir_nvtx_end(chan->puts[chunk % MOST_IN_FLIGHT].range);
+    }
     if (is_flushing(chan))
         weir_net_abandon(chan->net, &chan->flush); /* it writes only to a sink */
     weir_gpu_region_t *gpu_region = chan->config.gpu_region;

@@ -43,6 +43,7 @@ typedef struct {
     weir_peer_t *peer;
     const weir_chan_ops_t *ops;
     void *owner;
+    const char *plan_name; /* the owner's, or NULL */
     char *base;
     size_t bytes;
     /* If `base` is GPU memory: its device for a CUDA-aware MPI, or else the region around it. The

@@ -2,6 +2,7 @@
 #include "base/arguments.h"
 #include "gpu/kernel/block.h"
 #include "mem/classify.h"
+#include "profile/nvtx.h"
 #include "profile/profile.h"
 #include "rma/window.h"
 
@@ -439,6 +440,23 @@ static weir_status_t run_batch(batch_t *batch, size_t count, item_t *items)
     return weir_child_check(&window->child, status == WEIR_OK ? launched : status);
 }
 
+/* -1 unless the accesses go to one rank. A wait goes to none. */
+static int peer_of(size_t count, const item_t *items)
+{
+    for (size_t i = 0; i < count; i++)
+        if (items[i].access.kind == WEIR_WAIT || items[i].access.peer != items->access.peer)
+            return -1;
+    return count ? items->access.peer : -1;
+}
+
+static size_t copied_bytes(size_t count, const item_t *items)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += is_copy(&items[i].access) ? items[i].access.bytes : 0;
+    return bytes;
+}
+
 static weir_status_t run(const char *function, size_t count, item_t *items, weir_window_t *window,
                          weir_stream_t *stream)
 {
@@ -446,6 +464,8 @@ static weir_status_t run(const char *function, size_t count, item_t *items, weir
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: window is NULL", function);
     WEIR_TRY(weir_check_not_finalized(function));
     const uint64_t began = weir_profile_clock();
+    WEIR_NVTX_RANGE("%s peer=%d bytes=%zu window=%u", function, peer_of(count, items),
+                    copied_bytes(count, items), window->child.am_id);
     batch_t batch = {.function = function, .window = window};
     WEIR_TRY(weir_stream_check_capturable(function, stream, &batch.stream));
     window->calls_under_way++;

@@ -2,6 +2,7 @@
 #include "base/sizes.h"
 #include "mem/classify.h"
 #include "p2p/exchange.h"
+#include "profile/nvtx.h"
 #include "rma/landing.h"
 #include "rma/window.h"
 
@@ -180,6 +181,7 @@ weir_status_t weir_window_create(void *base, size_t bytes, weir_comm_t *comm,
     if (window)
         *window = NULL;
     WEIR_TRY(weir_check_comm(__func__, comm));
+    WEIR_NVTX_RANGE("%s bytes=%zu", __func__, bytes);
     weir_window_t *made = allocate_window(comm->paired);
     if (!made)
         return weir_comm_give_up(comm->paired, weir_fail_memory("a window"));
@@ -219,6 +221,7 @@ static void complete_own_accesses(weir_window_t *window)
 weir_status_t weir_window_destroy(weir_window_t *window)
 {
     WEIR_REQUIRE_POINTER(window);
+    WEIR_NVTX_RANGE("%s window=%u", __func__, window->child.am_id);
     complete_own_accesses(window);
     weir_window_unmap(window);
     weir_exposure_end_mappings(window->exposure);

@@ -4,8 +4,11 @@
  * target holds.
  */
 #include "base/sizes.h"
+#include "profile/nvtx.h"
 #include "proxy/fifo.h"
 #include "rma/window.h"
+
+#include <inttypes.h>
 
 _Static_assert(sizeof(weir_wire_t) + sizeof(weir_window_am_t) + WEIR_EAGER_PUT_BYTES <=
                    WEIR_NET_AM_MAX_BYTES,
@@ -132,6 +135,8 @@ static bool send_cmd(weir_window_t *window, weir_proxy_cmd_t *cmd)
     weir_comm_check(window->child.comm, weir_window_target(window, put.peer, &target));
     if (!target || !weir_window_send_put(window, &put, weir_cmd_data(cmd)))
         return false;
+    WEIR_NVTX_MARK("proxy put peer=%d bytes=%" PRIu64 " window=%u", (int)put.peer,
+                   (uint64_t)put.bytes, window->child.am_id);
     target->unsent -= put.turn != 0;
     window->cmds_due -= put.turn != 0;
     weir_fifo_pop_cells(weir_window_fifo(window->polled_page), weir_cmd_cells(put.bytes));

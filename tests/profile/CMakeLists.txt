@@ -8,3 +8,14 @@ set_target_properties(mpi_traffic weir_traffic PROPERTIES
 weir_add_test(NAME profile LABELS host
   ENV TEST_MPI_TRAFFIC=$<TARGET_FILE:mpi_traffic> TEST_WEIR_TRAFFIC=$<TARGET_FILE:weir_traffic>
   COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_profile.py)
+
+set(profiler "")
+if(NVTX_INCLUDE_DIR)
+  add_library(profiler MODULE profiler.c)
+  target_compile_options(profiler PRIVATE -isystem${NVTX_INCLUDE_DIR})
+  set_target_properties(profiler PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  set(profiler $<TARGET_FILE:profiler>)
+endif()
+weir_add_test(NAME profile-ranges LABELS host
+  ENV TEST_PROFILER=${profiler} TEST_WEIR_TRAFFIC=$<TARGET_FILE:weir_traffic>
+  COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_ranges.py)

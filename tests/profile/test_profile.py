@@ -101,7 +101,7 @@ class Profile(unittest.TestCase):
             ("weir_alltoall", "device"): (2, 120),
             ("weir_plan_run", "device"): (10, 2020),
             ("weir_put", "device"): (2, 66),
-            ("weir_stream_sync", ""): (2, 0),
+            ("weir_stream_sync", ""): (4, 0),
         }
         self.assertEqual(totals(self.rows(), "calls", "operation", "memory"), expected)
         sent, received = (

@@ -19,6 +19,7 @@ static void run_plan(buffer_t data, weir_stream_t *stream)
                                          .buf = data.at + i * KIB,
                                          .element_bytes = 101};
     CHECK_OK(weir_plan_create(4, transfers, world, &plan));
+    CHECK_OK(weir_plan_set_name(plan, "100%s edges"));
     for (int i = 0; i < 5; i++)
         CHECK_OK(weir_plan_run(plan, stream));
     CHECK_OK(weir_stream_sync(stream));
@@ -35,7 +36,8 @@ TEST(profile, known_traffic, 2, 0)
     CHECK_OK(weir_alltoall(data.at, data.at + KIB, 30, world, stream));
     run_plan(data, stream);
     CHECK_OK(weir_window_create(data.at, KIB, world, &window));
-    CHECK_OK(weir_put(data.at + KIB, 33, 1 - rank, 0, window, WEIR_NOW));
+    CHECK_OK(weir_put(data.at + KIB, 33, 1 - rank, 0, window, stream));
+    CHECK_OK(weir_stream_sync(stream));
     CHECK_OK(weir_window_destroy(window));
 }
 
