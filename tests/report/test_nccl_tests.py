@@ -103,6 +103,9 @@ class NcclTests(ReportCase):
         rooted = HEADER + row(256, "none", 0)
         tables = self.tables(f"+ ./gather_perf -b 8\n{rooted}+ ./scatter_perf -b 8\n{rooted}")
         self.assertEqual([*tables], ["gather, gpu-gpu", "scatter, gpu-gpu"])
+        script = "./all_reduce_perf\n./gather_perf\n./scatter_perf\n"
+        self.assertEqual([*self.tables(script + HEADER + row())], ["allreduce, gpu-gpu"])
+        self.assert_refused(script + rooted, "give --collective gather or scatter")
         self.assert_refused(NCCL_TESTS + rooted, "give --collective gather or scatter")
         self.assert_refused(HEADER + row(checks=unchecked), "bad:4: the log does not state")
 

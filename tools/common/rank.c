@@ -109,8 +109,7 @@ static int slurm_tasks_on(int node)
     return -1;
 }
 
-/* Whether Slurm's task is rather another launcher, or its daemon. A 0 may be a shell's, left over.
- */
+/* Whether Slurm's task is another launcher, or its daemon. A 0 may be left over from a shell. */
 static bool is_overruled(int task)
 {
     bool differs = false;

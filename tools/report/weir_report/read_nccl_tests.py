@@ -170,12 +170,18 @@ def _could_print(collective: Collective, row: Row, numbers: Numbers) -> bool:
     )
 
 
-def _tell_collective(row: Row, numbers: Numbers, given: str | None) -> str:
-    """For a log that names none."""
+def _tell_collective(above: list[str], row: Row, numbers: Numbers, given: str | None) -> str:
+    """Only a title is sure. A log may list commands long before they run."""
+    titles = [line for line in above if "Collective test starting" in line]
+    if titles and (title := PROGRAM.search(titles[-1])):
+        return title[1]
     names = [name for name, one in COLLECTIVES.items() if _could_print(one, row, numbers)]
+    commands: set[str] = {name for line in above for name in PROGRAM.findall(line) if name in names}
     stem = re.sub("[-_ ]", "", numbers.source.path.stem.lower())
     in_stem = [name for name in names if name.replace("_", "") in stem]
     usual = [name for name in names if name not in VARIANTS]
+    if len(commands) == 1:
+        return commands.pop()
     if given and (given in names or not names):
         return given
     if in_stem and all(name in in_stem[-1] for name in in_stem):
@@ -207,13 +213,11 @@ def _add_row(
             results.add(run, case, mode + place, row.block, Point.from_time(row.block, us))
 
 
-def _named_program(log: list[Line], table: Table, tables: list[Table]) -> str | None:
-    """The last that a title or a command line names, since the table before."""
+def _lines_above(table: Table, tables: list[Table], log: list[Line]) -> list[str]:
+    """Since the table before, and without that one's closing line."""
     ends = (one.rows[-1][0] for one in tables if one.rows)
     since = max((end for end in ends if end < table.line), default=0)
-    texts = (text for line, _, text in log if since < line < table.line and "concluded" not in text)
-    names = [name for text in texts for name in PROGRAM.findall(text)]
-    return names[-1] if names else None
+    return [text for line, _, text in log if since < line < table.line and "concluded" not in text]
 
 
 def read_nccl_tests(source: Source, log: list[Line], results: Results, given: str | None) -> bool:
@@ -229,7 +233,7 @@ def read_nccl_tests(source: Source, log: list[Line], results: Results, given: st
         elif table.has_failed and "#wrong" not in header["figures"]:
             results.notes.append(source.note(table.line, "left out: the data failed validation"))
         elif rows := [row for row in _read_rows(table, header, numbers, results) if row.block]:
-            name = _named_program(log, table, tables) or _tell_collective(rows[-1], numbers, given)
+            name = _tell_collective(_lines_above(table, tables, log), rows[-1], numbers, given)
             for row in rows:
                 _add_row(table, row, COLLECTIVES[name], numbers, run, results)
     return any(table.header for table in tables)
