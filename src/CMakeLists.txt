@@ -4,11 +4,14 @@ target_include_directories(weir_objects PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(weir_objects PRIVATE
   WEIR_VERSION_STRING="${PROJECT_VERSION}" WEIR_HAVE_CUDA=$<BOOL:${WEIR_HAVE_CUDA}>)
 target_compile_options(weir_objects PRIVATE -fno-semantic-interposition)
-target_link_libraries(weir_objects PUBLIC MPI::MPI_C Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(weir_objects PUBLIC MPI::MPI_C Threads::Threads ${CMAKE_DL_LIBS} m)
 foreach(folder base device mem bootstrap net shm profile peer progress gpu proxy comm p2p plan rma
         coll ext info)
   add_subdirectory(${folder})
 endforeach()
+
+# Exact sums need each operation rounded as it is written, whatever flags the build is given.
+set_source_files_properties(coll/dot/cpu.c PROPERTIES COMPILE_OPTIONS "-fno-fast-math;-ffp-contract=off")
 
 # Compiles FOLDER/kernels.cu, for FOLDER/SOURCE to embed: see gpu/module.h.
 function(weir_add_kernels folder source)
@@ -35,6 +38,7 @@ if(WEIR_HAVE_CUDA)
   weir_add_kernels(plan run.c)
   weir_add_kernels(rma direct.c)
   weir_add_kernels(coll launch.c)
+  weir_add_kernels(coll/dot calls.c)
   weir_add_kernels(ext pack.c)
 endif()
 

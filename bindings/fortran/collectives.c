@@ -262,3 +262,64 @@ void weir_f_reduce_scatter_array(const CFI_cdesc_t *send, const CFI_cdesc_t *rec
     weir_f_reduce_scatter(out.at, in.at, in.count * number.parts, number.type, op, comm, stream,
                           ierror);
 }
+
+/* Dot products --------------------------------------------------------------------------------- */
+
+/* `y` may be absent. */
+static weir_type_t real_in(const CFI_cdesc_t *x, const CFI_cdesc_t *y)
+{
+    if (x->type != CFI_type_float && x->type != CFI_type_double)
+        weir_f_refuse("x must be real, of single or double precision");
+    if (y && y->type != x->type)
+        weir_f_refuse("x and y differ in type or kind");
+    return x->type == CFI_type_float ? WEIR_F32 : WEIR_F64;
+}
+
+void weir_f_dot(const void *x, const void *y, size_t count, weir_type_t type, double *result,
+                weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_dot, x, y, count, type, result, *comm, *stream);
+}
+
+void weir_f_dot_array(const CFI_cdesc_t *x, const CFI_cdesc_t *y, double *result,
+                      weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t first = weir_f_array("x", x);
+    const array_t second = weir_f_array("y", y);
+    if (y && second.count != first.count)
+        weir_f_refuse("x has %zu elements, but y has %zu", first.count, second.count);
+    weir_f_dot(first.at, second.at, first.count, real_in(x, y), result, comm, stream, ierror);
+}
+
+void weir_f_dots(size_t products, const void *const *x, const void *const *y, size_t count,
+                 weir_type_t type, double *results, weir_comm_t **comm, weir_stream_t **stream,
+                 int *ierror)
+{
+    CALL_COLLECTIVE(weir_dots, products, x, y, count, type, results, *comm, *stream);
+}
+
+/* `x` has a column for each result, and `y` as many, or one for all. */
+void weir_f_dots_array(const CFI_cdesc_t *x, const CFI_cdesc_t *y, const CFI_cdesc_t *results,
+                       weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t sides[] = {weir_f_array("x", x), weir_f_array("y", y)};
+    const array_t out = weir_f_array("results", results);
+    const size_t products = out.count;
+    const size_t columns = x->rank > 1 ? weir_f_array_extent(x, x->rank - 1) : 1;
+    const size_t count = products ? sides[0].count / products : 0;
+    if (columns != products)
+        weir_f_refuse("x has %zu columns, but results has %zu elements", columns, products);
+    if (y && products && sides[1].count != count && sides[1].count != sides[0].count)
+        weir_f_refuse("y has %zu elements, neither one column of x nor all", sides[1].count);
+    const void **vectors = calloc(2 * products + 1, sizeof *vectors);
+    if (!vectors)
+        weir_f_refuse("out of memory for the columns of x");
+    for (size_t i = 0; vectors && count && i < (y ? 2 : 1) * products; i++) {
+        const array_t *side = &sides[i / products];
+        const size_t column = side->count == sides[0].count ? i % products : 0;
+        vectors[i] = (const char *)side->at + column * count * x->elem_len;
+    }
+    weir_f_dots(products, vectors, vectors ? vectors + products : NULL, count, real_in(x, y),
+                out.at, comm, stream, ierror);
+    free((void *)vectors);
+}

@@ -322,6 +322,19 @@ weir_status_t weir_allreduce(const void *send, void *recv, size_t count, weir_ty
 weir_status_t weir_reduce_scatter(const void *send, void *recv, size_t count, weir_type_t type,
                                   weir_op_t op, weir_comm_t *comm, weir_stream_t *stream);
 
+/* Gives every rank the dot product of two WEIR_F32 or WEIR_F64 vectors, of which this rank has
+ * `count` elements, or the sum of `x` if `y` is NULL. Each product is rounded to a double, and
+ * their sum is exact and rounded once. So the bits depend on neither the ranks, the split nor the
+ * device. `result` may be any memory. */
+weir_status_t weir_dot(const void *x, const void *y, size_t count, weir_type_t type, double *result,
+                       weir_comm_t *comm, weir_stream_t *stream);
+
+/* Several at once: results[i] is that of x[i] and y[i]. `y` or any y[i] may be NULL. The arrays `x`
+ * and `y` lie in host memory, and are copied. */
+weir_status_t weir_dots(size_t products, const void *const *x, const void *const *y, size_t count,
+                        weir_type_t type, double *results, weir_comm_t *comm,
+                        weir_stream_t *stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,4 +3,5 @@ target_sources(weir_objects PRIVATE
   messages.c offer.c
   reply.c resources.c sig_check.c signature.c team.c
   algo/allgather.c algo/broadcast.c algo/bundled.c algo/direct.c algo/groups.c algo/reduce.c
-  algo/schedule.c algo/select.c algo/slots.c algo/topo.c)
+  algo/schedule.c algo/select.c algo/slots.c algo/topo.c
+  dot/calls.c dot/cpu.c)

@@ -48,8 +48,7 @@ static weir_status_t read_signature(const arguments_t *given, weir_signature_t *
                                     .root = given->root,
                                     .kind = (uint8_t)given->kind,
                                     .type = (uint8_t)given->type,
-                                    .op = (uint8_t)given->op,
-                                    .forced = (uint8_t)weir_algorithm_forced(given->kind)};
+                                    .op = (uint8_t)given->op};
     return WEIR_OK;
 }
 
@@ -198,13 +197,6 @@ static void point_at_own_block(arguments_t *given, const weir_coll_args_t *args)
                                 .offset;
 }
 
-static weir_status_t join_team(weir_comm_t *comm, weir_stream_t *stream, weir_coll_args_t *args)
-{
-    WEIR_TRY(weir_error_raise(&comm->failure));
-    WEIR_TRY(weir_team_of(comm, &args->team));
-    return weir_child_use_stream(&args->team->child, stream);
-}
-
 static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
 {
     weir_stream_t *stream = NULL;
@@ -214,21 +206,12 @@ static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
     WEIR_TRY(read_signature(given, &args.call.signature));
     if (spans)
         WEIR_TRY(read_spans(given, spans, &args.call.signature.bytes));
-    weir_signature_digest(&args.call.signature, spans, given->comm->size);
+    weir_signature_complete(&args.call.signature, spans, given->comm->size);
     point_at_own_block(given, &args);
     for (unsigned side = WEIR_IN; side <= WEIR_OUT; side++)
         WEIR_TRY(read_buffer(given, side, &args));
     WEIR_TRY(read_overlap(given, &args));
-    uint64_t capture = 0;
-    WEIR_TRY(weir_stream_get_capture(stream, &capture));
-    args.is_capturing = capture;
-    weir_progress_lock();
-    weir_status_t status = join_team(given->comm, stream, &args);
-    weir_progress_unlock();
-    WEIR_TRY(status);
-    if (stream && capture)
-        WEIR_TRY(weir_occupancy_capture(name_of(given), stream->gpu, &stream->queue, capture, true,
-                                        &args.team->child.captured));
+    WEIR_TRY(weir_collective_join(name_of(given), given->comm, stream, &args));
     return weir_collective_enqueue(&args, stream);
 }
 

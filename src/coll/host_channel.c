@@ -108,7 +108,7 @@ bool weir_host_channel_run(weir_team_t *team, const weir_span_t *spans)
     const bool has_run = run(&member);
     weir_progress_lock();
     if (has_run)
-        weir_team_log_proto(team, signature->kind, has_two_phases ? "in two phases" : "in one shot",
+        weir_team_log_proto(team, signature, has_two_phases ? "in two phases" : "in one shot",
                             "the CPUs in shared memory");
     return has_run;
 }

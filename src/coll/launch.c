@@ -25,6 +25,31 @@ static size_t span_bytes(const weir_coll_args_t *args)
     return args->spans ? 2 * (size_t)args->team->topo.size * sizeof(weir_span_t) : 0;
 }
 
+static weir_status_t join_team(weir_comm_t *comm, weir_stream_t *stream, weir_coll_args_t *args)
+{
+    const weir_signature_t *signature = &args->call.signature;
+    WEIR_TRY(weir_error_raise(&comm->failure));
+    WEIR_TRY(weir_team_of(comm, &args->team));
+    if (signature->derived)
+        args->team->latest_derived[signature->kind] = (uint8_t)weir_call_of(signature);
+    return weir_child_use_stream(&args->team->child, stream);
+}
+
+weir_status_t weir_collective_join(const char *function, weir_comm_t *comm, weir_stream_t *stream,
+                                   weir_coll_args_t *args)
+{
+    uint64_t capture = 0;
+    WEIR_TRY(weir_stream_get_capture(stream, &capture));
+    args->is_capturing = capture;
+    weir_progress_lock();
+    const weir_status_t status = join_team(comm, stream, args);
+    weir_progress_unlock();
+    if (status != WEIR_OK || !stream || !capture)
+        return status;
+    return weir_occupancy_capture(function, stream->gpu, &stream->queue, capture, true,
+                                  &args->team->child.captured);
+}
+
 /* Mapping the peers' sync areas ---------------------------------------------------------------- */
 
 static bool has_all_infos(const weir_team_t *team)
@@ -46,7 +71,7 @@ static bool is_patience_over(void *arg)
     return has_all_infos(patience->team) || weir_now() > patience->deadline;
 }
 
-static weir_status_t take_resources(weir_team_t *team, weir_gpu_t *gpu)
+weir_status_t weir_collective_take_resources(weir_team_t *team, weir_gpu_t *gpu)
 {
     weir_coll_res_t *res = team->res;
     if (res && res->gpu != gpu)
@@ -109,7 +134,7 @@ static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, weir_queue_t
     static const char *const names[] = {"as LL words", "in one shot", "in two phases"};
     const weir_coll_proto_t proto = weir_proto_select(signature, team->topo.size, !team->same_gpu);
     weir_progress_lock();
-    weir_team_log_proto(team, signature->kind,
+    weir_team_log_proto(team, signature,
                         is_registered ? "as a single copy, if all ranks' buffers are mapped"
                                       : names[proto],
                         "fused kernels");
@@ -166,23 +191,27 @@ static unsigned count_threads(const weir_coll_args_t *args, weir_coll_proto_t pr
                : WEIR_LONE_BLOCK_THREADS;
 }
 
-static weir_status_t pack_spans(const weir_coll_args_t *args, bool is_capturing,
-                                weir_wide_launch_t *wide)
+weir_status_t weir_collective_keep(const weir_coll_args_t *args, const void *data, size_t bytes,
+                                   weir_collective_t *call)
+{
+    weir_coll_kept_t *kept = malloc(sizeof *kept + bytes);
+    if (!kept)
+        return weir_fail_memory("a collective");
+    kept->is_captured = args->is_capturing;
+    memcpy(kept->data, data, bytes);
+    call->kept = (uintptr_t)kept;
+    weir_progress_lock();
+    weir_list_append(&args->team->kept, &kept->link);
+    weir_progress_unlock();
+    return WEIR_OK;
+}
+
+static weir_status_t pack_spans(const weir_coll_args_t *args, weir_wide_launch_t *wide)
 {
     const int size = args->team->topo.size;
     const int rank = args->team->child.comm->rank;
-    if (size > WEIR_MOST_FUSED_RANKS) {
-        weir_kept_spans_t *kept = malloc(sizeof *kept + span_bytes(args));
-        if (!kept)
-            return weir_fail_memory("a collective");
-        kept->is_captured = is_capturing;
-        memcpy(kept->spans, args->spans, span_bytes(args));
-        wide->launch.call.spans = (uintptr_t)kept;
-        weir_progress_lock();
-        weir_list_append(&args->team->kept_spans, &kept->link);
-        weir_progress_unlock();
-        return WEIR_OK;
-    }
+    if (size > WEIR_MOST_FUSED_RANKS)
+        return weir_collective_keep(args, args->spans, span_bytes(args), &wide->launch.call);
     memcpy(wide->spans, args->spans, span_bytes(args));
     wide->sizes =
         (weir_sizes_t){args->call.signature.bytes, weir_balance_of(args->spans, rank, size)};
@@ -271,6 +300,8 @@ static weir_collective_launch_t parameters_for(const weir_coll_args_t *args,
 static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, bool is_awaited)
 {
     weir_team_t *team = args->team;
+    if (args->before)
+        WEIR_TRY(queue->ops->launch(queue, args->before));
     weir_registered_t registered;
     const bool is_registered = can_fuse(args) && weir_offer_find_buffers(args, &registered);
     const weir_coll_proto_t proto = choose_proto(args, queue, is_registered);
@@ -281,7 +312,7 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     wide.launch.exec_blocks = (uint8_t)exec_blocks;
     wide.launch.is_awaited = is_awaited;
     if (args->spans)
-        WEIR_TRY(pack_spans(args, args->is_capturing, &wide));
+        WEIR_TRY(pack_spans(args, &wide));
     if (proto >= WEIR_EXEC)
         WEIR_TRY(expect_fallback(team, queue, args->is_capturing));
     const bool may_zcopy = proto < WEIR_EXEC && weir_may_zcopy(&args->call.signature);
@@ -296,7 +327,8 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
                                   &wide,
                                   is_wide ? sizeof wide : sizeof wide.launch,
                                   blocks == 1 ? WEIR_NEXT_ONE_BLOCK : WEIR_NEXT_ANY};
-    return launch_kernels(team, queue, &kernel, &wide.launch);
+    WEIR_TRY(launch_kernels(team, queue, &kernel, &wide.launch));
+    return args->after ? queue->ops->launch(queue, args->after) : WEIR_OK;
 }
 
 /* Blocking calls ------------------------------------------------------------------------------- */
@@ -319,7 +351,7 @@ static bool is_kernel_over(void *arg)
            (!before->team->is_running && weir_now() > before->deadline);
 }
 
-static weir_status_t perform(const weir_coll_args_t *args)
+weir_status_t weir_collective_perform(const weir_coll_args_t *args)
 {
     weir_team_t *team = args->team;
     weir_progress_lock();
@@ -340,7 +372,7 @@ static weir_status_t perform(const weir_coll_args_t *args)
     weir_progress_lock();
     weir_progress_wait(is_kernel_over, &before);
     weir_progress_unlock();
-    if (!has_fused(&before))
+    if (!has_fused(&before) || args->after)
         WEIR_TRY(queue->ops->sync(queue));
     return weir_child_failure(&team->child);
 }
@@ -355,7 +387,7 @@ typedef struct {
 static void call_back(void *arg)
 {
     deferred_t *deferred = arg;
-    weir_child_end_callback(&deferred->args.team->child, perform(&deferred->args));
+    weir_child_end_callback(&deferred->args.team->child, weir_collective_perform(&deferred->args));
     free(deferred);
 }
 
@@ -376,10 +408,10 @@ static weir_status_t defer(const weir_coll_args_t *args, weir_queue_t *queue)
 weir_status_t weir_collective_enqueue(const weir_coll_args_t *args, weir_stream_t *stream)
 {
     if (args->gpu)
-        WEIR_TRY(take_resources(args->team, args->gpu));
+        WEIR_TRY(weir_collective_take_resources(args->team, args->gpu));
     if (!stream) {
         weir_progress_note_programs_thread();
-        return perform(args);
+        return weir_collective_perform(args);
     }
     if (args->gpu && stream->gpu)
         return launch(args, &stream->queue, false);

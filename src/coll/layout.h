@@ -8,6 +8,7 @@
 #ifndef WEIR_COLL_LAYOUT_H
 #define WEIR_COLL_LAYOUT_H
 
+#include "coll/dot/layout.h"
 #include "gpu/kernel/protocol.h"
 #include "gpu/wait_ctx.h"
 
@@ -28,6 +29,15 @@ typedef enum {
     WEIR_REDUCE_SCATTER,
     WEIR_COLLECTIVES
 } weir_collective_kind_t;
+
+/* A derived call is one of those kinds to the kernels. Only the CPU tells it apart. */
+typedef enum {
+    WEIR_UNDERIVED,
+    WEIR_DOT, /* an allreduce of superaccumulators */
+    WEIR_DERIVED_END
+} weir_derived_t;
+
+enum { WEIR_CALLS = WEIR_COLLECTIVES + WEIR_DERIVED_END - 1 };
 
 enum {
     WEIR_MOST_FUSED_RANKS = 16,
@@ -53,8 +63,15 @@ typedef struct {
     uint64_t digest; /* a hash of the other fields, and of an allgatherv's sizes */
     uint64_t bytes;  /* of a block; the largest, if they differ */
     int32_t root;
-    uint8_t kind, type, op, forced;
+    uint8_t kind, type, op;
+    uint8_t forced : 4, derived : 3;
 } weir_signature_t;
+
+/* Numbers the calls: the kinds, and then the derived ones. */
+WEIR_SHARED_CODE unsigned weir_call_of(const weir_signature_t *signature)
+{
+    return signature->derived ? WEIR_COLLECTIVES + signature->derived - 1U : signature->kind;
+}
 
 typedef struct {
     uint64_t offset, bytes;
@@ -67,7 +84,7 @@ typedef enum { WEIR_REACHES_UNTRIED, WEIR_REACHES_SOME, WEIR_REACHES_ALL } weir_
 typedef struct {
     weir_signature_t signature;
     uint64_t buffers[2];
-    uint64_t spans; /* a weir_kept_spans_t, if the spans do not fit in the launch */
+    uint64_t kept; /* a weir_coll_kept_t, or 0 */
     uint8_t is_on_gpu[2], overlaps, is_expected;
     uint8_t keeps_on_gpu; /* the kernel spins, and so may reduce and write to peers for its CPU */
     uint8_t reaches;      /* a weir_reaches_t */
@@ -117,6 +134,7 @@ typedef struct {
     weir_ll_word_t ll[2][WEIR_COLL_LL_BYTES / 8][2];
     weir_coll_channel_t channels[WEIR_MOST_CHANNELS];
     char stages[WEIR_STAGES_BYTES] WEIR_ALIGNED(1024); /* two for each channel */
+    weir_dot_area_t dot;
 } weir_coll_sync_t;
 
 /* What the CPU asks of the exec kernel: to = from, or to = from op other. A command of 0 bytes ends
@@ -150,6 +168,7 @@ typedef struct {
     weir_ll_word_t reply[WEIR_COLL_REPLY_BYTES / 4] WEIR_ALIGNED(128);
     char output[WEIR_COLL_REPLY_BYTES]; /* the CPU's, until it is whole */
     char input[WEIR_COLL_EARLY_BYTES];
+    double dot_results[WEIR_DOT_BATCH];
 } weir_coll_page_t;
 
 /* Of the reply to a kernel that was the `count`th to fall back. It is never that of a cleared word.

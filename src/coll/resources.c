@@ -15,6 +15,7 @@
 #include <stdlib.h>
 
 _Static_assert(sizeof(weir_coll_page_t) <= WEIR_COLL_PAGE_BYTES, "the page fits");
+_Static_assert(sizeof(weir_dot_area_t) <= WEIR_COLL_PAGE_BYTES, "the page has the zeros for it");
 
 /* For peers that have yet to destroy an earlier communicator. Without it, a rank that destroys many
  * ahead of its peers would keep the memory of all. */
@@ -64,6 +65,8 @@ static weir_status_t wipe(weir_coll_res_t *res)
         WEIR_TRY(create_pinned(res));
     memset(res->pinned.at, 0, weir_max(bytes, WEIR_COLL_PAGE_BYTES));
     memset(res->exec_queue.written, 0, sizeof res->exec_queue.written);
+    WEIR_TRY(res->gpu->device->ops->upload(&res->queue, weir_coll_res_dot_area(res), res->pinned.at,
+                                           sizeof(weir_dot_area_t)));
     return res->gpu->device->ops->upload(&res->queue, res->sync.address, res->pinned.at, bytes);
 }
 

@@ -5,10 +5,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-const char *const weir_collective_names[WEIR_COLLECTIVES] = {
-    "weir_barrier", "weir_broadcast", "weir_allgather",     "weir_allgatherv",
-    "weir_gather",  "weir_scatter",   "weir_alltoall",      "weir_alltoallv",
-    "weir_reduce",  "weir_allreduce", "weir_reduce_scatter"};
+const char *const weir_collective_names[WEIR_CALLS] = {
+    "weir_barrier", "weir_broadcast", "weir_allgather",      "weir_allgatherv",
+    "weir_gather",  "weir_scatter",   "weir_alltoall",       "weir_alltoallv",
+    "weir_reduce",  "weir_allreduce", "weir_reduce_scatter", "weir_dot"};
 
 static const struct {
     const char *name;
@@ -30,10 +30,12 @@ static uint64_t mix(uint64_t hash, uint64_t value)
     return hash ^ hash >> 32;
 }
 
-void weir_signature_digest(weir_signature_t *signature, const weir_span_t *spans, int size)
+void weir_signature_complete(weir_signature_t *signature, const weir_span_t *spans, int size)
 {
-    uint64_t digest = mix(1, (uint64_t)signature->root << 32 | signature->kind << 24 |
-                                 signature->type << 16 | signature->op << 8 | signature->forced);
+    weir_signature_force(signature, weir_algorithm_forced(signature->kind));
+    uint64_t digest =
+        mix(1, (uint64_t)signature->root << 32 | signature->kind << 24 | signature->type << 16 |
+                   signature->op << 8 | signature->derived << 4 | signature->forced);
     if (signature->kind != WEIR_ALLTOALLV)
         digest = mix(digest, signature->bytes);
     for (int rank = 0; signature->kind == WEIR_ALLGATHERV && rank < size; rank++)
@@ -58,7 +60,10 @@ static void describe(const weir_signature_t *signature, char *text)
     char sizes[80] = "";
     char root[24] = "";
     char forced[32] = "";
-    if (weir_is_reduction(kind))
+    if (signature->derived == WEIR_DOT)
+        snprintf(sizes, sizeof sizes, ", with a batch of %" PRIu64,
+                 signature->bytes / sizeof(weir_accumulator_t));
+    else if (weir_is_reduction(kind))
         snprintf(sizes, sizeof sizes, ", count %" PRIu64 ", WEIR_%s, WEIR_%s",
                  signature->bytes / types[signature->type].bytes, types[signature->type].name,
                  op_names[signature->op]);
@@ -71,7 +76,8 @@ static void describe(const weir_signature_t *signature, char *text)
         snprintf(root, sizeof root, ", root %d", signature->root);
     if (signature->forced != WEIR_AUTO)
         snprintf(forced, sizeof forced, ", set to %s", weir_algorithm_names[signature->forced]);
-    snprintf(text, DESCRIPTION_BYTES, "%s%s%s%s", weir_collective_names[kind], sizes, root, forced);
+    snprintf(text, DESCRIPTION_BYTES, "%s%s%s%s", weir_collective_names[weir_call_of(signature)],
+             sizes, root, forced);
 }
 
 weir_status_t weir_signatures_differ(const weir_signature_t *own, int rank,

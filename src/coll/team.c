@@ -44,11 +44,12 @@ static void update_fallback(weir_team_t *team, uint64_t serial)
 
 /* Running -------------------------------------------------------------------------------------- */
 
-void weir_team_log_proto(weir_team_t *team, unsigned kind, const char *proto, const char *doer)
+void weir_team_log_proto(weir_team_t *team, const weir_signature_t *signature, const char *proto,
+                         const char *doer)
 {
-    const char **logged = team->logged_protos[kind];
+    const char **logged = team->logged_protos[weir_call_of(signature)];
     weir_log(logged[0] == proto && logged[1] == doer ? WEIR_LOG_DEBUG : WEIR_LOG_INFO,
-             "%s on communicator %s: %s, by %s", weir_collective_names[kind],
+             "%s on communicator %s: %s, by %s", weir_collective_names[weir_call_of(signature)],
              team->child.comm->name, proto, doer);
     logged[0] = proto;
     logged[1] = doer;
@@ -59,8 +60,8 @@ static const weir_schedule_t *schedule_for(weir_team_t *team)
     const weir_signature_t *signature = &team->call.signature;
     const weir_algorithm_t algorithm = weir_algorithm_select(signature, &team->topo);
     const int rails = weir_rails_select(signature, &team->topo);
-    weir_schedule_t *schedule = &team->schedules[signature->kind];
-    weir_team_log_proto(team, signature->kind, weir_algorithm_names[algorithm],
+    weir_schedule_t *schedule = &team->schedules[weir_call_of(signature)];
+    weir_team_log_proto(team, signature, weir_algorithm_names[algorithm],
                         team->call.keeps_on_gpu ? "the CPU and the GPU" : "the CPU");
     if (schedule->algorithm == algorithm && schedule->root == signature->root &&
         schedule->rails == rails)
@@ -81,6 +82,7 @@ static void begin(weir_team_t *team, const weir_collective_t *call, const weir_s
 {
     team->call = *call;
     team->executor.spans = spans;
+    team->dot = NULL;
     team->is_running = true;
     team->has_exec_kernel = exec_blocks != 0;
     team->has_host_buffer = call->early_bytes != 0; /* which the next kernel would overwrite */
@@ -141,7 +143,7 @@ static void stop_kernels(weir_team_t *team)
 
 static void end(weir_team_t *team)
 {
-    weir_kept_spans_t *kept = (weir_kept_spans_t *)(uintptr_t)team->call.spans;
+    weir_coll_kept_t *kept = (weir_coll_kept_t *)(uintptr_t)team->call.kept;
     if (kept && !kept->is_captured) {
         weir_list_remove(&kept->link);
         free(kept);
@@ -169,6 +171,8 @@ static bool advance_kernel(weir_team_t *team, bool is_over, uint64_t first_bytes
     weir_exec_queue_t *exec_queue = &team->res->exec_queue;
     if (is_over && !team->has_told_end) {
         update_fallback(team, team->serial + 1);
+        if (team->dot && !team->dot->results_address)
+            weir_dot_round(team->dot, team->dot_area);
         if (team->call.has_reply)
             weir_reply_send(team);
         else
@@ -181,9 +185,23 @@ static bool advance_kernel(weir_team_t *team, bool is_over, uint64_t first_bytes
     return weir_exec_queue_advance(exec_queue);
 }
 
+/* A piece at a time, so that other work gets the progress lock. */
+static void advance_sum(weir_team_t *team)
+{
+    team->is_summing = weir_comm_is_open(team->child.comm) &&
+                       !weir_dot_sum_piece(team->dot, team->dot_area, &team->dot_done);
+    weir_child_set_waiting(&team->child, !team->is_summing, 0);
+    if (!team->is_summing)
+        start_schedule(team);
+}
+
 static bool poll_running(weir_progress_cb_t *cb)
 {
     weir_team_t *team = weir_container_of(cb, weir_team_t, run_cb);
+    if (team->is_summing) {
+        advance_sum(team);
+        return true;
+    }
     const bool have_all_agreed = weir_sig_check_advance(team);
     const uint64_t queued = team->has_exec_kernel ? team->res->exec_queue.queued_bytes : 0;
     bool is_over = false;
@@ -206,7 +224,10 @@ static void start_running(weir_team_t *team)
 {
     weir_child_set_waiting(&team->child, true, 0);
     weir_progress_cb_add(&team->run_cb);
-    start_schedule(team);
+    team->is_summing = team->dot && !team->dot->sums_on_gpu;
+    team->dot_done = 0;
+    if (!team->is_summing)
+        start_schedule(team);
     poll_running(&team->run_cb);
 }
 
@@ -251,11 +272,14 @@ void weir_team_update_busy_poll(weir_team_t *team)
 static void begin_fallback(weir_team_t *team, weir_fifo_t fifo, const weir_proxy_cmd_t *cmd)
 {
     const weir_fallback_t *fallback = (const void *)cmd->data;
-    const weir_kept_spans_t *kept = (const weir_kept_spans_t *)(uintptr_t)fallback->call.spans;
+    const weir_coll_kept_t *kept = (const weir_coll_kept_t *)(uintptr_t)fallback->call.kept;
     if (weir_is_uneven(fallback->call.signature.kind))
         memcpy(team->spans, fallback->spans, sizeof team->spans);
     team->expected -= fallback->call.is_expected;
-    begin(team, &fallback->call, kept ? kept->spans : team->spans, (unsigned)cmd->value);
+    const void *data = kept ? kept->data : NULL;
+    const bool is_dot = fallback->call.signature.derived == WEIR_DOT;
+    begin(team, &fallback->call, data && !is_dot ? data : team->spans, (unsigned)cmd->value);
+    team->dot = is_dot ? data : NULL;
     weir_fifo_pop(fifo);
     weir_reply_begin(team);
     weir_sig_check_begin(team, false, 0);
@@ -315,8 +339,11 @@ static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, 
     const char *call = child->comm->barrier_stands_for;
     if (!call)
         call = weir_collective_names[by_kernel ? detail % WEIR_COLLECTIVES
-                                               : team->call.signature.kind];
-    snprintf(text, capacity, "%s in %s (%s)", who, call, by_kernel ? "in a kernel" : "on the CPU");
+                                               : weir_call_of(&team->call.signature)];
+    const unsigned derived = by_kernel ? team->latest_derived[detail % WEIR_COLLECTIVES] : 0;
+    snprintf(text, capacity, "%s in %s%s%s (%s)", who, call, derived ? " or " : "",
+             derived ? weir_collective_names[derived] : "",
+             by_kernel ? "in a kernel" : "on the CPU");
 }
 
 static void abort_team(weir_comm_child_t *child)
@@ -381,12 +408,14 @@ static void retire_team(weir_comm_child_t *child)
     if (team->res)
         weir_coll_res_retire(team);
     weir_sig_check_destroy(team);
-    weir_list_for_each (link, &team->kept_spans)
-        free(weir_container_of(link, weir_kept_spans_t, link));
-    for (int kind = 0; kind < WEIR_COLLECTIVES; kind++)
-        free(team->schedules[kind].steps);
-    if (!weir_team_is_held_by_network(team))
+    weir_list_for_each (link, &team->kept)
+        free(weir_container_of(link, weir_coll_kept_t, link));
+    for (int call = 0; call < WEIR_CALLS; call++)
+        free(team->schedules[call].steps);
+    if (!weir_team_is_held_by_network(team)) {
         free(team->executor.scratch);
+        free(team->dot_area);
+    }
     free_team(team);
 }
 

@@ -8,6 +8,7 @@
 #ifndef WEIR_COLL_TEAM_H
 #define WEIR_COLL_TEAM_H
 
+#include "coll/dot/dot.h"
 #include "coll/executor.h"
 #include "coll/host_sync.h"
 #include "mem/alloc.h"
@@ -55,6 +56,7 @@ typedef struct {
     weir_reaches_t reaches;
     bool has_waited_for_infos, same_gpu;
     unsigned most_channels;
+    weir_dot_area_t *dot_area; /* on the host, from the first dot product on */
 
     /* The progress lock guards the rest. */
     weir_coll_res_t *res;
@@ -62,11 +64,12 @@ typedef struct {
     weir_stream_wait_t stream_wait;
     weir_coll_res_info_t *infos;
     weir_progress_cb_t page_cb, run_cb;
-    weir_link_t sig_msgs, kept_spans;
+    weir_link_t sig_msgs, kept;
     weir_host_sync_t host_sync;
     unsigned expected, reply_words;
     bool wants_busy_poll;
-    const char *logged_protos[WEIR_COLLECTIVES][2];
+    const char *logged_protos[WEIR_CALLS][2];
+    uint8_t latest_derived[WEIR_COLLECTIVES]; /* the number of such a call for each kind, or 0 */
 
     /* The collective that the CPU is running. */
     weir_nvtx_range_t range;
@@ -81,17 +84,20 @@ typedef struct {
     uint64_t tell_at;
     weir_collective_t call;
     weir_span_t spans[2 * WEIR_MOST_FUSED_RANKS];
-    weir_schedule_t schedules[WEIR_COLLECTIVES];
+    weir_schedule_t schedules[WEIR_CALLS];
+    const weir_dot_batch_t *dot; /* if the CPU has a step of it, in a CUDA stream's order */
+    uint64_t dot_done;
+    bool is_summing;
     weir_executor_t executor;
 } weir_team_t;
 
-/* Spans that do not fit in a launch. They are freed after their call, or with the team if a graph
- * may replay the call. */
+/* What the CPU needs of a call, and does not fit in a launch: spans, or a weir_dot_batch_t. It is
+ * freed after its call, or with the team if a graph may replay the call. */
 typedef struct {
     weir_link_t link;
     bool is_captured;
-    weir_span_t spans[];
-} weir_kept_spans_t;
+    max_align_t data[];
+} weir_coll_kept_t;
 
 static inline weir_process_t *weir_local_process(const weir_team_t *team, int local_rank)
 {
@@ -109,13 +115,20 @@ static inline weir_coll_page_t *weir_coll_res_page(const weir_coll_res_t *res)
     return (weir_coll_page_t *)(void *)res->pinned.at;
 }
 
+static inline uint64_t weir_coll_res_dot_area(const weir_coll_res_t *res)
+{
+    return res->sync.address + offsetof(weir_coll_sync_t, dot);
+}
+
 /* signature.c ---------------------------------------------------------------------------------- */
 
-extern const char *const weir_collective_names[WEIR_COLLECTIVES];
+extern const char *const weir_collective_names[WEIR_CALLS];
 
 /* 0 for an invalid type. */
 size_t weir_type_bytes(weir_type_t type);
-void weir_signature_digest(weir_signature_t *signature, const weir_span_t *spans, int size);
+
+/* Sets `forced` and `digest` from the rest. */
+void weir_signature_complete(weir_signature_t *signature, const weir_span_t *spans, int size);
 
 /* Fails with WEIR_ERR_ARGUMENT, and describes both calls. */
 weir_status_t weir_signatures_differ(const weir_signature_t *own, int rank,
@@ -163,7 +176,8 @@ bool weir_host_channel_run(weir_team_t *team, const weir_span_t *spans);
 weir_status_t weir_team_of(weir_comm_t *comm, weir_team_t **found);
 
 /* Logs at the info level if the protocol has changed. Both texts must be constants. */
-void weir_team_log_proto(weir_team_t *team, unsigned kind, const char *proto, const char *doer);
+void weir_team_log_proto(weir_team_t *team, const weir_signature_t *signature, const char *proto,
+                         const char *doer);
 
 void weir_team_tell_local_ranks(const weir_team_t *team, const void *am, size_t bytes);
 
@@ -208,8 +222,21 @@ typedef struct {
     bool kernels_reach;       /* both buffers */
     bool is_capturing;
     weir_memory_t memories[2];
-    size_t extents[2]; /* from a buffer's start to the end of its last block */
+    size_t extents[2];                   /* from a buffer's start to the end of its last block */
+    const weir_kernel_t *before, *after; /* NULL, or launched around the collective's own */
 } weir_coll_args_t;
+
+/* Sets `team` and `is_capturing`, for a call whose signature is complete. */
+weir_status_t weir_collective_join(const char *function, weir_comm_t *comm, weir_stream_t *stream,
+                                   weir_coll_args_t *args);
+weir_status_t weir_collective_take_resources(weir_team_t *team, weir_gpu_t *gpu);
+
+/* Has `call` carry a copy of the data to the CPU. */
+weir_status_t weir_collective_keep(const weir_coll_args_t *args, const void *data, size_t bytes,
+                                   weir_collective_t *call);
+
+/* Runs the call and waits for it. If it has a GPU, the team has taken its resources. */
+weir_status_t weir_collective_perform(const weir_coll_args_t *args);
 
 /* `stream` is NULL for WEIR_NOW. */
 weir_status_t weir_collective_enqueue(const weir_coll_args_t *args, weir_stream_t *stream);

@@ -38,6 +38,7 @@ IN_EACH_MODE(halos)
 IN_EACH_MODE(windows)
 IN_EACH_MODE(collectives)
 IN_EACH_MODE(reductions)
+IN_EACH_MODE(dot_products)
 
 #define ON_THE_HOST(name)                                                                          \
     void fortran_##name(void);                                                                     \

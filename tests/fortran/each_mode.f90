@@ -261,6 +261,31 @@ contains
     call expect(out, [(500 * ranks * (ranks + 1) + ranks * i, i=1, ranks)], stream, 'in place')
   end subroutine
 
+  ! Added from left to right, the first column would come to 0.
+  subroutine fortran_dot_products(stream) bind(C)
+    type(weir_stream_t), intent(in) :: stream
+    real(c_double), parameter :: values(6) = [1d30, 1d0, -1d30, 2d0, 3d0, 2d0]
+    real(c_double), pointer :: x(:, :), results(:)
+    real(c_float), pointer :: narrow(:)
+    integer, pointer :: words(:)
+    words => placed(transfer(values, [0]))
+    call c_f_pointer(c_loc(words), x, [3, 2])
+    words => placed(transfer([1.5, 2.0], [0]))
+    call c_f_pointer(c_loc(words), narrow, [2])
+    words => zeros(20)
+    call c_f_pointer(c_loc(words), results, [10])
+    call weir_dot(x(:, 1), x(:, 2), results(1), world, stream)
+    call weir_dot(narrow, result=results(2), comm=world, stream=stream)
+    call weir_dot(c_loc(x), c_null_ptr, 3_c_size_t, WEIR_F64, c_loc(results(3)), world, stream)
+    call weir_dots(x, x(:, 2), results(4:5), world, stream)
+    call weir_dots(x, results=results(6:7), comm=world, stream=stream)
+    call weir_dots(x(2:2, 1:1), x(2:2, 2:2), results(8:8), world, stream)
+    call weir_dots(2_c_size_t, [c_loc(x), c_loc(x(1, 2))], [c_null_ptr, c_loc(x(1, 2))], &
+                   3_c_size_t, WEIR_F64, c_loc(results(9)), world, stream)
+    call expect(words, transfer(ranks * [3d0, 3.5d0, 1d0, 3d0, 17d0, 1d0, 7d0, 3d0, 1d0, 17d0], &
+                                [0]), stream, 'dot products')
+  end subroutine
+
   subroutine fortran_cuda_streams(cuda) bind(C)
     type(c_ptr), value :: cuda
     type(weir_stream_t) :: streams(2)

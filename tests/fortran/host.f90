@@ -200,16 +200,18 @@ contains
 
   ! Rank 0 errs, and the others must not wait for it.
   subroutine fortran_refused_collectives() bind(C)
-    character(*), parameter :: texts(9) = [character(50) :: 'recv has 4 bytes, but needs', &
+    character(*), parameter :: texts(12) = [character(50) :: 'recv has 4 bytes, but needs', &
       'recv has 0 bytes, but needs', 'do not divide among', 'differ in type or kind', &
       'complex numbers take only WEIR_SUM', 'the arrays must be integer', &
       'needs a count and an offset for each', 'the block of rank 1 has 1 at offset 99', &
-      'weir_window_create: base is not contiguous']
+      'weir_window_create: base is not contiguous', 'x must be real', &
+      'x has 8 elements, but y has 7', 'x has 1 columns, but results has 2']
     type(weir_comm_t) :: comm
     type(weir_window_t) :: window
     integer :: a(8), b(8), ones(8), which, ierror
     integer(int64) :: memory(4)
     real :: x(8)
+    real(real64) :: dots(2)
     complex :: z
     character(8) :: text
     a = 0
@@ -217,7 +219,7 @@ contains
     do which = 1, size(texts)
       call weir_comm_create(MPI_COMM_WORLD, comm)
       if (me /= 0) then
-        if (which < 9) call weir_barrier(comm, WEIR_NOW, ierror)
+        if (which /= 9) call weir_barrier(comm, WEIR_NOW, ierror)
         if (which == 9) call weir_window_create(memory, comm, window, ierror)
         call check_error(ierror, WEIR_ERR_ABORTED, 'rank 0')
       else
@@ -230,6 +232,9 @@ contains
         if (which == 7) call weir_allgatherv(a, b, ones(1:1), ones, comm, WEIR_NOW, ierror)
         if (which == 8) call weir_allgatherv(a, b, ones, [0, 99, 1, 2], comm, WEIR_NOW, ierror)
         if (which == 9) call weir_window_create(memory(::2), comm, window, ierror)
+        if (which == 10) call weir_dot(a, b, dots(1), comm, WEIR_NOW, ierror)
+        if (which == 11) call weir_dot(x, x(2:), dots(1), comm, WEIR_NOW, ierror)
+        if (which == 12) call weir_dots(x, x, dots, comm, WEIR_NOW, ierror)
         call check_error(ierror, WEIR_ERR_ARGUMENT, trim(texts(which)))
       end if
       call weir_comm_destroy(comm)

@@ -1,5 +1,5 @@
 add_executable(library-tests
-  busy.c collective_case.c collectives.c crowding.c disagreements.c hangs.c
+  busy.c collective_case.c collectives.c crowding.c disagreements.c dot.c hangs.c
   errors.c halos.c handoff.c memory.c messages.c model.c overlap.c paths.c plans.c streams.c
   threads.c windows.c)
 target_link_libraries(library-tests PRIVATE harness)
@@ -97,7 +97,7 @@ library_test(objects-no-ipc RANKS 2 SUITES ${objects} ENV WEIR_IPC=0 ON sim gpu)
 library_test(unfinished RANKS 2 SUITES unfinished ENV WEIR_RANKS_PER_NODE=1 ON host LABELS tcp)
 library_test(halos RANKS 8 SUITES halos ENV TEST_ROUNDS=8)
 library_test(halos-split RANKS 6 SUITES halos ENV WEIR_RANKS_PER_NODE=4 TEST_ROUNDS=8)
-set(collectives collectives disagreements)
+set(collectives collectives disagreements dot)
 library_test(collectives RANKS 1 SUITES ${collectives} algorithms ON host sim)
 # Not the simulator under TSan: if a single copy lacks a mapping, channels write the same bytes twice.
 library_test(collectives RANKS 2 SUITES ${collectives} ON host LABELS threads)
@@ -108,6 +108,8 @@ library_test(collectives-split RANKS 5 SUITES ${collectives} ENV WEIR_RANKS_PER_
   LABELS variant)
 library_test(collectives-stream-waits RANKS 3 SUITES ${collectives} ENV WEIR_GPU_WAIT=stream
   ON sim LABELS threads)
+library_test(dot RANKS 4 SUITES dot ENV WEIR_GPU_WAIT=kernel TEST_LINKS=nvlink TEST_ROUNDS=30 ON sim gpu
+  LABELS gpu-quick)
 library_test(counts RANKS 9 SUITES counts ON host gpu)
 library_test(fused RANKS 3 SUITES fused ENV WEIR_GPU_WAIT=kernel ON sim gpu LABELS gpu-quick)
 library_test(node-reduce RANKS 5 SUITES node_reduce all_ranks_and_memories_get_the_same_bits

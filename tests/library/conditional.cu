@@ -93,6 +93,24 @@ TEST(conditional, collectives_run_in_a_body, 1, NEEDS_CUDA)
     }
 }
 
+/* Each round sums the last one's result over the ranks. */
+TEST(conditional, dot_products_run_in_a_body, 1, NEEDS_CUDA)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    for (kind_t kind : {DEVICE, PINNED, PAGEABLE}) {
+        double value = 3;
+        const buffer_t buffer = buffer_create(kind, sizeof value);
+        buffer_write(buffer, &value);
+        run_in_body(stream, cudaGraphCondTypeWhile, ROUNDS, [&] {
+            CHECK_OK(
+                weir_dot(buffer.at, NULL, 1, WEIR_F64, (double *)buffer.at, world, stream.weir));
+        });
+        for (int round = 0; round < ROUNDS; round++)
+            value *= ranks;
+        CHECK_BYTES(buffer, &value);
+    }
+}
+
 TEST(conditional, an_abort_ends_an_endless_loop, 2, NEEDS_CUDA)
 {
     const stream_t stream = stream_create(DEVICE_STREAM);

@@ -97,6 +97,24 @@ static weir_status_t differ_in_a_pair(char *in, char *out, bool is_odd_one, weir
     return weir_alltoallv(in, sent, offsets, out, received, offsets, world, stream);
 }
 
+static weir_status_t differ_in_products(char *in, char *out, bool is_odd_one, weir_stream_t *stream)
+{
+    (void)in;
+    return must_fail(weir_dots(is_odd_one ? WEIR_DOT_BATCH : WEIR_DOT_BATCH + 2, NULL, NULL, 0,
+                               WEIR_F32, (double *)out, world, stream),
+                     stream);
+}
+
+/* To the kernels the two calls are the same. */
+static weir_status_t differ_in_derivation(char *in, char *out, bool is_odd_one,
+                                          weir_stream_t *stream)
+{
+    return must_fail(is_odd_one ? weir_dot(in, in, 1, WEIR_F64, (double *)out, world, stream)
+                                : weir_allreduce(in, out, WEIR_ACCUMULATOR_WORDS, WEIR_I64,
+                                                 WEIR_SUM, world, stream),
+                     stream);
+}
+
 static weir_status_t fail_alone(char *in, char *out, bool is_odd_one, weir_stream_t *stream)
 {
     return weir_allgather(is_odd_one ? NULL : in, out, 8, world, stream);
@@ -113,6 +131,8 @@ TEST(disagreements, both_values_are_named, 2, 0)
     expect_both_named(differ_in_root, "root 0", root);
     expect_both_named(differ_in_kind, "weir_barrier", "weir_alltoall");
     expect_both_named(differ_in_a_pair, "sends 1234 bytes", "receives 900000");
+    expect_both_named(differ_in_products, "batch of 0", "batch of 2");
+    expect_both_named(differ_in_derivation, "weir_dot", "weir_allreduce");
 }
 
 TEST(disagreements, one_ranks_bad_argument_releases_the_others, 2, 0)
@@ -162,6 +182,15 @@ TEST(disagreements, bad_arguments_are_named, 1, 0)
         weir_allgather(MPI_IN_PLACE, data, 8, world, WEIR_NOW),
         "send is MPI_IN_PLACE, which Weir does not take; to work in place, pass the same");
     CHECK_REFUSED(weir_allgatherv(data, data, NULL, NULL, world, WEIR_NOW), "is NULL");
+    CHECK_REFUSED(weir_dot(data, data, 1, WEIR_I64, data, world, WEIR_NOW), "not WEIR_F32 or");
+    CHECK_REFUSED(weir_dot(NULL, data, 1, WEIR_F64, data, world, WEIR_NOW), "x is NULL");
+    CHECK_REFUSED(weir_dot(data, data, 0, WEIR_F64, NULL, world, WEIR_NOW), "result is NULL");
+    CHECK_REFUSED(weir_dot(data, bytes + 2, 1, WEIR_F32, data, world, WEIR_NOW),
+                  "y is not aligned");
+    CHECK_REFUSED(weir_dot(data, data, SIZE_MAX, WEIR_F32, data, world, WEIR_NOW), "count is");
+    CHECK_REFUSED(weir_dots(SIZE_MAX, NULL, NULL, 0, WEIR_F32, data, world, WEIR_NOW),
+                  "products is");
+    CHECK_REFUSED(weir_dots(1, NULL, NULL, 1, WEIR_F32, data, world, WEIR_NOW), "x is NULL");
 }
 
 TEST(disagreements, uneven_blocks_that_overlap_are_refused, 2, 0)

@@ -386,8 +386,8 @@ static void check(subject_t subject, int size, const int *nodes)
     /* A rail for each rank, or for every third size fewer. */
     const int rails = size % 3 ? game.topo.largest_group : 1 + size % game.topo.largest_group;
     game.rails = rails < WEIR_MOST_RAILS ? rails : WEIR_MOST_RAILS;
-    const weir_signature_t signature = {.kind = (uint8_t)subject.kind,
-                                        .forced = (uint8_t)subject.algorithm};
+    weir_signature_t signature = {.kind = (uint8_t)subject.kind};
+    weir_signature_force(&signature, subject.algorithm);
     game.subject.algorithm = weir_algorithm_select(&signature, &game.topo);
     for (int rank = 0; rank < size; rank++)
         set_up_player(&game, rank, &game.players[rank]);

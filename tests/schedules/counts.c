@@ -70,8 +70,8 @@ static void check_sent(traffic_t local, traffic_t network)
 static void count_case(const workshop_t *shop, case_t test, stream_t stream)
 {
     const weir_topo_t *topo = &world_team()->topo;
-    const weir_signature_t signature = {
-        .bytes = test.bytes, .kind = (uint8_t)test.kind, .forced = (uint8_t)forced};
+    weir_signature_t signature = {.bytes = test.bytes, .kind = (uint8_t)test.kind};
+    weir_signature_force(&signature, forced);
     weir_schedule_t schedule = {topo, test.kind, weir_algorithm_select(&signature, topo),
                                 rank, test.root, .rails = weir_rails_select(&signature, topo)};
     traffic_t local;

@@ -93,8 +93,9 @@ static void report_kind(const machine_t *machine, const weir_topo_t *topo, uint8
     for (uint64_t bytes = 8; kind != WEIR_BARRIER && bytes <= largest; bytes *= 2)
         tried[count++].signature = (weir_signature_t){.bytes = bytes, .kind = kind};
     for (const weir_algorithm_t *algorithm = model_algorithms(kind); *algorithm; algorithm++) {
-        if (weir_algorithm_select(&(weir_signature_t){.kind = kind, .forced = (uint8_t)*algorithm},
-                                  topo) != *algorithm)
+        weir_signature_t forced = {.kind = kind};
+        weir_signature_force(&forced, *algorithm);
+        if (weir_algorithm_select(&forced, topo) != *algorithm)
             continue;
         for (int rails = topo->largest_group; rails;
              rails = takes_rails(kind, *algorithm) ? rails / 2 : 0) {

@@ -7,6 +7,7 @@
 #include "sim/instrument.h"
 #endif
 
+#include "coll/dot/kernel.h"
 #include "coll/kernel/main.h"
 #include "ext/pack_kernel.h"
 #include "gpu/kernel/copy_kernel.h"
@@ -91,6 +92,19 @@ static void simulate_wide_collective(const void *parameters, unsigned block, uns
     weir_execute_collective(&shared, parameters, parameters, block, blocks);
 }
 
+static void simulate_dot_sum(const void *parameters, unsigned block, unsigned blocks)
+{
+    weir_sum_block_t shared;
+    weir_execute_dot_sum(&shared, parameters, block, blocks);
+}
+
+static void simulate_dot_round(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)blocks;
+    weir_round_block_t shared;
+    weir_execute_dot_round(&shared, parameters, block);
+}
+
 static void simulate_window(const void *parameters, unsigned block, unsigned blocks)
 {
     weir_execute_window(&(weir_block_t){0}, parameters, NULL, block, blocks);
@@ -148,6 +162,8 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_typemap", simulate_typemap, never, false},
         {"weir_run_collective", simulate_collective, always, true},
         {"weir_run_wide_collective", simulate_wide_collective, always, true},
+        {"weir_run_dot_sum", simulate_dot_sum, never, false},
+        {"weir_run_dot_round", simulate_dot_round, never, false},
         {"weir_run_plan", simulate_plan, always, true},
         {"weir_run_plan_by_proxy", simulate_plan_by_proxy, always, false},
         {"weir_run_window", simulate_window, window_waits, false},

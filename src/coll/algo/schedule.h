@@ -28,6 +28,12 @@ typedef enum {
     WEIR_ALGORITHMS
 } weir_algorithm_t;
 
+static inline void weir_signature_force(weir_signature_t *signature, weir_algorithm_t algorithm)
+{
+    _Static_assert(WEIR_ALGORITHMS <= 16, "an algorithm fits in a signature");
+    signature->forced = algorithm & 15;
+}
+
 enum { WEIR_MOST_RAILS = 16 };
 enum { WEIR_TMP = 2, WEIR_SPACES }; /* after WEIR_IN and WEIR_OUT */
 

@@ -16,6 +16,7 @@
 #define WEIR_RARE_CODE static inline
 #define WEIR_UNROLL
 #define WEIR_KEEP_ROLLED
+#define WEIR_ASSUME_SHARED(pointer)
 #define WEIR_FOR_THREADS(index, count) for (unsigned(index) = 0; (index) < (count); (index)++)
 
 #ifndef WEIR_POINTER_AT
@@ -66,6 +67,25 @@ static inline void weir_block_lower(uint32_t *word, uint32_t value)
 static inline void weir_block_clear_bits(uint32_t *word, uint32_t bits)
 {
     *word &= ~bits;
+}
+
+/* Only a barrier makes the word whole. */
+static inline void weir_block_add(uint64_t *word, uint64_t amount)
+{
+    *word += amount;
+}
+
+/* Of a word that is not 0. */
+static inline unsigned weir_leading_zeros(uint32_t word)
+{
+    return (unsigned)__builtin_clz(word);
+}
+
+/* Rounded, and never fused with an addition. */
+static inline double weir_multiply(double a, double b)
+{
+    const volatile double product = a * b;
+    return product;
 }
 
 static inline void weir_block_copy(void *to, const void *from, uint64_t bytes)
