@@ -18,6 +18,7 @@ option(WEIR_FORTRAN "Compile the Fortran module if there is a compiler for it" $
 option(WEIR_PROGRAMS "Build the tools and applications, which need hwloc and libpng" ${is_top_level})
 cmake_dependent_option(WEIR_TESTS "Build the tests" ${is_top_level}
   "WEIR_PROGRAMS;BUILD_TESTING OR NOT DEFINED BUILD_TESTING" OFF)
+option(WEIR_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 set(WEIR_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined or thread")
 
@@ -74,6 +75,9 @@ add_subdirectory(src)
 add_subdirectory(compat/mpi)
 add_subdirectory(compat/mp)
 add_subdirectory(bindings/fortran)
+if(WEIR_PYTHON)
+  add_subdirectory(bindings/python)
+endif()
 if(WEIR_PROGRAMS)
   add_subdirectory(tools/common)
   add_subdirectory(apps/life)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
-SOURCES = (".c", ".h", ".cu", ".cuh")
+SOURCES = (".c", ".cpp", ".h", ".cu", ".cuh")
 
 # What the library may name only in these files and folders.
 RESERVED = {

@@ -59,6 +59,7 @@ has_package() {
     libc6-dev-arm64-cross) has_header aarch64-linux-gnu-gcc stdio.h ;;
     busybox-static | ibverbs-providers) dpkg -s "$1" &>/dev/null ;;
     python3-matplotlib) [[ $(python_with_matplotlib) ]] ;;
+    python3-dev) python3 -c 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' &>/dev/null ;;
     python3-venv) python3 -c 'import ensurepip' &>/dev/null ;;
     *) has_command "$1" ;;
     esac
@@ -108,6 +109,28 @@ require_build_tools() {
     has_header mpicc mpi.h || packages+=(libopenmpi-dev openmpi-bin)
     require_packages "${packages[@]}"
     install_packages libucx-dev || say "Building without UCX: cannot install libucx-dev"
+}
+
+venv=build-venv
+# shellcheck disable=SC2034 # the scripts pass these to cmake
+with_python=(-DWEIR_PYTHON=ON -DPython_EXECUTABLE="$PWD/$venv/bin/python")
+
+# python_packages NAME==VERSION..., installed in $venv if one is missing. Scripts may do so at once.
+python_packages() (
+    flock 9
+    for package; do
+        if [[ ! $(compgen -G "$venv/lib/*/site-packages/${package/==/-}.dist-info") ]]; then
+            { [[ -x $venv/bin/pip ]] || python3 -m venv $venv; } &&
+                $venv/bin/pip install --quiet --no-compile --disable-pip-version-check "$@"
+            return
+        fi
+    done
+) 9<scripts/setup.sh </dev/null
+
+# What the Python package needs for its build and its tests.
+install_python_tools() {
+    install_packages python3-dev python3-venv &&
+        python_packages nanobind==3.1.0 numpy==2.2.6 mpi4py==4.1.2
 }
 
 # All architectures take long to compile. Without a GPU, the oldest and the newest show that they do.

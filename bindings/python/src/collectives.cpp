@@ -1,0 +1,336 @@
+#include "comm.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <numeric>
+
+namespace weir
+{
+namespace
+{
+
+class OpName : public nb::object
+{
+    NB_OBJECT(OpName, object, "weir._arrays.Op", is_any_object)
+};
+
+/* Collectives must not overlap, and the program may not see that its arrays choose two streams. */
+void run_collective(Comm &comm, const StreamLike &given, Arrays arrays, const Call &call)
+{
+    const StreamRef stream = choose_stream(given, arrays);
+    const StreamRef last = comm.stream_of_collectives.lock();
+    if (last != stream && !(stream && stream->graph())) {
+        if (last && last->has_work_of(&comm) && !last->graph())
+            last->synchronize();
+        comm.stream_of_collectives = stream;
+    }
+    run(comm, stream, std::move(arrays), call);
+}
+
+/* Buffers -------------------------------------------------------------------------------------- */
+
+/* How many blocks a buffer has on this rank. */
+enum class Blocks { none, one, all };
+
+/* The two buffers of a call. One that this rank does not use stays empty. */
+struct Buffers {
+    Buffers(nb::handle send_object, Blocks sent, nb::handle recv_object, Blocks received);
+
+    Arrays arrays;
+    char *send = nullptr, *recv = nullptr;
+    size_t send_bytes = 0, recv_bytes = 0;
+    Element element;
+    bool is_in_place;
+};
+
+Buffers::Buffers(nb::handle send_object, Blocks sent, nb::handle recv_object, Blocks received)
+    : is_in_place(send_object.is(recv_object))
+{
+    arrays.reserve(2);
+    if (received != Blocks::none) {
+        const Array &array = arrays.emplace_back(read_contiguous(recv_object, "recv", Use::write));
+        recv = array.data;
+        recv_bytes = array.bytes;
+    }
+    if (sent != Blocks::none) {
+        if (!is_in_place || arrays.empty())
+            arrays.push_back(read_contiguous(send_object, "send", Use::read));
+        send = arrays.back().data;
+        send_bytes = arrays.back().bytes;
+    }
+    element = arrays[0].element;
+    if (!(arrays.back().element == element))
+        fail(PyExc_TypeError, "send holds %s, but recv holds %s",
+             arrays.back().element.name().c_str(), element.name().c_str());
+    is_in_place |= send == recv && send_bytes == recv_bytes;
+}
+
+/* Buffers whose blocks are all of one size. */
+struct EvenBuffers : Buffers {
+    /* `is_wide`: the array that is passed twice has a block for each rank. */
+    EvenBuffers(const Comm &comm, nb::handle send_object, Blocks sent, nb::handle recv_object,
+                Blocks received, bool is_wide);
+
+    size_t block = 0; /* in bytes */
+};
+
+EvenBuffers::EvenBuffers(const Comm &comm, nb::handle send_object, Blocks sent,
+                         nb::handle recv_object, Blocks received, bool is_wide)
+    : Buffers(send_object, sent, recv_object, received)
+{
+    const auto ranks = static_cast<size_t>(comm.size);
+    const auto block_of = [&](const char *name, char *&data, size_t bytes, Blocks blocks) {
+        if (blocks != Blocks::all && !(is_in_place && is_wide))
+            return bytes;
+        if (bytes / element.bytes % ranks)
+            fail(PyExc_ValueError, "%s has %zu elements, which %zu ranks cannot share equally",
+                 name, bytes / element.bytes, ranks);
+        if (blocks == Blocks::one)
+            data += comm.rank * (bytes / ranks);
+        return bytes / ranks;
+    };
+    const size_t send_block = block_of("send", send, send_bytes, sent);
+    const size_t recv_block = block_of("recv", recv, recv_bytes, received);
+    if (sent != Blocks::none && received != Blocks::none && send_block != recv_block)
+        fail(PyExc_ValueError, "a rank's block has %zu elements in send, but %zu in recv",
+             send_block / element.bytes, recv_block / element.bytes);
+    block = sent != Blocks::none ? send_block : recv_block;
+}
+
+Blocks on_root(const Comm &comm, int root, Blocks blocks)
+{
+    return comm.rank == root ? blocks : Blocks::none;
+}
+
+using Counts = std::vector<size_t>;
+
+/* The blocks of a buffer, in bytes. By default they follow each other. */
+struct UnevenBlocks {
+    UnevenBlocks(const Comm &comm, const char *name, size_t buffer_bytes, size_t element_bytes,
+                 Counts counts, const std::optional<Counts> &given_offsets)
+        : bytes(std::move(counts)), offsets(given_offsets.value_or(Counts(bytes.size())))
+    {
+        const auto ranks = static_cast<size_t>(comm.size);
+        const size_t elements = buffer_bytes / element_bytes;
+        if (bytes.size() != ranks || offsets.size() != ranks)
+            fail(PyExc_ValueError, "%s needs a count and an offset for each of the %zu ranks", name,
+                 ranks);
+        if (!given_offsets)
+            std::exclusive_scan(bytes.begin(), bytes.end(), offsets.begin(), size_t{0});
+        for (size_t rank = 0; rank < ranks; rank++) {
+            if (offsets[rank] > elements || bytes[rank] > elements - offsets[rank])
+                fail(PyExc_ValueError,
+                     "%s has %zu elements, but the block of rank %zu has %zu at offset %zu", name,
+                     elements, rank, bytes[rank], offsets[rank]);
+            bytes[rank] *= element_bytes;
+            offsets[rank] *= element_bytes;
+        }
+    }
+
+    Counts bytes, offsets;
+};
+
+/* Reductions ----------------------------------------------------------------------------------- */
+
+weir_op_t op_of(nb::handle given)
+{
+    static constexpr std::pair<std::string_view, weir_op_t> ops[] = {
+        {"sum", WEIR_SUM},   {"prod", WEIR_PROD}, {"min", WEIR_MIN},  {"max", WEIR_MAX},
+        {"band", WEIR_BAND}, {"bor", WEIR_BOR},   {"bxor", WEIR_BXOR}};
+    std::string_view name;
+    if (nb::try_cast(given, name))
+        for (const auto &[known, op] : ops)
+            if (name == known)
+                return op;
+    fail(PyExc_ValueError, "op is %R, not 'sum', 'prod', 'min', 'max', 'band', 'bor' or 'bxor'",
+         given.ptr());
+}
+
+struct Reduction {
+    Reduction(const EvenBuffers &buffers, nb::handle name) : op(op_of(name))
+    {
+        static constexpr std::pair<Element, weir_type_t> types[] = {
+            {{'f', 8}, WEIR_F64}, {{'f', 4}, WEIR_F32}, {{'f', 2}, WEIR_F16},
+            {{'i', 8}, WEIR_I64}, {{'i', 4}, WEIR_I32}, {{'i', 2}, WEIR_I16},
+            {{'u', 8}, WEIR_U64}, {{'u', 4}, WEIR_U32}, {{'u', 2}, WEIR_U16},
+            {{'i', 1}, WEIR_I8},  {{'u', 1}, WEIR_U8},  {{Element::bfloat, 2}, WEIR_BF16}};
+        Element element = buffers.element;
+        if (element.kind == 'c' && op == WEIR_SUM)
+            element = {'f', element.bytes / 2, element.is_swapped};
+        if (element.kind == 'b' && op != WEIR_SUM) /* the others keep 0 and 1 */
+            element.kind = 'u';
+        for (const auto &[known, known_type] : types)
+            if (element == known && (op < WEIR_BAND || known_type < WEIR_F16)) {
+                type = known_type;
+                count = buffers.block / element.bytes;
+                return;
+            }
+        fail(PyExc_TypeError, "Weir cannot reduce %s by %R", buffers.element.name().c_str(),
+             name.ptr());
+    }
+
+    weir_op_t op;
+    weir_type_t type;
+    size_t count;
+};
+
+/* The calls ------------------------------------------------------------------------------------ */
+
+nb::handle or_in_place(nb::handle recv, nb::handle send)
+{
+    return recv.is_none() ? send : recv;
+}
+
+void barrier(Comm &comm, const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    run_collective(comm, stream, {},
+                   [&](weir_stream_t *handle) { return weir_barrier(comm.handle, handle); });
+}
+
+void broadcast(Comm &comm, const ArrayLike &buf, int root, const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    const Array array = read_contiguous(buf, "buf", comm.rank == root ? Use::read : Use::write);
+    run_collective(comm, stream, {array}, [&](weir_stream_t *handle) {
+        return weir_broadcast(array.data, array.bytes, root, comm.handle, handle);
+    });
+}
+
+void allgather(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    EvenBuffers at(comm, send, Blocks::one, recv, Blocks::all, true);
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_allgather(at.send, at.recv, at.block, comm.handle, handle);
+    });
+}
+
+void gather(Comm &comm, const ArrayLike &send, const ArrayLike &recv, int root,
+            const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    EvenBuffers at(comm, send, Blocks::one, recv, on_root(comm, root, Blocks::all), true);
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_gather(at.send, at.recv, at.block, root, comm.handle, handle);
+    });
+}
+
+void scatter(Comm &comm, const ArrayLike &send, const ArrayLike &recv, int root,
+             const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    EvenBuffers at(comm, send, on_root(comm, root, Blocks::all), recv, Blocks::one, true);
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_scatter(at.send, at.recv, at.block, root, comm.handle, handle);
+    });
+}
+
+void alltoall(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    EvenBuffers at(comm, send, Blocks::all, or_in_place(recv, send), Blocks::all, true);
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_alltoall(at.send, at.recv, at.block, comm.handle, handle);
+    });
+}
+
+void allgatherv(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const Counts &counts,
+                const std::optional<Counts> &offsets, const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    Buffers at(send, Blocks::one, recv, Blocks::all);
+    const UnevenBlocks in(comm, "recv", at.recv_bytes, at.element.bytes, counts, offsets);
+    if (!at.is_in_place && at.send_bytes != in.bytes[comm.rank])
+        fail(PyExc_ValueError, "send has %zu elements, but counts[%d] is %zu",
+             at.send_bytes / at.element.bytes, comm.rank, counts[comm.rank]);
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_allgatherv(at.send, at.recv, in.bytes.data(), in.offsets.data(), comm.handle,
+                               handle);
+    });
+}
+
+void alltoallv(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const Counts &send_counts,
+               const Counts &recv_counts, const std::optional<Counts> &send_offsets,
+               const std::optional<Counts> &recv_offsets, const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    Buffers at(send, Blocks::all, recv, Blocks::all);
+    const UnevenBlocks out(comm, "send", at.send_bytes, at.element.bytes, send_counts,
+                           send_offsets);
+    const UnevenBlocks in(comm, "recv", at.recv_bytes, at.element.bytes, recv_counts, recv_offsets);
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_alltoallv(at.send, out.bytes.data(), out.offsets.data(), at.recv,
+                              in.bytes.data(), in.offsets.data(), comm.handle, handle);
+    });
+}
+
+void reduce(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const OpName &op, int root,
+            const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    EvenBuffers at(comm, send, Blocks::one, or_in_place(recv, send),
+                   on_root(comm, root, Blocks::one), false);
+    const Reduction by(at, op);
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_reduce(at.send, at.recv, by.count, by.type, by.op, root, comm.handle, handle);
+    });
+}
+
+void allreduce(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const OpName &op,
+               const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    EvenBuffers at(comm, send, Blocks::one, or_in_place(recv, send), Blocks::one, false);
+    const Reduction by(at, op);
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_allreduce(at.send, at.recv, by.count, by.type, by.op, comm.handle, handle);
+    });
+}
+
+void reduce_scatter(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const OpName &op,
+                    const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    EvenBuffers at(comm, send, Blocks::all, recv, Blocks::one, true);
+    const Reduction by(at, op);
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_reduce_scatter(at.send, at.recv, by.count, by.type, by.op, comm.handle, handle);
+    });
+}
+
+} // namespace
+
+void bind_collectives(CommClass &comm)
+{
+    const auto stream = "stream"_a = nb::none();
+    const auto root = "root"_a = 0;
+    const auto op = "op"_a = "sum";
+    const auto optional_recv = "recv"_a = nb::none();
+    comm.def("barrier", barrier, nb::kw_only(), stream, "Waits until every rank has come to it.")
+        .def("broadcast", broadcast, "buf"_a, root, nb::kw_only(), stream,
+             "Copies the root's array to every rank's.")
+        .def("allgather", allgather, "send"_a, "recv"_a, nb::kw_only(), stream,
+             "Puts every rank's send into each recv, in the order of the ranks.")
+        .def("gather", gather, "send"_a, optional_recv, root, nb::kw_only(), stream,
+             "Puts every rank's send into the root's recv.")
+        .def("scatter", scatter, "send"_a.none(), "recv"_a, root, nb::kw_only(), stream,
+             "Gives each rank its block of the root's send.")
+        .def("alltoall", alltoall, "send"_a, optional_recv, nb::kw_only(), stream,
+             "Sends a block to each rank, and receives one from each. Without recv, in place.")
+        .def("allgatherv", allgatherv, "send"_a, "recv"_a, "counts"_a, "offsets"_a = nb::none(),
+             nb::kw_only(), stream, "An allgather of uneven blocks, counted in elements.")
+        .def("alltoallv", alltoallv, "send"_a, "recv"_a, "send_counts"_a, "recv_counts"_a,
+             "send_offsets"_a = nb::none(), "recv_offsets"_a = nb::none(), nb::kw_only(), stream,
+             "An alltoall of uneven blocks, counted in elements.")
+        .def("reduce", reduce, "send"_a, optional_recv, op, root, nb::kw_only(), stream,
+             "Reduces the ranks' arrays into the root's recv. Without recv, in place.")
+        .def("allreduce", allreduce, "send"_a, optional_recv, op, nb::kw_only(), stream,
+             "Reduces the ranks' arrays into every recv. Without recv, in place.")
+        .def("reduce_scatter", reduce_scatter, "send"_a, "recv"_a, op, nb::kw_only(), stream,
+             "Reduces the ranks' arrays, and gives each rank its block of the result.");
+}
+
+} // namespace weir

@@ -1,0 +1,153 @@
+import functools
+
+import numpy as np
+from mpi4py import MPI
+from python_case import LIBRARY, RANK, SIZE, Case, arrays
+
+import weir
+
+ROOT = SIZE - 1
+ALL = np.arange(SIZE * SIZE * 2).reshape(SIZE, SIZE, 2)  # by sender, receiver and element
+OPS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+BITWISE = {"band": np.bitwise_and, "bor": np.bitwise_or, "bxor": np.bitwise_xor}
+
+
+def zeros(*shape):
+    return arrays.make(np.zeros(shape, int))
+
+
+class Collectives(Case):
+    def test_broadcast(self):
+        buf = arrays.make(ALL[RANK])
+        self.comm.broadcast(buf, root=ROOT)
+        self.assert_holds(buf, ALL[ROOT])
+
+    def test_gathers(self):
+        got = zeros(SIZE, 2)
+        self.comm.allgather(arrays.make(ALL[RANK, 0]), got)
+        self.assert_holds(got, ALL[:, 0])
+        self.comm.gather(arrays.make(ALL[RANK, 1]), got if RANK == ROOT else None, ROOT)
+        self.assert_holds(got, ALL[:, int(RANK == ROOT)])
+
+    def test_scatter_and_alltoall(self):
+        sent, one, each = arrays.make(ALL[RANK]), zeros(2), zeros(SIZE, 2)
+        self.comm.scatter(sent if RANK == ROOT else None, one, ROOT)
+        self.comm.alltoall(sent, each)
+        self.assert_holds(one, ALL[ROOT, RANK])
+        self.assert_holds(each, ALL[:, RANK])
+
+    def test_in_place(self):
+        def after(call, *more):
+            buf = arrays.make(ALL[RANK])
+            call(buf, buf, *more)
+            return arrays.read(buf).tolist()
+
+        diagonal = ALL[range(SIZE), range(SIZE)].tolist()
+        self.assertEqual(after(self.comm.allgather), diagonal)
+        self.assertEqual(after(self.comm.allgatherv, [2] * SIZE), diagonal)
+        mine = ALL[RANK].tolist()
+        self.assertEqual(after(self.comm.gather, ROOT), diagonal if RANK == ROOT else mine)
+        self.assertEqual(after(self.comm.scatter, ROOT)[RANK], ALL[ROOT, RANK].tolist())
+        self.assertEqual(after(self.comm.alltoall), ALL[:, RANK].tolist())
+        self.assertEqual(after(self.comm.reduce_scatter)[RANK], ALL.sum(0)[RANK].tolist())
+        self.assertEqual(after(self.comm.reduce), mine if RANK else ALL.sum(0).tolist())
+
+    def test_uneven(self):
+        counts = np.arange(SIZE)
+        got = zeros(counts.sum())
+        self.comm.allgatherv(arrays.make(np.full(RANK, RANK)), got, counts)
+        self.assert_holds(got, np.repeat(counts, counts))
+        got, offsets = zeros(SIZE, SIZE), [SIZE * rank for rank in range(SIZE)]
+        sent = arrays.make(np.full(counts.sum(), RANK + 1))
+        self.comm.alltoallv(sent, got, counts, [RANK] * SIZE, recv_offsets=offsets)
+        self.assert_holds(got, np.outer(counts + 1, counts < RANK))
+
+    def test_reduce_and_reduce_scatter(self):
+        sent, got, block = arrays.make(ALL[RANK]), zeros(SIZE, 2), zeros(2)
+        self.comm.reduce(sent, got, "max", ROOT)
+        self.comm.reduce_scatter(sent, block)
+        self.assert_holds(got, ALL.max(0) * (RANK == ROOT))
+        self.assert_holds(block, ALL.sum(0)[RANK])
+
+    def test_each_type_and_op(self):
+        """The signs and the fractions tell the types of one size apart."""
+        for code in (
+            "i1",
+            "i2",
+            "i4",
+            "i8",
+            "u1",
+            "u2",
+            "u4",
+            "u8",
+            "f2",
+            "f4",
+            "f8",
+            "c8",
+            "c16",
+            "?",
+        ):
+            values = (np.arange(SIZE)[:, None] * [3, -2, 0] + [-4, 1, 0]).astype(code)
+            if code[0] in "fc":
+                values *= 0.5 + 1j if code[0] == "c" else 0.5
+            ops = {"f": OPS, "c": {"sum": np.add}}.get(code[0], OPS | BITWISE)
+            for op in ops:
+                if (code, op) != ("?", "sum"):
+                    buf = arrays.make(values[RANK])
+                    self.comm.allreduce(buf, op=op)
+                    self.assert_holds(buf, functools.reduce(ops[op], values))
+
+    if LIBRARY.startswith("torch"):
+
+        def test_bfloat16(self):
+            buf = arrays.make([0.5 + RANK]).bfloat16()
+            self.comm.allreduce(buf)
+            self.assert_holds(buf.float(), [SIZE * SIZE / 2])
+
+    def test_refusals(self):
+        real, number = arrays.make([1.0]), arrays.make([1j])
+        for error, text, call in (
+            (
+                TypeError,
+                "send holds float64, but recv holds int64",
+                lambda c: c.allreduce(real, zeros(1)),
+            ),
+            (
+                TypeError,
+                "cannot reduce complex128 by 'max'",
+                lambda c: c.allreduce(number, op="max"),
+            ),
+            (TypeError, "cannot reduce float64 by 'bor'", lambda c: c.allreduce(real, op="bor")),
+            (TypeError, "big-endian float64", lambda c: c.allreduce(np.ones(1, ">f8"))),
+            (ValueError, "op is 'mean'", lambda c: c.allreduce(real, op="mean")),
+            (
+                ValueError,
+                "2 elements in send, but 1 in recv",
+                lambda c: c.allreduce(zeros(2), zeros(1)),
+            ),
+            (ValueError, "cannot share equally", lambda c: c.allgather(zeros(1), zeros(SIZE + 1))),
+            (
+                ValueError,
+                "recv has 1 elements, but the block of rank 1",
+                lambda c: c.allgatherv(zeros(1), zeros(1), [1] * SIZE),
+            ),
+            (
+                ValueError,
+                "a count and an offset for each",
+                lambda c: c.allgatherv(zeros(1), zeros(1), [1]),
+            ),
+            (
+                ValueError,
+                r"send has 2 elements, but counts\[",
+                lambda c: c.allgatherv(zeros(2), zeros(SIZE), [1] * SIZE),
+            ),
+        ):
+            with self.aborting(error, text) as comm:
+                call(comm)
+
+    def test_one_rank_errs(self):
+        with (
+            weir.Comm(MPI.COMM_WORLD) as comm,
+            self.assertRaises(weir.AbortedError if RANK else TypeError),
+        ):
+            comm.allreduce(np.ones(1) if RANK else [1.0])
