@@ -104,6 +104,33 @@ class Collectives(Case):
             self.comm.allreduce(buf)
             self.assert_holds(buf.float(), [SIZE * SIZE / 2])
 
+    def test_dots(self):
+        """A sum in doubles would lose the ones."""
+        for code in "f4", "f8":
+            x, y = (
+                arrays.make(np.array(each, code))
+                for each in ([2.0**80, 1, -(2.0**80)], [1, RANK, 1])
+            )
+            product, out = sum(range(SIZE)), arrays.make([0.0, 0.0, 0.0])
+            self.assertEqual((self.comm.dot(x), self.comm.dot(x, y)), (SIZE, product))
+            self.assertEqual(self.comm.dots([x, y]), [SIZE, 2 * SIZE + product])
+            self.comm.dot(x, y, out=out[:1])
+            self.comm.dots([x, x], [None, y], out=out[1:])
+            self.assert_holds(out, [product, SIZE, product])
+
+    def test_refusals_of_dots(self):
+        one, two = arrays.make([1.0]), arrays.make([1.0, 2.0])
+        for error, text, call in (
+            (TypeError, "x holds int64", lambda c: c.dot(zeros(1))),
+            (TypeError, "both float32 and", lambda c: c.dot(one, np.ones(1, "f4"))),
+            (TypeError, "out holds int64", lambda c: c.dot(one, out=zeros(1))),
+            (ValueError, "1 elements, but another has 2", lambda c: c.dot(one, two)),
+            (ValueError, "out has 1 elements, but needs 2", lambda c: c.dots([one, one], out=one)),
+            (ValueError, "ys as many", lambda c: c.dots([one, one], [one])),
+        ):
+            with self.aborting(error, text) as comm:
+                call(comm)
+
     def test_refusals(self):
         real, number = arrays.make([1.0]), arrays.make([1j])
         for error, text, call in (

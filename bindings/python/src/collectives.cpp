@@ -16,19 +16,6 @@ class OpName : public nb::object
     NB_OBJECT(OpName, object, "weir._arrays.Op", is_any_object)
 };
 
-/* Collectives must not overlap, and the program may not see that its arrays choose two streams. */
-void run_collective(Comm &comm, const StreamLike &given, Arrays arrays, const Call &call)
-{
-    const StreamRef stream = choose_stream(given, arrays);
-    const StreamRef last = comm.stream_of_collectives.lock();
-    if (last != stream && !(stream && stream->graph())) {
-        if (last && last->has_work_of(&comm) && !last->graph())
-            last->synchronize();
-        comm.stream_of_collectives = stream;
-    }
-    run(comm, stream, std::move(arrays), call);
-}
-
 /* Buffers -------------------------------------------------------------------------------------- */
 
 /* How many blocks a buffer has on this rank. */
@@ -302,6 +289,19 @@ void reduce_scatter(Comm &comm, const ArrayLike &send, const ArrayLike &recv, co
 }
 
 } // namespace
+
+/* Collectives must not overlap, and the program may not see that its arrays choose two streams. */
+void run_collective(Comm &comm, nb::handle given, Arrays arrays, const Call &call)
+{
+    const StreamRef stream = choose_stream(given, arrays);
+    const StreamRef last = comm.stream_of_collectives.lock();
+    if (last != stream && !(stream && stream->graph())) {
+        if (last && last->has_work_of(&comm) && !last->graph())
+            last->synchronize();
+        comm.stream_of_collectives = stream;
+    }
+    run(comm, stream, std::move(arrays), call);
+}
 
 void bind_collectives(CommClass &comm)
 {

@@ -92,6 +92,9 @@ class Collectively
     int exceptions_before = std::uncaught_exceptions();
 };
 
+/* As weir::run, given the call's `stream` argument. */
+void run_collective(Comm &comm, nb::handle given, Arrays arrays, const Call &call);
+
 /* Waits for the requests that the program has dropped. */
 void await_dropped_requests(Comm &comm);
 /* For when the communicator has gone, and its requests with it. */
@@ -104,6 +107,7 @@ using CommClass = nb::class_<Comm, Resource>;
 CommClass bind_comm(nb::module_ &module);
 void bind_messages(nb::module_ &module, CommClass &comm);
 void bind_collectives(CommClass &comm);
+void bind_dots(CommClass &comm);
 void bind_plans(nb::module_ &module, CommClass &comm);
 void bind_windows(nb::module_ &module, CommClass &comm);
 

@@ -51,6 +51,7 @@ NB_MODULE(_core, module)
     weir::CommClass comm = weir::bind_comm(module);
     weir::bind_messages(module, comm);
     weir::bind_collectives(comm);
+    weir::bind_dots(comm);
     weir::bind_plans(module, comm);
     weir::bind_windows(module, comm);
 }

@@ -1,6 +1,6 @@
 from collections.abc import Callable, Iterable, Sequence
 import enum
-from typing import Annotated
+from typing import Annotated, overload
 
 from typing_extensions import Self
 
@@ -151,6 +151,24 @@ class Comm(Resource):
         """
         Reduces the ranks' arrays, and gives each rank its block of the result.
         """
+
+    @overload
+    def dot(self, x: weir._arrays.ArrayLike, y: weir._arrays.ArrayLike | None = ...) -> float:
+        """
+        The exact dot product over all ranks, or without y the sum of x. It acts at once.
+        """
+
+    @overload
+    def dot(self, x: weir._arrays.ArrayLike, y: weir._arrays.ArrayLike | None = ..., *, out: weir._arrays.ArrayLike, stream: weir._arrays.StreamLike | None = ...) -> None:
+        """Stores it in an array of one float64, in stream order."""
+
+    @overload
+    def dots(self, xs: Sequence[weir._arrays.ArrayLike], ys: Sequence[weir._arrays.ArrayLike | None] | None = ...) -> list[float]:
+        """Several dot products at once."""
+
+    @overload
+    def dots(self, xs: Sequence[weir._arrays.ArrayLike], ys: Sequence[weir._arrays.ArrayLike | None] | None = ..., *, out: weir._arrays.ArrayLike, stream: weir._arrays.StreamLike | None = ...) -> None:
+        """Stores them in an array of float64, in stream order."""
 
     def _plan_transfers(self, transfers: Sequence[tuple[StridedArray, bool, int, int, int, int, Sequence[int], Sequence[int], Sequence[int] | None]]) -> Plan: ...
 
