@@ -77,16 +77,16 @@ contains
   end subroutine
 
   ! weir-run names each rank's GPU. Under another launcher, a node's ranks take its GPUs in turn.
-  integer function chosen_gpu()
+  integer function chosen_gpu() result(gpu)
     type(MPI_Comm) :: node
     integer :: gpus
     character(8) :: named
     call MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, node)
-    call MPI_Comm_rank(node, chosen_gpu)
+    call MPI_Comm_rank(node, gpu)
     call MPI_Comm_free(node)
     if (cudaGetDeviceCount(gpus) /= 0) error stop 'this example needs a GPU'
-    chosen_gpu = mod(chosen_gpu, gpus)
+    gpu = mod(gpu, gpus)
     call get_environment_variable('WEIR_GPU', named)
-    if (named /= '') read (named, *) chosen_gpu
+    if (named /= '') read (named, *) gpu
   end function
 end program
