@@ -70,5 +70,6 @@ void weir_f_check_descriptors(const CFI_cdesc_t *sample)
         weir_f_refuse("the module's C files were compiled with the ISO_Fortran_binding.h of "
                       "another Fortran compiler");
     else if (sample->dim[0].sm != 2 * sizeof(double))
-        weir_f_refuse("this Fortran compiler passes copies of sections, which Weir cannot use later");
+        weir_f_refuse(
+            "this Fortran compiler passes copies of sections, which Weir cannot use later");
 }

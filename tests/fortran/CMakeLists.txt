@@ -6,8 +6,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_Fortran_PREPROCESS OFF)
 
 # The harness has libweir's objects, so this takes the module's archive without libweir.
-add_executable(fortran-tests cases.c each_mode.f90 host.f90 rig.f90)
+set(sources each_mode.f90 host.f90 rig.f90)
+add_executable(fortran-tests cases.c ${sources})
 add_dependencies(fortran-tests weir_fortran)
+set_source_files_properties(${sources} PROPERTIES OBJECT_DEPENDS ${WEIR_FORTRAN_SOURCE})
 get_target_property(module_folder weir_fortran Fortran_MODULE_DIRECTORY)
 target_include_directories(fortran-tests PRIVATE ${module_folder})
 target_compile_options(fortran-tests PRIVATE $<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-O0;-Wno-compare-reals;-Wno-maybe-uninitialized>)
