@@ -340,6 +340,24 @@ TEST(one_sided, a_type_may_span_attached_allocations, 2, NEEDS_GPU)
     ints_free(&ints);
 }
 
+TEST(one_sided, a_run_may_cross_attached_ranges_but_no_gap, 2, NEEDS_GPU)
+{
+    ints_t ints = ints_create(DYNAMIC, PAGEABLE, 1);
+    const buffer_t memory = buffer_filled(DEVICE, 4 * KIB, rank);
+    const buffer_t in = buffer_create(DEVICE, 4 * KIB);
+    const size_t attached[] = {1, 3, 0};
+    for (size_t i = 0; i < COUNT_OF(attached); i++)
+        CHECK_MPI(MPI_Win_attach(ints.win, memory.at + attached[i] * KIB, KIB));
+    const MPI_Aint at = address_on_right(memory);
+    CHECK_MPI(MPI_Win_lock(MPI_LOCK_SHARED, RIGHT, 0, ints.win));
+    CHECK_CLASS(MPI_Get(in.at, 4 * KIB, MPI_BYTE, RIGHT, at, 4 * KIB, MPI_BYTE, ints.win),
+                MPI_ERR_RMA_RANGE);
+    CHECK_MPI(MPI_Get(in.at, 2 * KIB, MPI_BYTE, RIGHT, at, 2 * KIB, MPI_BYTE, ints.win));
+    CHECK_MPI(MPI_Win_unlock(RIGHT, ints.win));
+    CHECK_PATTERN(slice(in, 0, 2 * KIB), RIGHT);
+    ints_free(&ints);
+}
+
 /* MPI_Finalize is the check: MPICH on UCX aborts if a window that has memory is left. */
 TEST(one_sided, a_dynamic_window_need_not_be_freed, 2, 0)
 {

@@ -91,7 +91,7 @@ typedef struct {
     layout_t *layout;
     part_t part;
     size_t bytes;
-    bool is_in_one_region;
+    bool has_readable_holes;
 } target_t;
 
 /* For the result of a call on the control window. */

@@ -35,10 +35,14 @@ static bool overlaps(const region_table_t *table, uint64_t start, uint64_t end)
     return at < table->count && table->regions[at].start < end;
 }
 
+/* The range may cross from one region into another that touches it. */
 static bool contains(const region_table_t *table, uint64_t start, uint64_t end)
 {
-    const size_t at = search(table, start);
-    return at < table->count && table->regions[at].start <= start && end <= table->regions[at].end;
+    for (size_t at = search(table, start); at < table->count && table->regions[at].start <= start;
+         start = table->regions[at++].end)
+        if (end <= table->regions[at].end)
+            return true;
+    return false;
 }
 
 /* The owner ------------------------------------------------------------------------------------ */
@@ -163,12 +167,12 @@ static int locate_attached(const gpu_window_t *gpu, MPI_Aint address, target_t *
     const uint64_t high = address + target->part.high;
     const weir_type_node_t *root = &target->part.node;
     target->base = address - WEIR_EXT_DYNAMIC_BASE;
-    target->is_in_one_region = contains(peer->table, low, high);
+    target->has_readable_holes = contains(peer->table, low, high);
     *is_on_gpu =
-        target->is_in_one_region || (overlaps(peer->table, low, high) &&
-                                     layout_walk(target->layout, root, address, target->bytes,
-                                                 avoid_runs, peer->table) != MPI_SUCCESS);
-    return *is_on_gpu && !target->is_in_one_region
+        target->has_readable_holes || (overlaps(peer->table, low, high) &&
+                                       layout_walk(target->layout, root, address, target->bytes,
+                                                   avoid_runs, peer->table) != MPI_SUCCESS);
+    return *is_on_gpu && !target->has_readable_holes
                ? layout_walk(target->layout, root, address, target->bytes, check_runs, peer->table)
                : MPI_SUCCESS;
 }
@@ -185,7 +189,7 @@ static int locate_in_extent(const extent_t *extent, MPI_Aint displacement, targe
                     "which has %" PRId64 " bytes",
                     (int64_t)displacement, target->rank, extent->bytes);
     target->base = offset + extent->skew;
-    target->is_in_one_region = true;
+    target->has_readable_holes = true;
     return MPI_SUCCESS;
 }
 

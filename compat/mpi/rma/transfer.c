@@ -107,7 +107,7 @@ static size_t span_of(const target_t *target)
 static bool is_dense(const target_t *target)
 {
     uint64_t runs = 0;
-    if (part_is_run(&target->part) || !target->is_in_one_region || span_of(target) > WIDEST_READ)
+    if (part_is_run(&target->part) || !target->has_readable_holes || span_of(target) > WIDEST_READ)
         return false;
     layout_walk(target->layout, &target->part.node, 0, target->bytes, count_runs, &runs);
     return span_of(target) <= target->bytes + (runs - 1) * BYTES_OF_AN_ACCESS;
