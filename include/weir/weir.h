@@ -180,6 +180,10 @@ typedef struct {
     ptrdiff_t strides[WEIR_MOST_DIMENSIONS]; /* in bytes */
     const size_t *indices;                   /* of elements from `buf`; host memory, copied */
     size_t index_count;
+    /* These two are read in each round, so kernels may rewrite them. Either may be NULL. */
+    const void *device_indices; /* in place of `indices`; each is below counts[0] */
+    void *device_count; /* of the elements of a list or of one dimension; a receive sets it */
+    int index_bytes, count_bytes; /* of those integers: 4 or 8 */
 } weir_transfer_t;
 
 /* This rank's block of a Cartesian grid. As in C and MPI_Cart_create, the last axis is the fastest,
@@ -204,6 +208,10 @@ weir_status_t weir_plan_create(size_t count, const weir_transfer_t *transfers, w
                                weir_plan_t **plan);
 weir_status_t weir_plan_create_halo(const weir_halo_t *halo, weir_comm_t *comm, weir_plan_t **plan);
 weir_status_t weir_plan_destroy(weir_plan_t *plan);
+
+/* Local, and enqueues nothing. Later starts and waits use these buffers: one for each field of a
+ * halo, or for each transfer, in the order of creation. */
+weir_status_t weir_plan_bind(weir_plan_t *plan, size_t count, void *const *buffers);
 
 /* Names the plan in this rank's stall reports and NVTX ranges. Copies up to 63 bytes. */
 weir_status_t weir_plan_set_name(weir_plan_t *plan, const char *name);
@@ -334,6 +342,13 @@ weir_status_t weir_dot(const void *x, const void *y, size_t count, weir_type_t t
 weir_status_t weir_dots(size_t products, const void *const *x, const void *const *y, size_t count,
                         weir_type_t type, double *results, weir_comm_t *comm,
                         weir_stream_t *stream);
+
+/* Reverse plans -------------------------------------------------------------------------------- */
+
+/* Collective. Makes a plan that sends what `plan` receives, and combines that into what `plan`
+ * sends, in a fixed order. It starts with the buffers that `plan` is bound to. */
+weir_status_t weir_plan_reverse(weir_plan_t *plan, weir_type_t type, weir_op_t op,
+                                weir_plan_t **reverse);
 
 #ifdef __cplusplus
 }

@@ -45,7 +45,7 @@ typedef enum {
     WEIR_GPU_LINK_SAME,
 } weir_gpu_link_t;
 
-enum { WEIR_MOST_KERNELS = 24 };
+enum { WEIR_MOST_KERNELS = 32 };
 
 /* A kernel's entry point. */
 typedef struct {

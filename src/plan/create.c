@@ -8,23 +8,39 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static weir_status_t choose_mover(const char *function, weir_plan_t *plan,
-                                  const weir_shape_t *shapes, size_t count)
+enum { PARTS = 3 };
+
+/* Of a shape's data, list or count. NULL if it has none. */
+static const weir_memory_t *memory_of_part(const weir_plan_t *plan, size_t part)
 {
-    const weir_shape_t *first = shapes;
-    while (first < shapes + count && weir_cpu_reaches(&first->memory))
+    const weir_shape_t *shape = &plan->shapes[part / PARTS];
+    const weir_integers_t *integers =
+        part % PARTS == 1 ? &shape->device_list : &shape->device_count;
+    if (part % PARTS == 0)
+        return shape->bytes ? &shape->memory : NULL;
+    return integers->at ? &integers->memory : NULL;
+}
+
+static weir_status_t choose_mover(const char *function, weir_plan_t *plan)
+{
+    const size_t parts = PARTS * plan->shape_count;
+    size_t first = 0;
+    while (first < parts &&
+           (!memory_of_part(plan, first) || weir_cpu_reaches(memory_of_part(plan, first))))
         first++;
-    if (first == shapes + count)
+    if (first == parts)
         return WEIR_OK;
-    WEIR_TRY(weir_gpu_of_memory(&first->memory, &plan->gpu));
-    for (const weir_shape_t *shape = shapes; shape < shapes + count; shape++)
-        if (shape->bytes && !weir_device_reaches(plan->gpu->device, &shape->memory))
-            return weir_fail(WEIR_ERR_UNSUPPORTED,
-                             "%s: transfers[%zu] is on GPU %d, which cannot reach transfers[%zu]; "
-                             "make a plan for each",
-                             function, first->position, plan->gpu->device->ordinal,
-                             shape->position);
-    return WEIR_OK;
+    WEIR_TRY(weir_gpu_of_memory(memory_of_part(plan, first), &plan->gpu));
+    weir_device_t *device = plan->gpu->device;
+    for (size_t i = 0; i < parts; i++)
+        if (memory_of_part(plan, i) && !weir_device_reaches(device, memory_of_part(plan, i)))
+            return weir_fail(
+                WEIR_ERR_UNSUPPORTED,
+                "%s: transfers[%zu] is on GPU %d, which cannot reach %stransfers[%zu]%s", function,
+                plan->shapes[first / PARTS].position, device->ordinal,
+                i % PARTS ? "the list or the count of " : "", plan->shapes[i / PARTS].position,
+                i % PARTS ? "" : "; make a plan for each");
+    return device->ops->create_queue(device, &plan->queue);
 }
 
 static weir_status_t form_conns(weir_plan_t *plan, const weir_shape_t *shapes, size_t count)
@@ -42,11 +58,11 @@ static weir_status_t form_conns(weir_plan_t *plan, const weir_shape_t *shapes, s
                                        .memory_kind = shape->memory.kind,
                                        .first_chunk = plan->sends + plan->receives};
         }
-        unsigned chunks =
-            (unsigned)weir_divide_up(shape->bytes, weir_plan_chunk_bytes(shape->bytes));
+        const unsigned chunks = weir_shape_count_chunks(shape);
+        conn->has_counts |= weir_shape_is_counted(shape);
         conn->shape_count++;
         conn->payload += shape->bytes;
-        conn->bytes += weir_slot_bytes(shape->bytes);
+        conn->bytes += weir_shape_slot_bytes(shape);
         conn->chunks += chunks;
         *(shape->sends ? &plan->sends : &plan->receives) += chunks;
         plan->payloads[!shape->sends] += shape->bytes;
@@ -95,7 +111,7 @@ static void activate(weir_plan_t *plan)
 {
     weir_comm_t *internal = plan->child.comm;
     for (unsigned phases = 0; phases <= WEIR_PLAN_RUN; phases++)
-        plan->calls[phases] = (weir_plan_call_t){plan, phases};
+        plan->calls[phases] = (weir_plan_call_t){.plan = plan, .phases = phases};
     uint64_t *word = &weir_plan_page(plan)->stream_wait;
     plan->stream_wait = (weir_stream_wait_t){
         plan->gpu, word, plan->host.address + offsetof(weir_plan_page_t, stream_wait), 1,
@@ -107,6 +123,8 @@ static void activate(weir_plan_t *plan)
                                 plan->host.address + offsetof(weir_plan_page_t, heartbeat));
     weir_progress_lock();
     plan->child.heartbeat = &weir_plan_page(plan)->heartbeat;
+    if (plan->has_integers)
+        weir_plan_watch_for_faults(plan);
     plan->cb.poll = weir_plan_progress;
     weir_plan_progress(&plan->cb);
     weir_progress_unlock();
@@ -118,6 +136,7 @@ static void stop(weir_plan_t *plan)
     weir_progress_lock();
     weir_list_remove(&plan->cb.link);
     weir_doorbell_remove(&plan->doorbell);
+    weir_doorbell_remove(&plan->fault_doorbell);
     weir_progress_set_busy_poll(&plan->wants_busy_poll, false);
     internal->objects--;
     weir_child_detach(&plan->child);
@@ -179,24 +198,53 @@ static weir_status_t dismantle(weir_plan_t *plan)
         weir_host_area_close(&plan->host);
     weir_host_area_close(&plan->request);
     weir_exposure_destroy(plan->exposure, &plan->device);
+    weir_plan_close_sum(plan);
     if (plan->queue.ops)
         plan->queue.ops->destroy(&plan->queue);
     free(plan->conns);
     free(plan->chunks);
+    free(plan->notes);
     free(plan->offsets);
+    weir_shapes_free(plan->shapes, plan->shape_count);
+    free(plan->buffers);
+    free(plan->by_address);
+    free(plan->arguments);
+    free(plan->binding.shifts);
     free(plan);
     weir_error_raise(&earlier);
     return weir_error_raise(&held);
 }
 
-static weir_status_t read_transfers(const char *function, weir_plan_t *plan, size_t count,
-                                    const weir_transfer_t *transfers, weir_shape_t **shapes)
+/* In a halo, each field has a receive and a send for each direction. */
+static weir_status_t read_transfers(const weir_plan_source_t *source, weir_plan_t *plan)
 {
-    size_t shape_count = 0;
-    WEIR_TRY(weir_shapes_read(function, count, transfers, plan->child.comm, shapes, &shape_count));
-    WEIR_TRY(choose_mover(function, plan, *shapes, shape_count));
-    plan->may_overlap = weir_shapes_may_overlap(*shapes, shape_count);
-    WEIR_TRY(form_conns(plan, *shapes, shape_count));
+    const weir_halo_t *halo = source->halo;
+    plan->is_halo = halo;
+    plan->argument_count = halo ? halo->field_count : source->count;
+    WEIR_TRY(weir_shapes_read(source->function, source->count, source->transfers, plan->child.comm,
+                              &plan->shapes, &plan->shape_count));
+    for (weir_shape_t *shape = plan->shapes; halo && shape < plan->shapes + plan->shape_count;
+         shape++) {
+        shape->argument = shape->position / 2 % halo->field_count;
+        shape->origin = (uintptr_t)halo->fields[shape->argument];
+    }
+    return WEIR_OK;
+}
+
+/* *moved are the shapes that chunks move, for the caller to free once the plan is made. */
+static weir_status_t prepare(const weir_plan_source_t *source, weir_plan_t *plan,
+                             weir_shape_t **moved)
+{
+    WEIR_TRY((source->forward ? weir_plan_mirror : read_transfers)(source, plan));
+    WEIR_TRY(choose_mover(source->function, plan));
+    WEIR_TRY(weir_plan_list_buffers(plan));
+    *moved = calloc(plan->shape_count + 1, sizeof **moved);
+    if (!*moved)
+        return weir_fail_memory("a plan");
+    memcpy(*moved, plan->shapes, plan->shape_count * sizeof **moved);
+    if (plan->is_reverse)
+        WEIR_TRY(weir_plan_open_sum(plan, *moved));
+    WEIR_TRY(form_conns(plan, *moved, plan->shape_count));
     plan->is_symmetric = is_symmetric(plan);
     return weir_plan_list_neighbours(plan);
 }
@@ -215,10 +263,10 @@ static weir_status_t connect_all(const char *function, weir_plan_t *plan, weir_e
     return WEIR_OK;
 }
 
-weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t count,
-                             const weir_transfer_t *transfers, weir_comm_t *comm,
-                             weir_plan_t **plan)
+weir_status_t weir_plan_make(const weir_plan_source_t *source, weir_status_t status,
+                             weir_comm_t *comm, weir_plan_t **plan)
 {
+    const char *function = source->function;
     if (plan)
         *plan = NULL;
     else if (status == WEIR_OK)
@@ -235,7 +283,7 @@ weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t 
                     weir_exposure_create(comm->paired, &exposure_ops, made, &made->exposure));
     weir_shape_t *shapes = NULL;
     if (error.status == WEIR_OK)
-        weir_error_keep(&error, read_transfers(function, made, count, transfers, &shapes));
+        weir_error_keep(&error, prepare(source, made, &shapes));
     status = connect_all(function, made, &error);
     weir_plan_end_meeting(made);
     free(shapes);
@@ -250,7 +298,9 @@ weir_status_t weir_plan_create(size_t count, const weir_transfer_t *transfers, w
                                weir_plan_t **plan)
 {
     WEIR_REQUIRE_POINTER(comm);
-    return weir_plan_make(__func__, WEIR_OK, count, transfers, comm, plan);
+    return weir_plan_make(
+        &(weir_plan_source_t){.function = __func__, .count = count, .transfers = transfers},
+        WEIR_OK, comm, plan);
 }
 
 weir_status_t weir_plan_set_name(weir_plan_t *plan, const char *name)
@@ -280,6 +330,7 @@ weir_status_t weir_plan_destroy(weir_plan_t *plan)
                          __func__);
     await_enqueued_work(plan);
     weir_progress_lock();
+    weir_plan_check_for_fault(plan);
     weir_progress_wait(has_sent_all, plan);
     weir_progress_unlock();
     return dismantle(plan);

@@ -157,9 +157,9 @@ weir_status_t weir_plan_create_halo(const weir_halo_t *halo, weir_comm_t *comm, 
         else
             status = weir_fail_memory("a plan");
     }
-    status = weir_plan_make(function, status, count, transfers, comm, plan);
-    if (status == WEIR_OK) /* the slabs' ranges interleave, but cells and ghosts are disjoint */
-        (*plan)->may_overlap = false;
+    const weir_plan_source_t source = {
+        .function = function, .count = count, .transfers = transfers, .halo = halo};
+    status = weir_plan_make(&source, status, comm, plan);
     free(transfers);
     return status;
 }

@@ -41,6 +41,11 @@ WEIR_SHARED_CODE unsigned weir_plan_fetch(weir_plan_block_t *self, const weir_pl
             ((const weir_plan_word_t *)&chunks[index])[i % WEIR_PLAN_CHUNK_WORDS];
     }
     weir_block_sync();
+    if (WEIR_CHUNKS_VARY) {
+        WEIR_FOR_THREADS (i, count)
+            weir_plan_bind_at(self, i, weir_block_work_chunk(share, first_index + i));
+        weir_block_sync();
+    }
     return count;
 }
 
@@ -57,7 +62,7 @@ WEIR_RARE_CODE unsigned weir_plan_move(const weir_plan_chunk_t *chunks, unsigned
         if (is_large && chunks[place].sends && weir_is_leader())
             weir_store(&weir_plan_chunk_peers_flags(&chunks[place])->started, round + 1);
         uint32_t since = 0;
-        for (unsigned tries = 0; !weir_plan_chunk_try(&chunks[place], crew, round, tries);)
+        for (unsigned tries = 0; !weir_plan_try_at(chunks, place, crew, round, tries);)
             if (weir_is_out_of_patience(++tries, &since, patience))
                 return place;
         round = next;
@@ -157,6 +162,22 @@ WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan
     }
 }
 
+#if WEIR_CHUNKS_VARY
+/* A barrier comes before the first use of what this stores. */
+WEIR_SHARED_CODE void weir_execute_varying_plan(weir_plan_block_t *self,
+                                                const weir_plan_varying_launch_t *launch,
+                                                const weir_plan_shift_t *shifts, unsigned block,
+                                                unsigned blocks)
+{
+    if (weir_is_leader()) {
+        self->all_notes = (const weir_plan_note_t *)WEIR_POINTER_AT(launch->notes);
+        self->shifts.at = shifts;
+        self->shifts.count = (unsigned)launch->shift_count;
+    }
+    weir_execute_plan(self, &launch->plan, block, blocks);
+}
+#endif
+
 /* For a plan that a CPU moves: see plan/proxy.c. */
 WEIR_SHARED_CODE void weir_execute_plan_by_proxy(weir_block_t *helper,
                                                  const weir_plan_proxy_launch_t *launch)
@@ -166,7 +187,7 @@ WEIR_SHARED_CODE void weir_execute_plan_by_proxy(weir_block_t *helper,
     weir_waiter_begin(&waiter, WEIR_NO_DETAIL); /* the CPU knows what is awaited */
     weir_await_earlier_kernels();
     if (weir_is_leader()) {
-        weir_store_release(request, launch->phases, false);
+        weir_store_release(request, launch->call, false);
         weir_fence(false);
         weir_store_half((uint32_t *)WEIR_POINTER_AT(launch->doorbell), 1);
     }

@@ -1,4 +1,4 @@
-/* The parameters of the plans' kernel. Compiled as C and as CUDA. */
+/* The parameters of the plans' kernels. Compiled as C and as CUDA. */
 #ifndef WEIR_PLAN_LAUNCH_H
 #define WEIR_PLAN_LAUNCH_H
 
@@ -22,9 +22,68 @@ typedef struct {
 
 typedef struct {
     weir_wait_ctx_t wait_ctx;
-    uint64_t request; /* a pinned word: the kernel stores `phases`, and the CPU then 0 */
-    uint64_t phases;
+    uint64_t request; /* a pinned word: the kernel stores `call`, and the CPU then 0 */
+    uint64_t call;
     uint64_t doorbell;
 } weir_plan_proxy_launch_t;
+
+/* Plans that vary ------------------------------------------------------------------------------ */
+
+/* A binding moves each of a plan's buffers by some distance. Neighbours that move alike share an
+ * entry, which is for the buffers from the previous entry's end to its own. */
+typedef struct {
+    uint64_t distance, end;
+} weir_plan_shift_t;
+
+enum { WEIR_FEW_SHIFTS = 8, WEIR_MOST_SHIFTS = 240 };
+#define WEIR_NO_BUFFER UINT32_MAX
+
+/* What else there is to know of a chunk that varies. */
+typedef struct {
+    uint64_t header; /* if not 0, the word in the first slot that carries its message's count */
+    uint64_t count_word, fault;
+    uint64_t first_byte;
+    uint32_t capacity, element_bytes, most_bytes;
+    uint32_t buffer, position, count_bytes;
+} weir_plan_note_t;
+
+/* In the parameters, the shifts follow such a head. */
+typedef struct {
+    weir_plan_launch_t plan;
+    uint64_t notes, shift_count;
+} weir_plan_varying_launch_t;
+
+/* What a reverse plan combines one message into. The chunk spans it, in units of the type. */
+typedef struct {
+    weir_plan_chunk_t chunk;
+    uint64_t source, count_word; /* the latter may be 0 */
+    uint32_t count_bytes, element_units, buffer, unused;
+} weir_plan_target_t;
+
+/* A cell is a part of the targets that each message names wholly or not at all. Its sources are
+ * listed from `first_source` to the next cell's. */
+typedef struct {
+    uint64_t address;
+    uint32_t buffer, first_source;
+} weir_plan_cell_t;
+
+typedef struct {
+    uint64_t targets, cells, sources; /* without cells, the kernel compares addresses */
+    uint64_t received;                /* a source counts units from here */
+    uint32_t target_count, cell_count, cell_units;
+    uint8_t type, op, unit_bytes;
+    uint64_t shift_count;
+} weir_plan_sum_launch_t;
+
+#define WEIR_WITH_SHIFTS(Head, count)                                                              \
+    struct {                                                                                       \
+        Head head;                                                                                 \
+        weir_plan_shift_t shifts[count];                                                           \
+    }
+
+typedef WEIR_WITH_SHIFTS(weir_plan_varying_launch_t, WEIR_FEW_SHIFTS) weir_plan_varying_few_t;
+typedef WEIR_WITH_SHIFTS(weir_plan_varying_launch_t, WEIR_MOST_SHIFTS) weir_plan_varying_many_t;
+typedef WEIR_WITH_SHIFTS(weir_plan_sum_launch_t, WEIR_FEW_SHIFTS) weir_plan_sum_few_t;
+typedef WEIR_WITH_SHIFTS(weir_plan_sum_launch_t, WEIR_MOST_SHIFTS) weir_plan_sum_many_t;
 
 #endif

@@ -6,20 +6,22 @@
 #include <stdlib.h>
 
 typedef struct {
-    int64_t tag;
+    int32_t tag;
+    uint32_t counted_bytes; /* of an element, if the message has a count */
     uint64_t bytes;
 } label_t;
 
 static label_t label_of(const weir_shape_t *shape)
 {
-    return (label_t){shape->tag, shape->bytes};
+    return (label_t){shape->tag, weir_shape_is_counted(shape) ? (uint32_t)shape->element_bytes : 0,
+                     shape->bytes};
 }
 
 static weir_status_t fail_unreceived(const char *function, int from, int to, label_t send)
 {
     return weir_fail(WEIR_ERR_ARGUMENT,
-                     "%s: rank %d sends %" PRIu64 " bytes with tag %" PRId64
-                     " to rank %d, which has no receive for them",
+                     "%s: rank %d sends %" PRIu64
+                     " bytes with tag %d to rank %d, which has no receive for them",
                      function, from, send.bytes, send.tag, to);
 }
 
@@ -41,6 +43,12 @@ static weir_status_t compare(const char *function, int rank, const weir_plan_con
                              "%s: rank %d sends %" PRIu64
                              " bytes with tag %d, but rank %d receives %" PRIu64,
                              function, conn->peer, labels[i].bytes, shape->tag, rank, shape->bytes);
+        if (labels[i].counted_bytes != label_of(shape).counted_bytes)
+            return weir_fail(
+                WEIR_ERR_ARGUMENT,
+                "%s: the send of rank %d and the receive of rank %d with tag %d must "
+                "both have a device_count and the same element_bytes, or neither have one",
+                function, conn->peer, rank, shape->tag);
     }
     return WEIR_OK;
 }

@@ -13,9 +13,22 @@ static void merge_chunks(weir_plan_conn_t *conn)
     weir_chunk_range_t *range = NULL;
     unsigned chunk = 0;
     uint64_t start = 0;
-    for (size_t i = 0; i < conn->shape_count; start += weir_slot_bytes(conn->shapes[i++].bytes)) {
-        const uint64_t bytes = conn->shapes[i].bytes;
-        for (uint64_t at = 0; at < bytes; at += weir_plan_chunk_bytes(bytes), chunk++) {
+    for (size_t i = 0; i < conn->shape_count; start += weir_shape_slot_bytes(&conn->shapes[i++])) {
+        const weir_shape_t *shape = &conn->shapes[i];
+        if (weir_shape_is_counted(shape)) {
+            const uint64_t header_bytes = weir_shape_header_bytes(shape);
+            conn->ranges[conn->range_count++] =
+                (weir_chunk_range_t){.first_chunk = chunk,
+                                     .chunks = weir_shape_count_chunks(shape),
+                                     .offset = start,
+                                     .bytes = header_bytes + shape->bytes,
+                                     .header_bytes = header_bytes,
+                                     .element_bytes = shape->element_bytes};
+            chunk += weir_shape_count_chunks(shape);
+            range = NULL;
+            continue;
+        }
+        for (uint64_t at = 0; at < shape->bytes; chunk++) {
             if (!range || range->bytes >= WEIR_PLAN_RANGE_BYTES) {
                 range = &conn->ranges[conn->range_count++];
                 *range = (weir_chunk_range_t){.first_chunk = chunk,
@@ -25,11 +38,19 @@ static void merge_chunks(weir_plan_conn_t *conn)
             }
             if (range->offset < start) /* it spans two buffers */
                 range->source = NULL;
+            at += weir_shape_chunk_bytes(shape, at);
             range->chunks++;
-            range->bytes =
-                start + weir_min(at + weir_plan_chunk_bytes(bytes), bytes) - range->offset;
+            range->bytes = start + at - range->offset;
         }
     }
+}
+
+/* Of a range whose slot is filled. With a bad count, only the header travels. */
+static uint64_t bytes_to_put(const weir_chunk_range_t *range, const char *slot)
+{
+    const uint64_t count = weir_load((const uint64_t *)(const void *)slot);
+    const uint64_t capacity = (range->bytes - range->header_bytes) / range->element_bytes;
+    return range->header_bytes + (count <= capacity ? count * range->element_bytes : 0);
 }
 
 /* No later round begins until a run's has been read, so its count cannot have moved on. */
@@ -48,7 +69,10 @@ static weir_chan_chunk_t locate(const void *owner, uint64_t number)
     const uint64_t offset = slot * conn->bytes + range->offset;
     if (range->source && is_of_run(conn, range->first_chunk, number / conn->range_count))
         return (weir_chan_chunk_t){range->source_offset, offset, range->bytes, range->source};
-    return (weir_chan_chunk_t){offset, offset, range->bytes, NULL};
+    const bool is_counted = conn->sends && range->header_bytes;
+    return (weir_chan_chunk_t){
+        offset, offset, is_counted ? bytes_to_put(range, conn->slots + offset) : range->bytes,
+        NULL};
 }
 
 /* The slot channel drains the slots to send, and fills them to receive. */
@@ -102,6 +126,7 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn)
         return weir_fail_memory("a plan");
     merge_chunks(conn);
     conn->flags = (weir_plan_chunk_flags_t *)(void *)(plan->host.at + placement->flags);
+    conn->slots = placement->slots_on_gpu ? NULL : plan->host.at + placement->slots;
     weir_gpu_region_t *gpu_region = placement->slots_on_gpu ? plan->net_slots_region : NULL;
     const weir_chan_config_t config = {
         .peer = weir_plan_peer(plan, conn),

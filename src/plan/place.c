@@ -7,7 +7,6 @@
 #include "base/sizes.h"
 #include "gpu/registry.h"
 #include "p2p/exchange.h"
-#include "plan/launch.h"
 #include "plan/plan.h"
 
 #include <stdlib.h>
@@ -55,9 +54,9 @@ static uint64_t reserve(uint64_t *used, uint64_t bytes)
 
 static bool suits_ll(const weir_plan_conn_t *conn)
 {
-    bool suits = conn->payload <= MOST_BYTES_AS_LL;
+    bool suits = conn->payload <= MOST_BYTES_AS_LL && !conn->has_counts;
     for (size_t i = 0; i < conn->shape_count; i++)
-        suits &= weir_shape_suits_ll(&conn->shapes[i]);
+        suits &= weir_shape_unit(&conn->shapes[i]) >= sizeof(uint32_t);
     return suits;
 }
 
@@ -123,8 +122,8 @@ static weir_status_t create_net_slots(const setup_t *setup)
     return WEIR_OK;
 }
 
-/* The GPU area holds the chunks, their marks and offset lists, the flags of every connection within
- * the node, and the slots of the incoming ones. */
+/* The GPU area holds the chunks, their notes, marks and offset lists, the flags of every connection
+ * within the node, and the slots of the incoming ones. */
 static weir_status_t create_gpu_area(setup_t *setup)
 {
     weir_plan_t *plan = setup->plan;
@@ -134,6 +133,8 @@ static weir_status_t create_gpu_area(setup_t *setup)
     const uint64_t most_chunks = plan->sends + plan->receives + plan->zcopy_conns;
     uint64_t used = 0;
     reserve(&used, (plan->sends + plan->receives + 1) * sizeof(weir_plan_chunk_t));
+    const uint64_t notes_at =
+        reserve(&used, (plan->sends + plan->receives + 1) * sizeof *plan->notes);
     const uint64_t zcopy_at =
         reserve(&used, plan->zcopy_conns ? most_chunks * sizeof(weir_plan_chunk_t) : 0);
     const uint64_t handoffs_at =
@@ -150,9 +151,9 @@ static weir_status_t create_gpu_area(setup_t *setup)
         setup->handshakes[i].decision.placement.flags = reserve_flags(&used, conn);
         setup->handshakes[i].decision.placement.slots = reserve_slots(&used, conn, suits_ll(conn));
     }
-    WEIR_TRY(plan->gpu->device->ops->create_queue(plan->gpu->device, &plan->queue));
     WEIR_TRY(weir_gpu_area_create(used, &plan->queue, &plan->device));
     plan->handoffs = plan->device.address + handoffs_at;
+    plan->gpu_notes = plan->device.address + notes_at;
     plan->zcopy_chunks = plan->device.address + zcopy_at;
     for (size_t i = 0; i < plan->conn_count; i++)
         setup->handshakes[i].offer.rkey = plan->device.rkey;
@@ -278,15 +279,36 @@ static uint64_t flags_of(const weir_plan_t *plan, const weir_plan_conn_t *conn, 
     return area_address(plan, conn, placement->flags_on_gpu) + placement->flags;
 }
 
-/* Returns the list's address, as the plan's mover sees it. */
-static uint64_t copy_list(const setup_t *setup, const weir_shape_t *shape, uint64_t *listed)
+/* Copies the shape's list, if it has one. */
+static weir_shape_view_t view_of(const setup_t *setup, const weir_shape_t *shape, uint64_t *listed)
 {
     weir_plan_t *plan = setup->plan;
     uint64_t base = plan->gpu ? plan->device.address + setup->offsets_at : (uintptr_t)plan->offsets;
-    uint64_t address = base + *listed * sizeof(int64_t);
-    for (uint64_t i = 0; i < shape->counts[0]; i++)
-        plan->offsets[(*listed)++] = (int64_t)(shape->indices[i] * shape->run_bytes);
-    return address;
+    const weir_shape_view_t view = {plan->gpu, base + *listed * sizeof(int64_t),
+                                    weir_plan_fault_address(plan)};
+    if (shape->indices) {
+        weir_shape_list_offsets(shape, plan->offsets + *listed);
+        *listed += shape->counts[0];
+    }
+    return view;
+}
+
+static weir_plan_note_t note_of(const weir_shape_t *shape, weir_shape_view_t view, uint64_t first,
+                                uint64_t header)
+{
+    if (!weir_shape_is_counted(shape))
+        return (weir_plan_note_t){.buffer = shape->binds};
+    return (weir_plan_note_t){.header = header,
+                              .count_word =
+                                  weir_integers_address(&shape->device_count, view.by_gpu),
+                              .fault = view.fault,
+                              .first_byte = first,
+                              .capacity = (uint32_t)(shape->bytes / shape->element_bytes),
+                              .element_bytes = (uint32_t)shape->element_bytes,
+                              .most_bytes = (uint32_t)weir_shape_chunk_bytes(shape, first),
+                              .buffer = shape->binds,
+                              .position = (uint32_t)shape->position,
+                              .count_bytes = shape->device_count.bytes};
 }
 
 static void describe_conn(const setup_t *setup, const weir_plan_conn_t *conn, uint64_t *listed)
@@ -294,18 +316,23 @@ static void describe_conn(const setup_t *setup, const weir_plan_conn_t *conn, ui
     const weir_plan_t *plan = setup->plan;
     const weir_placement_t *placement = &conn->placement;
     weir_plan_chunk_t *chunk = &plan->chunks[conn->first_chunk];
+    weir_plan_note_t *note = &plan->notes[conn->first_chunk];
     uint64_t slot = area_address(plan, conn, placement->slots_on_gpu) + placement->slots;
     uint64_t flags_at = 0;
     const uint64_t growth = placement->uses_ll ? LL_GROWTH : 1;
-    for (size_t i = 0; i < conn->shape_count; i++) {
-        weir_shape_t shape = conn->shapes[i];
-        uint64_t offsets = shape.indices ? copy_list(setup, &shape, listed) : 0;
-        if (plan->gpu)
-            shape.buffer = shape.memory.address;
-        for (uint64_t first = 0; first < shape.bytes; first += weir_plan_chunk_bytes(shape.bytes)) {
-            *chunk = weir_shape_chunk(&shape, first, placement->uses_ll);
-            chunk->offsets = offsets;
-            chunk->slot = slot + growth * first;
+    for (const weir_shape_t *shape = conn->shapes; shape < conn->shapes + conn->shape_count;
+         slot += growth * weir_shape_slot_bytes(shape++)) {
+        const weir_shape_view_t view = view_of(setup, shape, listed);
+        const unsigned unit = (unsigned)weir_min(weir_shape_unit(shape),
+                                                 placement->uses_ll ? sizeof(uint64_t) : UINT8_MAX);
+        const uint64_t data = slot + weir_shape_header_bytes(shape);
+        const unsigned chunks = weir_shape_count_chunks(shape);
+        for (uint64_t i = 0, first = 0, bytes = 0; i < chunks; i++, first += bytes) {
+            bytes = weir_shape_chunk_bytes(shape, first);
+            *note++ = note_of(shape, view, first, slot + i * sizeof(uint64_t));
+            *chunk = weir_shape_chunk(shape, view, first, bytes, unit);
+            chunk->uses_ll = placement->uses_ll;
+            chunk->slot = data + growth * first;
             chunk->slot_stride = growth * conn->bytes;
             chunk->flags = flags_of(plan, conn, conn->sends) + flags_at;
             chunk->peers_flags = flags_of(plan, conn, !conn->sends) + flags_at;
@@ -315,7 +342,6 @@ static void describe_conn(const setup_t *setup, const weir_plan_conn_t *conn, ui
             chunk++;
             flags_at += sizeof(weir_plan_chunk_flags_t);
         }
-        slot += growth * weir_slot_bytes(shape.bytes);
     }
 }
 
@@ -324,8 +350,9 @@ static weir_status_t describe(setup_t *setup)
     weir_plan_t *plan = setup->plan;
     const size_t chunks = plan->sends + plan->receives + 1;
     plan->chunks = calloc(chunks, sizeof *plan->chunks);
+    plan->notes = calloc(chunks, sizeof *plan->notes);
     plan->offsets = calloc(setup->index_count + 1, sizeof *plan->offsets);
-    if (!plan->chunks || !plan->offsets)
+    if (!plan->chunks || !plan->notes || !plan->offsets)
         return weir_fail_memory("a plan");
     uint64_t listed = 0;
     for (size_t i = 0; i < plan->conn_count; i++) {
@@ -333,6 +360,8 @@ static weir_status_t describe(setup_t *setup)
             WEIR_TRY(adopt(plan, &plan->conns[i], &setup->handshakes[i]));
         describe_conn(setup, &plan->conns[i], &listed);
     }
+    if (plan->is_reverse)
+        WEIR_TRY(weir_plan_describe_sum(plan));
     if (!plan->gpu)
         return WEIR_OK;
     WEIR_TRY(weir_plan_describe_zcopy(plan));
@@ -340,6 +369,7 @@ static weir_status_t describe(setup_t *setup)
     if (listed)
         WEIR_TRY(ops->upload(&plan->queue, plan->device.address + setup->offsets_at, plan->offsets,
                              listed * sizeof *plan->offsets));
+    WEIR_TRY(ops->upload(&plan->queue, plan->gpu_notes, plan->notes, chunks * sizeof *plan->notes));
     return ops->upload(&plan->queue, plan->device.address, plan->chunks,
                        chunks * sizeof *plan->chunks);
 }

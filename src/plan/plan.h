@@ -16,26 +16,11 @@
 #include "comm/exposure.h"
 #include "mem/alloc.h"
 #include "p2p/internal.h"
+#include "plan/launch.h"
+#include "plan/shape.h"
 #include "proxy/chan.h"
 #include "proxy/doorbell.h"
 #include "proxy/stream_wait.h"
-
-#include <weir/detail/layout.h>
-
-/* A transfer, with contiguous axes merged. */
-typedef struct {
-    bool sends;
-    int peer, tag;
-    size_t position; /* among the caller's transfers */
-    uint64_t bytes;
-    uint64_t buffer, run_bytes;
-    uint64_t low, high;  /* the range of addresses that it touches */
-    unsigned dimensions; /* the fastest first; a list has one */
-    uint64_t counts[WEIR_MOST_DIMENSIONS];
-    int64_t strides[WEIR_MOST_DIMENSIONS];
-    const size_t *indices;
-    weir_memory_t memory;
-} weir_shape_t;
 
 /* Where a connection's slots and flags are. The receiver decides, and tells the sender. */
 typedef struct {
@@ -56,11 +41,14 @@ typedef struct {
     /* The send buffer, if the range lies within one that a run reads in place. */
     const weir_gpu_region_t *source;
     uint64_t source_offset;
+    /* Of a counted message, which is one range. Only its header and its elements travel. */
+    uint64_t header_bytes, element_bytes;
 } weir_chunk_range_t;
 
 typedef struct {
-    bool sends;
+    bool sends, has_counts;
     int peer;
+    const char *slots;          /* in host memory, between nodes */
     const weir_shape_t *shapes; /* during creation */
     size_t shape_count;
     size_t peers_shape_count; /* 0 if the peer has no such connection */
@@ -104,15 +92,44 @@ typedef struct {
     _Alignas(64) uint64_t heartbeat;
     _Alignas(64) uint64_t stream_wait;
     _Alignas(64) uint64_t rounds_begun[2]; /* see weir_plan_doorbell_t */
+    _Alignas(64) weir_plan_fault_t fault;
 } weir_plan_page_t;
 
 enum { WEIR_PLAN_START = 1, WEIR_PLAN_WAIT = 2, WEIR_PLAN_RUN = 3 };
 
-/* The argument of a stream callback. A graph may keep it, so it lasts as long as the plan. */
+/* What one argument of weir_plan_bind moves: a transfer, or a field of a halo. */
+typedef struct {
+    size_t argument;
+    uint64_t low, bytes; /* the addresses that it touches, as the mover saw them at first */
+    int64_t lead;        /* from the argument to the first of those */
+    bool sends;
+    uint32_t overlaps; /* the index of a buffer that it overlapped then, or its own */
+    uint64_t distance; /* while it is being bound */
+} weir_plan_buffer_t;
+
+/* Zeroed for the buffers that the plan was made with. */
+typedef struct {
+    unsigned count;
+    weir_plan_shift_t *shifts;
+    bool may_overlap;     /* in place of the plan's */
+    bool has_other_cells; /* a reverse plan's targets may overlap in another way than at first */
+} weir_plan_binding_t;
+
+/* A start, a wait or a run. A stream's callback takes one of the plan's own, or else a copy. */
 typedef struct {
     weir_plan_t *plan;
     unsigned phases;
+    weir_plan_binding_t binding;
+    bool is_used_once; /* so the callback frees it */
 } weir_plan_call_t;
+
+/* A reverse plan receives into memory of its own, and then combines that into its targets. */
+typedef struct {
+    weir_plan_sum_launch_t launch; /* with the addresses of the plan's mover */
+    uint64_t units;
+    weir_gpu_area_t on_gpu;
+    char *on_host; /* the tables; and for the CPU, what is received */
+} weir_plan_sum_t;
 
 struct weir_plan {
     weir_comm_child_t child;
@@ -123,6 +140,8 @@ struct weir_plan {
     /* Send and receive buffers may overlap, so in a single kernel one block could overwrite what
      * another has yet to send. */
     bool may_overlap;
+    bool integers_overlap; /* the same, for counts and lists */
+    bool is_halo, is_reverse, has_integers;
     /* It receives from each rank that it sends to, so it is never far ahead of a receiver. */
     bool is_symmetric;
     uint64_t payloads[2]; /* sent, and received */
@@ -138,9 +157,21 @@ struct weir_plan {
     size_t conn_count;
     weir_plan_chunk_t *chunks; /* likewise */
     unsigned sends, receives;
-    unsigned zcopy_conns;  /* those with `sources` */
-    uint64_t zcopy_chunks; /* the address of a run's table, if there are any */
+    unsigned zcopy_conns;    /* those with `sources` */
+    uint64_t zcopy_chunks;   /* the address of a run's table, if there are any */
+    weir_plan_note_t *notes; /* one for each chunk */
+    uint64_t gpu_notes;
     int64_t *offsets;
+    weir_shape_t *shapes; /* in the program's memory, also for a reverse plan's receives */
+    size_t shape_count;
+    weir_plan_sum_t sum;
+
+    /* Bindings. */
+    weir_plan_buffer_t *buffers;
+    weir_plan_buffer_t **by_address; /* room to sort them */
+    size_t buffer_count, argument_count;
+    uint64_t *arguments; /* the latest */
+    weir_plan_binding_t binding;
     weir_plan_call_t calls[WEIR_PLAN_RUN + 1];
     atomic_long host_functions; /* enqueued on CUDA streams, less those that have ended */
     weir_host_area_t request;   /* see proxy.c */
@@ -150,6 +181,7 @@ struct weir_plan {
     weir_meeting_t meeting;
     weir_progress_cb_t cb;    /* listed only while the plan has work for the CPU */
     weir_doorbell_t doorbell; /* from its first capture or export on */
+    weir_doorbell_t fault_doorbell;
     bool is_started, is_exported, wants_busy_poll;
     weir_gpu_set_t stream_gpus; /* of the CUDA streams that it has run on */
     uint64_t rounds_wanted, waits_enqueued, waits_released;
@@ -172,31 +204,91 @@ static inline bool weir_plan_conn_is_loop(const weir_plan_t *plan, const weir_pl
     return conn->peer == plan->child.comm->rank;
 }
 
-/* shape.c -------------------------------------------------------------------------------------- */
-
-/* Checks the transfers. Returns those with a peer, sorted by direction, peer, tag and position. */
-weir_status_t weir_shapes_read(const char *function, size_t count, const weir_transfer_t *transfers,
-                               const weir_comm_t *comm, weir_shape_t **shapes, size_t *shape_count);
-
-/* Whether some send and some receive lie in the same range of addresses. */
-bool weir_shapes_may_overlap(const weir_shape_t *shapes, size_t count);
-
-/* The size of a message's chunks, and of its part of a slot. Both sides compute the same. */
-uint64_t weir_plan_chunk_bytes(uint64_t message_bytes);
-uint64_t weir_slot_bytes(uint64_t message_bytes);
-
-/* Fills in the buffer's fields of the chunk that starts at byte `first` of the message. */
-weir_plan_chunk_t weir_shape_chunk(const weir_shape_t *shape, uint64_t first, bool uses_ll);
-
-/* Whether the shape consists of aligned 4-byte words. */
-bool weir_shape_suits_ll(const weir_shape_t *shape);
-
 /* create.c ------------------------------------------------------------------------------------- */
 
+/* Transfers, which may be those of a halo; or else a plan to reverse. */
+typedef struct {
+    const char *function;
+    size_t count;
+    const weir_transfer_t *transfers;
+    const weir_halo_t *halo;
+    const weir_plan_t *forward;
+    weir_type_t type;
+    weir_op_t op;
+} weir_plan_source_t;
+
 /* Collective. `status` is that of the caller's own checks. */
-weir_status_t weir_plan_make(const char *function, weir_status_t status, size_t count,
-                             const weir_transfer_t *transfers, weir_comm_t *comm,
-                             weir_plan_t **plan);
+weir_status_t weir_plan_make(const weir_plan_source_t *source, weir_status_t status,
+                             weir_comm_t *comm, weir_plan_t **plan);
+
+/* bind.c: without the progress lock ------------------------------------------------------------ */
+
+/* Once the shapes and the mover are known. Also finds out what may overlap. */
+weir_status_t weir_plan_list_buffers(weir_plan_t *plan);
+
+/* Gives a call that lasts until a stream or a graph is done with it. */
+weir_status_t weir_plan_keep_call(const weir_plan_call_t *call, weir_queue_t *queue,
+                                  bool is_capturing, weir_plan_call_t **kept);
+
+static inline bool weir_plan_call_varies(const weir_plan_call_t *call)
+{
+    return call->binding.count || call->plan->has_integers;
+}
+
+/* reverse.c and cells.c: without the progress lock --------------------------------------------- */
+
+/* Makes the plan's shapes from those of the forward plan. */
+weir_status_t weir_plan_mirror(const weir_plan_source_t *source, weir_plan_t *plan);
+
+/* Allocates what a reverse plan receives into, and points the receives of `moved` there. */
+weir_status_t weir_plan_open_sum(weir_plan_t *plan, weir_shape_t *moved);
+
+/* Once the host area exists. */
+weir_status_t weir_plan_describe_sum(weir_plan_t *plan);
+void weir_plan_close_sum(weir_plan_t *plan);
+
+/* The cells of some shapes, by address, with one more that ends the last's sources. A source counts
+ * units, in the shapes' messages as they would lie in a slot. */
+typedef struct {
+    weir_plan_cell_t *cells;
+    uint32_t *sources;
+    uint32_t count, source_count;
+    uint64_t cell_bytes;
+} weir_plan_cells_t;
+
+/* As a GPU sees them. Free both arrays, also after a failure. */
+weir_status_t weir_plan_find_cells(const weir_shape_t *shapes, size_t count, unsigned unit,
+                                   weir_plan_cells_t *found);
+
+/* An address that the shapes name twice, or 0. It cannot see into device lists. */
+weir_status_t weir_plan_find_repeat(const weir_shape_t *shapes, size_t count, uint64_t *address);
+
+/* varying/launch.c ----------------------------------------------------------------------------- */
+
+/* `kernel` is that of a plan which does not vary. */
+weir_status_t weir_plan_launch_varying(const weir_plan_call_t *call, weir_queue_t *queue,
+                                       weir_kernel_t kernel);
+weir_status_t weir_plan_launch_sum(const weir_plan_call_t *call, weir_queue_t *queue);
+
+/* host_mover.c --------------------------------------------------------------------------------- */
+
+/* Each of these two returns at once, with or without the lock. */
+bool weir_plan_try_on_cpu(const weir_plan_call_t *call, unsigned index);
+void weir_plan_sum_on_cpu(const weir_plan_call_t *call);
+
+/* Without the lock. */
+void weir_plan_perform_on_cpu(const weir_plan_call_t *call);
+
+/* fault.c: with the progress lock -------------------------------------------------------------- */
+
+/* A bad count or index aborts the communicator, at the next poll or check. */
+void weir_plan_watch_for_faults(weir_plan_t *plan);
+void weir_plan_check_for_fault(weir_plan_t *plan);
+
+static inline uint64_t weir_plan_fault_address(const weir_plan_t *plan)
+{
+    return plan->host.address + offsetof(weir_plan_page_t, fault);
+}
 
 /* meet.c, match.c and place.c: with the neighbours, without the progress lock ------------------ */
 
@@ -223,11 +315,13 @@ static inline bool weir_plan_may_succeed(const weir_plan_t *plan, const weir_err
 
 /* network.c: without the progress lock --------------------------------------------------------- */
 
-/* Whether the adapter could move the connection's chunks from or to GPU memory. */
+/* Whether the adapter could move the connection's chunks from or to GPU memory. The CPU must be
+ * able to read a count. */
 static inline bool weir_plan_conn_suits_adapter(const weir_plan_t *plan,
                                                 const weir_plan_conn_t *conn)
 {
-    return conn->chunks && (weir_plan_peer(plan, conn)->caps & WEIR_CAP_GPU_DIRECT);
+    return conn->chunks && !conn->has_counts &&
+           (weir_plan_peer(plan, conn)->caps & WEIR_CAP_GPU_DIRECT);
 }
 
 /* Makes `net_slots` and its region, which stays NULL unless the adapter takes them. */

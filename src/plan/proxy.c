@@ -1,6 +1,6 @@
 /*
  * A plan on host memory in the body of a conditional graph node, which can hold no host function. A
- * kernel requests the plan's phases in a pinned word, rings the doorbell, and waits. Whichever
+ * kernel names the call in a pinned word, rings the doorbell, and waits. Whichever
  * thread polls moves the chunks, and clears the word.
  */
 #include "base/sizes.h"
@@ -32,9 +32,10 @@ bool weir_plan_has_request(const weir_plan_t *plan)
 bool weir_plan_serve_request(weir_plan_t *plan)
 {
     uint64_t *request = (uint64_t *)(void *)plan->request.at;
-    const uint64_t phases = weir_load_acquire(request);
-    if (!phases || !weir_comm_is_open(plan->child.comm))
+    const weir_plan_call_t *call = WEIR_POINTER_AT(weir_load_acquire(request));
+    if (!call || !weir_comm_is_open(plan->child.comm))
         return false;
+    const unsigned phases = call->phases;
     const unsigned first = phases & WEIR_PLAN_START ? 0 : plan->sends;
     const unsigned end = plan->sends + (phases & WEIR_PLAN_WAIT ? plan->receives : 0);
     uint64_t bytes = 0;
@@ -42,7 +43,7 @@ bool weir_plan_serve_request(weir_plan_t *plan)
         const weir_plan_chunk_t *chunk = &plan->chunks[first + plan->chunks_served];
         const uint64_t round = weir_load(weir_plan_chunk_count(chunk));
         weir_plan_note_round(plan, round);
-        if (!weir_plan_chunk_try(chunk, (weir_crew_t){0, 1}, round, 0))
+        if (!weir_plan_try_on_cpu(call, first + plan->chunks_served))
             break;
         bytes += (uint64_t)chunk->units * chunk->unit_bytes;
     }
@@ -50,6 +51,8 @@ bool weir_plan_serve_request(weir_plan_t *plan)
     if (bytes || is_over || !plan->child.is_waiting)
         weir_child_set_waiting(&plan->child, !is_over, first + plan->chunks_served);
     if (is_over) {
+        if (phases & WEIR_PLAN_WAIT)
+            weir_plan_sum_on_cpu(call);
         plan->chunks_served = 0;
         weir_store(request, 0);
     }

@@ -1,7 +1,7 @@
 /* Starting and awaiting a plan, for each mover and each kind of stream. */
 #include "base/arguments.h"
 #include "base/sizes.h"
-#include "gpu/kernel/block.h"
+#include "gpu/kernel/protocol.h"
 #include "gpu/module.h"
 #include "gpu/occupancy.h"
 #include "plan/launch.h"
@@ -10,7 +10,7 @@
 #include "profile/profile.h"
 
 #include <inttypes.h>
-#include <weir/detail/chunks.h>
+#include <stdlib.h>
 
 /* Up to here, one block finishes a late round in less time than the round has already waited. */
 #define MOST_BYTES_FOR_ONE_BLOCK (128 * WEIR_KIB)
@@ -19,48 +19,6 @@ enum { MOVER, BY_PROXY };
 static weir_function_t functions[] = {
     [MOVER] = {.name = "weir_run_plan"}, [BY_PROXY] = {.name = "weir_run_plan_by_proxy"}};
 WEIR_MODULE(functions)
-
-/* By the CPU ----------------------------------------------------------------------------------- */
-
-typedef struct {
-    const weir_plan_t *plan;
-    const weir_plan_chunk_t *chunk;
-} awaited_t;
-
-static bool is_ready(void *arg)
-{
-    const awaited_t *awaited = arg;
-    const weir_plan_chunk_t *chunk = awaited->chunk;
-    return weir_plan_chunk_allows(weir_plan_chunk_flags(chunk), chunk->sends,
-                                  weir_load(weir_plan_chunk_count(chunk))) ||
-           weir_comm_is_aborted(awaited->plan->child.comm);
-}
-
-static void move_on_cpu(weir_plan_t *plan, unsigned first, unsigned count)
-{
-    if (!count)
-        return;
-    const uint64_t round = weir_load(weir_plan_chunk_count(&plan->chunks[first]));
-    for (const weir_plan_chunk_t *chunk = plan->chunks + first; count; count--, chunk++) {
-        while (!weir_plan_chunk_try(chunk, (weir_crew_t){0, 1},
-                                    weir_load(weir_plan_chunk_count(chunk)), 0)) {
-            if (weir_comm_is_aborted(plan->child.comm))
-                return;
-            weir_progress_lock();
-            weir_plan_note_round(plan, round);
-            weir_child_set_waiting(&plan->child, true, (uint32_t)(chunk - plan->chunks));
-            weir_progress_wait_without_cuda(is_ready, &(awaited_t){plan, chunk});
-            weir_child_set_waiting(&plan->child, false, 0);
-            weir_progress_unlock();
-        }
-    }
-    if (!plan->spans_nodes)
-        return;
-    weir_progress_lock();
-    weir_plan_note_round(plan, round);
-    weir_plan_progress(&plan->cb);
-    weir_progress_unlock();
-}
 
 /* By kernels ----------------------------------------------------------------------------------- */
 
@@ -81,11 +39,20 @@ static bool needs_two_launches(const weir_plan_t *plan, unsigned phases, bool wa
            (may_wait_to_receive && plan->payloads[1] > MOST_BYTES_FOR_ONE_BLOCK);
 }
 
-static weir_status_t launch(const weir_plan_t *plan, unsigned phases, bool waits_in_stream,
+static weir_status_t launch_mover(const weir_plan_call_t *call, weir_queue_t *queue,
+                                  const weir_kernel_t *kernel)
+{
+    return weir_plan_call_varies(call) ? weir_plan_launch_varying(call, queue, *kernel)
+                                       : weir_occupancy_launch(call->plan->gpu, queue, kernel);
+}
+
+static weir_status_t launch(const weir_plan_call_t *call, unsigned phases, bool waits_in_stream,
                             weir_queue_t *queue)
 {
+    const weir_plan_t *plan = call->plan;
     const bool starts = phases & WEIR_PLAN_START;
-    const unsigned zcopy_conns = phases == WEIR_PLAN_RUN ? plan->zcopy_conns : 0;
+    const unsigned zcopy_conns =
+        phases == WEIR_PLAN_RUN && !weir_plan_call_varies(call) ? plan->zcopy_conns : 0;
     weir_plan_launch_t parameters = {
         .wait_ctx = weir_gpu_wait_ctx(plan->gpu, plan->spin),
         .chunks = zcopy_conns ? plan->zcopy_chunks : plan->device.address,
@@ -105,34 +72,46 @@ static weir_status_t launch(const weir_plan_t *plan, unsigned phases, bool waits
         WEIR_BLOCK_THREADS, &parameters,
         sizeof parameters,  blocks == 1 ? WEIR_NEXT_ONE_BLOCK : WEIR_NEXT_ANY};
     parameters.is_followed = blocks > 1 && needs_two_launches(plan, phases, waits_in_stream);
-    WEIR_TRY(weir_occupancy_launch(plan->gpu, queue, &kernel));
+    WEIR_TRY(launch_mover(call, queue, &kernel));
     if (!parameters.is_followed)
         return WEIR_OK;
     parameters.is_followed = false;
     parameters.resumes = true;
     parameters.stream_wait = 0;
-    return weir_occupancy_launch(plan->gpu, queue, &kernel);
+    return launch_mover(call, queue, &kernel);
 }
 
-static weir_status_t enqueue_kernels(const weir_plan_t *plan, unsigned phases, bool waits_in_stream,
-                                     weir_queue_t *queue)
+static weir_status_t enqueue_movers(const weir_plan_call_t *call, bool waits_in_stream,
+                                    weir_queue_t *queue)
 {
-    if (phases == WEIR_PLAN_START || (!waits_in_stream && !plan->may_overlap))
-        return launch(plan, phases, waits_in_stream, queue);
-    if (phases & WEIR_PLAN_START)
-        WEIR_TRY(launch(plan, WEIR_PLAN_START, waits_in_stream, queue));
+    const weir_plan_t *plan = call->plan;
+    const bool may_overlap = call->binding.count ? call->binding.may_overlap : plan->may_overlap;
+    if (call->phases == WEIR_PLAN_START || (!waits_in_stream && !may_overlap))
+        return launch(call, call->phases, waits_in_stream, queue);
+    if (call->phases & WEIR_PLAN_START)
+        WEIR_TRY(launch(call, WEIR_PLAN_START, waits_in_stream, queue));
     if (waits_in_stream)
         WEIR_TRY(weir_stream_wait_enqueue(&plan->stream_wait, queue));
-    return launch(plan, WEIR_PLAN_WAIT, waits_in_stream, queue);
+    return launch(call, WEIR_PLAN_WAIT, waits_in_stream, queue);
 }
 
-static weir_status_t launch_request(weir_plan_t *plan, unsigned phases, weir_stream_t *stream)
+static weir_status_t enqueue_kernels(const weir_plan_call_t *call, bool waits_in_stream,
+                                     weir_queue_t *queue)
 {
+    WEIR_TRY(enqueue_movers(call, waits_in_stream, queue));
+    return (call->phases & WEIR_PLAN_WAIT) && call->plan->sum.units
+               ? weir_plan_launch_sum(call, queue)
+               : WEIR_OK;
+}
+
+static weir_status_t launch_request(const weir_plan_call_t *call, weir_stream_t *stream)
+{
+    weir_plan_t *plan = call->plan;
     weir_gpu_t *gpu = stream->gpu;
     weir_plan_proxy_launch_t parameters = {
         .wait_ctx =
             weir_gpu_wait_ctx(gpu, weir_gpu_spin_words(gpu, plan->child.comm->abort_word, 0)),
-        .phases = phases};
+        .call = (uintptr_t)call};
     WEIR_TRY(weir_plan_open_requests(plan, gpu, &parameters.request));
     parameters.doorbell = weir_gpu_address(gpu, plan->doorbell.word);
     return weir_occupancy_launch(gpu, &stream->queue,
@@ -143,17 +122,28 @@ static weir_status_t launch_request(weir_plan_t *plan, unsigned phases, weir_str
 
 /* The calls ------------------------------------------------------------------------------------ */
 
-static weir_status_t perform(weir_plan_t *plan, unsigned phases)
+static void release(weir_plan_call_t *call)
 {
-    if (plan->gpu) {
-        WEIR_TRY(enqueue_kernels(plan, phases, plan->waits_in_stream, &plan->queue));
-        return plan->queue.ops->sync(&plan->queue);
+    if (call->is_used_once)
+        free(call);
+}
+
+static weir_status_t perform(const weir_plan_call_t *call)
+{
+    weir_plan_t *plan = call->plan;
+    weir_status_t status = WEIR_OK;
+    if (plan->gpu)
+        status = enqueue_kernels(call, plan->waits_in_stream, &plan->queue);
+    else
+        weir_plan_perform_on_cpu(call);
+    if (plan->gpu && status == WEIR_OK)
+        status = plan->queue.ops->sync(&plan->queue);
+    if (plan->has_integers) {
+        weir_progress_lock();
+        weir_plan_check_for_fault(plan);
+        weir_progress_unlock();
     }
-    if (phases & WEIR_PLAN_START)
-        move_on_cpu(plan, 0, plan->sends);
-    if (phases & WEIR_PLAN_WAIT)
-        move_on_cpu(plan, plan->sends, plan->receives);
-    return WEIR_OK;
+    return status;
 }
 
 static const char *const phase_names[] = {[WEIR_PLAN_START] = "weir_plan_start",
@@ -162,19 +152,41 @@ static const char *const phase_names[] = {[WEIR_PLAN_START] = "weir_plan_start",
 
 static void call_back_on_host_stream(void *arg)
 {
-    const weir_plan_call_t *call = arg;
-    WEIR_NVTX_RANGE("proxy %s plan=%s", phase_names[call->phases], call->plan->name);
-    weir_child_end_callback(&call->plan->child, perform(call->plan, call->phases));
+    weir_plan_call_t *call = arg;
+    weir_plan_t *plan = call->plan;
+    WEIR_NVTX_RANGE("proxy %s plan=%s", phase_names[call->phases], plan->name);
+    const weir_status_t status = perform(call);
+    release(call);
+    weir_child_end_callback(&plan->child, status);
 }
 
 /* A graph may replay this callback, so it is not counted among the child's pending ones. */
 static void call_back_on_cuda_stream(void *arg)
 {
-    const weir_plan_call_t *call = arg;
+    weir_plan_call_t *call = arg;
     weir_plan_t *plan = call->plan;
     WEIR_NVTX_RANGE("proxy %s plan=%s", phase_names[call->phases], plan->name);
-    weir_child_check(&plan->child, perform(plan, call->phases));
+    weir_child_check(&plan->child, perform(call));
+    release(call);
     plan->host_functions--;
+}
+
+/* The call is performed later, by a CPU. */
+static weir_status_t defer(const weir_plan_call_t *call, weir_stream_t *stream, bool is_capturing,
+                           bool takes_only_kernels)
+{
+    weir_queue_t *queue = &stream->queue;
+    weir_plan_call_t *kept = NULL;
+    WEIR_TRY(weir_plan_keep_call(call, queue, is_capturing, &kept));
+    if (takes_only_kernels)
+        return launch_request(kept, stream);
+    call->plan->host_functions += stream->gpu != NULL;
+    const weir_status_t status =
+        stream->gpu ? queue->ops->call(queue, call_back_on_cuda_stream, kept)
+                    : weir_child_defer(&call->plan->child, queue, call_back_on_host_stream, kept);
+    if (status != WEIR_OK)
+        release(kept);
+    return status;
 }
 
 static weir_status_t admit(const char *function, weir_plan_t *plan, unsigned phases,
@@ -200,23 +212,19 @@ static weir_status_t enqueue(weir_plan_t *plan, unsigned phases, weir_stream_t *
 {
     if (!plan->sends && !plan->receives)
         return WEIR_OK;
+    weir_plan_call_t call = {.plan = plan, .phases = phases, .binding = plan->binding};
     if (!stream)
-        return perform(plan, phases);
+        return perform(&call);
     if (!stream->gpu)
-        return weir_child_defer(&plan->child, &stream->queue, call_back_on_host_stream,
-                                &plan->calls[phases]);
+        return defer(&call, stream, false, false);
     const bool takes_only_kernels = is_capturing && (plan->waits_in_stream || !plan->gpu) &&
                                     stream->queue.ops->captures_body(&stream->queue);
     const bool waits_in_stream = plan->waits_in_stream && !takes_only_kernels;
     if (is_capturing &&
         (plan->spans_nodes || waits_in_stream || (takes_only_kernels && !plan->gpu)))
         WEIR_TRY(weir_progress_stay_up_for_capture(&stream->queue));
-    if (plan->gpu)
-        return enqueue_kernels(plan, phases, waits_in_stream, &stream->queue);
-    if (takes_only_kernels)
-        return launch_request(plan, phases, stream);
-    plan->host_functions++;
-    return stream->queue.ops->call(&stream->queue, call_back_on_cuda_stream, &plan->calls[phases]);
+    return plan->gpu ? enqueue_kernels(&call, waits_in_stream, &stream->queue)
+                     : defer(&call, stream, is_capturing, takes_only_kernels);
 }
 
 static void count_in_profile(const char *function, const weir_plan_t *plan, unsigned phases,
@@ -287,6 +295,12 @@ weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t
     if (!plan->gpu && plan->sends + plan->receives)
         return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: the plan has no buffer in GPU memory",
                          function);
+    if (plan->is_reverse || plan->has_integers || plan->binding.count)
+        return weir_fail(
+            WEIR_ERR_UNSUPPORTED,
+            "%s: kernels cannot run a plan that is reversed, is bound to other buffers, "
+            "or has a device_count or device_indices",
+            function);
     weir_progress_lock();
     if (plan->spans_nodes)
         weir_plan_add_doorbell(plan);

@@ -4,9 +4,7 @@
 
 #include "gpu/kernel/handoff.h"
 #include "gpu/kernel/spin.h"
-#include "plan/launch.h"
-
-#include <weir/detail/chunks.h>
+#include "plan/vary.h"
 
 enum { WEIR_CHUNKS_AT_HAND = 16 };
 
@@ -18,6 +16,11 @@ typedef struct {
     uint64_t ready;
     uint32_t first_late;
     weir_block_t helper;
+#if WEIR_CHUNKS_VARY
+    const weir_plan_note_t *all_notes; /* NULL where the simulator runs the kernel without them */
+    weir_plan_shifts_t shifts;
+    weir_plan_note_t notes[WEIR_CHUNKS_AT_HAND];
+#endif
 } weir_plan_block_t;
 
 typedef uint64_t __attribute__((may_alias)) weir_plan_word_t;
@@ -27,6 +30,37 @@ WEIR_SHARED_CODE const weir_plan_chunk_t *weir_plan_chunks(const weir_plan_launc
 {
     return (const weir_plan_chunk_t *)WEIR_POINTER_AT(launch->chunks);
 }
+
+/* These three fit the chunk that has been fetched to `place`, and move it. */
+#if WEIR_CHUNKS_VARY
+WEIR_SHARED_CODE void weir_plan_bind_at(weir_plan_block_t *self, unsigned place, unsigned index)
+{
+    if (!self->all_notes)
+        return;
+    self->notes[place] = self->all_notes[index];
+    weir_plan_chunk_shift(&self->chunks[place],
+                          weir_plan_distance(self->shifts, self->notes[place].buffer));
+}
+
+WEIR_SHARED_CODE void weir_plan_cut_at(weir_plan_block_t *self, unsigned place)
+{
+    if (self->notes[place].header)
+        weir_plan_chunk_cut(&self->chunks[place], &self->notes[place], self->rounds[place]);
+}
+
+/* `chunks` are the block's own, its first member. */
+WEIR_SHARED_CODE bool weir_plan_try_at(const weir_plan_chunk_t *chunks, unsigned place,
+                                       weir_crew_t crew, uint64_t round, unsigned tries)
+{
+    weir_plan_block_t *self = (weir_plan_block_t *)chunks;
+    return weir_plan_chunk_try_varying(&self->chunks[place], &self->notes[place], crew, round,
+                                       tries);
+}
+#else
+#define weir_plan_bind_at(self, place, index) (void)0
+#define weir_plan_cut_at(self, place) (void)0
+#define weir_plan_try_at(chunks, place, ...) weir_plan_chunk_try(&(chunks)[place], __VA_ARGS__)
+#endif
 
 WEIR_SHARED_CODE uint64_t *weir_plan_handoffs(const weir_plan_launch_t *launch)
 {
@@ -116,6 +150,13 @@ WEIR_SHARED_CODE void weir_plan_move_ready(weir_plan_block_t *self,
     WEIR_FOR_THREADS (i, count)
         self->rounds[i] = weir_load(weir_plan_chunk_count(&chunks[self->indices[i]]));
     weir_block_sync();
+    if (WEIR_CHUNKS_VARY) {
+        WEIR_FOR_THREADS (i, count) {
+            weir_plan_bind_at(self, i, self->indices[i]);
+            weir_plan_cut_at(self, i);
+        }
+        weir_block_sync();
+    }
     const weir_group_t group = weir_group_for(count);
     const weir_crew_t crew = {group.thread, group.threads};
     bool is_whole = true;

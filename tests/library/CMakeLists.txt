@@ -1,6 +1,7 @@
 add_executable(library-tests
   busy.c collective_case.c collectives.c crowding.c disagreements.c dot.c hangs.c
-  errors.c halos.c handoff.c memory.c messages.c model.c overlap.c paths.c plans.c streams.c
+  errors.c halos.c handoff.c memory.c messages.c model.c overlap.c paths.c plan_binding.c
+  plan_model.c plans.c streams.c
   threads.c windows.c)
 target_link_libraries(library-tests PRIVATE harness)
 set_target_properties(library-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -94,6 +95,16 @@ library_test(objects-split RANKS 4 SUITES ${objects} ENV WEIR_RANKS_PER_NODE=2 O
   LABELS threads variant)
 library_test(objects-stream-waits RANKS 3 SUITES ${objects} ENV WEIR_GPU_WAIT=stream ON sim)
 library_test(objects-no-ipc RANKS 2 SUITES ${objects} ENV WEIR_IPC=0 ON sim gpu)
+set(varying plan_model binding reversal device_counts)
+library_test(varying RANKS 3 SUITES ${varying} ON host sim)
+library_test(varying RANKS 2 SUITES ${varying} ON gpu LABELS gpu-quick)
+library_test(varying RANKS 4 SUITES ${varying} ON gpu)
+library_test(varying-split RANKS 3 SUITES ${varying} ENV WEIR_RANKS_PER_NODE=2 TEST_PLAN_MODELS=6
+  ON sim gpu)
+library_test(varying-stream-waits RANKS 2 SUITES ${varying} ENV WEIR_GPU_WAIT=stream ON sim
+  LABELS variant)
+library_test(varying-links RANKS 2 SUITES plan_model ENV TEST_LINKS=pcie TEST_PLAN_MODELS=6
+  ON sim gpu)
 library_test(unfinished RANKS 2 SUITES unfinished ENV WEIR_RANKS_PER_NODE=1 ON host LABELS tcp)
 library_test(halos RANKS 8 SUITES halos ENV TEST_ROUNDS=8)
 library_test(halos-split RANKS 6 SUITES halos ENV WEIR_RANKS_PER_NODE=4 TEST_ROUNDS=8)

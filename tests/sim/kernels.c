@@ -14,6 +14,7 @@
 #include "gpu/kernel/work_kernel.h"
 #include "p2p/wide_op_kernel.h"
 #include "plan/kernel.h"
+#include "plan/sum_kernel.h"
 #include "rma/kernel.h"
 
 static void simulate_work(const void *parameters, unsigned block, unsigned blocks)
@@ -71,6 +72,19 @@ static void simulate_typemap(const void *parameters, unsigned block, unsigned bl
 static void simulate_plan(const void *parameters, unsigned block, unsigned blocks)
 {
     weir_execute_plan(&(weir_plan_block_t){0}, parameters, block, blocks);
+}
+
+static void simulate_varying_plan(const void *parameters, unsigned block, unsigned blocks)
+{
+    const weir_plan_varying_launch_t *head = parameters;
+    weir_execute_varying_plan(&(weir_plan_block_t){0}, head, (const void *)(head + 1), block,
+                              blocks);
+}
+
+static void simulate_sum(const void *parameters, unsigned block, unsigned blocks)
+{
+    const weir_plan_sum_launch_t *head = parameters;
+    weir_execute_sum(&(weir_sum_block_t){0}, head, (const void *)(head + 1), block, blocks);
 }
 
 static void simulate_plan_by_proxy(const void *parameters, unsigned block, unsigned blocks)
@@ -165,6 +179,10 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_dot_sum", simulate_dot_sum, never, false},
         {"weir_run_dot_round", simulate_dot_round, never, false},
         {"weir_run_plan", simulate_plan, always, true},
+        {"weir_run_varying_plan", simulate_varying_plan, always, true},
+        {"weir_run_varying_plan_many", simulate_varying_plan, always, true},
+        {"weir_run_sum", simulate_sum, never, false},
+        {"weir_run_sum_many", simulate_sum, never, false},
         {"weir_run_plan_by_proxy", simulate_plan_by_proxy, always, false},
         {"weir_run_window", simulate_window, window_waits, false},
         {"weir_run_indirect_window", simulate_indirect_window, always, false},

@@ -8,12 +8,57 @@
 /* The loads that a thread has in flight before its first store. */
 enum { WEIR_PLAN_CHUNK_DEPTH = 4 };
 
+/* Whether chunks may be bound to other buffers, or have the program's lists and counts. A kernel
+ * is shorter and needs fewer registers without. */
+#ifndef WEIR_CHUNKS_VARY
+#ifdef __CUDACC__
+#define WEIR_CHUNKS_VARY 0
+#else
+#define WEIR_CHUNKS_VARY 1
+#endif
+#endif
+
+/* One of the program's integers. A negative one is above any limit. */
+WEIR_SHARED_CODE uint64_t weir_plan_read_integer(uint64_t address, unsigned bytes)
+{
+    const void *integer = WEIR_POINTER_AT(address);
+    return (uint64_t)(bytes == sizeof(int32_t) ? *(const int32_t *)integer
+                                               : *(const int64_t *)integer);
+}
+
+WEIR_SHARED_CODE void weir_plan_report_fault(uint64_t address, uint32_t position, bool is_index,
+                                             uint64_t value)
+{
+    weir_plan_fault_t *fault = (weir_plan_fault_t *)WEIR_POINTER_AT(address);
+    if (weir_load(&fault->is_written) || weir_fetch_add(&fault->claims, 1))
+        return;
+    weir_store(&fault->position, position);
+    weir_store(&fault->is_index, is_index);
+    weir_store(&fault->value, value);
+    weir_store_release(&fault->is_written, 1, false);
+    weir_doorbell_ring(weir_load(&fault->doorbell));
+}
+
+/* A bad index aborts the communicator. Until then it stands for the first element. */
+WEIR_SHARED_CODE int64_t weir_plan_list_offset(const weir_plan_chunk_t *chunk, uint32_t place)
+{
+    const weir_plan_list_t *list = &chunk->list;
+    const uint64_t index = weir_plan_read_integer(
+        chunk->offsets + (uint64_t)place * list->index_bytes, list->index_bytes);
+    if (index < list->elements)
+        return (int64_t)(index * list->element_bytes);
+    weir_plan_report_fault(list->fault, list->position, true, index);
+    return 0;
+}
+
 /* Where a unit lies in the buffer of an array or a list. */
 WEIR_RARE_CODE int64_t weir_plan_chunk_offset(const weir_plan_chunk_t *chunk, uint32_t unit)
 {
     uint32_t position = chunk->start[0] + unit;
     uint32_t carry = position / chunk->counts[0];
     int64_t offset = (int64_t)(position - carry * chunk->counts[0]) * chunk->unit_bytes;
+    if (WEIR_CHUNKS_VARY && chunk->offsets && chunk->list.element_bytes)
+        return offset + weir_plan_list_offset(chunk, chunk->start[1] + carry);
     if (chunk->offsets)
         return offset + ((const int64_t *)WEIR_POINTER_AT(chunk->offsets))[chunk->start[1] + carry];
     WEIR_KEEP_ROLLED
@@ -89,7 +134,7 @@ WEIR_SHARED_CODE void weir_plan_chunk_copy(const weir_plan_chunk_t *chunk, char 
                                            weir_crew_t crew)
 {
     (void)crew;
-    char *const buffer = WEIR_POINTER_AT(chunk->buffer);
+    char *const buffer = chunk->units ? WEIR_POINTER_AT(chunk->buffer) : NULL;
     for (uint32_t unit = 0, run = chunk->counts[0] - chunk->start[0]; unit < chunk->units;
          unit += run, run = chunk->counts[0]) {
         run = run < chunk->units - unit ? run : chunk->units - unit;
@@ -112,6 +157,13 @@ WEIR_SHARED_CODE uint64_t weir_plan_chunk_stamp(uint64_t round)
     return (round + 1) << 32;
 }
 
+WEIR_SHARED_CODE uint32_t weir_plan_load_bytes(const char *at)
+{
+    uint32_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
 /* Reads the buffer while the load behind `is_allowed` is in flight. Returns `is_allowed`. */
 WEIR_SHARED_CODE bool weir_plan_chunk_write_ll(const weir_plan_chunk_t *chunk, uint64_t *slot,
                                                weir_crew_t crew, uint64_t round, bool is_allowed)
@@ -126,7 +178,9 @@ WEIR_SHARED_CODE bool weir_plan_chunk_write_ll(const weir_plan_chunk_t *chunk, u
         weir_plan_chunk_locate(chunk, first, crew, own);
         WEIR_UNROLL
         for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
-            held[i] = has_pairs ? *(const uint64_t *)own[i] : *(const uint32_t *)own[i];
+            held[i] = has_pairs                                 ? *(const uint64_t *)own[i]
+                      : WEIR_CHUNKS_VARY && chunk->is_unaligned ? weir_plan_load_bytes(own[i])
+                                                                : *(const uint32_t *)own[i];
         if (!is_allowed)
             break;
         WEIR_UNROLL
@@ -174,6 +228,8 @@ WEIR_SHARED_CODE bool weir_plan_chunk_read_ll(const weir_plan_chunk_t *chunk, co
             const bool exists = first + i * crew.size < units;
             if (exists && has_pairs)
                 *(uint64_t *)own[i] = high[i] << 32 | (uint32_t)low[i];
+            else if (WEIR_CHUNKS_VARY && exists && chunk->is_unaligned)
+                memcpy(own[i], &low[i], sizeof(uint32_t));
             else if (exists)
                 *(uint32_t *)own[i] = (uint32_t)low[i];
         }

@@ -53,11 +53,29 @@ typedef struct {
     uint64_t started; /* a hint: the rounds that the sender has begun to fill */
 } weir_plan_chunk_flags_t;
 
+/* In pinned memory: a count or an index that a transfer has no room for. */
+typedef struct {
+    uint64_t claims; /* the thread that raises this first writes the rest */
+    uint64_t is_written;
+    uint64_t position, is_index, value;
+    uint64_t doorbell;
+} weir_plan_fault_t;
+
+/* A list of indices that the program may rewrite. */
+typedef struct {
+    uint64_t element_bytes; /* 0 in any other list */
+    uint64_t elements, fault;
+    uint32_t index_bytes, position;
+} weir_plan_list_t;
+
 /* A chunk: part of a message, which one crew moves between a buffer and a slot in units of one
  * size. Each element is a run of units, and the runs form an array or a list. */
 typedef struct {
     uint64_t buffer, offsets; /* `offsets`, if not 0, lists where each run lies */
-    int64_t strides[WEIR_MOST_DIMENSIONS];
+    union {
+        int64_t strides[WEIR_MOST_DIMENSIONS];
+        weir_plan_list_t list;
+    };
     /* Units in a run, then the axes from the fastest; and where in them the chunk begins. */
     uint32_t counts[1 + WEIR_MOST_DIMENSIONS], start[1 + WEIR_MOST_DIMENSIONS];
     uint64_t slot, slot_stride;
@@ -65,6 +83,7 @@ typedef struct {
     uint32_t units;
     uint8_t unit_bytes, dimensions, sends;
     uint8_t same_gpu : 1, uses_ll : 1;
+    uint8_t is_unaligned : 1; /* so its LL words are gathered from single bytes */
 } weir_plan_chunk_t;
 
 /* The addresses of the pinned words that tell the CPU of a round for which it has had no call. */

@@ -1,0 +1,89 @@
+/* Fits a copy of a chunk to its binding and to its round's count. For CPUs and kernels. */
+#ifndef WEIR_PLAN_VARY_H
+#define WEIR_PLAN_VARY_H
+
+#include "gpu/kernel/protocol.h"
+#include "plan/launch.h"
+
+#include <weir/detail/chunks.h>
+
+typedef struct {
+    const weir_plan_shift_t *at;
+    unsigned count;
+} weir_plan_shifts_t;
+
+WEIR_SHARED_CODE uint64_t weir_plan_distance(weir_plan_shifts_t shifts, uint32_t buffer)
+{
+    unsigned low = 0;
+    for (unsigned high = shifts.count; low < high;) {
+        const unsigned middle = (low + high) / 2;
+        if (shifts.at[middle].end <= buffer)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < shifts.count ? shifts.at[low].distance : 0;
+}
+
+/* A slot's bytes do not depend on the unit, so the peer need not know that it has narrowed. */
+WEIR_SHARED_CODE void weir_plan_chunk_shift(weir_plan_chunk_t *chunk, uint64_t distance)
+{
+    chunk->buffer += distance;
+    if (!(distance & (chunk->unit_bytes - 1U)))
+        return;
+    const bool has_words = distance % sizeof(uint32_t) == 0;
+    const unsigned unit = distance % sizeof(uint64_t) == 0 ? 8
+                          : has_words || chunk->uses_ll    ? 4
+                                                           : 1;
+    const unsigned parts = chunk->unit_bytes / unit;
+    chunk->is_unaligned = !has_words;
+    chunk->unit_bytes = (uint8_t)unit;
+    chunk->units *= parts;
+    chunk->counts[0] *= parts;
+    chunk->start[0] *= parts;
+}
+
+/* Call in one thread, once the round's slot is free or filled. The receiver sees a bad count too,
+ * so that it does not take the round for an empty one. */
+WEIR_SHARED_CODE void weir_plan_chunk_cut(weir_plan_chunk_t *chunk, const weir_plan_note_t *note,
+                                          uint64_t round)
+{
+    uint64_t *header =
+        (uint64_t *)WEIR_POINTER_AT(note->header + round % WEIR_PLAN_SLOTS * chunk->slot_stride);
+    uint64_t count = chunk->sends ? weir_plan_read_integer(note->count_word, note->count_bytes)
+                                  : weir_load(header);
+    if (chunk->sends)
+        weir_store(header, count);
+    if (count > note->capacity) {
+        weir_plan_report_fault(note->fault, note->position, false, count);
+        count = 0;
+    }
+    void *word = WEIR_POINTER_AT(note->count_word);
+    if (!chunk->sends && !note->first_byte && note->count_bytes == sizeof(uint32_t))
+        *(uint32_t *)word = (uint32_t)count;
+    else if (!chunk->sends && !note->first_byte)
+        *(uint64_t *)word = count;
+    const uint64_t bytes = count * note->element_bytes;
+    const uint64_t left = bytes > note->first_byte ? bytes - note->first_byte : 0;
+    chunk->units =
+        (uint32_t)(left < note->most_bytes ? left : note->most_bytes) / chunk->unit_bytes;
+}
+
+/* weir_plan_chunk_try, for a chunk that the crew may write to. */
+WEIR_SHARED_CODE bool weir_plan_chunk_try_varying(weir_plan_chunk_t *chunk,
+                                                  const weir_plan_note_t *note, weir_crew_t crew,
+                                                  uint64_t round, unsigned tries)
+{
+    if (note->header) {
+        const bool may_move =
+            crew.index == 0 &&
+            weir_plan_chunk_allows(weir_plan_chunk_flags(chunk), chunk->sends, round);
+        if (may_move)
+            weir_plan_chunk_cut(chunk, note, round);
+        if (!weir_crew_any(crew, may_move))
+            return false;
+    }
+    return weir_plan_chunk_try(chunk, crew, round, tries);
+}
+
+#endif

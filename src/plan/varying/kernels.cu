@@ -1,0 +1,20 @@
+/* The entry points of the kernels for plans that are bound, counted or reversed. */
+#define WEIR_CHUNKS_VARY 1
+#include "plan/kernel.h"
+#include "plan/sum_kernel.h"
+
+/* Parameters cost a launch time, so each kernel has a form for few shifts. */
+#define WEIR_DEFINE_KERNEL(name, Parameters, Shared, execute)                                      \
+    extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)                       \
+        name(const __grid_constant__ Parameters launch)                                            \
+    {                                                                                              \
+        __shared__ Shared self;                                                                    \
+        execute(&self, &launch.head, launch.shifts, blockIdx.x, gridDim.x);                        \
+    }
+
+WEIR_DEFINE_KERNEL(weir_run_varying_plan, weir_plan_varying_few_t, weir_plan_block_t,
+                   weir_execute_varying_plan)
+WEIR_DEFINE_KERNEL(weir_run_varying_plan_many, weir_plan_varying_many_t, weir_plan_block_t,
+                   weir_execute_varying_plan)
+WEIR_DEFINE_KERNEL(weir_run_sum, weir_plan_sum_few_t, weir_sum_block_t, weir_execute_sum)
+WEIR_DEFINE_KERNEL(weir_run_sum_many, weir_plan_sum_many_t, weir_sum_block_t, weir_execute_sum)
