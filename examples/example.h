@@ -29,7 +29,7 @@ struct example {
     int rank, ranks;
     weir_comm_t *comm;
     cudaStream_t cuda;
-    weir_stream_t *stream; /* the same stream, as Weir takes it */
+    weir_stream_t *stream; /* the same stream, as Weir takes it; without a GPU, WEIR_NOW */
 };
 
 /* weir-run names each rank's GPU. Under another launcher, a node's ranks take its GPUs in turn. */
@@ -47,17 +47,22 @@ static inline int choose_gpu()
     return chosen ? (int)strtol(chosen, NULL, 10) : local_rank % gpus;
 }
 
-static inline example example_begin()
+static inline example example_begin(bool needs_gpu = true)
 {
     example self = {};
     int threads = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &threads);
     MPI_Comm_rank(MPI_COMM_WORLD, &self.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &self.ranks);
-    check(cudaSetDevice(choose_gpu()));
-    check(cudaStreamCreateWithFlags(&self.cuda, cudaStreamNonBlocking));
+    int gpus = 0;
+    self.stream = WEIR_NOW;
+    if (needs_gpu || cudaGetDeviceCount(&gpus) == cudaSuccess) {
+        check(cudaSetDevice(choose_gpu()));
+        check(cudaStreamCreateWithFlags(&self.cuda, cudaStreamNonBlocking));
+    }
     check(weir_comm_create(MPI_COMM_WORLD, NULL, &self.comm));
-    check(weir_stream_from_cuda(self.cuda, &self.stream));
+    if (self.cuda)
+        check(weir_stream_from_cuda(self.cuda, &self.stream));
     return self;
 }
 
@@ -67,6 +72,8 @@ static inline int example_read(const example &self, const int *on_gpu)
     int value = 0;
     check(weir_stream_sync(self.stream));
     check(weir_comm_error(self.comm));
+    if (!self.cuda)
+        return *on_gpu;
     check(cudaMemcpy(&value, on_gpu, sizeof value, cudaMemcpyDeviceToHost));
     return value;
 }
@@ -75,8 +82,10 @@ static inline int example_end(const example &self, int result, int expected)
 {
     printf("rank %d has %d, and expected %d\n", self.rank, result, expected);
     check(weir_comm_destroy(self.comm));
-    check(weir_stream_destroy(self.stream));
-    check(cudaStreamDestroy(self.cuda));
+    if (self.cuda) {
+        check(weir_stream_destroy(self.stream));
+        check(cudaStreamDestroy(self.cuda));
+    }
     MPI_Finalize();
     return result != expected;
 }

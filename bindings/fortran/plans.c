@@ -206,6 +206,18 @@ void weir_f_plan_destroy(weir_plan_t **plan, int *ierror)
     CALL_AND_CLEAR(weir_plan_destroy, plan);
 }
 
+void weir_f_plan_bind(weir_plan_t **plan, const CFI_cdesc_t *buffers, int *ierror)
+{
+    const array_t list = weir_f_array("buffers", buffers);
+    CALL(weir_plan_bind, *plan, list.count, list.at);
+}
+
+void weir_f_plan_reverse(weir_plan_t **plan, weir_type_t type, weir_op_t op, weir_plan_t **reverse,
+                         int *ierror)
+{
+    CALL(weir_plan_reverse, *plan, type, op, reverse);
+}
+
 void weir_f_plan_set_name(weir_plan_t **plan, const char *name, int *ierror)
 {
     CALL(weir_plan_set_name, *plan, name);

@@ -33,14 +33,16 @@ static void note_caller_of_weir(const object_t *object, void *unused)
 static bool runs_on_one_host(void)
 {
     static const char *const pairs[][2] = {{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
-                                           {"PMI_SIZE", "MPI_LOCALNRANKS"}};
+                                           {"PMI_SIZE", "MPI_LOCALNRANKS"},
+                                           {"PMI_SIZE", "PALS_LOCAL_SIZE"},
+                                           {"JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_SIZE"}};
     for (size_t i = 0; i < WEIR_COUNT_OF(pairs); i++) {
         const char *all = getenv(pairs[i][0]);
         const char *local = getenv(pairs[i][1]);
         if (all && local)
             return strcmp(all, local) == 0;
     }
-    const char *nodes = getenv("SLURM_STEP_NUM_NODES");
+    const char *nodes = getenv("FLUX_JOB_NNODES") ?: getenv("SLURM_STEP_NUM_NODES");
     return nodes && strcmp(nodes, "1") == 0;
 }
 

@@ -1,6 +1,7 @@
 /* Binding a plan to other buffers. Its chunks never change: each call carries the distances. */
 #include "mem/classify.h"
 #include "plan/plan.h"
+#include "profile/nvtx.h"
 
 #include <stdlib.h>
 
@@ -201,6 +202,7 @@ weir_status_t weir_plan_bind(weir_plan_t *plan, size_t count, void *const *buffe
 {
     unsigned shifts = 0;
     WEIR_REQUIRE_POINTER(plan);
+    WEIR_NVTX_RANGE("%s plan=%s", function, plan->name);
     WEIR_TRY(weir_check_not_finalized(function));
     if (count != plan->argument_count)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: count is %zu, but the plan has %zu %s", function,

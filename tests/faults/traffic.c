@@ -4,8 +4,8 @@
 
 enum { ROUNDS = 3, SEEDS_A_RUN = 4096, WORD_BYTES = sizeof(uint64_t) };
 
-const char *const sort_names[SORTS] = {"messages", "wildcards", "a plan",
-                                       "a graph",  "a window",  "collectives"};
+const char *const sort_names[SORTS] = {"messages", "wildcards",   "a plan",        "a graph",
+                                       "a window", "collectives", "a reverse plan"};
 
 /* One exchange in progress. */
 typedef struct {
@@ -127,6 +127,39 @@ static void run_captured_plan(run_t *run)
                                            : rig->begin_capture && stream.weir != WEIR_NOW);
 }
 
+/* CHECK_BYTES would allocate, which a case may have sabotaged. */
+static char first_byte(buffer_t buffer)
+{
+    char byte = 0;
+    if (buffer.kind == PAGEABLE)
+        return *buffer.at;
+    rig->copy(&byte, buffer.at, 1, false);
+    return byte;
+}
+
+/* It is bound to `in`, which it first clears by an exclusive or, and then fills again. */
+static void run_reverse_plan(run_t *run)
+{
+    const size_t bytes = run->in.bytes;
+    const weir_transfer_t transfers[] = {
+        transfer_of(WEIR_SEND, slice(run->in, 1, bytes), run->left, 0),
+        transfer_of(WEIR_RECV, run->out, run->right, 0)};
+    weir_plan_t *forward = NULL;
+    weir_plan_t *reverse = NULL;
+    if (!together(run, weir_plan_create(2, transfers, run->traffic->comm, &forward)))
+        return;
+    buffer_fill(run->in, run->traffic->seed + run->left);
+    if (together(run, weir_plan_reverse(forward, WEIR_U8, WEIR_BXOR, &reverse))) {
+        alone(run, weir_plan_bind(reverse, 2, (void *[]){run->in.at, run->out.at}));
+        if (alone(run, weir_plan_run(reverse, run->stream)) && sync_stream(run) && bytes)
+            CHECK_EQUAL(first_byte(run->in), 0);
+        alone(run, weir_plan_run(reverse, run->stream));
+        expect_from(run, run->in, run->left);
+        CHECK_OK(weir_plan_destroy(reverse));
+    }
+    CHECK_OK(weir_plan_destroy(forward));
+}
+
 /* Puts the bytes behind a word in the next rank's window, and gets them back. */
 static void use_window(run_t *run)
 {
@@ -168,9 +201,9 @@ traffic_t traffic_create(kind_t kind, size_t bytes, stream_t stream)
 
 weir_status_t traffic_run(traffic_t *traffic, sort_t sort)
 {
-    static void (*const runners[SORTS])(run_t *) = {pass_messages,  pass_to_wildcard,
-                                                    run_plain_plan, run_captured_plan,
-                                                    use_window,     run_collectives};
+    static void (*const runners[SORTS])(run_t *) = {
+        pass_messages, pass_to_wildcard, run_plain_plan,  run_captured_plan,
+        use_window,    run_collectives,  run_reverse_plan};
     traffic->seed += SEEDS_A_RUN;
     run_t run = begin(traffic);
     buffer_fill(slice(run.out, 0, traffic->bytes + 1), traffic->seed + run.rank);

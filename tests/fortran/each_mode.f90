@@ -112,7 +112,7 @@ contains
     integer, pointer :: u(:), v(:), shaped(:, :, :)
     integer :: grid(3), across
     type(weir_halo_t) :: halo
-    type(weir_plan_t) :: plan
+    type(weir_plan_t) :: plan, reverse
     do across = 1, ranks
       if (mod(ranks, across) /= 0) cycle
       grid = [across, ranks / across, 1]
@@ -132,6 +132,14 @@ contains
       call weir_plan_run(plan, stream)
       call expect(u, block_of(grid, .true.), stream, 'the first field')
       call expect(v, 2 * block_of(grid, .true.), stream, 'the second field')
+      u => placed(3 * block_of(grid, .false.))
+      call weir_plan_bind(plan, [c_loc(u), c_loc(v)])
+      call weir_plan_run(plan, stream)
+      call expect(u, 3 * block_of(grid, .true.), stream, 'a field that is bound')
+      call weir_plan_reverse(plan, WEIR_I32, WEIR_BOR, reverse)
+      call weir_plan_run(reverse, stream)
+      call expect(u, 3 * block_of(grid, .true.), stream, 'cells that meet their own copies')
+      call weir_plan_destroy(reverse)
       call weir_plan_destroy(plan)
     end do
   end subroutine

@@ -9,7 +9,7 @@
 
 enum { LARGEST = 64 * KIB };
 
-static atomic_long sends, credits;
+static atomic_long sends, credits, bytes_sent;
 static _Thread_local bool is_counted;
 static atomic_int most_tested;
 static atomic_bool has_lost_peers;
@@ -23,6 +23,7 @@ int __wrap_PMPI_Isend(const void *buf, int count, MPI_Datatype type, int to, int
     if (has_lost_peers)
         return MPI_ERR_OTHER;
     sends += is_counted;
+    bytes_sent += count;
     return __real_PMPI_Isend(buf, count, type, to, tag, comm, request);
 }
 
@@ -110,6 +111,26 @@ TEST(trips, nor_does_an_internal_one, 2, 0)
     weir_progress_unlock();
     CHECK_EQUAL(sends, rank ? 0 : fragments_of(LARGEST));
     CHECK_PATTERN(buffer, 0);
+}
+
+TEST(trips, a_plan_sends_its_count_of_elements_and_not_its_capacity, 2, 0)
+{
+    const buffer_t data = buffer_filled(DEVICE, 8 * MIB, rank);
+    const buffer_t count = buffer_create(DEVICE, sizeof(size_t));
+    weir_transfer_t transfer =
+        transfer_of(rank ? WEIR_RECV : WEIR_SEND, slice(data, 0, 1), !rank, 0);
+    transfer.strides[0] = transfer.dimensions = 1;
+    transfer.counts[0] = data.bytes;
+    transfer.device_count = count.at;
+    transfer.count_bytes = sizeof(size_t);
+    weir_plan_t *plan = NULL;
+    buffer_write(count, &(size_t){rank ? 0 : 100 * KIB});
+    CHECK_OK(weir_plan_create(1, &transfer, world, &plan));
+    bytes_sent = 0;
+    CHECK_OK(weir_plan_run(plan, WEIR_NOW));
+    CHECK_OK(weir_plan_destroy(plan));
+    CHECK_PATTERN(slice(data, 0, 100 * KIB), 0);
+    CHECK(rank || ((size_t)bytes_sent > 100 * KIB && (size_t)bytes_sent < 110 * KIB));
 }
 
 /* The first has an RTS, because a send with WEIR_NOW passes it. Its stream's next has had none. */
