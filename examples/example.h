@@ -67,9 +67,9 @@ static inline example example_begin(bool needs_gpu = true)
 }
 
 /* Waits for the stream, and returns a value from GPU memory. */
-static inline int example_read(const example &self, const int *on_gpu)
+template <typename Value> static Value example_read(const example &self, const Value *on_gpu)
 {
-    int value = 0;
+    Value value = 0;
     check(weir_stream_sync(self.stream));
     check(weir_comm_error(self.comm));
     if (!self.cuda)

@@ -165,7 +165,7 @@ static weir_status_t locate(const weir_plan_t *plan, const weir_plan_buffer_t *b
 /* Sets each buffer's distance, and counts the shifts that those take. */
 static weir_status_t measure(weir_plan_t *plan, void *const *pointers, unsigned *shifts)
 {
-    const size_t unit = plan->is_reverse ? plan->sum.launch.unit_bytes : 1;
+    const size_t unit = plan->is_reverse ? plan->combining.launch.unit_bytes : 1;
     located_t last = {0};
     for (size_t i = 0; i < plan->buffer_count; i++) {
         weir_plan_buffer_t *buffer = &plan->buffers[i];

@@ -198,7 +198,7 @@ static weir_status_t dismantle(weir_plan_t *plan)
         weir_host_area_close(&plan->host);
     weir_host_area_close(&plan->request);
     weir_exposure_destroy(plan->exposure, &plan->device);
-    weir_plan_close_sum(plan);
+    weir_plan_close_combining(plan);
     if (plan->queue.ops)
         plan->queue.ops->destroy(&plan->queue);
     free(plan->conns);
@@ -243,7 +243,7 @@ static weir_status_t prepare(const weir_plan_source_t *source, weir_plan_t *plan
         return weir_fail_memory("a plan");
     memcpy(*moved, plan->shapes, plan->shape_count * sizeof **moved);
     if (plan->is_reverse)
-        WEIR_TRY(weir_plan_open_sum(plan, *moved));
+        WEIR_TRY(weir_plan_open_combining(plan, *moved));
     WEIR_TRY(form_conns(plan, *moved, plan->shape_count));
     plan->is_symmetric = is_symmetric(plan);
     return weir_plan_list_neighbours(plan);

@@ -1,6 +1,6 @@
 /* A plan on host memory, whose chunks a CPU moves. */
+#include "plan/combine_kernel.h"
 #include "plan/plan.h"
-#include "plan/sum_kernel.h"
 
 static weir_plan_shifts_t shifts_of(const weir_plan_call_t *call)
 {
@@ -16,11 +16,11 @@ bool weir_plan_try_on_cpu(const weir_plan_call_t *call, unsigned index)
                                        weir_load(weir_plan_chunk_count(&chunk)), 0);
 }
 
-void weir_plan_sum_on_cpu(const weir_plan_call_t *call)
+void weir_plan_combine_on_cpu(const weir_plan_call_t *call)
 {
-    const weir_plan_sum_launch_t *sum = &call->plan->sum.launch;
-    const weir_plan_target_t *targets = WEIR_POINTER_AT(sum->targets);
-    for (unsigned i = 0; i < sum->target_count; i++) {
+    const weir_plan_combining_launch_t *combining = &call->plan->combining.launch;
+    const weir_plan_target_t *targets = WEIR_POINTER_AT(combining->targets);
+    for (unsigned i = 0; i < combining->target_count; i++) {
         const weir_plan_chunk_t *chunk = &targets[i].chunk;
         char *buffer =
             WEIR_POINTER_AT(chunk->buffer + weir_plan_distance(shifts_of(call), targets[i].buffer));
@@ -28,9 +28,9 @@ void weir_plan_sum_on_cpu(const weir_plan_call_t *call)
         const uint32_t units = weir_target_units(&targets[i]);
         for (uint32_t unit = 0; unit < units; unit += chunk->counts[0]) {
             char *run = buffer + weir_plan_chunk_offset(chunk, unit);
-            weir_combine(run, run, source + (size_t)unit * sum->unit_bytes,
-                         weir_min(chunk->counts[0], units - unit) * sum->unit_bytes, sum->type,
-                         sum->op);
+            weir_combine(run, run, source + (size_t)unit * combining->unit_bytes,
+                         weir_min(chunk->counts[0], units - unit) * combining->unit_bytes,
+                         combining->type, combining->op);
         }
     }
 }
@@ -83,5 +83,5 @@ void weir_plan_perform_on_cpu(const weir_plan_call_t *call)
     if (call->phases & WEIR_PLAN_START)
         move(call, 0, plan->sends);
     if ((call->phases & WEIR_PLAN_WAIT) && move(call, plan->sends, plan->receives))
-        weir_plan_sum_on_cpu(call);
+        weir_plan_combine_on_cpu(call);
 }

@@ -73,7 +73,7 @@ typedef struct {
     uint32_t target_count, cell_count, cell_units;
     uint8_t type, op, unit_bytes;
     uint64_t shift_count;
-} weir_plan_sum_launch_t;
+} weir_plan_combining_launch_t;
 
 #define WEIR_WITH_SHIFTS(Head, count)                                                              \
     struct {                                                                                       \
@@ -83,7 +83,7 @@ typedef struct {
 
 typedef WEIR_WITH_SHIFTS(weir_plan_varying_launch_t, WEIR_FEW_SHIFTS) weir_plan_varying_few_t;
 typedef WEIR_WITH_SHIFTS(weir_plan_varying_launch_t, WEIR_MOST_SHIFTS) weir_plan_varying_many_t;
-typedef WEIR_WITH_SHIFTS(weir_plan_sum_launch_t, WEIR_FEW_SHIFTS) weir_plan_sum_few_t;
-typedef WEIR_WITH_SHIFTS(weir_plan_sum_launch_t, WEIR_MOST_SHIFTS) weir_plan_sum_many_t;
+typedef WEIR_WITH_SHIFTS(weir_plan_combining_launch_t, WEIR_FEW_SHIFTS) weir_plan_combining_few_t;
+typedef WEIR_WITH_SHIFTS(weir_plan_combining_launch_t, WEIR_MOST_SHIFTS) weir_plan_combining_many_t;
 
 #endif

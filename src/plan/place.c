@@ -361,7 +361,7 @@ static weir_status_t describe(setup_t *setup)
         describe_conn(setup, &plan->conns[i], &listed);
     }
     if (plan->is_reverse)
-        WEIR_TRY(weir_plan_describe_sum(plan));
+        WEIR_TRY(weir_plan_describe_combining(plan));
     if (!plan->gpu)
         return WEIR_OK;
     WEIR_TRY(weir_plan_describe_zcopy(plan));

@@ -125,11 +125,11 @@ typedef struct {
 
 /* A reverse plan receives into memory of its own, and then combines that into its targets. */
 typedef struct {
-    weir_plan_sum_launch_t launch; /* with the addresses of the plan's mover */
+    weir_plan_combining_launch_t launch; /* with the addresses of the plan's mover */
     uint64_t units;
     weir_gpu_area_t on_gpu;
     char *on_host; /* the tables; and for the CPU, what is received */
-} weir_plan_sum_t;
+} weir_plan_combining_t;
 
 struct weir_plan {
     weir_comm_child_t child;
@@ -164,7 +164,7 @@ struct weir_plan {
     int64_t *offsets;
     weir_shape_t *shapes; /* in the program's memory, also for a reverse plan's receives */
     size_t shape_count;
-    weir_plan_sum_t sum;
+    weir_plan_combining_t combining;
 
     /* Bindings. */
     weir_plan_buffer_t *buffers;
@@ -241,11 +241,11 @@ static inline bool weir_plan_call_varies(const weir_plan_call_t *call)
 weir_status_t weir_plan_mirror(const weir_plan_source_t *source, weir_plan_t *plan);
 
 /* Allocates what a reverse plan receives into, and points the receives of `moved` there. */
-weir_status_t weir_plan_open_sum(weir_plan_t *plan, weir_shape_t *moved);
+weir_status_t weir_plan_open_combining(weir_plan_t *plan, weir_shape_t *moved);
 
 /* Once the host area exists. */
-weir_status_t weir_plan_describe_sum(weir_plan_t *plan);
-void weir_plan_close_sum(weir_plan_t *plan);
+weir_status_t weir_plan_describe_combining(weir_plan_t *plan);
+void weir_plan_close_combining(weir_plan_t *plan);
 
 /* The cells of some shapes, by address, with one more that ends the last's sources. A source counts
  * units, in the shapes' messages as they would lie in a slot. */
@@ -268,13 +268,13 @@ weir_status_t weir_plan_find_repeat(const weir_shape_t *shapes, size_t count, ui
 /* `kernel` is that of a plan which does not vary. */
 weir_status_t weir_plan_launch_varying(const weir_plan_call_t *call, weir_queue_t *queue,
                                        weir_kernel_t kernel);
-weir_status_t weir_plan_launch_sum(const weir_plan_call_t *call, weir_queue_t *queue);
+weir_status_t weir_plan_launch_combining(const weir_plan_call_t *call, weir_queue_t *queue);
 
 /* host_mover.c --------------------------------------------------------------------------------- */
 
 /* Each of these two returns at once, with or without the lock. */
 bool weir_plan_try_on_cpu(const weir_plan_call_t *call, unsigned index);
-void weir_plan_sum_on_cpu(const weir_plan_call_t *call);
+void weir_plan_combine_on_cpu(const weir_plan_call_t *call);
 
 /* Without the lock. */
 void weir_plan_perform_on_cpu(const weir_plan_call_t *call);

@@ -52,7 +52,7 @@ bool weir_plan_serve_request(weir_plan_t *plan)
         weir_child_set_waiting(&plan->child, !is_over, first + plan->chunks_served);
     if (is_over) {
         if (phases & WEIR_PLAN_WAIT)
-            weir_plan_sum_on_cpu(call);
+            weir_plan_combine_on_cpu(call);
         plan->chunks_served = 0;
         weir_store(request, 0);
     }

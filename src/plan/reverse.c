@@ -72,7 +72,7 @@ static weir_status_t mirror_shape(const weir_plan_t *forward, const weir_shape_t
 weir_status_t weir_plan_mirror(const weir_plan_source_t *source, weir_plan_t *plan)
 {
     const weir_plan_t *forward = source->forward;
-    weir_plan_sum_launch_t *launch = &plan->sum.launch;
+    weir_plan_combining_launch_t *launch = &plan->combining.launch;
     if (forward->is_reverse)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: plan is a reverse plan itself", function);
     WEIR_TRY(check_arithmetic(source->type, source->op, &launch->unit_bytes));
@@ -99,7 +99,7 @@ weir_status_t weir_plan_mirror(const weir_plan_source_t *source, weir_plan_t *pl
     return check_sends(plan);
 }
 
-/* The sum's memory ----------------------------------------------------------------------------- */
+/* Its own memory ------------------------------------------------------------------------------- */
 
 /* The tables come first, and then what is received. */
 static uint64_t reserve(uint64_t *used, uint64_t bytes)
@@ -111,20 +111,20 @@ static uint64_t reserve(uint64_t *used, uint64_t bytes)
 
 static uint64_t base_of(const weir_plan_t *plan)
 {
-    return plan->gpu ? plan->sum.on_gpu.address : (uintptr_t)plan->sum.on_host;
+    return plan->gpu ? plan->combining.on_gpu.address : (uintptr_t)plan->combining.on_host;
 }
 
 static weir_status_t allocate(weir_plan_t *plan, const weir_shape_t *targets,
                               const weir_plan_cells_t *found)
 {
-    weir_plan_sum_t *sum = &plan->sum;
-    weir_plan_sum_launch_t *launch = &sum->launch;
+    weir_plan_combining_t *combining = &plan->combining;
+    weir_plan_combining_launch_t *launch = &combining->launch;
     uint64_t tables = launch->target_count * sizeof(weir_plan_target_t);
     uint64_t received = 0;
     for (const weir_shape_t *shape = targets; shape < targets + launch->target_count; shape++) {
         tables += shape->indices ? shape->counts[0] * sizeof(int64_t) : 0;
         received += weir_shape_slot_bytes(shape);
-        sum->units += shape->bytes / launch->unit_bytes;
+        combining->units += shape->bytes / launch->unit_bytes;
     }
     const uint64_t cell_bytes = (found->count + 1) * sizeof *found->cells;
     const uint64_t source_bytes = found->source_count * sizeof *found->sources;
@@ -132,17 +132,17 @@ static weir_status_t allocate(weir_plan_t *plan, const weir_shape_t *targets,
     reserve(&used, tables);
     const uint64_t cells_at = reserve(&used, cell_bytes);
     const uint64_t sources_at = reserve(&used, source_bytes);
-    sum->on_host = calloc(1, used + (plan->gpu ? 0 : received));
-    if (!sum->on_host)
+    combining->on_host = calloc(1, used + (plan->gpu ? 0 : received));
+    if (!combining->on_host)
         return weir_fail_memory("a plan");
     if (plan->gpu)
-        WEIR_TRY(weir_gpu_area_create(used + received, &plan->queue, &sum->on_gpu));
+        WEIR_TRY(weir_gpu_area_create(used + received, &plan->queue, &combining->on_gpu));
     launch->targets = base_of(plan);
     launch->received = base_of(plan) + used;
     if (!found->count)
         return WEIR_OK;
-    memcpy(sum->on_host + cells_at, found->cells, cell_bytes);
-    memcpy(sum->on_host + sources_at, found->sources, source_bytes);
+    memcpy(combining->on_host + cells_at, found->cells, cell_bytes);
+    memcpy(combining->on_host + sources_at, found->sources, source_bytes);
     launch->cells = base_of(plan) + cells_at;
     launch->sources = base_of(plan) + sources_at;
     launch->cell_count = found->count;
@@ -151,9 +151,9 @@ static weir_status_t allocate(weir_plan_t *plan, const weir_shape_t *targets,
 }
 
 /* A CPU combines one message after the other, so it needs no cells. */
-weir_status_t weir_plan_open_sum(weir_plan_t *plan, weir_shape_t *moved)
+weir_status_t weir_plan_open_combining(weir_plan_t *plan, weir_shape_t *moved)
 {
-    weir_plan_sum_launch_t *launch = &plan->sum.launch;
+    weir_plan_combining_launch_t *launch = &plan->combining.launch;
     const size_t sends = count_sends(plan);
     weir_plan_cells_t found = {0};
     launch->target_count = (uint32_t)(plan->shape_count - sends);
@@ -180,12 +180,12 @@ weir_status_t weir_plan_open_sum(weir_plan_t *plan, weir_shape_t *moved)
     return status;
 }
 
-weir_status_t weir_plan_describe_sum(weir_plan_t *plan)
+weir_status_t weir_plan_describe_combining(weir_plan_t *plan)
 {
-    weir_plan_sum_t *sum = &plan->sum;
-    const weir_plan_sum_launch_t *launch = &sum->launch;
+    weir_plan_combining_t *combining = &plan->combining;
+    const weir_plan_combining_launch_t *launch = &combining->launch;
     const unsigned unit = launch->unit_bytes;
-    weir_plan_target_t *target = (weir_plan_target_t *)(void *)sum->on_host;
+    weir_plan_target_t *target = (weir_plan_target_t *)(void *)combining->on_host;
     uint64_t listed = launch->target_count * sizeof *target;
     uint64_t source = launch->received;
     for (const weir_shape_t *shape = plan->shapes + count_sends(plan);
@@ -201,22 +201,23 @@ weir_status_t weir_plan_describe_sum(weir_plan_t *plan)
             .buffer = shape->binds};
         if (!shape->indices)
             continue;
-        weir_shape_list_offsets(shape, (int64_t *)(void *)(sum->on_host + listed));
+        weir_shape_list_offsets(shape, (int64_t *)(void *)(combining->on_host + listed));
         listed += shape->counts[0] * sizeof(int64_t);
     }
-    if (!sum->on_gpu.address)
+    if (!combining->on_gpu.address)
         return WEIR_OK;
-    WEIR_TRY(plan->gpu->device->ops->upload(&plan->queue, sum->on_gpu.address, sum->on_host,
-                                            launch->received - sum->on_gpu.address));
-    free(sum->on_host);
-    sum->on_host = NULL;
+    WEIR_TRY(plan->gpu->device->ops->upload(&plan->queue, combining->on_gpu.address,
+                                            combining->on_host,
+                                            launch->received - combining->on_gpu.address));
+    free(combining->on_host);
+    combining->on_host = NULL;
     return WEIR_OK;
 }
 
-void weir_plan_close_sum(weir_plan_t *plan)
+void weir_plan_close_combining(weir_plan_t *plan)
 {
-    weir_gpu_area_close(&plan->sum.on_gpu);
-    free(plan->sum.on_host);
+    weir_gpu_area_close(&plan->combining.on_gpu);
+    free(plan->combining.on_host);
 }
 
 weir_status_t weir_plan_reverse(weir_plan_t *plan, weir_type_t type, weir_op_t op,

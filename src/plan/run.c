@@ -99,8 +99,8 @@ static weir_status_t enqueue_kernels(const weir_plan_call_t *call, bool waits_in
                                      weir_queue_t *queue)
 {
     WEIR_TRY(enqueue_movers(call, waits_in_stream, queue));
-    return (call->phases & WEIR_PLAN_WAIT) && call->plan->sum.units
-               ? weir_plan_launch_sum(call, queue)
+    return (call->phases & WEIR_PLAN_WAIT) && call->plan->combining.units
+               ? weir_plan_launch_combining(call, queue)
                : WEIR_OK;
 }
 

@@ -13,8 +13,8 @@
 #include "gpu/kernel/copy_kernel.h"
 #include "gpu/kernel/work_kernel.h"
 #include "p2p/wide_op_kernel.h"
+#include "plan/combine_kernel.h"
 #include "plan/kernel.h"
-#include "plan/sum_kernel.h"
 #include "rma/kernel.h"
 
 static void simulate_work(const void *parameters, unsigned block, unsigned blocks)
@@ -81,10 +81,11 @@ static void simulate_varying_plan(const void *parameters, unsigned block, unsign
                               blocks);
 }
 
-static void simulate_sum(const void *parameters, unsigned block, unsigned blocks)
+static void simulate_combining(const void *parameters, unsigned block, unsigned blocks)
 {
-    const weir_plan_sum_launch_t *head = parameters;
-    weir_execute_sum(&(weir_sum_block_t){0}, head, (const void *)(head + 1), block, blocks);
+    const weir_plan_combining_launch_t *head = parameters;
+    weir_execute_combining(&(weir_combining_block_t){0}, head, (const void *)(head + 1), block,
+                           blocks);
 }
 
 static void simulate_plan_by_proxy(const void *parameters, unsigned block, unsigned blocks)
@@ -181,8 +182,8 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_plan", simulate_plan, always, true},
         {"weir_run_varying_plan", simulate_varying_plan, always, true},
         {"weir_run_varying_plan_many", simulate_varying_plan, always, true},
-        {"weir_run_sum", simulate_sum, never, false},
-        {"weir_run_sum_many", simulate_sum, never, false},
+        {"weir_run_combining", simulate_combining, never, false},
+        {"weir_run_combining_many", simulate_combining, never, false},
         {"weir_run_plan_by_proxy", simulate_plan_by_proxy, always, false},
         {"weir_run_window", simulate_window, window_waits, false},
         {"weir_run_indirect_window", simulate_indirect_window, always, false},

@@ -6,11 +6,11 @@
 enum { UNITS_A_BLOCK = 2048, MOST_BLOCKS_BY_ADDRESS = 16, CELL_BLOCKS_A_PROCESSOR = 4 };
 
 /* Each is followed by its form for many shifts. */
-enum { MOVER = 0, SUM = 2 };
+enum { MOVER = 0, COMBINING = 2 };
 static weir_function_t functions[] = {{.name = "weir_run_varying_plan"},
                                       {.name = "weir_run_varying_plan_many"},
-                                      {.name = "weir_run_sum"},
-                                      {.name = "weir_run_sum_many"}};
+                                      {.name = "weir_run_combining"},
+                                      {.name = "weir_run_combining_many"}};
 WEIR_MODULE(functions)
 
 _Static_assert(sizeof(weir_plan_varying_many_t) <= 4096, "CUDA's limit on parameters");
@@ -40,21 +40,22 @@ weir_status_t weir_plan_launch_varying(const weir_plan_call_t *call, weir_queue_
     return weir_occupancy_launch(call->plan->gpu, queue, &kernel);
 }
 
-weir_status_t weir_plan_launch_sum(const weir_plan_call_t *call, weir_queue_t *queue)
+weir_status_t weir_plan_launch_combining(const weir_plan_call_t *call, weir_queue_t *queue)
 {
     const weir_plan_t *plan = call->plan;
-    weir_plan_sum_many_t parameters;
-    parameters.head = plan->sum.launch;
+    weir_plan_combining_many_t parameters;
+    parameters.head = plan->combining.launch;
     parameters.head.shift_count = call->binding.count;
     if (call->binding.has_other_cells)
         parameters.head.cells = 0;
     const uint64_t blocks =
         parameters.head.cells
-            ? weir_min(weir_divide_up(plan->sum.units, WEIR_BLOCK_THREADS),
+            ? weir_min(weir_divide_up(plan->combining.units, WEIR_BLOCK_THREADS),
                        (uint64_t)CELL_BLOCKS_A_PROCESSOR * plan->gpu->device->processors)
-            : weir_min(weir_divide_up(plan->sum.units, UNITS_A_BLOCK), MOST_BLOCKS_BY_ADDRESS);
-    weir_kernel_t kernel = {&functions[SUM], (unsigned)blocks,       WEIR_BLOCK_THREADS,
-                            &parameters,     sizeof parameters.head, WEIR_NEXT_ANY};
+            : weir_min(weir_divide_up(plan->combining.units, UNITS_A_BLOCK),
+                       MOST_BLOCKS_BY_ADDRESS);
+    weir_kernel_t kernel = {&functions[COMBINING], (unsigned)blocks,       WEIR_BLOCK_THREADS,
+                            &parameters,           sizeof parameters.head, WEIR_NEXT_ANY};
     add_shifts(&kernel, parameters.shifts, &call->binding);
     return queue->ops->launch(queue, &kernel);
 }

@@ -2,24 +2,25 @@
  * The kernel that combines what a reverse plan has received into its targets. It follows the plan's
  * own kernel, and never waits. Each unit takes its sources in the order of the messages.
  */
-#ifndef WEIR_PLAN_SUM_KERNEL_H
-#define WEIR_PLAN_SUM_KERNEL_H
+#ifndef WEIR_PLAN_COMBINE_KERNEL_H
+#define WEIR_PLAN_COMBINE_KERNEL_H
 
 #include "gpu/kernel/combine.h"
 #include "plan/vary.h"
 
-enum { WEIR_TARGETS_AT_HAND = 64, WEIR_SUM_TILE = 4096, WEIR_SUM_BUCKETS = 4096 };
+enum { WEIR_TARGETS_AT_HAND = 64, WEIR_COMBINING_TILE = 4096, WEIR_COMBINING_BUCKETS = 4096 };
 enum { WEIR_NO_BUCKET = UINT16_MAX };
 
 /* In the block's shared memory. */
 typedef struct {
-    uint64_t buffers[WEIR_TARGETS_AT_HAND]; /* as they are bound */
-    uint32_t ends[WEIR_TARGETS_AT_HAND];    /* of their units, counted from the first at hand */
-    uint32_t claims[WEIR_SUM_BUCKETS];      /* the lowest place that is pending in each */
-    uint16_t buckets[WEIR_SUM_TILE];        /* of the places that are pending */
-} weir_sum_block_t;
+    uint64_t buffers[WEIR_TARGETS_AT_HAND];  /* as they are bound */
+    uint32_t ends[WEIR_TARGETS_AT_HAND];     /* of their units, counted from the first at hand */
+    uint32_t claims[WEIR_COMBINING_BUCKETS]; /* the lowest place that is pending in each */
+    uint16_t buckets[WEIR_COMBINING_TILE];   /* of the places that are pending */
+} weir_combining_block_t;
 
-WEIR_RARE_CODE void weir_sum_unit(const weir_plan_sum_launch_t *launch, uint64_t to, uint64_t from)
+WEIR_RARE_CODE void weir_combining_unit(const weir_plan_combining_launch_t *launch, uint64_t to,
+                                        uint64_t from)
 {
     void *target = WEIR_POINTER_AT(to);
     weir_combine(target, target, WEIR_POINTER_AT(from), launch->unit_bytes, launch->type,
@@ -39,8 +40,9 @@ WEIR_SHARED_CODE uint32_t weir_target_units(const weir_plan_target_t *target)
 /* By cells, which were found when the plan was made ----------------------------------------------
  */
 
-WEIR_SHARED_CODE void weir_sum_cells(const weir_plan_sum_launch_t *launch,
-                                     weir_plan_shifts_t shifts, unsigned block, unsigned blocks)
+WEIR_SHARED_CODE void weir_combining_cells(const weir_plan_combining_launch_t *launch,
+                                           weir_plan_shifts_t shifts, unsigned block,
+                                           unsigned blocks)
 {
     const weir_plan_cell_t *cells = (const weir_plan_cell_t *)WEIR_POINTER_AT(launch->cells);
     const uint32_t *sources = (const uint32_t *)WEIR_POINTER_AT(launch->sources);
@@ -51,9 +53,9 @@ WEIR_SHARED_CODE void weir_sum_cells(const weir_plan_sum_launch_t *launch,
         const uint64_t offset = (uint64_t)(i % launch->cell_units) * launch->unit_bytes;
         const uint64_t to = cell->address + weir_plan_distance(shifts, cell->buffer) + offset;
         for (uint32_t source = cell->first_source; source < cell[1].first_source; source++)
-            weir_sum_unit(launch, to,
-                          launch->received + (uint64_t)sources[source] * launch->unit_bytes +
-                              offset);
+            weir_combining_unit(launch, to,
+                                launch->received + (uint64_t)sources[source] * launch->unit_bytes +
+                                    offset);
     }
 }
 
@@ -62,35 +64,37 @@ WEIR_SHARED_CODE void weir_sum_cells(const weir_plan_sum_launch_t *launch,
 
 typedef struct {
     uint64_t to, from;
-} weir_sum_pair_t;
+} weir_combining_pair_t;
 
-WEIR_SHARED_CODE weir_sum_pair_t weir_sum_locate(const weir_sum_block_t *self,
-                                                 const weir_plan_target_t *targets, uint32_t unit)
+WEIR_SHARED_CODE weir_combining_pair_t weir_combining_locate(const weir_combining_block_t *self,
+                                                             const weir_plan_target_t *targets,
+                                                             uint32_t unit)
 {
     unsigned index = 0;
     while (self->ends[index] <= unit)
         index++;
     const weir_plan_chunk_t *chunk = &targets[index].chunk;
     unit -= index ? self->ends[index - 1] : 0;
-    const weir_sum_pair_t pair = {self->buffers[index] +
-                                      (uint64_t)weir_plan_chunk_offset(chunk, unit),
-                                  targets[index].source + (uint64_t)unit * chunk->unit_bytes};
+    const weir_combining_pair_t pair = {self->buffers[index] +
+                                            (uint64_t)weir_plan_chunk_offset(chunk, unit),
+                                        targets[index].source + (uint64_t)unit * chunk->unit_bytes};
     return pair;
 }
 
 /* An address belongs to one block, and there to one bucket. */
-WEIR_SHARED_CODE uint16_t weir_sum_bucket(uint64_t address, unsigned block, unsigned blocks)
+WEIR_SHARED_CODE uint16_t weir_combining_bucket(uint64_t address, unsigned block, unsigned blocks)
 {
     const uint64_t hash = address * 0x9e3779b97f4a7c15;
     return (uint16_t)((uint32_t)(hash >> 32 & 0xffff) % blocks == block
-                          ? (hash >> 52) % WEIR_SUM_BUCKETS
+                          ? (hash >> 52) % WEIR_COMBINING_BUCKETS
                           : WEIR_NO_BUCKET);
 }
 
 /* In each pass, the first pending unit of each bucket is combined. */
-WEIR_SHARED_CODE void weir_sum_tile(weir_sum_block_t *self, const weir_plan_sum_launch_t *launch,
-                                    const weir_plan_target_t *targets, uint32_t first,
-                                    uint32_t count)
+WEIR_SHARED_CODE void weir_combining_tile(weir_combining_block_t *self,
+                                          const weir_plan_combining_launch_t *launch,
+                                          const weir_plan_target_t *targets, uint32_t first,
+                                          uint32_t count)
 {
     for (bool is_pending = true; weir_block_any(is_pending);) {
         WEIR_FOR_THREADS (i, count)
@@ -104,8 +108,8 @@ WEIR_SHARED_CODE void weir_sum_tile(weir_sum_block_t *self, const weir_plan_sum_
         is_pending = false;
         WEIR_FOR_THREADS (i, count) {
             if (self->buckets[i] != WEIR_NO_BUCKET && self->claims[self->buckets[i]] == i) {
-                const weir_sum_pair_t pair = weir_sum_locate(self, targets, first + i);
-                weir_sum_unit(launch, pair.to, pair.from);
+                const weir_combining_pair_t pair = weir_combining_locate(self, targets, first + i);
+                weir_combining_unit(launch, pair.to, pair.from);
                 self->buckets[i] = WEIR_NO_BUCKET;
             }
             is_pending |= self->buckets[i] != WEIR_NO_BUCKET;
@@ -114,8 +118,9 @@ WEIR_SHARED_CODE void weir_sum_tile(weir_sum_block_t *self, const weir_plan_sum_
 }
 
 /* Returns their units. */
-WEIR_SHARED_CODE uint32_t weir_sum_fetch(weir_sum_block_t *self, const weir_plan_target_t *targets,
-                                         unsigned count, weir_plan_shifts_t shifts)
+WEIR_SHARED_CODE uint32_t weir_combining_fetch(weir_combining_block_t *self,
+                                               const weir_plan_target_t *targets, unsigned count,
+                                               weir_plan_shifts_t shifts)
 {
     weir_block_sync();
     WEIR_FOR_THREADS (i, count) {
@@ -129,37 +134,39 @@ WEIR_SHARED_CODE uint32_t weir_sum_fetch(weir_sum_block_t *self, const weir_plan
     return self->ends[count - 1];
 }
 
-WEIR_SHARED_CODE void weir_sum_addresses(weir_sum_block_t *self,
-                                         const weir_plan_sum_launch_t *launch,
-                                         weir_plan_shifts_t shifts, unsigned block, unsigned blocks)
+WEIR_SHARED_CODE void weir_combining_addresses(weir_combining_block_t *self,
+                                               const weir_plan_combining_launch_t *launch,
+                                               weir_plan_shifts_t shifts, unsigned block,
+                                               unsigned blocks)
 {
     const weir_plan_target_t *targets =
         (const weir_plan_target_t *)WEIR_POINTER_AT(launch->targets);
     for (unsigned left = launch->target_count, at_hand = 0; left;
          left -= at_hand, targets += at_hand) {
         at_hand = left < WEIR_TARGETS_AT_HAND ? left : (unsigned)WEIR_TARGETS_AT_HAND;
-        const uint32_t units = weir_sum_fetch(self, targets, at_hand, shifts);
-        for (uint32_t first = 0; first < units; first += WEIR_SUM_TILE) {
+        const uint32_t units = weir_combining_fetch(self, targets, at_hand, shifts);
+        for (uint32_t first = 0; first < units; first += WEIR_COMBINING_TILE) {
             const uint32_t count =
-                units - first < WEIR_SUM_TILE ? units - first : (uint32_t)WEIR_SUM_TILE;
+                units - first < WEIR_COMBINING_TILE ? units - first : (uint32_t)WEIR_COMBINING_TILE;
             WEIR_FOR_THREADS (i, count)
-                self->buckets[i] =
-                    weir_sum_bucket(weir_sum_locate(self, targets, first + i).to, block, blocks);
-            weir_sum_tile(self, launch, targets, first, count);
+                self->buckets[i] = weir_combining_bucket(
+                    weir_combining_locate(self, targets, first + i).to, block, blocks);
+            weir_combining_tile(self, launch, targets, first, count);
         }
     }
 }
 
-WEIR_SHARED_CODE void weir_execute_sum(weir_sum_block_t *self, const weir_plan_sum_launch_t *launch,
-                                       const weir_plan_shift_t *all_shifts, unsigned block,
-                                       unsigned blocks)
+WEIR_SHARED_CODE void weir_execute_combining(weir_combining_block_t *self,
+                                             const weir_plan_combining_launch_t *launch,
+                                             const weir_plan_shift_t *all_shifts, unsigned block,
+                                             unsigned blocks)
 {
     const weir_plan_shifts_t shifts = {all_shifts, (unsigned)launch->shift_count};
     weir_await_earlier_kernels();
     if (launch->cells)
-        weir_sum_cells(launch, shifts, block, blocks);
+        weir_combining_cells(launch, shifts, block, blocks);
     else
-        weir_sum_addresses(self, launch, shifts, block, blocks);
+        weir_combining_addresses(self, launch, shifts, block, blocks);
 }
 
 #endif
