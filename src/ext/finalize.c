@@ -2,13 +2,15 @@
 
 #include <dlfcn.h>
 
-#ifdef MPICH_VERSION
+#if defined(MPICH_VERSION) || defined(MPI_ABI_VERSION)
 /* MPICH stops locking before it runs Weir's callback. A thread that is in the MPI just then never
  * unlocks, and MPICH aborts. Weak, as libweir-mpi has a wrapper that does the same. */
-__attribute__((weak)) int MPI_Finalize(void)
-{
-    weir_ext_rest_thread();
-    int (*next)(void) = (int (*)(void))dlsym(RTLD_NEXT, __func__);
-    return next();
-}
+#define WRAP(name)                                                                                 \
+    __attribute__((weak)) int name(void)                                                           \
+    {                                                                                              \
+        weir_ext_rest_thread();                                                                    \
+        return ((int (*)(void))dlsym(RTLD_NEXT, #name))();                                         \
+    }
+WRAP(MPI_Finalize)
+WRAP(PMPI_Finalize) /* which mpi_f08 calls */
 #endif

@@ -72,7 +72,7 @@ class Exports(unittest.TestCase):
                 unmatched = {n for n in exports if not any(fnmatchcase(n, p) for p in patterns)}
                 self.assertEqual(unmatched, entries - patterns, f"see {LISTS[library]}")
                 public = {n for n, version in exports.items() if "PRIVATE" not in version}
-                public = {n for n in public if not re.match("MPI_|mp_private_", n)}
+                public = {n for n in public if not re.match("P?MPI_|mp_private_", n)}
                 self.assertEqual(public, declared(folder, prefix), f"see {LISTS[library]}")
                 self.assertLessEqual(public, entries)
 
