@@ -87,8 +87,8 @@ static void plan_halo(const example &self, const exchange &lists, solver &cg)
     std::vector<weir_transfer_t> transfers;
     for (const weir_direction_t direction : {WEIR_SEND, WEIR_RECV})
         for (const auto &[peer, places] : direction == WEIR_SEND ? lists.sent : lists.received) {
-            weir_transfer_t transfer = {sizeof transfer, direction, peer, 0, WEIR_LIST, cg.p,
-                                        sizeof(double)};
+            weir_transfer_t transfer = {sizeof transfer, direction, peer,          0,
+                                        WEIR_LIST,       cg.p,      sizeof(double)};
             transfer.indices = places.data();
             transfer.index_count = places.size();
             transfers.push_back(transfer);
@@ -102,7 +102,7 @@ static void multiply(const example &self, const solver &cg, double *product, dou
     const matrix a = cg.a;
     check(weir_plan_bind(cg.halo, cg.transfers, std::vector<void *>(cg.transfers, vector).data()));
     check(weir_plan_run(cg.halo, self.stream));
-    for_each(self, a.count, LOOP_BODY(int row) {
+    for_each(self, a.count, [=] __host__ __device__(int row) {
         product[row] = vector[row];
         for (int i = a.starts[row]; i < a.starts[row + 1]; i++)
             product[row] += vector[row] - vector[a.columns[i]];
@@ -120,17 +120,17 @@ static void iterate(const example &self, solver cg)
 {
     multiply(self, cg, cg.q, cg.p);
     dot(self, cg, cg.p, cg.q, &cg.dots[2]);
-    for_each(self, cg.a.count, LOOP_BODY(int row) {
+    for_each(self, cg.a.count, [=] __host__ __device__(int row) {
         const double step = cg.dots[0] > tolerance ? cg.dots[0] / cg.dots[2] : 0;
         cg.x[row] += step * cg.p[row];
         cg.r[row] -= step * cg.q[row];
     });
-    for_each(self, 1, LOOP_BODY(int) {
+    for_each(self, 1, [=] __host__ __device__(int) {
         *cg.iterations += cg.dots[0] > tolerance;
         cg.dots[1] = cg.dots[0];
     });
     dot(self, cg, cg.r, cg.r, &cg.dots[0]);
-    for_each(self, cg.a.count, LOOP_BODY(int row) {
+    for_each(self, cg.a.count, [=] __host__ __device__(int row) {
         cg.p[row] = cg.r[row] + cg.dots[0] / cg.dots[1] * cg.p[row];
     });
 }
@@ -143,7 +143,8 @@ static void solve_on_stream(const example &self, const solver &cg)
 }
 
 #if CUDART_VERSION >= 12040
-static __global__ void decide(cudaGraphConditionalHandle goes_on, solver cg, weir_device_comm_t comm)
+static __global__ void decide(cudaGraphConditionalHandle goes_on, solver cg,
+                              weir_device_comm_t comm)
 {
     cudaGraphSetConditional(goes_on, cg.dots[0] > tolerance && *cg.iterations < most_iterations &&
                                          !weir_device_is_aborted(weir_thread(), comm));
@@ -189,7 +190,7 @@ static void solve_in_graph(const example &, const solver &)
 static double find_residual(const example &self, solver cg, const double *b)
 {
     multiply(self, cg, cg.q, cg.x);
-    for_each(self, cg.a.count, LOOP_BODY(int row) { cg.q[row] -= b[row]; });
+    for_each(self, cg.a.count, [=] __host__ __device__(int row) { cg.q[row] -= b[row]; });
     dot(self, cg, cg.q, cg.q, &cg.dots[0]);
     return example_read(self, &cg.dots[0]);
 }

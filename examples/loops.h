@@ -4,19 +4,18 @@
 
 #include "example.h"
 
-#include <algorithm>
+#include <list>
 #include <vector>
-
-#define LOOP_BODY [=] __host__ __device__
 
 /* It lasts until the program ends. */
 template <typename Value>
 static Value *make_array(const example &self, const std::vector<Value> &values)
 {
-    const size_t bytes = values.size() * sizeof(Value);
-    Value *array = self.cuda ? NULL : new Value[values.size()];
+    static std::list<std::vector<Value>> on_host;
     if (!self.cuda)
-        return std::copy(values.begin(), values.end(), array) - values.size();
+        return on_host.emplace_back(values).data();
+    const size_t bytes = values.size() * sizeof(Value);
+    Value *array = NULL;
     check(cudaMalloc(&array, bytes));
     check(cudaMemcpyAsync(array, values.data(), bytes, cudaMemcpyHostToDevice, self.cuda));
     check(cudaStreamSynchronize(self.cuda));

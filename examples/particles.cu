@@ -1,8 +1,8 @@
 /*
  * A particle code's exchange. Atoms lie on a ring, and each rank owns a stretch of it. In each step
- * a kernel lists the atoms near the left border, which go to the left neighbour as ghosts. That rank
- * computes the forces of each pair once, and those on the ghosts come back in the reverse plan.
- * The CPU never learns how many there were.
+ * a kernel lists the atoms near the left border, which go to the left neighbour as ghosts. That
+ * rank computes the forces of each pair once, and those on the ghosts come back in the reverse
+ * plan. The CPU never learns how many there were.
  */
 #include "loops.h"
 
@@ -66,8 +66,8 @@ static weir_plan_t *plan_ghosts(const example &self, const particles &own)
 static void move_atoms(const example &self, particles own, int step)
 {
     const int first = self.rank * atoms;
-    for_each(self, 1, LOOP_BODY(int) { own.count->border = 0; });
-    for_each(self, atoms, LOOP_BODY(int i) {
+    for_each(self, 1, [=] __host__ __device__(int) { own.count->border = 0; });
+    for_each(self, atoms, [=] __host__ __device__(int i) {
         own.x[i] = place_of(first + i, step) - first;
         if (own.x[i] < cutoff + 1)
             own.border[count_up(&own.count->border)] = i;
@@ -76,7 +76,7 @@ static void move_atoms(const example &self, particles own, int step)
 
 static void compute_forces(const example &self, particles own)
 {
-    for_each(self, atoms + capacity, LOOP_BODY(int i) {
+    for_each(self, atoms + capacity, [=] __host__ __device__(int i) {
         const int all = atoms + own.count->ghosts;
         const auto x = [own](int atom) { return own.x[atom] + (atom < atoms ? 0 : atoms); };
         own.force[i] = 0;
@@ -89,7 +89,7 @@ static void compare_with_whole_ring(const example &self, particles own, int step
 {
     const int first = self.rank * atoms;
     const int all = self.ranks * atoms;
-    for_each(self, atoms, LOOP_BODY(int i) {
+    for_each(self, atoms, [=] __host__ __device__(int i) {
         double force = 0;
         for (int near = first + i - 8; near <= first + i + 8; near++) {
             const int other = (near + all) % all;

@@ -60,15 +60,15 @@ static int compare_mentions(const void *first, const void *second)
     return (a->source > b->source) - (a->source < b->source);
 }
 
-/* Makes `count` mentions, and sorts them. */
-static weir_status_t list_mentions(walk_t *walk, const weir_shape_t *shapes, size_t shape_count,
-                                   size_t count, visit_t *visit)
+/* Makes so many mentions, and sorts them. */
+static weir_status_t list_mentions(walk_t *walk, const weir_shape_t *shapes, size_t count,
+                                   size_t mentions, visit_t *visit)
 {
     walk->count = 0;
-    walk->mentions = calloc(count + 1, sizeof *walk->mentions);
+    walk->mentions = calloc(mentions + 1, sizeof *walk->mentions);
     if (!walk->mentions)
         return weir_fail_memory("a plan");
-    visit_runs(walk, shapes, shape_count, visit);
+    visit_runs(walk, shapes, count, visit);
     qsort(walk->mentions, walk->count, sizeof *walk->mentions, compare_mentions);
     return WEIR_OK;
 }

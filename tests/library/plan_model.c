@@ -117,7 +117,7 @@ static void new_values(model_t *model)
 static void write_integers(const model_t *model, buffer_t buffer, const size_t *values,
                            size_t count)
 {
-    char *bytes = calloc(count + 1, sizeof *values);
+    char *bytes = calloc(count + 1, model->integer_bytes);
     for (size_t i = 0; i < count; i++)
         memcpy(bytes + i * model->integer_bytes, &values[i], model->integer_bytes);
     if (count)

@@ -36,7 +36,7 @@ TEST(fast_paths, on_a_short_periodic_axis_left_goes_to_right, 1, 0)
     CHECK_MPI(MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){ranks, 1}, (int[]){1, 1}, 0, &torus));
     buffer_t in = exchange_with_neighbours(torus, 4);
     CHECK_PATTERN(block_of(in, 0), 10 * LEFT + 1);
-    CHECK_PATTERN(block_of(in, 1), 10 * RIGHT);
+    CHECK_PATTERN(block_of(in, 1), 10UL * RIGHT);
     CHECK_PATTERN(block_of(in, 2), 10 * rank + 3);
     CHECK_PATTERN(block_of(in, 3), 10 * rank + 2);
 }
@@ -49,7 +49,7 @@ TEST(fast_paths, edges_that_repeat_match_in_order, 1, 0)
                                              3, (int[]){RIGHT, RIGHT, rank}, weights, MPI_INFO_NULL,
                                              0, &graph));
     buffer_t in = exchange_with_neighbours(graph, 3);
-    CHECK_PATTERN(block_of(in, 0), 10 * LEFT);
+    CHECK_PATTERN(block_of(in, 0), 10UL * LEFT);
     CHECK_PATTERN(block_of(in, 1), 10 * LEFT + 1);
     CHECK_PATTERN(block_of(in, 2), 10 * rank + 2);
 }
@@ -116,7 +116,7 @@ static void shift_on(MPI_Comm comm)
     CHECK_MPI(MPI_Sendrecv(data.at, BLOCK, MPI_BYTE, RIGHT, 0, block_of(data, 1).at, BLOCK,
                            MPI_BYTE, LEFT, 0, comm, MPI_STATUS_IGNORE));
     CHECK_THROUGH_WEIR(before);
-    CHECK_PATTERN(block_of(data, 1), 10 * LEFT);
+    CHECK_PATTERN(block_of(data, 1), 10UL * LEFT);
 }
 
 /* Rank 0 sends on a copy, and cancels, before the others have waited for theirs. */

@@ -1,7 +1,7 @@
 /* The entry points of the kernels for plans that are bound, counted or reversed. */
 #define WEIR_CHUNKS_VARY 1
-#include "plan/kernel.h"
 #include "plan/combine_kernel.h"
+#include "plan/kernel.h"
 
 /* Parameters cost a launch time, so each kernel has a form for few shifts. */
 #define WEIR_DEFINE_KERNEL(name, Parameters, Shared, execute)                                      \
@@ -16,5 +16,7 @@ WEIR_DEFINE_KERNEL(weir_run_varying_plan, weir_plan_varying_few_t, weir_plan_blo
                    weir_execute_varying_plan)
 WEIR_DEFINE_KERNEL(weir_run_varying_plan_many, weir_plan_varying_many_t, weir_plan_block_t,
                    weir_execute_varying_plan)
-WEIR_DEFINE_KERNEL(weir_run_combining, weir_plan_combining_few_t, weir_combining_block_t, weir_execute_combining)
-WEIR_DEFINE_KERNEL(weir_run_combining_many, weir_plan_combining_many_t, weir_combining_block_t, weir_execute_combining)
+WEIR_DEFINE_KERNEL(weir_run_combining, weir_plan_combining_few_t, weir_combining_block_t,
+                   weir_execute_combining)
+WEIR_DEFINE_KERNEL(weir_run_combining_many, weir_plan_combining_many_t, weir_combining_block_t,
+                   weir_execute_combining)
