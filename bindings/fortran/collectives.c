@@ -113,7 +113,8 @@ static blocks_t blocks_of(const char *name, const CFI_cdesc_t *array, const CFI_
                           const CFI_cdesc_t *offsets, size_t ranks)
 {
     const array_t whole = weir_f_array(name, array);
-    if (weir_f_array_count(counts) < ranks || weir_f_array_count(offsets) < ranks) {
+    if (!counts || !offsets || weir_f_array_count(counts) < ranks ||
+        weir_f_array_count(offsets) < ranks) {
         weir_f_refuse("%s needs a count and an offset for each of %zu ranks", name, ranks);
         return (blocks_t){.at = NULL};
     }
@@ -122,6 +123,7 @@ static blocks_t blocks_of(const char *name, const CFI_cdesc_t *array, const CFI_
         weir_f_refuse("out of memory for the counts of %s", name);
         return (blocks_t){.at = NULL};
     }
+    const size_t element = array ? array->elem_len : 0;
     const blocks_t blocks = {whole.at, numbers, numbers + ranks};
     for (size_t rank = 0; rank < ranks; rank++) {
         const int count = weir_f_array_int(counts, rank);
@@ -129,8 +131,8 @@ static blocks_t blocks_of(const char *name, const CFI_cdesc_t *array, const CFI_
         if (count < 0 || offset < 0 || (size_t)offset + (size_t)count > whole.count)
             weir_f_refuse("%s has %zu elements, but the block of rank %zu has %d at offset %d",
                           name, whole.count, rank, count, offset);
-        blocks.bytes[rank] = (size_t)count * array->elem_len;
-        blocks.offsets[rank] = (size_t)offset * array->elem_len;
+        blocks.bytes[rank] = (size_t)count * element;
+        blocks.offsets[rank] = (size_t)offset * element;
     }
     return blocks;
 }
@@ -172,47 +174,82 @@ void weir_f_alltoallv_array(const CFI_cdesc_t *send, const CFI_cdesc_t *send_cou
     free(in.bytes);
 }
 
+void weir_f_gatherv(const void *send, size_t send_bytes, void *recv, const size_t *recv_bytes,
+                    const size_t *recv_offsets, int root, weir_comm_t **comm,
+                    weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_gatherv, send, send_bytes, recv, recv_bytes, recv_offsets, root, *comm,
+                    *stream);
+}
+
+void weir_f_gatherv_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv,
+                          const CFI_cdesc_t *counts, const CFI_cdesc_t *offsets, int root,
+                          weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t out = weir_f_array("send", send);
+    const blocks_t in = rank_in(comm) == root
+                            ? blocks_of("recv", recv, counts, offsets, size_of(comm))
+                            : (blocks_t){.at = NULL};
+    weir_f_gatherv(out.at, out.bytes, in.at, in.bytes, in.offsets, root, comm, stream, ierror);
+    free(in.bytes);
+}
+
+void weir_f_scatterv(const void *send, const size_t *send_bytes, const size_t *send_offsets,
+                     void *recv, size_t recv_bytes, int root, weir_comm_t **comm,
+                     weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_scatterv, send, send_bytes, send_offsets, recv, recv_bytes, root, *comm,
+                    *stream);
+}
+
+void weir_f_scatterv_array(const CFI_cdesc_t *send, const CFI_cdesc_t *counts,
+                           const CFI_cdesc_t *offsets, const CFI_cdesc_t *recv, int root,
+                           weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t in = weir_f_array("recv", recv);
+    const blocks_t out = rank_in(comm) == root
+                             ? blocks_of("send", send, counts, offsets, size_of(comm))
+                             : (blocks_t){.at = NULL};
+    weir_f_scatterv(out.at, out.bytes, out.offsets, in.at, in.bytes, root, comm, stream, ierror);
+    free(out.bytes);
+}
+
 /* Reductions ----------------------------------------------------------------------------------- */
 
-typedef struct {
-    weir_type_t type;
-    size_t parts; /* 2 for a complex number, whose parts are summed apart */
-} number_t;
-
 /* `other` may be absent. */
-static number_t number_in(const CFI_cdesc_t *array, const CFI_cdesc_t *other, weir_op_t op)
+static weir_type_t type_in(const CFI_cdesc_t *array, const CFI_cdesc_t *other, weir_op_t op)
 {
     /* No switch, as some compilers give several of these one code. */
     static const struct {
         CFI_type_t code;
-        number_t number;
+        weir_type_t type;
     } known[] = {
-        {CFI_type_int8_t, {WEIR_I8, 1}},
-        {CFI_type_int16_t, {WEIR_I16, 1}},
-        {CFI_type_int32_t, {WEIR_I32, 1}},
-        {CFI_type_int64_t, {WEIR_I64, 1}},
-        {CFI_type_signed_char, {WEIR_I8, 1}},
-        {CFI_type_short, {WEIR_I16, 1}},
-        {CFI_type_int, {WEIR_I32, 1}},
-        {CFI_type_long, {WEIR_I64, 1}},
-        {CFI_type_long_long, {WEIR_I64, 1}},
-        {CFI_type_float, {WEIR_F32, 1}},
-        {CFI_type_double, {WEIR_F64, 1}},
-        {CFI_type_float_Complex, {WEIR_F32, 2}},
-        {CFI_type_double_Complex, {WEIR_F64, 2}},
+        {CFI_type_int8_t, WEIR_I8},
+        {CFI_type_int16_t, WEIR_I16},
+        {CFI_type_int32_t, WEIR_I32},
+        {CFI_type_int64_t, WEIR_I64},
+        {CFI_type_signed_char, WEIR_I8},
+        {CFI_type_short, WEIR_I16},
+        {CFI_type_int, WEIR_I32},
+        {CFI_type_long, WEIR_I64},
+        {CFI_type_long_long, WEIR_I64},
+        {CFI_type_float, WEIR_F32},
+        {CFI_type_double, WEIR_F64},
+        {CFI_type_float_Complex, WEIR_C64},
+        {CFI_type_double_Complex, WEIR_C128},
     };
     if (other && other->type != array->type)
         weir_f_refuse("send and recv differ in type or kind");
     for (size_t i = 0; i < sizeof known / sizeof *known; i++) {
         if (known[i].code != array->type)
             continue;
-        if (known[i].number.parts == 2 && op != WEIR_SUM)
+        if (known[i].type >= WEIR_C64 && op != WEIR_SUM)
             weir_f_refuse("complex numbers take only WEIR_SUM");
-        return known[i].number;
+        return known[i].type;
     }
     weir_f_refuse("the arrays must be integer of 8 to 64 bits, or real or complex of single or "
                   "double precision");
-    return known[0].number;
+    return known[0].type;
 }
 
 void weir_f_reduce(const void *send, void *recv, size_t count, weir_type_t type, weir_op_t op,
@@ -225,10 +262,21 @@ void weir_f_reduce_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, weir_
                          weir_comm_t **comm, weir_stream_t **stream, int *ierror)
 {
     const array_t out = weir_f_array("send", send);
-    const number_t number = number_in(send, rank_in(comm) == root ? recv : NULL, op);
+    const weir_type_t type = type_in(send, rank_in(comm) == root ? recv : NULL, op);
     void *in = at_root(out.bytes, "recv", recv, root, comm);
-    weir_f_reduce(out.at, in, out.count * number.parts, number.type, op, root, comm, stream,
-                  ierror);
+    weir_f_reduce(out.at, in, out.count, type, op, root, comm, stream, ierror);
+}
+
+typedef void reduction_t(const void *send, void *recv, size_t count, weir_type_t type, weir_op_t op,
+                         weir_comm_t **comm, weir_stream_t **stream, int *ierror);
+
+static void reduce_arrays(reduction_t *reduce, const CFI_cdesc_t *send, const CFI_cdesc_t *recv,
+                          weir_op_t op, weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    const array_t out = weir_f_array("send", send);
+    const weir_type_t type = type_in(send, recv, op);
+    const array_t in = weir_f_array_of(out.bytes, "recv", recv);
+    reduce(out.at, in.at, out.count, type, op, comm, stream, ierror);
 }
 
 void weir_f_allreduce(const void *send, void *recv, size_t count, weir_type_t type, weir_op_t op,
@@ -240,11 +288,31 @@ void weir_f_allreduce(const void *send, void *recv, size_t count, weir_type_t ty
 void weir_f_allreduce_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, weir_op_t op,
                             weir_comm_t **comm, weir_stream_t **stream, int *ierror)
 {
-    const array_t out = weir_f_array("send", send);
-    const number_t number = number_in(send, recv, op);
-    const array_t in = weir_f_array_of(out.bytes, "recv", recv);
-    weir_f_allreduce(out.at, in.at, out.count * number.parts, number.type, op, comm, stream,
-                     ierror);
+    reduce_arrays(weir_f_allreduce, send, recv, op, comm, stream, ierror);
+}
+
+void weir_f_scan(const void *send, void *recv, size_t count, weir_type_t type, weir_op_t op,
+                 weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_scan, send, recv, count, type, op, *comm, *stream);
+}
+
+void weir_f_scan_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, weir_op_t op,
+                       weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    reduce_arrays(weir_f_scan, send, recv, op, comm, stream, ierror);
+}
+
+void weir_f_exscan(const void *send, void *recv, size_t count, weir_type_t type, weir_op_t op,
+                   weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    CALL_COLLECTIVE(weir_exscan, send, recv, count, type, op, *comm, *stream);
+}
+
+void weir_f_exscan_array(const CFI_cdesc_t *send, const CFI_cdesc_t *recv, weir_op_t op,
+                         weir_comm_t **comm, weir_stream_t **stream, int *ierror)
+{
+    reduce_arrays(weir_f_exscan, send, recv, op, comm, stream, ierror);
 }
 
 void weir_f_reduce_scatter(const void *send, void *recv, size_t count, weir_type_t type,
@@ -257,10 +325,9 @@ void weir_f_reduce_scatter_array(const CFI_cdesc_t *send, const CFI_cdesc_t *rec
                                  weir_comm_t **comm, weir_stream_t **stream, int *ierror)
 {
     const array_t in = weir_f_array("recv", recv);
-    const number_t number = number_in(recv, send, op);
+    const weir_type_t type = type_in(recv, send, op);
     const array_t out = weir_f_array_of(in.bytes * size_of(comm), "send", send);
-    weir_f_reduce_scatter(out.at, in.at, in.count * number.parts, number.type, op, comm, stream,
-                          ierror);
+    weir_f_reduce_scatter(out.at, in.at, in.count, type, op, comm, stream, ierror);
 }
 
 /* Dot products --------------------------------------------------------------------------------- */

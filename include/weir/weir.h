@@ -288,7 +288,16 @@ typedef enum {
     WEIR_F16 = 8,
     WEIR_BF16 = 9,
     WEIR_F32 = 10,
-    WEIR_F64 = 11
+    WEIR_F64 = 11,
+    WEIR_C64 = 12,  /* a complex number of two floats; only for WEIR_SUM */
+    WEIR_C128 = 13, /* of two doubles */
+    /* A struct of a value and then its index, with C's padding; for WEIR_MINLOC and WEIR_MAXLOC. */
+    WEIR_I32_I32 = 14,
+    WEIR_I64_I32 = 15,
+    WEIR_I64_I64 = 16,
+    WEIR_F32_I32 = 17,
+    WEIR_F64_I32 = 18,
+    WEIR_F64_I64 = 19
 } weir_type_t;
 
 typedef enum {
@@ -298,7 +307,9 @@ typedef enum {
     WEIR_MAX = 3,
     WEIR_BAND = 4, /* the bitwise three are for integers */
     WEIR_BOR = 5,
-    WEIR_BXOR = 6
+    WEIR_BXOR = 6,
+    WEIR_MINLOC = 7, /* of equal values, that with the lowest index */
+    WEIR_MAXLOC = 8
 } weir_op_t;
 
 /* All ranks call the collectives of a communicator in one order, and they do not overlap. They can
@@ -323,12 +334,27 @@ weir_status_t weir_alltoallv(const void *send, const size_t *send_bytes, const s
                              void *recv, const size_t *recv_bytes, const size_t *recv_offsets,
                              weir_comm_t *comm, weir_stream_t *stream);
 
+/* The same, but only the root reads the arrays. */
+weir_status_t weir_gatherv(const void *send, size_t send_bytes, void *recv,
+                           const size_t *recv_bytes, const size_t *recv_offsets, int root,
+                           weir_comm_t *comm, weir_stream_t *stream);
+weir_status_t weir_scatterv(const void *send, const size_t *send_bytes, const size_t *send_offsets,
+                            void *recv, size_t recv_bytes, int root, weir_comm_t *comm,
+                            weir_stream_t *stream);
+
 weir_status_t weir_reduce(const void *send, void *recv, size_t count, weir_type_t type,
                           weir_op_t op, int root, weir_comm_t *comm, weir_stream_t *stream);
 weir_status_t weir_allreduce(const void *send, void *recv, size_t count, weir_type_t type,
                              weir_op_t op, weir_comm_t *comm, weir_stream_t *stream);
 weir_status_t weir_reduce_scatter(const void *send, void *recv, size_t count, weir_type_t type,
                                   weir_op_t op, weir_comm_t *comm, weir_stream_t *stream);
+
+/* A rank gets the reduction over the ranks up to itself, or in an exscan over those before it. That
+ * leaves rank 0's `recv` as it is. */
+weir_status_t weir_scan(const void *send, void *recv, size_t count, weir_type_t type, weir_op_t op,
+                        weir_comm_t *comm, weir_stream_t *stream);
+weir_status_t weir_exscan(const void *send, void *recv, size_t count, weir_type_t type,
+                          weir_op_t op, weir_comm_t *comm, weir_stream_t *stream);
 
 /* Gives every rank the dot product of two WEIR_F32 or WEIR_F64 vectors, of which this rank has
  * `count` elements, or the sum of `x` if `y` is NULL. Each product is rounded to a double, and

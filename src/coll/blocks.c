@@ -270,9 +270,12 @@ static bool compute_on_cpu(const operation_t *operation)
     const uint64_t bytes = span_of(shorter_of(operation)).bytes;
     char *to = weir_coll_block_on_host(operation->to);
     const char *from = weir_coll_block_on_host(operation->from);
-    if (bytes && operation->step->kind == WEIR_DO_REDUCE)
-        weir_combine(to, from, weir_coll_block_on_host(operation->other), bytes, signature->type,
-                     signature->op);
+    const char *other = weir_coll_block_on_host(operation->other);
+    const bool reduces = bytes && operation->step->kind == WEIR_DO_REDUCE;
+    if (reduces && weir_has_locations(signature))
+        weir_combine_locations(to, from, other, bytes, signature->type, signature->op);
+    else if (reduces)
+        weir_combine(to, from, other, bytes, signature->type, signature->op);
     else if (bytes && to != from)
         memcpy(to, from, bytes);
     weir_coll_block_written(operation->to, WEIR_ON_HOST);

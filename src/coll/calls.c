@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 typedef struct {
-    weir_collective_kind_t kind;
+    weir_collective_kind_t call;
     const void *buffers[2];
     size_t count; /* elements for a reduction, else bytes */
     int root;
@@ -22,7 +22,40 @@ typedef struct {
 
 static const char *name_of(const arguments_t *given)
 {
-    return weir_collective_names[given->kind];
+    return weir_collective_names[given->call];
+}
+
+static unsigned kind_of(const arguments_t *given)
+{
+    return weir_kind_of(given->call);
+}
+
+static bool has_side(const arguments_t *given, unsigned side)
+{
+    return weir_call_has_side(given->call, side, given->comm->rank, given->root);
+}
+
+static weir_status_t check_arithmetic(const arguments_t *given)
+{
+    const bool is_pair = given->type >= WEIR_I32_I32;
+    if (!weir_type_bytes(given->type))
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: type is %d, not a weir_type_t", name_of(given),
+                         given->type);
+    if ((unsigned)given->op > WEIR_MAXLOC)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: op is %d, not a weir_op_t", name_of(given),
+                         given->op);
+    if (is_pair != (given->op >= WEIR_MINLOC))
+        return weir_fail(WEIR_ERR_ARGUMENT,
+                         "%s: WEIR_MINLOC and WEIR_MAXLOC go with the types of a value and an "
+                         "index, such as WEIR_F64_I32, and only with those",
+                         name_of(given));
+    if (!is_pair && given->type >= WEIR_C64 && given->op != WEIR_SUM)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: type is complex, but op is not WEIR_SUM",
+                         name_of(given));
+    if (!is_pair && given->op >= WEIR_BAND && given->type >= WEIR_F16)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: op is bitwise, but type is not an integer",
+                         name_of(given));
+    return WEIR_OK;
 }
 
 static weir_status_t read_signature(const arguments_t *given, weir_signature_t *signature)
@@ -31,24 +64,17 @@ static weir_status_t read_signature(const arguments_t *given, weir_signature_t *
     if (given->root < 0 || given->root >= given->comm->size)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: root is %d, but communicator %s has ranks 0 to %d",
                          name_of(given), given->root, given->comm->name, given->comm->size - 1);
-    if (!element)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: type is %d, not a weir_type_t", name_of(given),
-                         given->type);
-    if ((unsigned)given->op > WEIR_BXOR)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: op is %d, not a weir_op_t", name_of(given),
-                         given->op);
-    if (given->op >= WEIR_BAND && given->type >= WEIR_F16)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: op is bitwise, but type is not an integer",
-                         name_of(given));
+    WEIR_TRY(check_arithmetic(given));
     if (given->count > PTRDIFF_MAX / element / (size_t)given->comm->size)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is %zu, more than any memory holds",
-                         name_of(given), weir_is_reduction(given->kind) ? "count" : "bytes",
+                         name_of(given), weir_is_reduction(kind_of(given)) ? "count" : "bytes",
                          given->count);
-    *signature = (weir_signature_t){.bytes = given->count * element,
-                                    .root = given->root,
-                                    .kind = (uint8_t)given->kind,
-                                    .type = (uint8_t)given->type,
-                                    .op = (uint8_t)given->op};
+    *signature = weir_signature_for(given->call, weir_algorithm_forced(given->call));
+    signature->bytes = given->count * element;
+    signature->root = given->root;
+    signature->is_complex = given->type == WEIR_C64 || given->type == WEIR_C128;
+    signature->type = (uint8_t)(given->type - (signature->is_complex ? WEIR_C64 - WEIR_F32 : 0));
+    signature->op = (uint8_t)given->op;
     return WEIR_OK;
 }
 
@@ -56,7 +82,13 @@ static weir_status_t read_spans(const arguments_t *given, weir_span_t *spans, ui
 {
     const int size = given->comm->size;
     const int rank = given->comm->rank;
-    for (int side = given->kind == WEIR_ALLGATHERV ? WEIR_OUT : WEIR_IN; side <= WEIR_OUT; side++) {
+    for (int side = given->call == WEIR_ALLGATHERV ? WEIR_OUT : WEIR_IN; side <= WEIR_OUT; side++) {
+        if (!weir_is_wide(weir_shape_of(given->call), side)) {
+            spans[side * size + given->root].bytes = given->count;
+            continue;
+        }
+        if (!has_side(given, side))
+            continue;
         if (!given->bytes[side] || !given->offsets[side])
             return weir_fail(WEIR_ERR_ARGUMENT, "%s: an array of bytes or offsets is NULL",
                              name_of(given));
@@ -71,12 +103,12 @@ static weir_status_t read_spans(const arguments_t *given, weir_span_t *spans, ui
             *largest = weir_max(*largest, span.bytes);
         }
     }
-    if (given->kind == WEIR_ALLGATHERV)
+    if (given->call == WEIR_ALLGATHERV)
         spans[0] = (weir_span_t){0, spans[size + rank].bytes};
     else if (spans[rank].bytes != spans[size + rank].bytes)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: rank %d sends itself %zu bytes, but receives %zu",
-                         name_of(given), rank, given->bytes[WEIR_IN][rank],
-                         given->bytes[WEIR_OUT][rank]);
+                         name_of(given), rank, (size_t)spans[rank].bytes,
+                         (size_t)spans[size + rank].bytes);
     return WEIR_OK;
 }
 
@@ -84,8 +116,8 @@ static weir_status_t read_spans(const arguments_t *given, weir_span_t *spans, ui
 static size_t extent_of(const arguments_t *given, const weir_coll_args_t *args, unsigned side)
 {
     const weir_signature_t *signature = &args->call.signature;
-    const size_t blocks = weir_is_wide(given->kind, side) ? (size_t)given->comm->size : 1;
-    if (!weir_has_side(given->kind, side, given->comm->rank == given->root))
+    const size_t blocks = weir_is_wide(kind_of(given), side) ? (size_t)given->comm->size : 1;
+    if (!has_side(given, side))
         return 0;
     if (!args->spans)
         return blocks * signature->bytes;
@@ -99,7 +131,7 @@ static size_t extent_of(const arguments_t *given, const weir_coll_args_t *args, 
 
 static weir_status_t read_buffer(const arguments_t *given, unsigned side, weir_coll_args_t *args)
 {
-    const char *name = given->kind == WEIR_BROADCAST ? "buf" : side == WEIR_IN ? "send" : "recv";
+    const char *name = given->call == WEIR_BROADCAST ? "buf" : side == WEIR_IN ? "send" : "recv";
     const void *buffer = given->buffers[side];
     const size_t extent = args->extents[side] = extent_of(given, args, side);
     if (extent && buffer == MPI_IN_PLACE)
@@ -112,7 +144,7 @@ static weir_status_t read_buffer(const arguments_t *given, unsigned side, weir_c
         weir_stream_check_buffer(name_of(given), given->stream, name, buffer, extent, &memory));
     if (!extent)
         return WEIR_OK;
-    if ((uintptr_t)buffer % weir_type_bytes(given->type))
+    if ((uintptr_t)buffer % weir_type_alignment(given->type))
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is not aligned to its type", name_of(given),
                          name);
     args->memories[side] = memory;
@@ -134,7 +166,7 @@ static weir_status_t read_buffer(const arguments_t *given, unsigned side, weir_c
 static weir_status_t check_uneven_overlap(const arguments_t *given, const weir_coll_args_t *args)
 {
     const int size = given->comm->size;
-    const bool is_wide = weir_is_wide(given->kind, WEIR_IN);
+    const bool is_wide = weir_is_wide(kind_of(given), WEIR_IN);
     for (int to = 0; to < (is_wide ? size : 1); to++) {
         const uint64_t in = args->call.buffers[WEIR_IN] + args->spans[to].offset;
         for (int from = 0; args->spans[to].bytes && from < size; from++) {
@@ -162,9 +194,9 @@ static weir_status_t read_overlap(const arguments_t *given, weir_coll_args_t *ar
     const uint64_t out = call->buffers[WEIR_OUT];
     if (!in || !out || in >= out + extents[WEIR_OUT] || out >= in + extents[WEIR_IN])
         return WEIR_OK;
+    const unsigned shape = weir_shape_of(given->call);
     const bool moves_blocks =
-        weir_is_reduction(given->kind) ||
-        (weir_is_wide(given->kind, WEIR_IN) && weir_is_wide(given->kind, WEIR_OUT));
+        weir_is_reduction(shape) || (weir_is_wide(shape, WEIR_IN) && weir_is_wide(shape, WEIR_OUT));
     args->call.overlaps = moves_blocks;
     uint64_t own[2];
     for (unsigned side = WEIR_IN; side <= WEIR_OUT; side++)
@@ -185,11 +217,11 @@ static weir_status_t read_overlap(const arguments_t *given, weir_coll_args_t *ar
 /* In place, the narrow buffer of a gather or a scatter is this rank's block of the wide one. */
 static void point_at_own_block(arguments_t *given, const weir_coll_args_t *args)
 {
-    const unsigned wide = weir_is_wide(given->kind, WEIR_OUT) ? WEIR_OUT : WEIR_IN;
+    const unsigned shape = weir_shape_of(given->call);
+    const unsigned wide = weir_is_wide(shape, WEIR_OUT) ? WEIR_OUT : WEIR_IN;
     if (!given->buffers[WEIR_IN] || given->buffers[WEIR_IN] == MPI_IN_PLACE ||
-        given->buffers[WEIR_IN] != given->buffers[WEIR_OUT] || weir_is_reduction(given->kind) ||
-        weir_is_wide(given->kind, !wide) ||
-        !weir_has_side(given->kind, wide, given->comm->rank == given->root))
+        given->buffers[WEIR_IN] != given->buffers[WEIR_OUT] || weir_is_reduction(shape) ||
+        weir_is_wide(shape, !wide) || !has_side(given, wide))
         return;
     given->buffers[!wide] = (const char *)given->buffers[wide] +
                             weir_block_span(&args->call.signature, args->spans, given->comm->size,
@@ -206,7 +238,7 @@ static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
     WEIR_TRY(read_signature(given, &args.call.signature));
     if (spans)
         WEIR_TRY(read_spans(given, spans, &args.call.signature.bytes));
-    weir_signature_complete(&args.call.signature, spans, given->comm->size);
+    weir_signature_digest(&args.call.signature, spans, given->comm->size);
     point_at_own_block(given, &args);
     for (unsigned side = WEIR_IN; side <= WEIR_OUT; side++)
         WEIR_TRY(read_buffer(given, side, &args));
@@ -218,14 +250,14 @@ static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
 /* The bytes are this rank's input, or its output if there is no input. */
 static void count_in_profile(const arguments_t *given, const weir_span_t *spans, uint64_t began)
 {
-    const bool is_root = given->comm->rank == given->root;
-    const unsigned side = weir_has_side(given->kind, WEIR_IN, is_root) ? WEIR_IN : WEIR_OUT;
-    const size_t blocks = weir_is_wide(given->kind, side) ? (size_t)given->comm->size : 1;
+    const unsigned side = has_side(given, WEIR_IN) ? WEIR_IN : WEIR_OUT;
+    const size_t blocks = weir_is_wide(kind_of(given), side) ? (size_t)given->comm->size : 1;
     weir_sample_t sample = {.operation = name_of(given),
-                            .path = given->kind == WEIR_BARRIER ? NULL : "Weir",
-                            .bytes = blocks * given->count * weir_type_bytes(given->type)};
+                            .path = given->call == WEIR_BARRIER ? NULL : "Weir",
+                            .bytes =
+                                spans ? 0 : blocks * given->count * weir_type_bytes(given->type)};
     for (size_t i = 0; spans && i < blocks; i++)
-        sample.bytes += spans[i].bytes;
+        sample.bytes += spans[side * blocks + i].bytes;
     weir_memory_t memory;
     weir_buffer_check(sample.operation, "buf", given->buffers[side], sample.bytes > 0, &memory);
     sample.memory = memory.kind;
@@ -237,7 +269,8 @@ static size_t block_bytes_of(const arguments_t *given)
 {
     size_t most = given->count * weir_type_bytes(given->type);
     for (unsigned side = WEIR_IN; side <= WEIR_OUT; side++)
-        for (int rank = 0; given->bytes[side] && rank < given->comm->size; rank++)
+        for (int rank = 0; given->bytes[side] && has_side(given, side) && rank < given->comm->size;
+             rank++)
             most = weir_max(most, given->bytes[side][rank]);
     return most;
 }
@@ -250,7 +283,7 @@ static weir_status_t run(arguments_t *given)
     const uint64_t began = weir_profile_clock();
     WEIR_NVTX_RANGE("%s bytes=%zu comm=%s", name_of(given), block_bytes_of(given),
                     given->comm->name);
-    const bool is_uneven = weir_is_uneven(given->kind);
+    const bool is_uneven = weir_is_uneven(kind_of(given));
     weir_span_t *spans = is_uneven ? calloc(2 * (size_t)given->comm->size, sizeof *spans) : NULL;
     weir_status_t status =
         is_uneven && !spans ? weir_fail_memory("a collective") : check_and_enqueue(given, spans);
@@ -260,10 +293,10 @@ static weir_status_t run(arguments_t *given)
     return status == WEIR_OK ? status : weir_comm_give_up(given->comm, status);
 }
 
-static weir_status_t move(weir_collective_kind_t kind, const void *send, void *recv, size_t bytes,
+static weir_status_t move(weir_collective_kind_t call, const void *send, void *recv, size_t bytes,
                           int root, weir_comm_t *comm, weir_stream_t *stream)
 {
-    return run(&(arguments_t){kind, {send, recv}, bytes, root, .comm = comm, .stream = stream});
+    return run(&(arguments_t){call, {send, recv}, bytes, root, .comm = comm, .stream = stream});
 }
 
 weir_status_t weir_barrier(weir_comm_t *comm, weir_stream_t *stream)
@@ -324,6 +357,34 @@ weir_status_t weir_alltoallv(const void *send, const size_t *send_bytes, const s
                               .stream = stream});
 }
 
+weir_status_t weir_gatherv(const void *send, size_t send_bytes, void *recv,
+                           const size_t *recv_bytes, const size_t *recv_offsets, int root,
+                           weir_comm_t *comm, weir_stream_t *stream)
+{
+    return run(&(arguments_t){WEIR_GATHERV,
+                              {send, recv},
+                              send_bytes,
+                              root,
+                              .bytes = {NULL, recv_bytes},
+                              .offsets = {NULL, recv_offsets},
+                              .comm = comm,
+                              .stream = stream});
+}
+
+weir_status_t weir_scatterv(const void *send, const size_t *send_bytes, const size_t *send_offsets,
+                            void *recv, size_t recv_bytes, int root, weir_comm_t *comm,
+                            weir_stream_t *stream)
+{
+    return run(&(arguments_t){WEIR_SCATTERV,
+                              {send, recv},
+                              recv_bytes,
+                              root,
+                              .bytes = {send_bytes},
+                              .offsets = {send_offsets},
+                              .comm = comm,
+                              .stream = stream});
+}
+
 weir_status_t weir_reduce(const void *send, void *recv, size_t count, weir_type_t type,
                           weir_op_t op, int root, weir_comm_t *comm, weir_stream_t *stream)
 {
@@ -343,4 +404,18 @@ weir_status_t weir_reduce_scatter(const void *send, void *recv, size_t count, we
 {
     return run(&(arguments_t){
         WEIR_REDUCE_SCATTER, {send, recv}, count, 0, type, op, .comm = comm, .stream = stream});
+}
+
+weir_status_t weir_scan(const void *send, void *recv, size_t count, weir_type_t type, weir_op_t op,
+                        weir_comm_t *comm, weir_stream_t *stream)
+{
+    return run(&(arguments_t){
+        WEIR_SCAN, {send, recv}, count, 0, type, op, .comm = comm, .stream = stream});
+}
+
+weir_status_t weir_exscan(const void *send, void *recv, size_t count, weir_type_t type,
+                          weir_op_t op, weir_comm_t *comm, weir_stream_t *stream)
+{
+    return run(&(arguments_t){
+        WEIR_EXSCAN, {send, recv}, count, 0, type, op, .comm = comm, .stream = stream});
 }

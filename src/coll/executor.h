@@ -141,6 +141,12 @@ void weir_coll_block_written(weir_coll_block_t block, weir_where_t where);
 bool weir_coll_block_compute(const weir_executor_t *executor, weir_slice_t *slice,
                              const weir_schedule_step_t *step);
 
+/* locations.c ---------------------------------------------------------------------------------- */
+
+/* `to` may be `a` or `b`. */
+void weir_combine_locations(char *to, const char *a, const char *b, uint64_t bytes, unsigned type,
+                            unsigned op);
+
 /* messages.c ----------------------------------------------------------------------------------- */
 
 /* Returns false if it has to wait for the kernel. */

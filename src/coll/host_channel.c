@@ -84,7 +84,7 @@ bool weir_host_channel_run(weir_team_t *team, const weir_span_t *spans)
 {
     const weir_comm_t *comm = team->child.comm;
     const weir_signature_t *signature = &team->call.signature;
-    if (!weir_uses_host_sync(team, team->serial) || signature->forced != WEIR_AUTO ||
+    if (!weir_uses_host_sync(team, team->serial) || weir_needs_schedule(signature) ||
         !weir_comm_is_open(comm)) {
         weir_sig_check_begin(team, false, 0);
         return false;

@@ -27,11 +27,9 @@ static size_t span_bytes(const weir_coll_args_t *args)
 
 static weir_status_t join_team(weir_comm_t *comm, weir_stream_t *stream, weir_coll_args_t *args)
 {
-    const weir_signature_t *signature = &args->call.signature;
     WEIR_TRY(weir_error_raise(&comm->failure));
     WEIR_TRY(weir_team_of(comm, &args->team));
-    if (signature->derived)
-        args->team->latest_derived[signature->kind] = (uint8_t)weir_call_of(signature);
+    args->team->calls_made |= 1U << weir_call_of(&args->call.signature);
     return weir_child_use_stream(&args->team->child, stream);
 }
 
@@ -112,7 +110,8 @@ static weir_reaches_t map_peers(weir_team_t *team, bool is_capturing)
 
 static bool can_fuse(const weir_coll_args_t *args)
 {
-    return args->team->can_fuse && args->kernels_reach && args->call.signature.forced == WEIR_AUTO;
+    return args->team->can_fuse && args->kernels_reach &&
+           !weir_needs_schedule(&args->call.signature);
 }
 
 static weir_coll_proto_t choose_proto(const weir_coll_args_t *args, weir_queue_t *queue,

@@ -27,17 +27,15 @@ typedef enum {
     WEIR_REDUCE,
     WEIR_ALLREDUCE,
     WEIR_REDUCE_SCATTER,
-    WEIR_COLLECTIVES
-} weir_collective_kind_t;
-
-/* A derived call is one of those kinds to the kernels. Only the CPU tells it apart. */
-typedef enum {
-    WEIR_UNDERIVED,
+    WEIR_COLLECTIVES,
+    /* A derived call is one of the kinds above to the kernels. Only the CPU tells it apart. */
+    WEIR_GATHERV = WEIR_COLLECTIVES, /* this and the next: an alltoallv, most of it empty */
+    WEIR_SCATTERV,
+    WEIR_SCAN, /* this and the next: an allreduce that never fuses */
+    WEIR_EXSCAN,
     WEIR_DOT, /* an allreduce of superaccumulators */
-    WEIR_DERIVED_END
-} weir_derived_t;
-
-enum { WEIR_CALLS = WEIR_COLLECTIVES + WEIR_DERIVED_END - 1 };
+    WEIR_CALLS
+} weir_collective_kind_t;
 
 enum {
     WEIR_MOST_FUSED_RANKS = 16,
@@ -64,14 +62,10 @@ typedef struct {
     uint64_t bytes;  /* of a block; the largest, if they differ */
     int32_t root;
     uint8_t kind, type, op;
-    uint8_t forced : 4, derived : 3;
+    uint8_t forced : 4;
+    uint8_t derived : 3;    /* see weir_call_of */
+    uint8_t is_complex : 1; /* `type` is that of a number's parts */
 } weir_signature_t;
-
-/* Numbers the calls: the kinds, and then the derived ones. */
-WEIR_SHARED_CODE unsigned weir_call_of(const weir_signature_t *signature)
-{
-    return signature->derived ? WEIR_COLLECTIVES + signature->derived - 1U : signature->kind;
-}
 
 typedef struct {
     uint64_t offset, bytes;
@@ -289,6 +283,45 @@ WEIR_SHARED_CODE bool weir_has_side(unsigned kind, unsigned side, bool is_root)
         return is_root;
     return kind != WEIR_BARRIER && !(kind == WEIR_BROADCAST && is_root);
 }
+
+/* The same for derived calls too --------------------------------------------------------------- */
+
+WEIR_SHARED_CODE unsigned weir_kind_of(unsigned call)
+{
+    return call < WEIR_COLLECTIVES ? call : call < WEIR_SCAN ? WEIR_ALLTOALLV : WEIR_ALLREDUCE;
+}
+
+WEIR_SHARED_CODE unsigned weir_call_of(const weir_signature_t *signature)
+{
+    return signature->derived ? WEIR_COLLECTIVES + signature->derived - 1U : signature->kind;
+}
+
+WEIR_SHARED_CODE bool weir_is_scan(unsigned call)
+{
+    return call == WEIR_SCAN || call == WEIR_EXSCAN;
+}
+
+/* The kind whose buffers the caller's are like. */
+WEIR_SHARED_CODE unsigned weir_shape_of(unsigned call)
+{
+    return call == WEIR_GATHERV    ? WEIR_GATHER
+           : call == WEIR_SCATTERV ? WEIR_SCATTER
+                                   : weir_kind_of(call);
+}
+
+WEIR_SHARED_CODE bool weir_has_root(unsigned call)
+{
+    const unsigned shape = weir_shape_of(call);
+    return weir_comes_from_root(shape) || shape == WEIR_GATHER || shape == WEIR_REDUCE;
+}
+
+WEIR_SHARED_CODE bool weir_call_has_side(unsigned call, unsigned side, int own, int root)
+{
+    return weir_has_side(weir_shape_of(call), side, own == root) &&
+           !(call == WEIR_EXSCAN && side == WEIR_OUT && own == 0);
+}
+
+/* Blocks and parts ----------------------------------------------------------------------------- */
 
 /* The block for, or from, `other`. */
 WEIR_SHARED_CODE weir_span_t weir_block_span(const weir_signature_t *signature,

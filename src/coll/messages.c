@@ -7,7 +7,7 @@
  *
  * With GPUDirect RDMA, each end of a large message between nodes may be the stages instead.
  */
-#include "coll/executor.h"
+#include "coll/team.h"
 
 #include <inttypes.h>
 
@@ -92,8 +92,9 @@ static int report_sizes(const context_t *context, const char *bound, uint64_t pe
     const weir_schedule_step_t *step = context->msg->step;
     const uint64_t own = weir_coll_block_whole_bytes(context->block);
     weir_comm_check(comm, weir_fail(WEIR_ERR_ARGUMENT,
-                                    "the ranks disagree on weir_alltoallv: rank %d sends %s%" PRIu64
+                                    "the ranks disagree on %s: rank %d sends %s%" PRIu64
                                     " bytes, but rank %d receives %" PRIu64,
+                                    weir_collective_names[context->block.executor->schedule->call],
                                     sends(step) ? comm->rank : step->peer, bound,
                                     sends(step) ? own : peers_bytes,
                                     sends(step) ? step->peer : comm->rank,

@@ -51,8 +51,8 @@ static weir_sig_msg_t own_sig_msg(const weir_team_t *team, bool is_for_channel, 
 
 static bool depends_on_all(const weir_team_t *team)
 {
-    const unsigned kind = team->call.signature.kind;
-    return !weir_comes_from_root(kind) && kind != WEIR_GATHER && kind != WEIR_REDUCE;
+    const unsigned call = weir_call_of(&team->call.signature);
+    return !weir_has_root(call) && !weir_is_scan(call);
 }
 
 /* By active messages --------------------------------------------------------------------------- */

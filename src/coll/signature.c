@@ -6,21 +6,30 @@
 #include <stdio.h>
 
 const char *const weir_collective_names[WEIR_CALLS] = {
-    "weir_barrier", "weir_broadcast", "weir_allgather",      "weir_allgatherv",
-    "weir_gather",  "weir_scatter",   "weir_alltoall",       "weir_alltoallv",
-    "weir_reduce",  "weir_allreduce", "weir_reduce_scatter", "weir_dot"};
+    "weir_barrier",  "weir_broadcast", "weir_allgather",      "weir_allgatherv",
+    "weir_gather",   "weir_scatter",   "weir_alltoall",       "weir_alltoallv",
+    "weir_reduce",   "weir_allreduce", "weir_reduce_scatter", "weir_gatherv",
+    "weir_scatterv", "weir_scan",      "weir_exscan",         "weir_dot"};
 
 static const struct {
     const char *name;
     size_t bytes;
-} types[] = {{"I8", 1},  {"U8", 1},  {"I16", 2}, {"U16", 2},  {"I32", 4}, {"U32", 4},
-             {"I64", 8}, {"U64", 8}, {"F16", 2}, {"BF16", 2}, {"F32", 4}, {"F64", 8}};
+} types[] = {{"I8", 1},       {"U8", 1},       {"I16", 2},     {"U16", 2},      {"I32", 4},
+             {"U32", 4},      {"I64", 8},      {"U64", 8},     {"F16", 2},      {"BF16", 2},
+             {"F32", 4},      {"F64", 8},      {"C64", 8},     {"C128", 16},    {"I32_I32", 8},
+             {"I64_I32", 16}, {"I64_I64", 16}, {"F32_I32", 8}, {"F64_I32", 16}, {"F64_I64", 16}};
 
-static const char *const op_names[] = {"SUM", "PROD", "MIN", "MAX", "BAND", "BOR", "BXOR"};
+static const char *const op_names[] = {"SUM", "PROD", "MIN",    "MAX",   "BAND",
+                                       "BOR", "BXOR", "MINLOC", "MAXLOC"};
 
 size_t weir_type_bytes(weir_type_t type)
 {
     return (size_t)type < WEIR_COUNT_OF(types) ? types[type].bytes : 0;
+}
+
+size_t weir_type_alignment(weir_type_t type)
+{
+    return types[type].bytes / (type >= WEIR_C64 ? 2 : 1);
 }
 
 static uint64_t mix(uint64_t hash, uint64_t value)
@@ -30,12 +39,12 @@ static uint64_t mix(uint64_t hash, uint64_t value)
     return hash ^ hash >> 32;
 }
 
-void weir_signature_complete(weir_signature_t *signature, const weir_span_t *spans, int size)
+void weir_signature_digest(weir_signature_t *signature, const weir_span_t *spans, int size)
 {
-    weir_signature_force(signature, weir_algorithm_forced(signature->kind));
     uint64_t digest =
         mix(1, (uint64_t)signature->root << 32 | signature->kind << 24 | signature->type << 16 |
-                   signature->op << 8 | signature->derived << 4 | signature->forced);
+                   signature->op << 8 | signature->is_complex << 7 | signature->derived << 4 |
+                   signature->forced);
     if (signature->kind != WEIR_ALLTOALLV)
         digest = mix(digest, signature->bytes);
     for (int rank = 0; signature->kind == WEIR_ALLGATHERV && rank < size; rank++)
@@ -57,27 +66,27 @@ enum { DESCRIPTION_BYTES = 150 };
 static void describe(const weir_signature_t *signature, char *text)
 {
     const unsigned kind = signature->kind;
+    const unsigned call = weir_call_of(signature);
+    const unsigned type = signature->type + (signature->is_complex ? WEIR_C64 - WEIR_F32 : 0);
     char sizes[80] = "";
     char root[24] = "";
     char forced[32] = "";
-    if (signature->derived == WEIR_DOT)
+    if (call == WEIR_DOT)
         snprintf(sizes, sizeof sizes, ", with a batch of %" PRIu64,
                  signature->bytes / sizeof(weir_accumulator_t));
     else if (weir_is_reduction(kind))
         snprintf(sizes, sizeof sizes, ", count %" PRIu64 ", WEIR_%s, WEIR_%s",
-                 signature->bytes / types[signature->type].bytes, types[signature->type].name,
-                 op_names[signature->op]);
+                 signature->bytes / types[type].bytes, types[type].name, op_names[signature->op]);
     else if (weir_is_uneven(kind))
         snprintf(sizes, sizeof sizes, ", blocks of up to %" PRIu64 " bytes with checksum %04x",
                  signature->bytes, (unsigned)(signature->digest >> 48));
     else if (kind != WEIR_BARRIER)
         snprintf(sizes, sizeof sizes, ", %" PRIu64 " bytes", signature->bytes);
-    if (weir_comes_from_root(kind) || kind == WEIR_GATHER || kind == WEIR_REDUCE)
+    if (weir_has_root(call))
         snprintf(root, sizeof root, ", root %d", signature->root);
     if (signature->forced != WEIR_AUTO)
         snprintf(forced, sizeof forced, ", set to %s", weir_algorithm_names[signature->forced]);
-    snprintf(text, DESCRIPTION_BYTES, "%s%s%s%s", weir_collective_names[weir_call_of(signature)],
-             sizes, root, forced);
+    snprintf(text, DESCRIPTION_BYTES, "%s%s%s%s", weir_collective_names[call], sizes, root, forced);
 }
 
 weir_status_t weir_signatures_differ(const weir_signature_t *own, int rank,

@@ -60,14 +60,16 @@ static const weir_schedule_t *schedule_for(weir_team_t *team)
     const weir_signature_t *signature = &team->call.signature;
     const weir_algorithm_t algorithm = weir_algorithm_select(signature, &team->topo);
     const int rails = weir_rails_select(signature, &team->topo);
-    weir_schedule_t *schedule = &team->schedules[weir_call_of(signature)];
+    const unsigned call =
+        weir_call_of(signature) == WEIR_DOT ? WEIR_ALLREDUCE : weir_call_of(signature);
+    weir_schedule_t *schedule = &team->schedules[call];
     weir_team_log_proto(team, signature, weir_algorithm_names[algorithm],
                         team->call.keeps_on_gpu ? "the CPU and the GPU" : "the CPU");
     if (schedule->algorithm == algorithm && schedule->root == signature->root &&
         schedule->rails == rails)
         return schedule;
     schedule->topo = &team->topo;
-    schedule->kind = signature->kind;
+    schedule->call = call;
     schedule->algorithm = algorithm;
     schedule->rank = team->child.comm->rank;
     schedule->root = signature->root;
@@ -120,7 +122,7 @@ static void start_schedule(weir_team_t *team)
     executor->schedule = schedule_for(team);
     executor->serial = team->serial;
     team->range = WEIR_NVTX_BEGIN("proxy %s bytes=%" PRIu64 " comm=%s",
-                                  weir_collective_names[team->call.signature.kind],
+                                  weir_collective_names[weir_call_of(&team->call.signature)],
                                   team->call.signature.bytes, team->child.comm->name);
     lend_gpu_memory(team, executor);
     weir_executor_begin(executor);
@@ -277,7 +279,7 @@ static void begin_fallback(weir_team_t *team, weir_fifo_t fifo, const weir_proxy
         memcpy(team->spans, fallback->spans, sizeof team->spans);
     team->expected -= fallback->call.is_expected;
     const void *data = kept ? kept->data : NULL;
-    const bool is_dot = fallback->call.signature.derived == WEIR_DOT;
+    const bool is_dot = weir_call_of(&fallback->call.signature) == WEIR_DOT;
     begin(team, &fallback->call, data && !is_dot ? data : team->spans, (unsigned)cmd->value);
     team->dot = is_dot ? data : NULL;
     weir_fifo_pop(fifo);
@@ -328,6 +330,15 @@ static int awaited_rank(weir_comm_child_t *child, uint32_t detail)
     return rank >= 0 ? rank : WEIR_ANY_SOURCE;
 }
 
+/* A kernel knows only its kind, so this lists the calls of that kind that it may be running. */
+static void list_calls(const weir_team_t *team, unsigned kind, char *text, size_t capacity)
+{
+    for (unsigned call = 0; call < WEIR_CALLS; call++)
+        if (team->calls_made >> call & 1 && weir_kind_of(call) == kind && !weir_is_scan(call))
+            snprintf(text + strlen(text), capacity - strlen(text), "%s%s", *text ? " or " : "",
+                     weir_collective_names[call]);
+}
+
 static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
                      size_t capacity)
 {
@@ -336,14 +347,13 @@ static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, 
     char who[24] = "another rank";
     if (rank >= 0)
         snprintf(who, sizeof who, "rank %d", rank);
+    char calls[80] = "";
+    if (by_kernel)
+        list_calls(team, detail % WEIR_COLLECTIVES, calls, sizeof calls);
     const char *call = child->comm->barrier_stands_for;
     if (!call)
-        call = weir_collective_names[by_kernel ? detail % WEIR_COLLECTIVES
-                                               : weir_call_of(&team->call.signature)];
-    const unsigned derived = by_kernel ? team->latest_derived[detail % WEIR_COLLECTIVES] : 0;
-    snprintf(text, capacity, "%s in %s%s%s (%s)", who, call, derived ? " or " : "",
-             derived ? weir_collective_names[derived] : "",
-             by_kernel ? "in a kernel" : "on the CPU");
+        call = by_kernel ? calls : weir_collective_names[weir_call_of(&team->call.signature)];
+    snprintf(text, capacity, "%s in %s (%s)", who, call, by_kernel ? "in a kernel" : "on the CPU");
 }
 
 static void abort_team(weir_comm_child_t *child)

@@ -69,7 +69,7 @@ typedef struct {
     unsigned expected, reply_words;
     bool wants_busy_poll;
     const char *logged_protos[WEIR_CALLS][2];
-    uint8_t latest_derived[WEIR_COLLECTIVES]; /* the number of such a call for each kind, or 0 */
+    unsigned calls_made; /* a bit for each */
 
     /* The collective that the CPU is running. */
     weir_nvtx_range_t range;
@@ -126,9 +126,8 @@ extern const char *const weir_collective_names[WEIR_CALLS];
 
 /* 0 for an invalid type. */
 size_t weir_type_bytes(weir_type_t type);
-
-/* Sets `forced` and `digest` from the rest. */
-void weir_signature_complete(weir_signature_t *signature, const weir_span_t *spans, int size);
+size_t weir_type_alignment(weir_type_t type);
+void weir_signature_digest(weir_signature_t *signature, const weir_span_t *spans, int size);
 
 /* Fails with WEIR_ERR_ARGUMENT, and describes both calls. */
 weir_status_t weir_signatures_differ(const weir_signature_t *own, int rank,

@@ -21,8 +21,8 @@ TEST(nodes, a_small_collective_takes_no_command, 2, NEEDS_GPU)
     workshop_t shop = workshop_create(DEVICE, POOL, 100);
     stream_t stream = stream_create(DEVICE_STREAM);
     run_case(&shop, (case_t){.kind = WEIR_BARRIER}, stream);
-    for (int i = 0; i < 2 * WEIR_COLLECTIVES; i++)
-        if (!weir_is_uneven(i / 2))
+    for (int i = 0; i < 2 * CASE_KINDS; i++)
+        if (!weir_is_uneven(weir_kind_of(i / 2)))
             run_case(&shop, (case_t){i / 2, i % 2 ? 100 : 4, 1, WEIR_F32, WEIR_SUM, i % 3, i},
                      stream);
     CHECK_EQUAL(count_commands(), 0);

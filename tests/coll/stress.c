@@ -39,8 +39,7 @@ static size_t draw_bytes(int kind)
 
 static case_t draw_case(void)
 {
-    case_t drawn = {.kind = (int)random_below(&stress.shared, WEIR_COLLECTIVES),
-                    .seed = stress.cases++};
+    case_t drawn = {.kind = (int)random_below(&stress.shared, CASE_KINDS), .seed = stress.cases++};
     drawn.bytes = draw_bytes(drawn.kind);
     drawn.root = (int)random_below(&stress.shared, ranks);
     drawn.type = (weir_type_t)random_below(&stress.shared, WEIR_F64 + 1);
@@ -71,9 +70,9 @@ static batch_t draw_batch(int odd_one)
     batch.is_graph = mode == DEVICE_STREAM && rig->offers & NEEDS_GPU && one_in(&stress.own, 4);
     for (int i = 0; i < batch.count; i++) {
         case_t drawn = draw_case();
-        const int shift = 1 + (int)random_below(&stress.shared, WEIR_COLLECTIVES - 1);
+        const int shift = 1 + (int)random_below(&stress.shared, CASE_KINDS - 1);
         if (rank == odd_one && i == batch.count - 1)
-            drawn = (case_t){(drawn.kind + shift) % WEIR_COLLECTIVES, .bytes = drawn.bytes / ranks};
+            drawn = (case_t){(drawn.kind + shift) % CASE_KINDS, .bytes = drawn.bytes / ranks};
         batch.cases[i] = prepare_case(
             &stress.shops[i][is_mixed ? random_below(&stress.own, MEMORIES) : 0], drawn);
     }

@@ -61,7 +61,7 @@ static void exchange_any(weir_comm_t *comm)
 
 static void run_any_collective(void)
 {
-    case_t test = {.kind = draw(&soak.shared, WEIR_COLLECTIVES), .seed = (uint64_t)soak.steps};
+    case_t test = {.kind = draw(&soak.shared, CASE_KINDS), .seed = (uint64_t)soak.steps};
     test.bytes = draw_size(LARGEST_BLOCK);
     test.root = draw(&soak.shared, ranks);
     test.type = (weir_type_t)draw(&soak.shared, WEIR_F64 + 1);

@@ -38,6 +38,8 @@ IN_EACH_MODE(halos)
 IN_EACH_MODE(windows)
 IN_EACH_MODE(collectives)
 IN_EACH_MODE(reductions)
+IN_EACH_MODE(uneven_with_a_root)
+IN_EACH_MODE(scans_and_locations)
 IN_EACH_MODE(dot_products)
 
 #define ON_THE_HOST(name)                                                                          \

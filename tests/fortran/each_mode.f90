@@ -269,6 +269,51 @@ contains
     call expect(out, [(500 * ranks * (ranks + 1) + ranks * i, i=1, ranks)], stream, 'in place')
   end subroutine
 
+  ! Rank r has r + 1 numbers. Only the root has the large array, and in the array form the counts.
+  subroutine fortran_uneven_with_a_root(stream) bind(C)
+    type(weir_stream_t), intent(in) :: stream
+    integer, pointer :: own(:), every(:), back(:)
+    integer, allocatable :: counts(:), offsets(:)
+    integer(c_size_t) :: bytes(ranks), starts(ranks)
+    integer :: form, r
+    bytes = word * [(r + 1, r=0, ranks - 1)]
+    starts = word * [(r * (r + 1) / 2, r=0, ranks - 1)]
+    if (me == 1) counts = int(bytes / word)
+    if (me == 1) offsets = int(starts / word)
+    own => placed(numbers(me, me + 1))
+    do form = 1, 2
+      back => zeros(me + 1)
+      every => null()
+      if (me == 1) every => zeros(sum(counts))
+      if (form == 1) then
+        call weir_gatherv(own, every, counts, offsets, 1, world, stream)
+        call weir_scatterv(every, counts, offsets, back, 1, world, stream)
+      else
+        call weir_gatherv(c_loc(own), bytes(me + 1), address(every), bytes, starts, 1, world, &
+                          stream)
+        call weir_scatterv(address(every), bytes, starts, c_loc(back), bytes(me + 1), 1, world, &
+                           stream)
+      end if
+      if (me == 1) call expect(every, [(numbers(r, r + 1), r=0, ranks - 1)], stream, 'gatherv')
+      call expect(back, numbers(me, me + 1), stream, 'scatterv')
+    end do
+  end subroutine
+
+  subroutine fortran_scans_and_locations(stream) bind(C)
+    type(weir_stream_t), intent(in) :: stream
+    integer, pointer :: out(:), in(:)
+    out => placed([2, -me])
+    in => zeros(6)
+    call weir_scan(out(1), in(1), WEIR_SUM, world, stream)
+    call weir_exscan(out(1), in(2), WEIR_SUM, world, stream)
+    call weir_scan(c_loc(out), c_loc(in(3)), 1_c_size_t, WEIR_I32, WEIR_PROD, world, stream)
+    call weir_exscan(c_loc(out), c_loc(in(4)), 1_c_size_t, WEIR_I32, WEIR_MAX, world, stream)
+    call weir_allreduce(c_loc(out), c_loc(in(5)), 1_c_size_t, WEIR_I32_I32, WEIR_MAXLOC, world, &
+                        stream)
+    call expect(in, [2 * me + 2, 2 * me, 2**(me + 1), min(2 * me, 2), 2, 1 - ranks], stream, &
+                'scans and locations')
+  end subroutine
+
   ! Added from left to right, the first column would come to 0.
   subroutine fortran_dot_products(stream) bind(C)
     type(weir_stream_t), intent(in) :: stream

@@ -1,6 +1,6 @@
 add_executable(library-tests
   busy.c collective_case.c collectives.c crowding.c disagreements.c dot.c hangs.c
-  errors.c halos.c handoff.c memory.c messages.c model.c overlap.c paths.c plan_binding.c
+  errors.c halos.c handoff.c memory.c messages.c model.c overlap.c pairs.c paths.c plan_binding.c
   plan_model.c plans.c streams.c
   threads.c windows.c)
 target_link_libraries(library-tests PRIVATE harness)

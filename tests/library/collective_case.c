@@ -67,17 +67,23 @@ static void encode(const case_t *test, int64_t value, char *to)
 
 /* Blocks --------------------------------------------------------------------------------------- */
 
+static unsigned shape_of(const case_t *test)
+{
+    return weir_shape_of(test->kind);
+}
+
 static uint64_t seed_of(const case_t *test, int from, int to)
 {
     return (test->seed * MOST_CASE_RANKS + from) * MOST_CASE_RANKS +
-           (weir_is_wide(test->kind, WEIR_IN) ? to : 0);
+           (weir_is_wide(shape_of(test), WEIR_IN) ? to : 0);
 }
 
 /* In place, two ranks swap equal amounts. */
 static size_t length_of(const case_t *test, int from, int to)
 {
-    if (!weir_is_uneven(test->kind))
+    if (!weir_is_uneven(weir_kind_of(test->kind)))
         return test->bytes;
+    from = test->kind == WEIR_SCATTERV ? test->root : from;
     const bool is_symmetric = test->kind == WEIR_ALLTOALLV && test->is_in_place && from > to;
     const uint64_t word =
         pattern_word(is_symmetric ? seed_of(test, to, from) : seed_of(test, from, to), 0);
@@ -87,7 +93,7 @@ static size_t length_of(const case_t *test, int from, int to)
 /* The reduction of the blocks for `to` from ranks `first` to `last`, or the block of one. */
 static void paint(const case_t *test, char *block, int first, int last, int to)
 {
-    if (!weir_is_reduction(test->kind)) {
+    if (!weir_is_reduction(shape_of(test))) {
         cpu_fill((buffer_t){block, length_of(test, first, to), PAGEABLE}, seed_of(test, first, to));
         return;
     }
@@ -102,8 +108,8 @@ static void paint(const case_t *test, char *block, int first, int last, int to)
 /* Uneven blocks lie in reverse order, with gaps. */
 static case_side_t lay_out(const case_t *test, int which)
 {
-    case_side_t side = {.blocks = weir_is_wide(test->kind, which) ? ranks : 1, .buffer = which};
-    const bool is_uneven = weir_is_uneven(test->kind) && side.blocks > 1;
+    case_side_t side = {.blocks = weir_is_wide(shape_of(test), which) ? ranks : 1, .buffer = which};
+    const bool is_uneven = weir_is_uneven(weir_kind_of(test->kind)) && side.blocks > 1;
     for (int i = 0; i < side.blocks; i++) {
         const int other = is_uneven ? side.blocks - 1 - i : i;
         side.bytes[other] =
@@ -117,7 +123,7 @@ static case_side_t lay_out(const case_t *test, int which)
 
 static void put_in_place(const case_t *test, case_side_t *sides)
 {
-    const int larger = weir_is_wide(test->kind, WEIR_OUT);
+    const int larger = weir_is_wide(shape_of(test), WEIR_OUT);
     const int smaller = !larger;
     sides[smaller].buffer = larger;
     sides[smaller].start = sides[larger].start;
@@ -130,9 +136,9 @@ static char *address_of(const case_t *test, const buffer_t *used, const case_sid
                         int which)
 {
     const bool is_used =
-        rank == test->root || (test->kind != WEIR_GATHER && test->kind != WEIR_SCATTER);
-    if (test->is_in_place && test->seed % 4 < 2 && is_used && !weir_is_reduction(test->kind))
-        which = weir_is_wide(test->kind, WEIR_OUT);
+        rank == test->root || (shape_of(test) != WEIR_GATHER && shape_of(test) != WEIR_SCATTER);
+    if (test->is_in_place && test->seed % 4 < 2 && is_used && !weir_is_reduction(shape_of(test)))
+        which = weir_is_wide(shape_of(test), WEIR_OUT);
     return used[sides[which].buffer].at + sides[which].start;
 }
 
@@ -140,27 +146,38 @@ static weir_status_t call(const case_t *test, char *in, char *out, const case_si
                           weir_stream_t *stream)
 {
     const size_t count = test->bytes / type_bytes[test->type];
+    const bool is_root = rank == test->root;
     switch (test->kind) {
     case WEIR_BARRIER:
         return weir_barrier(world, stream);
     case WEIR_BROADCAST:
-        return weir_broadcast(rank == test->root ? in : out, test->bytes, test->root, world,
-                              stream);
+        return weir_broadcast(is_root ? in : out, test->bytes, test->root, world, stream);
     case WEIR_ALLGATHER:
         return weir_allgather(in, out, test->bytes, world, stream);
     case WEIR_ALLGATHERV:
         return weir_allgatherv(in, out, sides[1].bytes, sides[1].offsets, world, stream);
     case WEIR_GATHER:
-        return weir_gather(in, rank == test->root ? out : NULL, test->bytes, test->root, world,
-                           stream);
+        return weir_gather(in, is_root ? out : NULL, test->bytes, test->root, world, stream);
     case WEIR_SCATTER:
-        return weir_scatter(rank == test->root ? in : NULL, out, test->bytes, test->root, world,
-                            stream);
+        return weir_scatter(is_root ? in : NULL, out, test->bytes, test->root, world, stream);
     case WEIR_ALLTOALL:
         return weir_alltoall(in, out, test->bytes, world, stream);
     case WEIR_ALLTOALLV:
         return weir_alltoallv(in, sides[0].bytes, sides[0].offsets, out, sides[1].bytes,
                               sides[1].offsets, world, stream);
+    case WEIR_GATHERV:
+        return weir_gatherv(in, sides[0].bytes[0], is_root ? out : NULL,
+                            is_root ? sides[1].bytes : NULL, is_root ? sides[1].offsets : NULL,
+                            test->root, world, stream);
+    case WEIR_SCATTERV:
+        return weir_scatterv(is_root ? in : NULL, is_root ? sides[0].bytes : NULL,
+                             is_root ? sides[0].offsets : NULL, out, sides[1].bytes[0], test->root,
+                             world, stream);
+    case WEIR_SCAN:
+        return weir_scan(in, out, count, test->type, test->op, world, stream);
+    case WEIR_EXSCAN:
+        return weir_exscan(in, rank || test->seed % 2 ? out : NULL, count, test->type, test->op,
+                           world, stream);
     case WEIR_REDUCE:
         return weir_reduce(in, out, count, test->type, test->op, test->root, world, stream);
     case WEIR_ALLREDUCE:
@@ -172,13 +189,16 @@ static weir_status_t call(const case_t *test, char *in, char *out, const case_si
 
 static void expect(const case_t *test, char *out, const case_side_t *side)
 {
-    const bool from_root = test->kind == WEIR_BROADCAST || test->kind == WEIR_SCATTER;
-    const bool to_root = test->kind == WEIR_GATHER || test->kind == WEIR_REDUCE;
-    if (test->kind == WEIR_BARRIER || (to_root && rank != test->root) ||
+    const bool from_root = test->kind == WEIR_BROADCAST || shape_of(test) == WEIR_SCATTER;
+    const bool to_root = shape_of(test) == WEIR_GATHER || test->kind == WEIR_REDUCE;
+    const int last = test->kind == WEIR_SCAN     ? rank
+                     : test->kind == WEIR_EXSCAN ? rank - 1
+                                                 : ranks - 1;
+    if (test->kind == WEIR_BARRIER || last < 0 || (to_root && rank != test->root) ||
         (test->kind == WEIR_BROADCAST && rank == test->root))
         return;
     for (int other = 0; other < side->blocks; other++)
-        paint(test, out + side->offsets[other], from_root ? test->root : other, ranks - 1, rank);
+        paint(test, out + side->offsets[other], from_root ? test->root : other, last, rank);
 }
 
 static void name_case(const workshop_t *shop, const case_t *test)
@@ -191,7 +211,7 @@ static void name_case(const workshop_t *shop, const case_t *test)
 
 prepared_case_t prepare_case(const workshop_t *shop, case_t test)
 {
-    if (!weir_is_reduction(test.kind))
+    if (!weir_is_reduction(shape_of(&test)))
         test.type = WEIR_U8;
     test.bytes -= test.bytes % type_bytes[test.type];
     name_case(shop, &test);

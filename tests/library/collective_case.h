@@ -5,6 +5,9 @@
 #include "coll/layout.h"
 #include "harness/rig.h"
 
+/* A case is of any call but a dot product. The first so many can run with no schedule. */
+enum { CASE_KINDS = WEIR_DOT, FUSED_CASE_KINDS = WEIR_SCAN };
+
 typedef struct {
     int kind;
     size_t bytes; /* of a block; uneven ones have up to this many */

@@ -14,7 +14,7 @@ TEST(collectives, each_gives_the_right_blocks_at_each_size, 1, 0)
     workshop_t shop = workshop_create(DEVICE, DEVICE, sizes[COUNT_OF(sizes) - 1]);
     stream_t stream = stream_create(DEVICE_STREAM);
     uint64_t seed = 0;
-    for (int kind = 0; kind < WEIR_COLLECTIVES; kind++)
+    for (int kind = 0; kind < CASE_KINDS; kind++)
         for (size_t i = 0; i < COUNT_OF(sizes); i++, seed++)
             run_case(&shop,
                      (case_t){kind, sizes[i], (int)seed % ranks, WEIR_F32, WEIR_SUM, seed % 3 == 0,
@@ -49,7 +49,7 @@ TEST(collectives, ranks_may_differ_in_memory_and_mode, 1, 0)
     uint64_t random = (uint64_t)test_setting("TEST_SEED", ranks) << 32;
     uint64_t own = random + ((uint64_t)(rank + 1) << 24);
     for (long round = 0; round < test_setting("TEST_ROUNDS", 80); round++) {
-        case_t drawn = {.kind = (int)random_below(&random, WEIR_COLLECTIVES), .seed = round};
+        case_t drawn = {.kind = (int)random_below(&random, CASE_KINDS), .seed = round};
         drawn.bytes = random_below(&random, LARGEST >> random_below(&random, 16));
         drawn.root = (int)random_below(&random, ranks);
         drawn.type = (weir_type_t)random_below(&random, WEIR_F64 + 1);
@@ -94,7 +94,7 @@ TEST(counts, every_number_of_ranks_gets_the_right_blocks, 1, 0)
             continue;
         ranks = size;
         CHECK_OK(weir_comm_create(some, NULL, &world));
-        for (int i = 0; i < 2 * WEIR_COLLECTIVES; i++)
+        for (int i = 0; i < 2 * CASE_KINDS; i++)
             run_case(
                 &shop,
                 (case_t){i / 2, i % 2 ? LARGEST : 24, i % size, WEIR_I64, WEIR_SUM, i % 3 == 0, i},
@@ -147,7 +147,7 @@ TEST(collectives, host_data_in_a_node_needs_no_message, 2, NEEDS_ONE_NODE)
     stream_t stream = stream_create(NOW);
     run_case(&shop, (case_t){.kind = WEIR_BARRIER}, stream);
     const weir_counters_t before = read_counters();
-    for (int i = 0; i < 2 * WEIR_COLLECTIVES; i++)
+    for (int i = 0; i < 2 * FUSED_CASE_KINDS; i++)
         run_case(&shop, (case_t){i / 2, i % 2 ? 600 * KIB : 12, 0, WEIR_F32, WEIR_SUM, i % 3, i},
                  stream);
     const weir_counters_t after = read_counters();
@@ -163,7 +163,7 @@ TEST(fused, gpu_data_in_a_node_stays_on_the_gpu, 2, NEEDS_GPU | NEEDS_ONE_NODE)
     stream_t stream = stream_create(DEVICE_STREAM);
     run_case(&shop, (case_t){.kind = WEIR_BARRIER}, stream);
     const weir_counters_t before = read_counters();
-    for (int kind = 0; kind < WEIR_COLLECTIVES; kind++)
+    for (int kind = 0; kind < FUSED_CASE_KINDS; kind++)
         run_case(&shop, (case_t){kind, MIB, 0, WEIR_F32, WEIR_SUM, false, 1}, stream);
     CHECK_EQUAL(read_counters().collective_bytes_down, before.collective_bytes_down);
     workshop_destroy(&shop);
@@ -260,6 +260,29 @@ TEST(collectives, a_graph_of_them_is_replayed, 1, NEEDS_GPU)
 {
     run_rounds(16, (int)test_setting("TEST_REPLAYS", 200), true);
     run_rounds(300 * KIB, 10, true);
+}
+
+/* The counts of a gatherv are copied into the graph, and the scans fall back on each replay. */
+TEST(collectives, a_graph_of_derived_calls_is_replayed, 1, NEEDS_GPU)
+{
+    workshop_t shop = workshop_create(DEVICE, DEVICE, 40 * KIB);
+    stream_t stream = stream_create(DEVICE_STREAM);
+    for (int kind = WEIR_COLLECTIVES; kind < CASE_KINDS; kind++) {
+        const case_t test = {kind, 40 * KIB >> kind % 2 * 8, ranks / 2, WEIR_I32, WEIR_SUM, false,
+                             kind};
+        const prepared_case_t prepared = prepare_case(&shop, test);
+        rig->begin_capture(stream);
+        CHECK_OK(call_case(&prepared, stream));
+        void *graph = rig->end_capture(stream);
+        for (int replay = 0; replay < 3; replay++) {
+            prepare_case(&shop, test);
+            rig->replay(graph, stream);
+            rig->drain(stream);
+            check_case(&prepared);
+        }
+        rig->destroy_graph(graph);
+    }
+    workshop_destroy(&shop);
 }
 
 TEST(collectives, a_new_communicator_takes_over_an_old_ones_memory, 1, 0)

@@ -115,6 +115,22 @@ static weir_status_t differ_in_derivation(char *in, char *out, bool is_odd_one,
                      stream);
 }
 
+static weir_status_t differ_from_the_root(char *in, char *out, bool is_odd_one,
+                                          weir_stream_t *stream)
+{
+    size_t received[32] = {0};
+    received[ranks - 1] = 900000;
+    const weir_status_t status =
+        weir_gatherv(in, is_odd_one ? 1234 : 0, out, received, (size_t[32]){0}, 0, world, stream);
+    return rank == 0 ? must_fail(status, stream) : status;
+}
+
+static weir_status_t differ_in_scanning(char *in, char *out, bool is_odd_one, weir_stream_t *stream)
+{
+    return is_odd_one ? must_fail(weir_scan(in, out, 3, WEIR_C128, WEIR_SUM, world, stream), stream)
+                      : weir_allreduce(in, out, 6, WEIR_F64, WEIR_SUM, world, stream);
+}
+
 static weir_status_t fail_alone(char *in, char *out, bool is_odd_one, weir_stream_t *stream)
 {
     return weir_allgather(is_odd_one ? NULL : in, out, 8, world, stream);
@@ -133,6 +149,9 @@ TEST(disagreements, both_values_are_named, 2, 0)
     expect_both_named(differ_in_a_pair, "sends 1234 bytes", "receives 900000");
     expect_both_named(differ_in_products, "batch of 0", "batch of 2");
     expect_both_named(differ_in_derivation, "weir_dot", "weir_allreduce");
+    expect_both_named(differ_from_the_root, "weir_gatherv: rank", "sends 1234 bytes");
+    expect_both_named(differ_in_scanning, "weir_scan, count 3, WEIR_C128",
+                      "weir_allreduce, count 6");
 }
 
 TEST(disagreements, one_ranks_bad_argument_releases_the_others, 2, 0)
@@ -170,7 +189,15 @@ TEST(disagreements, bad_arguments_are_named, 1, 0)
     char *bytes = (char *)data;
     CHECK_REFUSED(weir_broadcast(data, 8, ranks, world, WEIR_NOW), "root is");
     CHECK_REFUSED(weir_barrier(world, NULL), "stream is NULL");
-    CHECK_REFUSED(weir_allreduce(data, data, 1, 12, WEIR_SUM, world, WEIR_NOW), "type is 12");
+    CHECK_REFUSED(weir_allreduce(data, data, 1, 20, WEIR_SUM, world, WEIR_NOW), "type is 20");
+    CHECK_REFUSED(weir_scan(data, data, 1, WEIR_F64, 9, world, WEIR_NOW), "op is 9");
+    CHECK_REFUSED(weir_scan(data, data, 1, WEIR_F64, WEIR_MINLOC, world, WEIR_NOW), "WEIR_F64_I32");
+    CHECK_REFUSED(weir_scan(data, data, 1, WEIR_I32_I32, WEIR_MIN, world, WEIR_NOW), "WEIR_MINLOC");
+    CHECK_REFUSED(weir_exscan(data, data, 1, WEIR_C64, WEIR_PROD, world, WEIR_NOW), "complex");
+    CHECK_REFUSED(weir_gatherv(data, 8, data, NULL, NULL, rank, world, WEIR_NOW), "is NULL");
+    CHECK_REFUSED(
+        weir_scatterv(data, (size_t[32]){0}, (size_t[32]){0}, data, 8, rank, world, WEIR_NOW),
+        "sends itself 0 bytes, but receives 8");
     CHECK_REFUSED(weir_allreduce(data, data, 1, WEIR_F32, WEIR_BXOR, world, WEIR_NOW), "bitwise");
     CHECK_REFUSED(weir_allreduce(data, data, SIZE_MAX, WEIR_F32, WEIR_SUM, world, WEIR_NOW),
                   "count is");

@@ -53,6 +53,8 @@ int main(int argc, char **argv)
     MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &reversed);
     exchange(reversed, rank, ranks);
     MPI_Allreduce(out, in, 10000, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Scan(out, in, 10000, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Exscan(out, in, 10000, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     MPI_Alltoall(out, 10, MPI_BYTE, in, 10, MPI_BYTE, reversed);
     MPI_Comm_free(&reversed);
     MPI_Barrier(MPI_COMM_WORLD);

@@ -63,6 +63,8 @@ class Profile(unittest.TestCase):
                 "MPI_Waitall": (2, 0),
                 "MPI_Sendrecv": (1, 7),
                 "MPI_Allreduce": (1, 80000),
+                "MPI_Scan": (1, 80000),
+                "MPI_Exscan": (1, 80000),
                 "MPI_Alltoall": (1, 30),
                 "MPI_Barrier": (1, 0),
             }
@@ -77,7 +79,7 @@ class Profile(unittest.TestCase):
         self.assert_mpi_traffic(self.rows())
         self.assertEqual({row["path"] for row in self.rows()}, {"", "passed through"})
         self.assertRegex(text, r"MPI_Send +pageable +passed through +3 +3.0 +3 +300 +600 +900 ")
-        self.assertRegex(text, r"\n +64 KiB +15 #+\n")
+        self.assertRegex(text, r"\n +64 KiB +21 #+\n")
         self.assertNotIn("of rank", text)
 
     def test_through_weir(self):
@@ -88,7 +90,8 @@ class Profile(unittest.TestCase):
         # Which of the two it is depends on the right to trace a process.
         near = [("MPI_Send_init", p, 65536) for p in ("single copy between CPUs", "shared memory")]
         self.assertEqual([paths[key] for key in near if key in paths], [(6, 420000)])
-        self.assertEqual(paths["MPI_Allreduce", "Weir", 65536], (3, 240000))
+        for operation in "MPI_Allreduce", "MPI_Scan", "MPI_Exscan":
+            self.assertEqual(paths[operation, "Weir", 65536], (3, 240000))
         self.assertEqual(re.findall(r"profile of rank (\d)", text), ["0", "1", "2"])
 
     def test_weirs_own_calls(self):
@@ -99,6 +102,8 @@ class Profile(unittest.TestCase):
             ("weir_recv", "device"): (3, 132104),
             ("weir_allreduce", "device"): (2, 800),
             ("weir_alltoall", "device"): (2, 120),
+            ("weir_dot", "device"): (2, 40),
+            ("weir_scatterv", "device"): (2, 11),
             ("weir_plan_run", "device"): (10, 2020),
             ("weir_put", "device"): (2, 66),
             ("weir_stream_sync", ""): (4, 0),

@@ -16,6 +16,8 @@ CALLS = {
     "weir_send peer=1 tag=0 bytes=131072 comm=world": 1,
     "weir_allreduce bytes=400 comm=world": 1,
     "weir_alltoall bytes=30 comm=world": 1,
+    "weir_dot bytes=20 comm=world": 1,
+    "weir_scatterv bytes=4 comm=world": 1,
     "weir_plan_create": 1,
     f"weir_plan_run bytes=202 {PLAN}": 5,
     f"weir_plan_destroy {PLAN}": 1,

@@ -34,6 +34,9 @@ TEST(profile, known_traffic, 2, 0)
     send_and_receive(data, stream);
     CHECK_OK(weir_allreduce(data.at, data.at, 100, WEIR_I32, WEIR_SUM, world, stream));
     CHECK_OK(weir_alltoall(data.at, data.at + KIB, 30, world, stream));
+    CHECK_OK(weir_dot(data.at, data.at, 5, WEIR_F32, (double *)(data.at + KIB), world, stream));
+    CHECK_OK(weir_scatterv(data.at, (size_t[]){3, 4}, (size_t[]){0, 3}, data.at + KIB, 3 + rank, 0,
+                           world, stream));
     run_plan(data, stream);
     CHECK_OK(weir_window_create(data.at, KIB, world, &window));
     CHECK_OK(weir_put(data.at + KIB, 33, 1 - rank, 0, window, stream));

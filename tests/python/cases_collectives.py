@@ -62,6 +62,43 @@ class Collectives(Case):
         self.comm.alltoallv(sent, got, counts, [RANK] * SIZE, recv_offsets=offsets)
         self.assert_holds(got, np.outer(counts + 1, counts < RANK))
 
+    def test_uneven_with_a_root(self):
+        counts, own = np.arange(SIZE) + 1, np.full(RANK + 1, RANK + 1)
+        every, back = zeros(counts.sum()), zeros(RANK + 1)
+        if RANK == ROOT:
+            self.comm.gatherv(arrays.make(own), every, counts, root=ROOT)
+            self.comm.scatterv(every, back, counts, root=ROOT)
+            self.comm.scatterv(every, every, counts, root=ROOT)
+            self.comm.gatherv(every, every, counts, root=ROOT)
+            self.assert_holds(every, np.repeat(counts, counts))
+        else:
+            self.comm.gatherv(arrays.make(own), root=ROOT)
+            for _ in range(2):
+                self.comm.scatterv(None, back, root=ROOT)
+            self.comm.gatherv(back, root=ROOT)
+        self.assert_holds(back, own)
+
+    def test_scans(self):
+        buf, before = arrays.make(ALL[RANK]), zeros(SIZE, 2)
+        self.comm.exscan(buf, before)
+        self.comm.scan(buf)
+        self.assert_holds(before, ALL[:RANK].sum(0))
+        self.assert_holds(buf, ALL[: RANK + 1].sum(0))
+
+    def test_locations(self):
+        for fields in "i4, i4", "i8, i4", "i8, i8", "f4, i4", "f8, i4", "f8, i8":
+            pairs = np.array([(-1 - RANK, RANK), (7, -RANK)], np.dtype(fields, align=True))
+            least = np.zeros_like(pairs)
+            self.comm.allreduce(pairs, least, "minloc")
+            self.comm.allreduce(pairs, op="maxloc")
+            self.assertEqual(least.tolist(), [(-SIZE, SIZE - 1), (7, 1 - SIZE)])
+            self.assertEqual(pairs.tolist(), [(-1, 0), (7, 1 - SIZE)])
+        for wrong in np.zeros(2), np.zeros(2, "f8, i4"), np.zeros(2, "f8, f8"):
+            with self.aborting(TypeError, "need aligned records") as comm:
+                comm.allreduce(wrong, op="minloc")
+        with self.aborting(TypeError, "different fields") as comm:
+            comm.allreduce(np.zeros(1, "f8, i8"), np.zeros(1, "i8, i8"), "minloc")
+
     def test_reduce_and_reduce_scatter(self):
         sent, got, block = arrays.make(ALL[RANK]), zeros(SIZE, 2), zeros(2)
         self.comm.reduce(sent, got, "max", ROOT)

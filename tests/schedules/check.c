@@ -226,6 +226,28 @@ static void play(game_t *game, int absent)
 
 /* Judging -------------------------------------------------------------------------------------- */
 
+/* In an exscan rank 0 writes nothing, so its block is the empty sum. */
+static void check_scan(const game_t *game)
+{
+    uint64_t total = 0;
+    for (int rank = 0; rank < game->topo.size; rank++) {
+        const uint64_t own = game->subject.kind == WEIR_SCAN ? input(rank, 0) : 0;
+        require(game, game->players[rank].blocks[WEIR_OUT][0] == total + own, "a scan is wrong");
+        total += input(rank, 0);
+    }
+}
+
+/* Only the root's row, or its column, of the alltoallv is there. */
+static void check_uneven_rooted(const game_t *game)
+{
+    for (int to = 0; to < game->topo.size; to++)
+        for (int from = 0; from < game->topo.size; from++) {
+            const bool flows = (game->subject.kind == WEIR_GATHERV ? to : from) == game->root;
+            require(game, game->players[to].blocks[WEIR_OUT][from] == (flows ? input(from, to) : 0),
+                    "a block of the output is wrong");
+        }
+}
+
 static void check_outputs(const game_t *game)
 {
     const weir_collective_kind_t kind = game->subject.kind;
@@ -238,7 +260,6 @@ static void check_outputs(const game_t *game)
     for (int rank = 0; rank < size; rank++) {
         const player_t *player = &game->players[rank];
         const int own = weir_is_wide(kind, WEIR_IN) ? rank : 0;
-        require(game, player->next == player->schedule.count, "it deadlocks");
         for (int block = 0; weir_has_side(kind, WEIR_OUT, rank == game->root) &&
                             block < player->schedule.blocks[WEIR_OUT];
              block++) {
@@ -276,13 +297,25 @@ static cost_t doubling_allreduce(long m, long most_chunks)
                     p * (2 * (c - 1) + log_up(p / c)) + 2 * c * (m - p)};
 }
 
+/* For n ranks in m groups. Doubling scans n values, which in an exscan are those passed on. */
+static cost_t scan_theory(subject_t subject, long n, long m)
+{
+    if (m < n)
+        return (cost_t){-1, -1};
+    if (subject.algorithm == WEIR_PIPELINE)
+        return (cost_t){(n > 1) + (n > 2), n - 1};
+    const long shifts = subject.kind == WEIR_EXSCAN;
+    const long rounds = log_up(n - shifts);
+    return (cost_t){rounds + (shifts && n > 1),
+                    shifts * (n - 1) + rounds * (n - shifts) - ((1L << rounds) - 1)};
+}
+
 /* The table of docs/collectives.md, for n ranks in m groups and one rail. Rounds are checked for
  * m = n. */
 static cost_t theory(subject_t subject, long n, long m)
 {
-    const bool reduces = weir_is_reduction(subject.kind);
-    const bool is_rooted =
-        weir_comes_from_root(subject.kind) || !weir_has_side(subject.kind, WEIR_OUT, false);
+    const bool reduces = weir_is_reduction(weir_kind_of(subject.kind));
+    const bool is_rooted = weir_has_root(subject.kind);
     const long at_once = subject.algorithm == WEIR_PAIRWISE ? 4 : 32;
     const long batches = n > 1 ? (n + at_once - 1) / at_once : 0;
     const cost_t direct = {is_rooted ? -1 : batches, m < n ? -1 : is_rooted ? n - 1 : n * (n - 1)};
@@ -317,7 +350,8 @@ static cost_t theory(subject_t subject, long n, long m)
 
 static void check_cost(const game_t *game)
 {
-    const cost_t cost = theory(game->subject, game->topo.size, game->topo.groups);
+    const cost_t cost = (weir_is_scan(game->subject.kind) ? scan_theory : theory)(
+        game->subject, game->topo.size, game->topo.groups);
     const weir_collective_kind_t kind = game->subject.kind;
     const bool has_parts =
         game->subject.algorithm > WEIR_TWO_PHASE &&
@@ -369,7 +403,7 @@ static void set_up_player(const game_t *game, int rank, player_t *player)
     player->owners = calloc((size_t)schedule->slots, sizeof *player->owners);
     for (int space = 0; space < WEIR_SPACES; space++)
         player->blocks[space] = calloc((size_t)schedule->blocks[space] + 1, sizeof(uint64_t));
-    for (int block = 0; weir_has_side(schedule->kind, WEIR_IN, rank == game->root) &&
+    for (int block = 0; weir_call_has_side(schedule->call, WEIR_IN, rank, game->root) &&
                         block < schedule->blocks[WEIR_IN];
          block++)
         player->blocks[WEIR_IN][block] = input(rank, block);
@@ -378,16 +412,13 @@ static void set_up_player(const game_t *game, int rank, player_t *player)
 
 static void check(subject_t subject, int size, const int *nodes)
 {
-    const bool has_root = weir_comes_from_root(subject.kind) || subject.kind == WEIR_GATHER ||
-                          subject.kind == WEIR_REDUCE;
-    game_t game = {subject, .root = has_root ? size * 2 / 3 : 0,
+    game_t game = {subject, .root = weir_has_root(subject.kind) ? size * 2 / 3 : 0,
                    .players = calloc((size_t)size, sizeof(player_t))};
     require(&game, weir_topo_create(size, nodes, &game.topo) == WEIR_OK, "no topo");
     /* A rail for each rank, or for every third size fewer. */
     const int rails = size % 3 ? game.topo.largest_group : 1 + size % game.topo.largest_group;
     game.rails = rails < WEIR_MOST_RAILS ? rails : WEIR_MOST_RAILS;
-    weir_signature_t signature = {.kind = (uint8_t)subject.kind};
-    weir_signature_force(&signature, subject.algorithm);
+    const weir_signature_t signature = weir_signature_for(subject.kind, subject.algorithm);
     game.subject.algorithm = weir_algorithm_select(&signature, &game.topo);
     for (int rank = 0; rank < size; rank++)
         set_up_player(&game, rank, &game.players[rank]);
@@ -396,7 +427,14 @@ static void check(subject_t subject, int size, const int *nodes)
         require(&game, game.players[rank].next < game.players[rank].schedule.count,
                 "a rank leaves the barrier before all have come");
     play(&game, -1);
-    check_outputs(&game);
+    for (const player_t *player = game.players; player < game.players + size; player++)
+        require(&game, player->next == player->schedule.count, "it deadlocks");
+    if (weir_is_scan(subject.kind))
+        check_scan(&game);
+    else if (subject.kind >= WEIR_COLLECTIVES)
+        check_uneven_rooted(&game);
+    else
+        check_outputs(&game);
     check_cost(&game);
     check_scaling(&game);
     for (player_t *player = game.players; player < game.players + size; player++) {
@@ -449,7 +487,13 @@ int main(int argc, char **argv)
                                          {WEIR_ALLREDUCE, WEIR_HALVING_DOUBLING, false, true},
                                          {WEIR_REDUCE_SCATTER, WEIR_DIRECT, true, false},
                                          {WEIR_REDUCE_SCATTER, WEIR_BRUCK, true, false},
-                                         {WEIR_REDUCE_SCATTER, WEIR_PAIRWISE, true, true}};
+                                         {WEIR_REDUCE_SCATTER, WEIR_PAIRWISE, true, true},
+                                         {WEIR_GATHERV, WEIR_DIRECT, true, false},
+                                         {WEIR_SCATTERV, WEIR_DIRECT, true, false},
+                                         {WEIR_SCAN, WEIR_RECURSIVE_DOUBLING, false, false},
+                                         {WEIR_SCAN, WEIR_PIPELINE, false, false},
+                                         {WEIR_EXSCAN, WEIR_RECURSIVE_DOUBLING, false, false},
+                                         {WEIR_EXSCAN, WEIR_PIPELINE, false, false}};
     static const int large[] = {100, 256, 1000, 4095, 4096};
     static int nodes[4096];
     const long most = argc == 2 ? strtol(argv[1], NULL, 10) : 0;

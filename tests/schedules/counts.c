@@ -70,8 +70,8 @@ static void check_sent(traffic_t local, traffic_t network)
 static void count_case(const workshop_t *shop, case_t test, stream_t stream)
 {
     const weir_topo_t *topo = &world_team()->topo;
-    weir_signature_t signature = {.bytes = test.bytes, .kind = (uint8_t)test.kind};
-    weir_signature_force(&signature, forced);
+    weir_signature_t signature = weir_signature_for(test.kind, forced);
+    signature.bytes = test.bytes;
     weir_schedule_t schedule = {topo, test.kind, weir_algorithm_select(&signature, topo),
                                 rank, test.root, .rails = weir_rails_select(&signature, topo)};
     traffic_t local;
@@ -82,7 +82,7 @@ static void count_case(const workshop_t *shop, case_t test, stream_t stream)
     begin_counting(false);
     run_case(shop, test, stream);
     /* The model has no uneven blocks, and counts a write to a local GPU as a message's bytes. */
-    if (!weir_is_uneven(test.kind) && shop->buffers[0].kind == PAGEABLE)
+    if (!weir_is_uneven(signature.kind) && shop->buffers[0].kind == PAGEABLE)
         check_sent(local, network);
 }
 
@@ -90,8 +90,8 @@ static void run_every_algorithm(kind_t memory, stream_t stream)
 {
     const size_t large = 200 * KIB + 4;
     workshop_t shop = workshop_create(memory, memory, large);
-    for (int kind = 0; kind < WEIR_COLLECTIVES; kind++) {
-        const int root = model_has_root(kind) ? ranks / 2 : 0;
+    for (int kind = 0; kind < CASE_KINDS; kind++) {
+        const int root = weir_has_root(kind) ? ranks / 2 : 0;
         for (const weir_algorithm_t *algorithm = model_algorithms(kind); (forced = *algorithm);
              algorithm++)
             for (int i = 0; i < 2; i++) {

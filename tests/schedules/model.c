@@ -51,7 +51,7 @@ static void require(bool holds)
 
 const weir_algorithm_t *model_algorithms(weir_collective_kind_t kind)
 {
-    static const weir_algorithm_t algorithms[WEIR_COLLECTIVES][6] = {
+    static const weir_algorithm_t algorithms[WEIR_CALLS][6] = {
         [WEIR_BARRIER] = {WEIR_DISSEMINATION},
         [WEIR_BROADCAST] = {WEIR_BINOMIAL, WEIR_BINARY_TREE, WEIR_PIPELINE, WEIR_DIRECT},
         [WEIR_ALLGATHER] = {WEIR_RECURSIVE_DOUBLING, WEIR_BRUCK, WEIR_RING, WEIR_DIRECT},
@@ -63,7 +63,11 @@ const weir_algorithm_t *model_algorithms(weir_collective_kind_t kind)
         [WEIR_REDUCE] = {WEIR_BINOMIAL, WEIR_BINARY_TREE, WEIR_PIPELINE, WEIR_DIRECT},
         [WEIR_ALLREDUCE] = {WEIR_RECURSIVE_DOUBLING, WEIR_HALVING_DOUBLING, WEIR_RING, WEIR_DIRECT,
                             WEIR_TWO_PHASE},
-        [WEIR_REDUCE_SCATTER] = {WEIR_BRUCK, WEIR_PAIRWISE, WEIR_DIRECT}};
+        [WEIR_REDUCE_SCATTER] = {WEIR_BRUCK, WEIR_PAIRWISE, WEIR_DIRECT},
+        [WEIR_GATHERV] = {WEIR_DIRECT},
+        [WEIR_SCATTERV] = {WEIR_DIRECT},
+        [WEIR_SCAN] = {WEIR_RECURSIVE_DOUBLING, WEIR_PIPELINE},
+        [WEIR_EXSCAN] = {WEIR_RECURSIVE_DOUBLING, WEIR_PIPELINE}};
     return algorithms[kind];
 }
 
@@ -307,7 +311,7 @@ static void note_sizes(const player_t *player, estimate_t *estimate)
 /* The leaders from group `leaf` to the root, between two -1. */
 static int *find_path(weir_schedule_t *schedule, int leaf, int *length)
 {
-    int *path = malloc(((size_t)schedule->topo->groups + 2) * sizeof *path);
+    int *path = malloc(((size_t)schedule->topo->size + 2) * sizeof *path);
     require(path);
     *length = 0;
     for (int rank = schedule->topo->starts[leaf]; rank >= 0; rank = parent_of(schedule))
@@ -352,7 +356,9 @@ static void play_path(const machine_t *machine, weir_schedule_t *schedule, int l
     int length = 0;
     int *path = find_path(schedule, leaf, &length);
     const bool fits = weir_slice_bytes(schedule, &estimates->signature);
-    const int way = weir_comes_from_root(schedule->kind) ? -1 : 1;
+    const int way =
+        weir_comes_from_root(weir_shape_of(schedule->call)) || weir_is_scan(schedule->call) ? -1
+                                                                                            : 1;
     for (const int *rank = path + (way > 0 ? 1 : length); fits && *rank >= 0; rank += way) {
         if (*rank != schedule->rank)
             build(schedule, *rank);
@@ -369,12 +375,13 @@ static void play_path(const machine_t *machine, weir_schedule_t *schedule, int l
 void model_estimate(const machine_t *machine, const weir_topo_t *topo, weir_algorithm_t algorithm,
                     int rails, estimate_t *estimates, int count)
 {
-    const unsigned kind = estimates->signature.kind;
+    const unsigned call = weir_call_of(&estimates->signature);
     const int power = 1 << (31 - __builtin_clz((unsigned)topo->groups));
-    weir_schedule_t schedule = {topo, kind, algorithm, .rails = rails};
+    weir_schedule_t schedule = {topo, call, algorithm, .rails = rails};
     for (int i = 0; i < count; i++)
         estimates[i] = (estimate_t){estimates[i].signature, algorithm, .rails = rails};
-    play_path(machine, &schedule, model_has_root(kind) ? topo->groups - 1 : 0, estimates, count);
+    play_path(machine, &schedule, weir_has_root(call) || weir_is_scan(call) ? topo->groups - 1 : 0,
+              estimates, count);
     if (algorithm == WEIR_BINOMIAL && power < topo->groups)
         play_path(machine, &schedule, power - 1, estimates, count);
     free(schedule.steps);

@@ -32,11 +32,6 @@ typedef struct {
     uint64_t memory; /* steps, records of slots and topology; staging memory is fixed */
 } estimate_t;
 
-static inline bool model_has_root(unsigned kind)
-{
-    return weir_comes_from_root(kind) || kind == WEIR_GATHER || kind == WEIR_REDUCE;
-}
-
 /* The algorithms that a collective has, up to WEIR_AUTO. */
 const weir_algorithm_t *model_algorithms(weir_collective_kind_t kind);
 

@@ -58,8 +58,8 @@ static void expect(bool holds, const weir_topo_t *topo, const weir_signature_t *
 {
     if (!holds)
         fprintf(stderr, "%s of %" PRIu64 " bytes on %d ranks in %d nodes: %s\n",
-                weir_collective_names[signature->kind], signature->bytes, topo->size, topo->groups,
-                what);
+                weir_collective_names[weir_call_of(signature)], signature->bytes, topo->size,
+                topo->groups, what);
     has_failed |= !holds;
 }
 
@@ -69,36 +69,38 @@ static void report(const weir_topo_t *topo, estimate_t chosen, estimate_t best)
     const uint64_t message = chosen.network.bytes / weir_max(chosen.network.messages, 1);
     printf("%s,%d,%d,%" PRIu64 ",%s,%d,%.1f,%s,%d,%.1f,%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64
            ",%" PRIu64 ",%" PRIu64 "\n",
-           weir_collective_names[signature->kind], topo->size, topo->groups, signature->bytes,
-           weir_algorithm_names[chosen.algorithm], chosen.rails, chosen.time,
+           weir_collective_names[weir_call_of(signature)], topo->size, topo->groups,
+           signature->bytes, weir_algorithm_names[chosen.algorithm], chosen.rails, chosen.time,
            weir_algorithm_names[best.algorithm], best.rails, best.time, chosen.network.messages,
            chosen.network.bytes, message, chosen.steps, chosen.slots, chosen.memory);
     expect(chosen.algorithm && chosen.time <= MOST_OVER_BEST * best.time, topo, signature,
            "the choice is far from the best");
     expect(chosen.memory <= MOST_MEMORY, topo, signature, "the schedule is large");
-    if (signature->kind == WEIR_ALLREDUCE && signature->bytes >= LARGE_ALLREDUCE)
+    if (weir_call_of(signature) == WEIR_ALLREDUCE && signature->bytes >= LARGE_ALLREDUCE)
         expect(message >= LEAST_MESSAGE, topo, signature, "the messages are small");
 }
 
-static void report_kind(const machine_t *machine, const weir_topo_t *topo, uint8_t kind)
+static void report_call(const machine_t *machine, const weir_topo_t *topo, unsigned call)
 {
     enum { MOST_SIZES = 32 };
+    const unsigned kind = weir_kind_of(call);
     const bool is_wide = weir_is_wide(kind, WEIR_IN) || weir_is_wide(kind, WEIR_OUT);
     const uint64_t largest =
         weir_min(LARGEST_BLOCK, LARGEST_BUFFER / (is_wide ? (uint64_t)topo->size : 1));
-    estimate_t tried[MOST_SIZES] = {{.signature.kind = kind}};
+    estimate_t tried[MOST_SIZES] = {{.signature = weir_signature_for(call, WEIR_AUTO)}};
     estimate_t chosen[MOST_SIZES] = {0};
     estimate_t best[MOST_SIZES] = {0};
     int count = kind == WEIR_BARRIER;
-    for (uint64_t bytes = 8; kind != WEIR_BARRIER && bytes <= largest; bytes *= 2)
-        tried[count++].signature = (weir_signature_t){.bytes = bytes, .kind = kind};
-    for (const weir_algorithm_t *algorithm = model_algorithms(kind); *algorithm; algorithm++) {
-        weir_signature_t forced = {.kind = kind};
-        weir_signature_force(&forced, *algorithm);
+    for (uint64_t bytes = 8; kind != WEIR_BARRIER && bytes <= largest; bytes *= 2) {
+        tried[count].signature = tried[0].signature;
+        tried[count++].signature.bytes = bytes;
+    }
+    for (const weir_algorithm_t *algorithm = model_algorithms(call); *algorithm; algorithm++) {
+        const weir_signature_t forced = weir_signature_for(call, *algorithm);
         if (weir_algorithm_select(&forced, topo) != *algorithm)
             continue;
         for (int rails = topo->largest_group; rails;
-             rails = takes_rails(kind, *algorithm) ? rails / 2 : 0) {
+             rails = takes_rails(call, *algorithm) ? rails / 2 : 0) {
             model_estimate(machine, topo, *algorithm, rails, tried, count);
             for (int i = 0; i < count; i++) {
                 if (*algorithm == weir_algorithm_select(&tried[i].signature, topo) &&
@@ -122,8 +124,8 @@ static void report_setup(const weir_topo_t *topo, const char *name, setup_t setu
 static void report_job(const machine_t *machine, int ranks, int ranks_a_node)
 {
     weir_topo_t topo = model_topo(ranks, ranks_a_node);
-    for (unsigned kind = 0; kind < WEIR_COLLECTIVES; kind++)
-        report_kind(machine, &topo, (uint8_t)kind);
+    for (unsigned call = 0; call < WEIR_DOT; call++)
+        report_call(machine, &topo, call);
     report_setup(&topo, "first weir_comm_create", model_communicator(machine, ranks, true));
     report_setup(&topo, "weir_comm_create", model_communicator(machine, ranks, false));
     report_setup(&topo, "weir_plan_create",

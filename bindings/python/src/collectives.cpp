@@ -124,32 +124,55 @@ struct UnevenBlocks {
 weir_op_t op_of(nb::handle given)
 {
     static constexpr std::pair<std::string_view, weir_op_t> ops[] = {
-        {"sum", WEIR_SUM},   {"prod", WEIR_PROD}, {"min", WEIR_MIN},  {"max", WEIR_MAX},
-        {"band", WEIR_BAND}, {"bor", WEIR_BOR},   {"bxor", WEIR_BXOR}};
+        {"sum", WEIR_SUM},   {"prod", WEIR_PROD},     {"min", WEIR_MIN},
+        {"max", WEIR_MAX},   {"band", WEIR_BAND},     {"bor", WEIR_BOR},
+        {"bxor", WEIR_BXOR}, {"minloc", WEIR_MINLOC}, {"maxloc", WEIR_MAXLOC}};
     std::string_view name;
     if (nb::try_cast(given, name))
         for (const auto &[known, op] : ops)
             if (name == known)
                 return op;
-    fail(PyExc_ValueError, "op is %R, not 'sum', 'prod', 'min', 'max', 'band', 'bor' or 'bxor'",
+    fail(PyExc_ValueError,
+         "op is %R, not 'sum', 'prod', 'min', 'max', 'band', 'bor', 'bxor', 'minloc' or 'maxloc'",
          given.ptr());
+}
+
+/* No protocol but NumPy's dtype describes the fields of a record. */
+weir_type_t pair_type_of(const Array &array)
+{
+    static constexpr std::pair<std::string_view, weir_type_t> types[] = {
+        {"<i4<i4", WEIR_I32_I32}, {"<i8<i4", WEIR_I64_I32}, {"<i8<i8", WEIR_I64_I64},
+        {"<f4<i4", WEIR_F32_I32}, {"<f8<i4", WEIR_F64_I32}, {"<f8<i8", WEIR_F64_I64}};
+    const nb::object fields = nb::module_::import_("weir._arrays").attr("pair_of")(array.source);
+    for (const auto &[known, type] : types)
+        if (nb::cast<std::string_view>(fields) == known)
+            return type;
+    fail(PyExc_TypeError, "'minloc' and 'maxloc' need aligned records of a value and then an "
+                          "index, such as np.dtype('f8, i8', align=True)");
 }
 
 struct Reduction {
     Reduction(const EvenBuffers &buffers, nb::handle name) : op(op_of(name))
     {
         static constexpr std::pair<Element, weir_type_t> types[] = {
-            {{'f', 8}, WEIR_F64}, {{'f', 4}, WEIR_F32}, {{'f', 2}, WEIR_F16},
-            {{'i', 8}, WEIR_I64}, {{'i', 4}, WEIR_I32}, {{'i', 2}, WEIR_I16},
-            {{'u', 8}, WEIR_U64}, {{'u', 4}, WEIR_U32}, {{'u', 2}, WEIR_U16},
-            {{'i', 1}, WEIR_I8},  {{'u', 1}, WEIR_U8},  {{Element::bfloat, 2}, WEIR_BF16}};
+            {{'f', 8}, WEIR_F64}, {{'f', 4}, WEIR_F32},  {{'f', 2}, WEIR_F16},
+            {{'i', 8}, WEIR_I64}, {{'i', 4}, WEIR_I32},  {{'i', 2}, WEIR_I16},
+            {{'u', 8}, WEIR_U64}, {{'u', 4}, WEIR_U32},  {{'u', 2}, WEIR_U16},
+            {{'i', 1}, WEIR_I8},  {{'u', 1}, WEIR_U8},   {{Element::bfloat, 2}, WEIR_BF16},
+            {{'c', 8}, WEIR_C64}, {{'c', 16}, WEIR_C128}};
+        if (op >= WEIR_MINLOC) {
+            type = pair_type_of(buffers.arrays.front());
+            count = buffers.block / buffers.element.bytes;
+            if (pair_type_of(buffers.arrays.back()) != type)
+                fail(PyExc_TypeError, "the records of send and recv have different fields");
+            return;
+        }
         Element element = buffers.element;
-        if (element.kind == 'c' && op == WEIR_SUM)
-            element = {'f', element.bytes / 2, element.is_swapped};
         if (element.kind == 'b' && op != WEIR_SUM) /* the others keep 0 and 1 */
             element.kind = 'u';
         for (const auto &[known, known_type] : types)
-            if (element == known && (op < WEIR_BAND || known_type < WEIR_F16)) {
+            if (element == known && (op < WEIR_BAND || known_type < WEIR_F16) &&
+                (op == WEIR_SUM || element.kind != 'c')) {
                 type = known_type;
                 count = buffers.block / element.bytes;
                 return;
@@ -254,6 +277,49 @@ void alltoallv(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const C
     });
 }
 
+/* The blocks of the array that only the root has. Elsewhere there are none. */
+std::optional<UnevenBlocks> blocks_on_root(const Comm &comm, int root, const char *name,
+                                           size_t buffer_bytes, size_t element_bytes,
+                                           const std::optional<Counts> &counts,
+                                           const std::optional<Counts> &offsets)
+{
+    if (comm.rank != root)
+        return std::nullopt;
+    return UnevenBlocks(comm, name, buffer_bytes, element_bytes, counts.value_or(Counts()),
+                        offsets);
+}
+
+void gatherv(Comm &comm, const ArrayLike &send, const ArrayLike &recv,
+             const std::optional<Counts> &counts, const std::optional<Counts> &offsets, int root,
+             const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    Buffers at(send, Blocks::one, recv, on_root(comm, root, Blocks::all));
+    const auto in =
+        blocks_on_root(comm, root, "recv", at.recv_bytes, at.element.bytes, counts, offsets);
+    const size_t own = in && at.is_in_place ? in->bytes[root] : at.send_bytes;
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_gatherv(at.send, own, at.recv, in ? in->bytes.data() : nullptr,
+                            in ? in->offsets.data() : nullptr, root, comm.handle, handle);
+    });
+}
+
+void scatterv(Comm &comm, const ArrayLike &send, const ArrayLike &recv,
+              const std::optional<Counts> &counts, const std::optional<Counts> &offsets, int root,
+              const StreamLike &stream)
+{
+    const Collectively guard(comm);
+    Buffers at(send, on_root(comm, root, Blocks::all), recv, Blocks::one);
+    const auto out =
+        blocks_on_root(comm, root, "send", at.send_bytes, at.element.bytes, counts, offsets);
+    const size_t own = out && at.is_in_place ? out->bytes[root] : at.recv_bytes;
+    run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
+        return weir_scatterv(at.send, out ? out->bytes.data() : nullptr,
+                             out ? out->offsets.data() : nullptr, at.recv, own, root, comm.handle,
+                             handle);
+    });
+}
+
 void reduce(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const OpName &op, int root,
             const StreamLike &stream)
 {
@@ -266,14 +332,16 @@ void reduce(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const OpNa
     });
 }
 
-void allreduce(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const OpName &op,
-               const StreamLike &stream)
+/* An allreduce or a scan. */
+template <decltype(weir_allreduce) function>
+void reduce_on_all(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const OpName &op,
+                   const StreamLike &stream)
 {
     const Collectively guard(comm);
     EvenBuffers at(comm, send, Blocks::one, or_in_place(recv, send), Blocks::one, false);
     const Reduction by(at, op);
     run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
-        return weir_allreduce(at.send, at.recv, by.count, by.type, by.op, comm.handle, handle);
+        return function(at.send, at.recv, by.count, by.type, by.op, comm.handle, handle);
     });
 }
 
@@ -325,10 +393,20 @@ void bind_collectives(CommClass &comm)
         .def("alltoallv", alltoallv, "send"_a, "recv"_a, "send_counts"_a, "recv_counts"_a,
              "send_offsets"_a = nb::none(), "recv_offsets"_a = nb::none(), nb::kw_only(), stream,
              "An alltoall of uneven blocks, counted in elements.")
+        .def("gatherv", gatherv, "send"_a, optional_recv, "counts"_a = nb::none(),
+             "offsets"_a = nb::none(), root, nb::kw_only(), stream,
+             "A gather of uneven blocks. Only the root needs recv, counts and offsets.")
+        .def("scatterv", scatterv, "send"_a.none(), "recv"_a, "counts"_a = nb::none(),
+             "offsets"_a = nb::none(), root, nb::kw_only(), stream,
+             "A scatter of uneven blocks. Only the root needs send, counts and offsets.")
         .def("reduce", reduce, "send"_a, optional_recv, op, root, nb::kw_only(), stream,
              "Reduces the ranks' arrays into the root's recv. Without recv, in place.")
-        .def("allreduce", allreduce, "send"_a, optional_recv, op, nb::kw_only(), stream,
-             "Reduces the ranks' arrays into every recv. Without recv, in place.")
+        .def("allreduce", reduce_on_all<weir_allreduce>, "send"_a, optional_recv, op, nb::kw_only(),
+             stream, "Reduces the ranks' arrays into every recv. Without recv, in place.")
+        .def("scan", reduce_on_all<weir_scan>, "send"_a, optional_recv, op, nb::kw_only(), stream,
+             "Reduces the arrays of the ranks up to this one. Without recv, in place.")
+        .def("exscan", reduce_on_all<weir_exscan>, "send"_a, optional_recv, op, nb::kw_only(),
+             stream, "The same for the ranks before this one. Rank 0's recv stays as it is.")
         .def("reduce_scatter", reduce_scatter, "send"_a, "recv"_a, op, nb::kw_only(), stream,
              "Reduces the ranks' arrays, and gives each rank its block of the result.");
 }

@@ -45,7 +45,7 @@ class TorchStream(Protocol):
 
 ArrayLike: TypeAlias = SupportsDLPack | SupportsArrayInterface | SupportsCudaArrayInterface | Buffer
 StreamLike: TypeAlias = SupportsCudaStream | CupyStream | TorchStream | int | HostStream | Mode
-Op: TypeAlias = Literal["sum", "prod", "min", "max", "band", "bor", "bxor"]
+Op: TypeAlias = Literal["sum", "prod", "min", "max", "band", "bor", "bxor", "minloc", "maxloc"]
 
 LEGACY_STREAM = 1
 NO_STREAM = -1  # to __dlpack__: order nothing
@@ -82,6 +82,15 @@ def has_objects(descr: object) -> bool:
     if isinstance(descr, list):
         return any(has_objects(field[1]) for field in descr)
     return str(descr)[1:2] == "O"
+
+
+def pair_of(array: object) -> str:
+    """The types of a record's two fields, if each begins one of its halves. Otherwise empty."""
+    dtype: Any = getattr(array, "dtype", None)
+    fields = [dtype.fields[name] for name in getattr(dtype, "names", None) or ()]
+    if len(fields) != 2 or (fields[0][1], 2 * fields[1][1]) != (0, dtype.itemsize):
+        return ""
+    return f"{fields[0][0].str}{fields[1][0].str}" if fields[1][1] == fields[0][0].itemsize else ""
 
 
 def read_interface(interface: dict[str, Any], is_on_gpu: bool) -> Interface:

@@ -139,6 +139,16 @@ class Comm(Resource):
     def alltoallv(self, send: weir._arrays.ArrayLike, recv: weir._arrays.ArrayLike, send_counts: Sequence[int], recv_counts: Sequence[int], send_offsets: Sequence[int] | None = ..., recv_offsets: Sequence[int] | None = ..., *, stream: weir._arrays.StreamLike | None = ...) -> None:
         """An alltoall of uneven blocks, counted in elements."""
 
+    def gatherv(self, send: weir._arrays.ArrayLike, recv: weir._arrays.ArrayLike | None = ..., counts: Sequence[int] | None = ..., offsets: Sequence[int] | None = ..., root: int = ..., *, stream: weir._arrays.StreamLike | None = ...) -> None:
+        """
+        A gather of uneven blocks. Only the root needs recv, counts and offsets.
+        """
+
+    def scatterv(self, send: weir._arrays.ArrayLike | None, recv: weir._arrays.ArrayLike, counts: Sequence[int] | None = ..., offsets: Sequence[int] | None = ..., root: int = ..., *, stream: weir._arrays.StreamLike | None = ...) -> None:
+        """
+        A scatter of uneven blocks. Only the root needs send, counts and offsets.
+        """
+
     def reduce(self, send: weir._arrays.ArrayLike, recv: weir._arrays.ArrayLike | None = ..., op: weir._arrays.Op = ..., root: int = ..., *, stream: weir._arrays.StreamLike | None = ...) -> None:
         """
         Reduces the ranks' arrays into the root's recv. Without recv, in place.
@@ -146,6 +156,14 @@ class Comm(Resource):
 
     def allreduce(self, send: weir._arrays.ArrayLike, recv: weir._arrays.ArrayLike | None = ..., op: weir._arrays.Op = ..., *, stream: weir._arrays.StreamLike | None = ...) -> None:
         """Reduces the ranks' arrays into every recv. Without recv, in place."""
+
+    def scan(self, send: weir._arrays.ArrayLike, recv: weir._arrays.ArrayLike | None = ..., op: weir._arrays.Op = ..., *, stream: weir._arrays.StreamLike | None = ...) -> None:
+        """
+        Reduces the arrays of the ranks up to this one. Without recv, in place.
+        """
+
+    def exscan(self, send: weir._arrays.ArrayLike, recv: weir._arrays.ArrayLike | None = ..., op: weir._arrays.Op = ..., *, stream: weir._arrays.StreamLike | None = ...) -> None:
+        """The same for the ranks before this one. Rank 0's recv stays as it is."""
 
     def reduce_scatter(self, send: weir._arrays.ArrayLike, recv: weir._arrays.ArrayLike, op: weir._arrays.Op = ..., *, stream: weir._arrays.StreamLike | None = ...) -> None:
         """

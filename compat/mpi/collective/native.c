@@ -1,6 +1,7 @@
 /*
- * Large broadcasts and reductions as Weir's own collectives. The ranks first agree on whether any
- * of them has GPU memory, which at these sizes costs little. If none has, the MPI keeps the call.
+ * Large broadcasts, reductions and scans as Weir's own collectives. The ranks first agree on
+ * whether any of them has GPU memory, which at these sizes costs little. If none has, the MPI keeps
+ * the call.
  */
 #include "collective/collective.h"
 
@@ -84,7 +85,8 @@ static bool suits(const collective_t *collective, arithmetic_t *arithmetic)
     if (collective->shares.at && (collective->is_in_place || !is_small_and_local(collective->comm)))
         return false;
     if (collective->form != FORM_BLOCKING ||
-        (kind != BCAST && kind != REDUCE && kind != ALLREDUCE && kind != REDUCE_SCATTER))
+        (kind != BCAST && kind != REDUCE && kind != ALLREDUCE && kind != REDUCE_SCATTER &&
+         kind != SCAN && kind != EXSCAN))
         return false;
     const side_t *input = input_of(collective);
     return side_mean_bytes(input) >=
@@ -167,13 +169,21 @@ static int reduce(const collective_t *collective, arithmetic_t how, const view_t
     const size_t count = input->bytes / how.element_bytes;
     if (collective->shares.at)
         return reduce_shares(collective, how, from, to);
-    return error_class_of(
-        collective->kind == REDUCE
-            ? weir_reduce(from, to, count, how.type, how.op, collective->root, comm->weir, WEIR_NOW)
-        : collective->kind == ALLREDUCE
-            ? weir_allreduce(from, to, count, how.type, how.op, comm->weir, WEIR_NOW)
-            : weir_reduce_scatter(from, to, count / (size_t)comm->size, how.type, how.op,
-                                  comm->weir, WEIR_NOW));
+    switch (collective->kind) {
+    case REDUCE:
+        return error_class_of(
+            weir_reduce(from, to, count, how.type, how.op, collective->root, comm->weir, WEIR_NOW));
+    case ALLREDUCE:
+        return error_class_of(
+            weir_allreduce(from, to, count, how.type, how.op, comm->weir, WEIR_NOW));
+    case SCAN:
+        return error_class_of(weir_scan(from, to, count, how.type, how.op, comm->weir, WEIR_NOW));
+    case EXSCAN:
+        return error_class_of(weir_exscan(from, to, count, how.type, how.op, comm->weir, WEIR_NOW));
+    default:
+        return error_class_of(weir_reduce_scatter(from, to, count / (size_t)comm->size, how.type,
+                                                  how.op, comm->weir, WEIR_NOW));
+    }
 }
 
 static int run(const collective_t *collective, arithmetic_t arithmetic, const view_t views[SIDES],

@@ -110,5 +110,7 @@ void weir_build_doubling_allreduce(weir_schedule_t *schedule);
 void weir_build_reduce(weir_schedule_t *schedule);
 void weir_build_pairwise_reduce_scatter(weir_schedule_t *schedule);
 void weir_build_bruck_reduce_scatter(weir_schedule_t *schedule);
+void weir_build_doubling_scan(weir_schedule_t *schedule);
+void weir_build_pipeline_scan(weir_schedule_t *schedule);
 
 #endif

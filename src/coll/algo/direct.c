@@ -9,8 +9,8 @@ enum { PEERS_A_ROUND = 32, PAIRS_A_ROUND = 4 };
 
 static bool flows(const weir_schedule_t *schedule, int from, int to)
 {
-    return weir_has_side(schedule->kind, WEIR_IN, from == schedule->root) &&
-           weir_has_side(schedule->kind, WEIR_OUT, to == schedule->root);
+    return weir_call_has_side(schedule->call, WEIR_IN, from, schedule->root) &&
+           weir_call_has_side(schedule->call, WEIR_OUT, to, schedule->root);
 }
 
 static weir_place_t block_for(const weir_schedule_t *schedule, int side, int other)

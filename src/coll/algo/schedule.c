@@ -77,7 +77,7 @@ typedef void builder_t(weir_schedule_t *schedule);
 static builder_t *builder_of(const weir_schedule_t *schedule)
 {
     static const struct {
-        weir_collective_kind_t kind;
+        weir_collective_kind_t call;
         weir_algorithm_t algorithm;
         builder_t *build;
     } builders[] = {
@@ -103,15 +103,20 @@ static builder_t *builder_of(const weir_schedule_t *schedule)
         {WEIR_ALLREDUCE, WEIR_RECURSIVE_DOUBLING, weir_build_doubling_allreduce},
         {WEIR_ALLREDUCE, WEIR_HALVING_DOUBLING, weir_build_doubling_allreduce},
         {WEIR_REDUCE_SCATTER, WEIR_PAIRWISE, weir_build_pairwise_reduce_scatter},
+        {WEIR_SCAN, WEIR_RECURSIVE_DOUBLING, weir_build_doubling_scan},
+        {WEIR_SCAN, WEIR_PIPELINE, weir_build_pipeline_scan},
+        {WEIR_EXSCAN, WEIR_RECURSIVE_DOUBLING, weir_build_doubling_scan},
+        {WEIR_EXSCAN, WEIR_PIPELINE, weir_build_pipeline_scan},
     };
     for (size_t i = 0; i < WEIR_COUNT_OF(builders); i++)
-        if (builders[i].kind == schedule->kind && builders[i].algorithm == schedule->algorithm)
+        if (builders[i].call == schedule->call && builders[i].algorithm == schedule->algorithm)
             return builders[i].build;
     return weir_build_direct;
 }
 
 weir_status_t weir_schedule_build(weir_schedule_t *schedule)
 {
+    schedule->kind = weir_kind_of(schedule->call);
     schedule->count = 0;
     schedule->in_flight = schedule->most_in_flight = schedule->slots = 0;
     schedule->is_out_of_memory = false;
@@ -130,7 +135,8 @@ weir_status_t weir_schedule_build(weir_schedule_t *schedule)
 uint64_t weir_slice_bytes(const weir_schedule_t *schedule, const weir_signature_t *signature)
 {
     const uint64_t room = weir_min(WEIR_SLICE_STAGING_BYTES / schedule->slots, LARGEST_SLICE);
-    const uint64_t most = room - room % (room < 16 ? 8 : room < 4 * WEIR_KIB ? 16 : WEIR_KIB);
+    const uint64_t element = weir_has_locations(signature) ? 16 : 8;
+    const uint64_t most = room - room % (room < 16 ? element : room < 4 * WEIR_KIB ? 16 : WEIR_KIB);
     const uint64_t share = weir_part_bytes(signature->bytes, schedule->parts) / WEIR_SLICES_AT_ONCE;
     return signature->kind == WEIR_ALLTOALLV
                ? most

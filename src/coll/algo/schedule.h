@@ -28,10 +28,25 @@ typedef enum {
     WEIR_ALGORITHMS
 } weir_algorithm_t;
 
-static inline void weir_signature_force(weir_signature_t *signature, weir_algorithm_t algorithm)
+/* The part of a signature that says which call it is, and how it must run. */
+static inline weir_signature_t weir_signature_for(unsigned call, weir_algorithm_t forced)
 {
-    _Static_assert(WEIR_ALGORITHMS <= 16, "an algorithm fits in a signature");
-    signature->forced = algorithm & 15;
+    _Static_assert(WEIR_ALGORITHMS <= 16 && WEIR_CALLS - WEIR_COLLECTIVES < 8, "they fit");
+    const unsigned derived = call < WEIR_COLLECTIVES ? 0 : call - WEIR_COLLECTIVES + 1;
+    return (weir_signature_t){
+        .kind = (uint8_t)weir_kind_of(call), .forced = forced & 15, .derived = derived & 7};
+}
+
+static inline bool weir_has_locations(const weir_signature_t *signature)
+{
+    return signature->op >= WEIR_MINLOC;
+}
+
+/* Whether neither fused kernels nor the CPUs' channel can run the call. */
+static inline bool weir_needs_schedule(const weir_signature_t *signature)
+{
+    return signature->forced != WEIR_AUTO || weir_is_scan(weir_call_of(signature)) ||
+           weir_has_locations(signature);
 }
 
 enum { WEIR_MOST_RAILS = 16 };
@@ -61,13 +76,14 @@ typedef struct {
 
 typedef struct {
     const weir_topo_t *topo;
-    weir_collective_kind_t kind;
+    weir_collective_kind_t call;
     weir_algorithm_t algorithm;
     int rank, root, rails;
 
     /* The same on all ranks. With `parts` above 1, a block of the input or output is a part. */
     int parts;
-    int slots;               /* the most blocks that need staging memory at once */
+    weir_collective_kind_t kind; /* of the call */
+    int slots;                   /* the most blocks that need staging memory at once */
     bool reuses_slots;       /* else each block has a slot of its own, in the order of the spaces */
     int blocks[WEIR_SPACES]; /* those of WEIR_TMP may differ between ranks that reuse slots */
 
@@ -99,7 +115,7 @@ weir_status_t weir_schedule_assign(weir_schedule_t *schedule);
 extern const char *const weir_algorithm_names[WEIR_ALGORITHMS];
 
 /* What the settings ask for, or WEIR_AUTO. */
-weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind);
+weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t call);
 weir_algorithm_t weir_algorithm_select(const weir_signature_t *signature, const weir_topo_t *topo);
 int weir_rails_select(const weir_signature_t *signature, const weir_topo_t *topo);
 

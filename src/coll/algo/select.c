@@ -9,7 +9,7 @@ const char *const weir_algorithm_names[WEIR_ALGORITHMS] = {
     "binary-tree"};
 
 /* Each scope lies in the one before it. Algorithms that put the blocks of many ranks in one message
- * need up to eight slots for each rank, and a slot has at least a word. */
+ * need up to eight slots for each rank, and a slot has at least a word, or two for a location. */
 typedef enum { ANYWHERE, IF_ALL_FIT, IN_A_NODE } scope_t;
 enum { MOST_RANKS_THAT_FIT = WEIR_SLICE_STAGING_BYTES / 8 / sizeof(uint64_t) };
 
@@ -84,14 +84,17 @@ static const row_t table[] = {
     {WEIR_REDUCE_SCATTER, IN_A_NODE, WEIR_DIRECT, {0}},
     {WEIR_REDUCE_SCATTER, IF_ALL_FIT, WEIR_BRUCK, {[OF_A_NODE] = 128 * KIB, [OF_ALL] = 8 * MIB}},
     {WEIR_REDUCE_SCATTER, ANYWHERE, WEIR_PAIRWISE, {0}},
+
+    {WEIR_SCAN, ANYWHERE, WEIR_RECURSIVE_DOUBLING, {[PER_RANK] = 32 * KIB}},
+    {WEIR_SCAN, ANYWHERE, WEIR_PIPELINE, {0}},
 };
 
-static scope_t scope_of(const weir_topo_t *topo)
+static scope_t scope_of(const weir_signature_t *signature, const weir_topo_t *topo)
 {
+    const int most = MOST_RANKS_THAT_FIT / (weir_has_locations(signature) ? 2 : 1);
     if (topo->is_one_node && topo->size <= WEIR_MOST_FUSED_RANKS)
         return IN_A_NODE;
-    return (int64_t)topo->groups * topo->largest_group <= MOST_RANKS_THAT_FIT ? IF_ALL_FIT
-                                                                              : ANYWHERE;
+    return (int64_t)topo->groups * topo->largest_group <= most ? IF_ALL_FIT : ANYWHERE;
 }
 
 static uint64_t most_rails(const weir_topo_t *topo)
@@ -116,13 +119,14 @@ static bool is_within(const row_t *row, uint64_t bytes, const weir_topo_t *topo)
     return true;
 }
 
-/* An allgatherv has an allgather's rows, and a scatter a gather's. */
+/* An allgatherv has an allgather's rows, a scatter a gather's, and an exscan a scan's. */
 static weir_algorithm_t look_up(const weir_signature_t *signature, const weir_topo_t *topo)
 {
-    const unsigned kind = signature->kind == WEIR_ALLGATHERV ? WEIR_ALLGATHER
-                          : signature->kind == WEIR_SCATTER  ? WEIR_GATHER
-                                                             : signature->kind;
-    const scope_t scope = scope_of(topo);
+    const unsigned kind = weir_is_scan(weir_call_of(signature)) ? WEIR_SCAN
+                          : signature->kind == WEIR_ALLGATHERV  ? WEIR_ALLGATHER
+                          : signature->kind == WEIR_SCATTER     ? WEIR_GATHER
+                                                                : signature->kind;
+    const scope_t scope = scope_of(signature, topo);
     const row_t *row = table;
     while (row->kind != kind || row->scope > scope || !is_within(row, signature->bytes, topo))
         row++;
@@ -130,7 +134,7 @@ static weir_algorithm_t look_up(const weir_signature_t *signature, const weir_to
 }
 
 /* The lists are in the order of each setting's words. */
-weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind)
+weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t call)
 {
     static const weir_algorithm_t allgathers[] = {WEIR_AUTO, WEIR_RING, WEIR_RECURSIVE_DOUBLING,
                                                   WEIR_BRUCK, WEIR_DIRECT};
@@ -139,9 +143,9 @@ weir_algorithm_t weir_algorithm_forced(weir_collective_kind_t kind)
         WEIR_DIRECT, WEIR_TWO_PHASE, WEIR_HALVING_DOUBLING};
     static const weir_algorithm_t broadcasts[] = {WEIR_AUTO, WEIR_BINOMIAL, WEIR_PIPELINE,
                                                   WEIR_DIRECT, WEIR_BINARY_TREE};
-    return kind == WEIR_ALLGATHER   ? allgathers[weir_settings.allgather]
-           : kind == WEIR_ALLREDUCE ? allreduces[weir_settings.allreduce]
-           : kind == WEIR_BROADCAST ? broadcasts[weir_settings.broadcast]
+    return call == WEIR_ALLGATHER   ? allgathers[weir_settings.allgather]
+           : call == WEIR_ALLREDUCE ? allreduces[weir_settings.allreduce]
+           : call == WEIR_BROADCAST ? broadcasts[weir_settings.broadcast]
                                     : WEIR_AUTO;
 }
 
@@ -159,15 +163,17 @@ int weir_rails_select(const weir_signature_t *signature, const weir_topo_t *topo
 {
     enum { BYTES_A_RAIL = 32 << 10 };
     const uint64_t most = most_rails(topo);
-    const bool has_parts = signature->kind == WEIR_BROADCAST || signature->kind == WEIR_REDUCE ||
-                           signature->kind == WEIR_ALLREDUCE;
+    const bool has_parts =
+        signature->kind == WEIR_BROADCAST || signature->kind == WEIR_REDUCE ||
+        (signature->kind == WEIR_ALLREDUCE && !weir_is_scan(weir_call_of(signature)));
     return (int)(has_parts ? weir_clamp(signature->bytes / BYTES_A_RAIL, 1, most) : most);
 }
 
-/* An alltoallv's ranks cannot agree on a size. */
+/* An alltoallv's ranks cannot agree on a size, and kernels cannot combine locations. */
 bool weir_is_worth_keeping_on_gpu(const weir_signature_t *signature)
 {
-    return signature->bytes >= WEIR_COLL_EARLY_BYTES || signature->kind == WEIR_ALLTOALLV;
+    return (signature->bytes >= WEIR_COLL_EARLY_BYTES || signature->kind == WEIR_ALLTOALLV) &&
+           !weir_has_locations(signature);
 }
 
 /* Ranks that time-slice a GPU lose milliseconds at each barrier. Zero-copy has only two. */

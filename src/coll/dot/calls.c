@@ -186,6 +186,17 @@ static weir_status_t read_vectors(const arguments_t *given, size_t first, dot_t 
     return WEIR_OK;
 }
 
+static weir_signature_t allreduce_of(size_t bytes, const weir_comm_t *comm)
+{
+    weir_signature_t signature =
+        weir_signature_for(WEIR_DOT, weir_algorithm_forced(WEIR_ALLREDUCE));
+    signature.bytes = bytes;
+    signature.type = WEIR_I64;
+    signature.op = WEIR_SUM;
+    weir_signature_digest(&signature, NULL, comm->size);
+    return signature;
+}
+
 static weir_status_t run_batch(const arguments_t *given, weir_stream_t *stream, size_t first)
 {
     const uint32_t products = (uint32_t)weir_min(given->products - first, WEIR_DOT_BATCH);
@@ -193,15 +204,10 @@ static weir_status_t run_batch(const arguments_t *given, weir_stream_t *stream, 
     dot_t dot = {.batch.input = {.count = given->count,
                                  .products = products,
                                  .is_double = given->type == WEIR_F64},
-                 .args = {.call.signature = {.bytes = bytes,
-                                             .kind = WEIR_ALLREDUCE,
-                                             .type = WEIR_I64,
-                                             .op = WEIR_SUM,
-                                             .derived = WEIR_DOT},
+                 .args = {.call.signature = allreduce_of(bytes, given->comm),
                           .gpu = stream ? stream->gpu : NULL,
                           .kernels_reach = true,
                           .extents = {bytes, bytes}}};
-    weir_signature_complete(&dot.args.call.signature, NULL, given->comm->size);
     if (products) {
         weir_memory_t memory;
         dot.batch.results = given->results ? given->results + first : NULL;
@@ -234,10 +240,15 @@ static weir_status_t check_and_enqueue(const arguments_t *given)
     return WEIR_OK;
 }
 
-/* The bytes are those of each product's x. */
+/* Of each product's x together. */
+static size_t bytes_of(const arguments_t *given)
+{
+    return given->products * given->count * weir_type_bytes(given->type);
+}
+
 static void count_in_profile(const arguments_t *given, uint64_t began)
 {
-    const size_t bytes = given->products * given->count * weir_type_bytes(given->type);
+    const size_t bytes = bytes_of(given);
     weir_memory_t memory;
     weir_buffer_check(given->function, "x", bytes ? given->vectors[0][0] : NULL, bytes, &memory);
     weir_profile_count_since(began,
@@ -250,6 +261,7 @@ static weir_status_t run(const arguments_t *given)
     if (!given->comm)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: comm is NULL", given->function);
     const uint64_t began = weir_profile_clock();
+    WEIR_NVTX_RANGE("%s bytes=%zu comm=%s", given->function, bytes_of(given), given->comm->name);
     const weir_status_t status = check_and_enqueue(given);
     if (began && status == WEIR_OK)
         count_in_profile(given, began);
