@@ -65,6 +65,8 @@ if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
 endif()
 layer_test(one-sided-sim 3 host ENV TEST_SIM=7 SUITES ${one_sided})
 layer_test(one-sided-gpu 3 gpu ENV TEST_GPU=1 SUITES ${one_sided})
+# The MPI leaks the window that this job leaves.
+layer_test(left-window 2 host ENV WEIR_MPI=always ASAN_OPTIONS=detect_leaks=0 SUITES left_window)
 # Over TCP, Open MPI 4 has only the component pt2pt. That opens epochs late, takes no threads, and
 # fails the model by itself on host memory, which the first two windows lack.
 set(split WEIR_RANKS_PER_NODE=2 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx TEST_WINDOWS=2)

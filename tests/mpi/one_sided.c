@@ -359,7 +359,7 @@ TEST(one_sided, a_run_may_cross_attached_ranges_but_no_gap, 2, NEEDS_GPU)
 }
 
 /* MPI_Finalize is the check: MPICH on UCX aborts if a window that has memory is left. */
-TEST(one_sided, a_dynamic_window_need_not_be_freed, 2, 0)
+TEST(left_window, a_dynamic_window_need_not_be_freed, 2, 0)
 {
     MPI_Win win = MPI_WIN_NULL;
     CHECK_MPI(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win));
