@@ -130,7 +130,7 @@ python_packages() (
 # What the Python package needs for its build and its tests.
 install_python_tools() {
     install_packages python3-dev python3-venv &&
-        python_packages nanobind==3.1.0 numpy==2.2.6 mpi4py==4.1.2
+        python_packages nanobind==3.1.0 numpy==2.2.6 mpi4py==4.1.2 typing_extensions==4.15.0
 }
 
 # All architectures take long to compile. Without a GPU, the oldest and the newest show that they do.

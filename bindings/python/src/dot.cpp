@@ -40,9 +40,8 @@ void dots_into(Comm &comm, const Xs &xs, const Ys &ys, const ArrayLike &out,
     std::vector<const void *> x;
     std::vector<const void *> y;
     for (size_t i = 0; i < xs.size(); i++) {
-        const std::optional<ArrayLike> other = ys ? (*ys)[i] : std::nullopt;
         x.push_back(add_vector(arrays, xs[i], "x"));
-        y.push_back(other ? add_vector(arrays, *other, "y") : nullptr);
+        y.push_back(ys && (*ys)[i] ? add_vector(arrays, *(*ys)[i], "y") : nullptr);
     }
     const Array &results = arrays.emplace_back(read_contiguous(out, "out", Use::write));
     if (!(results.element == float64))
