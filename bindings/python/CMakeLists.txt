@@ -8,7 +8,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package ${PROJECT_BINARY_DIR}/python/weir)
 nanobind_add_module(weir_python NB_SUPPRESS_WARNINGS NOMINSIZE src/array.cpp src/collectives.cpp
   src/comm.cpp src/dot.cpp src/driver.cpp src/errors.cpp src/messages.cpp src/module.cpp
-  src/plan.cpp src/stream.cpp src/wait.cpp src/window.cpp)
+  src/plan.cpp src/reduction.cpp src/stream.cpp src/wait.cpp src/window.cpp)
 target_compile_options(weir_python PRIVATE -Wall -Wextra -Wshadow $<$<BOOL:${WEIR_WERROR}>:-Werror>)
 target_link_libraries(weir_python PRIVATE weir::weir Threads::Threads ${CMAKE_DL_LIBS})
 # Reading nanobind's headers takes most of a file's time, so all are compiled as one.

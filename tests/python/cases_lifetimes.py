@@ -41,6 +41,18 @@ class Lifetimes(Case):
         self.comm.synchronize()
         self.assertEqual((count(alive), got.tolist()), (0, [1, 2, 3]))
 
+    def test_a_stream_keeps_what_a_plan_was_bound_to(self):
+        alive, got = [], arrays.make([0])
+        plan = self.comm.plan([weir.Send(watched([7], alive), RANK), weir.Recv(got, RANK)])
+        self.comm.recv(arrays.make([0]), RANK, stream=self.stream)
+        plan.run(stream=self.stream)
+        plan.bind(arrays.make([8]), got)
+        self.assertEqual(count(alive), 1)
+        self.comm.send(np.array([0]), RANK)
+        self.comm.synchronize()
+        self.assertEqual(count(alive), 0)
+        self.assert_holds(got, [7])
+
     def test_a_stream_lets_go_without_a_synchronisation(self):
         alive, small = [], arrays.make([0])
         for _ in range(3000):

@@ -80,6 +80,32 @@ class Halos(Case):
             found = weir._plans.Halo([layout(np.ones((5, 6)))], 1, [1, 1], True, 1).padded_layout()
             self.assertEqual(found, allocated and (allocated, 8))
 
+    def test_bind_and_reverse(self):
+        grid = MPI.Compute_dims(SIZE, 2)
+        before, after = blocks(grid, [1, 1], [True, True], True)
+        counted = np.zeros(before.shape, np.float32)
+        counted[1:-1, 1:-1] = np.outer([2, 1, 2], [2, 1, 1, 2]) - 1  # the ghosts of each cell
+        for layout in padded, in_fortran_order:
+            first, second, ones = layout(before), layout(before * 2), layout(np.ones_like(before))
+            halo = self.comm.halo(first, ranks=grid, periodic=True, corners=True)
+            halo.bind(second)
+            halo.run()
+            self.assert_holds(first, before)
+            self.assert_holds(second, after * 2)
+            back = halo.reverse()
+            back.bind(ones)
+            back.run()
+            self.assert_holds(ones, counted + 1)
+
+    def test_what_cannot_be_bound(self):
+        values = np.zeros((3, 3))
+        halo = self.comm.halo(plain(values), ranks=[SIZE, 1])
+        self.assertRaisesRegex(TypeError, "has 1 arrays, but 0", halo.bind)
+        self.assertRaisesRegex(TypeError, "holds int64", halo.bind, plain(values.astype(int)))
+        for other in padded(values), plain(values[:2]):
+            self.assertRaisesRegex(ValueError, "another shape or other strides", halo.bind, other)
+        self.assertRaisesRegex(ValueError, "read-only", halo.bind, np.broadcast_to(values, (3, 3)))
+
     def test_cartesian_communicator(self):
         grid = MPI.Compute_dims(SIZE, 2)
         before, after = blocks(grid, [1, 1], [True, False], False)
@@ -131,6 +157,49 @@ class Plans(Case):
             expected[:2] = values[[5, 2]] + step * LEFT
             self.assert_holds(got, expected)
 
+    def test_counts_and_lists_of_each_round(self):
+        values = np.arange(8.0).reshape(4, 2)
+        sent, got = arrays.make(values + RANK), arrays.make(np.zeros((3, 4)))
+        border, count, arrived = (
+            arrays.make([0, 0, 0]),
+            arrays.make([0]),
+            arrays.make(np.zeros(1, "i4")),
+        )
+        plan = self.comm.plan(
+            [
+                Send(sent, RIGHT, device_indices=border, device_count=count),
+                Recv(got[:, :2], LEFT, device_count=arrived),
+            ]
+        )
+        arrays.write(border, [3, 1, 0])
+        arrays.write(count, [2])
+        plan.run()
+        self.assert_holds(arrived, [2])
+        self.assert_holds(got[:, :2], [values[3] + LEFT, values[1] + LEFT, [0, 0]])
+        plan.reverse("sum").run()
+        self.assert_holds(sent, (values + RANK) * [[1], [2], [1], [2]])
+
+    def test_reversing_beside_a_rank_without_arrays(self):
+        sent, got = arrays.make([5.0]), arrays.make([7.0])
+        self.comm.plan([Send(sent, 0), Recv(got, 0)] if RANK == 0 else []).reverse("max").run()
+        self.assert_holds(sent, [5 if RANK else 7])
+
+    def test_reversing_complex_numbers(self):
+        for code in "c8", "c16":
+            sent, got = (arrays.make(np.array([each], code)) for each in (1 + 2j, 4 + 8j))
+            self.comm.plan([Send(sent, RIGHT), Recv(got, LEFT)]).reverse().run()
+            self.assert_holds(sent, [5 + 10j])
+
+    def test_what_cannot_be_reversed(self):
+        for error, text, sent in (
+            (TypeError, "one type", np.zeros(1, "i1")),
+            (ValueError, "read-only", b"x"),
+        ):
+            with self.aborting(error, text) as comm:
+                plan = comm.plan([Send(sent, RANK), Recv(bytearray(1), RANK)])
+                MPI.COMM_WORLD.Barrier()
+                plan.reverse()
+
     def test_many_axes(self):
         values = np.arange(2**7).reshape((2,) * 7)
         got = arrays.make(np.zeros((2, 1) + (2,) * 5, int))
@@ -161,6 +230,8 @@ class Plans(Case):
             (ValueError, "gaps along 5 axes", Send(np.zeros((3,) * 5).T, 0)),
             (ValueError, "may share memory", Recv(shared, 0)),
             (ValueError, r"messages\[0\] is read-only", Recv(b"x", 0)),
+            (TypeError, "device_count holds float64", Send(line, 0, device_count=line[:1])),
+            (ValueError, "one element", Send(line, 0, device_count=np.zeros(2, int))),
             (TypeError, "not a Send or a Recv", (line, 0)),
         ):
             with self.aborting(error, text) as comm:

@@ -44,7 +44,8 @@ class HostStreams(Case):
         stream.call(gate.wait)
         self.comm.allreduce(buf, stream=stream)
         threading.Timer(0.05, gate.set).start()
-        self.comm.barrier()
+        self.comm.barrier(stream=weir.HostStream())
+        self.assertTrue(gate.is_set())
         self.assert_holds(buf, [SIZE])
 
 
@@ -118,6 +119,16 @@ class GpuStreams(Case):
         self.assert_holds(field, [LEFT, RANK, RIGHT])
         del launch
         eventually(lambda: kept() is None, lambda: weir.synchronize(self.stream))
+
+    def test_a_graph_keeps_what_a_plan_was_bound_to(self):
+        got = arrays.make([0])
+        plan = self.comm.plan([weir.Send(arrays.make([7]), RANK), weir.Recv(got, RANK)])
+        launch = arrays.capture(self.stream, plan.run)
+        plan.bind(arrays.make([8]), got)
+        other = arrays.make([9])  # it would take the place of the first
+        launch()
+        self.assert_holds(got, [7])
+        self.assert_holds(other, [9])
 
     def test_what_a_capture_refuses(self):
         buf = arrays.make([0])

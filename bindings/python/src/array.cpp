@@ -171,31 +171,6 @@ void read_interface(StridedArray &array)
 
 /* Any array ------------------------------------------------------------------------------------ */
 
-StridedArray read_strided(nb::handle object, const char *name, Use use)
-{
-    StridedArray array;
-    const Library &library = library_of(object, name);
-    if (!library.check.is_none())
-        library.check(object);
-    const Py_ssize_t references = Py_REFCNT(object.ptr());
-    array.source = nb::borrow(object);
-    array.library = &library;
-    array.exported =
-        library.api ? export_by_exchange_api(*library.api, object) : library.export_array(object);
-    array.own_references = Py_REFCNT(object.ptr()) - references;
-    if (PyMemoryView_Check(array.exported.ptr()))
-        read_buffer(array);
-    else if (PyCapsule_CheckExact(array.exported.ptr()))
-        read_capsule(array);
-    else
-        read_interface(array);
-    if (array.element.kind == 'O')
-        fail(PyExc_TypeError, "%s holds Python objects, which mean nothing to another rank", name);
-    if (use == Use::write && array.is_read_only)
-        fail(PyExc_ValueError, "%s is read-only, but Weir would write to it", name);
-    return array;
-}
-
 bool is_contiguous(const StridedArray &array)
 {
     size_t stride = array.element.bytes;
@@ -224,6 +199,32 @@ nb::object Array::current_stream() const
     if (library->api->current_stream(nb::device::cuda::value, device, &stream))
         throw nb::python_error();
     return nb::int_(reinterpret_cast<uintptr_t>(stream));
+}
+
+StridedArray read_strided(nb::handle object, const char *name, Use use)
+{
+    StridedArray array;
+    const Library &library = library_of(object, name);
+    if (!library.check.is_none())
+        library.check(object);
+    const Py_ssize_t references = Py_REFCNT(object.ptr());
+    array.source = nb::borrow(object);
+    array.library = &library;
+    array.use = use;
+    array.exported =
+        library.api ? export_by_exchange_api(*library.api, object) : library.export_array(object);
+    array.own_references = Py_REFCNT(object.ptr()) - references;
+    if (PyMemoryView_Check(array.exported.ptr()))
+        read_buffer(array);
+    else if (PyCapsule_CheckExact(array.exported.ptr()))
+        read_capsule(array);
+    else
+        read_interface(array);
+    if (array.element.kind == 'O')
+        fail(PyExc_TypeError, "%s holds Python objects, which mean nothing to another rank", name);
+    if (use == Use::write && array.is_read_only)
+        fail(PyExc_ValueError, "%s is read-only, but Weir would write to it", name);
+    return array;
 }
 
 Array read_contiguous(nb::handle object, const char *name, Use use)

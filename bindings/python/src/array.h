@@ -76,16 +76,20 @@ struct Array {
 
 using Arrays = std::vector<Array>;
 
+enum class Use { read, write };
+
 /* An array with any strides, which are in bytes. */
 struct StridedArray : Array {
     std::vector<size_t> shape;
     std::vector<ptrdiff_t> strides;
     bool is_read_only = false;
+    Use use = Use::read;
 };
 
-enum class Use { read, write };
+/* `name` is for errors. */
+StridedArray read_strided(nb::handle object, const char *name, Use use);
 
-/* Refuses an array that is not contiguous in C order. `name` is for errors. */
+/* Refuses an array that is not contiguous in C order. */
 Array read_contiguous(nb::handle object, const char *name, Use use);
 
 void bind_arrays(nb::module_ &module);

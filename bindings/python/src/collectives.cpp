@@ -1,7 +1,7 @@
 #include "comm.h"
+#include "reduction.h"
 
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <numeric>
@@ -10,11 +10,6 @@ namespace weir
 {
 namespace
 {
-
-class OpName : public nb::object
-{
-    NB_OBJECT(OpName, object, "weir._arrays.Op", is_any_object)
-};
 
 /* Buffers -------------------------------------------------------------------------------------- */
 
@@ -59,6 +54,11 @@ struct EvenBuffers : Buffers {
     /* `is_wide`: the array that is passed twice has a block for each rank. */
     EvenBuffers(const Comm &comm, nb::handle send_object, Blocks sent, nb::handle recv_object,
                 Blocks received, bool is_wide);
+
+    size_t count() const
+    {
+        return block / element.bytes;
+    }
 
     size_t block = 0; /* in bytes */
 };
@@ -117,73 +117,6 @@ struct UnevenBlocks {
     }
 
     Counts bytes, offsets;
-};
-
-/* Reductions ----------------------------------------------------------------------------------- */
-
-weir_op_t op_of(nb::handle given)
-{
-    static constexpr std::pair<std::string_view, weir_op_t> ops[] = {
-        {"sum", WEIR_SUM},   {"prod", WEIR_PROD},     {"min", WEIR_MIN},
-        {"max", WEIR_MAX},   {"band", WEIR_BAND},     {"bor", WEIR_BOR},
-        {"bxor", WEIR_BXOR}, {"minloc", WEIR_MINLOC}, {"maxloc", WEIR_MAXLOC}};
-    std::string_view name;
-    if (nb::try_cast(given, name))
-        for (const auto &[known, op] : ops)
-            if (name == known)
-                return op;
-    fail(PyExc_ValueError,
-         "op is %R, not 'sum', 'prod', 'min', 'max', 'band', 'bor', 'bxor', 'minloc' or 'maxloc'",
-         given.ptr());
-}
-
-/* No protocol but NumPy's dtype describes the fields of a record. */
-weir_type_t pair_type_of(const Array &array)
-{
-    static constexpr std::pair<std::string_view, weir_type_t> types[] = {
-        {"<i4<i4", WEIR_I32_I32}, {"<i8<i4", WEIR_I64_I32}, {"<i8<i8", WEIR_I64_I64},
-        {"<f4<i4", WEIR_F32_I32}, {"<f8<i4", WEIR_F64_I32}, {"<f8<i8", WEIR_F64_I64}};
-    const nb::object fields = nb::module_::import_("weir._arrays").attr("pair_of")(array.source);
-    for (const auto &[known, type] : types)
-        if (nb::cast<std::string_view>(fields) == known)
-            return type;
-    fail(PyExc_TypeError, "'minloc' and 'maxloc' need aligned records of a value and then an "
-                          "index, such as np.dtype('f8, i8', align=True)");
-}
-
-struct Reduction {
-    Reduction(const EvenBuffers &buffers, nb::handle name) : op(op_of(name))
-    {
-        static constexpr std::pair<Element, weir_type_t> types[] = {
-            {{'f', 8}, WEIR_F64}, {{'f', 4}, WEIR_F32},  {{'f', 2}, WEIR_F16},
-            {{'i', 8}, WEIR_I64}, {{'i', 4}, WEIR_I32},  {{'i', 2}, WEIR_I16},
-            {{'u', 8}, WEIR_U64}, {{'u', 4}, WEIR_U32},  {{'u', 2}, WEIR_U16},
-            {{'i', 1}, WEIR_I8},  {{'u', 1}, WEIR_U8},   {{Element::bfloat, 2}, WEIR_BF16},
-            {{'c', 8}, WEIR_C64}, {{'c', 16}, WEIR_C128}};
-        if (op >= WEIR_MINLOC) {
-            type = pair_type_of(buffers.arrays.front());
-            count = buffers.block / buffers.element.bytes;
-            if (pair_type_of(buffers.arrays.back()) != type)
-                fail(PyExc_TypeError, "the records of send and recv have different fields");
-            return;
-        }
-        Element element = buffers.element;
-        if (element.kind == 'b' && op != WEIR_SUM) /* the others keep 0 and 1 */
-            element.kind = 'u';
-        for (const auto &[known, known_type] : types)
-            if (element == known && (op < WEIR_BAND || known_type < WEIR_F16) &&
-                (op == WEIR_SUM || element.kind != 'c')) {
-                type = known_type;
-                count = buffers.block / element.bytes;
-                return;
-            }
-        fail(PyExc_TypeError, "Weir cannot reduce %s by %R", buffers.element.name().c_str(),
-             name.ptr());
-    }
-
-    weir_op_t op;
-    weir_type_t type;
-    size_t count;
 };
 
 /* The calls ------------------------------------------------------------------------------------ */
@@ -326,9 +259,9 @@ void reduce(Comm &comm, const ArrayLike &send, const ArrayLike &recv, const OpNa
     const Collectively guard(comm);
     EvenBuffers at(comm, send, Blocks::one, or_in_place(recv, send),
                    on_root(comm, root, Blocks::one), false);
-    const Reduction by(at, op);
+    const Reduction by(at.arrays, op);
     run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
-        return weir_reduce(at.send, at.recv, by.count, by.type, by.op, root, comm.handle, handle);
+        return weir_reduce(at.send, at.recv, at.count(), by.type, by.op, root, comm.handle, handle);
     });
 }
 
@@ -339,9 +272,9 @@ void reduce_on_all(Comm &comm, const ArrayLike &send, const ArrayLike &recv, con
 {
     const Collectively guard(comm);
     EvenBuffers at(comm, send, Blocks::one, or_in_place(recv, send), Blocks::one, false);
-    const Reduction by(at, op);
+    const Reduction by(at.arrays, op);
     run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
-        return function(at.send, at.recv, by.count, by.type, by.op, comm.handle, handle);
+        return function(at.send, at.recv, at.count(), by.type, by.op, comm.handle, handle);
     });
 }
 
@@ -350,9 +283,10 @@ void reduce_scatter(Comm &comm, const ArrayLike &send, const ArrayLike &recv, co
 {
     const Collectively guard(comm);
     EvenBuffers at(comm, send, Blocks::all, recv, Blocks::one, true);
-    const Reduction by(at, op);
+    const Reduction by(at.arrays, op);
     run_collective(comm, stream, std::move(at.arrays), [&](weir_stream_t *handle) {
-        return weir_reduce_scatter(at.send, at.recv, by.count, by.type, by.op, comm.handle, handle);
+        return weir_reduce_scatter(at.send, at.recv, at.count(), by.type, by.op, comm.handle,
+                                   handle);
     });
 }
 

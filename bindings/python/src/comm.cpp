@@ -148,8 +148,10 @@ void Child::give_up()
 void Child::run(const StreamRef &stream, Arrays buffers, const Call &call)
 {
     const InUse use(*this);
-    if (stream && stream->graph())
+    if (stream && stream->graph()) { /* a plan may be bound to other arrays later */
+        buffers.insert(buffers.end(), arrays.begin(), arrays.end());
         buffers.emplace_back(nb::find(*this));
+    }
     weir::run(comm, stream, std::move(buffers), call);
 }
 

@@ -299,6 +299,11 @@ void Stream::pass(uint64_t calls)
 void Stream::note_call(const Comm &comm, Arrays &used)
 {
     last_calls[&comm] = ++enqueued;
+    keep(used);
+}
+
+void Stream::keep(Arrays &used)
+{
     for (Array &array : used)
         if (std::none_of(kept.begin(), kept.end(), [&](const Array &other) {
                 return other.source.is(array.source) && other.data == array.data;

@@ -51,6 +51,8 @@ class Stream : public Resource, public std::enable_shared_from_this<Stream>
     /* Before and after a call that is not captured. */
     void make_room();
     void note_call(const Comm &comm, Arrays &used);
+    /* Until the stream has passed the calls so far. */
+    void keep(Arrays &used);
     /* Does nothing during a capture, or if the handle means another stream to this thread. */
     void mark();
     /* The stream has passed this many calls. */

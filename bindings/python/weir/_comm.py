@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from . import _core
 from ._arrays import ArrayLike
 from ._errors import UnsupportedError
-from ._plans import Halo, Recv, Send, transfer_of
+from ._plans import Halo, Recv, Send, read_message
 
 # Importing it starts the MPI, which is for the program to do.
 if TYPE_CHECKING:
@@ -82,8 +82,8 @@ class Comm(_core.Comm):
     def plan(self, messages: Iterable[Send | Recv]) -> _core.Plan:
         """Matches sends and receives once, to run them often. The call is collective."""
         with self._collectively():
-            transfers = [transfer_of(each, f"messages[{i}]") for i, each in enumerate(messages)]
-        return self._plan_transfers(transfers)
+            read = [read_message(message, place) for place, message in enumerate(messages)]
+        return self._plan_transfers([array for array, _ in read], [each for _, each in read])
 
     def halo(
         self,
@@ -109,7 +109,7 @@ class Comm(_core.Comm):
             layout = halo.padded_layout()
             transfers = [] if layout else list(halo.transfers(self.rank, corners))
         if not layout:
-            return self._plan_transfers(transfers)
+            return self._plan_transfers(halo.fields, transfers)
         cells = halo.cells(halo.fields[0])
         return self._plan_halo(
             halo.fields, halo.ranks, halo.periodic, bool(corners), cells, halo.ghosts, *layout

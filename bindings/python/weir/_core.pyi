@@ -188,7 +188,7 @@ class Comm(Resource):
     def dots(self, xs: Sequence[weir._arrays.ArrayLike], ys: Sequence[weir._arrays.ArrayLike | None] | None = ..., *, out: weir._arrays.ArrayLike, stream: weir._arrays.StreamLike | None = ...) -> None:
         """Stores them in an array of float64, in stream order."""
 
-    def _plan_transfers(self, transfers: Sequence[tuple[StridedArray, bool, int, int, int, int, Sequence[int], Sequence[int], Sequence[int] | None]]) -> Plan: ...
+    def _plan_transfers(self, arrays: Sequence[StridedArray], transfers: Sequence[tuple[int, bool, int, int, int, int, Sequence[int], Sequence[int], Sequence[int] | None, weir._arrays.ArrayLike | None, weir._arrays.ArrayLike | None]]) -> Plan: ...
 
     def _plan_halo(self, fields: Sequence[StridedArray], ranks: Sequence[int], periodic: Sequence[int], corners: bool, cells: Sequence[int], ghosts: Sequence[int], allocated: Sequence[int], element_bytes: int) -> Plan: ...
 
@@ -244,6 +244,16 @@ class Plan(Child):
 
     def run(self, *, stream: weir._arrays.StreamLike | None = ...) -> None:
         """A start and its wait at once."""
+
+    def bind(self, *arrays: weir._arrays.ArrayLike) -> None:
+        """
+        Points later calls at other arrays of the same layout: one for each field or message.
+        """
+
+    def reverse(self, op: weir._arrays.Op = ...) -> Plan:
+        """
+        A plan that combines what this one receives into what it sends. The call is collective.
+        """
 
     def set_name(self, name: str) -> None:
         """Names the plan in this rank's stall reports and NVTX ranges."""

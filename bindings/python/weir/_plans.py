@@ -17,20 +17,26 @@ class Message:
     peer: int
     tag: int = 0
     indices: Iterable[SupportsIndex] | None = None
+    device_indices: ArrayLike | None = None
+    device_count: ArrayLike | None = None
 
 
 class Send(Message):
-    """A send of a plan: an array with any strides, or its entries at `indices`."""
+    """A send of a plan: an array with any strides, or its entries at `indices`.
+
+    Each round reads `device_indices`, in place of `indices`, and `device_count`, the number of
+    entries that travel.
+    """
 
 
 class Recv(Message):
-    """A receive of a plan. It takes the same arrays as a Send."""
+    """A receive of a plan. It takes the same as a Send, and sets its `device_count`."""
 
 
 class Transfer(NamedTuple):
     """A weir_transfer_t."""
 
-    array: StridedArray
+    array: int  # its place among the plan's
     sends: bool
     peer: int
     tag: int
@@ -38,7 +44,9 @@ class Transfer(NamedTuple):
     element_bytes: int
     counts: list[int]
     strides: list[int]
-    indices: list[int] | None
+    indices: list[int] | None = None
+    device_indices: ArrayLike | None = None
+    device_count: ArrayLike | None = None
 
 
 def simplify(
@@ -68,50 +76,54 @@ def require_distinct(array: StridedArray, name: str) -> None:
         span += stride * (count - 1)
 
 
-def strided(
-    array: StridedArray,
-    sends: bool,
-    peer: int,
-    tag: int,
-    first: Sequence[int],
-    shape: Sequence[int],
-) -> Transfer:
-    """The part of an array that has a shape, from the index `first` on."""
+def part_of(
+    array: StridedArray, first: Sequence[int], shape: Sequence[int]
+) -> tuple[int, int, list[int], list[int]]:
+    """A Transfer's offset, element_bytes, counts and strides, for a shape at the index `first`."""
     element_bytes, counts, strides = simplify(array.itemsize, shape, array.strides)
     if len(counts) > MOST_DIMENSIONS:
         raise ValueError(
             f"an array with strides {tuple(array.strides)} has gaps along {len(counts)} axes, "
             f"but a plan takes at most {MOST_DIMENSIONS}"
         )
-    offset = sum(map(operator.mul, first, array.strides))
-    return Transfer(array, sends, peer, tag, offset, element_bytes, counts, strides, None)
+    return sum(map(operator.mul, first, array.strides)), element_bytes, counts, strides
 
 
-def transfer_of(message: Send | Recv, name: str) -> Transfer:
+def read_indices(given: Iterable[SupportsIndex], entries: int, name: str) -> list[int]:
+    indices = []
+    # A GPU array of indices comes to the host in one copy.
+    for index in given.tolist() if hasattr(given, "tolist") else given:
+        if isinstance(index, bool):
+            raise TypeError(f"{name} has a mask in place of indices")
+        if not -entries <= operator.index(index) < entries:
+            raise IndexError(f"{name} has index {index}, but its array has {entries} entries")
+        indices.append(operator.index(index) % entries)
+    return indices
+
+
+def read_message(message: Send | Recv, place: int) -> tuple[StridedArray, Transfer]:
+    name = f"messages[{place}]"
     if not isinstance(message, Send | Recv):
         raise TypeError(f"{name} is {message!r}, not a Send or a Recv")
     sends = isinstance(message, Send)
-    peer, tag = operator.index(message.peer), operator.index(message.tag)
+    head = place, sends, operator.index(message.peer), operator.index(message.tag)
     array = StridedArray(message.buf, name, not sends)
     if not sends:
         require_distinct(array, name)
-    if message.indices is None:
-        return strided(array, sends, peer, tag, (), array.shape)
+    is_list = message.indices is not None or message.device_indices is not None
+    if not is_list and message.device_count is None:
+        return array, Transfer(*head, *part_of(array, (), array.shape))
     entry_bytes, gaps, _ = simplify(array.itemsize, array.shape[1:], array.strides[1:])
-    if not array.shape or gaps or simplify(entry_bytes, array.shape[:1], array.strides[:1])[1]:
-        raise ValueError(f"{name} has indices, so its array must have an axis and be contiguous")
-    # A GPU array of indices then comes to the host in one copy.
-    listed = message.indices.tolist() if hasattr(message.indices, "tolist") else message.indices
-    indices = []
-    for index in listed:
-        if isinstance(index, bool):
-            raise TypeError(f"{name} has a mask in place of indices")
-        if not -array.shape[0] <= operator.index(index) < array.shape[0]:
-            raise IndexError(
-                f"{name} has index {index}, but its array has {array.shape[0]} entries"
-            )
-        indices.append(operator.index(index) % array.shape[0])
-    return Transfer(array, sends, peer, tag, 0, entry_bytes, [], [], indices)
+    entries, stride = array.shape[:1], array.strides[:1]
+    if not entries or gaps:
+        raise ValueError(f"{name} picks entries of a first axis, which must each be contiguous")
+    if is_list and simplify(entry_bytes, entries, stride)[1]:
+        raise ValueError(f"{name} has indices, so its array must be contiguous")
+    if message.indices is not None and message.device_indices is not None:
+        raise ValueError(f"{name} has both indices and device_indices")
+    indices = None if message.indices is None else read_indices(message.indices, entries[0], name)
+    varying = message.device_indices, message.device_count
+    return array, Transfer(*head, 0, entry_bytes, entries, stride, indices, *varying)
 
 
 def per_axis(value: int | Sequence[int], axes: int, name: str) -> list[int]:
@@ -216,6 +228,7 @@ class Halo:
             if peer is None or not crossed or 0 in crossed or (len(crossed) > 1 and not corners):
                 continue
             opposite = len(directions) - 1 - tag
-            for field in self.fields:
-                yield strided(field, False, peer, opposite, *self.slab(field, direction, False))
-                yield strided(field, True, peer, tag, *self.slab(field, direction, True))
+            for place, field in enumerate(self.fields):
+                for sends in False, True:
+                    part = part_of(field, *self.slab(field, direction, sends))
+                    yield Transfer(place, sends, peer, tag if sends else opposite, *part)
