@@ -22,6 +22,7 @@ typedef enum {
     OF_ALL,
     PER_RAIL, /* a rail's part of a vector */
     PER_RANK, /* that, divided among the nodes */
+    PER_NODE, /* a whole vector, divided among the nodes */
     MEASURES
 } measure_t;
 
@@ -85,7 +86,7 @@ static const row_t table[] = {
     {WEIR_REDUCE_SCATTER, IF_ALL_FIT, WEIR_BRUCK, {[OF_A_NODE] = 128 * KIB, [OF_ALL] = 8 * MIB}},
     {WEIR_REDUCE_SCATTER, ANYWHERE, WEIR_PAIRWISE, {0}},
 
-    {WEIR_SCAN, ANYWHERE, WEIR_RECURSIVE_DOUBLING, {[PER_RANK] = 32 * KIB}},
+    {WEIR_SCAN, ANYWHERE, WEIR_RECURSIVE_DOUBLING, {[PER_NODE] = 128 * KIB}},
     {WEIR_SCAN, ANYWHERE, WEIR_PIPELINE, {0}},
 };
 
@@ -112,7 +113,8 @@ static bool is_within(const row_t *row, uint64_t bytes, const weir_topo_t *topo)
                                       [OF_A_RAIL] = bytes * (uint64_t)topo->groups,
                                       [OF_ALL] = bytes * (uint64_t)topo->size,
                                       [PER_RAIL] = per_rail,
-                                      [PER_RANK] = per_rail / (uint64_t)topo->groups};
+                                      [PER_RANK] = per_rail / (uint64_t)topo->groups,
+                                      [PER_NODE] = bytes / (uint64_t)topo->groups};
     for (int measure = 0; measure < MEASURES; measure++)
         if (row->most[measure] && sizes[measure] > row->most[measure])
             return false;
