@@ -14,7 +14,7 @@ SOURCES = (".c", ".cpp", ".h", ".cu", ".cuh")
 
 # What the library may name only in these files and folders.
 RESERVED = {
-    r"\bPMPI_\w+": ("src/bootstrap/", "src/net/mpi", "src/profile/report.c"),
+    r"\bPMPI_\w+": ("src/bootstrap/", "src/net/mpi", "src/profile/report.c", "src/ext/finalize.c"),
     r"(?<=->)(allocate|release|pin|unpin|ipc_export|ipc_open|ipc_close)\b": ("src/mem/",),
 }
 

@@ -35,36 +35,13 @@ static bool has_side(const arguments_t *given, unsigned side)
     return weir_call_has_side(given->call, side, given->comm->rank, given->root);
 }
 
-static weir_status_t check_arithmetic(const arguments_t *given)
-{
-    const bool is_pair = given->type >= WEIR_I32_I32;
-    if (!weir_type_bytes(given->type))
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: type is %d, not a weir_type_t", name_of(given),
-                         given->type);
-    if ((unsigned)given->op > WEIR_MAXLOC)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: op is %d, not a weir_op_t", name_of(given),
-                         given->op);
-    if (is_pair != (given->op >= WEIR_MINLOC))
-        return weir_fail(WEIR_ERR_ARGUMENT,
-                         "%s: WEIR_MINLOC and WEIR_MAXLOC go with the types of a value and an "
-                         "index, such as WEIR_F64_I32, and only with those",
-                         name_of(given));
-    if (!is_pair && given->type >= WEIR_C64 && given->op != WEIR_SUM)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: type is complex, but op is not WEIR_SUM",
-                         name_of(given));
-    if (!is_pair && given->op >= WEIR_BAND && given->type >= WEIR_F16)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: op is bitwise, but type is not an integer",
-                         name_of(given));
-    return WEIR_OK;
-}
-
 static weir_status_t read_signature(const arguments_t *given, weir_signature_t *signature)
 {
     const size_t element = weir_type_bytes(given->type);
     if (given->root < 0 || given->root >= given->comm->size)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: root is %d, but communicator %s has ranks 0 to %d",
                          name_of(given), given->root, given->comm->name, given->comm->size - 1);
-    WEIR_TRY(check_arithmetic(given));
+    WEIR_TRY(weir_check_arithmetic(name_of(given), given->type, given->op));
     if (given->count > PTRDIFF_MAX / element / (size_t)given->comm->size)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is %zu, more than any memory holds",
                          name_of(given), weir_is_reduction(kind_of(given)) ? "count" : "bytes",
@@ -72,10 +49,49 @@ static weir_status_t read_signature(const arguments_t *given, weir_signature_t *
     *signature = weir_signature_for(given->call, weir_algorithm_forced(given->call));
     signature->bytes = given->count * element;
     signature->root = given->root;
-    signature->is_complex = given->type == WEIR_C64 || given->type == WEIR_C128;
-    signature->type = (uint8_t)(given->type - (signature->is_complex ? WEIR_C64 - WEIR_F32 : 0));
+    signature->is_complex = weir_type_part(given->type) != given->type;
+    signature->type = (uint8_t)weir_type_part(given->type);
     signature->op = (uint8_t)given->op;
     return WEIR_OK;
+}
+
+static int compare_spans(const void *first, const void *second)
+{
+    const weir_span_t *a = first;
+    const weir_span_t *b = second;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+/* The first that begins before an earlier one ends, or NULL. */
+static const weir_span_t *first_out_of_order(const weir_span_t *spans, int count)
+{
+    uint64_t end = 0;
+    for (const weir_span_t *span = spans; span < spans + count; span++) {
+        if (span->bytes && span->offset < end)
+            return span;
+        end = span->bytes ? span->offset + span->bytes : end;
+    }
+    return NULL;
+}
+
+/* Blocks mostly follow each other, and then need no sorting. */
+static weir_status_t check_received_apart(const arguments_t *given, const weir_span_t *spans)
+{
+    const int size = given->comm->size;
+    if (!first_out_of_order(spans, size))
+        return WEIR_OK;
+    weir_span_t *sorted = calloc((size_t)size, sizeof *sorted);
+    if (!sorted)
+        return weir_fail_memory("a collective");
+    qsort(memcpy(sorted, spans, (size_t)size * sizeof *sorted), (size_t)size, sizeof *sorted,
+          compare_spans);
+    const weir_span_t *span = first_out_of_order(sorted, size);
+    const weir_status_t status =
+        span ? weir_fail(WEIR_ERR_ARGUMENT, "%s: two blocks of recv overlap at offset %zu",
+                         name_of(given), (size_t)span->offset)
+             : WEIR_OK;
+    free(sorted);
+    return status;
 }
 
 static weir_status_t read_spans(const arguments_t *given, weir_span_t *spans, uint64_t *largest)
@@ -109,7 +125,7 @@ static weir_status_t read_spans(const arguments_t *given, weir_span_t *spans, ui
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: rank %d sends itself %zu bytes, but receives %zu",
                          name_of(given), rank, (size_t)spans[rank].bytes,
                          (size_t)spans[size + rank].bytes);
-    return WEIR_OK;
+    return check_received_apart(given, spans + size);
 }
 
 /* The bytes from the start of a buffer to the end of its last block. */

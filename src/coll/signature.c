@@ -11,27 +11,6 @@ const char *const weir_collective_names[WEIR_CALLS] = {
     "weir_reduce",   "weir_allreduce", "weir_reduce_scatter", "weir_gatherv",
     "weir_scatterv", "weir_scan",      "weir_exscan",         "weir_dot"};
 
-static const struct {
-    const char *name;
-    size_t bytes;
-} types[] = {{"I8", 1},       {"U8", 1},       {"I16", 2},     {"U16", 2},      {"I32", 4},
-             {"U32", 4},      {"I64", 8},      {"U64", 8},     {"F16", 2},      {"BF16", 2},
-             {"F32", 4},      {"F64", 8},      {"C64", 8},     {"C128", 16},    {"I32_I32", 8},
-             {"I64_I32", 16}, {"I64_I64", 16}, {"F32_I32", 8}, {"F64_I32", 16}, {"F64_I64", 16}};
-
-static const char *const op_names[] = {"SUM", "PROD", "MIN",    "MAX",   "BAND",
-                                       "BOR", "BXOR", "MINLOC", "MAXLOC"};
-
-size_t weir_type_bytes(weir_type_t type)
-{
-    return (size_t)type < WEIR_COUNT_OF(types) ? types[type].bytes : 0;
-}
-
-size_t weir_type_alignment(weir_type_t type)
-{
-    return types[type].bytes / (type >= WEIR_C64 ? 2 : 1);
-}
-
 static uint64_t mix(uint64_t hash, uint64_t value)
 {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15;
@@ -76,7 +55,8 @@ static void describe(const weir_signature_t *signature, char *text)
                  signature->bytes / sizeof(weir_accumulator_t));
     else if (weir_is_reduction(kind))
         snprintf(sizes, sizeof sizes, ", count %" PRIu64 ", WEIR_%s, WEIR_%s",
-                 signature->bytes / types[type].bytes, types[type].name, op_names[signature->op]);
+                 signature->bytes / weir_type_bytes(type), weir_type_name(type),
+                 weir_op_name(signature->op));
     else if (weir_is_uneven(kind))
         snprintf(sizes, sizeof sizes, ", blocks of up to %" PRIu64 " bytes with checksum %04x",
                  signature->bytes, (unsigned)(signature->digest >> 48));

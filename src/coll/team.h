@@ -8,6 +8,7 @@
 #ifndef WEIR_COLL_TEAM_H
 #define WEIR_COLL_TEAM_H
 
+#include "base/arithmetic.h"
 #include "coll/dot/dot.h"
 #include "coll/executor.h"
 #include "coll/host_sync.h"
@@ -124,9 +125,6 @@ static inline uint64_t weir_coll_res_dot_area(const weir_coll_res_t *res)
 
 extern const char *const weir_collective_names[WEIR_CALLS];
 
-/* 0 for an invalid type. */
-size_t weir_type_bytes(weir_type_t type);
-size_t weir_type_alignment(weir_type_t type);
 void weir_signature_digest(weir_signature_t *signature, const weir_span_t *spans, int size);
 
 /* Fails with WEIR_ERR_ARGUMENT, and describes both calls. */

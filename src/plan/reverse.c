@@ -2,6 +2,7 @@
  * Reverse plans. A receive may read its slot more than once, and messages arrive in any order. So a
  * reverse plan first receives into memory of its own, and then combines that into its targets.
  */
+#include "base/arithmetic.h"
 #include "plan/plan.h"
 
 #include <stdlib.h>
@@ -9,18 +10,6 @@
 enum { ALIGNMENT = 128 };
 
 static const char function[] = "weir_plan_reverse";
-
-static weir_status_t check_arithmetic(weir_type_t type, weir_op_t op, uint8_t *unit_bytes)
-{
-    static const uint8_t bytes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
-    if ((unsigned)type > WEIR_F64 || (unsigned)op > WEIR_BXOR)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: a plan cannot combine type %d with op %d",
-                         function, (int)type, (int)op);
-    if (op >= WEIR_BAND && type >= WEIR_F16)
-        return weir_fail(WEIR_ERR_ARGUMENT, "%s: a bitwise op needs an integer type", function);
-    *unit_bytes = bytes[type];
-    return WEIR_OK;
-}
 
 static weir_status_t check_target(const weir_shape_t *shape, unsigned unit)
 {
@@ -75,8 +64,12 @@ weir_status_t weir_plan_mirror(const weir_plan_source_t *source, weir_plan_t *pl
     weir_plan_combining_launch_t *launch = &plan->combining.launch;
     if (forward->is_reverse)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: plan is a reverse plan itself", function);
-    WEIR_TRY(check_arithmetic(source->type, source->op, &launch->unit_bytes));
-    launch->type = (uint8_t)source->type;
+    WEIR_TRY(weir_check_arithmetic(function, source->type, source->op));
+    if (source->op >= WEIR_MINLOC)
+        return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: a plan cannot combine with WEIR_%s", function,
+                         weir_op_name(source->op));
+    launch->type = (uint8_t)weir_type_part(source->type);
+    launch->unit_bytes = (uint8_t)weir_type_bytes(launch->type);
     launch->op = (uint8_t)source->op;
     plan->is_reverse = true;
     plan->is_halo = forward->is_halo;

@@ -231,4 +231,7 @@ TEST(disagreements, uneven_blocks_that_overlap_are_refused, 2, 0)
     }
     CHECK_REFUSED(weir_alltoallv(data, bytes, offsets, data + 8, bytes, offsets, world, WEIR_NOW),
                   "overlaps");
+    offsets[0] = 8 * (size_t)ranks - 1;
+    CHECK_REFUSED(weir_allgatherv(data + 512, data, bytes, offsets, world, WEIR_NOW),
+                  "two blocks of recv overlap at offset");
 }

@@ -219,9 +219,11 @@ TEST(reversal, what_cannot_be_reversed_is_refused_on_all_ranks, 1, 0)
     CHECK_FAILS(weir_plan_reverse(plans[0], WEIR_F64, WEIR_SUM, &plans[1]), WEIR_ERR_ARGUMENT,
                 "values of 8 bytes");
     CHECK_FAILS(weir_plan_reverse(plans[0], WEIR_F32, rank ? WEIR_SUM : WEIR_BOR, &plans[1]),
-                WEIR_ERR_ARGUMENT, "integer type");
+                WEIR_ERR_ARGUMENT, "not an integer");
     CHECK_FAILS(weir_plan_reverse(plans[0], (weir_type_t)99, WEIR_SUM, &plans[1]),
-                WEIR_ERR_ARGUMENT, "type 99");
+                WEIR_ERR_ARGUMENT, "type is 99");
+    CHECK_FAILS(weir_plan_reverse(plans[0], WEIR_F32_I32, WEIR_MINLOC, &plans[1]),
+                WEIR_ERR_UNSUPPORTED, "WEIR_MINLOC");
     CHECK(!plans[1]);
     CHECK_OK(weir_plan_reverse(plans[0], WEIR_F32, WEIR_MAX, &plans[1]));
     CHECK_FAILS(weir_plan_reverse(plans[1], WEIR_F32, WEIR_MAX, &plans[2]), WEIR_ERR_ARGUMENT,

@@ -247,7 +247,8 @@ static void check_model(int seed, bool has_integers, stream_t stream)
     CHECK_OK(weir_plan_create(list_transfers(&model, arrays[0].at, transfers), transfers, world,
                               &plans[0]));
     bind(&model, plans[0], arrays[seed % 2].at);
-    CHECK_OK(weir_plan_reverse(plans[0], WEIR_F64, WEIR_SUM, &plans[1]));
+    CHECK_OK(
+        weir_plan_reverse(plans[0], model.width == 2 ? WEIR_C128 : WEIR_F64, WEIR_SUM, &plans[1]));
     for (int round = 0; round < ROUNDS; round++) {
         test_context("seed %d, round %d", seed, round);
         const buffer_t array = arrays[round % COPIES];
