@@ -5,6 +5,7 @@ Usage: mpiexec -n 2 python halo.py [numpy|cupy|torch]
 
 import importlib
 import math
+import os
 import sys
 
 from mpi4py import MPI
@@ -15,8 +16,12 @@ CELLS, STEPS = 32, 100
 
 library = sys.argv[1] if len(sys.argv) > 1 else "numpy"
 xp = importlib.import_module(library)
-if library == "torch":
-    xp.set_default_device("cuda" if xp.cuda.is_available() else "cpu")
+gpu = int(os.environ.get("WEIR_GPU", "0"))  # weir-run sets it
+if library == "cupy":
+    xp.cuda.Device(gpu).use()
+elif library == "torch" and xp.cuda.is_available():
+    xp.cuda.set_device(gpu)
+    xp.set_default_device("cuda")
 
 grid = MPI.COMM_WORLD.Create_cart(MPI.Compute_dims(MPI.COMM_WORLD.size, 2), periods=[True, True])
 with weir.Comm(grid) as comm:

@@ -3,6 +3,7 @@
 
 import argparse
 import importlib
+import os
 import time
 import timeit
 from collections.abc import Callable
@@ -99,7 +100,9 @@ def main() -> None:
     if (options.test, options.library) == ("stencil", "torch"):
         parser.error("the stencil is for numpy or cupy")
     xp = importlib.import_module(options.library)
-    if options.library == "torch" and xp.cuda.is_available():
+    if options.library == "cupy":
+        xp.cuda.Device(int(os.environ.get("WEIR_GPU", "0"))).use()
+    elif options.library == "torch" and xp.cuda.is_available():
         xp.set_default_device("cuda")
     if options.test == "calls":
         time_calls(xp)
