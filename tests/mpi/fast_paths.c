@@ -167,3 +167,57 @@ TEST(fast_paths, packing_between_gpu_buffers_takes_any_position, 1, 0)
     }
     MPI_Type_free(&type);
 }
+
+/* Only the second block could leave at once. */
+TEST(fast_paths, a_small_block_does_not_overtake_a_large_one_for_the_same_neighbour, 2, 0)
+{
+    MPI_Comm graph = MPI_COMM_NULL;
+    const int weights[] = {1, 1};
+    const int counts[] = {BLOCK, 8};
+    const int places[] = {0, BLOCK};
+    buffer_t out = buffer_filled(PAGEABLE, BLOCK + 8, rank);
+    buffer_t in = buffer_create(PAGEABLE, out.bytes);
+    CHECK_MPI(MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 2, (int[]){LEFT, LEFT}, weights, 2,
+                                             (int[]){RIGHT, RIGHT}, weights, MPI_INFO_NULL, 0,
+                                             &graph));
+    CHECK_MPI(MPI_Neighbor_alltoallv(out.at, counts, places, MPI_BYTE, in.at, counts, places,
+                                     MPI_BYTE, graph));
+    CHECK_PATTERN(in, LEFT);
+    MPI_Comm_free(&graph);
+}
+
+/* An empty std::vector gives such pointers. */
+TEST(fast_paths, a_rank_without_sources_or_targets_may_pass_no_counts, 2, 0)
+{
+    const int one[] = {1};
+    const int zero[] = {0};
+    const int sources = rank == 1;
+    const int targets = rank == 0;
+    MPI_Comm graph = MPI_COMM_NULL;
+    int in = -1;
+    CHECK_MPI(MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, sources, zero, one, targets, one, one,
+                                             MPI_INFO_NULL, 0, &graph));
+    CHECK_MPI(MPI_Neighbor_alltoallv(&ranks, targets ? one : NULL, targets ? zero : NULL, MPI_INT,
+                                     &in, one, zero, MPI_INT, graph));
+    CHECK_EQUAL(in, sources ? ranks : -1);
+    MPI_Comm_free(&graph);
+}
+
+/* The standard allows that, as a rank without a share may have no receive buffer. */
+TEST(fast_paths, only_some_ranks_of_a_reduce_scatter_may_be_in_place, 2, 0)
+{
+    enum { COUNT = BLOCK / sizeof(int) };
+    static int values[COUNT];
+    int counts[ranks];
+    for (int i = 0; i < ranks; i++)
+        counts[i] = i ? 0 : COUNT;
+    for (int i = 0; i < COUNT; i++)
+        values[i] = i;
+    buffer_t data = buffer_create(DEVICE, sizeof values);
+    copy_in(data, values);
+    CHECK_MPI(MPI_Reduce_scatter(rank ? data.at : MPI_IN_PLACE, rank ? NULL : data.at, counts,
+                                 MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+    for (int i = 0; rank == 0 && i < COUNT; i++)
+        values[i] *= ranks;
+    CHECK_BYTES(data, values);
+}

@@ -82,7 +82,7 @@ static const side_t *input_of(const collective_t *collective)
 static bool suits(const collective_t *collective, arithmetic_t *arithmetic)
 {
     const collective_kind_t kind = collective->kind;
-    if (collective->shares.at && (collective->is_in_place || !is_small_and_local(collective->comm)))
+    if (collective->shares.at && !is_small_and_local(collective->comm))
         return false;
     if (collective->form != FORM_BLOCKING ||
         (kind != BCAST && kind != REDUCE && kind != ALLREDUCE && kind != REDUCE_SCATTER &&
@@ -101,10 +101,11 @@ static bool overlap(const view_t *a, const view_t *b)
     return first < second + b->bytes && second < first + a->bytes;
 }
 
-/* A bad argument is left for the staged call to report. */
+/* A bad argument is left for the staged call to report. Shares in place would overwrite the input,
+ * and take a vote as only some ranks may have them so. */
 static int open_views(const collective_t *collective, size_t alignment, view_t views[SIDES])
 {
-    int vote = 0;
+    int vote = collective->shares.at && collective->is_in_place ? CANNOT : 0;
     int *gpu = &collective->comm->collective_gpu;
     for (int i = 0; i < SIDES; i++) {
         if (!collective->sides[i].use)

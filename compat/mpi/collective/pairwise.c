@@ -31,9 +31,13 @@ static bool is_plain(const message_t *message)
     return message && view_is_run(&message->view) && !view_is_on_gpu(&message->view);
 }
 
-static bool goes_at_once(const message_t *message)
+/* A neighbour may get several blocks, of which none must overtake one that the request holds. */
+static bool goes_at_once(const collective_t *collective, const request_t *request,
+                         const message_t *message)
 {
     const comm_t *comm = message->comm;
+    if (request->is_persistent || (is_among_neighbours(collective->kind) && request->message_count))
+        return false;
     return message->mode != MODE_RECEIVE && message->peer != comm->rank && is_plain(message) &&
            weir_ext_try_to_send_block(comm->weir, view_lowest_byte(&message->view),
                                       message->view.bytes, message->peer);
@@ -50,7 +54,7 @@ static int add_message(const collective_t *collective, request_t *request, const
     message->is_internal = true;
     int error = side_view_block(request->call, side, block, &message->view);
     if (error == MPI_SUCCESS && (message->view.bytes || is_among_neighbours(collective->kind)) &&
-        (request->is_persistent || !goes_at_once(message)))
+        !goes_at_once(collective, request, message))
         request->message_count++;
     else
         message_close(message);

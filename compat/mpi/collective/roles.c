@@ -58,10 +58,12 @@ static void assign_neighbours(collective_t *collective, side_t *out, side_t *in)
     give(in, UPDATES, all->sources);
 }
 
+/* A rank with no neighbours on one side needs no counts for it. */
 static bool lacks_argument(const side_t *side)
 {
+    const bool needs_counts = side->counts.width && side->blocks;
     return side->use && (side_buffer(side) == MPI_IN_PLACE ||
-                         (side->counts.width && (!side->counts.at || !side->displacements.at)));
+                         (needs_counts && (!side->counts.at || !side->displacements.at)));
 }
 
 void collective_assign_roles(collective_t *collective)
