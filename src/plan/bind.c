@@ -101,7 +101,8 @@ static void add_to_buffer(weir_plan_t *plan, weir_shape_t *shape, weir_plan_buff
                                    .low = low,
                                    .bytes = high - low,
                                    .lead = (int64_t)(low - origin),
-                                   .sends = shape->sends && !plan->is_halo};
+                                   .sends = shape->sends && !plan->is_halo,
+                                   .id = shape->memory.id};
     shape->binds = (uint32_t)(buffer - plan->buffers);
     plan->buffer_count = weir_max(plan->buffer_count, shape->binds + 1);
 }
@@ -171,6 +172,7 @@ static weir_status_t measure(weir_plan_t *plan, void *const *pointers, unsigned 
         weir_plan_buffer_t *buffer = &plan->buffers[i];
         WEIR_TRY(locate(plan, buffer, pointers[buffer->argument], &last));
         buffer->distance = (plan->gpu ? last.memory.address : last.at) - buffer->low;
+        buffer->is_elsewhere = last.memory.id != buffer->id;
         if (!buffer->sends && buffer->distance % unit)
             return weir_fail(WEIR_ERR_ARGUMENT,
                              "%s: buffers[%zu] is not aligned to the plan's type", function,
@@ -183,18 +185,21 @@ static weir_status_t measure(weir_plan_t *plan, void *const *pointers, unsigned 
     return WEIR_OK;
 }
 
+/* New memory may have the first addresses, but the adapter would read the old. */
 static void adopt_distances(weir_plan_t *plan, unsigned shifts)
 {
     weir_plan_binding_t *binding = &plan->binding;
+    bool has_stale_sources = false;
     binding->count = 0;
     for (size_t i = 0; i < plan->buffer_count; i++) {
         const weir_plan_buffer_t *buffer = &plan->buffers[i];
         binding->count += !i || buffer->distance != buffer[-1].distance;
         binding->shifts[binding->count - 1] = (weir_plan_shift_t){buffer->distance, i + 1};
+        has_stale_sources |= plan->zcopy_conns && buffer->is_elsewhere;
     }
     binding->may_overlap = shifts > 1 ? may_overlap(plan) : plan->may_overlap;
     binding->has_other_cells = shifts > 1 && plan->is_reverse && !keeps_cells(plan, false);
-    if (shifts == 1 && !binding->shifts[0].distance)
+    if (shifts == 1 && !binding->shifts[0].distance && !has_stale_sources)
         binding->count = 0;
 }
 

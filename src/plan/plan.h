@@ -104,7 +104,9 @@ typedef struct {
     int64_t lead;        /* from the argument to the first of those */
     bool sends;
     uint32_t overlaps; /* the index of a buffer that it overlapped then, or its own */
-    uint64_t distance; /* while it is being bound */
+    uint64_t id;       /* of its first allocation */
+    uint64_t distance; /* while it is being bound, */
+    bool is_elsewhere; /* and whether it then lies in another allocation */
 } weir_plan_buffer_t;
 
 /* Zeroed for the buffers that the plan was made with. */

@@ -469,6 +469,23 @@ TEST(gpudirect, a_plan_that_sends_in_place_may_run_two_rounds_ahead, 2, NEEDS_GP
     CHECK_OK(weir_plan_destroy(plan));
 }
 
+/* The simulator, like cudaMalloc, gives the same address again. */
+TEST(adapter, a_plan_bound_to_new_memory_at_its_first_address_does_not_send_in_place, 2, NEEDS_GPU)
+{
+    buffer_t buffer = buffer_create(DEVICE, BYTES);
+    weir_plan_t *plan = plan_one_way(buffer);
+    buffer_destroy(buffer);
+    buffer = buffer_filled(DEVICE, BYTES, rank == SENDER ? SENT : BACKGROUND);
+    adapter_counts.watched = (uintptr_t)buffer.at;
+    const long read = adapter_counts.watched_bytes_read;
+    CHECK_OK(weir_plan_bind(plan, rank <= RECEIVER, (void *[]){buffer.at}));
+    CHECK_OK(weir_plan_run(plan, WEIR_NOW));
+    if (rank == RECEIVER)
+        CHECK_PATTERN(buffer, SENT);
+    CHECK_OK(weir_plan_destroy(plan));
+    CHECK_EQUAL(adapter_counts.watched_bytes_read, read);
+}
+
 /* The second buffer has no room, and the third is an arena, which is not counted. */
 TEST(cached, the_cache_registers_allocations_with_the_adapter, 2, NEEDS_GPU)
 {
