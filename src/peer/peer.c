@@ -140,6 +140,14 @@ bool weir_peer_group_poll(weir_peer_group_t *group)
     return moved;
 }
 
+bool weir_peer_group_push(weir_peer_group_t *group)
+{
+    bool moved = false;
+    for (int i = 0; i < group->local_count && group->backlog_count; i++)
+        moved |= push_backlog(group->locals[i]);
+    return moved;
+}
+
 bool weir_peer_group_is_sending(const weir_peer_group_t *group)
 {
     return group->backlog_count || (group->net && !weir_net_arm(group->net));

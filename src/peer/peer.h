@@ -126,6 +126,9 @@ weir_status_t weir_peer_group_create(MPI_Comm mpi, size_t state_bytes, weir_peer
  * anything happened. */
 bool weir_peer_group_poll(weir_peer_group_t *group);
 
+/* Only moves backlogs to the mailboxes, so no handler runs and the network is not called. */
+bool weir_peer_group_push(weir_peer_group_t *group);
+
 /* Whether messages wait in this process for more polling. */
 bool weir_peer_group_is_sending(const weir_peer_group_t *group);
 

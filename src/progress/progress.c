@@ -61,11 +61,24 @@ bool weir_progress_is_left_to_callers(void)
     return progress.mpi.bans && progress.mpi.is_transport && !progress.mpi.has_programs_comm;
 }
 
+static bool has_backlog(void)
+{
+    weir_list_for_each (link, &progress.groups)
+        if (weir_container_of(link, weir_peer_group_t, link)->backlog_count)
+            return true;
+    return false;
+}
+
+static bool is_thread_needed(void)
+{
+    if (weir_progress_is_left_to_callers())
+        return progress.state == THREAD_DORMANT && has_backlog();
+    return must_busy_poll() || (progress.state == THREAD_DORMANT && is_busy());
+}
+
 void weir_progress_unlock(void)
 {
-    bool wake = progress.state != THREAD_POLLING && !progress.waiters &&
-                !weir_progress_is_left_to_callers() &&
-                (must_busy_poll() || (progress.state == THREAD_DORMANT && is_busy()));
+    bool wake = progress.state != THREAD_POLLING && !progress.waiters && is_thread_needed();
     if (wake)
         progress.state = THREAD_POLLING;
     weir_unlock(&progress.lock);
@@ -431,11 +444,24 @@ static bool poll_own_node(void)
     return moved;
 }
 
+/* Sends that have returned must reach the node's ranks while the program computes. */
+static thread_state_t push_under_ban(pace_t *pace)
+{
+    if (!has_backlog())
+        return progress.mpi.calls ? THREAD_NAPPING : THREAD_DORMANT;
+    weir_list_for_each (link, &progress.groups)
+        if (!progress.waiters &&
+            weir_peer_group_push(weir_container_of(link, weir_peer_group_t, link)))
+            pace->moved_at = weir_now();
+    pace->backoff = (weir_backoff_t){0};
+    return weir_now() - pace->moved_at < WEIR_POLL_AFTER_MOVING ? THREAD_POLLING : THREAD_NAPPING;
+}
+
 /* Polls unless a caller does, and returns the progress thread's next state. */
 static thread_state_t poll_once(pace_t *pace)
 {
     if (must_keep_out(pace))
-        return progress.mpi.calls ? THREAD_NAPPING : THREAD_DORMANT;
+        return push_under_ban(pace);
     if (progress.waiters) {
         *pace = (pace_t){0};
         return THREAD_NAPPING;

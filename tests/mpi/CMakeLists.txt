@@ -31,6 +31,8 @@ layer_test(split-threads-sim 2 "host;threads" ENV TEST_SIM=7 WEIR_RANKS_PER_NODE
 layer_test(one-thread-sim 2 host
   ENV TEST_SIM=8 WEIR_RANKS_PER_NODE=1 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx
   SUITES one_thread progress fast_paths point_to_point far_buffering)
+layer_test(one-thread-computing 3 host
+  ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=2 TEST_ONE_MPI_THREAD=1 SUITES computing)
 layer_test(one-thread-hangs 2 host
   ENV WEIR_MPI=always WEIR_TIMEOUT=1 WEIR_RANKS_PER_NODE=1 TEST_ONE_MPI_THREAD=1 SUITES hangs)
 layer_test(one-thread-gpu 4 gpu

@@ -1,6 +1,9 @@
 #include "base/thread.h"
 #include "values.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
 enum { LARGE = 1 << 20 };
 
 static _Thread_local bool is_programs_thread;
@@ -131,6 +134,32 @@ TEST(progress, it_receives_with_a_reduction_of_its_own_open, 2, 0)
     CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK_EQUAL(sum, ranks);
     MPI_Op_free(&op);
+}
+
+/* Ranks 0 and 1 share a node. The first sends more than a mailbox holds, and then makes no call of
+ * the MPI's until the second, which has received all, removes a file. */
+TEST(computing, small_sends_reach_the_same_node_meanwhile, 2, 0)
+{
+    enum { MESSAGES = 2000 };
+    static char data[4000];
+    char path[] = "/tmp/weir-test-XXXXXX";
+    if (rank == 0)
+        CHECK_EQUAL(close(mkstemp(path)), 0);
+    CHECK_MPI(MPI_Bcast(path, sizeof path, MPI_CHAR, 0, MPI_COMM_WORLD));
+    if (rank == 1) {
+        weir_sleep(100 * WEIR_MILLISECOND);
+        for (int i = 0; i < MESSAGES; i++)
+            CHECK_MPI(
+                MPI_Recv(data, sizeof data, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+        CHECK_EQUAL(unlink(path), 0);
+    } else if (rank == 0) {
+        for (int i = 0; i < MESSAGES; i++)
+            CHECK_MPI(MPI_Send(data, sizeof data, MPI_BYTE, 1, 0, MPI_COMM_WORLD));
+        const uint64_t deadline = weir_now() + 30 * WEIR_SECOND;
+        while (access(path, F_OK) == 0 && weir_now() < deadline)
+            weir_sleep(WEIR_MILLISECOND);
+        CHECK(unlink(path) != 0);
+    }
 }
 
 /* For a job that is split, with TEST_ONE_MPI_THREAD. */
