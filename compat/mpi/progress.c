@@ -69,10 +69,13 @@ int progress_choose_level(int required, bool is_layer_wanted)
 
 /* Advancing each other ------------------------------------------------------------------------- */
 
+/* With a communicator of the program's, any thread may wait in Weir, such as a host stream's. The
+ * program may have loaded libweir after MPI_Init. */
 void progress_poke_mpi(void)
 {
     if (!is_started || is_poking ||
-        (program_calls_weir && !layer.is_threaded && !pthread_equal(pthread_self(), main_thread)))
+        (!layer.is_threaded && !pthread_equal(pthread_self(), main_thread) &&
+         weir_ext_has_programs_comm()))
         return;
     is_poking = true;
     PMPI_Iprobe(MPI_ANY_SOURCE, 0, poke_comm, &(int){0}, MPI_STATUS_IGNORE);

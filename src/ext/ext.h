@@ -68,6 +68,7 @@ void weir_ext_rest_thread(void);
 
 /* Sharing the MPI with the program: see progress/progress.h and bootstrap/thread_level.h. */
 void weir_ext_count_bans(int change);
+bool weir_ext_has_programs_comm(void);
 int weir_ext_poll_from_mpi(void);
 bool weir_ext_enter_mpi(void);
 void weir_ext_leave_mpi(void);

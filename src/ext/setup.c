@@ -122,6 +122,11 @@ void weir_ext_count_bans(int change)
     weir_progress_unlock();
 }
 
+bool weir_ext_has_programs_comm(void)
+{
+    return weir_progress_has_programs_comm();
+}
+
 int weir_ext_poll_from_mpi(void)
 {
     return weir_progress_poll_from_mpi();

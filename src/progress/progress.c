@@ -23,7 +23,8 @@ static struct {
     bool is_watchdog_due; /* and left to a caller */
     thread_state_t state;
     struct {
-        bool is_transport, has_programs_comm;
+        bool is_transport;
+        atomic_bool has_programs_comm;
         long bans;
         atomic_uint calls, calls_begun; /* of the program's */
         bool has_helped;                /* the progress thread, during the last of those */
@@ -304,6 +305,11 @@ weir_status_t weir_progress_note_programs_comm(void)
         WEIR_TRY(weir_thread_level_check());
     progress.mpi.has_programs_comm = true;
     return WEIR_OK;
+}
+
+bool weir_progress_has_programs_comm(void)
+{
+    return progress.mpi.has_programs_comm;
 }
 
 /* The MPI may be running for Weir, in a thread that holds one of the two locks. */

@@ -107,6 +107,9 @@ void weir_progress_count_bans(int change);
 weir_status_t weir_progress_note_programs_comm(void);
 bool weir_progress_is_left_to_callers(void);
 
+/* Without the lock. */
+bool weir_progress_has_programs_comm(void);
+
 /* Without the lock. For an MPI that can call this while it waits. Returns whether data moved. */
 bool weir_progress_poll_from_mpi(void);
 

@@ -162,6 +162,31 @@ TEST(computing, small_sends_reach_the_same_node_meanwhile, 2, 0)
     }
 }
 
+/* With TEST_ONE_MPI_THREAD in one node. This program does not import weir_comm_create, just as one
+ * that loads libweir after MPI_Init. The operands arrive while its stream waits. */
+TEST(own_stream, a_host_stream_that_waits_keeps_out_of_the_mpi, 2, 0)
+{
+    static const int one = 1;
+    static int sum;
+    weir_comm_t *comm = NULL;
+    weir_request_t *receive = NULL;
+    MPI_Request reduction = MPI_REQUEST_NULL;
+    MPI_Op op = own_sum();
+    const stream_t stream = stream_create(HOST_STREAM);
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+    let_last_rank_lag();
+    CHECK_MPI(MPI_Iallreduce(&one, &sum, 1, MPI_INT, op, MPI_COMM_WORLD, &reduction));
+    CHECK_OK(weir_irecv(NULL, 0, LEFT, 0, comm, stream.weir, &receive));
+    CHECK_OK(weir_wait(1, &receive, stream.weir, NULL));
+    weir_sleep(150 * WEIR_MILLISECOND);
+    CHECK_OK(weir_send(NULL, 0, RIGHT, 0, comm, WEIR_NOW));
+    CHECK_OK(weir_stream_sync(stream.weir));
+    CHECK_MPI(MPI_Wait(&reduction, MPI_STATUS_IGNORE));
+    CHECK_EQUAL(runs_elsewhere, 0);
+    CHECK_OK(weir_comm_destroy(comm));
+    MPI_Op_free(&op);
+}
+
 /* For a job that is split, with TEST_ONE_MPI_THREAD. */
 TEST(one_thread, the_mpis_windows_work, 2, 0)
 {
