@@ -2,7 +2,7 @@
  * Usage: mpi-host-cost [BATCHES]
  *
  * A benchmark, not a test: what libweir-mpi adds to traffic between CPUs. Each work runs through
- * the layer (MPI_X) and past it (PMPI_X) in turns, in a job that has a CUDA context if it can.
+ * the layer and past it in turns, in a job that has a CUDA context if it can.
  */
 #include <mpi.h>
 
@@ -15,11 +15,20 @@
 enum { MOST_BATCHES = 101, FACES = 6, MOST_RANKS = 64, LARGEST = 1 << 20 };
 
 #define WORLD MPI_COMM_WORLD
-#define CALL(name, ...) (uses_layer ? MPI_##name : PMPI_##name)(__VA_ARGS__)
+/* The layer defines PMPI_X too, so the way past it is to ask the MPI's library. */
+#define CALL(name, ...)                                                                            \
+    do {                                                                                           \
+        static __typeof__(MPI_##name) *bare;                                                       \
+        if (!bare)                                                                                 \
+            bare = (__typeof__(bare))dlsym(mpi_library, "PMPI_" #name);                            \
+        (uses_layer ? MPI_##name : bare)(__VA_ARGS__);                                             \
+    } while (0)
 
 static int rank, ranks, batches;
 static char *out, *in;
 static bool uses_layer;
+static void *mpi_library;
+static MPI_Comm ring;
 
 static void round_trip(int bytes)
 {
@@ -69,6 +78,11 @@ static void alltoallv(int bytes)
     CALL(Alltoallv, out, counts, offsets, MPI_BYTE, in, counts, offsets, MPI_BYTE, WORLD);
 }
 
+static void neighbours(int bytes)
+{
+    CALL(Neighbor_alltoall, out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, ring);
+}
+
 static void two_broadcasts(int bytes)
 {
     CALL(Bcast, out, bytes, MPI_BYTE, 0, WORLD);
@@ -116,6 +130,14 @@ static void measure(void (*work)(int bytes), int bytes, size_t least_allocation)
     free(in);
 }
 
+/* The layer does not define this call. */
+static void *open_mpi_library(void)
+{
+    Dl_info found = {0};
+    dladdr(dlsym(RTLD_DEFAULT, "PMPI_Get_version"), &found);
+    return dlopen(found.dli_fname, RTLD_NOW);
+}
+
 static bool make_cuda_context(void)
 {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -130,9 +152,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(int bytes);
-    } works[] = {{"round trip", round_trip},    {"halo", halo},         {"sendrecv", sendrecv},
-                 {"allreduce", allreduce},      {"alltoall", alltoall}, {"alltoallv", alltoallv},
-                 {"broadcasts", two_broadcasts}};
+    } works[] = {{"round trip", round_trip}, {"halo", halo},
+                 {"sendrecv", sendrecv},     {"allreduce", allreduce},
+                 {"alltoall", alltoall},     {"alltoallv", alltoallv},
+                 {"neighbours", neighbours}, {"broadcasts", two_broadcasts}};
     static const int sizes[] = {8, 128, 1 << 10, 8 << 10, 64 << 10, LARGEST};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
@@ -143,6 +166,8 @@ int main(int argc, char **argv)
                 argv[0], MOST_RANKS, MOST_BATCHES);
         MPI_Abort(WORLD, EXIT_FAILURE);
     }
+    mpi_library = open_mpi_library();
+    MPI_Cart_create(WORLD, 1, &ranks, &(int){true}, false, &ring);
     const bool has_context = make_cuda_context();
     if (rank == 0)
         printf("Microseconds, layer / MPI alone, %s a CUDA context. Columns: 8 B in a large "
@@ -157,5 +182,6 @@ int main(int argc, char **argv)
         if (rank == 0)
             puts("");
     }
+    MPI_Comm_free(&ring);
     return MPI_Finalize();
 }
