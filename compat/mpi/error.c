@@ -46,7 +46,7 @@ static void explain(const char *call, int error, MPI_Errhandler handler)
     if (error != MPI_ERR_IN_STATUS)
         error_remember(error);
     bool is_fatal = handler == MPI_ERRORS_ARE_FATAL;
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
     is_fatal |= handler == MPI_ERRORS_ABORT;
 #endif
     const char *text = weir_last_error();

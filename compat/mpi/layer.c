@@ -143,7 +143,7 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
     return start(__func__);
 }
 
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
 /* The layer needs all ranks to meet, which only MPI_Init makes them do. */
 int MPI_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session)
 {

@@ -6,7 +6,6 @@
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 weir_status_t weir_buffer_check(const char *function, const char *name, const void *buffer,
@@ -37,11 +36,11 @@ weir_status_t weir_buffer_check(const char *function, const char *name, const vo
     return WEIR_OK;
 }
 
-/* A futex wait that times out at once only reads its word, and no sandbox forbids it. */
+/* A futex call that is to wake nobody only reads its word, and no sandbox forbids it. */
 static bool is_readable(const void *pointer)
 {
     const uintptr_t word = (uintptr_t)pointer & ~(sizeof(uint32_t) - 1);
-    return syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, 0, &(struct timespec){0}) == 0 ||
+    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0UL, word, 0) >= 0 ||
            errno != EFAULT;
 }
 

@@ -3,6 +3,7 @@
 add_library(test_entries SHARED $<TARGET_OBJECTS:weir_mpi_entries>)
 target_link_libraries(test_entries PRIVATE MPI::MPI_C)
 set_target_properties(test_entries PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+include_directories(${PROJECT_SOURCE_DIR}/compat/mpi)
 add_executable(mpi-tests
   buffering.c collectives.c datatypes.c errors.c fast_paths.c hangs.c lifetimes.c limits.c point_to_point.c
   progress.c short_cuts.c threads.c values.c
@@ -63,7 +64,10 @@ if(WEIR_HAVE_CUDA)
 endif()
 
 set(one_sided one_sided window_threads)
-if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_LIBRARIES MPI::MPI_C)
+check_symbol_exists(MPI_Psend_init mpi.h WEIR_MPI_HAS_PARTITIONED)
+if(WEIR_MPI_HAS_PARTITIONED)
   list(APPEND one_sided partitioned)
 endif()
 layer_test(one-sided-sim 3 host ENV TEST_SIM=7 SUITES ${one_sided})

@@ -359,7 +359,11 @@ TEST(point_to_point, an_intercommunicator_is_staged, 2, 0)
     MPI_Comm_free(&half);
 }
 
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
+#if MPI_VERSION < 4
+#define MPI_Send_c MPI_Send
+#define MPI_Recv_c MPI_Recv
+#endif
 TEST(point_to_point, calls_of_mpi_4_match_the_others, 1, 0)
 {
     buffer_t out = buffer_filled(DEVICE, 64, rank);

@@ -55,7 +55,7 @@ TEST(progress, the_programs_operation_runs_on_its_thread, 2, 0)
     let_last_rank_lag();
     CHECK_MPI(MPI_Iallreduce(&one, &sum, 1, MPI_INT, op, MPI_COMM_WORLD, &request));
     compute_beside(&request, &sum);
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
     CHECK_MPI(
         MPI_Allreduce_init(&one, &sum, 1, MPI_INT, op, MPI_COMM_WORLD, MPI_INFO_NULL, &request));
     for (int round = 0; round < 2; round++) {

@@ -3,11 +3,11 @@
 #define TESTS_MPI_VALUES_H
 
 #include "harness/rig.h"
+#include "link/entries.h"
 
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
 #define INIT(name) MPI_##name##_init
 #else
-#include <mpi-ext.h>
 #define INIT(name) MPIX_##name##_init
 #endif
 

@@ -34,7 +34,7 @@
                 (UNWRAP parameters MPI_Comm comm, MPI_Info info, MPI_Request *request),            \
                 (UNWRAP arguments comm, info, request), is_plain, description)
 
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
 #define PERSISTENT(name, ...) PERSISTENT_AS(CALL(name##_init), REAL(name##_init), __VA_ARGS__)
 #elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
 #define PERSISTENT(name, ...) PERSISTENT_AS(MPIX_##name##_init, PMPIX_##name##_init, __VA_ARGS__)

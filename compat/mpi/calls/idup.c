@@ -62,7 +62,7 @@ int MPI_Comm_idup(MPI_Comm comm, MPI_Comm *made, MPI_Request *request)
     return follow(__func__, comm, *made, request);
 }
 
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
 int MPI_Comm_idup_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *made, MPI_Request *request)
 {
     TRY(PMPI_Comm_idup_with_info(comm, info, made, request));

@@ -2,7 +2,7 @@
  * that and the GPU when it is ready or has arrived. */
 #include "calls/counts.h"
 
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
 static int open_shadow(staged_t *staged, side_t side, int partitions)
 {
     const MPI_Count count = side.count;
@@ -61,7 +61,7 @@ int MPI_Pready_range(int first, int last, MPI_Request request)
     return PMPI_Pready_range(first, last, inner_of(request));
 }
 
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40003000
+#if MPI_VERSION < 4 || (defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40003000)
 typedef int listed_t;
 #else
 typedef const int listed_t;

@@ -5,7 +5,13 @@
 #include <mpi.h>
 #include <stdbool.h>
 
-#if MPI_VERSION < 4 && defined(OPEN_MPI)
+/* Open MPI 5 calls itself MPI 3.1, but of MPI 4's calls it lacks only the large counts. */
+#if MPI_VERSION >= 4 || (defined(OPEN_MPI) && OMPI_MAJOR_VERSION >= 5)
+#define HAS_MPI_4_CALLS 1
+#else
+#define HAS_MPI_4_CALLS 0
+#endif
+#if !HAS_MPI_4_CALLS && defined(OPEN_MPI)
 #include <mpi-ext.h>
 #endif
 

@@ -4,14 +4,15 @@
 #endif
 #if MPI_VERSION >= 4
 #define COUNTED(name) WRAPPED(name) WRAPPED(name##_c)
-#define PERSISTENT(form, name) form(MPI_##name##_init)
 #else
 #define COUNTED(name) WRAPPED(name)
-#ifdef OMPI_HAVE_MPI_EXT_PCOLLREQ
+#endif
+#if HAS_MPI_4_CALLS
+#define PERSISTENT(form, name) form(MPI_##name##_init)
+#elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
 #define PERSISTENT(form, name) form(MPIX_##name##_init)
 #else
 #define PERSISTENT(form, name)
-#endif
 #endif
 #define COLLECTIVE(name, nonblocking)                                                              \
     COUNTED(MPI_##name) COUNTED(MPI_##nonblocking) PERSISTENT(COUNTED, name)
@@ -72,7 +73,7 @@ COLLECTIVE(Neighbor_alltoallw, Ineighbor_alltoallw) COLLECTIVE(Reduce, Ireduce)
 COLLECTIVE(Reduce_scatter_block, Ireduce_scatter_block) COLLECTIVE(Reduce_scatter, Ireduce_scatter)
 COLLECTIVE(Scan, Iscan) COLLECTIVE(Scatter, Iscatter) COLLECTIVE(Scatterv, Iscatterv)
 
-#if MPI_VERSION >= 4
+#if HAS_MPI_4_CALLS
 COUNTED(MPI_Isendrecv) COUNTED(MPI_Isendrecv_replace) WRAPPED(MPI_Psend_init)
 WRAPPED(MPI_Precv_init) WRAPPED(MPI_Session_init) WRAPPED(MPI_Comm_idup_with_info)
 WRAPPED(MPI_Parrived) WRAPPED(MPI_Pready) WRAPPED(MPI_Pready_list) WRAPPED(MPI_Pready_range)
