@@ -63,7 +63,11 @@ static void lose_a_rank(traffic_t *traffic, weir_comm_t **comms, int size, pid_t
     traffic->comm = comms[size];
     traffic_run_all(traffic);
     test_context("%s", words);
+    /* When the killer leaves the second barrier, all have left the first, and made its connections.
+     */
     CHECK_OK(weir_barrier(comms[size], WEIR_NOW));
+    const weir_status_t met = weir_barrier(comms[size], WEIR_NOW);
+    CHECK(met == WEIR_OK || (!kills && met == WEIR_ERR_ABORTED));
     CHECK(!kills || pthread_create(&killer, NULL, kill_soon, &pid) == 0);
     CHECK_FAILS(exchange_until_failure(traffic, size, sorts[size % COUNT_OF(sorts)]),
                 WEIR_ERR_ABORTED, words);
