@@ -64,10 +64,8 @@ if(WEIR_HAVE_CUDA)
 endif()
 
 set(one_sided one_sided window_threads)
-include(CheckSymbolExists)
-set(CMAKE_REQUIRED_LIBRARIES MPI::MPI_C)
-check_symbol_exists(MPI_Psend_init mpi.h WEIR_MPI_HAS_PARTITIONED)
-if(WEIR_MPI_HAS_PARTITIONED)
+# Open MPI 5.0 has partitioned calls too, but by itself fails these cases on host memory.
+if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
   list(APPEND one_sided partitioned)
 endif()
 layer_test(one-sided-sim 3 host ENV TEST_SIM=7 SUITES ${one_sided})

@@ -1,15 +1,7 @@
 #include "values.h"
 
-#if HAS_MPI_4_CALLS
-enum { SENT_PARTS = 6, PART_BYTES = 3000, BYTES = SENT_PARTS * PART_BYTES };
-
-/* MERGED sent partitions make a received one. Open MPI 5.0 reports an arrival after the first of
- * those, and misplaces the partitions of a type with gaps. */
-#ifdef OPEN_MPI
-enum { MERGED = 1, TAKES_GAPS = false };
-#else
-enum { MERGED = 2, TAKES_GAPS = true };
-#endif
+#if MPI_VERSION >= 4
+enum { SENT_PARTS = 6, RECEIVED_PARTS = 3, PART_BYTES = 3000, BYTES = SENT_PARTS * PART_BYTES };
 
 /* With gaps, each partition of the send is followed by as many bytes that are not sent. */
 static MPI_Datatype part_type(bool has_gaps)
@@ -49,8 +41,8 @@ static void exchange(kind_t out_kind, kind_t in_kind, bool has_gaps)
     MPI_Datatype type = part_type(has_gaps);
     MPI_Request requests[2];
     buffer_fill(gap, 99);
-    CHECK_MPI(MPI_Precv_init(in.at, SENT_PARTS / MERGED, MERGED, type, LEFT, 1, MPI_COMM_WORLD,
-                             MPI_INFO_NULL, &requests[0]));
+    CHECK_MPI(MPI_Precv_init(in.at, RECEIVED_PARTS, 2, type, LEFT, 1, MPI_COMM_WORLD, MPI_INFO_NULL,
+                             &requests[0]));
     CHECK_MPI(MPI_Psend_init(out.at, SENT_PARTS, 1, type, RIGHT, 1, MPI_COMM_WORLD, MPI_INFO_NULL,
                              &requests[1]));
     MPI_Type_free(&type);
@@ -58,8 +50,8 @@ static void exchange(kind_t out_kind, kind_t in_kind, bool has_gaps)
         MPI_Status statuses[2];
         CHECK_MPI(MPI_Startall(2, requests));
         send_parts(out, round, requests[1]);
-        for (int part = 2, has_arrived = 0; round && part < 4; part += has_arrived ? MERGED : 0)
-            CHECK_MPI(MPI_Parrived(requests[0], part / MERGED, &has_arrived));
+        for (int has_arrived = 0; round && !has_arrived;)
+            CHECK_MPI(MPI_Parrived(requests[0], 1, &has_arrived));
         if (round) { /* what has arrived is the program's */
             CHECK_PATTERN(part_of(in, 2), round + LEFT + 2);
             CHECK_PATTERN(part_of(in, 3), round + LEFT + 3);
@@ -81,7 +73,7 @@ TEST(partitioned, each_partition_moves_when_it_is_ready_or_has_arrived, 2, NEEDS
 {
     const kind_t kinds[][2] = {{DEVICE, DEVICE}, {PAGEABLE, DEVICE}, {POOL, PAGEABLE}};
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        for (int has_gaps = false; has_gaps <= TAKES_GAPS; has_gaps++) {
+        for (int has_gaps = false; has_gaps <= true; has_gaps++) {
             test_context("kinds %zu, gaps %d", i, has_gaps);
             exchange(kinds[i][0], kinds[i][1], has_gaps);
         }
