@@ -1,1 +1,1 @@
-target_sources(weir_objects PRIVATE progress.c)
+target_sources(weir_objects PRIVATE mpi_sharing.c progress.c thread.c)
