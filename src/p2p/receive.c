@@ -350,7 +350,6 @@ static weir_phase_result_t await_match(weir_request_t *receive)
 
 void weir_receive_matched(weir_request_t *receive, weir_incoming_t *incoming)
 {
-
     weir_recv_withdraw(receive);
     weir_staging_release(&receive->staging); /* taken for sender-side matching */
     receive->incoming = incoming;

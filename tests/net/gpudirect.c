@@ -692,6 +692,12 @@ static void *block_as_free(void *unused)
     return unused;
 }
 
+/* A receive whose stream is behind its sender's takes slots, even for a registered buffer. */
+static uint64_t count_received_by_adapter(void)
+{
+    return count_received(WEIR_PATH_GPUDIRECT) + count_received(WEIR_PATH_GPUDIRECT_RING);
+}
+
 /* Most of the memory is new, so offers come to the sender while it cannot attach them. */
 TEST(blocked_free, data_move_while_every_cuda_call_is_blocked, 2, NEEDS_GPU)
 {
@@ -708,8 +714,9 @@ TEST(blocked_free, data_move_while_every_cuda_call_is_blocked, 2, NEEDS_GPU)
     weir_plan_t *plan = plan_shift(out, ins[3]);
     weir_window_t *window = create_window(&memory, world);
     settle_on(WEIR_PATH_GPUDIRECT, out, ins[0], stream);
+    settle_on_slots(WEIR_PATH_GPUDIRECT_RING, stream);
     buffer_fill(out, SENT + (uint64_t)rank);
-    const uint64_t before = count_received(WEIR_PATH_GPUDIRECT);
+    const uint64_t before = count_received_by_adapter();
     if (rank != SENDER)
         barrier();
     for (int i = 0; i < 3; i++)
@@ -729,7 +736,7 @@ TEST(blocked_free, data_move_while_every_cuda_call_is_blocked, 2, NEEDS_GPU)
         CHECK_PATTERN(ins[i], SENT + (uint64_t)LEFT);
     CHECK_PATTERN(slice(memory, PUT_AT, BYTES), SENT + (uint64_t)LEFT);
     CHECK_PATTERN(slice(all, (size_t)LEFT * BYTES, BYTES), SENT + (uint64_t)LEFT);
-    CHECK(count_received(WEIR_PATH_GPUDIRECT) > before);
+    CHECK(count_received_by_adapter() > before);
     CHECK_OK(weir_window_destroy(window));
     CHECK_OK(weir_plan_destroy(plan));
     for (size_t i = 0; i < COUNT_OF(regions); i++)
