@@ -17,12 +17,15 @@ COLLECTIVES = [
     "allgather",
     "allgatherv",
     "gather",
+    "gatherv",
     "scatter",
+    "scatterv",
     "alltoall",
     "alltoallv",
     "reduce",
     "allreduce",
     "reduce-scatter",
+    "scan",
 ]
 OPERATIONS = ["receive", "send", "plan", "window", "allreduce"]
 WAITS = ["0", "1", "10", "50"]

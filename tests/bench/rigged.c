@@ -3,6 +3,7 @@
  *
  * TEST_DAMAGE, after DAMAGE_AFTER good batches: with mpi or weir, rank 0 sends its messages one
  * byte short; with sum, MPI_Reduce takes the maximum; with plan, plans do not run.
+ * With odd, those of its weir_send that lie at an odd address are short.
  * With dot, an MPI_Allreduce that adds doubles takes their maximum.
  * With wait, rank 0's weir_recv does not return before its message has come. With deadlock, the
  * first weir_send of a rank 1 that has probed for rank 0's word is lost.
@@ -117,6 +118,7 @@ weir_status_t __wrap_weir_send(const void *buf, size_t bytes, int peer, int tag,
         has_lost_one = true;
         return WEIR_OK;
     }
+    bytes -= rank == 0 && is_damaged("odd") && (uintptr_t)buf % 2;
     return __real_weir_send(buf, account_send("weir", bytes), peer, tag, comm, stream);
 }
 

@@ -58,6 +58,11 @@ void *gpu_alloc(size_t bytes)
     return start;
 }
 
+void *gpu_alloc_pool(size_t bytes)
+{
+    return gpu_alloc(bytes);
+}
+
 void gpu_free(void *memory)
 {
     (void)memory;
@@ -155,6 +160,30 @@ void gpu_zero(void *memory, size_t bytes, gpu_stream_t *stream)
 void launch_tiny_kernel(gpu_stream_t *stream)
 {
     (void)stream;
+}
+
+typedef struct {
+    pattern_t pattern;
+    size_t *wrong; /* NULL to write it */
+} pattern_task_t;
+
+static void run_pattern(const void *arguments)
+{
+    const pattern_task_t *task = arguments;
+    if (task->wrong)
+        pattern_check_on_cpu(task->pattern, task->wrong);
+    else
+        pattern_write_on_cpu(task->pattern);
+}
+
+void launch_pattern_check(pattern_t pattern, size_t *wrong, gpu_stream_t *stream)
+{
+    enqueue(stream, run_pattern, &(pattern_task_t){pattern, wrong}, sizeof(pattern_task_t));
+}
+
+void launch_pattern_write(pattern_t pattern, gpu_stream_t *stream)
+{
+    launch_pattern_check(pattern, NULL, stream);
 }
 
 static void run_pass(const void *task)

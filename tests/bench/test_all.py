@@ -23,8 +23,9 @@ class All(BenchCase):
         modes = {}
         for benchmark, mode in cells(rows, "benchmark", "mode"):
             modes.setdefault(benchmark, []).append(mode)
-        names = ["pingpong", "bandwidth", "bibandwidth", "rate", "step", "cg", *COLLECTIVES]
-        others = {"face": [*MODES, "weir-packed"], "copy": ["memcpy", *MODES[1:]]}
+        names = ["pingpong", "bandwidth", "bibandwidth", "rate", "put", "plan", "step", "cg"]
+        names += COLLECTIVES
+        others = {"get": MODES[1:], "face": [*MODES, "weir-packed"], "copy": ["memcpy", *MODES[1:]]}
         self.assertEqual(modes, dict.fromkeys(names, MODES) | others)
 
     @unittest.skipIf(len(CPUS) < 2, "needs two CPUs")

@@ -45,6 +45,13 @@ class Gpu(BenchCase):
         self.assertEqual(cells(rows, "mode", "gpu_memory"), expected)
         self.assertIn("weir-stream/arena", tables_of(job)["pingpong"][0])
 
+    def test_sweep(self):
+        names = ["pingpong", "put", "get", "plan", "alltoall", "scan"]
+        _, rows = self.measure("sweep", *names, "--sizes=256K", memory="gpu", ranks=3)
+        own = [row for row in rows if row["mode"] == "weir-stream"]
+        expected = itertools.product(names, ["plain", "pool", "registered"])
+        self.assertCountEqual(cells(own, "benchmark", "gpu_memory"), [*expected] * 5)
+
     def test_plans(self):
         expected = {"face": [*REPLAYED, "weir-packed"], "step": [*REPLAYED, "weir-kernel"]}
         for row in self.check(expected, "1352", ranks=3):

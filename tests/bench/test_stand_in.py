@@ -29,9 +29,10 @@ class Nccl(BenchCase):
         self.assertIn("# nccl: NCCL 2.28.9\n", job.stdout)
 
     def test_the_step_and_the_collectives(self):
-        options = ["step", "collectives", "--sizes=12", "--modes=nccl,nccl-graph"]
+        options = ["plan", "step", "collectives", "--sizes=12", "--modes=nccl,nccl-graph"]
         _, rows = self.measure(*options, memory="gpu", ranks=3, **SPLIT)
-        names = ["step", *(name for name in COLLECTIVES if name not in ("barrier", "allgatherv"))]
+        lacking = ("barrier", "allgatherv", "scan")
+        names = ["plan", "step", *(name for name in COLLECTIVES if name not in lacking)]
         self.assertEqual(cells(rows, "benchmark", "mode"), list(itertools.product(names, NCCL)))
 
     def check_left_out(self, reason, **settings):
@@ -63,6 +64,16 @@ class Nccl(BenchCase):
         options = ["step", "--quick", "--modes=nccl"]
         job = launch(*options, TEST_NCCL_FAILS="ncclSend", **SPLIT)
         self.assert_fails(job, 1, "NCCL: unhandled system error: ncclSend")
+
+
+class Sweep(BenchCase):
+    def test_every_mode_on_each_kind_of_memory(self):
+        modes = ["mpi-staged", "weir-stream", "weir-graph", "nccl-graph"]
+        options = ["sweep", "plan", "allreduce", "--sizes=64", f"--modes={','.join(modes)}"]
+        _, rows = self.measure(*options, memory="gpu", **SPLIT)
+        others = itertools.product(modes[1:3], ["pool", "registered"])
+        columns = [*((mode, "plain") for mode in modes), *others]
+        self.assertCountEqual(cells(rows, "mode", "gpu_memory"), columns * 2 * 5)
 
 
 class Cg(BenchCase):

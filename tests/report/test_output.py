@@ -22,7 +22,7 @@ class Comparing(ReportCase):
                 text += f"{benchmark},gpu,gpu,weir-now,8,1.0,{ending}\n"
         sections = self.report(self.write("all.csv", text), self.write("osu", OSU)).sections
         self.assertEqual(
-            {title: len(rows[0]) - 1 for title, rows in sections.items() if title != "Runs"},
+            {title: len(rows[0]) - 1 for title, rows in sections.items() if "," in title},
             {
                 "pingpong, gpu-gpu, same-gpu": 3,
                 "pingpong, gpu-gpu, other-node": 2,

@@ -92,7 +92,7 @@ cg,gpu,gpu,mpi-staged,27648,120,4,,1000
         subprocess.run(
             [*command, "--modes=mpi,weir-now", "--label==1+1"], check=True, capture_output=True
         )
-        run, (_, units, *rows) = self.report(path).sections.values()
+        run, _, (_, units, *rows) = self.report(path).sections.values()
         self.assertEqual(run[1][0], "=1+1")
         shown = [row[at] for row in rows for at, unit in enumerate(units) if unit == "µs"]
         with path.open(newline="") as file:

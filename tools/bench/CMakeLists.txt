@@ -1,7 +1,8 @@
 # The tests link these objects to a faulty MPI.
 add_library(bench_objects OBJECT
-  benchmark.c buffer.c csv.c gpu_memory.c group.c idle.c job.c lineup.c main.c measure.c options.c
-  output.c payload.c place.c result.c schedule.c series.c statistics.c table.c
+  benchmark.c buffer.c csv.c gpu_memory.c group.c idle.c job.c lineup.c main.c measure.c
+  neighbours.c options.c output.c pattern.c payload.c place.c result.c schedule.c series.c
+  statistics.c sweep.c table.c
   cg/iteration.c cg/problem.c cg/reference.c cg/solver.c
   modes/memcpy.c modes/mode.c modes/mpi.c modes/mpi_calls.c modes/nccl.c modes/nccl_library.c
   modes/nccl_start.c modes/nvshmem.c modes/staged.c modes/weir.c modes/weir_cg.c

@@ -32,7 +32,10 @@ const benchmark_t benchmarks[] = {
      .unit = MILLIONS_PER_SECOND,
      .work = WORK_WINDOW,
      .sizes = {8, 64, 512}},
+    {.name = "put", .figure = "microseconds one way", .work = WORK_PUT},
+    {.name = "get", .figure = "microseconds a get", .work = WORK_GET},
     {.name = "face", .figure = "microseconds an exchange", .work = WORK_FACE, .sizes = {512 << 10}},
+    {.name = "plan", .figure = "microseconds an exchange", .work = WORK_PLAN},
     {.name = "step",
      .figure = "microseconds a step",
      .work = WORK_STEP,
@@ -51,12 +54,15 @@ const benchmark_t benchmarks[] = {
     COLLECTIVE("allgather", CALL_ALLGATHER),
     COLLECTIVE("allgatherv", CALL_ALLGATHERV),
     COLLECTIVE("gather", CALL_GATHER),
+    COLLECTIVE("gatherv", CALL_GATHERV),
     COLLECTIVE("scatter", CALL_SCATTER),
+    COLLECTIVE("scatterv", CALL_SCATTERV),
     COLLECTIVE("alltoall", CALL_ALLTOALL),
     COLLECTIVE("alltoallv", CALL_ALLTOALLV),
     COLLECTIVE("reduce", CALL_REDUCE),
     COLLECTIVE("allreduce", CALL_ALLREDUCE),
     COLLECTIVE("reduce-scatter", CALL_REDUCE_SCATTER),
+    COLLECTIVE("scan", CALL_SCAN),
     {.name = "copy", .figure = "microseconds a copy", .work = WORK_COPY},
     {.name = "handover",
      .figure = "microseconds to the GPU and back",
@@ -75,7 +81,7 @@ const benchmark_t *benchmark_named(const char *name)
 scope_t benchmark_scope(const benchmark_t *benchmark)
 {
     work_t work = benchmark->work;
-    if (work == WORK_STEP || work == WORK_CG || work == WORK_COLLECTIVE)
+    if (work == WORK_PLAN || work == WORK_STEP || work == WORK_CG || work == WORK_COLLECTIVE)
         return SCOPE_JOB;
     return work == WORK_COPY || work == WORK_HANDOVER ? SCOPE_PROCESS : SCOPE_PAIR;
 }
@@ -104,6 +110,26 @@ bool benchmark_is_in_all(const benchmark_t *benchmark)
     return benchmark->work != WORK_OVERLAP && benchmark->work != WORK_IDLE;
 }
 
+bool benchmark_suits_sweep(const benchmark_t *benchmark)
+{
+    work_t work = benchmark->work;
+    return work == WORK_PINGPONG || work == WORK_WINDOW || work == WORK_PUT || work == WORK_GET ||
+           work == WORK_PLAN || work == WORK_STEP ||
+           (work == WORK_COLLECTIVE && !benchmark_is_barrier(benchmark));
+}
+
+/* The others repeat an operation, with a kernel or in another unit. */
+bool benchmark_is_in_sweep(const benchmark_t *benchmark)
+{
+    return benchmark_suits_sweep(benchmark) && !benchmark->computes &&
+           benchmark->unit != MILLIONS_PER_SECOND;
+}
+
+size_t benchmark_element_bytes(const benchmark_t *benchmark)
+{
+    return benchmark_sums(benchmark) ? sizeof(float) : 1;
+}
+
 bool benchmark_sums(const benchmark_t *benchmark)
 {
     return collective_sums(benchmark->collective);
@@ -113,7 +139,7 @@ int benchmark_messages_in_round(const benchmark_t *benchmark)
 {
     if (benchmark->work == WORK_WINDOW)
         return benchmark->is_both_ways ? 2 * WINDOW : WINDOW;
-    return benchmark->work == WORK_PINGPONG ? 2 : 1;
+    return benchmark->work == WORK_PINGPONG || benchmark->work == WORK_PUT ? 2 : 1;
 }
 
 static size_t side_of_face(size_t bytes)
@@ -132,8 +158,9 @@ const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, 
         return "a halo is a multiple of 16 bytes, from 16 to 8 times --rows";
     if ((benchmark_sums(benchmark) || benchmark->work == WORK_OVERLAP) && bytes % sizeof(float))
         return "a sum of floats needs a multiple of 4 bytes";
-    bool has_offsets =
-        benchmark->collective == CALL_ALLGATHERV || benchmark->collective == CALL_ALLTOALLV;
+    collective_t which = benchmark->collective;
+    bool has_offsets = which == CALL_ALLGATHERV || which == CALL_GATHERV ||
+                       which == CALL_SCATTERV || which == CALL_ALLTOALLV;
     if (has_offsets && bytes * (size_t)ranks > INT_MAX)
         return "the blocks of all ranks must stay below 2G, where MPI's offsets end";
     return NULL;

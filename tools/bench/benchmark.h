@@ -6,12 +6,15 @@
 #include "collectives.h"
 #include "group.h"
 
-enum { WINDOW = 64, STEP_MESSAGES = 6, CG_MESSAGES = 2, ROOT = 0, BENCHMARK_COUNT = 23 };
+enum { WINDOW = 64, STEP_MESSAGES = 6, CG_MESSAGES = 2, ROOT = 0, BENCHMARK_COUNT = 29 };
 
 /* A mode has a method for each kind of work that it can do. */
 typedef enum {
     WORK_PINGPONG,
     WORK_WINDOW,
+    WORK_PUT,
+    WORK_GET,
+    WORK_PLAN,
     WORK_STEP,
     WORK_CG,
     WORK_FACE,
@@ -46,7 +49,14 @@ bool benchmark_is_barrier(const benchmark_t *benchmark);
 /* Those that spend most of their time waiting run only when they are named. */
 bool benchmark_is_in_all(const benchmark_t *benchmark);
 
-/* If so, the content is floats, and `in` gets the sum of its origin's slot over all ranks. */
+/* Whether a sweep can take it, and whether one does so unasked. */
+bool benchmark_suits_sweep(const benchmark_t *benchmark);
+bool benchmark_is_in_sweep(const benchmark_t *benchmark);
+
+/* Sizes and offsets are multiples of this. */
+size_t benchmark_element_bytes(const benchmark_t *benchmark);
+
+/* If so, the content is floats, and `in` gets a sum of its origin's slot over the ranks. */
 bool benchmark_sums(const benchmark_t *benchmark);
 
 /* Figures are for one message. A step, an iteration, a face or a collective counts as one. */
@@ -64,8 +74,8 @@ role_t benchmark_role(const benchmark_t *benchmark, const group_t *group);
 /* The slot of `out` whose content a slot of `in` gets. */
 origin_t benchmark_origin(const benchmark_t *benchmark, const group_t *group, int slot);
 
-/* The messages of a step or a face go to the other ranks in turn, and those of cg to the next
- * and the previous. */
+/* The messages of a plan, a step or a face go to the other ranks in turn, and those of cg to the
+ * next and the previous. */
 int exchange_target(const benchmark_t *benchmark, const group_t *group, int message);
 int exchange_source(const benchmark_t *benchmark, const group_t *group, int message);
 

@@ -23,22 +23,29 @@ static size_t pitch_of(const buffer_t *buffer)
     return buffer->pitch ? buffer->pitch : sizeof(double);
 }
 
-size_t buffer_signal_offset(const buffer_t *buffer)
-{
-    size_t span = howmany(buffer_content_bytes(buffer), sizeof(double)) * pitch_of(buffer);
-    return roundup(span, SIGNAL_ALIGNMENT);
-}
-
 void buffer_allocate(buffer_t *buffer)
 {
-    buffer->start = buffer->heap->allocate(buffer_signal_offset(buffer) + SIGNAL_ROOM);
+    size_t span = howmany(buffer_content_bytes(buffer), sizeof(double)) * pitch_of(buffer);
+    span = roundup(span, SIGNAL_ALIGNMENT);
+    buffer->memory = buffer->heap->allocate(span + (size_t)MOST_VIEWS * SIGNAL_ROOM);
+    buffer->start = buffer->memory;
+    buffer->signals = buffer->memory + span;
 }
 
 void buffer_release(buffer_t *buffer)
 {
-    if (buffer->start)
-        buffer->heap->release(buffer->start);
-    buffer->start = NULL;
+    if (buffer->memory)
+        buffer->heap->release(buffer->memory);
+    buffer->memory = NULL;
+}
+
+buffer_t buffer_view(const buffer_t *whole, size_t bytes, size_t offset, int index)
+{
+    buffer_t view = *whole;
+    view.bytes = bytes;
+    view.start += offset;
+    view.signals += (size_t)index * SIGNAL_ROOM;
+    return view;
 }
 
 buffer_t buffer_packed_like(const buffer_t *model, const heap_t *heap)

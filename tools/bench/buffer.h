@@ -18,14 +18,15 @@ extern const heap_t heap_host, heap_pinned, heap_gpu;
 /* A row of slots, each for one message or for one rank's block. */
 typedef struct {
     const heap_t *heap;
+    char *memory; /* what was allocated */
     char *start;
-    size_t bytes; /* of one slot */
+    char *signals; /* SIGNAL_ROOM bytes after the content */
+    size_t bytes;  /* of one slot */
     int slots;
     size_t pitch; /* if not 0, the content is doubles that lie so many bytes apart */
 } buffer_t;
 
-/* After its content, a buffer has room for a few signals. */
-enum { SIGNAL_ALIGNMENT = 128, SIGNAL_ROOM = 1024 };
+enum { SIGNAL_ALIGNMENT = 128, SIGNAL_ROOM = 1024, MOST_VIEWS = 11 };
 
 static inline size_t buffer_content_bytes(const buffer_t *buffer)
 {
@@ -38,9 +39,22 @@ static inline char *buffer_slot(const buffer_t *buffer, int message)
     return buffer->start + (size_t)(message % buffer->slots) * buffer->bytes;
 }
 
-size_t buffer_signal_offset(const buffer_t *buffer);
+static inline size_t buffer_signal_offset(const buffer_t *buffer)
+{
+    return (size_t)(buffer->signals - buffer->start);
+}
+
+/* The bytes from `memory` to the end of the signals. */
+static inline size_t buffer_extent(const buffer_t *buffer)
+{
+    return (size_t)(buffer->signals - buffer->memory) + SIGNAL_ROOM;
+}
+
 void buffer_allocate(buffer_t *buffer);
 void buffer_release(buffer_t *buffer);
+
+/* Shorter slots in the same memory, `offset` bytes on. Each index has its own signals. */
+buffer_t buffer_view(const buffer_t *whole, size_t bytes, size_t offset, int index);
 
 /* A new buffer for the same content, without gaps. */
 buffer_t buffer_packed_like(const buffer_t *model, const heap_t *heap);

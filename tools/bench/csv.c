@@ -10,7 +10,7 @@ const char csv_header[] =
     "messages,ranks,label,started,host,peer_host,gpu,peer_gpu,gpu_bus,peer_gpu_bus,mps,cuda_driver,"
     "thread_level,mpi_version,weir_version,settings,placement,rank,peer_rank,p99_us,"
     "messages_in_launch,wait_ms,operation,state,compute,compute_us,together_us,slowdown,"
-    "hidden_share,outcome,gpu_memory,nccl_version,rows\n";
+    "hidden_share,outcome,gpu_memory,nccl_version,rows,offset\n";
 
 /* An apostrophe keeps a spreadsheet from taking a label for a formula, a number or a date. One that
  * the label begins with gets another, so that a reader can always drop the first. */
@@ -77,7 +77,7 @@ static void write_row(FILE *file, const options_t *options, const comparison_t *
             memory_is_gpu(group->memory, 1) ? "gpu" : "host", result->link->mode->name,
             result->bytes, result->median_us, result->min_us, result->max_us, result->gb_per_s);
     write_figure(file, result->enqueue_us);
-    fprintf(file, ",%d,%ld,%d", options->batches, result->messages, group->job->size);
+    fprintf(file, ",%d,%ld,%d", result->batches, result->messages, group->job->size);
     write_text(file, options->label, needs_apostrophe(options->label));
     write_machine(file, group);
     fprintf(file, ",%s,%d,%d", group->size > 1 ? placement_name(group_placement(group)) : "",
@@ -95,6 +95,9 @@ static void write_row(FILE *file, const options_t *options, const comparison_t *
             result->link->nccl_version ?: "");
     if (comparison->benchmark->work == WORK_CG)
         fprintf(file, "%d", comparison->rows);
+    fputc(',', file);
+    if (options->is_sweep)
+        fprintf(file, "%zu", result->offset);
     fputc('\n', file);
 }
 

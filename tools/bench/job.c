@@ -50,7 +50,7 @@ static bool all_have_gpu(const job_t *job, gpu_use_t gpu_use)
 
 bool job_open(gpu_use_t gpu_use, job_t *job)
 {
-    *job = (job_t){.thread_level = thread_level()};
+    *job = (job_t){.thread_level = thread_level(), .start_seconds = MPI_Wtime()};
     MPI_Comm_rank(MPI_COMM_WORLD, &job->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &job->size);
     time_t now = time(NULL);
@@ -66,6 +66,7 @@ bool job_open(gpu_use_t gpu_use, job_t *job)
     job->gpu = uses_gpu ? gpu_stream_create() : NULL;
     /* Streams take CUDA's few hardware queues in turn, so these two do not share one. */
     job->other_gpu_stream = uses_gpu ? gpu_stream_create() : NULL;
+    job->pinned_word = uses_gpu ? gpu_alloc_pinned(sizeof *job->pinned_word) : NULL;
     job->places = require_memory(calloc(job->size, sizeof place));
     MPI_Allgather(&place, sizeof place, MPI_BYTE, job->places, sizeof place, MPI_BYTE,
                   MPI_COMM_WORLD);
@@ -77,6 +78,7 @@ void job_close(job_t *job)
     if (job->gpu) {
         gpu_stream_destroy(job->gpu);
         gpu_stream_destroy(job->other_gpu_stream);
+        gpu_free_pinned(job->pinned_word);
     }
     free(job->places);
 }

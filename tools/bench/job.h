@@ -10,7 +10,9 @@ typedef struct {
     place_t *places;                /* by rank */
     gpu_stream_t *gpu;              /* NULL if this rank uses no GPU */
     gpu_stream_t *other_gpu_stream; /* for work beside that on `gpu` */
+    size_t *pinned_word;            /* in which a kernel answers */
     const char *thread_level;
+    double start_seconds; /* by MPI_Wtime */
     char started[32];
     char mpi_version[MPI_MAX_LIBRARY_VERSION_STRING];
     char settings[1024];

@@ -5,7 +5,7 @@
 #include "idle.h"
 #include "output.h"
 #include "overlap/overlap.h"
-#include "table.h"
+#include "sweep.h"
 
 /* A mode is opened for the first benchmark that uses it. */
 typedef struct {
@@ -95,20 +95,26 @@ static bool run_size(const options_t *options, const comparison_t *comparison, s
     return true;
 }
 
-static bool measure_and_report(const turn_t *turn, const comparison_t *comparison, size_t bytes)
+static bool run_sizes(const options_t *options, const comparison_t *comparison, tally_t tally)
 {
-    const group_t *group = turn->group;
-    if (group->reports)
-        output_print(TO_PROGRESS, "%d of %d: %s, %zu bytes", turn->tally.done + 1,
-                     turn->tally.total, comparison->benchmark->name, bytes);
-    return run_size(turn->options, comparison, bytes) && all_agree(group->mpi, output_is_sound());
+    sizes_t sizes = options_sizes(options, comparison->benchmark, comparison->group->memory);
+    for (int i = 0; i < sizes.count; i++, tally.done++) {
+        if (!table_takes_size(comparison, sizes.bytes[i]))
+            continue;
+        table_show_progress(comparison, sizes.bytes[i], tally);
+        if (!run_size(options, comparison, sizes.bytes[i]) ||
+            !all_agree(comparison->group->mpi, output_is_sound()))
+            return false;
+    }
+    return true;
 }
 
 static bool run_benchmark(turn_t *turn, const benchmark_t *benchmark, bool is_named)
 {
     const group_t *group = turn->group;
     comparison_t comparison = {.benchmark = benchmark, .group = group, .rows = turn->options->rows};
-    sizes_t sizes = options_sizes(turn->options, benchmark);
+    tally_t tally = turn->tally;
+    turn->tally.done += options_sizes(turn->options, benchmark, group->memory).count;
     if (group->reports)
         table_print_title(turn->options, &comparison);
     for (int i = 0; i < turn->options->mode_count; i++)
@@ -117,22 +123,13 @@ static bool run_benchmark(turn_t *turn, const benchmark_t *benchmark, bool is_na
         if (is_named && group->reports)
             complain("--modes: none of them is available for %s with %s memory", benchmark->name,
                      memory_name(group->memory));
-        turn->tally.done += sizes.count;
         return !is_named;
     }
     if (benchmark->work == WORK_OVERLAP)
         overlap_print_header(&comparison);
     else if (group->reports)
-        table_print_header(&comparison);
-    for (int i = 0; i < sizes.count; i++, turn->tally.done++) {
-        const char *obstacle =
-            benchmark_size_obstacle(benchmark, sizes.bytes[i], group->size, comparison.rows);
-        if (obstacle && group->reports)
-            output_print(TO_TABLE, "# %zu bytes is left out: %s\n", sizes.bytes[i], obstacle);
-        if (!obstacle && !measure_and_report(turn, &comparison, sizes.bytes[i]))
-            return false;
-    }
-    return true;
+        table_print_header(turn->options, &comparison);
+    return (turn->options->is_sweep ? sweep_run : run_sizes)(turn->options, &comparison, tally);
 }
 
 static bool run_benchmarks(turn_t *turn, const lineup_t *lineup)
@@ -153,7 +150,7 @@ int lineup_count_sizes(const options_t *options, const lineup_t *lineup)
     int count = 0;
     for (int i = 0; i < BENCHMARK_COUNT; i++)
         if (lineup->runs[i])
-            count += options_sizes(options, &benchmarks[i]).count;
+            count += options_sizes(options, &benchmarks[i], lineup->memory).count;
     return count;
 }
 

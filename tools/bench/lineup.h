@@ -2,7 +2,7 @@
 #ifndef BENCH_LINEUP_H
 #define BENCH_LINEUP_H
 
-#include "options.h"
+#include "table.h"
 
 typedef struct {
     scope_t scope;
@@ -10,12 +10,6 @@ typedef struct {
     int job_ranks[2];
     bool runs[BENCHMARK_COUNT];
 } lineup_t;
-
-/* Sizes of benchmarks, over the whole run. */
-typedef struct {
-    int done;
-    int total;
-} tally_t;
 
 int lineup_count_sizes(const options_t *options, const lineup_t *lineup);
 

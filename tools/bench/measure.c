@@ -1,26 +1,27 @@
 #include "measure.h"
 
-#include "series.h"
+#include "fatal.h"
 #include "statistics.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
-/* A batch may take STRETCH times as long to reach ENOUGH_MESSAGES, which hide its start and end. */
+/* A batch may take STRETCH times as long to reach enough messages. */
 enum { ENOUGH_MESSAGES = 400, STRETCH = 4 };
 
 enum { WARM_UP_GROWTH = 4, MOST_SINGLE_ROUNDS = 2000 };
 
-static long suitable_rounds(const series_t *series, double batch_seconds)
+static long suitable_rounds(const series_t *series, pace_t pace)
 {
     int messages = benchmark_messages_in_round(series->trial.payload->benchmark);
     /* A short round may take no time by a coarse clock. */
-    long fitting = (long)(batch_seconds / fmax(series->round_seconds, 1e-9));
-    return MAX(1, MAX(fitting, MIN(howmany(ENOUGH_MESSAGES, messages), fitting * STRETCH)));
+    long fitting = (long)(pace.batch_seconds / fmax(series->round_seconds, 1e-9));
+    return MAX(1, MAX(fitting, MIN(howmany(pace.enough_messages, messages), fitting * STRETCH)));
 }
 
-/* Grows the batch until it is long enough. All ranks see the same times, so they agree. */
-static bool warm_up(series_t *series, double batch_seconds)
+/* All ranks see the same times, so they agree. */
+bool measure_warm_up(series_t *series, pace_t pace)
 {
     series_set_rounds(series, 1);
     /* The first use maps and registers memory, and the second may still: ignore their times. */
@@ -31,7 +32,7 @@ static bool warm_up(series_t *series, double batch_seconds)
     for (long suggested = 0;;) {
         if (!series_run_batch(series))
             return false;
-        long suitable = suitable_rounds(series, batch_seconds);
+        long suitable = suitable_rounds(series, pace);
         long grown = series->rounds * WARM_UP_GROWTH;
         if (suitable > grown) {
             series_set_rounds(series, grown);
@@ -61,22 +62,24 @@ static result_t summarise(const series_t *series, double *times, double *enqueue
     return result;
 }
 
-static bool take_turns(series_t *all, int count, int batches, result_t *results)
+bool measure_in_turns(series_t *all, int count, int batches, result_t *results)
 {
-    double times[MOST_LINKS][BATCHES_MAX];
-    double enqueue_times[MOST_LINKS][BATCHES_MAX];
+    struct {
+        double round[BATCHES_MAX], enqueue[BATCHES_MAX];
+    } *times = must_allocate(count * sizeof *times);
+    bool is_right = true;
     for (int batch = 0; batch < batches; batch++)
-        for (int i = 0; i < count; i++) {
+        for (int i = 0; is_right && i < count; i++) {
             series_begin_turn(&all[i]);
-            if (!series_run_batch(&all[i]))
-                return false;
+            is_right = series_run_batch(&all[i]);
             series_end_turn(&all[i]);
-            times[i][batch] = all[i].round_seconds;
-            enqueue_times[i][batch] = all[i].enqueue_round_seconds;
+            times[i].round[batch] = all[i].round_seconds;
+            times[i].enqueue[batch] = all[i].enqueue_round_seconds;
         }
-    for (int i = 0; i < count; i++)
-        results[i] = summarise(&all[i], times[i], enqueue_times[i], batches);
-    return true;
+    for (int i = 0; is_right && i < count; i++)
+        results[i] = summarise(&all[i], times[i].round, times[i].enqueue, batches);
+    free(times);
+    return is_right;
 }
 
 /* A batch's mean hides a slow round. The CPU cannot time one inside a graph or a kernel. */
@@ -123,10 +126,10 @@ bool measure_size(const options_t *options, const comparison_t *comparison, size
     for (; is_right && count < comparison->count; count++) {
         all[count] = series_open(comparison->links[count],
                                  comparison_payload(comparison, count, bytes, payloads));
-        is_right = warm_up(&all[count], options->batch_seconds);
+        is_right = measure_warm_up(&all[count], (pace_t){options->batch_seconds, ENOUGH_MESSAGES});
         series_end_turn(&all[count]);
     }
-    is_right = is_right && take_turns(all, count, options->batches, results);
+    is_right = is_right && measure_in_turns(all, count, options->batches, results);
     for (int i = 0; is_right && i < count; i++)
         is_right = measure_tail(&all[i], &results[i]);
     for (int i = 0; i < count; i++)

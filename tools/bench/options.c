@@ -12,6 +12,8 @@ enum {
     KEY_MEMORY = 256,
     KEY_GPU_MEMORY,
     KEY_SIZES,
+    KEY_OFFSETS,
+    KEY_SECONDS,
     KEY_ROWS,
     KEY_MODES,
     KEY_PAIR,
@@ -31,15 +33,23 @@ static const struct argp_option option_table[] = {
      0},
     {"gpu-memory", KEY_GPU_MEMORY, "LIST", 0,
      "for Weir's modes, some of plain (cudaMalloc, the default), pool (cudaMallocAsync), arena "
-     "(slices of a 3 GiB allocation) and registered (plain, in weir_register)",
+     "(slices of a 3 GiB allocation) and registered (plain, in weir_register); a sweep takes all "
+     "but arena",
      0},
     {"sizes", KEY_SIZES, "LIST", 0,
-     "bytes of a message, a rank's block or its halo, such as 8,64K,64M", 0},
+     "bytes of a message, a rank's block or its halo, such as 8,64K,64M; 8:1M doubles from 8 to 1M",
+     0},
+    {"offsets", KEY_OFFSETS, "LIST", 0,
+     "in a sweep, bytes by which the buffers also lie off their alignment, up to 255 (default: "
+     "1,8)",
+     0},
+    {"seconds", KEY_SECONDS, "N", 0, "the time for a sweep (default: 60)", 0},
     {"rows", KEY_ROWS, "N", 0, "rows of each rank in cg, from 1000 (default: 100000)", 0},
     {"modes", KEY_MODES, "LIST", 0, "some of the modes below (default: all that can run)", 0},
     {"pair", KEY_PAIR, "A,B", 0, "the two ranks to measure (default: 0,1)", 0},
     {"kernel", KEY_KERNEL, NULL, 0, "turn pingpong into pingpong-kernel", 0},
-    {"batches", KEY_BATCHES, "N", 0, "timed batches of each mode, 5 to 1000 (default: 9)", 0},
+    {"batches", KEY_BATCHES, "N", 0,
+     "timed batches of each mode, 5 to 1000 (default: 9; in a sweep, 5)", 0},
     {"quick", KEY_QUICK, NULL, 0, "fewer sizes, and 5 short batches", 0},
     {"show", KEY_SHOW, "FIGURE", 0, "in the table: median (the default), min, p99 or enqueue", 0},
     {"thread-level", KEY_THREAD_LEVEL, "LEVEL", 0,
@@ -57,20 +67,25 @@ static const char description[] =
     "  bandwidth        windows of 64 nonblocking messages, one way\n"
     "  bibandwidth      such windows both ways at once\n"
     "  rate             small messages a second\n"
+    "  put              a put with a signal, one way\n"
+    "  get              a get from the other rank's window\n"
     "  face             the strided face of a cube of doubles, both ways\n"
     "  overlap          what communication costs a computation beside it\n"
     "  idle             the time of a message after a wait of up to 50 ms\n"
     "On all ranks:\n"
+    "  plan             one contiguous message each way\n"
     "  step             a tiny kernel, then six messages each way\n"
     "  cg               an iteration of conjugate gradients: a halo and two sums\n"
     "  collectives      all of barrier, broadcast, allgather, allgatherv, gather,\n"
-    "                   scatter, alltoall, alltoallv, reduce, allreduce and\n"
-    "                   reduce-scatter, which can also be named\n"
+    "                   gatherv, scatter, scatterv, alltoall, alltoallv, reduce,\n"
+    "                   allreduce, reduce-scatter and scan, which can also be named\n"
     "In one process:\n"
     "  copy             copies between host and GPU memory\n"
     "  handover         a few bytes from the CPU to the GPU and back\n"
     "All but overlap and idle, with a pair for each placement that the job has:\n"
-    "  all\n\n"
+    "  all\n"
+    "Every operation, or those that are named, around each power of two:\n"
+    "  sweep\n\n"
     "Modes:\n"
     "  mpi, mpi-staged, memcpy, memcpy-pinned, weir-now, weir-stream, weir-graph,\n"
     "  weir-kernel, weir-packed, nvshmem, nvshmem-graph, nvshmem-kernel, nccl,\n"
@@ -85,10 +100,9 @@ static const bench_mode_t *const all_modes[MODE_COUNT] = {
     &mode_weir_packed, &mode_nvshmem,     &mode_nvshmem_graph, &mode_nvshmem_kernel,
     &mode_nccl,        &mode_nccl_graph};
 
-static void add_size(struct argp_state *state, const char *text)
+static size_t parse_size(struct argp_state *state, const char *text)
 {
     static const char units[] = "KMG";
-    sizes_t *sizes = &((options_t *)state->input)->sizes;
     char *rest = NULL;
     unsigned long long count = strtoull(text, &rest, 10);
     const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
@@ -97,10 +111,26 @@ static void add_size(struct argp_state *state, const char *text)
         argp_error(state, "--sizes: '%s' is not a size such as 8, 64K or 16M", text);
     else if (count > (unsigned)INT_MAX >> shift)
         argp_error(state, "--sizes: %s is too large: MPI counts end below 2G", text);
-    else if (sizes->count == SIZES_MAX)
-        argp_error(state, "--sizes: more than %d sizes", SIZES_MAX);
-    else
-        sizes->bytes[sizes->count++] = (size_t)count << shift;
+    return (size_t)count << shift;
+}
+
+/* One size, or a range in which each is twice the last. */
+static void add_sizes(struct argp_state *state, const char *text)
+{
+    sizes_t *sizes = &((options_t *)state->input)->sizes;
+    char *end = strdupa(text);
+    size_t bytes = parse_size(state, strsep(&end, ":"));
+    size_t last = end ? parse_size(state, end) : bytes;
+    if (end && (bytes == 0 || last < bytes))
+        argp_error(state, "--sizes: '%s' is not a rising range from 1 or more, such as 8:64K",
+                   text);
+    do {
+        if (sizes->count == SIZES_MAX)
+            argp_error(state, "--sizes: more than %d sizes", SIZES_MAX);
+        else
+            sizes->bytes[sizes->count++] = bytes;
+        bytes *= 2;
+    } while (end && bytes <= last);
 }
 
 static void add_mode(struct argp_state *state, const char *name)
@@ -165,6 +195,14 @@ static int parse_number(struct argp_state *state, const char *option, const char
     return number;
 }
 
+static void add_offset(struct argp_state *state, const char *text)
+{
+    options_t *options = state->input;
+    options->offsets[parse_number(state, "--offsets", text, 0, OFFSET_MAX)] = true;
+    if (++options->offset_count > MOST_OFFSETS)
+        argp_error(state, "--offsets: more than %d offsets", MOST_OFFSETS);
+}
+
 static void parse_pair(struct argp_state *state, const char *text)
 {
     options_t *options = state->input;
@@ -192,20 +230,58 @@ static choice_t *choice_of(options_t *options, const char *name)
     return benchmark ? &options->choices[benchmark - benchmarks] : NULL;
 }
 
+static bool is_collective(const benchmark_t *benchmark)
+{
+    return benchmark->work == WORK_COLLECTIVE;
+}
+
+static void include(options_t *options, bool (*belongs)(const benchmark_t *))
+{
+    for (int i = 0; i < BENCHMARK_COUNT; i++)
+        if (options->choices[i] == UNWANTED && belongs(&benchmarks[i]))
+            options->choices[i] = INCLUDED;
+}
+
 static void add_benchmarks(struct argp_state *state, const char *name)
 {
     options_t *options = state->input;
-    bool is_all = strcmp(name, "all") == 0;
     choice_t *choice = choice_of(options, name);
-    options->is_all |= is_all;
-    if (choice)
+    if (choice) {
         *choice = NAMED;
-    else if (!is_all && strcmp(name, "collectives") != 0)
+    } else if (strcmp(name, "all") == 0) {
+        options->is_all = true;
+        include(options, benchmark_is_in_all);
+    } else if (strcmp(name, "collectives") == 0) {
+        include(options, is_collective);
+    } else if (strcmp(name, "sweep") == 0) {
+        options->is_sweep = true;
+    } else {
         argp_error(state, "'%s' is not a benchmark", name);
-    for (int i = 0; !choice && i < BENCHMARK_COUNT; i++)
-        if (options->choices[i] == UNWANTED &&
-            (is_all ? benchmark_is_in_all(&benchmarks[i]) : benchmarks[i].work == WORK_COLLECTIVE))
-            options->choices[i] = INCLUDED;
+    }
+}
+
+static void apply_sweep(struct argp_state *state)
+{
+    options_t *options = state->input;
+    bool has_benchmark = false;
+    if (options->is_all)
+        argp_error(state, "sweep does not go with all: alone, it takes every operation");
+    if (options->show == SHOW_P99)
+        argp_error(state, "--show: a sweep has no p99");
+    for (int i = 0; i < BENCHMARK_COUNT; i++) {
+        has_benchmark |= options->choices[i] != UNWANTED;
+        if (benchmark_suits_sweep(&benchmarks[i]))
+            continue;
+        if (options->choices[i] == NAMED)
+            argp_error(state, "sweep does not take %s", benchmarks[i].name);
+        options->choices[i] = UNWANTED;
+    }
+    if (!has_benchmark)
+        include(options, benchmark_is_in_sweep);
+    if (!options->offset_count)
+        options->offsets[1] = options->offsets[sizeof(double)] = true;
+    if (!options->has_chosen_gpu_memories)
+        options->gpu_memories[GPU_POOL] = options->gpu_memories[GPU_REGISTERED] = true;
 }
 
 static void apply_kernel(struct argp_state *state)
@@ -246,12 +322,15 @@ static void check_benchmarks(struct argp_state *state)
         has_pair |= benchmark_scope(&benchmarks[i]) == SCOPE_PAIR;
     }
     if (!can_run_one)
-        argp_error(state, "collectives needs --memory %s", suitable + strlen(" or "));
+        argp_error(state, "%s needs --memory %s", options->is_sweep ? "sweep" : "collectives",
+                   suitable + strlen(" or "));
     if (options->has_chosen_gpu_memories && options->has_chosen_memories &&
         !options_name_gpu(options))
         argp_error(state, "--gpu-memory does not go with --memory host");
     if (options->has_chosen_pair && !has_pair)
         argp_error(state, "--pair goes with a benchmark between two ranks");
+    if ((options->offset_count || options->seconds) && !options->is_sweep)
+        argp_error(state, "%s goes with sweep", options->seconds ? "--seconds" : "--offsets");
     if (options->rows && !options_has(options, "cg"))
         argp_error(state, "--rows goes with cg");
     if (options->show != SHOW_MEDIAN && options_has(options, "overlap"))
@@ -266,39 +345,20 @@ static void apply_defaults(options_t *options)
     options->gpu_memories[GPU_PLAIN] |= !options->has_chosen_gpu_memories;
     if (!options->rows)
         options->rows = ROWS_DEFAULT;
+    if (!options->seconds)
+        options->seconds = SECONDS_DEFAULT;
     if (!options->batches)
-        options->batches = options->is_quick ? BATCHES_MIN : 9;
-    options->batch_seconds = 0.030;
+        options->batches = options->is_quick || options->is_sweep ? BATCHES_MIN : 9;
+    options->batch_seconds = options->is_sweep ? 0.005 : 0.030;
     if (options->is_quick)
         options->batch_seconds = options->is_all ? 0.001 : 0.005;
 }
 
-static error_t parse_option(int key, char *text, struct argp_state *state)
+/* The options that say how to measure and report, rather than what. */
+static error_t parse_how(int key, const char *text, struct argp_state *state)
 {
     options_t *options = state->input;
     switch (key) {
-    case KEY_MEMORY:
-        if (strcmp(text, "auto") != 0)
-            add_each(state, text, add_memory);
-        break;
-    case KEY_GPU_MEMORY:
-        add_each(state, text, add_gpu_memory);
-        break;
-    case KEY_SIZES:
-        add_each(state, text, add_size);
-        break;
-    case KEY_ROWS:
-        options->rows = parse_number(state, "--rows", text, ROWS_MIN, ROWS_MAX);
-        break;
-    case KEY_MODES:
-        add_each(state, text, add_mode);
-        break;
-    case KEY_PAIR:
-        parse_pair(state, text);
-        break;
-    case KEY_KERNEL:
-        options->wants_kernel = true;
-        break;
     case KEY_BATCHES:
         options->batches = parse_number(state, "--batches", text, BATCHES_MIN, BATCHES_MAX);
         break;
@@ -317,6 +377,44 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case KEY_LABEL:
         options->label = text;
         break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    options_t *options = state->input;
+    switch (key) {
+    case KEY_MEMORY:
+        if (strcmp(text, "auto") != 0)
+            add_each(state, text, add_memory);
+        break;
+    case KEY_GPU_MEMORY:
+        add_each(state, text, add_gpu_memory);
+        break;
+    case KEY_SIZES:
+        add_each(state, text, add_sizes);
+        break;
+    case KEY_OFFSETS:
+        add_each(state, text, add_offset);
+        break;
+    case KEY_SECONDS:
+        options->seconds = parse_number(state, "--seconds", text, 1, SECONDS_MAX);
+        break;
+    case KEY_ROWS:
+        options->rows = parse_number(state, "--rows", text, ROWS_MIN, ROWS_MAX);
+        break;
+    case KEY_MODES:
+        add_each(state, text, add_mode);
+        break;
+    case KEY_PAIR:
+        parse_pair(state, text);
+        break;
+    case KEY_KERNEL:
+        options->wants_kernel = true;
+        break;
     case ARGP_KEY_ARG:
         add_benchmarks(state, text);
         break;
@@ -326,11 +424,13 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_END:
         if (options->wants_kernel)
             apply_kernel(state);
+        if (options->is_sweep)
+            apply_sweep(state);
         check_benchmarks(state);
         apply_defaults(options);
         break;
     default:
-        return ARGP_ERR_UNKNOWN;
+        return parse_how(key, text, state);
     }
     return 0;
 }
@@ -357,7 +457,19 @@ bool options_has(const options_t *options, const char *benchmark)
     return options->choices[benchmark_named(benchmark) - benchmarks] != UNWANTED;
 }
 
-sizes_t options_sizes(const options_t *options, const benchmark_t *benchmark)
+/* Larger ones would take most of the time. */
+static sizes_t powers_of_two(const benchmark_t *benchmark, memory_t memory)
+{
+    sizes_t sizes = {0};
+    size_t last = memory == HOST_HOST ? 4 << 20 : 16 << 20;
+    if (benchmark->work == WORK_WINDOW)
+        last = 1 << 20;
+    for (size_t bytes = 8; bytes <= last; bytes *= 2)
+        sizes.bytes[sizes.count++] = bytes;
+    return sizes;
+}
+
+sizes_t options_sizes(const options_t *options, const benchmark_t *benchmark, memory_t memory)
 {
     static const sizes_t usual = {
         {8, 64, 512, 4 << 10, 32 << 10, 64 << 10, 256 << 10, 1 << 20, 4 << 20, 16 << 20}, 10};
@@ -370,6 +482,8 @@ sizes_t options_sizes(const options_t *options, const benchmark_t *benchmark)
         return (sizes_t){{0}, 1};
     if (options->sizes.count)
         return options->sizes;
+    if (options->is_sweep)
+        return options->is_quick ? quick : powers_of_two(benchmark, memory);
     if (benchmark->work == WORK_OVERLAP)
         return options->is_quick ? quick_overlap : overlap;
     sizes_t own = {0};

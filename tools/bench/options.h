@@ -4,6 +4,8 @@
 #include "modes/mode.h"
 
 enum { SIZES_MAX = 64, BATCHES_MIN = 5, BATCHES_MAX = 1000 };
+enum { OFFSET_MAX = 255, MOST_OFFSETS = MOST_VIEWS - 3 };
+enum { SECONDS_DEFAULT = 60, SECONDS_MAX = 100000 };
 enum { ROWS_MIN = 1000, ROWS_DEFAULT = 100000, ROWS_MAX = 100000000 };
 
 typedef struct {
@@ -11,7 +13,7 @@ typedef struct {
     int count;
 } sizes_t;
 
-/* A benchmark that came with `all` or `collectives` is left out where it cannot run. One that was
+/* A benchmark that came with a group such as `all` is left out where it cannot run. One that was
  * named is an error there. */
 typedef enum { UNWANTED, INCLUDED, NAMED } choice_t;
 
@@ -20,6 +22,10 @@ typedef enum { SHOW_MEDIAN, SHOW_MIN, SHOW_P99, SHOW_ENQUEUE, SHOW_COUNT } show_
 typedef struct {
     choice_t choices[BENCHMARK_COUNT];
     bool is_all;
+    bool is_sweep;
+    bool offsets[OFFSET_MAX + 1];
+    int offset_count; /* of those that were given */
+    int seconds;
     bool memories[MEMORY_COUNT];
     bool has_chosen_memories;
     bool gpu_memories[GPU_MEMORY_COUNT];
@@ -48,6 +54,6 @@ options_t options_parse(int argc, char **argv);
 bool options_name_gpu(const options_t *options);
 
 bool options_has(const options_t *options, const char *benchmark);
-sizes_t options_sizes(const options_t *options, const benchmark_t *benchmark);
+sizes_t options_sizes(const options_t *options, const benchmark_t *benchmark, memory_t memory);
 
 #endif

@@ -1,27 +1,9 @@
 #include "payload.h"
 
 #include "complain.h"
+#include "gpu/kernels.h"
 
-#include <string.h>
-#include <sys/param.h>
-
-enum { POISON = 0, CHUNK_BYTES = 4096 };
-
-/* Ranks add small whole numbers, so that every order of adding gives the same float. */
 enum { WEIGHTS = 61 };
-
-/* One slot's content. For sums, a float is `ranks` times one number plus `weight` times another. */
-typedef struct {
-    uint64_t seed;
-    bool is_floats;
-    int ranks;
-    int weight;
-} pattern_t;
-
-static bool needs_mirror(const buffer_t *buffer)
-{
-    return buffer->heap->is_gpu || buffer->pitch;
-}
 
 /* A symmetric heap gets the most slots that any rank has. */
 static void allocate(const group_t *group, const heap_t *heap, buffer_t *buffer)
@@ -42,10 +24,6 @@ payload_t payload_create(const benchmark_t *benchmark, const group_t *group, siz
     benchmark_shape(benchmark, group, bytes, &payload.out, &payload.in);
     allocate(group, heap, &payload.out);
     allocate(group, heap, &payload.in);
-    if (needs_mirror(&payload.out) || needs_mirror(&payload.in))
-        payload.mirror =
-            buffer_packed_like(payload.out.slots > payload.in.slots ? &payload.out : &payload.in,
-                               group->gpu ? &heap_pinned : &heap_host);
     if (benchmark->work == WORK_CG)
         payload.solver = solver_create(group, rows, &payload.in);
     return payload;
@@ -55,105 +33,91 @@ void payload_destroy(payload_t *payload)
 {
     buffer_release(&payload->out);
     buffer_release(&payload->in);
-    buffer_release(&payload->mirror);
     if (payload->solver)
         solver_destroy(payload->solver);
 }
 
-static uint64_t mix(uint64_t word)
+payload_t payload_view(const payload_t *whole, size_t bytes, size_t offset, int index)
 {
-    word *= 0x9e3779b97f4a7c15;
-    return word ^ word >> 32;
+    return (payload_t){.benchmark = whole->benchmark,
+                       .group = whole->group,
+                       .bytes = bytes,
+                       .out = buffer_view(&whole->out, bytes, offset, index),
+                       .in = buffer_view(&whole->in, bytes, offset, index),
+                       .is_view = true};
 }
 
-/* Differs by batch, sender and slot. */
-static pattern_t pattern_sent(const payload_t *payload, origin_t origin)
+/* Zeros, for some of a buffer's slots. */
+static pattern_t stretch_of(const buffer_t *buffer, int slot, int slots)
+{
+    return (pattern_t){.start = buffer->start + slot * buffer->bytes,
+                       .bytes = slots * buffer->bytes,
+                       .gap = buffer->pitch ? buffer->pitch - sizeof(double) : 0};
+}
+
+/* Differs by batch and by sender. */
+static pattern_t pattern_sent(const payload_t *payload, int rank, pattern_t pattern)
 {
     bool sums = benchmark_sums(payload->benchmark);
-    uint64_t seed = mix(mix(mix(payload->batch) + (sums ? 0 : origin.rank)) + origin.slot);
-    return (pattern_t){seed, sums, 1, origin.rank % WEIGHTS};
+    pattern.kind = sums ? PATTERN_FLOATS : PATTERN_BYTES;
+    pattern.seed = pattern_mix(pattern_mix(payload->batch) + (sums ? 0 : rank));
+    pattern.ranks = 1;
+    pattern.weight = rank % WEIGHTS;
+    return pattern;
 }
 
-static pattern_t pattern_expected(const payload_t *payload, int slot)
+/* Of as many slots, from this one on, as follow each other at their sender. */
+static pattern_t pattern_expected(const payload_t *payload, int slot, int *slots)
 {
-    const group_t *group = payload->group;
-    pattern_t pattern = pattern_sent(payload, benchmark_origin(payload->benchmark, group, slot));
-    pattern.ranks = group->size;
+    const benchmark_t *benchmark = payload->benchmark;
+    origin_t origin = benchmark_origin(benchmark, payload->group, slot);
+    for (*slots = 1; slot + *slots < payload->in.slots; ++*slots) {
+        origin_t next = benchmark_origin(benchmark, payload->group, slot + *slots);
+        if (next.rank != origin.rank || next.slot != origin.slot + *slots)
+            break;
+    }
+    pattern_t pattern = pattern_sent(payload, origin.rank, stretch_of(&payload->in, slot, *slots));
+    pattern.first = origin.slot * payload->in.bytes;
+    pattern.ranks = collective_addends(benchmark_role(benchmark, payload->group));
     pattern.weight = 0;
-    for (int rank = 0; pattern.is_floats && rank < group->size; rank++)
+    for (int rank = 0; pattern.kind == PATTERN_FLOATS && rank < pattern.ranks; rank++)
         pattern.weight += rank % WEIGHTS;
     return pattern;
 }
 
-/* No byte of a word, and no float, is POISON. */
-static void make_chunk(pattern_t pattern, size_t offset, size_t bytes, char chunk[CHUNK_BYTES])
+static void write_pattern(const payload_t *payload, const buffer_t *buffer, pattern_t pattern)
 {
-    for (size_t at = 0; !pattern.is_floats && at < bytes; at += sizeof(uint64_t)) {
-        uint64_t word = mix(pattern.seed + offset + at) | 0x0101010101010101;
-        memcpy(chunk + at, &word, sizeof word);
-    }
-    for (size_t at = 0; pattern.is_floats && at < bytes; at += sizeof(float)) {
-        uint64_t word = mix(pattern.seed + offset + at);
-        float sum = (float)(pattern.ranks * (1 + (int)(word & 255)) +
-                            pattern.weight * (1 + (int)(word >> 62)));
-        memcpy(chunk + at, &sum, sizeof sum);
-    }
+    if (!buffer->heap->is_gpu)
+        pattern_write_on_cpu(pattern);
+    else if (pattern.bytes)
+        launch_pattern_write(pattern, payload->group->gpu);
 }
 
-static void fill_slot(pattern_t pattern, char *slot, size_t bytes)
+/* Gives the stretch's bytes if none is wrong. */
+static size_t find_wrong_byte(const payload_t *payload, pattern_t pattern)
 {
-    char chunk[CHUNK_BYTES];
-    for (size_t offset = 0; offset < bytes; offset += CHUNK_BYTES) {
-        size_t length = MIN(CHUNK_BYTES, bytes - offset);
-        make_chunk(pattern, offset, length, chunk);
-        memcpy(slot + offset, chunk, length);
+    size_t wrong = pattern.bytes;
+    if (!payload->in.heap->is_gpu || !pattern.bytes) {
+        pattern_check_on_cpu(pattern, &wrong);
+        return wrong;
     }
-}
-
-/* Returns `bytes` if there is none. */
-static size_t first_wrong_byte(pattern_t pattern, const char *slot, size_t bytes)
-{
-    char chunk[CHUNK_BYTES];
-    for (size_t offset = 0; offset < bytes; offset += CHUNK_BYTES) {
-        size_t length = MIN(CHUNK_BYTES, bytes - offset);
-        make_chunk(pattern, offset, length, chunk);
-        if (memcmp(slot + offset, chunk, length) != 0)
-            for (size_t i = 0; i < length; i++)
-                if (memcmp(slot + offset + i, chunk + i, 1) != 0)
-                    return offset + i;
-    }
-    return bytes;
-}
-
-/* Where the CPU reads and writes the buffer's content. */
-static buffer_t view_of(const payload_t *payload, const buffer_t *buffer)
-{
-    buffer_t view = needs_mirror(buffer) ? payload->mirror : *buffer;
-    view.slots = buffer->slots;
-    return view;
-}
-
-static void copy_and_wait(const payload_t *payload, const buffer_t *to, const buffer_t *from)
-{
-    if (to->start == from->start)
-        return;
-    buffer_copy(to, from, payload->group->gpu);
-    if (payload->group->gpu)
-        gpu_stream_sync(payload->group->gpu);
+    size_t *pinned = payload->group->job->pinned_word;
+    *pinned = wrong;
+    launch_pattern_check(pattern, pinned, payload->group->gpu);
+    gpu_stream_sync(payload->group->gpu);
+    return *pinned;
 }
 
 void payload_renew(payload_t *payload)
 {
+    const group_t *group = payload->group;
+    const buffer_t *out = &payload->out;
     payload->batch++;
     payload->rounds = 0;
-    buffer_t out = view_of(payload, &payload->out);
-    for (int slot = 0; slot < out.slots; slot++)
-        fill_slot(pattern_sent(payload, (origin_t){payload->group->rank, slot}),
-                  buffer_slot(&out, slot), out.bytes);
-    copy_and_wait(payload, &payload->out, &out);
-    buffer_t in = view_of(payload, &payload->in);
-    memset(in.start, POISON, buffer_content_bytes(&in));
-    copy_and_wait(payload, &payload->in, &in);
+    write_pattern(payload, out, pattern_sent(payload, group->rank, stretch_of(out, 0, out->slots)));
+    write_pattern(payload, &payload->in, stretch_of(&payload->in, 0, payload->in.slots));
+    if (group->gpu)
+        gpu_stream_sync(group->gpu);
     if (payload->solver)
         solver_renew(payload->solver, payload->batch);
 }
@@ -162,15 +126,15 @@ bool payload_has_arrived(const payload_t *payload, const char *mode)
 {
     if (payload->solver)
         return solver_is_right(payload->solver, payload->rounds, mode);
-    buffer_t in = view_of(payload, &payload->in);
-    copy_and_wait(payload, &in, &payload->in);
-    for (int slot = 0; slot < in.slots; slot++) {
-        size_t wrong =
-            first_wrong_byte(pattern_expected(payload, slot), buffer_slot(&in, slot), in.bytes);
-        if (wrong < in.bytes) {
-            complain("%s, %s: wrong payload on rank %d, at byte %zu of block %d, of %zu bytes",
-                     payload->benchmark->name, mode, payload->group->job->rank, wrong, slot,
-                     in.bytes);
+    const buffer_t *in = &payload->in;
+    for (int slot = 0, slots = 0; slot < in->slots; slot += slots) {
+        pattern_t pattern = pattern_expected(payload, slot, &slots);
+        size_t wrong = find_wrong_byte(payload, pattern);
+        if (wrong < pattern.bytes) {
+            complain("%s, %s: wrong payload on rank %d, at byte %zu of block %zu, of %zu bytes at "
+                     "offset %td",
+                     payload->benchmark->name, mode, payload->group->job->rank, wrong % in->bytes,
+                     slot + wrong / in->bytes, in->bytes, in->start - in->memory);
             return false;
         }
     }

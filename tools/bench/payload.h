@@ -13,7 +13,7 @@ typedef struct {
     size_t bytes; /* the size that is measured */
     buffer_t out;
     buffer_t in;
-    buffer_t mirror;  /* on the host, to fill and read buffers that are on the GPU or have gaps */
+    bool is_view;     /* the memory is another payload's */
     solver_t *solver; /* in cg, where `in` holds the ghosts */
     uint64_t batch;
     long rounds;               /* so far in this batch */
@@ -24,6 +24,15 @@ typedef struct {
 payload_t payload_create(const benchmark_t *benchmark, const group_t *group, size_t bytes, int rows,
                          const heap_t *heap);
 void payload_destroy(payload_t *payload);
+
+/* Payloads that count their batches from different indices never have the same pattern. */
+static inline uint64_t payload_first_batch(int index)
+{
+    return (uint64_t)index << 32;
+}
+
+/* As buffer_view. It is not destroyed. */
+payload_t payload_view(const payload_t *whole, size_t bytes, size_t offset, int index);
 
 /* Fills `out` with a new pattern, and poisons `in`. */
 void payload_renew(payload_t *payload);

@@ -8,6 +8,8 @@ result_t result_of(const trial_t *trial, long rounds, int messages, double *seco
 {
     result_t result = {.link = trial->link,
                        .bytes = trial->payload->bytes,
+                       .offset = (size_t)(trial->payload->out.start - trial->payload->out.memory),
+                       .batches = batches,
                        .messages = rounds * messages,
                        .p99_us = NAN,
                        .enqueue_us = NAN};

@@ -26,6 +26,8 @@ typedef struct {
 typedef struct {
     const link_t *link;
     size_t bytes;
+    size_t offset; /* of the buffers, in a sweep */
+    int batches;
     long messages;           /* in a batch */
     long messages_in_launch; /* of a graph or a kernel, or else 0 */
     double median_us;

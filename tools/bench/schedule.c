@@ -27,7 +27,7 @@ gpu_use_t schedule_gpu_use(const options_t *options, int rank)
 
 static bool sizes_fit(const options_t *options, const benchmark_t *benchmark, int rank, int ranks)
 {
-    sizes_t sizes = options_sizes(options, benchmark);
+    sizes_t sizes = options_sizes(options, benchmark, GPU_GPU);
     for (int i = 0; i < sizes.count; i++) {
         const char *obstacle =
             benchmark_size_obstacle(benchmark, sizes.bytes[i], ranks, options->rows);

@@ -106,6 +106,12 @@ static void run_rounds(series_t *series, long rounds)
     }
 }
 
+void series_run_rounds(series_t *series, long rounds)
+{
+    run_rounds(series, rounds);
+    finish(series->trial.link);
+}
+
 static void begin_batch(const series_t *series)
 {
     payload_renew(series->trial.payload);
@@ -145,8 +151,7 @@ bool series_run_singly(series_t *series, int rounds, double *seconds)
     begin_batch(series);
     double start = MPI_Wtime();
     for (int i = 0; i < rounds; i++) {
-        run_rounds(series, 1);
-        finish(series->trial.link);
+        series_run_rounds(series, 1);
         double end = MPI_Wtime();
         seconds[i] = end - start;
         start = end;
@@ -171,16 +176,14 @@ bool series_run_after_waits(series_t *series, long rounds, double wait_seconds)
     double seconds = 0;
     begin_batch(series);
     /* The first wait must follow a round of this mode, as the others do. */
-    run_rounds(series, 1);
-    finish(link);
+    series_run_rounds(series, 1);
     for (long i = 0; i < rounds; i++) {
         if (series->graph)
             MPI_Barrier(link->group->mpi);
         if (rests)
             clock_spin(vary(wait_seconds, series->rounds_waited++));
         double start = MPI_Wtime();
-        run_rounds(series, 1);
-        finish(link);
+        series_run_rounds(series, 1);
         if (rests)
             seconds += (MPI_Wtime() - start) / (double)rounds;
     }

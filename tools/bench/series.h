@@ -30,6 +30,9 @@ void series_set_rounds(series_t *series, long rounds);
 void series_end_turn(series_t *series);
 void series_begin_turn(series_t *series);
 
+/* Some rounds that are awaited, but neither timed nor checked. */
+void series_run_rounds(series_t *series, long rounds);
+
 /* These two return false on all ranks if a payload was wrong. The second awaits each round. */
 bool series_run_batch(series_t *series);
 bool series_run_singly(series_t *series, int rounds, double *seconds);

@@ -9,6 +9,23 @@
 
 enum { WIDTH = 13, MOST_RANKS_LISTED = 8 };
 
+void table_show_progress(const comparison_t *comparison, size_t bytes, tally_t tally)
+{
+    if (comparison->group->reports)
+        output_print(TO_PROGRESS, "%d of %d: %s, %zu bytes", tally.done + 1, tally.total,
+                     comparison->benchmark->name, bytes);
+}
+
+bool table_takes_size(const comparison_t *comparison, size_t bytes)
+{
+    const group_t *group = comparison->group;
+    const char *obstacle =
+        benchmark_size_obstacle(comparison->benchmark, bytes, group->size, comparison->rows);
+    if (obstacle && group->reports)
+        output_print(TO_TABLE, "# %zu bytes is left out: %s\n", bytes, obstacle);
+    return !obstacle;
+}
+
 void table_print_job(const job_t *job)
 {
     FILE *file = output_begin();
@@ -78,7 +95,7 @@ static bool has_speed_up(const comparison_t *comparison)
     return has_side[SIDE_BASELINE] && has_side[SIDE_WEIR];
 }
 
-void table_print_header(const comparison_t *comparison)
+void table_print_header(const options_t *options, const comparison_t *comparison)
 {
     FILE *file = output_begin();
     for (int i = 0; i < comparison->count; i++) {
@@ -97,6 +114,8 @@ void table_print_header(const comparison_t *comparison)
             fprintf(file, "# %s: one kernel runs a whole batch\n", mode->name);
     }
     fprintf(file, "%*s", WIDTH, "bytes");
+    if (options->is_sweep)
+        fprintf(file, "%*s", WIDTH, "offset");
     if (is_idle(comparison))
         fprintf(file, "%*s", WIDTH, "wait_ms");
     for (int i = 0; i < comparison->count; i++)
@@ -116,25 +135,32 @@ static double figure_of(show_t show, unit_t unit, const result_t *result)
     return (unit == GB_PER_SECOND ? (double)result->bytes / 1e3 : 1) / times[show];
 }
 
+static void print_figure(FILE *file, int width, int decimals, double figure)
+{
+    if (isnan(figure))
+        fprintf(file, "%*s", width, "-");
+    else
+        fprintf(file, "%*.*f", width, decimals, figure);
+}
+
 void table_print_row(const options_t *options, const comparison_t *comparison,
                      const result_t *results)
 {
-    double best[SIDE_COUNT] = {INFINITY, INFINITY, INFINITY};
+    double best[SIDE_COUNT] = {NAN, NAN, NAN};
     FILE *file = output_begin();
     fprintf(file, "%*zu", WIDTH, results->bytes);
+    if (options->is_sweep)
+        fprintf(file, "%*zu", WIDTH, results->offset);
     if (is_idle(comparison))
         fprintf(file, "%*d", WIDTH, results->wait_ms);
     for (const result_t *result = results; result < results + comparison->count; result++) {
-        double figure = figure_of(options->show, comparison->benchmark->unit, result);
-        if (isnan(figure))
-            fprintf(file, "%*s", width_of(result->link), "-");
-        else
-            fprintf(file, "%*.3f", width_of(result->link), figure);
+        print_figure(file, width_of(result->link), 3,
+                     figure_of(options->show, comparison->benchmark->unit, result));
         side_t side = side_of(comparison, result->link->mode);
         best[side] = fmin(best[side], result->median_us);
     }
     if (has_speed_up(comparison))
-        fprintf(file, "%*.2f", WIDTH, best[SIDE_BASELINE] / best[SIDE_WEIR]);
+        print_figure(file, WIDTH, 2, best[SIDE_BASELINE] / best[SIDE_WEIR]);
     fputc('\n', file);
     output_end(TO_TABLE);
 }

@@ -13,12 +13,15 @@ static const struct {
     [CALL_ALLGATHER] = {ONE_BLOCK, ONE_BLOCK, BLOCK_A_RANK, BLOCK_A_RANK},
     [CALL_ALLGATHERV] = {ONE_BLOCK, ONE_BLOCK, BLOCK_A_RANK, BLOCK_A_RANK},
     [CALL_GATHER] = {ONE_BLOCK, ONE_BLOCK, BLOCK_A_RANK, NO_BLOCK},
+    [CALL_GATHERV] = {ONE_BLOCK, ONE_BLOCK, BLOCK_A_RANK, NO_BLOCK},
     [CALL_SCATTER] = {BLOCK_A_RANK, NO_BLOCK, ONE_BLOCK, ONE_BLOCK},
+    [CALL_SCATTERV] = {BLOCK_A_RANK, NO_BLOCK, ONE_BLOCK, ONE_BLOCK},
     [CALL_ALLTOALL] = {BLOCK_A_RANK, BLOCK_A_RANK, BLOCK_A_RANK, BLOCK_A_RANK},
     [CALL_ALLTOALLV] = {BLOCK_A_RANK, BLOCK_A_RANK, BLOCK_A_RANK, BLOCK_A_RANK},
     [CALL_REDUCE] = {ONE_BLOCK, ONE_BLOCK, ONE_BLOCK, NO_BLOCK},
     [CALL_ALLREDUCE] = {ONE_BLOCK, ONE_BLOCK, ONE_BLOCK, ONE_BLOCK},
     [CALL_REDUCE_SCATTER] = {BLOCK_A_RANK, BLOCK_A_RANK, ONE_BLOCK, ONE_BLOCK},
+    [CALL_SCAN] = {ONE_BLOCK, ONE_BLOCK, ONE_BLOCK, ONE_BLOCK},
 };
 
 static int count_blocks(role_t role, blocks_t of_root, blocks_t of_others)
@@ -67,8 +70,12 @@ weir_status_t collective_call(role_t role, char *out, char *in, size_t bytes, we
         return weir_allgatherv(out, in, tables, offsets, comm, stream);
     case CALL_GATHER:
         return weir_gather(out, in, bytes, role.root, comm, stream);
+    case CALL_GATHERV:
+        return weir_gatherv(out, bytes, in, tables, offsets, role.root, comm, stream);
     case CALL_SCATTER:
         return weir_scatter(out, in, bytes, role.root, comm, stream);
+    case CALL_SCATTERV:
+        return weir_scatterv(out, tables, offsets, in, bytes, role.root, comm, stream);
     case CALL_ALLTOALL:
         return weir_alltoall(out, in, bytes, comm, stream);
     case CALL_ALLTOALLV:
@@ -79,6 +86,8 @@ weir_status_t collective_call(role_t role, char *out, char *in, size_t bytes, we
         return weir_allreduce(out, in, count, type, WEIR_SUM, comm, stream);
     case CALL_REDUCE_SCATTER:
         return weir_reduce_scatter(out, in, count, type, WEIR_SUM, comm, stream);
+    case CALL_SCAN:
+        return weir_scan(out, in, count, type, WEIR_SUM, comm, stream);
     default:
         return weir_barrier(comm, stream);
     }

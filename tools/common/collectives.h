@@ -11,15 +11,18 @@ typedef enum {
     CALL_ALLGATHER,
     CALL_ALLGATHERV,
     CALL_GATHER,
+    CALL_GATHERV,
     CALL_SCATTER,
+    CALL_SCATTERV,
     CALL_ALLTOALL,
     CALL_ALLTOALLV,
     CALL_REDUCE,
     CALL_ALLREDUCE,
-    CALL_REDUCE_SCATTER
+    CALL_REDUCE_SCATTER,
+    CALL_SCAN
 } collective_t;
 
-enum { CALL_COUNT = CALL_REDUCE_SCATTER + 1 };
+enum { CALL_COUNT = CALL_SCAN + 1 };
 
 /* One rank's part in a call. */
 typedef struct {
@@ -33,10 +36,16 @@ typedef struct {
     int slot;
 } origin_t;
 
-/* If so, a block of the input gets the sum of its origin's slot over all ranks. */
+/* If so, a block of the input gets the sum of its origin's slot over its addends. */
 static inline bool collective_sums(collective_t collective)
 {
     return collective >= CALL_REDUCE;
+}
+
+/* How many ranks, from the first, a sum takes in. */
+static inline int collective_addends(role_t role)
+{
+    return role.collective == CALL_SCAN ? role.rank + 1 : role.ranks;
 }
 
 int collective_blocks_out(role_t role);

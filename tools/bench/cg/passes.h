@@ -2,14 +2,10 @@
 #ifndef BENCH_CG_PASSES_H
 #define BENCH_CG_PASSES_H
 
+#include "gpu/shared_code.h"
+
 #include <stdbool.h>
 #include <stddef.h>
-
-#ifdef __CUDACC__
-#define CG_FUNCTION static __host__ __device__ __forceinline__
-#else
-#define CG_FUNCTION static inline
-#endif
 
 /* The solver starts again after CG_CYCLE iterations, so that it never converges to 0 / 0. It keeps
  * adding to x, which so shows a fault in any iteration. */
@@ -46,13 +42,13 @@ typedef struct {
     double sum;
 } cg_task_t;
 
-CG_FUNCTION void cg_begin(const cg_task_t *cg, int i)
+SHARED_CODE void cg_begin(const cg_task_t *cg, int i)
 {
     cg->x[i] = 0;
     cg->r[i] = cg->p[i] = cg->scalars->scale * cg->b[i];
 }
 
-CG_FUNCTION double cg_multiply(const cg_task_t *cg, int i)
+SHARED_CODE double cg_multiply(const cg_task_t *cg, int i)
 {
     cg_scalars_t *scalars = cg->scalars;
     double q = 0;
@@ -70,12 +66,12 @@ CG_FUNCTION double cg_multiply(const cg_task_t *cg, int i)
     return cg->p[i] * q;
 }
 
-CG_FUNCTION double cg_sum(const cg_task_t *cg)
+SHARED_CODE double cg_sum(const cg_task_t *cg)
 {
     return cg->has_sum ? cg->sum : cg->scalars->sum;
 }
 
-CG_FUNCTION double cg_update(const cg_task_t *cg, int i)
+SHARED_CODE double cg_update(const cg_task_t *cg, int i)
 {
     double alpha = cg->scalars->rr / cg_sum(cg);
     double r = cg->r[i] - alpha * cg->q[i];
@@ -86,7 +82,7 @@ CG_FUNCTION double cg_update(const cg_task_t *cg, int i)
     return r * r;
 }
 
-CG_FUNCTION void cg_turn(const cg_task_t *cg, int i)
+SHARED_CODE void cg_turn(const cg_task_t *cg, int i)
 {
     cg_scalars_t *scalars = cg->scalars;
     if (scalars->iterations % CG_CYCLE == 0)
@@ -97,13 +93,13 @@ CG_FUNCTION void cg_turn(const cg_task_t *cg, int i)
         scalars->next_rr = cg_sum(cg);
 }
 
-CG_FUNCTION int cg_length(const cg_task_t *cg)
+SHARED_CODE int cg_length(const cg_task_t *cg)
 {
     return cg->pass == CG_PACK ? cg->ghost_count : cg->rows;
 }
 
 /* Gives the row's term of the pass's sum. */
-CG_FUNCTION double cg_row(const cg_task_t *cg, int i)
+SHARED_CODE double cg_row(const cg_task_t *cg, int i)
 {
     if (cg->pass == CG_MULTIPLY)
         return cg_multiply(cg, i);
@@ -118,13 +114,13 @@ CG_FUNCTION double cg_row(const cg_task_t *cg, int i)
     return 0;
 }
 
-CG_FUNCTION bool cg_has_terms(const cg_task_t *cg)
+SHARED_CODE bool cg_has_terms(const cg_task_t *cg)
 {
     return cg->pass == CG_MULTIPLY || cg->pass == CG_UPDATE;
 }
 
 /* What the terms are added to. */
-CG_FUNCTION double *cg_own_sum(const cg_task_t *cg)
+SHARED_CODE double *cg_own_sum(const cg_task_t *cg)
 {
     return cg->pass == CG_MULTIPLY ? &cg->scalars->own_pq : &cg->scalars->own_rr;
 }

@@ -43,6 +43,8 @@ ABSENT(void launch_tiny_kernel(gpu_stream_t *stream))
 ABSENT(void launch_fma(long steps, gpu_stream_t *stream))
 ABSENT(void launch_pack(char *to, size_t to_pitch, const char *from, size_t from_pitch,
                         size_t doubles, gpu_stream_t *stream))
+ABSENT(void launch_pattern_write(pattern_t pattern, gpu_stream_t *stream))
+ABSENT(void launch_pattern_check(pattern_t pattern, size_t *wrong, gpu_stream_t *stream))
 ABSENT(void launch_cg(const cg_task_t *task, gpu_stream_t *stream))
 ABSENT(void launch_pingpong(volley_t volley, weir_window_t *window, weir_stream_t *weir,
                             gpu_stream_t *stream))

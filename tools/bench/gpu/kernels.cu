@@ -52,10 +52,22 @@ static unsigned count_fma_blocks()
     return (unsigned)(processors * blocks);
 }
 
+enum { THREADS = 256 };
+
+static unsigned blocks_for(size_t threads)
+{
+    return (unsigned)((threads + THREADS - 1) / THREADS);
+}
+
+static __device__ size_t thread_in_grid()
+{
+    return (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
 static __global__ void pack(char *to, size_t to_pitch, const char *from, size_t from_pitch,
                             size_t doubles)
 {
-    const size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+    const size_t i = thread_in_grid();
     if (i < doubles)
         *(uint64_t *)(to + i * to_pitch) = *(const uint64_t *)(from + i * from_pitch);
 }
@@ -63,9 +75,29 @@ static __global__ void pack(char *to, size_t to_pitch, const char *from, size_t 
 void launch_pack(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t doubles,
                  gpu_stream_t *stream)
 {
-    const unsigned threads = 256;
-    const auto blocks = (unsigned)((doubles + threads - 1) / threads);
-    pack<<<blocks, threads, 0, stream>>>(to, to_pitch, from, from_pitch, doubles);
+    pack<<<blocks_for(doubles), THREADS, 0, stream>>>(to, to_pitch, from, from_pitch, doubles);
+    REQUIRE_CUDA(cudaGetLastError());
+}
+
+static __global__ void write_pattern(const pattern_t pattern)
+{
+    pattern_write(&pattern, thread_in_grid());
+}
+
+static __global__ void check_pattern(const pattern_t pattern, size_t *wrong)
+{
+    pattern_check(&pattern, thread_in_grid(), wrong);
+}
+
+void launch_pattern_write(pattern_t pattern, gpu_stream_t *stream)
+{
+    write_pattern<<<blocks_for(pattern_pieces(&pattern)), THREADS, 0, stream>>>(pattern);
+    REQUIRE_CUDA(cudaGetLastError());
+}
+
+void launch_pattern_check(pattern_t pattern, size_t *wrong, gpu_stream_t *stream)
+{
+    check_pattern<<<blocks_for(pattern_pieces(&pattern)), THREADS, 0, stream>>>(pattern, wrong);
     REQUIRE_CUDA(cudaGetLastError());
 }
 
@@ -104,14 +136,15 @@ static __global__ void __launch_bounds__(MOST_THREADS)
 {
     const weir_crew_t crew = is_block ? weir_block() : weir_thread();
     const weir_device_peer_t peer = weir_device_peer(window, volley.peer);
-    const size_t signal = volley.signal_offset;
+    const size_t signal = volley.window_offset + volley.signal_offset;
     const uint64_t last = volley.rounds_done + volley.rounds;
     for (uint64_t round = volley.rounds_done + 1; round <= last; round++) {
         if (!volley.sends_first && !weir_device_wait(crew, window, signal, WEIR_GEQ, round))
             return;
         if (volley.computes)
             compute_a_little();
-        if (!weir_device_put_signal(crew, volley.out, volley.bytes, peer, 0, signal, round))
+        if (!weir_device_put_signal(crew, volley.out, volley.bytes, peer, volley.window_offset,
+                                    signal, round))
             return;
         if (volley.sends_first && !weir_device_wait(crew, window, signal, WEIR_GEQ, round))
             return;
@@ -189,6 +222,7 @@ void kernels_load(void)
 {
     load_kernels({(void *)tiny_kernel, (void *)pack, (void *)pingpong<false>,
                   (void *)pingpong<true>, (void *)run_steps, (void *)forget_arrivals, (void *)echo,
-                  (void *)multiply_add, (void *)cg_pass});
+                  (void *)multiply_add, (void *)cg_pass, (void *)write_pattern,
+                  (void *)check_pattern});
     fma_blocks_in_wave = count_fma_blocks();
 }

@@ -4,6 +4,7 @@
 
 #include "cg/passes.h"
 #include "gpu.h"
+#include "pattern.h"
 
 #include <stdbool.h>
 #include <weir/weir.h>
@@ -18,6 +19,7 @@ typedef struct {
     char *in;
     size_t bytes;
     size_t signal_offset; /* from `in` */
+    size_t window_offset; /* of `in` */
     uint64_t rounds_done;
     long rounds;
     int peer;
@@ -36,6 +38,10 @@ void launch_fma(long steps, gpu_stream_t *stream);
 /* Pitches are the bytes from one double to the next. */
 void launch_pack(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t doubles,
                  gpu_stream_t *stream);
+
+/* The check stores a wrong place in pinned memory, or nothing. The stretch is not empty. */
+void launch_pattern_write(pattern_t pattern, gpu_stream_t *stream);
+void launch_pattern_check(pattern_t pattern, size_t *wrong, gpu_stream_t *stream);
 
 void launch_cg(const cg_task_t *task, gpu_stream_t *stream);
 

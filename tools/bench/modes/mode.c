@@ -15,9 +15,8 @@ void trial_register(trial_t *trial)
 {
     const buffer_t *buffers[] = {&trial->payload->out, &trial->payload->in};
     for (int i = 0; i < 2 && trial->link->gpu_memory == GPU_REGISTERED; i++)
-        if (buffers[i]->heap->is_gpu)
-            must_weir(weir_register(buffers[i]->start,
-                                    buffer_signal_offset(buffers[i]) + SIGNAL_ROOM,
+        if (buffers[i]->heap->is_gpu && !trial->payload->is_view)
+            must_weir(weir_register(buffers[i]->memory, buffer_extent(buffers[i]),
                                     trial->link->weir, &trial->regions[i]));
 }
 
@@ -45,12 +44,11 @@ void trial_allocate_packed(trial_t *trial, const heap_t *heap)
 
 void clear_signals(const group_t *group, const buffer_t *buffer)
 {
-    char *signals = buffer->start + buffer_signal_offset(buffer);
     if (buffer->heap->is_gpu) {
-        gpu_zero(signals, SIGNAL_ROOM, group->gpu);
+        gpu_zero(buffer->signals, SIGNAL_ROOM, group->gpu);
         gpu_stream_sync(group->gpu);
     } else {
-        memset(signals, 0, SIGNAL_ROOM);
+        memset(buffer->signals, 0, SIGNAL_ROOM);
     }
     MPI_Barrier(group->mpi);
 }
@@ -62,6 +60,7 @@ volley_t trial_next_volley(trial_t *trial, long rounds)
                        .in = payload->in.start,
                        .bytes = payload->in.bytes,
                        .signal_offset = buffer_signal_offset(&payload->in),
+                       .window_offset = (size_t)(payload->in.start - payload->in.memory),
                        .rounds_done = trial->payload->rounds_signalled,
                        .rounds = rounds,
                        .peer = payload->group->peer,

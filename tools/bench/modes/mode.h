@@ -92,7 +92,8 @@ extern const method_t pingpong_by_messages, window_by_messages;
 /* Makes the mode's next call follow what is on the GPU's stream. */
 void link_follow_gpu(const link_t *link);
 
-/* Registers the payload, if the link is for such memory. Deregister once all ranks have drained. */
+/* Registers the payload, if the link is for such memory and it is no view. Deregister once all
+ * ranks have drained. */
 void trial_register(trial_t *trial);
 void trial_deregister(trial_t *trial);
 

@@ -74,6 +74,8 @@ const bench_mode_t mode_mpi = {
     .messenger = &messenger,
     .methods = {[WORK_PINGPONG] = &pingpong_by_messages,
                 [WORK_WINDOW] = &window_by_messages,
+                [WORK_PUT] = &pingpong_by_messages,
+                [WORK_PLAN] = &direct,
                 [WORK_STEP] = &direct,
                 [WORK_CG] = &cg,
                 [WORK_FACE] = &packed,

@@ -49,8 +49,12 @@ static int call_collective(const trial_t *trial, char *out, char *in)
         return MPI_Allgatherv(out, bytes, MPI_BYTE, in, counts, offsets, MPI_BYTE, mpi);
     case CALL_GATHER:
         return MPI_Gather(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, ROOT, mpi);
+    case CALL_GATHERV:
+        return MPI_Gatherv(out, bytes, MPI_BYTE, in, counts, offsets, MPI_BYTE, ROOT, mpi);
     case CALL_SCATTER:
         return MPI_Scatter(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, ROOT, mpi);
+    case CALL_SCATTERV:
+        return MPI_Scatterv(out, counts, offsets, MPI_BYTE, in, bytes, MPI_BYTE, ROOT, mpi);
     case CALL_ALLTOALL:
         return MPI_Alltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, mpi);
     case CALL_ALLTOALLV:
@@ -61,6 +65,8 @@ static int call_collective(const trial_t *trial, char *out, char *in)
         return MPI_Allreduce(out, in, floats, MPI_FLOAT, MPI_SUM, mpi);
     case CALL_REDUCE_SCATTER:
         return MPI_Reduce_scatter_block(out, in, floats, MPI_FLOAT, MPI_SUM, mpi);
+    case CALL_SCAN:
+        return MPI_Scan(out, in, floats, MPI_FLOAT, MPI_SUM, mpi);
     case CALL_BARRIER:
         break;
     }

@@ -4,7 +4,7 @@
 
 #include "mode.h"
 
-/* The counts and offsets of allgatherv and alltoallv. */
+/* The counts and offsets of the collectives that take them. */
 void mpi_prepare_tables(trial_t *trial);
 
 void mpi_operate(const trial_t *trial, const buffer_t *out, const buffer_t *in);

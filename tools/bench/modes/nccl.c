@@ -127,7 +127,8 @@ static void collective(trial_t *trial)
 static const char *lacks_collective(const benchmark_t *benchmark, const group_t *group)
 {
     (void)group;
-    bool has_it = benchmark->collective != CALL_BARRIER && benchmark->collective != CALL_ALLGATHERV;
+    collective_t which = benchmark->collective;
+    bool has_it = which != CALL_BARRIER && which != CALL_ALLGATHERV && which != CALL_SCAN;
     return has_it ? NULL : "NCCL has no such collective";
 }
 
@@ -148,6 +149,7 @@ const bench_mode_t mode_nccl = {
     .messenger = &messenger,
     .methods = {[WORK_PINGPONG] = &pingpong_by_messages,
                 [WORK_WINDOW] = &window_by_messages,
+                [WORK_PLAN] = &step_on_stream,
                 [WORK_STEP] = &step_on_stream,
                 [WORK_CG] = &cg_on_stream,
                 [WORK_COLLECTIVE] = &collective_on_stream},
@@ -162,7 +164,8 @@ const bench_mode_t mode_nccl_graph = {
     .replays_graph = true,
     .open = nccl_start,
     .close = close_nccl,
-    .methods = {[WORK_STEP] = &step_on_stream,
+    .methods = {[WORK_PLAN] = &step_on_stream,
+                [WORK_STEP] = &step_on_stream,
                 [WORK_CG] = &cg_on_stream,
                 [WORK_COLLECTIVE] = &collective_on_stream},
 };

@@ -77,7 +77,6 @@ static void pingpongs(trial_t *trial, long rounds)
     launch_symmetric_pingpong(next_volley(trial, rounds), trial->link->group->gpu);
 }
 
-/* Only `out` has the same slots on both ranks, so the signal follows it. */
 static void prepare_window(trial_t *trial)
 {
     clear_signals(trial->link->group, &trial->payload->out);
@@ -88,7 +87,7 @@ static void window(trial_t *trial)
     const payload_t *payload = trial->payload;
     const group_t *group = payload->group;
     const buffer_t *out = &payload->out;
-    uint64_t *signal = (uint64_t *)(out->start + buffer_signal_offset(out));
+    uint64_t *signal = (uint64_t *)out->signals;
     int peer = group->job_ranks[group->peer];
     bool sends = group->rank == 0 || payload->benchmark->is_both_ways;
     trial->payload->rounds_signalled++;
@@ -164,6 +163,7 @@ const bench_mode_t mode_nvshmem = {
     .open = start_once,
     .methods = {[WORK_PINGPONG] = &pingpong_on_stream,
                 [WORK_WINDOW] = &window_on_stream,
+                [WORK_PUT] = &pingpong_on_stream,
                 [WORK_STEP] = &step_on_stream,
                 [WORK_COLLECTIVE] = &collective_on_stream},
 };

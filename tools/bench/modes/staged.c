@@ -200,6 +200,8 @@ const bench_mode_t mode_mpi_staged = {
     .messenger = &messenger,
     .methods = {[WORK_PINGPONG] = &pingpong_by_messages,
                 [WORK_WINDOW] = &window_by_messages,
+                [WORK_PUT] = &pingpong_by_messages,
+                [WORK_PLAN] = &staged,
                 [WORK_STEP] = &staged,
                 [WORK_CG] = &cg,
                 [WORK_FACE] = &staged,

@@ -58,9 +58,11 @@ static const method_t overlap_on_stream = {0};
 #define METHODS_OF_THE_CPU(overlap)                                                                \
     {                                                                                              \
         [WORK_PINGPONG] = &pingpong_by_messages, [WORK_WINDOW] = &window_by_messages,              \
-        [WORK_STEP] = &exchange_by_plan, [WORK_FACE] = &exchange_by_plan,                          \
-        [WORK_COLLECTIVE] = &collective_by_weir, [WORK_COPY] = &copy_by_message,                   \
-        [WORK_OVERLAP] = (overlap), [WORK_IDLE] = &pingpong_by_messages, [WORK_CG] = &cg_by_weir   \
+        [WORK_PUT] = &pingpong_by_puts, [WORK_GET] = &get_by_weir,                                 \
+        [WORK_PLAN] = &exchange_by_plan, [WORK_STEP] = &exchange_by_plan,                          \
+        [WORK_FACE] = &exchange_by_plan, [WORK_COLLECTIVE] = &collective_by_weir,                  \
+        [WORK_COPY] = &copy_by_message, [WORK_OVERLAP] = (overlap),                                \
+        [WORK_IDLE] = &pingpong_by_messages, [WORK_CG] = &cg_by_weir                               \
     }
 
 const bench_mode_t mode_weir_now = {
@@ -97,7 +99,8 @@ const bench_mode_t mode_weir_graph = {
     .open = open_stream,
     .close = close_weir,
     .finish = drain_through_cuda,
-    .methods = {[WORK_STEP] = &exchange_by_plan,
+    .methods = {[WORK_PLAN] = &exchange_by_plan,
+                [WORK_STEP] = &exchange_by_plan,
                 [WORK_CG] = &cg_by_weir,
                 [WORK_FACE] = &exchange_by_plan,
                 [WORK_COLLECTIVE] = &collective_by_weir,
@@ -113,6 +116,7 @@ const bench_mode_t mode_weir_kernel = {
     .close = close_weir,
     .finish = drain_through_cuda,
     .methods = {[WORK_PINGPONG] = &pingpong_in_kernel,
+                [WORK_PLAN] = &steps_in_kernel,
                 [WORK_STEP] = &steps_in_kernel,
                 [WORK_HANDOVER] = &handover_in_kernel},
 };

@@ -8,7 +8,7 @@ extern const messenger_t messenger_of_weir;
 extern const method_t copy_by_message;
 extern const method_t exchange_by_plan, exchange_by_packed_plan, steps_in_kernel;
 extern const method_t collective_by_weir, cg_by_weir;
-extern const method_t pingpong_in_kernel, handover_in_kernel;
+extern const method_t pingpong_by_puts, get_by_weir, pingpong_in_kernel, handover_in_kernel;
 
 /* Its tag is the slot. */
 weir_transfer_t transfer_of_slot(weir_direction_t direction, int peer, const buffer_t *buffer,

@@ -1,4 +1,4 @@
-/* Signals that a kernel gives and awaits: in a window, and in memory shared with the CPU. */
+/* Puts, gets and signals: in a window, and in memory that a kernel shares with the CPU. */
 #include "weir_methods.h"
 
 #include "fatal.h"
@@ -15,8 +15,35 @@ void trial_create_window(trial_t *trial)
 {
     const buffer_t *in = &trial->payload->in;
     clear_signals(trial->link->group, in);
-    must_weir(weir_window_create(in->start, buffer_signal_offset(in) + SIGNAL_ROOM,
-                                 trial->link->weir, &trial->window));
+    must_weir(weir_window_create(in->memory, buffer_extent(in), trial->link->weir, &trial->window));
+}
+
+static void put_back_and_forth(trial_t *trial)
+{
+    weir_stream_t *stream = trial->link->stream;
+    volley_t volley = trial_next_volley(trial, 1);
+    size_t signal = volley.window_offset + volley.signal_offset;
+    uint64_t round = volley.rounds_done + 1;
+    if (!volley.sends_first)
+        must_weir(weir_wait_value(signal, WEIR_GEQ, round, trial->window, stream));
+    must_weir(weir_put_signal(volley.out, volley.bytes, volley.peer, volley.window_offset, signal,
+                              round, trial->window, stream));
+    if (volley.sends_first)
+        must_weir(weir_wait_value(signal, WEIR_GEQ, round, trial->window, stream));
+}
+
+static void expose_out(trial_t *trial)
+{
+    const buffer_t *out = &trial->payload->out;
+    must_weir(
+        weir_window_create(out->memory, buffer_extent(out), trial->link->weir, &trial->window));
+}
+
+static void get(trial_t *trial)
+{
+    const buffer_t *in = &trial->payload->in;
+    must_weir(weir_get(in->start, in->bytes, trial->link->group->peer,
+                       (size_t)(in->start - in->memory), trial->window, trial->link->stream));
 }
 
 static void run_pingpong(trial_t *trial, long rounds)
@@ -58,6 +85,8 @@ static void run_handovers(trial_t *trial, long rounds)
     }
 }
 
+const method_t pingpong_by_puts = {.prepare = trial_create_window, .run_round = put_back_and_forth};
+const method_t get_by_weir = {.prepare = expose_out, .run_round = get};
 const method_t pingpong_in_kernel = {
     .obstacle = lacks_gpu, .prepare = trial_create_window, .run_in_kernel = run_pingpong};
 const method_t handover_in_kernel = {.prepare = prepare_shared, .run_in_kernel = run_handovers};

@@ -27,8 +27,9 @@ static size_t block_bytes(const run_t *run)
 static const char *name_collective(const run_t *run)
 {
     static const char *const names[CALL_COUNT] = {
-        "barrier",  "broadcast", "allgather", "allgatherv", "gather",        "scatter",
-        "alltoall", "alltoallv", "reduce",    "allreduce",  "reduce-scatter"};
+        "barrier", "broadcast", "allgather",      "allgatherv", "gather",
+        "gatherv", "scatter",   "scatterv",       "alltoall",   "alltoallv",
+        "reduce",  "allreduce", "reduce-scatter", "scan"};
     return names[role_of(run).collective];
 }
 
@@ -54,7 +55,7 @@ static uint32_t word_at(const char *bytes)
 
 static size_t find_wrong_sum(const run_t *run, size_t start, const char *received, size_t bytes)
 {
-    int ranks = run->team->size;
+    int ranks = collective_addends(role_of(run));
     const char *payloads[ADDENDS];
     uint32_t counts[ADDENDS];
     for (int i = 0; i < ADDENDS; i++) {

@@ -7,7 +7,7 @@ from html import escape
 
 from .compare import Group
 from .results import Profile, Run
-from .words import figure_text, size_text
+from .words import figure_text, place_text
 
 HEAD = """<!DOCTYPE html>
 <html lang="en">
@@ -95,17 +95,20 @@ def runs_table(runs: list[Run]) -> str:
     return plain_table(["Run", "File", "Tool", *facts], rows, "text")
 
 
-def _figures_row(group: Group, size: int) -> str:
-    times = [series.points[size].us for series in group.names if size in series.points]
-    cells = [_tag("th", size_text(size))]
-    for series in group.names:
-        point = series.points.get(size)
+def _figures_row(group: Group, size: int, offset: int) -> str:
+    points = {
+        series: series.shifted.get((size, offset)) if offset else series.points.get(size)
+        for series in group.names
+    }
+    times = [point.us for point in points.values() if point]
+    cells = [_tag("th", place_text(size, offset))]
+    for series, point in points.items():
         is_best = point is not None and len(times) > 1 and point.us == min(times)
         style = ' class="first best"' if is_best else ' class="first"'
         cells.append(_tag("td", figure_text(point.us) if point else "", style))
         cells.append(_tag("td", figure_text(point.gb_per_s) if point and size else ""))
         if series in group.speedups:
-            ratio = group.speedups[series].get(size)
+            ratio = None if offset else group.speedups[series].get(size)
             cells.append(_tag("td", figure_text(ratio) if ratio else ""))
     return "".join(cells)
 
@@ -116,8 +119,8 @@ def figures_table(group: Group) -> str:
         has_speedup = series in group.speedups
         names += _tag("th", name, f' colspan="{2 + has_speedup}"')
         units += '<th class="first">µs</th><th>GB/s</th>' + "<th>speed-up</th>" * has_speedup
-    sizes = sorted({size for series in group.names for size in series.points})
-    return _table([names, units], [_figures_row(group, size) for size in sizes])
+    places = sorted({place for series in group.names for place in series.places})
+    return _table([names, units], [_figures_row(group, *place) for place in places])
 
 
 def operations_table(profile: Profile) -> str:

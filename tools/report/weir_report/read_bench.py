@@ -18,6 +18,8 @@ IN_A_PAIR = {
     "bandwidth",
     "bibandwidth",
     "rate",
+    "put",
+    "get",
     "face",
     "overlap",
     "idle",
@@ -123,7 +125,8 @@ def _add_row(
             Overlap(run, case, mode, size, operation, state, compute, point.us, times, is_late)
         )
     else:
-        results.add(run, case, mode, size, point)
+        offset = numbers.size(line, "offset", record.get("offset") or "0")
+        results.add(run, case, mode, size, point, offset)
 
 
 def _add_facts(run: Run, record: dict[str, str]) -> None:

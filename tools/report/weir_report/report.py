@@ -4,6 +4,8 @@ import sys
 from types import ModuleType
 
 from . import page
+from .cliff_tables import cliffs_csv, cliffs_table
+from .cliffs import find_cliffs
 from .compare import make_groups, name_runs_apart
 from .results import Case, Results
 from .source import ReportError
@@ -37,6 +39,9 @@ def report_files(
         sections.append(("Runs", page.runs_table(results.runs) + page.method(baseline)))
     if results.notes:
         sections.append(("Notes", page.notes_list(results.notes)))
+    if (cliffs := find_cliffs(results.series)) is not None:
+        sections.append(("Cliffs", cliffs_table(cliffs)))
+        files["cliffs.csv"] = cliffs_csv(cliffs)
 
     def add_section(case: Case, plots: dict[str, page.Plot], tables: str) -> None:
         files.update({names.make(f"{kind}-{case}", ".png"): p.png for kind, p in plots.items()})

@@ -50,7 +50,13 @@ class Series:
     case: Case
     mode: str
     repeat: int = 1
-    points: dict[int, Point] = field(default_factory=dict)
+    points: dict[int, Point] = field(default_factory=dict)  # by size, of aligned buffers
+    shifted: dict[tuple[int, int], Point] = field(default_factory=dict)  # by size and offset
+
+    @property
+    def places(self) -> dict[tuple[int, int], Point]:
+        """All its points, by size and offset."""
+        return {(size, 0): point for size, point in self.points.items()} | self.shifted
 
     @property
     def is_plain(self) -> bool:
@@ -134,11 +140,18 @@ class Results:
     def runs(self) -> list[Run]:
         return list(dict.fromkeys(one.run for one in self.measured))
 
-    def add(self, run: Run, case: Case, mode: str, size: int, point: Point) -> None:
+    def add(
+        self, run: Run, case: Case, mode: str, size: int, point: Point, offset: int = 0
+    ) -> None:
         """A size that comes again starts another series, so that nothing is lost or mixed."""
         series = self._latest.get((run, case, mode))
-        if series is None or size in series.points:
+        if series is None or (
+            (size, offset) in series.shifted if offset else size in series.points
+        ):
             series = Series(run, case, mode, series.repeat + 1 if series else 1)
             self._latest[run, case, mode] = series
             self.series.append(series)
-        series.points[size] = point
+        if offset:
+            series.shifted[size, offset] = point
+        else:
+            series.points[size] = point

@@ -23,6 +23,17 @@ def unprotect(cell: str) -> str:
     return cell.removeprefix("'")
 
 
+def write_csv(rows: list[list[str]]) -> bytes:
+    text = io.StringIO()
+    for row in rows:
+        # Where a spreadsheet splits at semicolons, a formula could follow one.
+        is_risky = any(mark in cell for cell in row for mark in ";\t\r")
+        csv.writer(
+            text, lineterminator="\n", quoting=csv.QUOTE_ALL if is_risky else csv.QUOTE_MINIMAL
+        ).writerow(row)
+    return text.getvalue().encode()
+
+
 def key_of(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.lower())
 

@@ -13,6 +13,10 @@ def size_text(size: float) -> str:
     return f"{size:,.0f} B"
 
 
+def place_text(size: int, offset: int) -> str:
+    return size_text(size) + (f" at offset {offset:,}" if offset else "")
+
+
 def figure_text(figure: float) -> str:
     """Three significant digits or more, and never an exponent."""
     decimals = max(0, 2 - math.floor(math.log10(figure))) if figure else 0

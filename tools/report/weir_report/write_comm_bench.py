@@ -1,24 +1,11 @@
 """Writes bandwidths in comm_bench's two forms, with its units: doubles, and GiB/s."""
 
-import csv
-import io
 from decimal import Decimal
 
 from .compare import short_names
 from .results import DOUBLE, GB_PER_GIB, Series
-from .sheet import protect
+from .sheet import protect, write_csv
 from .words import FileNames
-
-
-def _csv(rows: list[list[str]]) -> bytes:
-    text = io.StringIO()
-    for row in rows:
-        # Where a spreadsheet splits at semicolons, a formula could follow one.
-        is_risky = any(mark in cell for cell in row for mark in ";\t\r")
-        csv.writer(
-            text, lineterminator="\n", quoting=csv.QUOTE_ALL if is_risky else csv.QUOTE_MINIMAL
-        ).writerow(row)
-    return text.getvalue().encode()
 
 
 def _rows(columns: list[Series]) -> list[list[str]]:
@@ -39,9 +26,11 @@ def comm_bench_files(every_series: list[Series]) -> dict[str, bytes]:
     if not parts:
         return {}
     labels = short_names(parts, " ", 0)
-    files = {"commbench.csv": _csv([["Size", *map(protect, labels.values())], *_rows([*labels])])}
+    files = {
+        "commbench.csv": write_csv([["Size", *map(protect, labels.values())], *_rows([*labels])])
+    }
     names = FileNames()
     for series, label in labels.items():
         rows = [[protect(label)], ["Size", "GBps"], *_rows([series])]
-        files[names.make(f"data-{label}", ".csv")] = _csv(rows)
+        files[names.make(f"data-{label}", ".csv")] = write_csv(rows)
     return files
