@@ -34,6 +34,7 @@ if(WEIR_HAVE_CUDA)
   set_source_files_properties(device/cuda.c PROPERTIES
     COMPILE_DEFINITIONS WEIR_CUDA_IMAGES="${WEIR_CUDA_IMAGES}")
   weir_add_kernels(gpu op.c)
+  weir_add_kernels(comm timer.c)
   weir_add_kernels(p2p single_op.c)
   weir_add_kernels(plan run.c)
   weir_add_kernels(plan/varying launch.c)

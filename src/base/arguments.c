@@ -1,5 +1,7 @@
 #include "base/arguments.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <weir/detail/layout.h>
 
 weir_status_t weir_struct_check(const char *function, const char *name, const void *given,
@@ -42,4 +44,12 @@ weir_status_t weir_check_export(const char *function, const void *object, const 
                          "Weir %s has layout %d",
                          function, layout, weir_version(), WEIR_DEVICE_LAYOUT);
     return WEIR_OK;
+}
+
+void weir_copy_name(char to[WEIR_NAME_BYTES], const char *name)
+{
+    int bytes = (int)strnlen(name, WEIR_NAME_BYTES - 1);
+    while (bytes && (name[bytes] & 0xc0) == 0x80)
+        bytes--;
+    snprintf(to, WEIR_NAME_BYTES, "%.*s", bytes, name);
 }

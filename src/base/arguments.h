@@ -1,4 +1,4 @@
-/* Checks on the structs that callers pass. */
+/* Checks on the structs and names that callers pass. */
 #ifndef WEIR_BASE_ARGUMENTS_H
 #define WEIR_BASE_ARGUMENTS_H
 
@@ -16,5 +16,10 @@ weir_status_t weir_struct_at(const char *function, const char *name, const void 
 /* Checks the arguments with which <weir/device.cuh> asks for the handle of an object. */
 weir_status_t weir_check_export(const char *function, const void *object, const char *name,
                                 int layout, const void *device);
+
+enum { WEIR_NAME_BYTES = 64 };
+
+/* Cuts a long name short, between two characters of UTF-8. */
+void weir_copy_name(char to[WEIR_NAME_BYTES], const char *name);
 
 #endif

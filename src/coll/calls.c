@@ -1,10 +1,10 @@
 /* The collective calls, and the checks on their arguments. */
 #include "base/sizes.h"
 #include "coll/team.h"
+#include "comm/timer.h"
 #include "mem/classify.h"
 #include "p2p/exchange.h"
 #include "profile/nvtx.h"
-#include "profile/profile.h"
 
 #include <stdlib.h>
 
@@ -245,7 +245,23 @@ static void point_at_own_block(arguments_t *given, const weir_coll_args_t *args)
                                 .offset;
 }
 
-static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
+/* The bytes are this rank's input, or its output if there is no input. */
+static weir_status_t enqueue_timed(const arguments_t *given, const weir_coll_args_t *args,
+                                   weir_stream_t *stream, uint64_t began)
+{
+    const unsigned side = has_side(given, WEIR_IN) ? WEIR_IN : WEIR_OUT;
+    const size_t blocks = weir_is_wide(kind_of(given), side) ? (size_t)given->comm->size : 1;
+    weir_sample_t sample = {name_of(given), given->call == WEIR_BARRIER ? NULL : "Weir",
+                            args->memories[side].kind,
+                            args->spans ? 0 : blocks * args->call.signature.bytes, 0};
+    for (size_t i = 0; args->spans && i < blocks; i++)
+        sample.bytes += args->spans[side * blocks + i].bytes;
+    weir_timed_call_t call = weir_timed_call(began, given->comm, given->comm->name, stream);
+    weir_timed_call_begin(&call, sample);
+    return weir_timed_call_end(&call, weir_collective_enqueue(args, stream));
+}
+
+static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans, uint64_t began)
 {
     weir_stream_t *stream = NULL;
     WEIR_TRY(weir_stream_check_capturable(name_of(given), given->stream, &stream));
@@ -260,24 +276,8 @@ static weir_status_t check_and_enqueue(arguments_t *given, weir_span_t *spans)
         WEIR_TRY(read_buffer(given, side, &args));
     WEIR_TRY(read_overlap(given, &args));
     WEIR_TRY(weir_collective_join(name_of(given), given->comm, stream, &args));
-    return weir_collective_enqueue(&args, stream);
-}
-
-/* The bytes are this rank's input, or its output if there is no input. */
-static void count_in_profile(const arguments_t *given, const weir_span_t *spans, uint64_t began)
-{
-    const unsigned side = has_side(given, WEIR_IN) ? WEIR_IN : WEIR_OUT;
-    const size_t blocks = weir_is_wide(kind_of(given), side) ? (size_t)given->comm->size : 1;
-    weir_sample_t sample = {.operation = name_of(given),
-                            .path = given->call == WEIR_BARRIER ? NULL : "Weir",
-                            .bytes =
-                                spans ? 0 : blocks * given->count * weir_type_bytes(given->type)};
-    for (size_t i = 0; spans && i < blocks; i++)
-        sample.bytes += spans[side * blocks + i].bytes;
-    weir_memory_t memory;
-    weir_buffer_check(sample.operation, "buf", given->buffers[side], sample.bytes > 0, &memory);
-    sample.memory = memory.kind;
-    weir_profile_count_since(began, sample);
+    return began ? enqueue_timed(given, &args, stream, began)
+                 : weir_collective_enqueue(&args, stream);
 }
 
 /* The largest, if they differ. */
@@ -301,10 +301,8 @@ static weir_status_t run(arguments_t *given)
                     given->comm->name);
     const bool is_uneven = weir_is_uneven(kind_of(given));
     weir_span_t *spans = is_uneven ? calloc(2 * (size_t)given->comm->size, sizeof *spans) : NULL;
-    weir_status_t status =
-        is_uneven && !spans ? weir_fail_memory("a collective") : check_and_enqueue(given, spans);
-    if (began && status == WEIR_OK)
-        count_in_profile(given, spans, began);
+    weir_status_t status = is_uneven && !spans ? weir_fail_memory("a collective")
+                                               : check_and_enqueue(given, spans, began);
     free(spans);
     return status == WEIR_OK ? status : weir_comm_give_up(given->comm, status);
 }

@@ -2,6 +2,7 @@
 #ifndef WEIR_COMM_COMM_H
 #define WEIR_COMM_COMM_H
 
+#include "base/arguments.h"
 #include "gpu/gpu.h"
 #include "progress/progress.h"
 #include "proxy/gpu_region.h"
@@ -40,7 +41,7 @@ struct weir_comm {
     uint32_t context;
     int first_local; /* the lowest rank of this node */
     weir_member_t *members;
-    char name[64];
+    char name[WEIR_NAME_BYTES];
 
     uint64_t *abort_word; /* in the segment, for kernels; shared with `paired` */
 

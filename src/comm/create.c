@@ -211,7 +211,7 @@ static weir_status_t prepare(making_t *making, const weir_options_t *options, we
     if (options)
         WEIR_TRY(weir_struct_check("weir_comm_create", "options", options, sizeof *options));
     if (options && options->name)
-        snprintf(comm->name, sizeof comm->name, "%s", options->name);
+        weir_copy_name(comm->name, options->name);
     return weir_once(&start, start_library);
 }
 

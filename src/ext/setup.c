@@ -82,8 +82,8 @@ weir_status_t weir_ext_comm_agree(weir_comm_t *comm, weir_status_t status)
 void weir_ext_comm_rename(weir_comm_t *comm, const char *name)
 {
     weir_progress_lock();
-    snprintf(comm->name, sizeof comm->name, "%s", name);
-    snprintf(comm->paired->name, sizeof comm->name, "%s", name);
+    weir_copy_name(comm->name, name);
+    weir_copy_name(comm->paired->name, name);
     weir_progress_unlock();
 }
 

@@ -308,7 +308,7 @@ weir_status_t weir_plan_set_name(weir_plan_t *plan, const char *name)
     WEIR_REQUIRE_POINTER(plan);
     WEIR_REQUIRE_POINTER(name);
     weir_progress_lock();
-    snprintf(plan->name, sizeof plan->name, "%s", name);
+    weir_copy_name(plan->name, name);
     weir_progress_unlock();
     return WEIR_OK;
 }

@@ -179,7 +179,7 @@ struct weir_plan {
     weir_host_area_t request;   /* see proxy.c */
 
     /* Guarded by the progress lock. */
-    char name[64]; /* empty until the user sets it */
+    char name[WEIR_NAME_BYTES]; /* empty until the user sets it */
     weir_meeting_t meeting;
     weir_progress_cb_t cb;    /* listed only while the plan has work for the CPU */
     weir_doorbell_t doorbell; /* from its first capture or export on */

@@ -1,13 +1,13 @@
 /* Starting and awaiting a plan, for each mover and each kind of stream. */
 #include "base/arguments.h"
 #include "base/sizes.h"
+#include "comm/timer.h"
 #include "gpu/kernel/protocol.h"
 #include "gpu/module.h"
 #include "gpu/occupancy.h"
 #include "plan/launch.h"
 #include "plan/plan.h"
 #include "profile/nvtx.h"
-#include "profile/profile.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -227,19 +227,22 @@ static weir_status_t enqueue(weir_plan_t *plan, unsigned phases, weir_stream_t *
                      : defer(&call, stream, is_capturing, takes_only_kernels);
 }
 
-static void count_in_profile(const char *function, const weir_plan_t *plan, unsigned phases,
-                             uint64_t began)
+static weir_status_t enqueue_timed(const char *function, weir_plan_t *plan, unsigned phases,
+                                   weir_stream_t *stream, uint64_t began)
 {
+    weir_timed_call_t call = weir_timed_call(began, plan, plan->name, stream);
     weir_sample_t sample = {.operation = function};
     for (size_t i = 0; (phases & WEIR_PLAN_START) && i < plan->conn_count && plan->conns[i].sends;
          i++) {
         const weir_plan_conn_t *conn = &plan->conns[i];
         sample = (weir_sample_t){function, "Weir", plan->conns[0].memory_kind,
                                  sample.bytes + conn->payload, 0};
-        weir_profile_count_messages(plan->child.comm->members[conn->peer].world_rank,
-                                    conn->shape_count, conn->payload);
+        weir_timed_call_add_traffic(
+            &call, (weir_traffic_t){conn->shape_count, conn->payload,
+                                    plan->child.comm->members[conn->peer].world_rank});
     }
-    weir_profile_count_since(began, sample);
+    weir_timed_call_begin(&call, sample);
+    return weir_timed_call_end(&call, enqueue(plan, phases, stream, call.is_captured));
 }
 
 static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phases,
@@ -265,9 +268,9 @@ static weir_status_t run(const char *function, weir_plan_t *plan, unsigned phase
     weir_status_t status = admit(function, plan, phases, stream, is_capturing);
     weir_progress_unlock();
     WEIR_TRY(status);
-    WEIR_TRY(weir_child_check(&plan->child, enqueue(plan, phases, stream, is_capturing)));
-    if (began)
-        count_in_profile(function, plan, phases, began);
+    status = began ? enqueue_timed(function, plan, phases, stream, began)
+                   : enqueue(plan, phases, stream, is_capturing);
+    WEIR_TRY(weir_child_check(&plan->child, status));
     return !stream && weir_comm_is_aborted(plan->child.comm) ? weir_child_failure(&plan->child)
                                                              : WEIR_OK;
 }

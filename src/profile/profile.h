@@ -4,6 +4,8 @@
 
 #include "device/device.h"
 
+#include <weir/detail/timer.h>
+
 /* One call. The texts are static. */
 typedef struct {
     const char *operation;
@@ -11,6 +13,24 @@ typedef struct {
     weir_memory_kind_t memory;
     uint64_t bytes, nanoseconds;
 } weir_sample_t;
+
+/* What one call sends to a rank. */
+typedef struct {
+    uint64_t messages, bytes;
+    int64_t world_rank;
+} weir_traffic_t;
+
+/* Counts a call's runs where no CPU sees them. Whoever runs the call raises the words, which the
+ * report reads. A timer lasts as long as the process. */
+typedef struct weir_timer {
+    const struct weir_timer *next;
+    const weir_timer_words_t *words;
+    weir_sample_t sample; /* of one run */
+    const char *name;     /* of its plan or communicator; NULL if the runs are not timed */
+    bool counts_calls;    /* and their traffic, as nothing else does */
+    const weir_traffic_t *traffic;
+    size_t traffic_count;
+} weir_timer_t;
 
 /* Call once MPI is up and the settings are read. MPI_Finalize then reports, after ending all that
  * was set up later. Further calls do nothing. */
@@ -38,6 +58,10 @@ static inline void weir_profile_count_traffic(int world_rank, uint64_t bytes)
 
 /* Counts a call that began at `began`, unless that is 0. */
 void weir_profile_count_since(uint64_t began, weir_sample_t sample);
+
+/* Counts the time for which a call has held the thread, as a timer does for a stream. */
+void weir_profile_count_wait(const char *operation, const char *name, uint64_t nanoseconds);
+void weir_profile_add_timer(weir_timer_t *timer);
 
 /* Reports this rank's counts alone, unless they have been reported. */
 void weir_profile_report_failure(void);

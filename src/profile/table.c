@@ -9,11 +9,13 @@ enum { CALLS, BYTES, NANOSECONDS, MEASURES };
 enum { SIZE_CLASSES = 65, BAR_WIDTH = 40 };
 
 #define LABELS "%-28s %-9s %-26s"
+#define WAIT_LABELS "%-28s %-36s"
 
 static bool are_alike(const weir_record_t *a, const weir_record_t *b)
 {
-    return strcmp(a->operation, b->operation) == 0 && strcmp(a->memory, b->memory) == 0 &&
-           strcmp(a->path, b->path) == 0;
+    return a->kind == b->kind && strcmp(a->operation, b->operation) == 0 &&
+           strcmp(a->memory, b->memory) == 0 && strcmp(a->path, b->path) == 0 &&
+           strcmp(a->name, b->name) == 0;
 }
 
 /* Adds up one rank's sizes from `first` on. Returns the record after them. */
@@ -61,6 +63,36 @@ static const weir_record_t *print_spread(const weir_record_t *first, const weir_
     return record;
 }
 
+/* Ranks that take no part in a plan or a communicator are left out. */
+static const weir_record_t *print_wait(const weir_record_t *first, const weir_record_t *end,
+                                       FILE *out)
+{
+    const weir_record_t *least = first;
+    const weir_record_t *record = first;
+    uint64_t calls = 0;
+    uint64_t total = 0;
+    uint64_t most = 0;
+    for (; record < end && are_alike(record, first); record++) {
+        least = record->nanoseconds < least->nanoseconds ? record : least;
+        calls = weir_max(calls, record->calls);
+        total += record->nanoseconds;
+        most = weir_max(most, record->nanoseconds);
+    }
+    fprintf(out, WAIT_LABELS " %9" PRIu64 " %11.6f %11.6f %11.6f %13d\n", first->operation,
+            first->name, calls, (double)least->nanoseconds / 1e9,
+            (double)total / (double)(record - first) / 1e9, (double)most / 1e9, least->rank);
+    return record;
+}
+
+static void print_waits(const weir_record_t *record, const weir_record_t *end, FILE *out)
+{
+    if (record < end && record->kind == WEIR_RECORD_WAITS)
+        fprintf(out, "\n" WAIT_LABELS " %9s %35s %13s\n", "waits in", "name", "calls",
+                "seconds: min mean max", "least at rank");
+    while (record < end && record->kind == WEIR_RECORD_WAITS)
+        record = print_wait(record, end, out);
+}
+
 static void print_histogram(const weir_record_t *first, const weir_record_t *end, FILE *out)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
@@ -92,8 +124,10 @@ void weir_records_print_summary(weir_records_t *records, FILE *out)
     fprintf(out, "Weir profile of %d ranks\n\n", records->ranks);
     fprintf(out, LABELS " %18s %s %28s %s %22s %s\n", "operation", "memory", "path",
             "calls:", spread, "bytes:", spread, "seconds:", spread);
-    for (const weir_record_t *record = records->at; record < end && record->operation[0];)
+    const weir_record_t *record = records->at;
+    while (record < end && record->kind == WEIR_RECORD_CALLS)
         record = print_spread(record, end, records->ranks, out);
+    print_waits(record, end, out);
     print_histogram(records->at, end, out);
 }
 
@@ -101,19 +135,25 @@ static const weir_record_t *print_rank(const weir_record_t *first, const weir_re
                                        FILE *out)
 {
     const weir_record_t *record = first;
+    const weir_record_t *next_rank = first;
+    while (next_rank < end && next_rank->rank == first->rank)
+        next_rank++;
     fprintf(out, "\nWeir profile of rank %d\n\n" LABELS " %9s %13s %11s\n", first->rank,
             "operation", "memory", "path", "calls", "bytes", "seconds");
-    while (record < end && record->rank == first->rank && record->operation[0]) {
+    while (record < next_rank && record->kind == WEIR_RECORD_CALLS) {
         const weir_record_t *row = record;
         uint64_t sums[MEASURES];
         record = sum_sizes(row, end, sums);
         fprintf(out, LABELS " %9" PRIu64 " %13" PRIu64 " %11.6f\n", row->operation, row->memory,
                 row->path, sums[CALLS], sums[BYTES], (double)sums[NANOSECONDS] / 1e9);
     }
-    print_histogram(first, record, out);
-    while (record < end && record->rank == first->rank)
-        record++;
-    return record;
+    if (record < next_rank && record->kind == WEIR_RECORD_WAITS)
+        fprintf(out, "\n" WAIT_LABELS " %9s %11s\n", "waits in", "name", "calls", "seconds");
+    for (; record < next_rank && record->kind == WEIR_RECORD_WAITS; record++)
+        fprintf(out, WAIT_LABELS " %9" PRIu64 " %11.6f\n", record->operation, record->name,
+                record->calls, (double)record->nanoseconds / 1e9);
+    print_histogram(first, next_rank, out);
+    return next_rank;
 }
 
 void weir_records_print_ranks(weir_records_t *records, FILE *out)

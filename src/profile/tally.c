@@ -1,15 +1,18 @@
 /* This rank's counts. */
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "profile/profile.h"
 #include "profile/records.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { BUCKET_BITS = 10 };
 
 typedef struct {
-    const char *operation, *path;
+    weir_record_kind_t kind;
+    const char *operation, *path, *name;
     weir_memory_kind_t memory;
     int peer;
     uint64_t size;
@@ -19,6 +22,7 @@ typedef struct cell {
     struct cell *next;
     label_t label;
     uint64_t calls, bytes, nanoseconds;
+    char name[]; /* the label's */
 } cell_t;
 
 static atomic_bool is_on;
@@ -28,6 +32,8 @@ static int own_rank, ranks;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static cell_t *buckets[1 << BUCKET_BITS];
 static size_t cell_count;
+static const weir_timer_t *timers;
+static size_t timer_records;
 
 void weir_tally_begin(int world_rank, int world_size)
 {
@@ -46,23 +52,50 @@ void weir_profile_mute(bool is_muted)
     is_thread_muted = is_muted;
 }
 
-/* Texts are told apart by their addresses. Equal ones at two addresses are merged in the report. */
+/* Static texts are told apart by their addresses. Equal ones at two addresses are merged in the
+ * report. */
 static cell_t *cell_of(label_t label)
 {
-    const uint64_t golden = 0x9e3779b97f4a7c15;
-    uint64_t hash = ((uintptr_t)label.operation * golden + label.size + label.peer) * golden;
-    cell_t **bucket = &buckets[hash >> (64 - BUCKET_BITS)];
+    const size_t name_bytes = strlen(label.name) + 1;
+    uint64_t hash = weir_hash_word(weir_hash_word(0, (uintptr_t)label.operation),
+                                   label.size + (uint64_t)label.peer);
+    cell_t **bucket = &buckets[weir_hash_bytes(hash, label.name, name_bytes) >> (64 - BUCKET_BITS)];
     for (cell_t *cell = *bucket; cell; cell = cell->next)
-        if (cell->label.operation == label.operation && cell->label.path == label.path &&
-            cell->label.memory == label.memory && cell->label.peer == label.peer &&
-            cell->label.size == label.size)
+        if (cell->label.kind == label.kind && cell->label.operation == label.operation &&
+            cell->label.path == label.path && cell->label.memory == label.memory &&
+            cell->label.peer == label.peer && cell->label.size == label.size &&
+            strcmp(cell->name, label.name) == 0)
             return cell;
-    cell_t *cell = malloc(sizeof *cell);
+    cell_t *cell = malloc(sizeof *cell + name_bytes);
     if (!cell)
         return NULL;
     *cell = (cell_t){.next = *bucket, .label = label};
+    cell->label.name = memcpy(cell->name, label.name, name_bytes);
     cell_count++;
     return *bucket = cell;
+}
+
+static label_t label_of_calls(const weir_sample_t *sample)
+{
+    const uint64_t size = sample->bytes ? (uint64_t)1 << (63 - __builtin_clzll(sample->bytes)) : 0;
+    return (label_t){WEIR_RECORD_CALLS, sample->operation, sample->path, "",
+                     sample->memory,    .size = size};
+}
+
+static label_t label_of_waits(const char *operation, const char *name)
+{
+    return (label_t){WEIR_RECORD_WAITS, operation, .name = name};
+}
+
+static label_t label_of_traffic(int world_rank)
+{
+    return (label_t){WEIR_RECORD_TRAFFIC, .name = "", .peer = world_rank};
+}
+
+/* A peer may belong to another job. */
+static bool is_in_world(int64_t world_rank)
+{
+    return world_rank >= 0 && world_rank < ranks;
 }
 
 static void add(label_t label, uint64_t calls, uint64_t bytes, uint64_t nanoseconds)
@@ -81,9 +114,7 @@ static void add(label_t label, uint64_t calls, uint64_t bytes, uint64_t nanoseco
 
 void weir_profile_count(const weir_sample_t *sample)
 {
-    uint64_t size = sample->bytes ? (uint64_t)1 << (63 - __builtin_clzll(sample->bytes)) : 0;
-    add((label_t){sample->operation, sample->path, sample->memory, 0, size}, 1, sample->bytes,
-        sample->nanoseconds);
+    add(label_of_calls(sample), 1, sample->bytes, sample->nanoseconds);
 }
 
 void weir_profile_count_since(uint64_t began, weir_sample_t sample)
@@ -96,39 +127,81 @@ void weir_profile_count_since(uint64_t began, weir_sample_t sample)
 
 void weir_profile_count_messages(int world_rank, uint64_t messages, uint64_t bytes)
 {
-    if (world_rank >= 0 && world_rank < ranks)
-        add((label_t){.peer = world_rank}, messages, bytes, 0);
+    if (is_in_world(world_rank))
+        add(label_of_traffic(world_rank), messages, bytes, 0);
 }
 
-static weir_record_t record_of(const cell_t *cell)
+void weir_profile_count_wait(const char *operation, const char *name, uint64_t nanoseconds)
+{
+    add(label_of_waits(operation, name), 1, 0, nanoseconds);
+}
+
+void weir_profile_add_timer(weir_timer_t *timer)
+{
+    pthread_mutex_lock(&mutex);
+    timer->next = timers;
+    timers = timer;
+    timer_records += 2 + timer->traffic_count;
+    pthread_mutex_unlock(&mutex);
+}
+
+static void append(weir_records_t *records, label_t label, uint64_t calls, uint64_t bytes,
+                   uint64_t nanoseconds)
 {
     static const char *const memories[] = {[WEIR_MEMORY_PAGEABLE] = "pageable",
                                            [WEIR_MEMORY_PINNED] = "pinned",
                                            [WEIR_MEMORY_DEVICE] = "device",
                                            [WEIR_MEMORY_MANAGED] = "managed"};
-    const label_t *label = &cell->label;
-    weir_record_t record = {.rank = own_rank,
-                            .peer = label->peer,
-                            .size = label->size,
-                            .calls = cell->calls,
-                            .bytes = cell->bytes,
-                            .nanoseconds = cell->nanoseconds};
-    if (label->operation)
-        snprintf(record.operation, sizeof record.operation, "%s", label->operation);
-    if (label->path) {
-        snprintf(record.path, sizeof record.path, "%s", label->path);
-        snprintf(record.memory, sizeof record.memory, "%s", memories[label->memory]);
+    weir_record_t *record = &records->at[records->count++];
+    *record = (weir_record_t){.kind = label.kind,
+                              .rank = own_rank,
+                              .peer = label.peer,
+                              .size = label.size,
+                              .calls = calls,
+                              .bytes = bytes,
+                              .nanoseconds = nanoseconds};
+    snprintf(record->name, sizeof record->name, "%s", label.name);
+    if (label.operation)
+        snprintf(record->operation, sizeof record->operation, "%s", label.operation);
+    if (label.path) {
+        snprintf(record->path, sizeof record->path, "%s", label.path);
+        snprintf(record->memory, sizeof record->memory, "%s", memories[label.memory]);
     }
-    return record;
+}
+
+static void append_timer(weir_records_t *records, const weir_timer_t *timer)
+{
+    const uint64_t runs = __atomic_load_n(&timer->words->runs, __ATOMIC_RELAXED);
+    const uint64_t waited = __atomic_load_n(&timer->words->nanoseconds, __ATOMIC_RELAXED);
+    const uint64_t further = __atomic_load_n(&timer->words->bytes, __ATOMIC_RELAXED);
+    if (!runs)
+        return;
+    if (timer->name)
+        append(records, label_of_waits(timer->sample.operation, timer->name), runs, 0, waited);
+    if (!timer->counts_calls)
+        return;
+    weir_sample_t mean = timer->sample;
+    mean.bytes += further / runs;
+    append(records, label_of_calls(&mean), runs, runs * timer->sample.bytes + further, 0);
+    for (size_t i = 0; i < timer->traffic_count; i++) {
+        const weir_traffic_t *traffic = &timer->traffic[i];
+        if (is_in_world(traffic->world_rank))
+            append(records, label_of_traffic((int)traffic->world_rank), runs * traffic->messages,
+                   runs * traffic->bytes + further, 0);
+    }
 }
 
 weir_records_t weir_tally_copy(void)
 {
     pthread_mutex_lock(&mutex);
-    weir_records_t records = {calloc(cell_count + 1, sizeof(weir_record_t)), 0, ranks};
+    weir_records_t records = {calloc(cell_count + timer_records + 1, sizeof(weir_record_t)), 0,
+                              ranks};
     for (size_t i = 0; records.at && i < (size_t)1 << BUCKET_BITS; i++)
         for (const cell_t *cell = buckets[i]; cell; cell = cell->next)
-            records.at[records.count++] = record_of(cell);
+            append(&records, cell->label, cell->calls, cell->bytes, cell->nanoseconds);
+    for (const weir_timer_t *timer = timers; records.at && timer; timer = timer->next)
+        append_timer(&records, timer);
     pthread_mutex_unlock(&mutex);
+    weir_records_sort(&records, false); /* so that fewer are gathered */
     return records;
 }

@@ -1,9 +1,9 @@
 /* The calls on a window. Each checks a batch of accesses, chooses protocols, and runs them. */
 #include "base/arguments.h"
+#include "comm/timer.h"
 #include "gpu/kernel/block.h"
 #include "mem/classify.h"
 #include "profile/nvtx.h"
-#include "profile/profile.h"
 #include "rma/window.h"
 
 #include <inttypes.h>
@@ -406,9 +406,23 @@ static weir_status_t prepare_all(batch_t *batch, size_t count, item_t *items)
     return status;
 }
 
-static void count_in_profile(const batch_t *batch, size_t count, const item_t *items,
-                             uint64_t began)
+static weir_status_t make_all(batch_t *batch, size_t count, item_t *items)
 {
+    weir_status_t status = WEIR_OK;
+    for (size_t i = 0; status == WEIR_OK && i < count; i++)
+        if (!items[i].is_made)
+            status = make(batch, &items[i], i ? &items[i - 1] : NULL,
+                          i + 1 < count ? &items[i + 1] : NULL);
+    if (status != WEIR_OK)
+        batch->kernel.launch.count = 0;
+    const weir_status_t launched = flush_launch(batch);
+    return status == WEIR_OK ? launched : status;
+}
+
+static weir_status_t make_timed(batch_t *batch, size_t count, item_t *items, uint64_t began)
+{
+    const weir_comm_t *comm = batch->window->child.comm;
+    weir_timed_call_t call = weir_timed_call(began, batch->window, comm->name, batch->stream);
     weir_sample_t sample = {.operation = batch->function};
     for (const item_t *item = items; item < items + count; item++) {
         const weir_access_t *access = &item->access;
@@ -417,27 +431,22 @@ static void count_in_profile(const batch_t *batch, size_t count, const item_t *i
         sample = (weir_sample_t){batch->function, "Weir", item->memory.kind,
                                  sample.bytes + access->bytes, 0};
         if (access->kind == WEIR_PUT)
-            weir_profile_count_traffic(batch->window->child.comm->members[access->peer].world_rank,
-                                       access->bytes);
+            weir_timed_call_add_traffic(
+                &call, (weir_traffic_t){1, access->bytes, comm->members[access->peer].world_rank});
     }
-    weir_profile_count_since(began, sample);
+    weir_timed_call_begin(&call, sample);
+    return weir_timed_call_end(&call, make_all(batch, count, items));
 }
 
-static weir_status_t run_batch(batch_t *batch, size_t count, item_t *items)
+static weir_status_t run_batch(batch_t *batch, size_t count, item_t *items, uint64_t began)
 {
     weir_window_t *window = batch->window;
     pthread_mutex_lock(&window->calls);
-    weir_status_t status = prepare_all(batch, count, items);
+    const weir_status_t status = prepare_all(batch, count, items);
     pthread_mutex_unlock(&window->calls);
     WEIR_TRY(status);
-    for (size_t i = 0; status == WEIR_OK && i < count; i++)
-        if (!items[i].is_made)
-            status = make(batch, &items[i], i ? &items[i - 1] : NULL,
-                          i + 1 < count ? &items[i + 1] : NULL);
-    if (status != WEIR_OK)
-        batch->kernel.launch.count = 0;
-    const weir_status_t launched = flush_launch(batch);
-    return weir_child_check(&window->child, status == WEIR_OK ? launched : status);
+    return weir_child_check(&window->child, began ? make_timed(batch, count, items, began)
+                                                  : make_all(batch, count, items));
 }
 
 /* -1 unless the accesses go to one rank. A wait goes to none. */
@@ -469,11 +478,9 @@ static weir_status_t run(const char *function, size_t count, item_t *items, weir
     batch_t batch = {.function = function, .window = window};
     WEIR_TRY(weir_stream_check_capturable(function, stream, &batch.stream));
     window->calls_under_way++;
-    const weir_status_t status = run_batch(&batch, count, items);
+    const weir_status_t status = run_batch(&batch, count, items, began);
     window->calls_under_way--;
     WEIR_TRY(status);
-    if (began)
-        count_in_profile(&batch, count, items, began);
     return batch.stream ? WEIR_OK : weir_child_failure(&window->child);
 }
 

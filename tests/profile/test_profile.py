@@ -14,6 +14,7 @@ from pathlib import Path
 LAUNCH = os.environ["TEST_LAUNCH"]
 MPI_TRAFFIC = os.environ["TEST_MPI_TRAFFIC"]
 WEIR_TRAFFIC = os.environ["TEST_WEIR_TRAFFIC"]
+ON_GPU = {} if "TEST_GPU" in os.environ else {"TEST_SIM": "1"}
 
 # Open MPI would otherwise linger for two seconds after each job that fails.
 os.environ.update(OMPI_MCA_odls_base_sigkill_timeout="0")
@@ -119,6 +120,43 @@ class Profile(unittest.TestCase):
             totals(self.rows(), "traffic", "rank", "peer"),
             {(0, 1): (14, 132104 + 1043), (1, 0): (11, 1043)},
         )
+
+    def test_gpu_replays_count_and_captures_do_not(self):
+        self.succeed(2, WEIR_TRAFFIC, "replays", **ON_GPU)
+        rows = [row for row in self.rows() if row["operation"] != "weir_stream_sync"]
+        expected = {
+            "weir_plan_run": (1, 100),
+            "weir_plan_start": (7, 700),
+            "weir_plan_wait": (7, 0),
+            "weir_allreduce": (14, 140),
+            "weir_barrier": (7, 0),
+            "weir_put": (7, 231),
+        }
+        self.assertEqual(
+            totals(rows, "calls", "rank", "operation"),
+            {(rank, name): counts for rank in (0, 1) for name, counts in expected.items()},
+        )
+        self.assertEqual(
+            totals(rows, "traffic", "rank", "peer"), {(0, 1): (15, 1031), (1, 0): (15, 1031)}
+        )
+        waits = [row for row in rows if row["record"] == "waits" and row["rank"] == "1"]
+        self.assertEqual(
+            {row["operation"]: (int(row["calls"]), row["name"] == "halo") for row in waits},
+            {name: (calls, "plan" in name) for name, (calls, _) in expected.items()},
+        )
+
+    def test_gpu_waits_for_a_late_rank_show_under_the_plans_name(self):
+        text = self.succeed(2, WEIR_TRAFFIC, "a_late_rank", WEIR_PROFILE="all", **ON_GPU)
+        waits = [row for row in self.rows() if row["record"] == "waits" and row["rank"] == "0"]
+        long = "on a host stream, with a name that is too long to be kept: 123"
+        self.assertEqual(
+            {row["name"] for row in waits}, {"'=now()", 'a "stream",\nof the GPU', long}
+        )
+        # Rank 1 sleeps for 0.4 s, but a busy machine may be slow to run rank 0.
+        for row in waits:
+            self.assertTrue(0.02 < float(row["seconds"]) < 300, row)
+        self.assertRegex(text, r"\nweir_plan_run +=now\(\) +1( +[\d.]+){3} +[01]\n")
+        self.assertEqual(len(re.findall(r"\nweir_plan_run +=now\(\) +1 +[\d.]+\n", text)), 2)
 
     def test_a_failing_rank_reports_alone(self):
         for ending in "abort", "error", "exit", "signal":

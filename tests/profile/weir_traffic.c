@@ -1,6 +1,8 @@
 /* Known traffic through Weir's own API, on two ranks. */
 #include "harness/rig.h"
 
+#include <unistd.h>
+
 static void send_and_receive(buffer_t data, weir_stream_t *stream)
 {
     for (size_t bytes = 8; bytes <= MIB; bytes *= 128)
@@ -42,6 +44,58 @@ TEST(profile, known_traffic, 2, 0)
     CHECK_OK(weir_put(data.at + KIB, 33, 1 - rank, 0, window, stream));
     CHECK_OK(weir_stream_sync(stream));
     CHECK_OK(weir_window_destroy(window));
+}
+
+TEST(profile, replays, 2, NEEDS_GPU)
+{
+    const buffer_t data = buffer_filled(DEVICE, MIB, 0);
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    weir_plan_t *plan = plan_shift(slice(data, 0, 100), slice(data, KIB, 100));
+    weir_window_t *window = NULL;
+    CHECK_OK(weir_window_create(data.at + 4 * KIB, KIB, world, &window));
+    CHECK_OK(weir_plan_set_name(plan, "halo"));
+    CHECK_OK(weir_plan_run(plan, stream.weir));
+    CHECK_OK(weir_stream_sync(stream.weir));
+    void *graphs[2];
+    for (int i = 0; i < 2; i++) {
+        rig->begin_capture(stream);
+        CHECK_OK(weir_plan_start(plan, stream.weir));
+        CHECK_OK(weir_plan_wait(plan, stream.weir));
+        for (size_t count = 2; count <= 3; count++)
+            CHECK_OK(
+                weir_allreduce(data.at, data.at, count, WEIR_I32, WEIR_SUM, world, stream.weir));
+        CHECK_OK(weir_barrier(world, stream.weir));
+        CHECK_OK(weir_put(data.at, 33, 1 - rank, 0, window, stream.weir));
+        graphs[i] = rig->end_capture(stream);
+    }
+    for (int i = 0; i < 7; i++)
+        rig->replay(graphs[0], stream);
+    rig->drain(stream);
+    for (int i = 0; i < 2; i++)
+        rig->destroy_graph(graphs[i]);
+    CHECK_OK(weir_window_destroy(window));
+    CHECK_OK(weir_plan_destroy(plan));
+}
+
+/* The plans' names are awkward for a CSV, and the last is cut in the middle of a character. */
+TEST(profile, a_late_rank, 2, NEEDS_GPU)
+{
+    static const char *const names[MODES] = {
+        "=now()", "a \"stream\",\nof the GPU",
+        "on a host stream, with a name that is too long to be kept: 123\u00e9"};
+    const buffer_t data = buffer_filled(DEVICE, 2 * KIB, 0);
+    weir_plan_t *plan = plan_shift(slice(data, 0, KIB), slice(data, KIB, KIB));
+    for (stream_mode_t mode = NOW; mode < MODES; mode++) {
+        const stream_t stream = stream_create(mode);
+        CHECK_OK(weir_plan_set_name(plan, names[mode]));
+        barrier();
+        if (rank == 1)
+            usleep(400 * 1000);
+        CHECK_OK(weir_plan_run(plan, stream.weir));
+        if (mode != NOW)
+            CHECK_OK(weir_stream_sync(stream.weir));
+    }
+    CHECK_OK(weir_plan_destroy(plan));
 }
 
 TEST(profile, an_abort, 2, 0)

@@ -101,7 +101,32 @@ cg,gpu,gpu,mpi-staged,27648,120,4,,1000
             self.assertAlmostEqual(float(text.replace(",", "")) / median, 1, delta=0.006)
 
 
+WAITS_CSV = """\
+record,ranks,rank,peer,operation,memory,path,size,calls,bytes,seconds,name
+waits,4,0,,weir_plan_run,,,,499,,3.000000000,"'=<b>halo"
+waits,4,1,,weir_plan_run,,,,499,,5.000000000,"'=<b>halo"
+waits,4,2,,weir_plan_run,,,,499,,1.000000000,"'=<b>halo"
+waits,4,0,,weir_allreduce,,,,10,,2.000000000,"world"
+waits,4,1,,weir_allreduce,,,,10,,1.500000000,"world"
+waits,4,0,,weir_broadcast,,,,1,,0.100000000,"world"
+waits,4,1,,weir_broadcast,,,,1,,9.900000000,"world"
+"""
+
+
 class Profile(ReportCase):
+    def test_waits_name_the_late_rank(self):
+        page = self.report(self.write("job.csv", WAITS_CSV))
+        self.assertEqual(
+            page.sections["Profile: job"][-3:],
+            [
+                ["weir_broadcast", "world", "", "2", "1", "0.100", "5.00", "9.90"],
+                ["weir_plan_run", "=<b>halo", "2", "3", "499", "1.00", "3.00", "5.00"],
+                ["weir_allreduce", "world", "", "2", "10", "1.50", "1.75", "2.00"],
+            ],
+        )
+        self.assertNotIn("b", page.tags)
+        self.assertIn("wait most for rank 2: 3.00 s each", (self.out / "report.html").read_text())
+
     def test_sums_and_the_files_of_single_ranks(self):
         rows = self.report(self.write("job.csv", PROFILE_CSV)).sections["Profile: job"]
         self.assertEqual(

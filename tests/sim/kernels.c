@@ -9,6 +9,7 @@
 
 #include "coll/dot/kernel.h"
 #include "coll/kernel/main.h"
+#include "comm/timer_kernel.h"
 #include "ext/pack_kernel.h"
 #include "gpu/kernel/copy_kernel.h"
 #include "gpu/kernel/work_kernel.h"
@@ -137,6 +138,13 @@ static void simulate_landing(const void *parameters, unsigned block, unsigned bl
     weir_execute_landing(&(weir_landing_t){0}, parameters);
 }
 
+static void simulate_timer(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)block;
+    (void)blocks;
+    weir_execute_timer(parameters);
+}
+
 static bool never(const weir_kernel_t *launch)
 {
     (void)launch;
@@ -174,6 +182,7 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_work", simulate_work, work_waits, false},
         {"weir_run_works", simulate_work, work_waits, false},
         {"weir_run_copy_kernel", simulate_copy_kernel, never, false},
+        {"weir_run_timer", simulate_timer, never, false},
         {"weir_run_typemap", simulate_typemap, never, false},
         {"weir_run_collective", simulate_collective, always, true},
         {"weir_run_wide_collective", simulate_wide_collective, always, true},

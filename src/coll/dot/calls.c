@@ -1,7 +1,7 @@
 /* weir_dot and weir_dots: the checks on their arguments, and where each step runs. */
 #include "coll/team.h"
+#include "comm/timer.h"
 #include "gpu/module.h"
-#include "profile/profile.h"
 
 #include <stdlib.h>
 
@@ -222,7 +222,31 @@ static weir_status_t run_batch(const arguments_t *given, weir_stream_t *stream, 
 
 /* The last batch is always short, even empty, so ranks that differ in their number of products
  * differ in some batch. */
-static weir_status_t check_and_enqueue(const arguments_t *given)
+static weir_status_t run_batches(const arguments_t *given, weir_stream_t *stream)
+{
+    for (size_t first = 0; first <= given->products; first += WEIR_DOT_BATCH)
+        WEIR_TRY(run_batch(given, stream, first));
+    return WEIR_OK;
+}
+
+/* Of each product's x together. */
+static size_t bytes_of(const arguments_t *given)
+{
+    return given->products * given->count * weir_type_bytes(given->type);
+}
+
+static weir_status_t run_timed(const arguments_t *given, weir_stream_t *stream, uint64_t began)
+{
+    const size_t bytes = bytes_of(given);
+    weir_memory_t memory;
+    weir_buffer_check(given->function, "x", bytes ? vector_of(given, 0, 0) : NULL, bytes > 0,
+                      &memory);
+    weir_timed_call_t call = weir_timed_call(began, given->comm, given->comm->name, stream);
+    weir_timed_call_begin(&call, (weir_sample_t){given->function, "Weir", memory.kind, bytes, 0});
+    return weir_timed_call_end(&call, run_batches(given, stream));
+}
+
+static weir_status_t check_and_enqueue(const arguments_t *given, uint64_t began)
 {
     weir_stream_t *stream = NULL;
     WEIR_TRY(weir_stream_check_capturable(given->function, given->stream, &stream));
@@ -235,24 +259,7 @@ static weir_status_t check_and_enqueue(const arguments_t *given)
     if (given->products > PTRDIFF_MAX / sizeof(double))
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: products is %zu, more than any memory holds",
                          given->function, given->products);
-    for (size_t first = 0; first <= given->products; first += WEIR_DOT_BATCH)
-        WEIR_TRY(run_batch(given, stream, first));
-    return WEIR_OK;
-}
-
-/* Of each product's x together. */
-static size_t bytes_of(const arguments_t *given)
-{
-    return given->products * given->count * weir_type_bytes(given->type);
-}
-
-static void count_in_profile(const arguments_t *given, uint64_t began)
-{
-    const size_t bytes = bytes_of(given);
-    weir_memory_t memory;
-    weir_buffer_check(given->function, "x", bytes ? given->vectors[0][0] : NULL, bytes, &memory);
-    weir_profile_count_since(began,
-                             (weir_sample_t){given->function, "Weir", memory.kind, bytes, 0});
+    return began ? run_timed(given, stream, began) : run_batches(given, stream);
 }
 
 /* Any failure aborts the communicator, since the other ranks would wait for ever. */
@@ -262,9 +269,7 @@ static weir_status_t run(const arguments_t *given)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: comm is NULL", given->function);
     const uint64_t began = weir_profile_clock();
     WEIR_NVTX_RANGE("%s bytes=%zu comm=%s", given->function, bytes_of(given), given->comm->name);
-    const weir_status_t status = check_and_enqueue(given);
-    if (began && status == WEIR_OK)
-        count_in_profile(given, began);
+    const weir_status_t status = check_and_enqueue(given, began);
     return status == WEIR_OK ? status : weir_comm_give_up(given->comm, status);
 }
 

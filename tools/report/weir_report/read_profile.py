@@ -2,7 +2,7 @@
 
 from .numbers import Numbers
 from .results import Profile, Results, Run, Tally
-from .sheet import find_sheet
+from .sheet import find_sheet, unprotect
 from .source import Source
 
 REQUIRED = ["record", "ranks", "rank", "peer", "operation", "calls", "bytes", "seconds"]
@@ -41,11 +41,16 @@ def _add_record(profile: Profile, numbers: Numbers, line: int, record: dict[str,
     elif kind == "calls":
         key = (record.get("operation", ""), record.get("memory", ""), record.get("path", ""))
         tally = profile.operations.setdefault(key, {}).setdefault(rank("rank"), Tally())
-        tally.seconds += numbers.real(line, "seconds", record.get("seconds", ""))
+    elif kind == "waits":
+        named = (record.get("operation", ""), unprotect(record.get("name", "")))
+        tally = profile.waits.setdefault(named, {}).setdefault(rank("rank"), Tally())
     else:
         return False
+    if kind != "traffic":
+        tally.seconds += numbers.real(line, "seconds", record.get("seconds", ""))
     tally.calls += whole("calls")
-    tally.size += whole("bytes")
+    if kind != "waits":
+        tally.size += whole("bytes")
     return True
 
 
@@ -64,6 +69,6 @@ def read_profile(source: Source, results: Results) -> bool:
     )
     unknown = [line for line, record in records if not _add_record(profile, numbers, line, record)]
     if unknown:
-        text = f"left out: rows that are neither calls nor traffic, {len(unknown)} in all"
+        text = f"left out: rows that are not calls, waits or traffic, {len(unknown)} in all"
         results.notes.append(source.note(unknown[0], text))
     return True

@@ -7,6 +7,7 @@ from . import page
 from .cliff_tables import cliffs_csv, cliffs_table
 from .cliffs import find_cliffs
 from .compare import make_groups, name_runs_apart
+from .late_ranks import waits_table
 from .results import Case, Results
 from .source import ReportError
 from .waiting import by_case
@@ -59,6 +60,7 @@ def report_files(
     for profile in results.profiles:
         maps = [_load_plots().traffic_plot(profile)] if has_plots and profile.traffic else []
         files |= {names.make(f"traffic-{profile.run.name}", ".png"): plot.png for plot in maps}
-        body = page.operations_table(profile) + page.images(maps) + page.traffic_table(profile)
+        body = page.operations_table(profile) + waits_table(profile)
+        body += page.images(maps) + page.traffic_table(profile)
         sections.append((f"Profile: {profile.run.name}", body))
     return files | {PAGE: page.page(sections, version)}

@@ -121,6 +121,8 @@ class Profile:
     traffic: dict[tuple[int, int], Tally] = field(default_factory=dict)  # by sender and receiver
     # By operation, memory and path, and then by rank.
     operations: dict[tuple[str, str, str], dict[int, Tally]] = field(default_factory=dict)
+    # By operation and name, and then by rank.
+    waits: dict[tuple[str, str], dict[int, Tally]] = field(default_factory=dict)
 
 
 @dataclass

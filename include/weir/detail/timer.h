@@ -1,0 +1,14 @@
+/* Part of <weir/device.cuh>, and not for direct use: what kernels count for the profile. */
+#ifndef WEIR_DETAIL_TIMER_H
+#define WEIR_DETAIL_TIMER_H
+
+#include <stdint.h>
+
+/* In pinned memory. One GPU or one thread writes them, and the CPU reads them for its report. */
+typedef struct {
+    uint64_t runs, nanoseconds;
+    uint64_t bytes; /* of runs whose size is not known beforehand */
+    uint64_t began; /* the latest run on a stream */
+} weir_timer_words_t;
+
+#endif

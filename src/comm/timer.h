@@ -1,0 +1,35 @@
+/*
+ * The profile of a call on a plan, a communicator's collectives or a window. A stream runs such a
+ * call later, and a graph any number of times. So a small kernel or callback before it reads the
+ * clock, and one after it counts the run and its time. Other kernels know nothing of this.
+ *
+ * Use these only if weir_profile_clock is not 0, and without the progress lock.
+ */
+#ifndef WEIR_COMM_TIMER_H
+#define WEIR_COMM_TIMER_H
+
+#include "comm/stream.h"
+#include "profile/profile.h"
+
+typedef struct {
+    uint64_t began;
+    const void *object;
+    const char *name;
+    weir_stream_t *stream; /* NULL for WEIR_NOW */
+    bool is_captured;
+    weir_sample_t sample;
+    weir_traffic_t *traffic;
+    size_t traffic_count;
+    struct weir_timer_entry *timer;
+} weir_timed_call_t;
+
+weir_timed_call_t weir_timed_call(uint64_t began, const void *object, const char *name,
+                                  weir_stream_t *stream);
+void weir_timed_call_add_traffic(weir_timed_call_t *call, weir_traffic_t traffic);
+
+/* These two surround the call's work on its stream. The second returns `status`, that of the work.
+ */
+void weir_timed_call_begin(weir_timed_call_t *call, weir_sample_t sample);
+weir_status_t weir_timed_call_end(weir_timed_call_t *call, weir_status_t status);
+
+#endif

@@ -1,0 +1,31 @@
+/* The kernel that begins or ends a run of a timer, in one thread. */
+#ifndef WEIR_COMM_TIMER_KERNEL_H
+#define WEIR_COMM_TIMER_KERNEL_H
+
+#include "gpu/kernel/block.h"
+
+#include <weir/detail/timer.h>
+
+typedef struct {
+    uint64_t words;
+    uint64_t ends;
+} weir_timer_launch_t;
+
+/* One timer's runs follow each other on a stream, so they need no atomics. */
+WEIR_SHARED_CODE void weir_execute_timer(const weir_timer_launch_t *launch)
+{
+    weir_timer_words_t *words = (weir_timer_words_t *)WEIR_POINTER_AT(launch->words);
+    weir_await_previous_grid();
+    const uint64_t now = weir_wall_clock();
+    if (!launch->ends) {
+        weir_store(&words->began, now);
+        return;
+    }
+    const uint64_t began = weir_load(&words->began);
+    const uint64_t nanoseconds = weir_load(&words->nanoseconds);
+    const uint64_t runs = weir_load(&words->runs);
+    weir_store(&words->nanoseconds, nanoseconds + (now > began ? now - began : 0));
+    weir_store(&words->runs, runs + 1);
+}
+
+#endif
