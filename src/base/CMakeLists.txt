@@ -1,2 +1,2 @@
 target_sources(weir_objects PRIVATE
-  agree.c arguments.c arithmetic.c counters.c lock.c log.c settings.c status.c thread.c)
+  agree.c arguments.c arithmetic.c counters.c lock.c log.c settings.c status.c table.c thread.c)

@@ -20,6 +20,10 @@ enum { WEIR_SPINS_BEFORE_YIELDING = 256, WEIR_SLEEP_FRACTION = 64 };
 /* A waiting caller drops the lock every few polls, and runs the idle hook every few unlocks. */
 enum { WEIR_POLLS_PER_UNLOCK = 4, WEIR_SPINS_PER_IDLE_HOOK = 32, WEIR_YIELDS_PER_IDLE_HOOK = 4 };
 
+/* A call that enqueues, or a waiter that is making headway, polls only this many callbacks at a
+ * time, in turn. Otherwise each of many open operations would pay for all the others. */
+enum { WEIR_CALLBACKS_PER_BRIEF_POLL = 64 };
+
 /* So that one busy peer does not starve the rest. */
 enum { WEIR_MOST_AMS_PER_POLL = 256 };
 
@@ -29,7 +33,10 @@ enum { WEIR_MOST_AMS_PER_POLL = 256 };
 #define WEIR_TICK WEIR_MILLISECOND
 enum { WEIR_QUIET_TICKS = 50 };
 #define WEIR_DORMANT_TICK (250 * WEIR_MILLISECOND)
+
+/* The watchdog looks at each pending operation, so with very many it runs less often. */
 #define WEIR_WATCHDOG_PERIOD (200 * WEIR_MILLISECOND)
+#define WEIR_WATCHDOG_PER_OPERATION (2 * WEIR_MICROSECOND)
 
 /* While the program sits in the MPI, its thread spins, so the progress thread takes short naps. */
 #define WEIR_POLL_BESIDE_MPI (10 * WEIR_MICROSECOND)

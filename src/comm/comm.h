@@ -68,8 +68,8 @@ struct weir_comm {
     /* The rest belongs to src/p2p/, which keeps it here to save an indirection on each message. */
     weir_link_t requests;
     size_t unawaited, incomplete;
-    size_t posted[WEIR_PATTERNS], unexpected;
-    weir_link_t untriggered; /* unexpected local sends whose op slot is still polled */
+    size_t posted[WEIR_PATTERNS], unexpected, unexpected_triggered;
+    weir_link_t untriggered; /* unexpected local sends whose op slot is polled */
     /* Active while a receive and a send fit, but may not match yet. */
     weir_progress_cb_t deferred_match;
 };

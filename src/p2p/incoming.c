@@ -101,9 +101,9 @@ static void mark_triggered_up_to(const weir_link_t *expecting, weir_incoming_t *
             break;
         if (last->sender.stream && incoming->sender.stream == last->sender.stream &&
             incoming->comm == last->comm)
-            incoming->sender.is_triggered = true;
+            weir_match_note_triggered(incoming);
     }
-    last->sender.is_triggered = true;
+    weir_match_note_triggered(last);
 }
 
 void weir_incoming_triggered(weir_peer_t *peer, uint64_t id, const void *payload)

@@ -13,7 +13,10 @@
 /* A send, as its receiver knows it. */
 typedef struct weir_incoming {
     weir_link_t by_pattern[WEIR_PATTERNS];
-    weir_link_t untriggered_link, expecting_link;
+    /* An untriggered local send is in a ring with the others of its stream, and the oldest of those
+     * is listed in the communicator. */
+    weir_link_t stream_link, untriggered_link;
+    weir_link_t expecting_link;
     weir_comm_t *comm;
     weir_peer_t *peer;
     int source, tag;
@@ -29,7 +32,8 @@ typedef struct weir_incoming {
 void weir_match_post(weir_request_t *receive);
 void weir_match_arrive(weir_incoming_t *incoming);
 
-/* Retries deferred matches. Call when a send of another node is triggered. */
+/* Call both when a send is known to be triggered. The second retries deferred matches. */
+void weir_match_note_triggered(weir_incoming_t *incoming);
 void weir_match_retry(weir_comm_t *comm);
 
 void weir_match_unpost(weir_request_t *receive);

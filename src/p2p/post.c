@@ -255,7 +255,7 @@ static bool suits_copy_engine(const weir_request_t *request)
 weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
 {
     if (request->starts_later && weir_comm_is_open(request->comm))
-        weir_progress_poll(); /* to match what has been sent, and to reclaim op slots */
+        weir_progress_poll_briefly(); /* to match what has been sent, and to reclaim op slots */
     if (request->op.gpu)
         request->spins = weir_gpu_spins(request->op.gpu) && request->op.queue;
     weir_status_t status = weir_request_admit(request);

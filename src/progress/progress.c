@@ -130,16 +130,17 @@ void weir_cuda_work_post(weir_cuda_work_t *work)
 }
 
 /* A callback may remove any other, so the list is rotated up to a sentinel, not walked. */
-static bool poll_callbacks(weir_link_t *callbacks)
+static bool poll_callbacks(weir_link_t *callbacks, size_t most)
 {
     static weir_link_t sentinel;
     bool moved = false;
     weir_list_append(callbacks, &sentinel);
-    for (weir_link_t *link; (link = weir_list_pop(callbacks)) != &sentinel;) {
+    for (weir_link_t *link; most-- && (link = weir_list_pop(callbacks)) != &sentinel;) {
         weir_progress_cb_t *cb = weir_container_of(link, weir_progress_cb_t, link);
         weir_list_append(callbacks, link);
         moved |= cb->poll(cb);
     }
+    weir_list_remove(&sentinel);
     return moved;
 }
 
@@ -167,8 +168,9 @@ static bool poll_net(weir_peer_group_t *group, bool is_waiter)
     return moved;
 }
 
-static inline bool poll_all(bool is_waiter)
+static inline bool poll_all(bool is_waiter, bool is_brief)
 {
+    const size_t most = is_brief ? WEIR_CALLBACKS_PER_BRIEF_POLL : SIZE_MAX;
     bool moved = false;
     weir_list_for_each (link, &weir_progress.groups) {
         weir_peer_group_t *group = weir_container_of(link, weir_peer_group_t, link);
@@ -178,9 +180,9 @@ static inline bool poll_all(bool is_waiter)
             moved |= poll_net(group, is_waiter);
     }
     if (!weir_list_is_empty(&weir_progress.callbacks))
-        moved |= poll_callbacks(&weir_progress.callbacks);
+        moved |= poll_callbacks(&weir_progress.callbacks, most);
     if (!weir_list_is_empty(&weir_progress.passive))
-        moved |= poll_callbacks(&weir_progress.passive);
+        moved |= poll_callbacks(&weir_progress.passive, most);
     if (weir_progress.is_watchdog_due) {
         weir_progress.is_watchdog_due = false;
         weir_progress.hooks.watchdog();
@@ -194,7 +196,12 @@ static inline bool poll_all(bool is_waiter)
 
 bool weir_progress_poll(void)
 {
-    return poll_all(false);
+    return poll_all(false, false);
+}
+
+void weir_progress_poll_briefly(void)
+{
+    poll_all(false, true);
 }
 
 void weir_progress_do_cuda_work(void)
@@ -210,7 +217,7 @@ static inline void poll_until(bool (*is_over)(void *arg), void *arg, void (*run_
 {
     weir_backoff_t backoff = {0};
     for (unsigned polls = 1, rests = 0; !is_over(arg); polls++) {
-        if (poll_all(true))
+        if (poll_all(true, !backoff.idle_since))
             backoff = (weir_backoff_t){0};
         run_cuda_work();
         if (is_over(arg))

@@ -75,6 +75,9 @@ weir_status_t weir_progress_stay_up_for_capture(weir_queue_t *queue);
 /* One round of progress. Returns whether data moved. Drops the lock while it polls a network. */
 bool weir_progress_poll(void);
 
+/* The same, but its time does not grow with the number of callbacks. */
+void weir_progress_poll_briefly(void);
+
 /* Both drop the lock at times. */
 void weir_progress_do_cuda_work(void);
 void weir_progress_wait(bool (*is_over)(void *arg), void *arg);

@@ -84,7 +84,8 @@ static thread_state_t poll_once(pace_t *pace)
 static void run_watchdog(uint64_t *checked_at)
 {
     const uint64_t now = weir_now();
-    if (now - *checked_at < WEIR_WATCHDOG_PERIOD)
+    if (now - *checked_at <
+        WEIR_WATCHDOG_PERIOD + (uint64_t)weir_progress.pending * WEIR_WATCHDOG_PER_OPERATION)
         return;
     *checked_at = now;
     weir_progress.is_watchdog_due = weir_progress_is_left_to_callers();

@@ -21,13 +21,14 @@ library_test(waking-stream-waits RANKS 2 SUITES waking ENV WEIR_GPU_WAIT=stream 
 # The linker takes these objects in place of the harness's.
 if(NOT WEIR_SANITIZE)
   get_target_property(counted weir_objects SOURCES)
-  list(FILTER counted INCLUDE REGEX "/src/(bootstrap|comm|net|peer|progress|proxy)/|/(plan|rma)/progress")
+  list(FILTER counted INCLUDE REGEX "/src/(bootstrap|comm|net|peer|progress|proxy)/|/(plan|rma)/progress|/p2p/match|/base/table")
   set_source_files_properties(${counted} PROPERTIES COMPILE_OPTIONS "-O1;-fsanitize-coverage=trace-pc")
-  growth_program(counted-tests SOURCES idle.c ranks.c ${counted}
+  growth_program(counted-tests SOURCES idle.c matching.c ranks.c ${counted}
     WRAP weir_net_progress PMPI_Comm_size PMPI_Comm_rank PMPI_Allgather PMPI_Group_translate_ranks
          PMPI_Comm_compare)
   set(program $<TARGET_FILE:counted-tests>)
   library_test(many-ranks RANKS 1 SUITES ranks ON host)
+  library_test(matching RANKS 1 SUITES matching ON sim)
   library_test(idle-plans-split RANKS 2 SUITES idle ENV ${split} ON sim)
   library_test(idle-plans-stream-waits RANKS 2 SUITES idle ENV WEIR_GPU_WAIT=stream ON sim)
 endif()
