@@ -2,7 +2,7 @@
 #ifndef WEIR_COMM_TIMER_KERNEL_H
 #define WEIR_COMM_TIMER_KERNEL_H
 
-#include "gpu/kernel/block.h"
+#include "gpu/kernel/protocol.h"
 
 #include <weir/detail/timer.h>
 

@@ -143,9 +143,10 @@ static weir_incoming_t *untriggered_at(weir_link_t *link)
 static void add_untriggered(weir_incoming_t *incoming)
 {
     weir_link_t *polled = &incoming->comm->untriggered;
-    for (weir_link_t *link = incoming->sender.stream ? weir_list_last(polled) : NULL; link;
-         link = weir_list_previous(polled, link)) {
+    weir_list_for_each (link, polled) {
         weir_incoming_t *oldest = untriggered_at(link);
+        if (!incoming->sender.stream)
+            break;
         if (oldest->peer == incoming->peer && oldest->sender.stream == incoming->sender.stream) {
             weir_list_append(&oldest->stream_link, &incoming->stream_link);
             return;

@@ -10,8 +10,7 @@ from .words import figure_text
 LATE_SHARE = 0.5
 # These calls wait for no rank, or only for some of those that wait for the caller.
 ONE_SIDED = ("_start", "_put", "_put_signal", "_get", "_signal", "_add")
-ROOTED = ("weir_broadcast", "weir_scatter", "weir_scatterv", "weir_gather", "weir_gatherv")
-ROOTED += ("weir_reduce", "weir_scan", "weir_exscan")
+ROOTED = {"broadcast", "scatter", "scatterv", "gather", "gatherv", "reduce", "scan", "exscan"}
 METHOD = (
     "Seconds are those for which a rank's stream, or with WEIR_NOW its thread, was in the call. "
     "A rank is late if it spent less than half of the others' mean there: they were waiting for it."
@@ -20,7 +19,7 @@ METHOD = (
 
 def _late_rank(operation: str, by_rank: dict[int, Tally]) -> tuple[int, float] | None:
     """That rank, and the seconds that the others spent more, in the mean."""
-    if len(by_rank) < 2 or operation.endswith(ONE_SIDED) or operation in ROOTED:
+    if len(by_rank) < 2 or operation.endswith(ONE_SIDED) or operation.removeprefix("weir_") in ROOTED:
         return None
     rank = min(by_rank, key=lambda rank: by_rank[rank].seconds)
     least = by_rank[rank].seconds
