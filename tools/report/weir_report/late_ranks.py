@@ -19,7 +19,11 @@ METHOD = (
 
 def _late_rank(operation: str, by_rank: dict[int, Tally]) -> tuple[int, float] | None:
     """That rank, and the seconds that the others spent more, in the mean."""
-    if len(by_rank) < 2 or operation.endswith(ONE_SIDED) or operation.removeprefix("weir_") in ROOTED:
+    if (
+        len(by_rank) < 2
+        or operation.endswith(ONE_SIDED)
+        or operation.removeprefix("weir_") in ROOTED
+    ):
         return None
     rank = min(by_rank, key=lambda rank: by_rank[rank].seconds)
     least = by_rank[rank].seconds
