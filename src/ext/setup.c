@@ -150,7 +150,7 @@ void weir_ext_withdraw_thread_level(void)
 weir_status_t weir_ext_classify(const char *function, const char *name, const void *buffer,
                                 size_t bytes, weir_memory_t *memory)
 {
-    return weir_buffer_check(function, name, buffer, bytes, memory);
+    return weir_buffer_classify(function, name, buffer, bytes, memory);
 }
 
 /* A cudaMemcpy to a GPU may return early, yet programs send its result at once, as CUDA-aware MPIs
@@ -158,7 +158,7 @@ weir_status_t weir_ext_classify(const char *function, const char *name, const vo
 weir_status_t weir_ext_locate(const char *function, const void *buffer, size_t bytes,
                               weir_memory_t *memory)
 {
-    WEIR_TRY(weir_buffer_check(function, "the buffer", buffer, bytes, memory));
+    WEIR_TRY(weir_buffer_classify(function, "the buffer", buffer, bytes, memory));
     if (!weir_cpu_reaches(memory))
         weir_mem_make_copies_wait(memory);
     return WEIR_OK;

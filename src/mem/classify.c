@@ -8,8 +8,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-weir_status_t weir_buffer_check(const char *function, const char *name, const void *buffer,
-                                size_t bytes, weir_memory_t *memory)
+static uint64_t bytes_to_end(const weir_memory_t *memory, const void *buffer)
+{
+    return memory->base + memory->size - (uintptr_t)buffer;
+}
+
+static weir_status_t refuse_overrun(const char *function, const char *name, size_t bytes,
+                                    uint64_t capacity)
+{
+    return weir_fail(WEIR_ERR_ARGUMENT,
+                     "%s: bytes is %zu, but %s lies %zu bytes before the end of its allocation",
+                     function, bytes, name, (size_t)capacity);
+}
+
+weir_status_t weir_buffer_classify(const char *function, const char *name, const void *buffer,
+                                   size_t bytes, weir_memory_t *memory)
 {
     *memory = (weir_memory_t){.kind = WEIR_MEMORY_PAGEABLE};
     if (bytes == 0)
@@ -25,11 +38,9 @@ weir_status_t weir_buffer_check(const char *function, const char *name, const vo
         weir_accelerator()->classify(buffer, memory);
     if (memory->kind == WEIR_MEMORY_PAGEABLE)
         return WEIR_OK;
-    uint64_t capacity = memory->base + memory->size - (uintptr_t)buffer;
+    const uint64_t capacity = bytes_to_end(memory, buffer);
     if (memory->exportable && bytes > capacity)
-        return weir_fail(WEIR_ERR_ARGUMENT,
-                         "%s: bytes is %zu, but %s lies %zu bytes before the end of its allocation",
-                         function, bytes, name, (size_t)capacity);
+        return refuse_overrun(function, name, bytes, capacity);
     /* A kernel cannot use a buffer that is registered only in part. */
     if (memory->kind == WEIR_MEMORY_PINNED && (bytes > capacity || !memory->address))
         memory->kind = WEIR_MEMORY_PAGEABLE;
@@ -48,6 +59,35 @@ static bool is_reserved(const void *pointer)
 {
     const uintptr_t page = (uintptr_t)pointer & ~((uintptr_t)getpagesize() - 1);
     return msync((void *)page, 1, MS_ASYNC) == 0 || errno != ENOMEM;
+}
+
+/* A buffer may span several of VMM's ranges, or of the host's mappings. So only the kind of memory
+ * at its end can show that it is too long. That takes a call, which short buffers are spared. */
+static bool ends_in_like_memory(const weir_memory_t *memory, const char *buffer, size_t bytes)
+{
+    const bool is_long = bytes >= WEIR_MIB;
+    if (memory->kind == WEIR_MEMORY_PAGEABLE)
+        return !is_long || is_reserved(buffer + bytes - 1);
+    if (memory->kind != WEIR_MEMORY_DEVICE || memory->exportable ||
+        (!is_long && bytes <= bytes_to_end(memory, buffer)))
+        return true;
+    weir_memory_t last = {.kind = WEIR_MEMORY_PAGEABLE};
+    weir_accelerator()->classify(buffer + bytes - 1, &last);
+    return last.kind != WEIR_MEMORY_PAGEABLE && last.kind != WEIR_MEMORY_MANAGED &&
+           !last.exportable;
+}
+
+weir_status_t weir_buffer_check(const char *function, const char *name, const void *buffer,
+                                size_t bytes, weir_memory_t *memory)
+{
+    WEIR_TRY(weir_buffer_classify(function, name, buffer, bytes, memory));
+    if (memory->kind == WEIR_MEMORY_MANAGED && bytes > bytes_to_end(memory, buffer))
+        return refuse_overrun(function, name, bytes, bytes_to_end(memory, buffer));
+    if (ends_in_like_memory(memory, buffer, bytes))
+        return WEIR_OK;
+    return weir_fail(WEIR_ERR_ARGUMENT,
+                     "%s: bytes is %zu, which takes %s past the end of its allocation", function,
+                     bytes, name);
 }
 
 /* The driver does not know a graph's allocation until the graph runs, and it may be an earlier

@@ -8,6 +8,11 @@
 weir_status_t weir_buffer_check(const char *function, const char *name, const void *buffer,
                                 size_t bytes, weir_memory_t *memory);
 
+/* The same, but it sees only the end of a cudaMalloc block. MPIs take a receive whose count is
+ * beyond its buffer, as long as the message is not. */
+weir_status_t weir_buffer_classify(const char *function, const char *name, const void *buffer,
+                                   size_t bytes, weir_memory_t *memory);
+
 /* Corrects weir_buffer_check's answer for a buffer in a call that `device` is capturing. */
 weir_status_t weir_buffer_check_captured(const char *function, const char *name, const void *buffer,
                                          const weir_device_t *device, weir_memory_t *memory);

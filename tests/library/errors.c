@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum { BACKGROUND = 999 };
@@ -58,9 +59,30 @@ TEST(errors, one_bad_rank_fails_creation_on_all, 2, 0)
 
 TEST(errors, a_message_may_not_overrun_its_allocation, 1, NEEDS_GPU)
 {
-    buffer_t buffer = buffer_create(DEVICE, 4 * MIB);
-    CHECK_FAILS(weir_send(buffer.at + MIB, 4 * MIB, RIGHT, 0, world, WEIR_NOW), WEIR_ERR_ARGUMENT,
-                "end of its allocation");
+    static const kind_t kinds[] = {DEVICE, MANAGED, POOL, VMM};
+    for (size_t i = 0; i < COUNT_OF(kinds) && (int)kinds[i] < rig->kinds; i++) {
+        const buffer_t buffer = buffer_create(kinds[i], 4 * MIB);
+        /* Another allocation of these two kinds may lie just behind, and would hide the end. */
+        const size_t bytes = kinds[i] == POOL || kinds[i] == VMM ? 16 * GIB : 4 * MIB;
+        CHECK_FAILS(weir_send(buffer.at + MIB, bytes, RIGHT, 0, world, WEIR_NOW), WEIR_ERR_ARGUMENT,
+                    "end of its allocation");
+    }
+}
+
+TEST(errors, nor_may_it_overrun_the_hosts_mapping, 1, 0)
+{
+    char *pages = mmap(NULL, 8 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    weir_request_t *request = NULL;
+    CHECK(pages != MAP_FAILED);
+    /* New mappings take the top of a gap, so its bottom stays free. */
+    CHECK_EQUAL(munmap(pages + MIB, 7 * MIB), 0);
+    CHECK_FAILS(weir_irecv(pages, MIB + 1, rank, 0, world, WEIR_NOW, &request), WEIR_ERR_ARGUMENT,
+                "takes buf past the end of its allocation");
+    CHECK_OK(weir_irecv(pages, MIB, rank, 0, world, WEIR_NOW, &request));
+    CHECK_OK(weir_send("x", 1, rank, 0, world, WEIR_NOW));
+    CHECK_OK(weir_wait(1, &request, WEIR_NOW, NULL));
+    CHECK_EQUAL(pages[0], 'x');
+    CHECK_EQUAL(munmap(pages, MIB), 0);
 }
 
 TEST(errors, a_refused_wait_keeps_its_requests, 1, 0)
