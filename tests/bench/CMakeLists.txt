@@ -37,6 +37,7 @@ add_bench_test(statistics host any-mpi)
 add_bench_test(payload host any-mpi)
 add_bench_test(csv host any-mpi)
 add_bench_test(sweep host any-mpi)
+add_bench_test(growth host any-mpi)
 add_bench_test(stand_in host many-ranks)
 # Not under TSan, which cannot see that a peer's put follows an MPI barrier.
 add_bench_test(overlap host any-mpi)

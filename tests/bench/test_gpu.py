@@ -1,5 +1,6 @@
 """Real runs on GPU memory. weir-bench itself checks the payloads."""
 
+import collections
 import itertools
 import sys
 import unittest
@@ -51,6 +52,11 @@ class Gpu(BenchCase):
         own = [row for row in rows if row["mode"] == "weir-stream"]
         expected = itertools.product(names, ["plain", "pool", "registered"])
         self.assertCountEqual(cells(own, "benchmark", "gpu_memory"), [*expected] * 5)
+
+    def test_growth(self):
+        _, rows = self.measure("growth", "--items=3", "--modes=weir-now,weir-stream", memory="gpu")
+        counts = collections.Counter(row["benchmark"] for row in rows)
+        self.assertEqual(counts, {"matching": 40, "waiting": 12, "setup": 16, "threads": 8})
 
     def test_plans(self):
         expected = {"face": [*REPLAYED, "weir-packed"], "step": [*REPLAYED, "weir-kernel"]}

@@ -5,7 +5,7 @@ if(NOT lacks)
   set(python /usr/bin/python3)
 endif()
 
-foreach(name readers labels nccl_tests spreadsheets output plots waiting cliffs)
+foreach(name readers labels nccl_tests spreadsheets output plots waiting cliffs growth)
   weir_add_test(NAME report-${name} LABELS python
     ENV TEST_REPORT=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weir-report
         TEST_BENCH=$<TARGET_FILE:weir-bench>

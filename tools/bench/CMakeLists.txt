@@ -4,6 +4,7 @@ add_library(bench_objects OBJECT
   neighbours.c options.c output.c pattern.c payload.c place.c result.c schedule.c series.c
   statistics.c sweep.c table.c
   cg/iteration.c cg/problem.c cg/reference.c cg/solver.c
+  growth/growth.c growth/messages.c growth/setup.c growth/threads.c
   modes/memcpy.c modes/mode.c modes/mpi.c modes/mpi_calls.c modes/nccl.c modes/nccl_library.c
   modes/nccl_start.c modes/nvshmem.c modes/staged.c modes/weir.c modes/weir_cg.c
   modes/weir_collectives.c modes/weir_messages.c modes/weir_plans.c modes/weir_windows.c

@@ -15,6 +15,11 @@ enum { LONGEST_SIDE = 512 };
         .collective = (which)                                                                      \
     }
 
+#define GROWTH(text)                                                                               \
+    {                                                                                              \
+        .name = (text), .figure = "microseconds an item", .work = WORK_GROWTH, .sizes = { 8 }      \
+    }
+
 const benchmark_t benchmarks[] = {
     {.name = "pingpong", .figure = "microseconds one way", .work = WORK_PINGPONG},
     {.name = "pingpong-kernel",
@@ -48,6 +53,14 @@ const benchmark_t benchmarks[] = {
     {.name = "idle",
      .figure = "microseconds one way after a wait",
      .work = WORK_IDLE,
+     .sizes = {8}},
+    GROWTH("matching"),
+    GROWTH("waiting"),
+    GROWTH("setup"),
+    {.name = "threads",
+     .figure = "millions of messages a second",
+     .unit = MILLIONS_PER_SECOND,
+     .work = WORK_THREADS,
      .sizes = {8}},
     COLLECTIVE("barrier", CALL_BARRIER),
     COLLECTIVE("broadcast", CALL_BROADCAST),
@@ -95,7 +108,8 @@ bool benchmark_takes_memory(const benchmark_t *benchmark, memory_t memory)
         return memory == GPU_GPU;
     if (work == WORK_OVERLAP)
         return memory != HOST_GPU;
-    if (work == WORK_FACE || benchmark_scope(benchmark) == SCOPE_JOB)
+    if (work == WORK_FACE || benchmark_is_in_growth(benchmark) ||
+        benchmark_scope(benchmark) == SCOPE_JOB)
         return memory == HOST_HOST || memory == GPU_GPU;
     return true;
 }
@@ -107,7 +121,13 @@ bool benchmark_is_barrier(const benchmark_t *benchmark)
 
 bool benchmark_is_in_all(const benchmark_t *benchmark)
 {
-    return benchmark->work != WORK_OVERLAP && benchmark->work != WORK_IDLE;
+    return benchmark->work != WORK_OVERLAP && benchmark->work != WORK_IDLE &&
+           !benchmark_is_in_growth(benchmark);
+}
+
+bool benchmark_is_in_growth(const benchmark_t *benchmark)
+{
+    return benchmark->work == WORK_GROWTH || benchmark->work == WORK_THREADS;
 }
 
 bool benchmark_suits_sweep(const benchmark_t *benchmark)
@@ -176,7 +196,7 @@ static const heap_t *heap_of(const group_t *group, int side)
     return memory_is_gpu(group->memory, side) ? &heap_gpu : &heap_host;
 }
 
-void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t bytes,
+void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t bytes, int items,
                      buffer_t *out, buffer_t *in)
 {
     *out = *in = (buffer_t){.heap = heap_of(group, group->rank != 0), .bytes = bytes, .slots = 1};
@@ -184,6 +204,11 @@ void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t 
     case WORK_WINDOW:
         out->slots = (int)MAX(1, MIN(WINDOW, WINDOW_MOST_BYTES / MAX(bytes, 1)));
         in->slots = benchmark->is_both_ways || group->rank != 0 ? out->slots : 0;
+        break;
+    case WORK_GROWTH:
+    case WORK_THREADS:
+        out->slots = group->rank == 0 ? items : 0;
+        in->slots = group->rank == 0 ? 0 : items;
         break;
     case WORK_STEP:
         out->slots = in->slots = STEP_MESSAGES;

@@ -6,7 +6,7 @@
 #include "collectives.h"
 #include "group.h"
 
-enum { WINDOW = 64, STEP_MESSAGES = 6, CG_MESSAGES = 2, ROOT = 0, BENCHMARK_COUNT = 29 };
+enum { WINDOW = 64, STEP_MESSAGES = 6, CG_MESSAGES = 2, ROOT = 0, BENCHMARK_COUNT = 33 };
 
 /* A mode has a method for each kind of work that it can do. */
 typedef enum {
@@ -23,6 +23,8 @@ typedef enum {
     WORK_HANDOVER,
     WORK_OVERLAP,
     WORK_IDLE,
+    WORK_GROWTH,
+    WORK_THREADS,
     WORK_COUNT
 } work_t;
 
@@ -46,8 +48,10 @@ scope_t benchmark_scope(const benchmark_t *benchmark);
 bool benchmark_takes_memory(const benchmark_t *benchmark, memory_t memory);
 bool benchmark_is_barrier(const benchmark_t *benchmark);
 
-/* Those that spend most of their time waiting run only when they are named. */
+/* Those that spend most of their time waiting, and those of growth, are not. */
 bool benchmark_is_in_all(const benchmark_t *benchmark);
+
+bool benchmark_is_in_growth(const benchmark_t *benchmark);
 
 /* Whether a sweep can take it, and whether one does so unasked. */
 bool benchmark_suits_sweep(const benchmark_t *benchmark);
@@ -66,8 +70,8 @@ int benchmark_messages_in_round(const benchmark_t *benchmark);
 const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, int ranks,
                                     int rows);
 
-/* This rank's buffers, not yet allocated. */
-void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t bytes,
+/* This rank's buffers, not yet allocated. `items` are the messages of a benchmark of growth. */
+void benchmark_shape(const benchmark_t *benchmark, const group_t *group, size_t bytes, int items,
                      buffer_t *out, buffer_t *in);
 role_t benchmark_role(const benchmark_t *benchmark, const group_t *group);
 

@@ -10,7 +10,7 @@ const char csv_header[] =
     "messages,ranks,label,started,host,peer_host,gpu,peer_gpu,gpu_bus,peer_gpu_bus,mps,cuda_driver,"
     "thread_level,mpi_version,weir_version,settings,placement,rank,peer_rank,p99_us,"
     "messages_in_launch,wait_ms,operation,state,compute,compute_us,together_us,slowdown,"
-    "hidden_share,outcome,gpu_memory,nccl_version,rows,offset\n";
+    "hidden_share,outcome,gpu_memory,nccl_version,rows,offset,case,items,threads\n";
 
 /* An apostrophe keeps a spreadsheet from taking a label for a formula, a number or a date. One that
  * the label begins with gets another, so that a reader can always drop the first. */
@@ -35,6 +35,13 @@ static void write_figure(FILE *file, double figure)
     fputc(',', file);
     if (!isnan(figure))
         fprintf(file, "%.4f", figure);
+}
+
+static void write_count(FILE *file, bool applies, long count)
+{
+    fputc(',', file);
+    if (applies)
+        fprintf(file, "%ld", count);
 }
 
 static void write_machine(FILE *file, const group_t *group)
@@ -83,21 +90,17 @@ static void write_row(FILE *file, const options_t *options, const comparison_t *
     fprintf(file, ",%s,%d,%d", group->size > 1 ? placement_name(group_placement(group)) : "",
             group->job_ranks[0], group->job_ranks[1]);
     write_figure(file, result->p99_us);
-    fputc(',', file);
-    if (result->messages_in_launch)
-        fprintf(file, "%ld", result->messages_in_launch);
-    fputc(',', file);
-    if (comparison->benchmark->work == WORK_IDLE)
-        fprintf(file, "%d", result->wait_ms);
+    write_count(file, result->messages_in_launch, result->messages_in_launch);
+    write_count(file, comparison->benchmark->work == WORK_IDLE, result->wait_ms);
     write_overlap(file, &result->overlap);
-    fprintf(file, ",%s,%s,",
+    fprintf(file, ",%s,%s",
             group->memory == HOST_HOST ? "" : gpu_memory_name(result->link->gpu_memory),
             result->link->nccl_version ?: "");
-    if (comparison->benchmark->work == WORK_CG)
-        fprintf(file, "%d", comparison->rows);
-    fputc(',', file);
-    if (options->is_sweep)
-        fprintf(file, "%zu", result->offset);
+    write_count(file, comparison->benchmark->work == WORK_CG, comparison->rows);
+    write_count(file, options->is_sweep, (long)result->offset);
+    fprintf(file, ",%s", result->growth_case ?: "");
+    write_count(file, result->items, result->items);
+    write_count(file, result->threads, result->threads);
     fputc('\n', file);
 }
 

@@ -2,6 +2,8 @@
 
 #include "complain.h"
 #include "csv.h"
+#include "growth/growth.h"
+#include "growth/threads.h"
 #include "idle.h"
 #include "output.h"
 #include "overlap/overlap.h"
@@ -86,6 +88,10 @@ static bool run_size(const options_t *options, const comparison_t *comparison, s
         return overlap_run_size(options, comparison, bytes);
     if (comparison->benchmark->work == WORK_IDLE)
         return idle_run_size(options, comparison, bytes);
+    if (comparison->benchmark->work == WORK_GROWTH)
+        return growth_run_size(options, comparison, bytes);
+    if (comparison->benchmark->work == WORK_THREADS)
+        return threads_run_size(options, comparison, bytes);
     if (!measure_size(options, comparison, bytes, results))
         return false;
     if (comparison->group->reports) {
@@ -127,6 +133,8 @@ static bool run_benchmark(turn_t *turn, const benchmark_t *benchmark, bool is_na
     }
     if (benchmark->work == WORK_OVERLAP)
         overlap_print_header(&comparison);
+    else if (benchmark->work == WORK_GROWTH)
+        growth_print_header(&comparison);
     else if (group->reports)
         table_print_header(turn->options, &comparison);
     return (turn->options->is_sweep ? sweep_run : run_sizes)(turn->options, &comparison, tally);

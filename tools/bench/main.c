@@ -45,6 +45,9 @@ static int run_job(const options_t *options)
 int main(int argc, char **argv)
 {
     options_t options = options_parse(argc, argv);
+    /* Streams that shared a hardware queue could wait for each other. */
+    if (options_has(&options, "threads"))
+        setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
     int provided = 0;
     MPI_Init_thread(NULL, NULL, options.thread_level, &provided);
     int status = run_job(&options);

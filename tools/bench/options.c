@@ -15,6 +15,7 @@ enum {
     KEY_OFFSETS,
     KEY_SECONDS,
     KEY_ROWS,
+    KEY_ITEMS,
     KEY_MODES,
     KEY_PAIR,
     KEY_KERNEL,
@@ -45,6 +46,7 @@ static const struct argp_option option_table[] = {
      0},
     {"seconds", KEY_SECONDS, "N", 0, "the time for a sweep (default: 60)", 0},
     {"rows", KEY_ROWS, "N", 0, "rows of each rank in cg, from 1000 (default: 100000)", 0},
+    {"items", KEY_ITEMS, "N", 0, "in matching, waiting and setup, the smaller number of items", 0},
     {"modes", KEY_MODES, "LIST", 0, "some of the modes below (default: all that can run)", 0},
     {"pair", KEY_PAIR, "A,B", 0, "the two ranks to measure (default: 0,1)", 0},
     {"kernel", KEY_KERNEL, NULL, 0, "turn pingpong into pingpong-kernel", 0},
@@ -72,6 +74,11 @@ static const char description[] =
     "  face             the strided face of a cube of doubles, both ways\n"
     "  overlap          what communication costs a computation beside it\n"
     "  idle             the time of a message after a wait of up to 50 ms\n"
+    "  growth           all of the next four\n"
+    "  matching         the time a message, with some pending and ten times as many\n"
+    "  waiting          the same, awaited all at once and one by one\n"
+    "  setup            the same for communicators, plans, transfers and windows\n"
+    "  threads          the message rate of 1, 2, 4 and 8 threads\n"
     "On all ranks:\n"
     "  plan             one contiguous message each way\n"
     "  step             a tiny kernel, then six messages each way\n"
@@ -82,7 +89,7 @@ static const char description[] =
     "In one process:\n"
     "  copy             copies between host and GPU memory\n"
     "  handover         a few bytes from the CPU to the GPU and back\n"
-    "All but overlap and idle, with a pair for each placement that the job has:\n"
+    "All but overlap, idle and growth, with a pair for each placement:\n"
     "  all\n"
     "Every operation, or those that are named, around each power of two:\n"
     "  sweep\n\n"
@@ -246,6 +253,8 @@ static void add_benchmarks(struct argp_state *state, const char *name)
 {
     options_t *options = state->input;
     choice_t *choice = choice_of(options, name);
+    if (!choice)
+        options->group = name;
     if (choice) {
         *choice = NAMED;
     } else if (strcmp(name, "all") == 0) {
@@ -253,6 +262,8 @@ static void add_benchmarks(struct argp_state *state, const char *name)
         include(options, benchmark_is_in_all);
     } else if (strcmp(name, "collectives") == 0) {
         include(options, is_collective);
+    } else if (strcmp(name, "growth") == 0) {
+        include(options, benchmark_is_in_growth);
     } else if (strcmp(name, "sweep") == 0) {
         options->is_sweep = true;
     } else {
@@ -270,9 +281,9 @@ static void apply_sweep(struct argp_state *state)
         argp_error(state, "--show: a sweep has no p99");
     for (int i = 0; i < BENCHMARK_COUNT; i++) {
         has_benchmark |= options->choices[i] != UNWANTED;
-        if (benchmark_suits_sweep(&benchmarks[i]))
+        if (options->choices[i] == UNWANTED || benchmark_suits_sweep(&benchmarks[i]))
             continue;
-        if (options->choices[i] == NAMED)
+        if (options->choices[i] == NAMED || !is_collective(&benchmarks[i]))
             argp_error(state, "sweep does not take %s", benchmarks[i].name);
         options->choices[i] = UNWANTED;
     }
@@ -322,8 +333,7 @@ static void check_benchmarks(struct argp_state *state)
         has_pair |= benchmark_scope(&benchmarks[i]) == SCOPE_PAIR;
     }
     if (!can_run_one)
-        argp_error(state, "%s needs --memory %s", options->is_sweep ? "sweep" : "collectives",
-                   suitable + strlen(" or "));
+        argp_error(state, "%s needs --memory %s", options->group, suitable + strlen(" or "));
     if (options->has_chosen_gpu_memories && options->has_chosen_memories &&
         !options_name_gpu(options))
         argp_error(state, "--gpu-memory does not go with --memory host");
@@ -331,6 +341,12 @@ static void check_benchmarks(struct argp_state *state)
         argp_error(state, "--pair goes with a benchmark between two ranks");
     if ((options->offset_count || options->seconds) && !options->is_sweep)
         argp_error(state, "%s goes with sweep", options->seconds ? "--seconds" : "--offsets");
+    bool has_items = options_has(options, "matching") || options_has(options, "waiting") ||
+                     options_has(options, "setup");
+    if (options->items && !has_items)
+        argp_error(state, "--items goes with matching, waiting or setup");
+    if (options->show != SHOW_MEDIAN && has_items)
+        argp_error(state, "--show: growth has only medians");
     if (options->rows && !options_has(options, "cg"))
         argp_error(state, "--rows goes with cg");
     if (options->show != SHOW_MEDIAN && options_has(options, "overlap"))
@@ -405,6 +421,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case KEY_ROWS:
         options->rows = parse_number(state, "--rows", text, ROWS_MIN, ROWS_MAX);
+        break;
+    case KEY_ITEMS:
+        options->items = parse_number(state, "--items", text, 1, ITEMS_MAX);
         break;
     case KEY_MODES:
         add_each(state, text, add_mode);

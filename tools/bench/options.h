@@ -5,7 +5,7 @@
 
 enum { SIZES_MAX = 64, BATCHES_MIN = 5, BATCHES_MAX = 1000 };
 enum { OFFSET_MAX = 255, MOST_OFFSETS = MOST_VIEWS - 3 };
-enum { SECONDS_DEFAULT = 60, SECONDS_MAX = 100000 };
+enum { SECONDS_DEFAULT = 60, SECONDS_MAX = 100000, ITEMS_MAX = 10000000 };
 enum { ROWS_MIN = 1000, ROWS_DEFAULT = 100000, ROWS_MAX = 100000000 };
 
 typedef struct {
@@ -21,6 +21,7 @@ typedef enum { SHOW_MEDIAN, SHOW_MIN, SHOW_P99, SHOW_ENQUEUE, SHOW_COUNT } show_
 
 typedef struct {
     choice_t choices[BENCHMARK_COUNT];
+    const char *group; /* the last that was named */
     bool is_all;
     bool is_sweep;
     bool offsets[OFFSET_MAX + 1];
@@ -32,6 +33,7 @@ typedef struct {
     bool has_chosen_gpu_memories;
     sizes_t sizes; /* empty for the defaults */
     int rows;
+    int items; /* 0 for the defaults */
     const bench_mode_t *modes[MODE_COUNT];
     int mode_count;
     bool has_chosen_modes;

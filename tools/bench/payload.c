@@ -17,15 +17,15 @@ static void allocate(const group_t *group, const heap_t *heap, buffer_t *buffer)
     buffer->slots = slots;
 }
 
-payload_t payload_create(const benchmark_t *benchmark, const group_t *group, size_t bytes, int rows,
-                         const heap_t *heap)
+payload_t payload_create(const benchmark_t *benchmark, const group_t *group, size_t bytes,
+                         int items, const heap_t *heap)
 {
     payload_t payload = {.benchmark = benchmark, .group = group, .bytes = bytes};
-    benchmark_shape(benchmark, group, bytes, &payload.out, &payload.in);
+    benchmark_shape(benchmark, group, bytes, items, &payload.out, &payload.in);
     allocate(group, heap, &payload.out);
     allocate(group, heap, &payload.in);
     if (benchmark->work == WORK_CG)
-        payload.solver = solver_create(group, rows, &payload.in);
+        payload.solver = solver_create(group, items, &payload.in);
     return payload;
 }
 

@@ -20,9 +20,10 @@ typedef struct {
     uint64_t rounds_signalled; /* modes that share the buffers also share their signals */
 } payload_t;
 
-/* `heap`, unless it is NULL, replaces the usual one for its kind of memory. */
-payload_t payload_create(const benchmark_t *benchmark, const group_t *group, size_t bytes, int rows,
-                         const heap_t *heap);
+/* `heap`, unless it is NULL, replaces the usual one for its kind of memory. `items` are the rows
+ * of cg, or the messages of a benchmark of growth. */
+payload_t payload_create(const benchmark_t *benchmark, const group_t *group, size_t bytes,
+                         int items, const heap_t *heap);
 void payload_destroy(payload_t *payload);
 
 /* Payloads that count their batches from different indices never have the same pattern. */

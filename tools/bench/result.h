@@ -36,7 +36,10 @@ typedef struct {
     double p99_us;
     double enqueue_us;
     double gb_per_s;
-    int wait_ms; /* in idle */
+    int wait_ms;             /* in idle */
+    const char *growth_case; /* NULL in other benchmarks */
+    int items;
+    int threads; /* 0 in other benchmarks */
     overlap_t overlap;
 } result_t;
 

@@ -36,14 +36,6 @@ void series_close(series_t *series)
     free(trial->tables);
 }
 
-static void finish(const link_t *link)
-{
-    if (link->mode->finish)
-        link->mode->finish(link);
-    else if (link->group->gpu)
-        gpu_stream_sync(link->group->gpu);
-}
-
 static void capture(series_t *series, long rounds)
 {
     gpu_stream_t *gpu = series->trial.link->group->gpu;
@@ -52,7 +44,7 @@ static void capture(series_t *series, long rounds)
     } else {
         /* A first call may allocate, which a capture forbids. */
         series->method->run_round(&series->trial);
-        finish(series->trial.link);
+        link_finish(series->trial.link);
     }
     gpu_capture_begin(gpu);
     for (long i = 0; i < rounds; i++)
@@ -90,12 +82,16 @@ void series_begin_turn(series_t *series)
     capture(series, series->rounds_in_launch);
     /* A graph's first launch is slower. */
     gpu_graph_launch(series->graph, link->group->gpu);
-    finish(link);
+    link_finish(link);
 }
 
 static void run_rounds(series_t *series, long rounds)
 {
     series->trial.payload->rounds += rounds;
+    if (series->method->run_rounds) {
+        series->method->run_rounds(&series->trial, rounds);
+        return;
+    }
     for (long done = 0; done < rounds; done += MAX(series->rounds_in_launch, 1)) {
         if (series->graph)
             gpu_graph_launch(series->graph, series->trial.link->group->gpu);
@@ -109,7 +105,7 @@ static void run_rounds(series_t *series, long rounds)
 void series_run_rounds(series_t *series, long rounds)
 {
     run_rounds(series, rounds);
-    finish(series->trial.link);
+    link_finish(series->trial.link);
 }
 
 static void begin_batch(const series_t *series)
@@ -129,14 +125,15 @@ static bool end_batch(const series_t *series, double *seconds, int count)
 bool series_run_batch(series_t *series)
 {
     int messages = benchmark_messages_in_round(series->trial.payload->benchmark);
-    long head = series->rounds_in_launch ? series->rounds_in_launch
-                                         : MIN(series->rounds, ENQUEUE_MESSAGES / messages);
+    long head = series->rounds_in_launch ?: MIN(series->rounds, ENQUEUE_MESSAGES / messages);
+    if (series->method->run_rounds)
+        head = series->rounds;
     begin_batch(series);
     double start = MPI_Wtime();
     run_rounds(series, head);
     double enqueued = MPI_Wtime();
     run_rounds(series, series->rounds - head);
-    finish(series->trial.link);
+    link_finish(series->trial.link);
     double end = MPI_Wtime();
 
     double seconds[] = {(end - start) / (double)series->rounds, (enqueued - start) / (double)head};

@@ -118,6 +118,8 @@ void table_print_header(const options_t *options, const comparison_t *comparison
         fprintf(file, "%*s", WIDTH, "offset");
     if (is_idle(comparison))
         fprintf(file, "%*s", WIDTH, "wait_ms");
+    if (comparison->benchmark->work == WORK_THREADS)
+        fprintf(file, "%*s", WIDTH, "threads");
     for (int i = 0; i < comparison->count; i++)
         fprintf(file, "%*s", width_of(comparison->links[i]), comparison->links[i]->name);
     if (has_speed_up(comparison))
@@ -153,6 +155,8 @@ void table_print_row(const options_t *options, const comparison_t *comparison,
         fprintf(file, "%*zu", WIDTH, results->offset);
     if (is_idle(comparison))
         fprintf(file, "%*d", WIDTH, results->wait_ms);
+    if (results->threads)
+        fprintf(file, "%*d", WIDTH, results->threads);
     for (const result_t *result = results; result < results + comparison->count; result++) {
         print_figure(file, width_of(result->link), 3,
                      figure_of(options->show, comparison->benchmark->unit, result));

@@ -5,9 +5,23 @@
 
 #include <string.h>
 
+void link_create_stream(link_t *link)
+{
+    must_weir(link->group->gpu ? weir_stream_from_cuda(link->group->gpu, &link->stream)
+                               : weir_stream_create_host(&link->stream));
+}
+
 void link_follow_gpu(const link_t *link)
 {
     if (link->group->gpu && !link->mode->follows_gpu_stream)
+        gpu_stream_sync(link->group->gpu);
+}
+
+void link_finish(const link_t *link)
+{
+    if (link->mode->finish)
+        link->mode->finish(link);
+    else if (link->group->gpu)
         gpu_stream_sync(link->group->gpu);
 }
 

@@ -20,6 +20,7 @@ typedef struct {
     char name[32];
     weir_comm_t *weir;
     weir_stream_t *stream;
+    int tag; /* of the messenger's messages */
     void *state;
     const char *nccl_version; /* NULL in the other modes */
 } link_t;
@@ -44,8 +45,9 @@ typedef struct {
     const heap_t *heap; /* if it needs buffers of its own */
     /* Optional and collective. */
     void (*prepare)(trial_t *trial);
-    /* One of these two. The second has one kernel run all the rounds. */
+    /* One of these three. The last has one kernel run all the rounds. */
     void (*run_round)(trial_t *trial);
+    void (*run_rounds)(trial_t *trial, long rounds);
     void (*run_in_kernel)(trial_t *trial, long rounds);
 } method_t;
 
@@ -89,8 +91,14 @@ extern const bench_mode_t mode_mpi, mode_mpi_staged, mode_memcpy, mode_memcpy_pi
 /* These work through the mode's messenger. */
 extern const method_t pingpong_by_messages, window_by_messages;
 
+/* Weir's stream: the group's GPU stream, or else a host stream. */
+void link_create_stream(link_t *link);
+
 /* Makes the mode's next call follow what is on the GPU's stream. */
 void link_follow_gpu(const link_t *link);
+
+/* Waits for what the mode has enqueued. */
+void link_finish(const link_t *link);
 
 /* Registers the payload, if the link is for such memory and it is no view. Deregister once all
  * ranks have drained. */

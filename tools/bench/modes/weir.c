@@ -14,8 +14,7 @@ static const char *open_now(link_t *link)
 static const char *open_stream(link_t *link)
 {
     open_now(link);
-    must_weir(link->group->gpu ? weir_stream_from_cuda(link->group->gpu, &link->stream)
-                               : weir_stream_create_host(&link->stream));
+    link_create_stream(link);
     return NULL;
 }
 
@@ -51,9 +50,9 @@ static const char *lacks_stream(const benchmark_t *benchmark, const group_t *gro
     return group->memory == HOST_HOST ? NULL : "on a GPU, overlap needs a stream";
 }
 
-/* overlap makes its own calls, on the link's communicator and stream. */
+/* These benchmarks make their own calls, on the link's communicator and stream. */
 static const method_t overlap_now = {.obstacle = lacks_stream};
-static const method_t overlap_on_stream = {0};
+static const method_t own_calls = {0};
 
 #define METHODS_OF_THE_CPU(overlap)                                                                \
     {                                                                                              \
@@ -61,8 +60,8 @@ static const method_t overlap_on_stream = {0};
         [WORK_PUT] = &pingpong_by_puts, [WORK_GET] = &get_by_weir,                                 \
         [WORK_PLAN] = &exchange_by_plan, [WORK_STEP] = &exchange_by_plan,                          \
         [WORK_FACE] = &exchange_by_plan, [WORK_COLLECTIVE] = &collective_by_weir,                  \
-        [WORK_COPY] = &copy_by_message, [WORK_OVERLAP] = (overlap),                                \
-        [WORK_IDLE] = &pingpong_by_messages, [WORK_CG] = &cg_by_weir                               \
+        [WORK_COPY] = &copy_by_message, [WORK_GROWTH] = &own_calls, [WORK_THREADS] = &own_calls,   \
+        [WORK_OVERLAP] = (overlap), [WORK_IDLE] = &pingpong_by_messages, [WORK_CG] = &cg_by_weir   \
     }
 
 const bench_mode_t mode_weir_now = {
@@ -85,7 +84,7 @@ const bench_mode_t mode_weir_stream = {
     .close = close_weir,
     .finish = drain,
     .messenger = &messenger_of_weir,
-    .methods = METHODS_OF_THE_CPU(&overlap_on_stream),
+    .methods = METHODS_OF_THE_CPU(&own_calls),
 };
 
 const bench_mode_t mode_weir_graph = {

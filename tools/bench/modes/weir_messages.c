@@ -4,13 +4,13 @@
 
 static void send_one(const link_t *link, const buffer_t *buffer)
 {
-    must_weir(
-        weir_send(buffer->start, buffer->bytes, link->group->peer, 0, link->weir, link->stream));
+    must_weir(weir_send(buffer->start, buffer->bytes, link->group->peer, link->tag, link->weir,
+                        link->stream));
 }
 
 static void recv_one(const link_t *link, const buffer_t *buffer)
 {
-    must_weir(weir_recv(buffer->start, buffer->bytes, link->group->peer, 0, link->weir,
+    must_weir(weir_recv(buffer->start, buffer->bytes, link->group->peer, link->tag, link->weir,
                         link->stream, NULL));
 }
 
@@ -20,11 +20,11 @@ static void move_together(const link_t *link, int peer, int messages, const buff
     weir_request_t *requests[2 * WINDOW];
     size_t count = 0;
     for (int i = 0; in && i < messages; i++)
-        must_weir(weir_irecv(buffer_slot(in, i), in->bytes, peer, 0, link->weir, link->stream,
-                             &requests[count++]));
+        must_weir(weir_irecv(buffer_slot(in, i), in->bytes, peer, link->tag, link->weir,
+                             link->stream, &requests[count++]));
     for (int i = 0; out && i < messages; i++)
-        must_weir(weir_isend(buffer_slot(out, i), out->bytes, peer, 0, link->weir, link->stream,
-                             &requests[count++]));
+        must_weir(weir_isend(buffer_slot(out, i), out->bytes, peer, link->tag, link->weir,
+                             link->stream, &requests[count++]));
     must_weir(weir_wait(count, requests, link->stream, NULL));
 }
 

@@ -3,7 +3,7 @@
 import re
 
 from .numbers import Numbers, last_place
-from .results import Case, Idle, Overlap, Point, Results, Run
+from .results import Case, Growth, Idle, Overlap, Point, Results, Run
 from .sheet import find_sheet, unprotect
 from .source import Source
 
@@ -11,6 +11,7 @@ REQUIRED = ["benchmark", "mode", "bytes", "median_us"]
 NUMERIC = {"bytes", "median_us", "min_us", "max_us", "gb_per_s"}
 OF_OVERLAP = {"compute_us", "together_us", "slowdown"}
 OUTCOMES = ("ok", "deadline", "deadlock")
+WITH_ITEMS = {"matching", "waiting", "setup"}
 # The others involve all the ranks, so their number is part of what was measured.
 IN_A_PAIR = {
     "pingpong",
@@ -23,6 +24,8 @@ IN_A_PAIR = {
     "face",
     "overlap",
     "idle",
+    "threads",
+    *WITH_ITEMS,
 }
 IN_A_PROCESS = {"copy", "handover"}
 FACTS = {
@@ -114,6 +117,11 @@ def _add_row(
         _require(source, line, record, "wait_ms")
         wait_ms = numbers.size(line, "wait_ms", record["wait_ms"])
         results.idles.append(Idle(run, case, mode, size, wait_ms, point))
+    elif case.benchmark == "threads" or case.benchmark in WITH_ITEMS:
+        keys = ["case", "items"] if case.benchmark in WITH_ITEMS else ["threads"]
+        *name, text = _require(source, line, record, *keys)
+        count = numbers.size(line, keys[-1], text)
+        results.growths.append(Growth(run, case, mode, size, "".join(name), count, point))
     elif case.benchmark == "overlap":
         words = _require(source, line, record, "operation", "state", "compute", "outcome")
         operation, state, compute, outcome = words

@@ -7,6 +7,7 @@ from . import page
 from .cliff_tables import cliffs_csv, cliffs_table
 from .cliffs import find_cliffs
 from .compare import make_groups, name_runs_apart
+from .growth_table import growth_table
 from .late_ranks import waits_table
 from .results import Case, Results
 from .source import ReportError
@@ -57,6 +58,8 @@ def report_files(
     for case, idles in by_case(results.idles).items():
         plots = _load_plots().idle_plots(case, idles) if has_plots else {}
         add_section(case, plots, idle_table(idles))
+    for case, growths in by_case(results.growths).items():
+        add_section(case, {}, growth_table(growths))
     for profile in results.profiles:
         maps = [_load_plots().traffic_plot(profile)] if has_plots and profile.traffic else []
         files |= {names.make(f"traffic-{profile.run.name}", ".png"): plot.png for plot in maps}

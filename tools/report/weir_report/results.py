@@ -77,6 +77,19 @@ class Idle:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """An item's time among `count` items, or a message's among `count` threads."""
+
+    run: Run
+    case: Case
+    mode: str
+    size: int
+    name: str  # empty for threads
+    count: int
+    point: Point
+
+
+@dataclass(frozen=True)
 class Overlap:
     """A computation beside an operation, which takes `us` alone."""
 
@@ -130,13 +143,14 @@ class Results:
     series: list[Series] = field(default_factory=list)
     overlaps: list[Overlap] = field(default_factory=list)
     idles: list[Idle] = field(default_factory=list)
+    growths: list[Growth] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     _latest: dict[tuple[Run, Case, str], Series] = field(default_factory=dict)
 
     @property
-    def measured(self) -> list[Series | Overlap | Idle]:
-        return [*self.series, *self.overlaps, *self.idles]
+    def measured(self) -> list[Series | Overlap | Idle | Growth]:
+        return [*self.series, *self.overlaps, *self.idles, *self.growths]
 
     @property
     def runs(self) -> list[Run]:

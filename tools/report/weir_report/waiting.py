@@ -1,4 +1,4 @@
-"""Sorts the rows of overlap and idle into their sections, and into the lines of their plots."""
+"""Sorts the rows of overlap, idle and growth into their sections, and into the lines of their plots."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from .compare import short_names
-from .results import Case, Idle, Overlap, Run
+from .results import Case, Growth, Idle, Overlap, Run
 
-Row = TypeVar("Row", Idle, Overlap)
+Row = TypeVar("Row", Idle, Overlap, Growth)
 
 
 @dataclass(frozen=True)
