@@ -11,7 +11,8 @@ add_executable(bench_stand_in)
 target_link_libraries(bench_stand_in PRIVATE stand_in_gpu bench_objects)
 target_link_options(bench_stand_in PRIVATE LINKER:--allow-multiple-definition
   LINKER:--wrap=weir_stream_from_cuda,--wrap=weir_stream_sync
-  LINKER:--wrap=weir_plan_create,--wrap=weir_plan_run,--wrap=weir_allreduce)
+  LINKER:--wrap=weir_plan_create,--wrap=weir_plan_run,--wrap=weir_allreduce,--wrap=weir_dot
+  LINKER:--wrap=weir_plan_reverse,--wrap=weir_plan_bind)
 set_target_properties(bench_rigged bench_stand_in PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

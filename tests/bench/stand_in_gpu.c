@@ -2,14 +2,18 @@
  * Linked ahead of weir-bench's own CUDA code, this runs its GPU modes on the CPU.
  *
  * Work runs only when its stream is awaited, so a missing wait gives wrong data. At other times GPU
- * memory faults. All ranks share one GPU, and TEST_MPS says whether that has MPS. Weir's plans and
- * allreduces run with WEIR_NOW when their turn comes; its other calls have no stand-in.
+ * memory faults. All ranks share one GPU, and TEST_MPS says whether that has MPS. Weir's plans,
+ * dot products and allreduces run with WEIR_NOW when their turn comes; its other calls have no
+ * stand-in.
  */
 #include "stand_in_stream.h"
 
 #include "cg/solver.h"
+#include "dot.h"
 #include "fatal.h"
+#include "gpu/blas.h"
 #include "gpu/kernels.h"
+#include "particles/atoms.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -196,11 +200,52 @@ void launch_cg(const cg_task_t *task, gpu_stream_t *stream)
     enqueue(stream, run_pass, task, sizeof *task);
 }
 
+static void run_particles(const void *task)
+{
+    atoms_run_on_cpu((void *)task);
+}
+
+void launch_particles(const particle_task_t *task, gpu_stream_t *stream)
+{
+    enqueue(stream, run_particles, task, sizeof *task);
+}
+
+const char *blas_absence(void)
+{
+    return NULL;
+}
+
+blas_t *blas_create_for_dot(gpu_stream_t *stream)
+{
+    return (blas_t *)stream;
+}
+
+void blas_destroy(blas_t *blas)
+{
+    (void)blas;
+}
+
+static void run_dot(const void *arguments)
+{
+    const dot_t *dot = arguments;
+    *dot->result = 0;
+    for (int i = 0; i < dot->count; i++)
+        *dot->result += dot->x[i] * dot->y[i];
+}
+
+void launch_dot(const blas_t *blas, const double *x, const double *y, int count, double *result)
+{
+    enqueue((gpu_stream_t *)blas, run_dot, &(dot_t){x, y, count, result}, sizeof(dot_t));
+}
+
 /* The linker's --wrap chooses these names. */
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 __typeof__(weir_plan_create) __real_weir_plan_create;
+__typeof__(weir_plan_reverse) __real_weir_plan_reverse;
+__typeof__(weir_plan_bind) __real_weir_plan_bind;
 __typeof__(weir_plan_run) __real_weir_plan_run;
 __typeof__(weir_allreduce) __real_weir_allreduce;
+__typeof__(weir_dot) __real_weir_dot;
 
 weir_status_t __wrap_weir_stream_from_cuda(gpu_stream_t *cuda, weir_stream_t **stream)
 {
@@ -224,7 +269,24 @@ weir_status_t __wrap_weir_plan_create(size_t count, const weir_transfer_t *trans
     return status;
 }
 
-/* A plan, or else an allreduce. */
+weir_status_t __wrap_weir_plan_reverse(weir_plan_t *plan, weir_type_t type, weir_op_t op,
+                                       weir_plan_t **reverse)
+{
+    allow_access(true);
+    weir_status_t status = __real_weir_plan_reverse(plan, type, op, reverse);
+    allow_access(false);
+    return status;
+}
+
+weir_status_t __wrap_weir_plan_bind(weir_plan_t *plan, size_t count, void *const *buffers)
+{
+    allow_access(true);
+    weir_status_t status = __real_weir_plan_bind(plan, count, buffers);
+    allow_access(false);
+    return status;
+}
+
+/* A plan, a dot product, or else an allreduce. */
 typedef struct {
     weir_plan_t *plan;
     const void *out;
@@ -233,14 +295,20 @@ typedef struct {
     weir_type_t type;
     weir_op_t op;
     weir_comm_t *comm;
+    const void *y;
 } call_t;
 
 static void run_call(const void *arguments)
 {
     const call_t *call = arguments;
-    must_weir(call->plan ? __real_weir_plan_run(call->plan, WEIR_NOW)
-                         : __real_weir_allreduce(call->out, call->in, call->count, call->type,
-                                                 call->op, call->comm, WEIR_NOW));
+    if (call->plan)
+        must_weir(__real_weir_plan_run(call->plan, WEIR_NOW));
+    else if (call->y)
+        must_weir(__real_weir_dot(call->out, call->y, call->count, call->type, call->in, call->comm,
+                                  WEIR_NOW));
+    else
+        must_weir(__real_weir_allreduce(call->out, call->in, call->count, call->type, call->op,
+                                        call->comm, WEIR_NOW));
 }
 
 static weir_status_t call_on(weir_stream_t *stream, call_t call)
@@ -263,6 +331,12 @@ weir_status_t __wrap_weir_plan_run(weir_plan_t *plan, weir_stream_t *stream)
 weir_status_t __wrap_weir_allreduce(const void *out, void *in, size_t count, weir_type_t type,
                                     weir_op_t op, weir_comm_t *comm, weir_stream_t *stream)
 {
-    return call_on(stream, (call_t){NULL, out, in, count, type, op, comm});
+    return call_on(stream, (call_t){NULL, out, in, count, type, op, comm, NULL});
+}
+
+weir_status_t __wrap_weir_dot(const void *x, const void *y, size_t count, weir_type_t type,
+                              double *result, weir_comm_t *comm, weir_stream_t *stream)
+{
+    return call_on(stream, (call_t){NULL, x, result, count, type, WEIR_SUM, comm, y});
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

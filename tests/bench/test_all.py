@@ -23,9 +23,14 @@ class All(BenchCase):
         modes = {}
         for benchmark, mode in cells(rows, "benchmark", "mode"):
             modes.setdefault(benchmark, []).append(mode)
-        names = ["pingpong", "bandwidth", "bibandwidth", "rate", "put", "plan", "step", "cg"]
+        names = ["pingpong", "bandwidth", "bibandwidth", "rate", "put", "cg", "dot"]
         names += COLLECTIVES
-        others = {"get": MODES[1:], "face": [*MODES, "weir-packed"], "copy": ["memcpy", *MODES[1:]]}
+        varied = ["weir-rebound", "weir-reverse"]
+        others = dict.fromkeys(["plan", "step"], MODES + varied) | {
+            "get": MODES[1:],
+            "face": [*MODES, "weir-packed", *varied],
+            "copy": ["memcpy", *MODES[1:]],
+        }
         self.assertEqual(modes, dict.fromkeys(names, MODES) | others)
 
     @unittest.skipIf(len(CPUS) < 2, "needs two CPUs")

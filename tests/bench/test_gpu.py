@@ -71,6 +71,22 @@ class Gpu(BenchCase):
         for nodes in "0", "1":
             self.check({"cg": REPLAYED}, "27K", ranks=3, WEIR_RANKS_PER_NODE=nodes)
 
+    def test_rebound_and_reverse_plans(self):
+        modes = ["weir-rebound", "weir-rebound-graph", "weir-reverse", "weir-reverse-graph"]
+        self.check(dict.fromkeys(["face", "plan", "step"], modes), "1352", ranks=3)
+
+    def test_particles_and_dot(self):
+        for nodes in "0", "1":
+            expected = {"particles": REPLAYED, "dot": REPLAYED[1:]}
+            self.check(expected, "48K", ranks=3, WEIR_RANKS_PER_NODE=nodes)
+
+    def test_cublas(self):
+        job = launch("dot", "--quick", "--memory=gpu", "--modes=weir-now,cublas,cublas-graph")
+        self.assertEqual(job.returncode, 0, job.stderr)
+        if "is not available" in job.stdout:
+            self.skipTest("needs cuBLAS")
+        self.assertIn("cublas-graph", tables_of(job)["dot"][0])
+
     def test_collectives(self):
         self.check(dict.fromkeys(COLLECTIVES, REPLAYED), "1352", ranks=3)
 

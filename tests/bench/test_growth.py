@@ -41,7 +41,7 @@ class Growth(BenchCase):
         self.assert_fails(job, 1, "matching, weir-now: wrong payload on rank 1, at byte 7 of")
 
     def test_threads(self) -> None:
-        job, rows = self.measure("threads", "--thread-level=single")
+        job, rows = self.measure("threads")
         expected = itertools.product(["1", "2", "4", "8"], MODES)
         self.assertEqual(cells(rows, "threads", "mode"), list(expected))
         for row in rows:

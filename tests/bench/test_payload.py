@@ -32,6 +32,15 @@ class Payload(BenchCase):
             job = launch("cg", *options, program=RIGGED_BENCH, TEST_DAMAGE=damage)
             self.assert_fails(job, 1, f"cg, {mode}: wrong solution on rank 0")
 
+    def test_forces_that_did_not_come_back_and_a_maximum_in_a_dot_product(self):
+        for benchmark, damage, mode, text in [
+            ("particles", "plan", "weir-now", "wrong force"),
+            ("dot", "dot", "mpi", "wrong product"),
+        ]:
+            options = f"--quick --memory host --sizes 48K --modes {mode}".split()
+            job = launch(benchmark, *options, program=RIGGED_BENCH, TEST_DAMAGE=damage)
+            self.assert_fails(job, 1, f"{benchmark}, {mode}: {text} on rank 0")
+
     def test_a_short_message_in_overlap(self):
         self.check("overlap", 72, "weir", "weir-stream", "rank 1, at byte 71 of", has_rows=True)
 

@@ -30,8 +30,10 @@ class Results(BenchCase):
         self.assertAlmostEqual(shown, ratio, delta=0.01 + ratio / 100)
 
     def test_split_into_nodes(self):
-        names = ["pingpong", "step", "allreduce"]
-        _, rows = self.measure(*names, "--sizes", "68K", WEIR_RANKS_PER_NODE="1")
+        names = ["pingpong", "step", "particles", "allreduce"]
+        _, rows = self.measure(
+            *names, "--sizes=69K", f"--modes={','.join(MODES)}", WEIR_RANKS_PER_NODE="1"
+        )
         self.assertEqual(cells(rows, "benchmark", "mode"), list(itertools.product(names, MODES)))
         self.assertIn("WEIR_RANKS_PER_NODE=1", rows[0]["settings"])
         self.assertEqual({row["placement"] for row in rows}, {"split-node"})

@@ -66,6 +66,24 @@ class Nccl(BenchCase):
         self.assert_fails(job, 1, "NCCL: unhandled system error: ncclSend")
 
 
+class Solvers(BenchCase):
+    def check(self, benchmark, size, modes, *options):
+        _, rows = self.measure(
+            benchmark, f"--sizes={size}", *options, memory="gpu", ranks=3, **SPLIT
+        )
+        self.assertEqual([row["mode"] for row in rows], modes)
+
+    def test_particles(self):
+        self.check("particles", "48K", OTHERS)
+
+    def test_dot(self):
+        self.check("dot", "104", [*OTHERS[1:], "cublas", "cublas-graph"])
+
+    def test_rebound_and_reverse_plans(self):
+        modes = ["weir-rebound", "weir-rebound-graph", "weir-reverse", "weir-reverse-graph"]
+        self.check("step", "13", modes, f"--modes={','.join(modes)}")
+
+
 class Sweep(BenchCase):
     def test_every_mode_on_each_kind_of_memory(self):
         modes = ["mpi-staged", "weir-stream", "weir-graph", "nccl-graph"]

@@ -12,12 +12,23 @@ SUMS = ["reduce", "allreduce", "reduce-scatter", "scan"]
 class Sweep(BenchCase):
     def test_every_operation_around_a_size(self) -> None:
         job, rows = self.measure("sweep", "--sizes=64", "--modes=mpi,weir-now", ranks=3)
-        names = ["pingpong", "bandwidth", "bibandwidth", "put", "get", "plan", *COLLECTIVES[1:]]
+        names = [
+            "pingpong",
+            "bandwidth",
+            "bibandwidth",
+            "put",
+            "get",
+            "plan",
+            "dot",
+            *COLLECTIVES[1:],
+        ]
         tables = tables_of(job)
         self.assertEqual(list(tables), names)
         for name in names:
             odd = "4" if name in SUMS else "1"
             points = [("56", "0"), ("64", "0"), ("64", odd), ("64", "8"), ("72", "0")]
+            if name == "dot":
+                points.remove(("64", odd))
             self.assertEqual(cells(tables[name], "bytes", "offset"), points)
             own = [row for row in rows if (row["benchmark"], row["mode"]) == (name, "weir-now")]
             self.assertEqual(cells(own, "bytes", "offset"), points)

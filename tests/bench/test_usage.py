@@ -75,6 +75,8 @@ class Usage(BenchCase):
             ("face --sizes 64K", "--sizes: face cannot use 65536: a face is N x N doubles"),
             ("overlap --sizes 6", "--sizes: overlap cannot use 6: a sum of floats"),
             ("cg --rows 3000", "--sizes: cg cannot use 27648: a halo is a multiple of 16 bytes"),
+            ("particles --sizes 24K", "particles cannot use 24576: a capacity is 24 bytes"),
+            ("dot --sizes 12", "dot cannot use 12: a vector of doubles"),
             ("alltoallv --sizes 1G", "must stay below 2G"),
         ]:
             with self.subTest(line):

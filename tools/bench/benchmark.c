@@ -1,5 +1,7 @@
 #include "benchmark.h"
 
+#include "particles/passes.h"
+
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -47,6 +49,14 @@ const benchmark_t benchmarks[] = {
      .sizes = {8 << 10},
      .computes = true},
     {.name = "cg", .figure = "microseconds an iteration", .work = WORK_CG, .sizes = {27 << 10}},
+    {.name = "particles",
+     .figure = "microseconds a step",
+     .work = WORK_PARTICLES,
+     .sizes = {48 << 10, 1536 << 10}},
+    {.name = "dot",
+     .figure = "microseconds a dot product",
+     .work = WORK_DOT,
+     .sizes = {8000, 800000, 8000000}},
     {.name = "overlap",
      .figure = "a computation's time beside an operation over its time alone",
      .work = WORK_OVERLAP},
@@ -94,7 +104,8 @@ const benchmark_t *benchmark_named(const char *name)
 scope_t benchmark_scope(const benchmark_t *benchmark)
 {
     work_t work = benchmark->work;
-    if (work == WORK_PLAN || work == WORK_STEP || work == WORK_CG || work == WORK_COLLECTIVE)
+    if (work == WORK_PLAN || work == WORK_STEP || work == WORK_CG || work == WORK_PARTICLES ||
+        work == WORK_DOT || work == WORK_COLLECTIVE)
         return SCOPE_JOB;
     return work == WORK_COPY || work == WORK_HANDOVER ? SCOPE_PROCESS : SCOPE_PAIR;
 }
@@ -134,7 +145,7 @@ bool benchmark_suits_sweep(const benchmark_t *benchmark)
 {
     work_t work = benchmark->work;
     return work == WORK_PINGPONG || work == WORK_WINDOW || work == WORK_PUT || work == WORK_GET ||
-           work == WORK_PLAN || work == WORK_STEP ||
+           work == WORK_PLAN || work == WORK_STEP || work == WORK_DOT ||
            (work == WORK_COLLECTIVE && !benchmark_is_barrier(benchmark));
 }
 
@@ -147,6 +158,8 @@ bool benchmark_is_in_sweep(const benchmark_t *benchmark)
 
 size_t benchmark_element_bytes(const benchmark_t *benchmark)
 {
+    if (benchmark->work == WORK_DOT)
+        return sizeof(double);
     return benchmark_sums(benchmark) ? sizeof(float) : 1;
 }
 
@@ -178,6 +191,11 @@ const char *benchmark_size_obstacle(const benchmark_t *benchmark, size_t bytes, 
         return "a halo is a multiple of 16 bytes, from 16 to 8 times --rows";
     if ((benchmark_sums(benchmark) || benchmark->work == WORK_OVERLAP) && bytes % sizeof(float))
         return "a sum of floats needs a multiple of 4 bytes";
+    if (benchmark->work == WORK_PARTICLES &&
+        (bytes % ATOM_BYTES || bytes / ATOM_BYTES < MOST_BORDER_ATOMS))
+        return "a capacity is 24 bytes for each of 2000 atoms or more, such as 48K";
+    if (benchmark->work == WORK_DOT && bytes % sizeof(double))
+        return "a vector of doubles needs a multiple of 8 bytes";
     collective_t which = benchmark->collective;
     bool has_offsets = which == CALL_ALLGATHERV || which == CALL_GATHERV ||
                        which == CALL_SCATTERV || which == CALL_ALLTOALLV;

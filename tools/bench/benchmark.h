@@ -6,7 +6,7 @@
 #include "collectives.h"
 #include "group.h"
 
-enum { WINDOW = 64, STEP_MESSAGES = 6, CG_MESSAGES = 2, ROOT = 0, BENCHMARK_COUNT = 33 };
+enum { WINDOW = 64, STEP_MESSAGES = 6, CG_MESSAGES = 2, ROOT = 0, BENCHMARK_COUNT = 35 };
 
 /* A mode has a method for each kind of work that it can do. */
 typedef enum {
@@ -17,6 +17,8 @@ typedef enum {
     WORK_PLAN,
     WORK_STEP,
     WORK_CG,
+    WORK_PARTICLES,
+    WORK_DOT,
     WORK_FACE,
     WORK_COLLECTIVE,
     WORK_COPY,

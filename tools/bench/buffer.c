@@ -18,6 +18,16 @@ const heap_t heap_host = {.allocate = allocate_pages, .release = free};
 const heap_t heap_pinned = {.allocate = gpu_alloc_pinned, .release = gpu_free_pinned};
 const heap_t heap_gpu = {.is_gpu = true, .allocate = gpu_alloc, .release = gpu_free};
 
+void heap_copy(const heap_t *heap, void *to, const void *from, size_t bytes, gpu_stream_t *gpu)
+{
+    if (!heap->is_gpu) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    gpu_copy(to, from, bytes, gpu);
+    gpu_stream_sync(gpu);
+}
+
 static size_t pitch_of(const buffer_t *buffer)
 {
     return buffer->pitch ? buffer->pitch : sizeof(double);
@@ -53,6 +63,14 @@ buffer_t buffer_packed_like(const buffer_t *model, const heap_t *heap)
     buffer_t buffer = {.heap = heap, .bytes = model->bytes, .slots = model->slots};
     buffer_allocate(&buffer);
     return buffer;
+}
+
+void buffer_write(const buffer_t *buffer, gpu_stream_t *gpu, pattern_t pattern)
+{
+    if (!buffer->heap->is_gpu)
+        pattern_write_on_cpu(pattern);
+    else if (pattern.bytes)
+        launch_pattern_write(pattern, gpu);
 }
 
 static void pack_on_host(char *to, size_t to_pitch, const char *from, size_t from_pitch,

@@ -3,6 +3,7 @@
 #define BENCH_BUFFER_H
 
 #include "gpu/gpu.h"
+#include "pattern.h"
 
 #include <stdbool.h>
 
@@ -61,5 +62,11 @@ buffer_t buffer_packed_like(const buffer_t *model, const heap_t *heap);
 
 /* Packs and unpacks as the pitches say. If either is on the GPU, it only enqueues. */
 void buffer_copy(const buffer_t *to, const buffer_t *from, gpu_stream_t *gpu);
+
+/* Writes a stretch of a pattern in the buffer. On the GPU it only enqueues. */
+void buffer_write(const buffer_t *buffer, gpu_stream_t *gpu, pattern_t pattern);
+
+/* Between the CPU's memory and that of the heap, either way. Waits for the copy. */
+void heap_copy(const heap_t *heap, void *to, const void *from, size_t bytes, gpu_stream_t *gpu);
 
 #endif

@@ -83,6 +83,8 @@ static const char description[] =
     "  plan             one contiguous message each way\n"
     "  step             a tiny kernel, then six messages each way\n"
     "  cg               an iteration of conjugate gradients: a halo and two sums\n"
+    "  particles        ghost atoms forward and their forces back, with device counts\n"
+    "  dot              a dot product over all ranks\n"
     "  collectives      all of barrier, broadcast, allgather, allgatherv, gather,\n"
     "                   gatherv, scatter, scatterv, alltoall, alltoallv, reduce,\n"
     "                   allreduce, reduce-scatter and scan, which can also be named\n"
@@ -95,17 +97,33 @@ static const char description[] =
     "  sweep\n\n"
     "Modes:\n"
     "  mpi, mpi-staged, memcpy, memcpy-pinned, weir-now, weir-stream, weir-graph,\n"
-    "  weir-kernel, weir-packed, nvshmem, nvshmem-graph, nvshmem-kernel, nccl,\n"
-    "  nccl-graph\n\n"
+    "  weir-kernel, weir-packed, weir-rebound, weir-rebound-graph, weir-reverse,\n"
+    "  weir-reverse-graph, nvshmem, nvshmem-graph, nvshmem-kernel, nccl,\n"
+    "  nccl-graph, cublas, cublas-graph\n\n"
     "Example:\n"
     "  weir-run -n 4 --mps weir-bench step allreduce --csv run.csv\n\n"
     "Exit status: 0 if all was measured, 1 after a failure, 2 for bad usage.";
 
-static const bench_mode_t *const all_modes[MODE_COUNT] = {
-    &mode_mpi,         &mode_mpi_staged,  &mode_memcpy,        &mode_memcpy_pinned,
-    &mode_weir_now,    &mode_weir_stream, &mode_weir_graph,    &mode_weir_kernel,
-    &mode_weir_packed, &mode_nvshmem,     &mode_nvshmem_graph, &mode_nvshmem_kernel,
-    &mode_nccl,        &mode_nccl_graph};
+static const bench_mode_t *const all_modes[MODE_COUNT] = {&mode_mpi,
+                                                          &mode_mpi_staged,
+                                                          &mode_memcpy,
+                                                          &mode_memcpy_pinned,
+                                                          &mode_weir_now,
+                                                          &mode_weir_stream,
+                                                          &mode_weir_graph,
+                                                          &mode_weir_kernel,
+                                                          &mode_weir_packed,
+                                                          &mode_weir_rebound,
+                                                          &mode_weir_rebound_graph,
+                                                          &mode_weir_reverse,
+                                                          &mode_weir_reverse_graph,
+                                                          &mode_nvshmem,
+                                                          &mode_nvshmem_graph,
+                                                          &mode_nvshmem_kernel,
+                                                          &mode_nccl,
+                                                          &mode_nccl_graph,
+                                                          &mode_cublas,
+                                                          &mode_cublas_graph};
 
 static size_t parse_size(struct argp_state *state, const char *text)
 {
@@ -357,7 +375,8 @@ static void apply_defaults(options_t *options)
 {
     options->has_chosen_modes = options->mode_count > 0;
     for (int i = 0; !options->has_chosen_modes && i < MODE_COUNT; i++)
-        options->modes[options->mode_count++] = all_modes[i];
+        if (!options->is_sweep || !all_modes[i]->varies_plan)
+            options->modes[options->mode_count++] = all_modes[i];
     options->gpu_memories[GPU_PLAIN] |= !options->has_chosen_gpu_memories;
     if (!options->rows)
         options->rows = ROWS_DEFAULT;

@@ -8,8 +8,8 @@
 #include <stdint.h>
 #include <string.h>
 
-/* No byte of PATTERN_BYTES is zero, and no number of the others. */
-typedef enum { PATTERN_ZEROS, PATTERN_BYTES, PATTERN_FLOATS } pattern_kind_t;
+/* No byte of PATTERN_BYTES is zero, and no float. Doubles lie between -1 and 1. */
+typedef enum { PATTERN_ZEROS, PATTERN_BYTES, PATTERN_FLOATS, PATTERN_DOUBLES } pattern_kind_t;
 
 /* A pattern is an endless row of 8-byte words. This is a stretch of one, and its place. */
 typedef struct {
@@ -38,8 +38,19 @@ SHARED_CODE uint64_t pattern_float(const pattern_t *pattern, uint64_t noise)
     return bits;
 }
 
+SHARED_CODE double pattern_double(uint64_t seed, size_t index)
+{
+    return (double)(int64_t)pattern_mix(pattern_mix(seed + index)) * 0x1p-63;
+}
+
 SHARED_CODE uint64_t pattern_word(const pattern_t *pattern, size_t index)
 {
+    if (pattern->kind == PATTERN_DOUBLES) {
+        const double value = pattern_double(pattern->seed, index);
+        uint64_t bits = 0;
+        memcpy(&bits, &value, sizeof bits);
+        return bits;
+    }
     const uint64_t noise = pattern_mix(pattern->seed + index);
     if (pattern->kind == PATTERN_FLOATS)
         return pattern_float(pattern, noise) | pattern_float(pattern, noise >> 32) << 32;

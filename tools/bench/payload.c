@@ -1,6 +1,7 @@
 #include "payload.h"
 
 #include "complain.h"
+#include "dot.h"
 #include "gpu/kernels.h"
 
 enum { WEIGHTS = 61 };
@@ -26,6 +27,8 @@ payload_t payload_create(const benchmark_t *benchmark, const group_t *group, siz
     allocate(group, heap, &payload.in);
     if (benchmark->work == WORK_CG)
         payload.solver = solver_create(group, items, &payload.in);
+    if (benchmark->work == WORK_PARTICLES)
+        payload.atoms = atoms_create(group, &payload.in, &payload.out);
     return payload;
 }
 
@@ -35,6 +38,8 @@ void payload_destroy(payload_t *payload)
     buffer_release(&payload->in);
     if (payload->solver)
         solver_destroy(payload->solver);
+    if (payload->atoms)
+        atoms_destroy(payload->atoms);
 }
 
 payload_t payload_view(const payload_t *whole, size_t bytes, size_t offset, int index)
@@ -85,14 +90,6 @@ static pattern_t pattern_expected(const payload_t *payload, int slot, int *slots
     return pattern;
 }
 
-static void write_pattern(const payload_t *payload, const buffer_t *buffer, pattern_t pattern)
-{
-    if (!buffer->heap->is_gpu)
-        pattern_write_on_cpu(pattern);
-    else if (pattern.bytes)
-        launch_pattern_write(pattern, payload->group->gpu);
-}
-
 /* Gives the stretch's bytes if none is wrong. */
 static size_t find_wrong_byte(const payload_t *payload, pattern_t pattern)
 {
@@ -108,24 +105,39 @@ static size_t find_wrong_byte(const payload_t *payload, pattern_t pattern)
     return *pinned;
 }
 
-void payload_renew(payload_t *payload)
+static void renew_buffers(const payload_t *payload)
 {
     const group_t *group = payload->group;
     const buffer_t *out = &payload->out;
+    buffer_write(out, group->gpu,
+                 pattern_sent(payload, group->rank, stretch_of(out, 0, out->slots)));
+    buffer_write(&payload->in, group->gpu, stretch_of(&payload->in, 0, payload->in.slots));
+}
+
+void payload_renew(payload_t *payload)
+{
     payload->batch++;
     payload->rounds = 0;
-    write_pattern(payload, out, pattern_sent(payload, group->rank, stretch_of(out, 0, out->slots)));
-    write_pattern(payload, &payload->in, stretch_of(&payload->in, 0, payload->in.slots));
-    if (group->gpu)
-        gpu_stream_sync(group->gpu);
+    if (payload->benchmark->work == WORK_DOT)
+        dot_renew(payload);
+    else
+        renew_buffers(payload);
+    if (payload->group->gpu)
+        gpu_stream_sync(payload->group->gpu);
     if (payload->solver)
         solver_renew(payload->solver, payload->batch);
+    if (payload->atoms)
+        atoms_renew(payload->atoms, payload->batch);
 }
 
 bool payload_has_arrived(const payload_t *payload, const char *mode)
 {
     if (payload->solver)
         return solver_is_right(payload->solver, payload->rounds, mode);
+    if (payload->atoms)
+        return atoms_are_right(payload->atoms, payload->rounds, mode);
+    if (payload->benchmark->work == WORK_DOT)
+        return dot_is_right(payload, mode);
     const buffer_t *in = &payload->in;
     for (int slot = 0, slots = 0; slot < in->slots; slot += slots) {
         pattern_t pattern = pattern_expected(payload, slot, &slots);

@@ -4,6 +4,7 @@
 
 #include "benchmark.h"
 #include "cg/solver.h"
+#include "particles/atoms.h"
 
 #include <stdint.h>
 
@@ -15,6 +16,8 @@ typedef struct {
     buffer_t in;
     bool is_view;     /* the memory is another payload's */
     solver_t *solver; /* in cg, where `in` holds the ghosts */
+    atoms_t *atoms;   /* in particles, where `in` holds the ghosts and `out` their forces */
+    double product;   /* in dot: that of `out` and `in`, once it is known */
     uint64_t batch;
     long rounds;               /* so far in this batch */
     uint64_t rounds_signalled; /* modes that share the buffers also share their signals */
@@ -38,7 +41,7 @@ payload_t payload_view(const payload_t *whole, size_t bytes, size_t offset, int 
 /* Fills `out` with a new pattern, and poisons `in`. */
 void payload_renew(payload_t *payload);
 
-/* Whether `in`, or in cg the solution, is what it should be. If not, says where it differs. */
+/* Whether `in`, or what was computed, is what it should be. If not, says where it differs. */
 bool payload_has_arrived(const payload_t *payload, const char *mode);
 
 #endif

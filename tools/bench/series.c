@@ -27,6 +27,8 @@ void series_close(series_t *series)
         gpu_graph_destroy(series->graph);
     if (trial->plan)
         must_weir(weir_plan_destroy(trial->plan));
+    if (trial->reverse_plan)
+        must_weir(weir_plan_destroy(trial->reverse_plan));
     if (trial->window)
         must_weir(weir_window_destroy(trial->window));
     trial_deregister(trial);

@@ -15,12 +15,7 @@ enum { ALIGNMENT = 256, ARRAYS = 9, SCALES = 61 };
 
 static void copy_and_wait(const solver_t *solver, void *to, const void *from, size_t bytes)
 {
-    const heap_t *heap = solver->memory.heap;
-    buffer_copy(&(buffer_t){.heap = heap, .start = to},
-                &(buffer_t){.heap = heap, .start = (char *)from, .bytes = bytes, .slots = 1},
-                solver->group->gpu);
-    if (solver->group->gpu)
-        gpu_stream_sync(solver->group->gpu);
+    heap_copy(solver->memory.heap, to, from, bytes, solver->group->gpu);
 }
 
 /* The next array of the solver's memory, with `content` unless that is NULL. */

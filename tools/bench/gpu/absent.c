@@ -1,6 +1,6 @@
 /* Stands in for this folder in a build without CUDA, where only gpu_absence is called. */
+#include "blas.h"
 #include "fatal.h"
-#include "gemm.h"
 #include "kernels.h"
 
 const char *gpu_absence(void)
@@ -45,13 +45,17 @@ ABSENT(void launch_pack(char *to, size_t to_pitch, const char *from, size_t from
                         size_t doubles, gpu_stream_t *stream))
 ABSENT(void launch_pattern_write(pattern_t pattern, gpu_stream_t *stream))
 ABSENT(void launch_pattern_check(pattern_t pattern, size_t *wrong, gpu_stream_t *stream))
+ABSENT(void launch_particles(const particle_task_t *task, gpu_stream_t *stream))
 ABSENT(void launch_cg(const cg_task_t *task, gpu_stream_t *stream))
 ABSENT(void launch_pingpong(volley_t volley, weir_window_t *window, weir_stream_t *weir,
                             gpu_stream_t *stream))
 ABSENT(void launch_steps(weir_plan_t *plan, size_t bytes, long steps, gpu_stream_t *stream))
 ABSENT(void launch_echo(volley_t volley, gpu_stream_t *stream))
-ABSENT(const char *gemm_absence(void))
-ABSENT(gemm_t *gemm_create(gpu_stream_t *stream))
-ABSENT(void gemm_destroy(gemm_t *gemm))
-ABSENT(void gemm_launch(const gemm_t *gemm, gemm_type_t type))
+ABSENT(const char *blas_absence(void))
+ABSENT(blas_t *blas_create_for_gemm(gpu_stream_t *stream))
+ABSENT(blas_t *blas_create_for_dot(gpu_stream_t *stream))
+ABSENT(void blas_destroy(blas_t *blas))
+ABSENT(void launch_dot(const blas_t *blas, const double *x, const double *y, int count,
+                       double *result))
+ABSENT(void launch_gemm(const blas_t *blas, gemm_type_t type))
 /* NOLINTEND(misc-unused-parameters) */

@@ -130,6 +130,17 @@ void launch_cg(const cg_task_t *task, gpu_stream_t *stream)
     REQUIRE_CUDA(cudaGetLastError());
 }
 
+static __global__ void particle_pass(const particle_task_t task)
+{
+    particles_run(&task, (int)thread_in_grid());
+}
+
+void launch_particles(const particle_task_t *task, gpu_stream_t *stream)
+{
+    particle_pass<<<blocks_for(MOST_BORDER_ATOMS), THREADS, 0, stream>>>(*task);
+    REQUIRE_CUDA(cudaGetLastError());
+}
+
 template <bool is_block>
 static __global__ void __launch_bounds__(MOST_THREADS)
     pingpong(volley_t volley, weir_device_window_t window)
@@ -222,7 +233,7 @@ void kernels_load(void)
 {
     load_kernels({(void *)tiny_kernel, (void *)pack, (void *)pingpong<false>,
                   (void *)pingpong<true>, (void *)run_steps, (void *)forget_arrivals, (void *)echo,
-                  (void *)multiply_add, (void *)cg_pass, (void *)write_pattern,
-                  (void *)check_pattern});
+                  (void *)multiply_add, (void *)cg_pass, (void *)particle_pass,
+                  (void *)write_pattern, (void *)check_pattern});
     fma_blocks_in_wave = count_fma_blocks();
 }

@@ -4,6 +4,7 @@
 
 #include "cg/passes.h"
 #include "gpu.h"
+#include "particles/passes.h"
 #include "pattern.h"
 
 #include <stdbool.h>
@@ -44,6 +45,7 @@ void launch_pattern_write(pattern_t pattern, gpu_stream_t *stream);
 void launch_pattern_check(pattern_t pattern, size_t *wrong, gpu_stream_t *stream);
 
 void launch_cg(const cg_task_t *task, gpu_stream_t *stream);
+void launch_particles(const particle_task_t *task, gpu_stream_t *stream);
 
 /* The window lies over `in`. */
 void launch_pingpong(volley_t volley, weir_window_t *window, weir_stream_t *weir,

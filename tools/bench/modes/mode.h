@@ -8,7 +8,7 @@
 
 #include <weir/weir.h>
 
-enum { MODE_COUNT = 14, MOST_LINKS = MODE_COUNT * GPU_MEMORY_COUNT };
+enum { MODE_COUNT = 20, MOST_LINKS = MODE_COUNT * GPU_MEMORY_COUNT };
 
 typedef struct bench_mode bench_mode_t;
 
@@ -20,7 +20,7 @@ typedef struct {
     char name[32];
     weir_comm_t *weir;
     weir_stream_t *stream;
-    int tag; /* of the messenger's messages */
+    int tag; /* of Weir's messages */
     void *state;
     const char *nccl_version; /* NULL in the other modes */
 } link_t;
@@ -34,6 +34,7 @@ typedef struct {
     buffer_t packed_out;
     buffer_t packed_in;
     weir_plan_t *plan;
+    weir_plan_t *reverse_plan;
     weir_window_t *window;
     void *shared; /* from weir_shared_allocate */
     void *tables;
@@ -73,6 +74,7 @@ struct bench_mode {
     bool follows_gpu_stream; /* a send comes after the stream's kernels by itself */
     bool replays_graph;
     bool takes_any_gpu_memory; /* or else only plain */
+    bool varies_plan;          /* a sweep takes it only if asked */
 
     /* Optional and collective. Gives NULL if the mode can run, or else the reason. */
     const char *(*open)(link_t *link);
@@ -86,7 +88,9 @@ struct bench_mode {
 
 extern const bench_mode_t mode_mpi, mode_mpi_staged, mode_memcpy, mode_memcpy_pinned, mode_weir_now,
     mode_weir_stream, mode_weir_graph, mode_weir_kernel, mode_weir_packed, mode_nvshmem,
-    mode_nvshmem_graph, mode_nvshmem_kernel, mode_nccl, mode_nccl_graph;
+    mode_nvshmem_graph, mode_nvshmem_kernel, mode_nccl, mode_nccl_graph, mode_weir_rebound,
+    mode_weir_rebound_graph, mode_weir_reverse, mode_weir_reverse_graph, mode_cublas,
+    mode_cublas_graph;
 
 /* These work through the mode's messenger. */
 extern const method_t pingpong_by_messages, window_by_messages;

@@ -1,7 +1,9 @@
 /* The buffers go straight to MPI. */
 #include "cg/iteration.h"
+#include "dot_methods.h"
 #include "mpi_calls.h"
 #include "mpi_library.h"
+#include "particles/steps.h"
 
 static const char *check_cuda_support(link_t *link)
 {
@@ -11,14 +13,13 @@ static const char *check_cuda_support(link_t *link)
 
 static void send_one(const link_t *link, const buffer_t *buffer)
 {
-    MPI_Send(buffer->start, (int)buffer->bytes, MPI_BYTE, link->group->peer, link->tag,
-             link->group->mpi);
+    MPI_Send(buffer->start, (int)buffer->bytes, MPI_BYTE, link->group->peer, 0, link->group->mpi);
 }
 
 static void recv_one(const link_t *link, const buffer_t *buffer)
 {
-    MPI_Recv(buffer->start, (int)buffer->bytes, MPI_BYTE, link->group->peer, link->tag,
-             link->group->mpi, MPI_STATUS_IGNORE);
+    MPI_Recv(buffer->start, (int)buffer->bytes, MPI_BYTE, link->group->peer, 0, link->group->mpi,
+             MPI_STATUS_IGNORE);
 }
 
 static void move_window(const link_t *link, const buffer_t *out, const buffer_t *in)
@@ -28,11 +29,11 @@ static void move_window(const link_t *link, const buffer_t *out, const buffer_t 
     MPI_Status statuses[2 * WINDOW];
     int count = 0;
     for (int i = 0; in && i < WINDOW; i++)
-        MPI_Irecv(buffer_slot(in, i), (int)in->bytes, MPI_BYTE, group->peer, link->tag, group->mpi,
+        MPI_Irecv(buffer_slot(in, i), (int)in->bytes, MPI_BYTE, group->peer, 0, group->mpi,
                   &requests[count++]);
     for (int i = 0; out && i < WINDOW; i++)
-        MPI_Isend(buffer_slot(out, i), (int)out->bytes, MPI_BYTE, group->peer, link->tag,
-                  group->mpi, &requests[count++]);
+        MPI_Isend(buffer_slot(out, i), (int)out->bytes, MPI_BYTE, group->peer, 0, group->mpi,
+                  &requests[count++]);
     MPI_Waitall(count, requests, statuses);
 }
 
@@ -64,18 +65,9 @@ static void iterate(trial_t *trial)
     cg_iterate(trial, &(cg_calls_t){exchange_halo, sum_directly});
 }
 
-static const char *lacks_threads(const benchmark_t *benchmark, const group_t *group)
-{
-    (void)benchmark, (void)group;
-    int level = 0;
-    MPI_Query_thread(&level);
-    return level == MPI_THREAD_MULTIPLE ? NULL : "the MPI's thread level is too low";
-}
-
 static const messenger_t messenger = {send_one, recv_one, move_window};
 static const method_t direct = {.prepare = mpi_prepare_tables, .run_round = operate_directly};
 static const method_t packed = {.prepare = prepare_packing, .run_round = mpi_operate_on_copies};
-static const method_t in_threads = {.obstacle = lacks_threads};
 static const method_t cg = {.run_round = iterate};
 
 const bench_mode_t mode_mpi = {
@@ -88,8 +80,9 @@ const bench_mode_t mode_mpi = {
                 [WORK_PLAN] = &direct,
                 [WORK_STEP] = &direct,
                 [WORK_CG] = &cg,
+                [WORK_PARTICLES] = &particles_by_mpi,
+                [WORK_DOT] = &dot_by_mpi,
                 [WORK_FACE] = &packed,
                 [WORK_COLLECTIVE] = &direct,
-                [WORK_IDLE] = &pingpong_by_messages,
-                [WORK_THREADS] = &in_threads},
+                [WORK_IDLE] = &pingpong_by_messages},
 };

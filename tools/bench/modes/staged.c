@@ -4,6 +4,7 @@
 #include "mpi_calls.h"
 
 #include "cg/iteration.h"
+#include "particles/steps.h"
 #include "require_memory.h"
 
 #include <stdlib.h>
@@ -204,6 +205,7 @@ const bench_mode_t mode_mpi_staged = {
                 [WORK_PLAN] = &staged,
                 [WORK_STEP] = &staged,
                 [WORK_CG] = &cg,
+                [WORK_PARTICLES] = &particles_by_staging,
                 [WORK_FACE] = &staged,
                 [WORK_COLLECTIVE] = &staged,
                 [WORK_IDLE] = &pingpong_by_messages},

@@ -7,6 +7,7 @@
 extern const messenger_t messenger_of_weir;
 extern const method_t copy_by_message;
 extern const method_t exchange_by_plan, exchange_by_packed_plan, steps_in_kernel;
+extern const method_t exchange_by_rebound_plan, exchange_by_reverse_plan;
 extern const method_t collective_by_weir, cg_by_weir;
 extern const method_t pingpong_by_puts, get_by_weir, pingpong_in_kernel, handover_in_kernel;
 

@@ -39,7 +39,7 @@ static double time_on_gpu(const computer_t *computer, compute_t compute, long ru
         if (compute == COMPUTE_FMA)
             launch_fma(STEPS_IN_RUN, computer->gpu);
         else
-            gemm_launch(computer->gemm, compute == COMPUTE_DGEMM ? GEMM_DOUBLE : GEMM_HALF);
+            launch_gemm(computer->gemm, compute == COMPUTE_DGEMM ? GEMM_DOUBLE : GEMM_HALF);
     }
     gpu_event_record(computer->end, computer->gpu);
     return gpu_seconds_between(computer->start, computer->end);
@@ -69,7 +69,7 @@ computer_t computer_open(const group_t *group)
         computer.gpu = group->job->other_gpu_stream;
         computer.start = gpu_timing_event_create();
         computer.end = gpu_timing_event_create();
-        computer.gemm = gemm_absence() ? NULL : gemm_create(computer.gpu);
+        computer.gemm = blas_absence() ? NULL : blas_create_for_gemm(computer.gpu);
     }
     if (group->rank == 0)
         warm_up(&computer, group->memory);
@@ -80,7 +80,7 @@ computer_t computer_open(const group_t *group)
 void computer_close(computer_t *computer)
 {
     if (computer->gemm)
-        gemm_destroy(computer->gemm);
+        blas_destroy(computer->gemm);
     if (!computer->gpu)
         return;
     gpu_event_destroy(computer->start);

@@ -2,7 +2,7 @@
 #ifndef BENCH_COMPUTE_H
 #define BENCH_COMPUTE_H
 
-#include "gpu/gemm.h"
+#include "gpu/blas.h"
 #include "group.h"
 
 typedef enum { COMPUTE_CPU, COMPUTE_FMA, COMPUTE_DGEMM, COMPUTE_HGEMM, COMPUTE_COUNT } compute_t;
@@ -11,7 +11,7 @@ typedef struct {
     gpu_stream_t *gpu; /* NULL on the second rank and with host memory, as are the next three */
     gpu_event_t *start;
     gpu_event_t *end;
-    gemm_t *gemm;                  /* also NULL without cuBLAS */
+    blas_t *gemm;                  /* also NULL without cuBLAS */
     double seconds[COMPUTE_COUNT]; /* roughly, for one run; 0 if it cannot run. On both ranks */
 } computer_t;
 

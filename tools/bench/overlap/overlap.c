@@ -17,7 +17,7 @@ void overlap_print_header(const comparison_t *comparison)
     const group_t *group = comparison->group;
     char absence[256] = "";
     if (group->rank == 0 && group->gpu)
-        snprintf(absence, sizeof absence, "%s", gemm_absence() ?: "");
+        snprintf(absence, sizeof absence, "%s", blas_absence() ?: "");
     MPI_Bcast(absence, sizeof absence, MPI_CHAR, 0, group->mpi);
     if (group->reports && *absence)
         output_print(TO_TABLE, "# dgemm and hgemm are left out, as they need cuBLAS: %s\n",
