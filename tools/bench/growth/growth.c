@@ -23,7 +23,9 @@ void growth_print_header(const comparison_t *comparison)
 static growth_t open_case(const growth_case_t *what, const link_t *link, payload_t *payload,
                           int items)
 {
-    growth_t growth = {.series = {.trial = {link, payload}, .method = &what->method, .rounds = 1},
+    growth_t growth = {.series = {.trial = {.link = link, .payload = payload},
+                                  .method = &what->method,
+                                  .rounds = 1},
                        .what = what,
                        .items = items,
                        .handles = must_allocate(items * sizeof(weir_transfer_t))};

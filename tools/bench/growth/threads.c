@@ -90,7 +90,7 @@ static void close_workers(worker_t *workers)
 static series_t open_series(const link_t *link, payload_t *payload, team_t team)
 {
     static const method_t in_threads = {.run_rounds = run_threads};
-    series_t series = {.trial = {link, payload}, .method = &in_threads};
+    series_t series = {.trial = {.link = link, .payload = payload}, .method = &in_threads};
     series.trial.tables = memcpy(must_allocate(sizeof team), &team, sizeof team);
     trial_register(&series.trial);
     return series;

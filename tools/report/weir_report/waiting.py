@@ -1,4 +1,4 @@
-"""Sorts the rows of overlap, idle and growth into their sections, and into the lines of their plots."""
+"""Sorts the rows of overlap, idle and growth into their sections and lines."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
