@@ -1,5 +1,6 @@
 /* The collective calls, and the checks on their arguments. */
 #include "base/sizes.h"
+#include "coll/spans.h"
 #include "coll/team.h"
 #include "comm/timer.h"
 #include "mem/classify.h"
@@ -55,45 +56,6 @@ static weir_status_t read_signature(const arguments_t *given, weir_signature_t *
     return WEIR_OK;
 }
 
-static int compare_spans(const void *first, const void *second)
-{
-    const weir_span_t *a = first;
-    const weir_span_t *b = second;
-    return (a->offset > b->offset) - (a->offset < b->offset);
-}
-
-/* The first that begins before an earlier one ends, or NULL. */
-static const weir_span_t *first_out_of_order(const weir_span_t *spans, int count)
-{
-    uint64_t end = 0;
-    for (const weir_span_t *span = spans; span < spans + count; span++) {
-        if (span->bytes && span->offset < end)
-            return span;
-        end = span->bytes ? span->offset + span->bytes : end;
-    }
-    return NULL;
-}
-
-/* Blocks mostly follow each other, and then need no sorting. */
-static weir_status_t check_received_apart(const arguments_t *given, const weir_span_t *spans)
-{
-    const int size = given->comm->size;
-    if (!first_out_of_order(spans, size))
-        return WEIR_OK;
-    weir_span_t *sorted = calloc((size_t)size, sizeof *sorted);
-    if (!sorted)
-        return weir_fail_memory("a collective");
-    qsort(memcpy(sorted, spans, (size_t)size * sizeof *sorted), (size_t)size, sizeof *sorted,
-          compare_spans);
-    const weir_span_t *span = first_out_of_order(sorted, size);
-    const weir_status_t status =
-        span ? weir_fail(WEIR_ERR_ARGUMENT, "%s: two blocks of recv overlap at offset %zu",
-                         name_of(given), (size_t)span->offset)
-             : WEIR_OK;
-    free(sorted);
-    return status;
-}
-
 static weir_status_t read_spans(const arguments_t *given, weir_span_t *spans, uint64_t *largest)
 {
     const int size = given->comm->size;
@@ -125,7 +87,7 @@ static weir_status_t read_spans(const arguments_t *given, weir_span_t *spans, ui
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: rank %d sends itself %zu bytes, but receives %zu",
                          name_of(given), rank, (size_t)spans[rank].bytes,
                          (size_t)spans[size + rank].bytes);
-    return check_received_apart(given, spans + size);
+    return weir_spans_check_apart(name_of(given), spans + size, size);
 }
 
 /* The bytes from the start of a buffer to the end of its last block. */
@@ -178,28 +140,6 @@ static weir_status_t read_buffer(const arguments_t *given, unsigned side, weir_c
     return WEIR_OK;
 }
 
-/* Uneven blocks may lie in each other's gaps, or start exactly where their counterpart does. */
-static weir_status_t check_uneven_overlap(const arguments_t *given, const weir_coll_args_t *args)
-{
-    const int size = given->comm->size;
-    const bool is_wide = weir_is_wide(kind_of(given), WEIR_IN);
-    for (int to = 0; to < (is_wide ? size : 1); to++) {
-        const uint64_t in = args->call.buffers[WEIR_IN] + args->spans[to].offset;
-        for (int from = 0; args->spans[to].bytes && from < size; from++) {
-            const weir_span_t span = args->spans[size + from];
-            const uint64_t out = args->call.buffers[WEIR_OUT] + span.offset;
-            const bool is_in_place = in == out && from == (is_wide ? to : given->comm->rank);
-            if (span.bytes && !is_in_place && in < out + span.bytes &&
-                out < in + args->spans[to].bytes)
-                return weir_fail(WEIR_ERR_ARGUMENT,
-                                 "%s: the block from rank %d overlaps one that is sent, and does "
-                                 "not take its place",
-                                 name_of(given), from);
-        }
-    }
-    return WEIR_OK;
-}
-
 /* In place, a gather or a scatter only copies a block onto itself. Other collectives overwrite
  * input. */
 static weir_status_t read_overlap(const arguments_t *given, weir_coll_args_t *args)
@@ -221,7 +161,8 @@ static weir_status_t read_overlap(const arguments_t *given, weir_coll_args_t *ar
                                                   side, given->comm->rank)
                                       .offset;
     if (args->spans)
-        return check_uneven_overlap(given, args);
+        return weir_spans_check_overlap(name_of(given), call, args->spans, given->comm->rank,
+                                        given->comm->size);
     if (own[WEIR_IN] == own[WEIR_OUT] || (moves_blocks && in == out))
         return WEIR_OK;
     return weir_fail(

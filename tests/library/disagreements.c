@@ -1,6 +1,8 @@
 /* Collectives whose ranks disagree or fail. None may hang, or succeed with wrong data. */
 #include "base/status.h"
+#include "coll/spans.h"
 #include "coll/team.h"
+#include "harness/pattern.h"
 #include "library/collective_case.h"
 
 #include <stdio.h>
@@ -234,4 +236,36 @@ TEST(disagreements, uneven_blocks_that_overlap_are_refused, 2, 0)
     offsets[0] = 8 * (size_t)ranks - 1;
     CHECK_REFUSED(weir_allgatherv(data + 512, data, bytes, offsets, world, WEIR_NOW),
                   "two blocks of recv overlap at offset");
+}
+
+static bool intersect(weir_span_t a, weir_span_t b)
+{
+    return a.bytes && b.bytes && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
+}
+
+TEST(disagreements, the_checks_of_overlap_agree_with_comparing_each_pair, 1, 0)
+{
+    enum { SIZE = 4 };
+    const weir_collective_t call = {.signature.kind = WEIR_ALLTOALLV, .buffers = {64, 64}};
+    int accepted = 0;
+    for (uint64_t trial = 0, state = 1; trial < 20000; trial++) {
+        weir_span_t spans[2 * SIZE];
+        weir_span_t *received = spans + SIZE;
+        bool are_apart = true;
+        bool clashes = false;
+        for (int i = 0; i < 2 * SIZE; i++)
+            spans[i] = (weir_span_t){random_below(&state, 16), random_below(&state, 4)};
+        for (int i = 0; i < SIZE * SIZE; i++) {
+            const int to = i / SIZE;
+            const int from = i % SIZE;
+            are_apart &= to == from || !intersect(received[to], received[from]);
+            clashes |= intersect(spans[to], received[from]) &&
+                       (to != from || spans[to].offset != received[from].offset);
+        }
+        CHECK_EQUAL(weir_spans_check_apart("f", received, SIZE) == WEIR_OK, are_apart);
+        if (are_apart)
+            CHECK_EQUAL(weir_spans_check_overlap("f", &call, spans, 0, SIZE) != WEIR_OK, clashes);
+        accepted += are_apart && !clashes;
+    }
+    CHECK(accepted > 100);
 }
