@@ -4,7 +4,8 @@ set(counted_calls
 
 # Tests link these objects with libweir's, to reach the simulated GPU.
 add_library(weir_mpi_objects OBJECT ${counted_calls}
-  calls/communicators.c calls/completion.c calls/idup.c calls/probes.c calls/status.c
+  calls/communicators.c calls/completion.c calls/fortran.c calls/idup.c calls/probes.c
+  calls/status.c
   collective/collective.c collective/native.c collective/neighbours.c collective/pairwise.c
   collective/roles.c collective/short_sum.c
   data/datatype.c data/flatten.c data/host.c data/layout.c data/side.c data/view.c

@@ -83,6 +83,7 @@ class Exports(unittest.TestCase):
     def test_the_layer_exports_both_names_of_calls_that_the_mpi_has(self):
         names = set(exported(library_named("weir-mpi")))
         names = {n for n in names if not n.endswith(("Query_cuda_support", "GPU_query_support"))}
+        names = {n for n in names if not n.islower() and not n.isupper()}  # those are Fortran's
         plain = {name for name in names if not name.startswith("P")}
         self.assertEqual(names - plain, {f"P{n}" for n in plain}, "see compat/mpi/link/wrapped.h")
         self.assertLessEqual(plain, set(exported(os.environ["TEST_MPI_LIBRARY"])))

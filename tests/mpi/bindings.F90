@@ -46,3 +46,38 @@ subroutine shift_with_use_mpi_f08(out, in, count, received) bind(C)
     type(MPI_Status) :: status
     BODY
 end subroutine
+
+! The same for a window's base and size.
+#define ATTRIBUTES \
+    integer(c_int), value :: handle; \
+    integer(MPI_ADDRESS_KIND) :: base, size; \
+    logical :: found; \
+    integer :: error
+
+#define ASK(window) \
+    call MPI_Win_get_attr(window, MPI_WIN_BASE, base, found, error); \
+    call MPI_Win_get_attr(window, MPI_WIN_SIZE, size, found, error)
+
+subroutine ask_with_mpif_h(handle, base, size) bind(C)
+    use iso_c_binding
+    implicit none
+    include 'mpif.h'
+    ATTRIBUTES
+    ASK(handle)
+end subroutine
+
+subroutine ask_with_use_mpi(handle, base, size) bind(C)
+    use iso_c_binding
+    use mpi
+    implicit none
+    ATTRIBUTES
+    ASK(handle)
+end subroutine
+
+subroutine ask_with_use_mpi_f08(handle, base, size) bind(C)
+    use iso_c_binding
+    use mpi_f08
+    implicit none
+    ATTRIBUTES
+    ASK(MPI_Win(handle))
+end subroutine

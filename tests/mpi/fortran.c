@@ -22,3 +22,24 @@ TEST(fortran, each_binding_passes_gpu_memory, 1, 0)
         CHECK_SAME(out, expected);
     }
 }
+
+typedef void ask_t(MPI_Fint window, MPI_Aint *base, MPI_Aint *size);
+ask_t ask_with_mpif_h, ask_with_use_mpi, ask_with_use_mpi_f08;
+
+TEST(fortran, each_binding_gives_a_windows_own_base_and_size, 1, 0)
+{
+    ask_t *const asks[] = {ask_with_mpif_h, ask_with_use_mpi, ask_with_use_mpi_f08};
+    const buffer_t memory = buffer_create(rank ? PAGEABLE : DEVICE, 24 * KIB);
+    MPI_Win window = MPI_WIN_NULL;
+    CHECK_MPI(MPI_Win_create(memory.at, (MPI_Aint)memory.bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
+                             &window));
+    for (size_t i = 0; i < COUNT_OF(asks); i++) {
+        MPI_Aint base = 0;
+        MPI_Aint size = 0;
+        test_context("binding %zu", i);
+        asks[i](MPI_Win_c2f(window), &base, &size);
+        CHECK_EQUAL(base, (uintptr_t)memory.at);
+        CHECK_EQUAL(size, memory.bytes);
+    }
+    CHECK_MPI(MPI_Win_free(&window));
+}
