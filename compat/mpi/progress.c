@@ -10,10 +10,12 @@ typedef int hook_t(void);
 typedef int registrar_t(hook_t *hook);
 
 static bool is_started, program_calls_weir, threads_call_mpi;
+static int thread_level;
 static pthread_t main_thread;
 /* A copy of the world: MPICH makes no progress for a probe of one rank. */
 static MPI_Comm poke_comm = MPI_COMM_NULL;
 static _Thread_local bool is_poking;
+static _Thread_local unsigned open_calls; /* counted only at MPI_THREAD_SERIALIZED */
 
 /* Open MPI runs such a hook in every eighth round of its progress. */
 static registrar_t *find_registrar(void)
@@ -54,28 +56,42 @@ static bool may_use_mpi_transport(void)
 }
 
 /* MPI_THREAD_MULTIPLE slows an MPI, and Open MPI 4 makes no windows over TCP with it. A program
- * that calls Weir itself has streams, which need the progress thread. With MPI_THREAD_SERIALIZED,
- * its waits could not tell whether they may poke the MPI. */
+ * that calls Weir itself has streams, which need the progress thread. */
 int progress_choose_level(int required, bool is_layer_wanted)
 {
     objects_for_each(note_caller_of_weir, NULL);
     if (!program_calls_weir)
         weir_ext_withdraw_thread_level();
-    const bool needs_threads = program_calls_weir
-                                   ? required == MPI_THREAD_SERIALIZED || may_use_mpi_transport()
-                                   : !find_registrar() && may_use_mpi_transport();
+    const bool needs_threads = (program_calls_weir || !find_registrar()) && may_use_mpi_transport();
     return is_layer_wanted && needs_threads ? MPI_THREAD_MULTIPLE : required;
 }
 
 /* Advancing each other ------------------------------------------------------------------------- */
 
-/* With a communicator of the program's, any thread may wait in Weir, such as a host stream's. The
- * program may have loaded libweir after MPI_Init. */
+/* With a communicator of the program's, any thread may wait in Weir, such as a host stream's. At
+ * MPI_THREAD_SERIALIZED another may be in the MPI meanwhile, unless this one is. */
+static bool may_call_mpi(void)
+{
+    if (thread_level == MPI_THREAD_SERIALIZED)
+        return open_calls;
+    return thread_level == MPI_THREAD_MULTIPLE || pthread_equal(pthread_self(), main_thread) ||
+           !weir_ext_has_programs_comm();
+}
+
+static bool begin_call(void)
+{
+    open_calls++;
+    return true;
+}
+
+static void end_call(void)
+{
+    open_calls--;
+}
+
 void progress_poke_mpi(void)
 {
-    if (!is_started || is_poking ||
-        (!layer.is_threaded && !pthread_equal(pthread_self(), main_thread) &&
-         weir_ext_has_programs_comm()))
+    if (!is_started || is_poking || !may_call_mpi())
         return;
     is_poking = true;
     PMPI_Iprobe(MPI_ANY_SOURCE, 0, poke_comm, &(int){0}, MPI_STATUS_IGNORE);
@@ -94,18 +110,21 @@ static bool enter_mpi(void)
 
 weir_status_t progress_start(weir_comm_t **world)
 {
-    static const entries_guard_t guard = {enter_mpi, weir_ext_leave_mpi};
+    static const entries_guard_t inward = {begin_call, end_call};
+    static const entries_guard_t outward = {enter_mpi, weir_ext_leave_mpi};
     registrar_t *registrar = find_registrar();
+    PMPI_Query_thread(&thread_level);
     main_thread = pthread_self();
+    entries_guard(thread_level == MPI_THREAD_SERIALIZED ? &inward : NULL, NULL);
     PMPI_Comm_dup(MPI_COMM_WORLD, &poke_comm);
     weir_ext_call_while_waiting(progress_poke_mpi);
     is_started = true;
-    WEIR_TRY(weir_ext_comm_create_world(registrar && !layer.is_threaded, world));
-    threads_call_mpi = layer.is_threaded && weir_ext_comm_spans_nodes(*world);
+    WEIR_TRY(weir_ext_comm_create_world(registrar && thread_level != MPI_THREAD_MULTIPLE, world));
+    threads_call_mpi = thread_level == MPI_THREAD_MULTIPLE && weir_ext_comm_spans_nodes(*world);
     if (registrar)
         registrar(poll_weir);
     else
-        entries_guard(&guard);
+        entries_guard(thread_level == MPI_THREAD_SERIALIZED ? &inward : NULL, &outward);
     return WEIR_OK;
 }
 
@@ -116,7 +135,7 @@ void progress_stop(void)
         return;
     if (unregister)
         unregister(poll_weir);
-    entries_guard(NULL);
+    entries_guard(NULL, NULL);
     is_started = false;
     PMPI_Comm_free(&poke_comm);
 }

@@ -276,9 +276,10 @@ static int run_all(int count, char **names)
 int main(int argc, char **argv)
 {
     int level = MPI_THREAD_SINGLE;
-    const bool has_one_thread = test_setting("TEST_ONE_MPI_THREAD", 0);
-    MPI_Init_thread(&argc, &argv, has_one_thread ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE,
-                    &level);
+    const int required = test_setting("TEST_ONE_MPI_THREAD", 0)   ? MPI_THREAD_FUNNELED
+                         : test_setting("TEST_SERIALIZED_MPI", 0) ? MPI_THREAD_SERIALIZED
+                                                                  : MPI_THREAD_MULTIPLE;
+    MPI_Init_thread(&argc, &argv, required, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     CHECK_EQUAL(ranks, test_setting("TEST_RANKS", ranks));

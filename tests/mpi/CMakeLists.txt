@@ -35,6 +35,7 @@ layer_test(one-thread-sim 2 host
 layer_test(one-thread-computing 3 host
   ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=2 TEST_ONE_MPI_THREAD=1 SUITES computing)
 layer_test(one-thread-stream 2 host ENV WEIR_MPI=always TEST_ONE_MPI_THREAD=1 SUITES own_stream)
+layer_test(serialized 2 host ENV WEIR_MPI=always TEST_SERIALIZED_MPI=1 SUITES own_stream serialized)
 layer_test(one-thread-hangs 2 host
   ENV WEIR_MPI=always WEIR_TIMEOUT=1 WEIR_RANKS_PER_NODE=1 TEST_ONE_MPI_THREAD=1 SUITES hangs)
 layer_test(one-thread-gpu 4 gpu

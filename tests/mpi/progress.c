@@ -1,6 +1,7 @@
 #include "base/thread.h"
 #include "values.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -185,6 +186,43 @@ TEST(own_stream, a_host_stream_that_waits_keeps_out_of_the_mpi, 2, 0)
     CHECK_EQUAL(runs_elsewhere, 0);
     CHECK_OK(weir_comm_destroy(comm));
     MPI_Op_free(&op);
+}
+
+/* With TEST_SERIALIZED_MPI, this thread makes all the MPI's calls. The last rank sends once its
+ * reduction is complete, which takes the first rank's MPI while that waits in Weir. */
+static void *reduce_and_send(void *comm)
+{
+    enum { COUNT = LARGE / sizeof(int) };
+    static int sums[COUNT];
+    MPI_Request reduction = MPI_REQUEST_NULL;
+    MPI_Op op = own_sum();
+    let_last_rank_lag();
+    CHECK_MPI(MPI_Iallreduce(MPI_IN_PLACE, sums, COUNT, MPI_INT, op, MPI_COMM_WORLD, &reduction));
+    weir_sleep(60 * WEIR_MILLISECOND);
+    if (rank == 0)
+        CHECK_MPI(MPI_Recv(NULL, 0, MPI_BYTE, ranks - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    CHECK_MPI(MPI_Wait(&reduction, MPI_STATUS_IGNORE));
+    if (rank == ranks - 1)
+        CHECK_MPI(MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD));
+    MPI_Op_free(&op);
+    CHECK_OK(weir_send(NULL, 0, rank, 0, comm, WEIR_NOW));
+    return NULL;
+}
+
+TEST(serialized, only_the_thread_that_is_in_the_mpi_advances_it, 2, 0)
+{
+    weir_comm_t *comm = NULL;
+    pthread_t thread;
+    int level = -1;
+    MPI_Query_thread(&level);
+    CHECK_EQUAL(level, MPI_THREAD_SERIALIZED);
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+    is_programs_thread = false;
+    CHECK_EQUAL(pthread_create(&thread, NULL, reduce_and_send, comm), 0);
+    CHECK_OK(weir_recv(NULL, 0, rank, 0, comm, WEIR_NOW, NULL));
+    CHECK_EQUAL(pthread_join(thread, NULL), 0);
+    CHECK_EQUAL(runs_elsewhere, 0);
+    CHECK_OK(weir_comm_destroy(comm));
 }
 
 /* For a job that is split, with TEST_ONE_MPI_THREAD. */

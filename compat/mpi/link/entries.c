@@ -59,7 +59,7 @@ static _Thread_local int call_in_tool = CALLS; /* that this thread has passed to
 static atomic_int loading_threads;
 static _Thread_local bool is_loading;
 
-static _Atomic(const entries_guard_t *) current_guard;
+static _Atomic(const entries_guard_t *) inward_guard, outward_guard;
 
 static void *next_of_profiling_name(const char *name)
 {
@@ -207,9 +207,9 @@ __attribute__((noinline)) static int forward_slowly(WORDS, target_t *targets, in
         return result;                                                                             \
     }
 #define WRAPPED(name)                                                                              \
-    FORWARD(enter_##name, #name, firsts, CALL_##name, NULL)                                        \
-    FORWARD(enter_P##name, "P" #name, wrappers, CALL_##name, NULL)                                 \
-    FORWARD(leave_##name, "next_" #name, nexts, CALL_##name, current_guard)
+    FORWARD(enter_##name, #name, firsts, CALL_##name, inward_guard)                                \
+    FORWARD(enter_P##name, "P" #name, wrappers, CALL_##name, inward_guard)                         \
+    FORWARD(leave_##name, "next_" #name, nexts, CALL_##name, outward_guard)
 #define GUARDED(name)                                                                              \
     WRAPPED(name)                                                                                  \
     int layer_##name(WORDS)                                                                        \
@@ -242,9 +242,10 @@ void entries_end_loading(void)
     objects_for_each(bypass_if_plug_in, NULL);
 }
 
-void entries_guard(const entries_guard_t *guard)
+void entries_guard(const entries_guard_t *inward, const entries_guard_t *outward)
 {
-    current_guard = guard;
+    inward_guard = inward;
+    outward_guard = outward;
 }
 
 const char *entries_tool_beneath(void)

@@ -27,13 +27,14 @@
 void entries_begin_loading(void);
 void entries_end_loading(void);
 
-/* Surrounds each call that the layer passes to the MPI. `leave` follows if `enter` returns true. */
+/* Surrounds a call. `leave` follows if `enter` returns true. */
 typedef struct {
     bool (*enter)(void);
     void (*leave)(void);
 } entries_guard_t;
 
-void entries_guard(const entries_guard_t *guard);
+/* For each call of the program's, and each that the layer passes to the MPI. Either may be NULL. */
+void entries_guard(const entries_guard_t *inward, const entries_guard_t *outward);
 
 /* The path of a tool that sees only the calls that the layer passes to the MPI, or NULL. */
 const char *entries_tool_beneath(void);
