@@ -1,6 +1,7 @@
 #include "comm.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { SLOT_BITS = 8 };
 
@@ -149,6 +150,10 @@ void comm_adopt(MPI_Comm mpi)
 void comms_start(void)
 {
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+}
+
+void comms_start_world(void)
+{
     comm_world = add(MPI_COMM_WORLD);
     if (layer.uses_weir && progress_start(&comm_world->weir) != WEIR_OK && comm_world->rank == 0)
         weir_log(WEIR_LOG_WARN, "all GPU data is staged through the host: %s", weir_last_error());
@@ -178,11 +183,22 @@ void comm_destroy(comm_t *comm)
     free(comm);
 }
 
+void comms_stop_world(void)
+{
+    weir_list_for_each (link, &comms) {
+        comm_t *comm = weir_container_of(link, comm_t, link);
+        if (comm->weir)
+            weir_comm_destroy(comm->weir);
+        comm->weir = NULL;
+    }
+}
+
 void comms_stop(void)
 {
     weir_list_for_each (link, &comms)
         comm_destroy(weir_container_of(link, comm_t, link));
     comm_world = NULL;
+    memset(slots, 0, sizeof slots);
     PMPI_Comm_free_keyval(&key);
 }
 

@@ -29,10 +29,14 @@ typedef struct {
     weir_link_t link;
 } comm_t;
 
-extern comm_t *comm_world; /* NULL while the layer is off */
+extern comm_t *comm_world; /* NULL unless the layer has been on in MPI_Init */
 
 void comms_start(void);
 void comms_stop(void);
+
+/* Collective, for MPI_Init and MPI_Finalize. A session's communicators may outlive the world. */
+void comms_start_world(void);
+void comms_stop_world(void);
 
 /* NULL if the layer is off or the communicator is not valid, which the MPI will then report. */
 comm_t *comm_look_up(MPI_Comm mpi);

@@ -64,7 +64,7 @@ int error_raise_on_comm(const char *call, MPI_Comm comm, int error)
 {
     MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
     if (comm == MPI_COMM_NULL)
-        comm = MPI_COMM_WORLD;
+        comm = layer.is_on ? layer.errors : MPI_COMM_WORLD;
     if (PMPI_Comm_get_errhandler(comm, &handler) == MPI_SUCCESS)
         explain(call, error, handler);
     PMPI_Comm_call_errhandler(comm, error);

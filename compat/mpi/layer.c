@@ -1,4 +1,4 @@
-/* The life of the layer, from MPI_Init to MPI_Finalize. */
+/* The life of the layer, from MPI_Init to MPI_Finalize, and in MPI 4's sessions. */
 #include "layer.h"
 
 #include "comm.h"
@@ -15,24 +15,106 @@ layer_t layer = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static bool is_passed_by; /* the MPI has started, and GPU pointers would go straight to it */
 
+/* The layer is on while it has the world or any session. The mutex guards both counts. */
+static pthread_mutex_t life_mutex = PTHREAD_MUTEX_INITIALIZER;
+static bool has_world;
+static int sessions;
+
+static MPI_Comm world_self;
+
+static void turn_on(void)
+{
+    datatypes_start();
+    if (!layer.is_profiled) /* the profile tells pinned from pageable memory */
+        host_map_init();
+    comms_start();
+    requests_start();
+    layer.is_on = true;
+}
+
+static void turn_off(void)
+{
+    requests_stop();
+    comms_stop();
+    datatypes_stop();
+    if (layer.wrapping_sum)
+        PMPI_Op_free(&layer.wrapping_sum);
+    layer.wrapping_sum = (MPI_Op)0;
+    layer.is_on = false;
+}
+
+/* Sessions ------------------------------------------------------------------------------------- */
+
+/* Weir needs all ranks to meet, which only MPI_Init makes them do. So without that all calls are
+ * staged. The layer has a session of its own, as the program's may end in any order. */
+static MPI_Comm session_errors;
+
+#if HAS_MPI_4_CALLS
+static MPI_Session own_session;
+
+static MPI_Comm make_self(void)
+{
+    MPI_Group group = MPI_GROUP_NULL;
+    MPI_Comm self = MPI_COMM_NULL;
+    PMPI_Group_from_session_pset(own_session, "mpi://SELF", &group);
+    PMPI_Comm_create_from_group(group, "libweir-mpi", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &self);
+    PMPI_Group_free(&group);
+    return self;
+}
+
+static void begin_sessions(MPI_Info info)
+{
+    PMPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &own_session);
+    session_errors = make_self();
+    if (!has_world)
+        layer.errors = session_errors;
+    layer.is_threaded = true; /* each session has a level of its own */
+    layer.takes_gpu_memory = true;
+    layer.self = make_self();
+    PMPI_Comm_set_errhandler(layer.self, MPI_ERRORS_RETURN);
+    if (!has_world)
+        turn_on();
+}
+
+static void end_sessions(void)
+{
+    MPI_Comm self = layer.self;
+    if (has_world)
+        layer.self = world_self;
+    else
+        turn_off();
+    PMPI_Comm_free(&self);
+    PMPI_Comm_free(&session_errors);
+    PMPI_Session_finalize(&own_session);
+}
+#endif
+
+/* The world ------------------------------------------------------------------------------------ */
+
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF, the newest first. So the program's own
  * callbacks may still communicate, and libweir ends after the layer. */
-static int stop(MPI_Comm self, int key, void *value, void *extra)
+static int end_world(MPI_Comm self, int key, void *value, void *extra)
 {
     (void)self;
     (void)key;
     (void)value;
     (void)extra;
-    requests_stop();
+    if (layer.uses_weir)
+        requests_wind_up();
     gpu_windows_stop();
-    comms_stop();
+    comms_stop_world();
     progress_stop();
-    datatypes_stop();
-    layer.is_on = false;
-    return PMPI_Comm_free(&layer.self);
+    pthread_mutex_lock(&life_mutex);
+    has_world = layer.uses_weir = false;
+    if (sessions)
+        layer.errors = session_errors;
+    else
+        turn_off();
+    pthread_mutex_unlock(&life_mutex);
+    return PMPI_Comm_free(&world_self);
 }
 
-static void turn_on(void)
+static void begin_world(void)
 {
     int level = MPI_THREAD_SINGLE;
     int key = MPI_KEYVAL_INVALID;
@@ -40,19 +122,23 @@ static void turn_on(void)
     int found = 0;
     PMPI_Query_thread(&level);
     PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &tag_limit, &found);
-    PMPI_Comm_dup(MPI_COMM_SELF, &layer.self);
-    PMPI_Comm_set_errhandler(layer.self, MPI_ERRORS_RETURN);
+    PMPI_Comm_dup(MPI_COMM_SELF, &world_self);
+    PMPI_Comm_set_errhandler(world_self, MPI_ERRORS_RETURN);
+    pthread_mutex_lock(&life_mutex);
+    has_world = true;
+    layer.errors = MPI_COMM_WORLD;
     layer.tag_limit = *tag_limit;
-    layer.is_threaded = level == MPI_THREAD_MULTIPLE;
-    datatypes_start();
-    if (!layer.is_profiled) /* the profile tells pinned from pageable memory */
-        host_map_init();
-    comms_start();
-    requests_start();
-    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop, &key, NULL);
+    layer.is_threaded |= level == MPI_THREAD_MULTIPLE;
+    layer.takes_gpu_memory |= layer.uses_weir;
+    if (!sessions) {
+        layer.self = world_self;
+        turn_on();
+    }
+    pthread_mutex_unlock(&life_mutex);
+    comms_start_world();
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_world, &key, NULL);
     PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     PMPI_Comm_free_keyval(&key);
-    layer.is_on = true;
 }
 
 #define SILENT_RANKS                                                                               \
@@ -115,7 +201,7 @@ static int start(const char *call)
                  "libweir-mpi",
                  entries_tool_beneath());
     if (layer.uses_weir || layer.is_profiled)
-        turn_on();
+        begin_world();
     return MPI_SUCCESS;
 }
 
@@ -144,17 +230,42 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 }
 
 #if HAS_MPI_4_CALLS
-/* The layer needs all ranks to meet, which only MPI_Init makes them do. */
+static bool is_wanted_for_sessions(void)
+{
+    const weir_settings_t *settings = NULL;
+    if (weir_ext_settings(&settings) == WEIR_OK && !layer.uses_weir &&
+        (is_passed_by || !is_wanted_here()))
+        return false;
+    if (weir_ext_prepare_staging() == WEIR_OK)
+        return true;
+    weir_log(WEIR_LOG_WARN, "MPI_Session_init: libweir-mpi is off: %s", weir_last_error());
+    is_passed_by = true;
+    return false;
+}
+
 int MPI_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session)
 {
-    int has_world = 0;
     weir_ext_require_own_mpi();
-    PMPI_Initialized(&has_world);
-    if (!has_world && !is_passed_by && is_wanted_here())
-        weir_log(WEIR_LOG_WARN, "MPI_Session_init: libweir-mpi is off until MPI_Init is called, so "
-                                "call that before you pass GPU memory");
-    is_passed_by |= !has_world;
-    return PMPI_Session_init(info, handler, session);
+    TRY(PMPI_Session_init(info, handler, session));
+    pthread_mutex_lock(&life_mutex);
+    if (sessions) {
+        sessions++;
+    } else if (is_wanted_for_sessions()) {
+        sessions = 1;
+        begin_sessions(info);
+    }
+    pthread_mutex_unlock(&life_mutex);
+    return MPI_SUCCESS;
+}
+
+int MPI_Session_finalize(MPI_Session *session)
+{
+    TRY(PMPI_Session_finalize(session));
+    pthread_mutex_lock(&life_mutex);
+    if (sessions && --sessions == 0)
+        end_sessions();
+    pthread_mutex_unlock(&life_mutex);
+    return MPI_SUCCESS;
 }
 #endif
 

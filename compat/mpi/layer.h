@@ -5,14 +5,16 @@
 #include "ext/ext.h"
 #include "link/names.h"
 
-/* Fixed from MPI_Init to MPI_Finalize. */
+/* It changes only as the MPI or one of its sessions starts or ends. */
 typedef struct {
     bool is_on; /* otherwise every call goes straight to the MPI */
-    bool uses_weir, is_profiled, is_threaded;
+    bool takes_gpu_memory, uses_weir, is_profiled, is_threaded;
     bool takes_host_collectives;
     bool has_timeout; /* on any rank */
     int tag_limit;
-    MPI_Comm self; /* a copy of MPI_COMM_SELF that returns its errors */
+    MPI_Comm self;   /* of this rank alone; it returns its errors */
+    MPI_Comm errors; /* gets those that belong to no object */
+    MPI_Op wrapping_sum; /* see collective/short_sum.c; 0 until it is needed */
     pthread_mutex_t mutex;
 } layer_t;
 

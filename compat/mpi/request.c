@@ -74,7 +74,7 @@ int request_reserve(request_t *request, size_t messages)
 void requests_start(void)
 {
     if (request_create("MPI_Isend", NULL, &request_sent) != MPI_SUCCESS)
-        PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_NO_MEM);
+        PMPI_Abort(layer.errors, MPI_ERR_NO_MEM);
     request_sent->is_active = request_sent->is_settled = true;
     request_sent->messages[0].receipt = empty_receipt;
 }
@@ -381,15 +381,19 @@ static void discard(request_t *request)
     free(request);
 }
 
+void requests_wind_up(void)
+{
+    await_all_ranks();
+    for_each_request(wind_up);
+    abandoned_for_each(wind_up);
+    await_all_ranks();
+    abandoned_scan_all();
+}
+
 void requests_stop(void)
 {
-    if (layer.uses_weir) {
-        await_all_ranks();
-        for_each_request(wind_up);
-        abandoned_for_each(wind_up);
-        await_all_ranks();
-    }
     abandoned_scan_all();
     request_sent = NULL;
     for_each_request(discard);
+    memset(request_buckets, 0, sizeof request_buckets);
 }

@@ -112,6 +112,9 @@ bool request_must_unpack(const request_t *request);
 uint64_t request_copied_bytes(const request_t *request);
 
 void requests_start(void);
+
+/* Collective, for MPI_Finalize: ends all messages in Weir. */
+void requests_wind_up(void);
 void requests_stop(void);
 
 #endif

@@ -27,6 +27,9 @@ weir_status_t weir_ext_settings(const weir_settings_t **settings);
 bool weir_ext_supports_gpus(void);
 bool weir_ext_sees_gpu(void);
 
+/* For packing in a process that may never have a communicator. */
+weir_status_t weir_ext_prepare_staging(void);
+
 /* Waits until all the GPUs that Weir has used are idle. */
 void weir_ext_sync_gpus(void);
 

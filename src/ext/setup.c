@@ -30,6 +30,12 @@ bool weir_ext_sees_gpu(void)
     return weir_device_is_present();
 }
 
+weir_status_t weir_ext_prepare_staging(void)
+{
+    weir_progress_on_failure(weir_comm_fail_all);
+    return weir_gpu_prepare();
+}
+
 void weir_ext_sync_gpus(void)
 {
     weir_gpus_sync(WEIR_ALL_GPUS);

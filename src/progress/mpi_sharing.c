@@ -24,6 +24,13 @@ bool weir_progress_has_programs_comm(void)
     return weir_progress.mpi.has_programs_comm;
 }
 
+void weir_progress_on_failure(void (*fail)(weir_status_t status))
+{
+    weir_progress_lock();
+    weir_progress.hooks.fail = fail;
+    weir_progress_unlock();
+}
+
 /* The MPI may be running for Weir, in a thread that holds one of the two locks. */
 static bool enter_from_mpi(void)
 {

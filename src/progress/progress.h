@@ -113,6 +113,9 @@ bool weir_progress_is_left_to_callers(void);
 /* Without the lock. */
 bool weir_progress_has_programs_comm(void);
 
+/* Without the lock. Sets the failure hook, for callers that poll before progress has started. */
+void weir_progress_on_failure(void (*fail)(weir_status_t status));
+
 /* Without the lock. For an MPI that can call this while it waits. Returns whether data moved. */
 bool weir_progress_poll_from_mpi(void);
 

@@ -79,6 +79,21 @@ set(split WEIR_RANKS_PER_NODE=2 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx TEST_WIN
 layer_test(one-sided-split-sim 3 host ENV TEST_SIM=8 ${split} SUITES one_sided)
 layer_test(one-sided-split-gpu 3 gpu ENV TEST_GPU=1 ${split} SUITES one_sided)
 
+if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
+  add_executable(mpi-sessions sessions.c values.c)
+  target_link_libraries(mpi-sessions PRIVATE test_entries harness ${WEIR_MPI_OBJECTS})
+  target_compile_definitions(mpi-sessions PRIVATE $<$<BOOL:${WEIR_HAVE_CUDA}>:TEST_HAVE_CUDA>)
+  target_link_options(mpi-sessions PRIVATE LINKER:--wrap=main)
+  set_target_properties(mpi-sessions PROPERTIES
+    ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  foreach(order alone before-world after-world)
+    weir_add_test(NAME mpi-sessions-${order}-sim RANKS 2 LABELS host ENV TEST_SIM=1
+      COMMAND $<TARGET_FILE:mpi-sessions> ${order})
+  endforeach()
+  weir_add_test(NAME mpi-sessions-gpu RANKS 2 LABELS gpu ENV TEST_GPU=1
+    COMMAND $<TARGET_FILE:mpi-sessions> alone)
+endif()
+
 weir_add_test(NAME mpi-programs LABELS host
   ENV TEST_BUILD=${PROJECT_BINARY_DIR} TEST_MPICC=${MPI_C_COMPILER}
       TEST_CUDA_AWARE=$<BOOL:${WEIR_HAVE_CUDA}>

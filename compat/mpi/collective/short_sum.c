@@ -4,8 +4,6 @@
  */
 #include "collective/collective.h"
 
-static MPI_Op wrapping_sum = MPI_OP_NULL;
-
 static void add(void *in, void *inout, int *count, MPI_Datatype *type)
 {
     int bytes = 0;
@@ -31,12 +29,12 @@ static bool is_saturated(MPI_Datatype type)
 
 void collective_fix_sum(const collective_t *collective)
 {
-    if (!layer.uses_weir || !collective->op || *collective->op != MPI_SUM ||
+    if (!layer.takes_gpu_memory || !collective->op || *collective->op != MPI_SUM ||
         !is_saturated(collective->sides[OUT].type))
         return;
     layer_lock();
-    if (wrapping_sum == MPI_OP_NULL)
-        PMPI_Op_create(add, true, &wrapping_sum);
-    *collective->op = wrapping_sum;
+    if (!layer.wrapping_sum)
+        PMPI_Op_create(add, true, &layer.wrapping_sum);
+    *collective->op = layer.wrapping_sum;
     layer_unlock();
 }

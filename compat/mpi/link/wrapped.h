@@ -75,7 +75,8 @@ COLLECTIVE(Scan, Iscan) COLLECTIVE(Scatter, Iscatter) COLLECTIVE(Scatterv, Iscat
 
 #if HAS_MPI_4_CALLS
 COUNTED(MPI_Isendrecv) COUNTED(MPI_Isendrecv_replace) WRAPPED(MPI_Psend_init)
-WRAPPED(MPI_Precv_init) WRAPPED(MPI_Session_init) WRAPPED(MPI_Comm_idup_with_info)
+WRAPPED(MPI_Precv_init) WRAPPED(MPI_Session_init) WRAPPED(MPI_Session_finalize)
+WRAPPED(MPI_Comm_idup_with_info)
 WRAPPED(MPI_Parrived) WRAPPED(MPI_Pready) WRAPPED(MPI_Pready_list) WRAPPED(MPI_Pready_range)
 #endif
 #if HAS_MPI_4_1
@@ -104,7 +105,7 @@ GUARDED(MPI_Win_allocate) GUARDED(MPI_Win_allocate_shared) GUARDED(MPI_Win_set_i
 GUARDED(MPI_Win_test) GUARDED(MPI_Win_wait)
 #if MPI_VERSION >= 4
 GUARDED(MPI_Comm_create_from_group) GUARDED(MPI_Intercomm_create_from_groups)
-GUARDED(MPI_Session_finalize) GUARDED(MPI_Win_allocate_c) GUARDED(MPI_Win_allocate_shared_c)
+GUARDED(MPI_Win_allocate_c) GUARDED(MPI_Win_allocate_shared_c)
 #endif
 #endif
 /* clang-format on */
