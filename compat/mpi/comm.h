@@ -13,16 +13,19 @@ typedef struct {
 
 typedef struct neighbours neighbours_t;
 
+enum { COLLECTIVE_KINDS = 13, VOTED_DOUBLINGS = 4 };
+
 typedef struct {
     MPI_Comm mpi;      /* MPI_COMM_NULL once the program has freed it */
     weir_comm_t *weir; /* NULL if the MPI matches its messages */
     int rank, size;
     int peers; /* the size of the remote group, or else `size` */
     bool is_inter, spans_nodes;
-    int *world_ranks;                /* of the peers, while profiling */
-    int collective_gpu;              /* the GPU that Weir's collectives have tied it to, or -1 */
-    unsigned persistent_collectives; /* that have been made as messages */
-    neighbours_t *neighbours;        /* once a collective has needed them */
+    int *world_ranks;               /* of the peers, while profiling */
+    int collective_gpu;             /* the GPU that Weir's collectives have tied it to, or -1 */
+    unsigned tagged_collectives[2]; /* so far: nonblocking ones, and persistent ones */
+    uint8_t unvoted_calls[COLLECTIVE_KINDS][VOTED_DOUBLINGS]; /* see collective/native.c */
+    neighbours_t *neighbours; /* once a collective has needed them */
     attached_t attached;
     MPI_Errhandler last_handler; /* of one that was freed before its requests, or else 0 */
     atomic_int holders;

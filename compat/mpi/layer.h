@@ -12,8 +12,8 @@ typedef struct {
     bool takes_host_collectives;
     bool has_timeout; /* on any rank */
     int tag_limit;
-    MPI_Comm self;   /* of this rank alone; it returns its errors */
-    MPI_Comm errors; /* gets those that belong to no object */
+    MPI_Comm self;       /* of this rank alone; it returns its errors */
+    MPI_Comm errors;     /* gets those that belong to no object */
     MPI_Op wrapping_sum; /* see collective/short_sum.c; 0 until it is needed */
     pthread_mutex_t mutex;
 } layer_t;

@@ -9,7 +9,8 @@
 typedef int hook_t(void);
 typedef int registrar_t(hook_t *hook);
 
-static bool is_started, program_calls_weir, threads_call_mpi;
+static bool is_started, program_calls_weir;
+static int threads_call_mpi; /* on any rank */
 static int thread_level;
 static pthread_t main_thread;
 /* A copy of the world: MPICH makes no progress for a probe of one rank. */
@@ -68,10 +69,12 @@ int progress_choose_level(int required, bool is_layer_wanted)
 
 /* Advancing each other ------------------------------------------------------------------------- */
 
-/* With a communicator of the program's, any thread may wait in Weir, such as a host stream's. At
+/* With a communicator of the program's, any thread may wait in Weir. At
  * MPI_THREAD_SERIALIZED another may be in the MPI meanwhile, unless this one is. */
 static bool may_call_mpi(void)
 {
+    if (weir_ext_is_own_thread())
+        return false;
     if (thread_level == MPI_THREAD_SERIALIZED)
         return open_calls;
     return thread_level == MPI_THREAD_MULTIPLE || pthread_equal(pthread_self(), main_thread) ||
@@ -98,6 +101,13 @@ void progress_poke_mpi(void)
     is_poking = false;
 }
 
+/* Some of Weir's waits leave all CUDA work to its thread, which may not run every task. */
+static void help_while_waiting(void)
+{
+    weir_ext_run_tasks();
+    progress_poke_mpi();
+}
+
 static int poll_weir(void)
 {
     return !is_poking && weir_ext_poll_from_mpi();
@@ -117,10 +127,11 @@ weir_status_t progress_start(weir_comm_t **world)
     main_thread = pthread_self();
     entries_guard(thread_level == MPI_THREAD_SERIALIZED ? &inward : NULL, NULL);
     PMPI_Comm_dup(MPI_COMM_WORLD, &poke_comm);
-    weir_ext_call_while_waiting(progress_poke_mpi);
+    weir_ext_call_while_waiting(help_while_waiting);
     is_started = true;
     WEIR_TRY(weir_ext_comm_create_world(registrar && thread_level != MPI_THREAD_MULTIPLE, world));
-    threads_call_mpi = thread_level == MPI_THREAD_MULTIPLE && weir_ext_comm_spans_nodes(*world);
+    threads_call_mpi = thread_level == MPI_THREAD_MULTIPLE && weir_ext_is_mpi_transport();
+    PMPI_Allreduce(MPI_IN_PLACE, &threads_call_mpi, 1, MPI_INT, MPI_LOR, poke_comm);
     if (registrar)
         registrar(poll_weir);
     else
@@ -143,7 +154,7 @@ void progress_stop(void)
 /* The program's own operations ----------------------------------------------------------------- */
 
 /* One may depend on the thread that runs it. */
-bool progress_needs_ban(MPI_Op op)
+bool progress_must_confine(MPI_Op op)
 {
     return threads_call_mpi && !op_is_predefined(op);
 }

@@ -19,10 +19,10 @@ void progress_stop(void);
 /* Lets the MPI advance its own requests. */
 void progress_poke_mpi(void);
 
-/* Whether Weir's threads must keep out of the MPI while that has a reduction with `op` to do. */
-bool progress_needs_ban(MPI_Op op);
+/* Whether Weir's threads, on any rank, could come to run `op` if the MPI had it to do. */
+bool progress_must_confine(MPI_Op op);
 
-/* MPI_Wait, for such a reduction. */
+/* MPI_Wait, for a reduction that the MPI has with such an operation. */
 int progress_wait_under_ban(MPI_Request *request, MPI_Status *status);
 
 #endif

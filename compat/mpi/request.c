@@ -85,6 +85,8 @@ void request_destroy(request_t *request)
         return;
     for (int i = 0; i < request->message_count; i++)
         message_close(&request->messages[i]);
+    if (request->rounds)
+        request->rounds->ops->destroy(request->rounds);
     if (request->inner != MPI_REQUEST_NULL)
         PMPI_Request_free(&request->inner);
     if (request->is_staged)
@@ -162,7 +164,7 @@ int request_start(request_t *request)
     request->began = layer_clock();
     request->error = MPI_SUCCESS;
     request->is_settled = request->has_raised = false;
-    TRY(start_messages(request));
+    TRY(request->rounds ? rounds_start(request->rounds) : start_messages(request));
     if (request->is_staged && request->is_persistent)
         TRY(restart_inner(request));
     request->is_active = true;
@@ -177,11 +179,13 @@ bool request_messages_are_complete(const request_t *request)
     for (int i = 0; i < request->message_count; i++)
         if (!message_is_complete(&request->messages[i]))
             return false;
-    return true;
+    return !request->rounds || request->rounds->is_over;
 }
 
 void request_watch(const request_t *request, bool is_watched)
 {
+    if (request->rounds)
+        request->rounds->wants_watching = is_watched;
     for (int i = 0; i < request->message_count; i++)
         if (request->messages[i].pending)
             weir_ext_watch(request->messages[i].pending, is_watched);
@@ -224,6 +228,8 @@ static inline bool settle_messages(request_t *request, bool waits)
 {
     if (!waits && !request_messages_are_complete(request))
         return false;
+    if (request->rounds)
+        keep_error(request, rounds_finish(request->rounds));
     for (int i = 0; i < request->message_count; i++)
         keep_error(request, message_finish(&request->messages[i]));
     if (request->began)
@@ -317,7 +323,7 @@ bool request_must_unpack(const request_t *request)
     for (int i = 0; i < request->message_count; i++)
         if (request->messages[i].mode == MODE_RECEIVE && request->messages[i].pack_buf.at)
             return true;
-    return false;
+    return request->rounds;
 }
 
 uint64_t request_copied_bytes(const request_t *request)
@@ -353,6 +359,8 @@ static void await_all_ranks(void)
 static void wind_up(request_t *request)
 {
     if (request->is_used && request->is_active && !request->is_staged) {
+        if (request->rounds)
+            request->rounds->wants_cancelling = true;
         request_cancel(request);
         request_settle(request, true);
     }

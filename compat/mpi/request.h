@@ -8,7 +8,7 @@
 #define WEIR_MPI_REQUEST_H
 
 #include "abandoned.h"
-#include "message.h"
+#include "rounds.h"
 #include "staged.h"
 
 struct request {
@@ -29,6 +29,7 @@ struct request {
     uint64_t number, charge; /* in its backlog */
     backlog_t *flushed;      /* it is not complete before the first `flushed_count` of these are */
     uint64_t flushed_count;
+    rounds_t *rounds; /* if not NULL, they have its messages */
     int message_count;
     message_t *messages; /* of a pair, the receive comes first */
     MPI_Request inner;

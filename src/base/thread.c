@@ -6,12 +6,14 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 static atomic_bool is_oversubscribed;
+static _Thread_local bool is_own;
 
 static struct timespec to_timespec(uint64_t nanoseconds)
 {
@@ -43,19 +45,43 @@ static void escape_single_core(pthread_t thread)
     pthread_setaffinity_np(thread, sizeof cores, &cores);
 }
 
+typedef struct {
+    void *(*run)(void *);
+    void *arg;
+} start_t;
+
+static void *begin_thread(void *given)
+{
+    const start_t start = *(start_t *)given;
+    free(given);
+    is_own = true;
+    return start.run(start.arg);
+}
+
+bool weir_thread_is_own(void)
+{
+    return is_own;
+}
+
 weir_status_t weir_thread_start(const char *name, void *(*run)(void *), void *arg,
                                 pthread_t *thread)
 {
+    start_t *start = malloc(sizeof *start);
+    if (!start)
+        return weir_fail_memory("a thread");
+    *start = (start_t){run, arg};
     sigset_t blocked;
     sigset_t before;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGSEGV); /* a fault should still reach the program's handler */
     sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    int error = pthread_create(thread, NULL, run, arg);
+    int error = pthread_create(thread, NULL, begin_thread, start);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error)
+    if (error) {
+        free(start);
         return weir_fail_system("cannot start a thread", error);
+    }
     pthread_setname_np(*thread, name);
     escape_single_core(*thread);
     return WEIR_OK;

@@ -19,6 +19,9 @@ void weir_sleep(uint64_t nanoseconds);
 weir_status_t weir_thread_start(const char *name, void *(*run)(void *), void *arg,
                                 pthread_t *thread);
 
+/* Whether that call has started this thread. */
+bool weir_thread_is_own(void);
+
 typedef struct {
     pthread_mutex_t mutex;
     atomic_bool is_done;

@@ -11,6 +11,7 @@
 #include "base/settings.h"
 #include "base/sizes.h"
 #include "base/thread.h"
+#include "ext/operands.h"
 #include "ext/typemap.h"
 #include "mem/classify.h"
 #include "profile/profile.h"
@@ -72,6 +73,8 @@ void weir_ext_rest_thread(void);
 /* Sharing the MPI with the program: see progress/progress.h and bootstrap/thread_level.h. */
 void weir_ext_count_bans(int change);
 bool weir_ext_has_programs_comm(void);
+bool weir_ext_is_mpi_transport(void);
+bool weir_ext_is_own_thread(void);
 int weir_ext_poll_from_mpi(void);
 bool weir_ext_enter_mpi(void);
 void weir_ext_leave_mpi(void);
@@ -173,6 +176,42 @@ typedef struct {
 /* The GPU moves the first `bytes` of the typemap's data to the scratch memory, or from it. */
 weir_status_t weir_ext_pack(const weir_typemap_t *typemap, const weir_scratch_t *packed,
                             size_t bytes, bool unpacks);
+
+/* Local reductions ----------------------------------------------------------------------------- */
+
+void weir_ext_reduce_on_cpu(const weir_operands_t *operands);
+
+/* A kernel on the internal stream. */
+typedef struct {
+    weir_queue_t *queue;
+    weir_scratch_t *done; /* NULL once it has ended */
+    uint64_t checked_at;
+} weir_ext_launch_t;
+
+/* `memory` is that of the slots. Then test the launch whenever it is due, until it has ended. */
+weir_status_t weir_ext_launch_reduction(const weir_operands_t *operands,
+                                        const weir_memory_t *memory, weir_ext_launch_t *launch);
+bool weir_ext_launch_is_due(const weir_ext_launch_t *launch);
+weir_status_t weir_ext_launch_test(weir_ext_launch_t *launch);
+
+/* Tasks ---------------------------------------------------------------------------------------- */
+
+/* Work that runs once for each posting, when it is due: in a caller that polls, or in Weir's thread
+ * unless that is banned from the MPI. It may post messages and call CUDA, but should not wait. */
+typedef struct weir_ext_task {
+    bool (*is_due)(struct weir_ext_task *task); /* under the progress lock */
+    void (*run)(struct weir_ext_task *task, bool is_programs_thread);
+    /* Weir's thread takes it only if the program sits in an MPI that cannot call Weir. */
+    bool is_for_program;
+
+    weir_link_t link;
+    uint64_t due_since;
+} weir_ext_task_t;
+
+void weir_ext_task_post(weir_ext_task_t *task);
+
+/* Runs those that are due, and that this thread may. */
+void weir_ext_run_tasks(void);
 
 /* Dynamic windows ------------------------------------------------------------------------------ */
 

@@ -1,6 +1,7 @@
 /* Packs on the internal stream, and waits for that. Loading the kernels would wait for the
  * program's, so until they are loaded the copy engine moves each run. */
 #include "ext/ext.h"
+#include "ext/kernels.h"
 #include "ext/pack_kernel.h"
 #include "gpu/module.h"
 #include "gpu/staging.h"
@@ -16,8 +17,9 @@ enum { BLOCKS_A_PROCESSOR = 4, WIDEST_UNIT = 16 };
 enum { MOST_EXTRA_COPIES = 1 << 18, FREE_COPIES_A_PACKING = 16 };
 static atomic_uint_fast64_t extra_copies;
 
-static weir_function_t functions[] = {{.name = "weir_run_typemap"}};
-WEIR_MODULE(functions)
+weir_function_t weir_ext_kernels[] = {[WEIR_EXT_TYPEMAP_KERNEL] = {.name = "weir_run_typemap"},
+                                      [WEIR_EXT_REDUCTION_KERNEL] = {.name = "weir_run_reduction"}};
+WEIR_MODULE(weir_ext_kernels)
 
 static weir_status_t upload_table(weir_gpu_t *gpu, const weir_typemap_t *typemap,
                                   weir_scratch_t **table)
@@ -92,9 +94,12 @@ static weir_kernel_t shape_kernel(const weir_gpu_t *gpu, const weir_typemap_laun
     uint64_t blocks = weir_min(weir_divide_up(launch->bytes, share),
                                (uint64_t)BLOCKS_A_PROCESSOR * gpu->device->processors);
     uint64_t threads = weir_round_up(weir_divide_up(launch->bytes, launch->unit), 32);
-    return (weir_kernel_t){
-        functions, (unsigned)blocks, (unsigned)weir_min(threads, WEIR_LONE_BLOCK_THREADS),
-        launch,    sizeof *launch,   WEIR_NEXT_ANY};
+    return (weir_kernel_t){&weir_ext_kernels[WEIR_EXT_TYPEMAP_KERNEL],
+                           (unsigned)blocks,
+                           (unsigned)weir_min(threads, WEIR_LONE_BLOCK_THREADS),
+                           launch,
+                           sizeof *launch,
+                           WEIR_NEXT_ANY};
 }
 
 /* The holes between runs are the program's, so no copy may span one. */

@@ -133,6 +133,19 @@ bool weir_ext_has_programs_comm(void)
     return weir_progress_has_programs_comm();
 }
 
+bool weir_ext_is_mpi_transport(void)
+{
+    weir_progress_lock();
+    const bool is_transport = weir_progress_is_mpi_transport();
+    weir_progress_unlock();
+    return is_transport;
+}
+
+bool weir_ext_is_own_thread(void)
+{
+    return weir_thread_is_own();
+}
+
 int weir_ext_poll_from_mpi(void)
 {
     return weir_progress_poll_from_mpi();

@@ -19,6 +19,16 @@ weir_status_t weir_progress_note_programs_comm(void)
     return WEIR_OK;
 }
 
+bool weir_progress_is_mpi_transport(void)
+{
+    return weir_progress.mpi.is_transport;
+}
+
+bool weir_progress_is_program_in_mpi(void)
+{
+    return weir_progress.mpi.calls;
+}
+
 bool weir_progress_has_programs_comm(void)
 {
     return weir_progress.mpi.has_programs_comm;

@@ -109,6 +109,10 @@ void weir_progress_note_programs_thread(void);
 void weir_progress_count_bans(int change);
 weir_status_t weir_progress_note_programs_comm(void);
 bool weir_progress_is_left_to_callers(void);
+bool weir_progress_is_mpi_transport(void);
+
+/* Between weir_progress_enter_mpi and weir_progress_leave_mpi. */
+bool weir_progress_is_program_in_mpi(void);
 
 /* Without the lock. */
 bool weir_progress_has_programs_comm(void);

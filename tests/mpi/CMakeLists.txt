@@ -28,7 +28,11 @@ layer_test(host 2 host ENV WEIR_MPI=always SUITES ${all})
 layer_test(sim 2 host ENV TEST_SIM=1 SUITES ${all})
 layer_test(split-sim 3 "host;any-mpi" ENV TEST_SIM=2 WEIR_RANKS_PER_NODE=2 TEST_TYPES=20
   SUITES point_to_point buffering far_buffering errors datatypes all_agree_with_the_mpi fast_paths)
-layer_test(split-threads-sim 2 "host;threads" ENV TEST_SIM=7 WEIR_RANKS_PER_NODE=1 SUITES progress)
+layer_test(split-threads-sim 2 "host;threads" ENV TEST_SIM=7 WEIR_RANKS_PER_NODE=1
+  SUITES progress own_stream)
+layer_test(own-operations 5 host ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=2
+  SUITES the_operation_stays_on_its_thread_while_that_sits_in_the_mpi
+         an_own_operation_keeps_the_order_of_ranks_and_its_types_holes)
 layer_test(one-thread-sim 2 host
   ENV TEST_SIM=8 WEIR_RANKS_PER_NODE=1 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx
   SUITES one_thread progress fast_paths point_to_point far_buffering)
@@ -58,7 +62,8 @@ layer_test(lifetimes-sim 2 host ENV TEST_SIM=5 SUITES first_packing kept)
 layer_test(first-packing-gpu 2 gpu ENV TEST_GPU=1 SUITES first_packing)
 layer_test(hangs-gpu 2 gpu ENV TEST_GPU=1 WEIR_TIMEOUT=1 SUITES hangs)
 layer_test(gpu 4 gpu ENV TEST_GPU=1 SUITES ${all} threads)
-layer_test(quick-gpu 2 "gpu;gpu-quick" ENV TEST_GPU=1 SUITES short_cuts datatypes)
+layer_test(quick-gpu 2 "gpu;gpu-quick" ENV TEST_GPU=1 SUITES short_cuts datatypes
+  large_reductions_of_each_type)
 layer_test(split-gpu 4 gpu ENV TEST_GPU=1 WEIR_RANKS_PER_NODE=2 SUITES ${all})
 if(WEIR_HAVE_CUDA)
   layer_test(reset-gpu 2 gpu ENV TEST_GPU=1 SUITES reset)

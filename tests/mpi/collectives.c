@@ -222,6 +222,35 @@ TEST(collectives, a_programs_own_operation_sees_host_memory, 1, 0)
     MPI_Op_free(&t.op);
 }
 
+/* x -> a * x + b, with a hole between the two. It does not commute. */
+static void compose(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    const unsigned(*first)[3] = in;
+    unsigned(*second)[3] = inout;
+    for (int i = 0; i < *count; i++) {
+        second[i][2] += second[i][0] * first[i][2];
+        second[i][0] *= first[i][0];
+    }
+}
+
+TEST(collectives, an_own_operation_keeps_the_order_of_ranks_and_its_types_holes, 1, 0)
+{
+    trial_t t = {.comm = line_of_ranks()};
+    MPI_Type_vector(2, 1, 2, MPI_UNSIGNED, &t.type);
+    MPI_Type_commit(&t.type);
+    MPI_Op_create(compose, false, &t.op);
+    for (t.operation = REDUCE; t.operation < OPERATIONS; t.operation++)
+        for (t.root = 0; t.root < (t.operation == REDUCE ? ranks : 1); t.root++) {
+            t.count = t.root % 2 ? 7000 : 3;
+            check_trial(&t, t.operation % 2 ? PERSISTENT : NONBLOCKING,
+                        rank % 2 ? PAGEABLE : DEVICE);
+        }
+    MPI_Op_free(&t.op);
+    MPI_Type_free(&t.type);
+    MPI_Comm_free(&t.comm);
+}
+
 TEST(collectives, large_reductions_of_each_type, 1, 0)
 {
     const struct {
@@ -236,6 +265,7 @@ TEST(collectives, large_reductions_of_each_type, 1, 0)
         t.type = pairs[i].type;
         t.op = pairs[i].op;
         check_trial(&t, BLOCKING, i % 2 ? DEVICE : MANAGED);
+        check_trial(&t, NONBLOCKING, i % 3 ? DEVICE : MANAGED);
     }
     MPI_Comm_free(&t.comm);
 }

@@ -1,4 +1,5 @@
 /* Calls that must keep GPU data out of the MPI, and the order that their messages must keep. */
+#include "base/thread.h"
 #include "values.h"
 
 enum { BLOCK = 300 << 10 };
@@ -107,6 +108,76 @@ TEST(fast_paths, a_nonblocking_broadcast_stays_in_weir, 2, NEEDS_ONE_NODE)
     CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
     CHECK_PATTERN(data, 10);
     CHECK_EQUAL(delivered_by_weir() - before, rank != 1);
+}
+
+enum { INTS = BLOCK / sizeof(int) };
+
+static buffer_t multiples_of(int factor, kind_t kind)
+{
+    buffer_t host = buffer_create(PAGEABLE, BLOCK);
+    for (int i = 0; i < INTS; i++)
+        ((int *)host.at)[i] = i * factor;
+    return copy_as(kind, host);
+}
+
+/* The sums lie at an odd place on the odd ranks. */
+TEST(fast_paths, persistent_reductions_stay_in_weir_and_start_in_any_order, 2, 0)
+{
+    buffer_t operand = buffer_create(DEVICE, BLOCK);
+    buffer_t sums = slice(buffer_create(DEVICE, BLOCK + 4), rank % 2 * sizeof(int), BLOCK);
+    buffer_t prefixes = buffer_create(rank ? DEVICE : PAGEABLE, BLOCK);
+    MPI_Request requests[2];
+    CHECK_MPI(INIT(Allreduce)(operand.at, sums.at, INTS, MPI_INT, MPI_SUM, MPI_COMM_WORLD,
+                              MPI_INFO_NULL, &requests[0]));
+    CHECK_MPI(INIT(Scan)(operand.at, prefixes.at, INTS, MPI_INT, MPI_SUM, MPI_COMM_WORLD,
+                         MPI_INFO_NULL, &requests[1]));
+    for (int round = 1; round < 3; round++) {
+        const uint64_t before = delivered_by_weir();
+        copy_in(operand, multiples_of(round, PAGEABLE).at);
+        CHECK_MPI(MPI_Start(&requests[rank % 2]));
+        CHECK_MPI(MPI_Start(&requests[1 - rank % 2]));
+        for (int i = 0; i < 2; i++)
+            CHECK_MPI(MPI_Waitany(2, requests, &(int){0}, MPI_STATUS_IGNORE));
+        CHECK_THROUGH_WEIR(before);
+        CHECK_SAME(sums, multiples_of(round * ranks, PAGEABLE));
+        CHECK_SAME(prefixes, multiples_of(round * (rank + 1), PAGEABLE));
+    }
+    for (int i = 0; i < 2; i++)
+        CHECK_MPI(MPI_Request_free(&requests[i]));
+}
+
+/* Each rank in turn needs the others to reduce their slices while they sit in the barrier. */
+TEST(fast_paths, a_nonblocking_reduction_goes_on_while_ranks_sit_in_the_mpi, 2, 0)
+{
+    for (int first = 0; first < ranks; first++) {
+        buffer_t data = multiples_of(1, DEVICE);
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (rank == first)
+            weir_sleep(5 * WEIR_MILLISECOND);
+        CHECK_MPI(MPI_Iallreduce(MPI_IN_PLACE, data.at, INTS, MPI_INT, MPI_SUM, MPI_COMM_WORLD,
+                                 &request));
+        if (rank == first)
+            CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        CHECK_MPI(MPI_Barrier(MPI_COMM_WORLD));
+        CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        CHECK_SAME(data, multiples_of(ranks, PAGEABLE));
+    }
+}
+
+/* Only the last rank ever passes GPU memory, and only in some runs of calls. */
+TEST(fast_paths, ranks_agree_on_when_to_vote, 2, 0)
+{
+    enum { COUNT = 1024, CALLS = 60 };
+    const buffer_t ones = slice(multiples_of(1, PAGEABLE), 0, COUNT * sizeof(int));
+    const buffer_t sums = slice(multiples_of(ranks, PAGEABLE), 0, ones.bytes);
+    const buffer_t buffers[] = {buffer_create(PAGEABLE, ones.bytes),
+                                buffer_create(DEVICE, ones.bytes)};
+    for (int call = 0; call < CALLS; call++) {
+        const buffer_t data = buffers[rank == ranks - 1 && call % 30 > 7];
+        copy_in(data, ones.at);
+        CHECK_MPI(MPI_Allreduce(MPI_IN_PLACE, data.at, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+        CHECK_SAME(data, sums);
+    }
 }
 
 static void shift_on(MPI_Comm comm)

@@ -137,6 +137,32 @@ TEST(progress, it_receives_with_a_reduction_of_its_own_open, 2, 0)
     MPI_Op_free(&op);
 }
 
+/* One rank in turn is late, and awaits its result while all others sit in the barrier. The program
+ * frees the operation and the type at once. */
+TEST(progress, the_operation_stays_on_its_thread_while_that_sits_in_the_mpi, 2, 0)
+{
+    for (int late = 0; late < ranks; late++) {
+        int sums[] = {rank, 1};
+        MPI_Op op = own_sum();
+        MPI_Datatype type = MPI_DATATYPE_NULL;
+        MPI_Request requests[2];
+        CHECK_MPI(MPI_Type_dup(MPI_INT, &type));
+        if (rank == late)
+            weir_sleep(30 * WEIR_MILLISECOND);
+        CHECK_MPI(MPI_Iallreduce(MPI_IN_PLACE, sums, 1, type, op, MPI_COMM_WORLD, &requests[0]));
+        CHECK_MPI(MPI_Iscan(MPI_IN_PLACE, sums + 1, 1, type, op, MPI_COMM_WORLD, &requests[1]));
+        CHECK_MPI(MPI_Op_free(&op));
+        CHECK_MPI(MPI_Type_free(&type));
+        if (rank == late)
+            CHECK_MPI(MPI_Waitall(2, requests, (MPI_Status[2]){0}));
+        CHECK_MPI(MPI_Barrier(MPI_COMM_WORLD));
+        CHECK_MPI(MPI_Waitall(2, requests, (MPI_Status[2]){0}));
+        CHECK_EQUAL(sums[0], ranks * (ranks - 1) / 2);
+        CHECK_EQUAL(sums[1], rank + 1);
+    }
+    CHECK_EQUAL(runs_elsewhere, 0);
+}
+
 /* Ranks 0 and 1 share a node. The first sends more than a mailbox holds, and then makes no call of
  * the MPI's until the second, which has received all, removes a file. */
 TEST(computing, small_sends_reach_the_same_node_meanwhile, 2, 0)
@@ -163,8 +189,8 @@ TEST(computing, small_sends_reach_the_same_node_meanwhile, 2, 0)
     }
 }
 
-/* With TEST_ONE_MPI_THREAD in one node. This program does not import weir_comm_create, just as one
- * that loads libweir after MPI_Init. The operands arrive while its stream waits. */
+/* This program does not import weir_comm_create, just as one that loads libweir after MPI_Init.
+ * The operands arrive while its stream waits. */
 TEST(own_stream, a_host_stream_that_waits_keeps_out_of_the_mpi, 2, 0)
 {
     static const int one = 1;

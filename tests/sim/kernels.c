@@ -11,6 +11,7 @@
 #include "coll/kernel/main.h"
 #include "comm/timer_kernel.h"
 #include "ext/pack_kernel.h"
+#include "ext/reduce_kernel.h"
 #include "gpu/kernel/copy_kernel.h"
 #include "gpu/kernel/work_kernel.h"
 #include "p2p/wide_op_kernel.h"
@@ -68,6 +69,11 @@ static void simulate_copy_kernel(const void *parameters, unsigned block, unsigne
 static void simulate_typemap(const void *parameters, unsigned block, unsigned blocks)
 {
     weir_execute_typemap(parameters, block, blocks);
+}
+
+static void simulate_reduction(const void *parameters, unsigned block, unsigned blocks)
+{
+    weir_execute_reduction(parameters, block, blocks);
 }
 
 static void simulate_plan(const void *parameters, unsigned block, unsigned blocks)
@@ -184,6 +190,7 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_copy_kernel", simulate_copy_kernel, never, false},
         {"weir_run_timer", simulate_timer, never, false},
         {"weir_run_typemap", simulate_typemap, never, false},
+        {"weir_run_reduction", simulate_reduction, never, false},
         {"weir_run_collective", simulate_collective, always, true},
         {"weir_run_wide_collective", simulate_wide_collective, always, true},
         {"weir_run_dot_sum", simulate_dot_sum, never, false},

@@ -56,7 +56,7 @@
 #define ALIKE(b) void *b, count_t b##_count, MPI_Datatype b##_type,
 #define ALIKE_ARGUMENTS(b) b, b##_count, b##_type,
 #define ALIKE_SIDE(b) {.argument = &(b), .count = b##_count, .type = b##_type}
-#define ALIKE_IS_PLAIN(b) block_is_plain(b, b##_count, b##_type)
+#define ALIKE_IS_PLAIN(b) block_is_plain(b, b##_count, b##_type, least_pairwise_bytes(own))
 
 #define VARYING(b) void *b, const count_t b##_counts[], const displacement_t b##_at[],             \
                    MPI_Datatype b##_type,
@@ -91,8 +91,11 @@
            .sides = {from##_SIDE(out), to##_SIDE(in)}, .varies = (is_varying), .root = root)
 
 #define OPERAND(b) {.argument = &(b), .count = count, .type = type}
-#define OPERANDS_ARE_PLAIN(blocks) (operands_are_plain(out, in, count, blocks, type) &&            \
-                                    (form == FORM_BLOCKING || !progress_needs_ban(op)))
+#define OPERANDS_ARE_PLAIN(blocks)                                                                 \
+    (form == FORM_BLOCKING                                                                         \
+         ? operands_are_plain(out, in, count, blocks, type, least_voted_bytes(own))                \
+         : operands_are_plain(out, in, count, blocks, type, large_bytes(own)) &&                   \
+               !progress_must_confine(op))
 #define REDUCTION(name, nonblocking, which)                                                        \
     DEFINE(name, nonblocking,                                                                      \
            (const void *out, void *in, count_t count, MPI_Datatype type, MPI_Op op,),              \
@@ -104,7 +107,8 @@
 DEFINE(Barrier, Ibarrier, (), (), true, .kind = BARRIER)
 #endif
 DEFINE(Bcast, Ibcast, (ALIKE(data) int root,), (ALIKE_ARGUMENTS(data) root,),
-       ALIKE_IS_PLAIN(data), .kind = BCAST, .sides = {ALIKE_SIDE(data)}, .root = root)
+       block_is_plain(data, data_count, data_type, least_voted_bytes(own)),
+       .kind = BCAST, .sides = {ALIKE_SIDE(data)}, .root = root)
 
 ROOTED(Gather, Igather, GATHER, ALIKE, ALIKE, false)
 ROOTED(Gatherv, Igatherv, GATHER, ALIKE, VARYING, true)

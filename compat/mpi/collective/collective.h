@@ -24,6 +24,8 @@ typedef enum {
     NEIGHBOR_ALLTOALL,
 } collective_kind_t;
 
+_Static_assert(NEIGHBOR_ALLTOALL + 1 == COLLECTIVE_KINDS, "a communicator knows each kind");
+
 typedef enum { FORM_BLOCKING, FORM_NONBLOCKING, FORM_PERSISTENT } collective_form_t;
 
 enum { OUT, IN };
@@ -37,13 +39,28 @@ static inline bool is_small_and_local(const comm_t *comm)
     return !comm->spans_nodes && comm->size <= MOST_FLAT_RANKS;
 }
 
-/* Below this, a block is quicker through the host, where one kernel moves those of all peers. */
-#define LARGE_BLOCK_BYTES (32 * WEIR_KIB)
+/* Staging takes two kernels whatever the ranks, and then time for each byte. Each threshold is
+ * where that should cost as much as the other path. */
+#define LARGE_BYTES (32 * WEIR_KIB)
 
 /* Between nodes Weir's algorithms cost a round trip more, also for host memory. */
-static inline size_t large_block_bytes(const comm_t *comm)
+static inline size_t large_bytes(const comm_t *comm)
 {
-    return comm->spans_nodes ? 8 * LARGE_BLOCK_BYTES : LARGE_BLOCK_BYTES;
+    return comm->spans_nodes ? 8 * LARGE_BYTES : LARGE_BYTES;
+}
+
+/* Up to EAGER_BYTES a message makes the same copies as staging, so this must be no more. */
+static inline size_t least_pairwise_bytes(const comm_t *comm)
+{
+    return is_small_and_local(comm) ? EAGER_BYTES / 2 : large_bytes(comm);
+}
+
+/* Weir's collective is then one kernel. */
+#define LEAST_VOTED_BYTES (LARGE_BYTES >> VOTED_DOUBLINGS)
+
+static inline size_t least_voted_bytes(const comm_t *comm)
+{
+    return is_small_and_local(comm) ? LEAST_VOTED_BYTES : large_bytes(comm);
 }
 
 typedef struct {
@@ -94,22 +111,24 @@ static inline int collective_passed(int result)
     return result;
 }
 
-static inline bool block_is_plain(const void *buffer, MPI_Count count, MPI_Datatype type)
+/* Whether it is host memory of fewer bytes than `bound`. */
+static inline bool block_is_plain(const void *buffer, MPI_Count count, MPI_Datatype type,
+                                  size_t bound)
 {
     size_t bytes = 0;
     return !buffer || buffer == MPI_IN_PLACE ||
-           host_has_plainly(buffer, count, type, LARGE_BLOCK_BYTES - 1, &bytes);
+           host_has_plainly(buffer, count, type, bound - 1, &bytes);
 }
 
 /* The input has `blocks` of `count` elements each. */
 static inline bool operands_are_plain(const void *out, const void *in, MPI_Count count, int blocks,
-                                      MPI_Datatype type)
+                                      MPI_Datatype type, size_t bound)
 {
     const layout_t *layout = datatype_slot(type)->layout;
     /* Sums of shorter types may need collective_fix_sum. */
-    return layout && layout->extent > (int64_t)sizeof(short) &&
-           count < (MPI_Count)LARGE_BLOCK_BYTES && block_is_plain(out, count * blocks, type) &&
-           block_is_plain(in, out == MPI_IN_PLACE ? count * blocks : count, type);
+    return layout && layout->extent > (int64_t)sizeof(short) && count < (MPI_Count)bound &&
+           block_is_plain(out, count * blocks, type, bound) &&
+           block_is_plain(in, out == MPI_IN_PLACE ? count * blocks : count, type, bound);
 }
 
 /* Unless begin fails or sets is_done, the MPI's call follows, and then end. Both raise errors. */
@@ -121,6 +140,18 @@ static inline bool is_among_neighbours(collective_kind_t kind)
     return kind == NEIGHBOR_ALLGATHER || kind == NEIGHBOR_ALLTOALL;
 }
 
+/* The whole input of a broadcast, a reduction or a scan. */
+static inline const side_t *collective_input(const collective_t *collective)
+{
+    return &collective->sides[collective->is_in_place ? IN : OUT];
+}
+
+/* For messages that other collectives' may overtake. */
+int collective_take_tag(const collective_t *collective);
+
+/* What the profile says of a call that goes as messages. */
+weir_sample_t collective_describe(const collective_t *collective);
+
 /* Works out which buffers this rank uses, and how. */
 void collective_assign_roles(collective_t *collective);
 
@@ -130,5 +161,11 @@ void collective_fix_sum(const collective_t *collective);
 /* Each sets is_done if it takes the call. */
 int collective_try_pairwise(collective_t *collective);
 int collective_try_weir(collective_t *collective);
+
+/* The two reductions that go in rounds. Each gives the request its `rounds`, and sets their ops. */
+bool sliced_suits(const collective_t *collective);
+int sliced_create(const collective_t *collective, request_t *request);
+bool own_op_suits(const collective_t *collective);
+int own_op_create(const collective_t *collective, request_t *request);
 
 #endif

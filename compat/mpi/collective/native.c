@@ -1,85 +1,17 @@
 /*
- * Large broadcasts, reductions and scans as Weir's own collectives. The ranks first agree on
- * whether any of them has GPU memory, which at these sizes costs little. If none has, the MPI keeps
- * the call.
+ * Blocking broadcasts, reductions and scans as Weir's own collectives. The ranks first vote on
+ * whether any of them has GPU memory. If none has, the MPI keeps the call.
  */
+#include "collective/arithmetic.h"
 #include "collective/collective.h"
-
-#include <limits.h>
 
 enum { HAS_GPU_MEMORY = 1, CANNOT = 2 };
 
-typedef struct {
-    weir_type_t type;
-    weir_op_t op;
-    size_t element_bytes;
-} arithmetic_t;
+/* A vote would slow a host call that is not large. So after one that the MPI has won, it gets this
+ * many more calls of that kind and size. */
+enum { CALLS_WITHOUT_VOTE = 16 };
 
-typedef enum { SIGNED, UNSIGNED, REAL, COMPLEX, BITS, UNKNOWN } family_t;
-
-static family_t family_of(MPI_Datatype type)
-{
-    /* clang-format off */
-    static const struct {
-        MPI_Datatype type;
-        family_t family;
-    } known[] = {
-        {MPI_DOUBLE, REAL}, {MPI_FLOAT, REAL}, {MPI_REAL, REAL}, {MPI_DOUBLE_PRECISION, REAL},
-        {MPI_INT, SIGNED}, {MPI_LONG, SIGNED}, {MPI_LONG_LONG, SIGNED}, {MPI_SHORT, SIGNED},
-        {MPI_SIGNED_CHAR, SIGNED}, {MPI_INT8_T, SIGNED}, {MPI_INT16_T, SIGNED},
-        {MPI_INT32_T, SIGNED}, {MPI_INT64_T, SIGNED}, {MPI_INTEGER, SIGNED},
-        {MPI_UNSIGNED, UNSIGNED}, {MPI_UNSIGNED_LONG, UNSIGNED}, {MPI_UNSIGNED_LONG_LONG, UNSIGNED},
-        {MPI_UNSIGNED_SHORT, UNSIGNED}, {MPI_UNSIGNED_CHAR, UNSIGNED}, {MPI_UINT8_T, UNSIGNED},
-        {MPI_UINT16_T, UNSIGNED}, {MPI_UINT32_T, UNSIGNED}, {MPI_UINT64_T, UNSIGNED},
-        {MPI_C_FLOAT_COMPLEX, COMPLEX}, {MPI_C_DOUBLE_COMPLEX, COMPLEX}, {MPI_COMPLEX, COMPLEX},
-        {MPI_DOUBLE_COMPLEX, COMPLEX}, {MPI_BYTE, BITS},
-        {MPI_CHAR, CHAR_MIN ? SIGNED : UNSIGNED},
-#if defined(MPI_REAL8) && defined(MPI_INTEGER8)
-        {MPI_REAL4, REAL}, {MPI_REAL8, REAL}, {MPI_INTEGER4, SIGNED}, {MPI_INTEGER8, SIGNED},
-#endif
-    };
-    /* clang-format on */
-    for (size_t i = 0; i < WEIR_COUNT_OF(known); i++)
-        if (known[i].type == type)
-            return known[i].family;
-    return UNKNOWN;
-}
-
-/* Returns whether Weir has the operation on that type. */
-static bool find_arithmetic(MPI_Datatype type, MPI_Op op, arithmetic_t *found)
-{
-    static const MPI_Op ops[] = {
-        [WEIR_SUM] = MPI_SUM,   [WEIR_PROD] = MPI_PROD, [WEIR_MIN] = MPI_MIN,  [WEIR_MAX] = MPI_MAX,
-        [WEIR_BAND] = MPI_BAND, [WEIR_BOR] = MPI_BOR,   [WEIR_BXOR] = MPI_BXOR};
-    static const weir_type_t integers[2][4] = {{WEIR_I8, WEIR_I16, WEIR_I32, WEIR_I64},
-                                               {WEIR_U8, WEIR_U16, WEIR_U32, WEIR_U64}};
-    const family_t family = family_of(type);
-    size_t index = 0;
-    int bytes = 0;
-    while (index < WEIR_COUNT_OF(ops) && ops[index] != op)
-        index++;
-    if (family == UNKNOWN || index == WEIR_COUNT_OF(ops))
-        return false;
-    PMPI_Type_size(type, &bytes);
-    found->op = (weir_op_t)index;
-    found->element_bytes = (size_t)bytes / (family == COMPLEX ? 2 : 1);
-    if (found->element_bytes > sizeof(double))
-        return false;
-    if (family == REAL || family == COMPLEX) {
-        found->type = found->element_bytes == sizeof(float) ? WEIR_F32 : WEIR_F64;
-        return found->op <= (family == COMPLEX ? WEIR_SUM : WEIR_MAX);
-    }
-    found->type = integers[family != SIGNED][__builtin_ctz((unsigned)bytes)];
-    return family != BITS || found->op >= WEIR_BAND;
-}
-
-/* The whole input of a rank. */
-static const side_t *input_of(const collective_t *collective)
-{
-    return &collective->sides[collective->is_in_place ? IN : OUT];
-}
-
-static bool suits(const collective_t *collective, arithmetic_t *arithmetic)
+static bool suits(const collective_t *collective, arithmetic_t *arithmetic, size_t *bytes)
 {
     const collective_kind_t kind = collective->kind;
     if (collective->shares.at && !is_small_and_local(collective->comm))
@@ -88,10 +20,19 @@ static bool suits(const collective_t *collective, arithmetic_t *arithmetic)
         (kind != BCAST && kind != REDUCE && kind != ALLREDUCE && kind != REDUCE_SCATTER &&
          kind != SCAN && kind != EXSCAN))
         return false;
-    const side_t *input = input_of(collective);
-    return side_mean_bytes(input) >=
-               (layer.takes_host_collectives ? 1 : large_block_bytes(collective->comm)) &&
-           (kind == BCAST || find_arithmetic(input->type, *collective->op, arithmetic));
+    const side_t *input = collective_input(collective);
+    *bytes = side_mean_bytes(input);
+    return *bytes >= (layer.takes_host_collectives ? 1 : least_voted_bytes(collective->comm)) &&
+           (kind == BCAST || arithmetic_find(input->type, *collective->op, arithmetic));
+}
+
+/* How many calls like this one have no vote, or NULL if each has. It is the same on all ranks. */
+static uint8_t *unvoted_calls(const collective_t *collective, size_t bytes)
+{
+    if (layer.takes_host_collectives || bytes >= LARGE_BYTES)
+        return NULL;
+    const int doublings = 63 - __builtin_clzll(bytes / LEAST_VOTED_BYTES);
+    return &collective->comm->unvoted_calls[collective->kind][doublings];
 }
 
 static bool overlap(const view_t *a, const view_t *b)
@@ -150,10 +91,8 @@ static int reduce_shares(const collective_t *collective, arithmetic_t how, const
                          void *to)
 {
     const comm_t *comm = collective->comm;
-    int type_bytes = 0;
-    PMPI_Type_size(collective->sides[OUT].type, &type_bytes);
     for (int root = 0; root < comm->size; root++) {
-        const size_t bytes = (size_t)number_at(collective->shares, root) * type_bytes;
+        const size_t bytes = (size_t)number_at(collective->shares, root) * how.type_bytes;
         TRY(error_class_of(weir_reduce(from, to, bytes / how.element_bytes, how.type, how.op, root,
                                        comm->weir, WEIR_NOW)));
         from += bytes;
@@ -203,8 +142,14 @@ static int run(const collective_t *collective, arithmetic_t arithmetic, const vi
 int collective_try_weir(collective_t *collective)
 {
     arithmetic_t arithmetic = {.element_bytes = 1};
-    if (!suits(collective, &arithmetic))
+    size_t bytes = 0;
+    if (!suits(collective, &arithmetic, &bytes))
         return MPI_SUCCESS;
+    uint8_t *unvoted = unvoted_calls(collective, bytes);
+    if (unvoted && *unvoted) {
+        --*unvoted;
+        return MPI_SUCCESS;
+    }
     const uint64_t began = layer_clock();
     view_t views[SIDES] = {{0}};
     int votes = open_views(collective, arithmetic.element_bytes, views);
@@ -215,6 +160,8 @@ int collective_try_weir(collective_t *collective)
             comm, PMPI_Allreduce(MPI_IN_PLACE, &votes, 1, MPI_INT, MPI_BOR, comm->mpi));
     collective->is_done =
         error != MPI_SUCCESS || votes == HAS_GPU_MEMORY || (!votes && layer.takes_host_collectives);
+    if (unvoted && !collective->is_done)
+        *unvoted = CALLS_WITHOUT_VOTE;
     if (collective->is_done && error == MPI_SUCCESS)
         error = run(collective, arithmetic, views, began);
     view_close(&views[OUT]);

@@ -23,7 +23,7 @@ static bool suits(const collective_t *collective)
     if (layer.takes_host_collectives || (collective->varies && kind != ALLGATHER))
         return true;
     const side_t *in = &collective->sides[IN];
-    return side_mean_bytes(in->use ? in : &collective->sides[OUT]) >= large_block_bytes(comm);
+    return side_mean_bytes(in->use ? in : &collective->sides[OUT]) >= least_pairwise_bytes(comm);
 }
 
 static bool is_plain(const message_t *message)
@@ -142,19 +142,9 @@ static void copy_own_block(request_t *request)
     own[IN]->peer = own[OUT]->peer = MPI_PROC_NULL;
 }
 
-static weir_sample_t describe(const collective_t *collective)
-{
-    view_t view;
-    side_view(collective->call, &collective->sides[collective->sides[OUT].use ? OUT : IN], &view);
-    view_close(&view);
-    return (weir_sample_t){collective->call, "Weir", view.memory.kind, view.bytes, 0};
-}
-
 /* Ranks may start persistent collectives in different orders, so each has a tag. */
-static void give_tag(request_t *request)
+static void give_tag(request_t *request, int tag)
 {
-    const int tag =
-        1 + (int)(request->comm->persistent_collectives++ % (WEIR_EXT_INTERNAL_TAGS - 1));
     for (int i = 0; i < request->message_count; i++)
         request->messages[i].tag = tag;
 }
@@ -165,12 +155,12 @@ static int start(const collective_t *collective, request_t *request)
     request->is_collective = true;
     request->is_persistent = collective->form == FORM_PERSISTENT;
     if (layer.is_profiled)
-        request->sample = describe(collective);
+        request->sample = collective_describe(collective);
     TRY((has_neighbours              ? add_neighbours
          : collective->kind == BCAST ? add_broadcast
                                      : add_messages)(collective, request));
     if (request->is_persistent) {
-        give_tag(request);
+        give_tag(request, collective_take_tag(collective));
         return MPI_SUCCESS;
     }
     if (!has_neighbours) /* which may have several blocks from this rank */

@@ -153,6 +153,16 @@ int view_open(const char *call, const void *buffer, MPI_Count count, MPI_Datatyp
     return error;
 }
 
+view_t view_cut(const view_t *run, size_t offset, size_t bytes)
+{
+    view_t part = {.base = (uintptr_t)view_lowest_byte(run) + offset,
+                   .part = part_run(bytes),
+                   .bytes = bytes,
+                   .memory = run->memory};
+    part.memory.address += part.memory.address ? offset : 0;
+    return part;
+}
+
 bool view_is_out_of_reach(const void *buffer, MPI_Count count, MPI_Datatype type)
 {
     view_t view;
@@ -186,6 +196,15 @@ void pack_buf_release(pack_buf_t *pack_buf)
     else
         free(pack_buf->at);
     *pack_buf = (pack_buf_t){0};
+}
+
+view_t pack_buf_view(const pack_buf_t *pack_buf, size_t bytes)
+{
+    return (view_t){.base = (uintptr_t)pack_buf->at,
+                    .part = part_run(bytes),
+                    .bytes = bytes,
+                    .memory = pack_buf->scratch ? pack_buf->scratch->memory
+                                                : (weir_memory_t){.kind = WEIR_MEMORY_PAGEABLE}};
 }
 
 static int move_by_gpu(const view_t *view, const weir_scratch_t *packed, size_t bytes, bool unpacks)

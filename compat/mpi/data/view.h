@@ -42,6 +42,9 @@ static inline void *view_lowest_byte(const view_t *view)
     return (void *)(view->base + view->part.low);
 }
 
+/* A part of a view that is one run. It needs no closing. */
+view_t view_cut(const view_t *run, size_t offset, size_t bytes);
+
 /* Whether the MPI would fault on this data. */
 bool view_is_out_of_reach(const void *buffer, MPI_Count count, MPI_Datatype type);
 
@@ -55,6 +58,9 @@ typedef struct {
 int pack_buf_take(const view_t *view, bool stays_on_gpu, pack_buf_t *pack_buf);
 int pack_buf_take_pageable(size_t bytes, pack_buf_t *pack_buf);
 void pack_buf_release(pack_buf_t *pack_buf);
+
+/* The start of the buffer itself. It needs no closing. */
+view_t pack_buf_view(const pack_buf_t *pack_buf, size_t bytes);
 
 int view_pack(const view_t *view, const pack_buf_t *pack_buf);
 int view_unpack(const view_t *view, const pack_buf_t *pack_buf, size_t bytes);

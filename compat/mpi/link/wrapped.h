@@ -29,6 +29,7 @@ WRAPPED(MPI_File_read_all_end) WRAPPED(MPI_File_read_at_all_end) WRAPPED(MPI_Fil
 WRAPPED(MPI_File_write_all_end) WRAPPED(MPI_File_write_at_all_end)
 WRAPPED(MPI_File_write_ordered_end) WRAPPED(MPI_Finalize) WRAPPED(MPI_Graph_create)
 WRAPPED(MPI_Improbe) WRAPPED(MPI_Init) WRAPPED(MPI_Init_thread) WRAPPED(MPI_Intercomm_merge)
+WRAPPED(MPI_Op_free) WRAPPED(MPI_Type_free)
 WRAPPED(MPI_Iprobe) WRAPPED(MPI_Mprobe) WRAPPED(MPI_Probe) WRAPPED(MPI_Request_free)
 WRAPPED(MPI_Request_get_status) WRAPPED(MPI_Start) WRAPPED(MPI_Startall) WRAPPED(MPI_Test)
 WRAPPED(MPI_Testall) WRAPPED(MPI_Testany) WRAPPED(MPI_Testsome) WRAPPED(MPI_Wait)
