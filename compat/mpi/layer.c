@@ -76,7 +76,9 @@ static void begin_sessions(MPI_Info info)
         turn_on();
 }
 
-static void end_sessions(void)
+/* Returns the layer's own session, for the caller to finalise: MPICH may only then end the world.
+ */
+static MPI_Session end_sessions(void)
 {
     MPI_Comm self = layer.self;
     if (has_world)
@@ -85,7 +87,7 @@ static void end_sessions(void)
         turn_off();
     PMPI_Comm_free(&self);
     PMPI_Comm_free(&session_errors);
-    PMPI_Session_finalize(&own_session);
+    return own_session;
 }
 #endif
 
@@ -262,10 +264,9 @@ int MPI_Session_finalize(MPI_Session *session)
 {
     TRY(PMPI_Session_finalize(session));
     pthread_mutex_lock(&life_mutex);
-    if (sessions && --sessions == 0)
-        end_sessions();
+    MPI_Session own = sessions && --sessions == 0 ? end_sessions() : MPI_SESSION_NULL;
     pthread_mutex_unlock(&life_mutex);
-    return MPI_SUCCESS;
+    return own == MPI_SESSION_NULL ? MPI_SUCCESS : PMPI_Session_finalize(&own);
 }
 #endif
 

@@ -92,7 +92,7 @@ if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
   set_target_properties(mpi-sessions PROPERTIES
     ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   foreach(order alone before-world after-world)
-    weir_add_test(NAME mpi-sessions-${order}-sim RANKS 2 LABELS host ENV TEST_SIM=1
+    weir_add_test(NAME mpi-sessions-${order}-sim RANKS 2 LABELS host ENV TEST_SIM=1 TIMEOUT 60
       COMMAND $<TARGET_FILE:mpi-sessions> ${order})
   endforeach()
   weir_add_test(NAME mpi-sessions-gpu RANKS 2 LABELS gpu ENV TEST_GPU=1

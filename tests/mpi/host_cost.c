@@ -62,6 +62,20 @@ static void allreduce(int bytes)
     CALL(Allreduce, out, in, bytes / (int)sizeof(double), MPI_DOUBLE, MPI_SUM, WORLD);
 }
 
+static void iallreduce(int bytes)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    CALL(Iallreduce, out, in, bytes / (int)sizeof(double), MPI_DOUBLE, MPI_SUM, WORLD, &request);
+    CALL(Wait, &request, MPI_STATUS_IGNORE);
+}
+
+static void iscan(int bytes)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    CALL(Iscan, out, in, bytes / (int)sizeof(double), MPI_DOUBLE, MPI_SUM, WORLD, &request);
+    CALL(Wait, &request, MPI_STATUS_IGNORE);
+}
+
 static void alltoall(int bytes)
 {
     CALL(Alltoall, out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, WORLD);
@@ -155,8 +169,9 @@ int main(int argc, char **argv)
     } works[] = {{"round trip", round_trip}, {"halo", halo},
                  {"sendrecv", sendrecv},     {"allreduce", allreduce},
                  {"alltoall", alltoall},     {"alltoallv", alltoallv},
-                 {"neighbours", neighbours}, {"broadcasts", two_broadcasts}};
-    static const int sizes[] = {8, 128, 1 << 10, 8 << 10, 64 << 10, LARGEST};
+                 {"neighbours", neighbours}, {"broadcasts", two_broadcasts},
+                 {"iallreduce", iallreduce}, {"iscan", iscan}};
+    static const int sizes[] = {8, 128, 1 << 10, 4 << 10, 8 << 10, 64 << 10, LARGEST};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
@@ -171,7 +186,7 @@ int main(int argc, char **argv)
     const bool has_context = make_cuda_context();
     if (rank == 0)
         printf("Microseconds, layer / MPI alone, %s a CUDA context. Columns: 8 B in a large "
-               "allocation; 8 B, 128 B, 1 KiB, 8 KiB, 64 KiB, 1 MiB\n",
+               "allocation; 8 B, 128 B, 1 KiB, 4 KiB, 8 KiB, 64 KiB, 1 MiB\n",
                has_context ? "with" : "without");
     for (size_t i = 0; i < sizeof works / sizeof *works; i++) {
         if (rank == 0)
