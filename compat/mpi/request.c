@@ -79,10 +79,8 @@ void requests_start(void)
     request_sent->messages[0].receipt = empty_receipt;
 }
 
-void request_destroy(request_t *request)
+static void release_parts(request_t *request)
 {
-    if (request == request_sent)
-        return;
     for (int i = 0; i < request->message_count; i++)
         message_close(&request->messages[i]);
     if (request->rounds)
@@ -92,6 +90,13 @@ void request_destroy(request_t *request)
     if (request->is_staged)
         staged_close(&request->staged);
     comm_release(request->comm);
+}
+
+void request_destroy(request_t *request)
+{
+    if (request == request_sent)
+        return;
+    release_parts(request);
     if (request->handle == MPI_REQUEST_NULL) {
         free(request);
         return;
@@ -381,9 +386,8 @@ static void discard(request_t *request)
     PMPI_Request_free(&(MPI_Request){request->handle});
     if (request->is_used && request->is_active && !request->is_settled)
         return;
-    weir_list_remove(&request->link);
     if (request->is_used)
-        request_destroy(request);
+        release_parts(request);
     weir_list_remove(&request->link);
     free(request->array);
     free(request);

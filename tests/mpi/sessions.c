@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if HAS_MPI_4_CALLS
 enum { COUNT = 20000 };
 
 typedef struct {
@@ -94,3 +95,4 @@ int __wrap_main(int argc, char **argv)
     }
     return EXIT_SUCCESS;
 }
+#endif
