@@ -58,7 +58,10 @@ int buffered_send(message_t *message)
     copy->messages[0] = *message;
     copy->messages[0].mode = MODE_COPIED;
     layout_hold(message->view.layout);
-    const int error = request_start(copy);
+    /* On the host, as the program may reset its GPU before the copy has been received. */
+    int error = pack_buf_take(&message->view, false, &copy->messages[0].pack_buf);
+    if (error == MPI_SUCCESS)
+        error = request_start(copy);
     if (error == MPI_SUCCESS)
         backlog_add(&attached->copies, copy, bytes);
     else

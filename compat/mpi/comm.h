@@ -23,6 +23,7 @@ typedef struct {
     bool is_inter, spans_nodes;
     int *world_ranks;               /* of the peers, while profiling */
     int collective_gpu;             /* the GPU that Weir's collectives have tied it to, or -1 */
+    unsigned collective_resets;     /* weir_ext_count_resets at that time */
     unsigned tagged_collectives[2]; /* so far: nonblocking ones, and persistent ones */
     uint8_t unvoted_calls[COLLECTIVE_KINDS][VOTED_DOUBLINGS]; /* see collective/native.c */
     neighbours_t *neighbours; /* once a collective has needed them */

@@ -30,6 +30,8 @@ int message_open(const char *call, comm_t *comm, const transfer_t *transfer, mes
 static int use_pack_buf(message_t *message, bool stays_on_gpu, weir_message_t *post)
 {
     const view_t *view = &message->view;
+    if (message->pack_buf.scratch && weir_ext_scratch_is_lost(message->pack_buf.scratch))
+        pack_buf_release(&message->pack_buf);
     if (!message->pack_buf.at)
         TRY(pack_buf_take(view, stays_on_gpu, &message->pack_buf));
     post->buffer = message->pack_buf.at;

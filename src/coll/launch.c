@@ -76,6 +76,11 @@ weir_status_t weir_collective_take_resources(weir_team_t *team, weir_gpu_t *gpu)
         return weir_fail(WEIR_ERR_UNSUPPORTED,
                          "the collectives of communicator %s already use another CUDA context",
                          team->child.comm->name);
+    if (res && weir_queue_is_lost(&res->queue))
+        return weir_fail(WEIR_ERR_STATE,
+                         "GPU %d has been reset (cudaDeviceReset) since the collectives of "
+                         "communicator %s began to use it: make a new communicator",
+                         gpu->device->ordinal, team->child.comm->name);
     if (res)
         return WEIR_OK;
     WEIR_TRY(weir_coll_res_take(gpu, &res));

@@ -76,7 +76,8 @@ static weir_coll_res_t *take_spare(const weir_gpu_t *gpu)
     weir_coll_res_t *found = NULL;
     weir_progress_lock();
     weir_list_for_each (link, &released)
-        if (res_at(link)->is_spare && (!gpu || res_at(link)->gpu == gpu))
+        if (res_at(link)->is_spare &&
+            (!gpu || (res_at(link)->gpu == gpu && !weir_queue_is_lost(&res_at(link)->queue))))
             found = res_at(link);
     if (found)
         weir_list_remove(&found->link);

@@ -388,6 +388,12 @@ static weir_status_t cuda_load(weir_device_t *device, const weir_module_t *modul
     RETURN_FROM_CONTEXT(device, load_modules(as_cuda(device), modules));
 }
 
+static void cuda_forget_kernels(weir_device_t *device)
+{
+    memset(as_cuda(device)->kernels, 0, sizeof as_cuda(device)->kernels);
+    memset(as_cuda(device)->events, 0, sizeof as_cuda(device)->events);
+}
+
 static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bool may_start_early)
 {
     cuda_device_t *device = as_cuda(queue->device);
@@ -478,7 +484,8 @@ static weir_status_t create_priority_stream(CUstream *stream)
 
 static weir_status_t cuda_create_queue(weir_device_t *device, weir_queue_t *queue)
 {
-    *queue = (weir_queue_t){.ops = &queue_ops, .device = device, .is_own = true};
+    *queue = (weir_queue_t){
+        .ops = &queue_ops, .device = device, .is_own = true, .resets = device->resets};
     RETURN_FROM_CONTEXT(device, create_priority_stream((CUstream *)&queue->handle));
 }
 
@@ -495,7 +502,7 @@ static weir_status_t cuda_sync(weir_queue_t *queue)
 /* A wrapped stream stays its owner's. */
 static void cuda_destroy(weir_queue_t *queue)
 {
-    if (!queue->is_own || !queue->handle)
+    if (!queue->is_own || !queue->handle || weir_queue_is_lost(queue))
         return;
     scope_t scope = enter(as_cuda(queue->device)->context);
     leave(&scope, WEIR_CU(StreamDestroy, queue->handle));
@@ -614,6 +621,7 @@ static const weir_device_ops_t device_ops = {
     .link_to = weir_cuda_link_to,
     .is_idle = cuda_is_idle,
     .load = cuda_load,
+    .forget_kernels = cuda_forget_kernels,
     .create_queue = cuda_create_queue,
     .sync = cuda_sync_device,
     .bind_thread = cuda_bind_thread,

@@ -117,6 +117,7 @@ struct weir_queue {
     bool is_per_thread; /* stands for another queue in each thread */
     atomic_uint next;   /* the latest kernel's weir_next_t */
     bool is_own;        /* made by create_queue */
+    unsigned resets;    /* its device's, at that time */
     /* For gpu/occupancy.h. */
     bool is_programs;   /* the program's queue, not Weir's */
     atomic_uint permit; /* from 1 */
@@ -142,6 +143,8 @@ typedef struct {
     bool (*is_idle)(weir_device_t *device);
     /* Loads a list of modules, which waits for running kernels. May be repeated after a failure. */
     weir_status_t (*load)(weir_device_t *device, const weir_module_t *modules);
+    /* After a reset: drops what loading has made, with no call to the driver. */
+    void (*forget_kernels)(weir_device_t *device);
     weir_status_t (*create_queue)(weir_device_t *device, weir_queue_t *queue);
     weir_status_t (*sync)(weir_device_t *device);
     /* For a CUDA-aware MPI: the first makes the device the calling thread's. The other two save
@@ -178,7 +181,15 @@ struct weir_device {
     bool has_own_sync_domain;
     bool orders_rdma_writes; /* its kernels see an adapter's writes before any later signal */
     unsigned least_sharers;  /* 0, unless tests pass one GPU off as several */
+    /* Those that Weir has noticed. Each takes the context's queues, kernels, memory, pins and
+     * imports, and the driver may crash on their handles. */
+    atomic_uint resets;
 };
+
+static inline bool weir_queue_is_lost(const weir_queue_t *queue)
+{
+    return queue->is_own && queue->resets != queue->device->resets;
+}
 
 /* The CUDA driver's table, or NULL with the reason as this thread's error text. */
 const weir_device_ops_t *weir_cuda_ops(void);

@@ -16,6 +16,16 @@ weir_status_t weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **
     return WEIR_OK;
 }
 
+weir_status_t weir_ext_window_check(const weir_window_t *window)
+{
+    if (window->gpu && weir_gpus_count_resets() && weir_queue_is_lost(&window->queue))
+        return weir_fail(WEIR_ERR_STATE,
+                         "GPU %d has been reset (cudaDeviceReset) since the window began to use "
+                         "it: make a new window",
+                         window->gpu->device->ordinal);
+    return WEIR_OK;
+}
+
 static weir_status_t take_gpu(weir_window_t *window, weir_gpu_t *gpu, const weir_memory_t *memory)
 {
     WEIR_TRY(weir_window_prepare_to_serve(window, gpu));
@@ -33,6 +43,7 @@ static weir_status_t take_gpu(weir_window_t *window, weir_gpu_t *gpu, const weir
 weir_status_t weir_ext_window_attach(weir_window_t *window, const weir_memory_t *memory)
 {
     weir_gpu_t *gpu = NULL;
+    WEIR_TRY(weir_ext_window_check(window));
     WEIR_TRY(weir_gpu_of_memory(memory, &gpu));
     pthread_mutex_lock(&window->calls);
     const weir_status_t status = window->owner_gpu ? WEIR_OK : take_gpu(window, gpu, memory);

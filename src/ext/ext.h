@@ -34,6 +34,9 @@ weir_status_t weir_ext_prepare_staging(void);
 /* Waits until all the GPUs that Weir has used are idle. */
 void weir_ext_sync_gpus(void);
 
+/* How often those have been reset. A communicator's collectives do not outlive that. */
+unsigned weir_ext_count_resets(void);
+
 /* libweir-mpi's communicator of all ranks. With `bans_threads`, there is a ban (see below) for
  * good, and the MPI may run at any thread level. */
 weir_status_t weir_ext_comm_create_world(bool bans_threads, weir_comm_t **comm);
@@ -161,6 +164,9 @@ weir_status_t weir_ext_scratch_take(const weir_memory_t *near, bool on_gpu, size
                                     weir_scratch_t **scratch);
 void weir_ext_scratch_release(weir_scratch_t *scratch);
 
+/* Whether it was on a GPU that has been reset. It may still be released. */
+bool weir_ext_scratch_is_lost(const weir_scratch_t *scratch);
+
 typedef struct {
     weir_memory_t memory; /* of the first byte */
     const void *base;
@@ -219,6 +225,9 @@ void weir_ext_run_tasks(void);
  * WEIR_EXT_DYNAMIC_BASE, and the caller checks that it has been attached. */
 #define WEIR_EXT_DYNAMIC_BASE ((uintptr_t)8)
 weir_status_t weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **window);
+
+/* Fails if this rank has used the window on a GPU that has been reset since. */
+weir_status_t weir_ext_window_check(const weir_window_t *window);
 
 /* Local. All memory of one rank lies on one GPU. */
 weir_status_t weir_ext_window_attach(weir_window_t *window, const weir_memory_t *memory);

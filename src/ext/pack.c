@@ -29,7 +29,8 @@ static weir_status_t upload_table(weir_gpu_t *gpu, const weir_typemap_t *typemap
     return gpu->device->ops->upload(&gpu->queue, (*table)->memory.address, typemap->nodes, bytes);
 }
 
-/* The first GPU to use the nodes keeps them. For any other, *own is a copy for this launch. */
+/* The first GPU to use the nodes keeps them. For any other, and after a reset, *own is a copy for
+ * this launch. */
 static weir_status_t place_nodes(weir_gpu_t *gpu, const weir_typemap_t *typemap,
                                  weir_typemap_launch_t *launch, weir_scratch_t **own)
 {
@@ -40,7 +41,7 @@ static weir_status_t place_nodes(weir_gpu_t *gpu, const weir_typemap_t *typemap,
     }
     weir_scratch_t *kept = *typemap->table;
     weir_gpu_t *keeper = NULL;
-    if (kept)
+    if (kept && !weir_ext_scratch_is_lost(kept))
         WEIR_TRY(weir_gpu_of_memory(&kept->memory, &keeper));
     if (kept && keeper == gpu) {
         launch->table = kept->memory.address;

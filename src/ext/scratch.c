@@ -14,6 +14,7 @@ typedef struct pool pool_t;
 typedef struct {
     weir_scratch_t scratch;
     weir_link_t link;
+    const weir_gpu_t *gpu;
     pool_t *pool;
     size_t bytes;
     weir_host_area_t host; /* these two are empty in a part of a slab */
@@ -35,6 +36,20 @@ static int logarithm(size_t bytes)
     return 64 - __builtin_clzll(bytes - 1);
 }
 
+bool weir_ext_scratch_is_lost(const weir_scratch_t *scratch)
+{
+    const block_t *block = weir_container_of(scratch, block_t, scratch);
+    return scratch->memory.kind == WEIR_MEMORY_DEVICE &&
+           weir_mem_is_gone(block->gpu->device, scratch->memory.address, scratch->memory.id);
+}
+
+static void discard(block_t *block)
+{
+    weir_host_area_close(&block->host);
+    weir_gpu_area_close(&block->device);
+    free(block);
+}
+
 static weir_status_t allocate(weir_gpu_t *gpu, bool on_gpu, size_t bytes, block_t **made)
 {
     block_t *block = calloc(1, sizeof *block);
@@ -48,6 +63,7 @@ static weir_status_t allocate(weir_gpu_t *gpu, bool on_gpu, size_t bytes, block_
     }
     weir_host_area_seal(&block->host);
     block->pool = &pools[gpu->index][on_gpu];
+    block->gpu = gpu;
     block->bytes = bytes;
     block->scratch.at = on_gpu ? (char *)(uintptr_t)block->device.address : block->host.at;
     block->scratch.memory =
@@ -61,7 +77,8 @@ static weir_status_t allocate(weir_gpu_t *gpu, bool on_gpu, size_t bytes, block_
 static weir_status_t cut_from_slab(weir_gpu_t *gpu, bool on_gpu, size_t bytes, block_t **cut)
 {
     pool_t *pool = &pools[gpu->index][on_gpu];
-    if (pool->slab_left < bytes) {
+    if (pool->slab_left < bytes ||
+        weir_ext_scratch_is_lost(&weir_container_of(pool->slabs.prev, block_t, link)->scratch)) {
         block_t *slab = NULL;
         WEIR_TRY(allocate(gpu, on_gpu, SLAB_BYTES, &slab));
         weir_list_append(&pool->slabs, &slab->link);
@@ -71,7 +88,7 @@ static weir_status_t cut_from_slab(weir_gpu_t *gpu, bool on_gpu, size_t bytes, b
     if (!block)
         return weir_fail_memory("scratch memory");
     const block_t *slab = weir_container_of(pool->slabs.prev, block_t, link);
-    *block = (block_t){.scratch = slab->scratch, .pool = pool, .bytes = bytes};
+    *block = (block_t){.scratch = slab->scratch, .gpu = gpu, .pool = pool, .bytes = bytes};
     pool->slab_left -= bytes;
     block->scratch.at += pool->slab_left;
     block->scratch.memory.address += pool->slab_left;
@@ -86,12 +103,14 @@ static weir_status_t take_locked(weir_gpu_t *gpu, bool on_gpu, size_t bytes, blo
     pool_t *pool = &pools[gpu->index][on_gpu];
     int power = logarithm(weir_max(bytes, SMALLEST));
     bytes = (size_t)1 << power;
-    weir_link_t *link = weir_list_pop(&pool->idle[power]);
-    if (!link)
-        return (bytes < SLAB_BYTES ? cut_from_slab : allocate)(gpu, on_gpu, bytes, block);
-    *block = weir_container_of(link, block_t, link);
-    pool->idle_bytes -= bytes < SLAB_BYTES ? 0 : bytes;
-    return WEIR_OK;
+    for (weir_link_t *link; (link = weir_list_pop(&pool->idle[power]));) {
+        *block = weir_container_of(link, block_t, link);
+        pool->idle_bytes -= bytes < SLAB_BYTES ? 0 : bytes;
+        if (!weir_ext_scratch_is_lost(&(*block)->scratch))
+            return WEIR_OK;
+        discard(*block);
+    }
+    return (bytes < SLAB_BYTES ? cut_from_slab : allocate)(gpu, on_gpu, bytes, block);
 }
 
 weir_status_t weir_ext_scratch_take(const weir_memory_t *near, bool on_gpu, size_t bytes,
@@ -106,13 +125,6 @@ weir_status_t weir_ext_scratch_take(const weir_memory_t *near, bool on_gpu, size
     pthread_mutex_unlock(&mutex);
     *scratch = status == WEIR_OK ? &block->scratch : NULL;
     return status;
-}
-
-static void discard(block_t *block)
-{
-    weir_host_area_close(&block->host);
-    weir_gpu_area_close(&block->device);
-    free(block);
 }
 
 /* Frees the smallest idle blocks first: a program's sizes tend to grow, and these are the cheapest

@@ -41,6 +41,11 @@ void weir_ext_sync_gpus(void)
     weir_gpus_sync(WEIR_ALL_GPUS);
 }
 
+unsigned weir_ext_count_resets(void)
+{
+    return weir_gpus_count_resets();
+}
+
 weir_status_t weir_ext_comm_create_world(bool bans_threads, weir_comm_t **comm)
 {
     static const weir_options_t options = {sizeof options, "MPI_COMM_WORLD"};

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "base/sizes.h"
 #include "base/thread.h"
+#include "gpu/kernel/block.h"
 #include "gpu/module.h"
 #include "gpu/occupancy.h"
 #include "gpu/registry.h"
@@ -17,6 +18,7 @@ enum { MOST_ORDINALS = 64, BLOCKS_A_PROCESSOR = 2 };
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static weir_gpu_t gpus[WEIR_MOST_GPUS];
 static _Atomic(weir_device_t *) primary_devices[MOST_ORDINALS];
+static atomic_bool has_lost_pins;
 
 static weir_status_t prepare(void)
 {
@@ -56,13 +58,6 @@ static void publish(const weir_gpu_t *gpu, const weir_rkey_t *dev_segment)
     page->dev_segment_id = weir_registry_add_dev_segment(dev_segment);
     atomic_store_explicit(&header->gpu_count, gpu->index + 1, memory_order_release);
     header->registry_version++;
-}
-
-static uint64_t dev_segment_allocation(const weir_gpu_t *gpu)
-{
-    weir_memory_t dev_segment = {0};
-    weir_accelerator()->classify((const void *)(uintptr_t)gpu->dev_segment, &dev_segment);
-    return dev_segment.id;
 }
 
 /* An allocation in a later call could wait for a stream, so the slots for GPUDirect RDMA come now.
@@ -106,10 +101,10 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
     *gpu = (weir_gpu_t){.device = device, .index = index, .sharers = 1, .rivals = 1};
     weir_gpu_area_t dev_segment;
 
-    WEIR_TRY(weir_mem_pin(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
+    WEIR_TRY(weir_mem_pin_for_good(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
     WEIR_TRY(create_queues_and_memory(gpu, &dev_segment));
     gpu->dev_segment = dev_segment.address;
-    gpu->dev_segment_allocation = dev_segment_allocation(gpu);
+    gpu->dev_segment_allocation = dev_segment.id;
     publish(gpu, &dev_segment.rkey);
     weir_log(WEIR_LOG_INFO, "using GPU %d, %s MPS", device->ordinal,
              device->runs_processes_together ? "with" : "without");
@@ -117,14 +112,78 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
     return WEIR_OK;
 }
 
+/* Resets --------------------------------------------------------------------------------------- */
+
+static bool has_been_reset(const weir_gpu_t *gpu)
+{
+    return !gpu->is_lost &&
+           weir_mem_is_gone(gpu->device, gpu->dev_segment, gpu->dev_segment_allocation);
+}
+
+/* Peers keep the old device segment mapped, but without its id nothing leads them there. A copy
+ * kernel that was standing by will never say that it has left. */
+static void forget(weir_gpu_t *gpu)
+{
+    weir_log(WEIR_LOG_INFO, "GPU %d has been reset, so its messages now pass through host memory",
+             gpu->device->ordinal);
+    gpu->is_lost = has_lost_pins = true;
+    gpu->has_kernels = false;
+    gpu->found_busy_at = 0;
+    gpu->device->resets++;
+    gpu->device->ops->forget_kernels(gpu->device);
+    weir_registry_forget_mappings(gpu);
+    weir_progress_lock();
+    weir_gpu_page(gpu)->dev_segment_id = 0;
+    weir_store(&weir_gpu_page(gpu)->internal_launches_done, gpu->internal_launches);
+    gpu->work_slots.launch = 0;
+    memset(gpu->work_slots.latest, 0, sizeof gpu->work_slots.latest);
+    weir_progress_unlock();
+}
+
+unsigned weir_gpus_count_resets(void)
+{
+    unsigned resets = 0;
+    for (weir_gpu_t *gpu = gpus; gpu < gpus + gpu_count(weir_own_process()); gpu++) {
+        if (has_been_reset(gpu)) {
+            pthread_mutex_lock(&mutex);
+            if (has_been_reset(gpu))
+                forget(gpu);
+            pthread_mutex_unlock(&mutex);
+        }
+        resets += gpu->device->resets;
+    }
+    return resets;
+}
+
+static weir_status_t recover(weir_gpu_t *gpu)
+{
+    weir_gpu_area_t dev_segment;
+    if (has_lost_pins)
+        WEIR_TRY(weir_mem_pin_again(gpu->device));
+    has_lost_pins = false;
+    if (!gpu->is_lost)
+        return WEIR_OK;
+    WEIR_TRY(create_queues_and_memory(gpu, &dev_segment));
+    weir_progress_lock();
+    weir_gpu_page(gpu)->dev_segment = gpu->dev_segment = dev_segment.address;
+    gpu->dev_segment_allocation = dev_segment.id;
+    weir_progress_unlock();
+    gpu->is_lost = false;
+    return WEIR_OK;
+}
+
+/* Opening -------------------------------------------------------------------------------------- */
+
 static weir_status_t open_without_kernels(weir_device_t *device, weir_gpu_t **gpu)
 {
     *gpu = find_gpu(device);
-    if (*gpu)
+    if (*gpu && !(*gpu)->is_lost && !has_lost_pins)
         return WEIR_OK;
     pthread_mutex_lock(&mutex);
     *gpu = find_gpu(device);
     weir_status_t status = *gpu ? WEIR_OK : add_gpu(device, gpu);
+    if (status == WEIR_OK)
+        status = recover(*gpu);
     pthread_mutex_unlock(&mutex);
     return status;
 }
@@ -156,33 +215,38 @@ static weir_status_t load_kernels(weir_gpu_t *gpu, bool only_if_idle)
 
 weir_status_t weir_gpu_open(weir_device_t *device, weir_gpu_t **gpu)
 {
+    weir_gpus_count_resets();
     WEIR_TRY(open_without_kernels(device, gpu));
     return load_kernels(*gpu, false);
 }
 
-/* A context keeps its handle through a reset, but the driver crashes on the old kernel handles.
- * Allocations after a reset have higher ids than all before, so only a new id needs this check. */
-static weir_status_t check_for_reset(weir_gpu_t *gpu, uint64_t allocation)
+/* A context keeps its handle through a reset. Its allocations after that have higher ids than all
+ * before, but memory without a context lives on. And a GPU may depend on another's pins. */
+static bool may_follow_reset(const weir_memory_t *memory, const weir_gpu_t *gpu)
 {
-    if (dev_segment_allocation(gpu) != gpu->dev_segment_allocation)
-        return weir_fail(WEIR_ERR_STATE,
-                         "GPU %d has been reset (cudaDeviceReset) since Weir began to use it",
-                         gpu->device->ordinal);
-    gpu->newest_allocation = allocation;
-    return WEIR_OK;
+    return !gpu || memory->id > gpu->newest_allocation || !memory->context ||
+           gpu_count(weir_own_process()) > 1;
 }
 
 static weir_status_t open_for_memory(const weir_memory_t *memory, weir_gpu_t **gpu)
 {
-    /* Finding a primary context retains it, so the result is cached. */
-    bool is_primary = !memory->context && (unsigned)memory->ordinal < MOST_ORDINALS;
+    /* Finding a primary context retains it, so the result is cached. After a reset that must be
+     * done again, to start the context. */
+    const bool is_primary = !memory->context && (unsigned)memory->ordinal < MOST_ORDINALS;
     weir_device_t *device = is_primary ? primary_devices[memory->ordinal] : NULL;
     if (!device)
         WEIR_TRY(weir_accelerator()->find(memory, &device));
     if (is_primary)
         primary_devices[memory->ordinal] = device;
+    const weir_gpu_t *known = find_gpu(device);
+    if (may_follow_reset(memory, known))
+        weir_gpus_count_resets();
+    if (known && known->is_lost)
+        WEIR_TRY(weir_accelerator()->find(memory, &device));
     WEIR_TRY(open_without_kernels(device, gpu));
-    return memory->id > (*gpu)->newest_allocation ? check_for_reset(*gpu, memory->id) : WEIR_OK;
+    if (memory->id > (*gpu)->newest_allocation)
+        (*gpu)->newest_allocation = memory->id;
+    return WEIR_OK;
 }
 
 weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu)
@@ -204,7 +268,7 @@ weir_status_t weir_gpu_reach(weir_gpu_t *gpu, weir_process_t *process, weir_side
         uint64_t address = 0;
         pthread_mutex_lock(&mutex);
         weir_status_t status =
-            weir_mem_pin(gpu->device, process->segment, WEIR_PINNED_BYTES, &address);
+            weir_mem_pin_for_good(gpu->device, process->segment, WEIR_PINNED_BYTES, &address);
         pthread_mutex_unlock(&mutex);
         WEIR_TRY(status);
         reach->segment = address;
@@ -214,10 +278,13 @@ weir_status_t weir_gpu_reach(weir_gpu_t *gpu, weir_process_t *process, weir_side
     return WEIR_OK;
 }
 
+/* What its callers then release may have died in a reset. */
 void weir_gpus_sync(weir_gpu_set_t set)
 {
+    if (set)
+        weir_gpus_count_resets();
     for (unsigned i = 0, count = gpu_count(weir_own_process()); i < count; i++)
-        if (set & weir_gpu_set_of(&gpus[i]))
+        if ((set & weir_gpu_set_of(&gpus[i])) && !gpus[i].is_lost)
             weir_occupancy_sync(&gpus[i]);
 }
 

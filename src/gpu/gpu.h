@@ -32,6 +32,7 @@ typedef struct {
     uint64_t net_slots;            /* with WEIR_GPUDIRECT, else 0 */
     weir_queue_t queue;            /* the internal stream */
     weir_queue_t copy_queues[2];   /* for the copy engine: to receive, and to send */
+    atomic_bool is_lost;           /* it has been reset, and not been used since */
     atomic_bool has_kernels;       /* they are loaded */
     atomic_uint_fast64_t found_busy_at;
     atomic_bool has_copy_ops; /* since they were last withdrawn from the copy engine */
@@ -74,6 +75,11 @@ weir_status_t weir_gpu_of_memory(const weir_memory_t *memory, weir_gpu_t **gpu);
 
 /* This one loads them only if the GPU is idle. */
 weir_status_t weir_gpu_of_memory_at_once(const weir_memory_t *memory, weir_gpu_t **gpu);
+
+/* Looks whether any of the process's GPUs has been reset, and returns how often that has happened.
+ * The next use of such a GPU sets it up again. Its kernels and the peers' then no longer share
+ * device segments. */
+unsigned weir_gpus_count_resets(void);
 
 /* Maps a process's segment and its registry's entries for the GPU's kernels. Sets the side's owner
  * address. */

@@ -180,18 +180,25 @@ static void await_messages(const weir_gpu_t *gpu)
     weir_progress_unlock();
 }
 
-static void unmap(mapping_t *mapping)
+static void drop(mapping_t *mapping)
 {
-    await_messages(mapping->gpu);
-    weir_mem_close(&mapping->import);
     mapped_bytes -= mapping->bytes;
     note_unmapped(mapping->registration, mapping->mapper);
     free(mapping);
 }
 
+static void unmap(mapping_t *mapping)
+{
+    await_messages(mapping->gpu);
+    weir_mem_close(&mapping->import);
+    drop(mapping);
+}
+
 static void unmap_those(bool are_all_due)
 {
     weir_link_t due = {0};
+    if (mapped_bytes)
+        weir_gpus_count_resets();
     pthread_mutex_lock(&mutex);
     weir_list_for_each (link, &mappings) {
         const mapping_t *mapping = weir_container_of(link, mapping_t, link);
@@ -204,6 +211,31 @@ static void unmap_those(bool are_all_due)
     pthread_mutex_unlock(&mutex);
     for (weir_link_t *link; (link = weir_list_pop(&due));)
         unmap(weir_container_of(link, mapping_t, link));
+}
+
+static void forget_links(const weir_gpu_t *gpu, weir_process_t *process)
+{
+    weir_reach_t *reach = &process->reach[gpu->index];
+    const int mapper = weir_registry_mapper(process, weir_own_process(), gpu->index);
+    for (unsigned index = 0; mapper >= 0 && index < WEIR_MOST_GPUS; index++)
+        note_unmapped(weir_registration_of(process, index), mapper);
+    memset(reach->links, WEIR_GPU_LINK_NONE, sizeof reach->links);
+    reach->links_tried = WEIR_MOST_GPUS;
+}
+
+void weir_registry_forget_mappings(const weir_gpu_t *gpu)
+{
+    pthread_mutex_lock(&mutex);
+    weir_list_for_each (link, &mappings) {
+        mapping_t *mapping = weir_container_of(link, mapping_t, link);
+        if (mapping->gpu != gpu)
+            continue;
+        weir_list_remove(link);
+        drop(mapping);
+    }
+    for (weir_process_t *process = weir_process_first(); process; process = process->next)
+        forget_links(gpu, process);
+    pthread_mutex_unlock(&mutex);
 }
 
 static void unmap_retired(void *unused)

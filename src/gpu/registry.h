@@ -87,6 +87,9 @@ uint64_t weir_registry_moment(void);
 /* The bytes of peers' registered memory that this process maps. */
 uint64_t weir_registry_mapped_bytes(void);
 
+/* The GPU has been reset, which has closed its mappings. It maps nothing more of those peers. */
+void weir_registry_forget_mappings(const weir_gpu_t *gpu);
+
 /* At MPI_Finalize. Waits for the GPU if there is anything to unmap. */
 void weir_registry_unmap_all(void);
 

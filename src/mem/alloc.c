@@ -1,11 +1,27 @@
 #include "mem/alloc.h"
 
+#include "base/list.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/sizes.h"
 
+#include <pthread.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* A pin serves all devices, but belongs to the context that has made it. */
+typedef struct weir_pin {
+    weir_link_t link;
+    void *host;
+    size_t bytes;
+    uint64_t address;
+    weir_device_t *device;
+    unsigned resets; /* the device's, at that time */
+} pin_t;
+
+static pthread_mutex_t pins_mutex = PTHREAD_MUTEX_INITIALIZER;
+static weir_link_t pins;
 
 weir_status_t weir_mem_pin(weir_device_t *device, void *host, size_t bytes, uint64_t *address)
 {
@@ -17,15 +33,84 @@ void weir_mem_unpin(weir_device_t *device, void *host)
     device->ops->unpin(device, host);
 }
 
+static weir_status_t pin_and_list(weir_device_t *device, void *host, size_t bytes, pin_t **made)
+{
+    pin_t *pin = malloc(sizeof *pin);
+    if (!pin)
+        return weir_fail_memory("pinned memory");
+    *pin = (pin_t){.host = host, .bytes = bytes, .device = device, .resets = device->resets};
+    const weir_status_t status = weir_mem_pin(device, host, bytes, &pin->address);
+    if (status != WEIR_OK) {
+        free(pin);
+        return status;
+    }
+    pthread_mutex_lock(&pins_mutex);
+    weir_list_append(&pins, &pin->link);
+    pthread_mutex_unlock(&pins_mutex);
+    *made = pin;
+    return WEIR_OK;
+}
+
+static void unlist_and_unpin(pin_t *pin)
+{
+    pthread_mutex_lock(&pins_mutex);
+    weir_list_remove(&pin->link);
+    pthread_mutex_unlock(&pins_mutex);
+    if (pin->resets == pin->device->resets)
+        weir_mem_unpin(pin->device, pin->host);
+    free(pin);
+}
+
+weir_status_t weir_mem_pin_for_good(weir_device_t *device, void *host, size_t bytes,
+                                    uint64_t *address)
+{
+    pin_t *pin = NULL;
+    WEIR_TRY(pin_and_list(device, host, bytes, &pin));
+    *address = pin->address;
+    return WEIR_OK;
+}
+
+static weir_status_t renew(pin_t *pin, weir_device_t *device)
+{
+    uint64_t address = 0;
+    WEIR_TRY(weir_mem_pin(device, pin->host, pin->bytes, &address));
+    if (address != pin->address)
+        return weir_fail(WEIR_ERR_CUDA, "after cudaDeviceReset, pinned memory has a new address");
+    pin->device = device;
+    pin->resets = device->resets;
+    return WEIR_OK;
+}
+
+weir_status_t weir_mem_pin_again(weir_device_t *device)
+{
+    weir_status_t status = WEIR_OK;
+    pthread_mutex_lock(&pins_mutex);
+    weir_list_for_each (link, &pins) {
+        pin_t *pin = weir_container_of(link, pin_t, link);
+        if (status == WEIR_OK && pin->resets != pin->device->resets)
+            status = renew(pin, device);
+    }
+    pthread_mutex_unlock(&pins_mutex);
+    return status;
+}
+
+bool weir_mem_is_gone(const weir_device_t *device, uint64_t address, uint64_t id)
+{
+    weir_memory_t memory = {0};
+    device->ops->classify((const void *)(uintptr_t)address, &memory);
+    return memory.id != id;
+}
+
 weir_status_t weir_host_area_map(const weir_region_key_t *key, weir_device_t *device,
                                  weir_host_area_t *area)
 {
     void *at = NULL;
     WEIR_TRY(weir_region_map(key, NULL, &at));
-    uint64_t address = (uintptr_t)at;
-    weir_status_t status = device ? weir_mem_pin(device, at, key->bytes, &address) : WEIR_OK;
+    pin_t *pin = NULL;
+    weir_status_t status = device ? pin_and_list(device, at, key->bytes, &pin) : WEIR_OK;
     if (status == WEIR_OK)
-        *area = (weir_host_area_t){at, address, *key, device, false};
+        *area =
+            (weir_host_area_t){at, pin ? pin->address : (uintptr_t)at, *key, device, pin, false};
     else
         munmap(at, key->bytes);
     return status;
@@ -54,8 +139,8 @@ void weir_host_area_close(weir_host_area_t *area)
 {
     if (!area->at)
         return;
-    if (area->device)
-        weir_mem_unpin(area->device, area->at);
+    if (area->pin)
+        unlist_and_unpin(area->pin);
     munmap(area->at, area->key.bytes);
     weir_host_area_seal(area);
     *area = (weir_host_area_t){0};
@@ -69,15 +154,17 @@ weir_status_t weir_gpu_area_create(size_t bytes, weir_queue_t *queue, weir_gpu_a
     /* The driver packs smaller allocations together, and a handle would cover the others too. */
     WEIR_TRY(device->ops->allocate(queue, weir_round_up(bytes, 2 * WEIR_MIB), &area->address));
     device->ops->classify((const void *)(uintptr_t)area->address, &memory);
+    area->id = memory.id;
     if (!weir_mem_export(device, &memory, &area->rkey) && memory.exportable && weir_settings.ipc)
         weir_log(WEIR_LOG_INFO, "staging through the host, as GPU memory cannot be shared: %s",
                  weir_last_error());
     return WEIR_OK;
 }
 
+/* After a reset, the address may be that of the program's own memory. */
 void weir_gpu_area_close(weir_gpu_area_t *area)
 {
-    if (area->address)
+    if (area->address && !weir_mem_is_gone(area->device, area->address, area->id))
         area->device->ops->release(area->device, area->address);
     *area = (weir_gpu_area_t){0};
 }

@@ -12,12 +12,24 @@
 weir_status_t weir_mem_pin(weir_device_t *device, void *host, size_t bytes, uint64_t *address);
 void weir_mem_unpin(weir_device_t *device, void *host);
 
+/* The same for memory that stays mapped as long as the process. */
+weir_status_t weir_mem_pin_for_good(weir_device_t *device, void *host, size_t bytes,
+                                    uint64_t *address);
+
+/* Has the device pin whatever of that memory, and of the areas below, has lost its pin in a reset.
+ */
+weir_status_t weir_mem_pin_again(weir_device_t *device);
+
+/* Whether the GPU allocation with this id is gone, as it is after a reset. */
+bool weir_mem_is_gone(const weir_device_t *device, uint64_t address, uint64_t id);
+
 /* Host memory that the ranks of a node can share. With a device it is pinned. */
 typedef struct {
     char *at;
     uint64_t address; /* as kernels see it; `at` if there is no device */
     weir_region_key_t key;
     weir_device_t *device;
+    struct weir_pin *pin;
     bool has_descriptor;
 } weir_host_area_t;
 
@@ -32,7 +44,7 @@ void weir_host_area_close(weir_host_area_t *area);
 
 /* GPU memory, exported if that is possible. */
 typedef struct {
-    uint64_t address;
+    uint64_t address, id;
     weir_rkey_t rkey;
     weir_device_t *device;
 } weir_gpu_area_t;

@@ -53,12 +53,13 @@ bool weir_mem_import(weir_device_t *device, const weir_rkey_t *rkey, weir_import
         return false;
     }
     import->base = base;
+    import->resets = device->resets;
     return true;
 }
 
 void weir_mem_close(weir_import_t *import)
 {
-    if (import->base)
+    if (import->base && import->resets == import->device->resets)
         import->device->ops->ipc_close(import->device, import->base);
     import->base = 0;
 }

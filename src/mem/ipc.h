@@ -23,7 +23,8 @@ bool weir_rkey_is_on(const weir_rkey_t *rkey, const weir_device_t *device);
 
 typedef struct {
     weir_device_t *device;
-    uint64_t base; /* the allocation's address for kernels; 0 unless mapped */
+    uint64_t base;   /* the allocation's address for kernels; 0 unless mapped */
+    unsigned resets; /* the device's, at that time */
 } weir_import_t;
 
 /* Returns false, and logs why, if the memory cannot be mapped. CUDA wants the import closed before

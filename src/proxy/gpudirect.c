@@ -20,6 +20,7 @@ typedef struct {
 typedef struct trial {
     struct trial *next;
     const weir_gpu_t *gpu;
+    unsigned resets; /* the GPU's: each takes its slots */
     const weir_peer_group_t *group;
     weir_gpu_region_t *slots; /* NULL if it has failed */
     weir_error_t failure;
@@ -133,7 +134,7 @@ static trial_t *make_trial(weir_gpu_t *gpu, weir_peer_group_t *group)
     trial_t *trial = malloc(sizeof *trial);
     if (!trial)
         return NULL;
-    *trial = (trial_t){.next = trials, .gpu = gpu, .group = group};
+    *trial = (trial_t){.next = trials, .gpu = gpu, .resets = gpu->device->resets, .group = group};
     weir_error_keep(&trial->failure, try_path(trial, gpu, group));
     if (trial->failure.status != WEIR_OK && trial->slots) {
         trial->slots->is_given_up = true;
@@ -148,7 +149,8 @@ static trial_t *make_trial(weir_gpu_t *gpu, weir_peer_group_t *group)
 static trial_t *find_trial(const weir_gpu_t *gpu, const weir_peer_group_t *group)
 {
     trial_t *trial = trials;
-    while (trial && (trial->gpu != gpu || trial->group != group))
+    while (trial &&
+           (trial->gpu != gpu || trial->resets != gpu->device->resets || trial->group != group))
         trial = trial->next;
     return trial;
 }

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     weir_gpu_t *gpu;
+    unsigned resets; /* the GPU's: each takes its state of the queue */
     weir_host_area_t area;
     uint64_t posted, landed;
     uint64_t dropped;                  /* the puts before this count as landed, after a failure */
@@ -142,8 +143,9 @@ weir_status_t weir_landing_open(weir_gpu_t *gpu, weir_landing_ref_t *ref)
     landing_t *self = &landings[gpu->index];
     weir_status_t status = WEIR_OK;
     pthread_mutex_lock(&mutex);
-    if (!self->area.at) {
-        self->gpu = gpu;
+    if (!self->area.at || self->resets != gpu->device->resets) {
+        weir_host_area_close(&self->area);
+        *self = (landing_t){.gpu = gpu, .resets = gpu->device->resets};
         self->cb.poll = poll_landing;
         self->work.run = launch_or_check;
         status = weir_host_area_create(sizeof(page_t), gpu->device, &self->area);

@@ -33,6 +33,8 @@ static uint64_t take_count(const weir_gpu_t *gpu)
 static void return_count(weir_window_t *window, const weir_gpu_t *gpu)
 {
     static const uint64_t zero;
+    if (weir_queue_is_lost(&window->queue)) /* the count has gone with the old device segment */
+        return;
     if (window->has_used_fifo && gpu->device->ops->upload(&window->queue, window->cmds_pushed,
                                                           &zero, sizeof zero) != WEIR_OK)
         return;

@@ -119,3 +119,37 @@ TEST(messages, a_gpus_first_message_spoils_no_capture, 2, 0)
     shift_between_gpus(buffers);
     stand_in_capture(cuda, false);
 }
+
+/* The first GPU has pinned Weir's shared memory for both, and its pool memory outlives it. */
+TEST(reset, messages_go_on_after_a_reset_of_either_gpu, 2, 0)
+{
+    void *pooled[] = {allocate_on(HOPPER_A, BY_POOL, 5 * MIB),
+                      allocate_on(HOPPER_A, BY_POOL, 5 * MIB)};
+    void *others[] = {allocate_on(HOPPER_B, BY_MALLOC, 5 * MIB),
+                      allocate_on(HOPPER_B, BY_MALLOC, 5 * MIB)};
+    for (int round = 0; round < 2; round++) {
+        shift_between_gpus(pooled);
+        shift_between_gpus(others);
+        memset(stand_in_contents(others[1]), 0, 5 * MIB);
+        memset(stand_in_contents(pooled[1]), 0, 5 * MIB);
+        barrier();
+        stand_in_set_device(round ? HOPPER_B : HOPPER_A);
+        stand_in_reset_device();
+        shift_between_gpus(round ? pooled : others);
+    }
+}
+
+TEST(reset, kernels_are_loaded_again, 1, 0)
+{
+    for (int round = 0; round < 2; round++) {
+        stand_in_set_device(AMPERE);
+        weir_stream_t *stream = wrap(stand_in_create_stream());
+        weir_device_t *device = device_at(AMPERE);
+        weir_queue_t queue;
+        CHECK_OK(device->ops->create_queue(device, &queue));
+        CHECK_OK(queue.ops->launch_serialized(
+            &queue, &(weir_kernel_t){&(weir_function_t){0}, 1, 1, &round, sizeof round, 0}, 0));
+        CHECK_OK(weir_stream_destroy(stream));
+        stand_in_reset_device();
+    }
+}

@@ -6,7 +6,7 @@ set_target_properties(test_entries PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_C
 include_directories(${PROJECT_SOURCE_DIR}/compat/mpi)
 add_executable(mpi-tests
   buffering.c collectives.c datatypes.c errors.c fast_paths.c hangs.c lifetimes.c limits.c point_to_point.c
-  progress.c short_cuts.c threads.c values.c
+  progress.c reset.c short_cuts.c threads.c values.c
   one_sided.c partitioned.c window_model.c windows.c)
 target_link_libraries(mpi-tests PRIVATE test_entries harness ${WEIR_MPI_OBJECTS})
 target_link_options(mpi-tests PRIVATE LINKER:--wrap=weir_ext_is_complete)
@@ -65,9 +65,11 @@ layer_test(gpu 4 gpu ENV TEST_GPU=1 SUITES ${all} threads)
 layer_test(quick-gpu 2 "gpu;gpu-quick" ENV TEST_GPU=1 SUITES short_cuts datatypes
   large_reductions_of_each_type)
 layer_test(split-gpu 4 gpu ENV TEST_GPU=1 WEIR_RANKS_PER_NODE=2 SUITES ${all})
-if(WEIR_HAVE_CUDA)
-  layer_test(reset-gpu 2 gpu ENV TEST_GPU=1 SUITES reset)
-endif()
+layer_test(reset-sim 2 host ENV TEST_SIM=1 SUITES reset)
+layer_test(reset-split-sim 3 host
+  ENV TEST_SIM=2 WEIR_RANKS_PER_NODE=2 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx
+  SUITES each_kind_of_call_works_after_resets)
+layer_test(reset-gpu 2 gpu ENV TEST_GPU=1 SUITES reset)
 
 set(one_sided one_sided window_threads)
 # Open MPI 5.0 has partitioned calls too, but by itself fails these cases on host memory.

@@ -113,23 +113,3 @@ TEST(errors, an_attached_buffer_on_a_gpu_is_refused_by_name, 1, NEEDS_GPU)
     MPI_Error_string(error, text, &length);
     CHECK(strstr(text, "MPI_Buffer_attach"));
 }
-
-#ifdef TEST_HAVE_CUDA
-TEST(reset, memory_of_a_gpu_that_has_been_reset_is_an_error, 1, NEEDS_CUDA)
-{
-    MPI_Comm comm = comm_create(MATCHED_BY_WEIR);
-    for (int resets = 0; resets < 2; resets++) {
-        void *data = NULL;
-        CHECK_CUDA(cudaMalloc(&data, MIB));
-        const int errors[] = {
-            MPI_Sendrecv_replace(data, MIB, MPI_BYTE, RIGHT, 0, LEFT, 0, comm, MPI_STATUS_IGNORE),
-            MPI_Allreduce(MPI_IN_PLACE, data, 1, MPI_INT, MPI_SUM, comm)};
-        CHECK_CLASS(errors[0], resets ? MPI_ERR_OTHER : MPI_SUCCESS);
-        CHECK_CLASS(errors[1], resets ? MPI_ERR_OTHER : MPI_SUCCESS);
-        barrier();
-        CHECK_CUDA(cudaDeviceReset());
-    }
-    CHECK(strstr(weir_last_error(), "cudaDeviceReset"));
-    MPI_Comm_free(&comm);
-}
-#endif

@@ -161,12 +161,26 @@ void sim_free(uint64_t address)
     pthread_mutex_lock(&mutex);
     size_t first = granule_of(address);
     block_t *block = owners[first];
+    if (!block)
+        sim_fault("%#" PRIx64 " is freed twice, or after a reset", address);
     reserve((void *)(reserved + HALF_BYTES + first * GRANULE), block->key.bytes);
     set_owner(first, block->key.bytes, NULL);
     pthread_mutex_unlock(&mutex);
     if (!block->is_imported)
         weir_region_close(&block->key);
     free(block);
+}
+
+void sim_free_context(void)
+{
+    for (size_t i = 0; i < GRANULES; i++) {
+        const block_t *block = owners[i];
+        if (block && (block->memory.kind != WEIR_MEMORY_DEVICE || block->memory.exportable ||
+                      block->is_imported))
+            sim_free(block->memory.base);
+    }
+    for (size_t i = 0; i < pinned_count; i++)
+        pinned[i].bytes = 0;
 }
 
 static weir_region_key_t key_of(uint64_t address)

@@ -17,6 +17,9 @@ weir_status_t sim_allocate(int ordinal, size_t bytes, weir_memory_kind_t kind, b
 /* Also closes a mapping. The address is the first to be used again, as on a GPU. */
 void sim_free(uint64_t address);
 
+/* Frees all that sim_allocate and sim_open have given, but pool memory, and unpins everything. */
+void sim_free_context(void);
+
 /* Faults if a living peer still maps the allocation. Call it before a free. */
 void sim_check_unmapped(uint64_t address);
 

@@ -52,6 +52,7 @@ static _Thread_local int current_gpu;
 static atomic_uint running_blocks;
 static atomic_bool is_busy, is_freeing;
 static bool is_strict;
+static atomic_uintptr_t own_queues, lost_queues; /* their handles count down from 0 */
 
 static const weir_device_ops_t device_ops;
 static const weir_queue_ops_t queue_ops;
@@ -93,6 +94,23 @@ void sim_block_as_free(void)
 bool sim_is_freeing(void)
 {
     return is_freeing;
+}
+
+void sim_reset(void)
+{
+    gpu_t *gpu = &gpus[current_gpu];
+    if (gpu->processors[0])
+        weir_worker_sync(gpu->processors[0]);
+    sim_free_context();
+    memset(gpu->kernels, 0, sizeof gpu->kernels);
+    lost_queues = own_queues;
+}
+
+static gpu_t *use_queue(const weir_queue_t *queue)
+{
+    if (queue->is_own && -(uintptr_t)queue->handle <= lost_queues)
+        sim_fault("a queue is used after a reset");
+    return gpu_of(queue->device);
 }
 
 static void classify(const void *pointer, weir_memory_t *memory)
@@ -315,6 +333,8 @@ static weir_status_t enqueue_kernel(gpu_t *gpu, const weir_kernel_t *kernel)
 
 static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
 {
+    if (!use_queue(queue)->kernels[kernel->function->index])
+        sim_fault("%s is launched, but not loaded", kernel->function->name);
     count_waiting(gpu_of(queue->device), queue->handle, kernel);
     return enqueue_kernel(gpu_of(queue->device), kernel);
 }
@@ -330,8 +350,8 @@ static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t 
 
 static weir_status_t copy(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes)
 {
-    return enqueue(gpu_of(queue->device), &(work_t){.address = to, .from = from, .bytes = bytes},
-                   NULL, 0);
+    return enqueue(use_queue(queue), &(work_t){.address = to, .from = from, .bytes = bytes}, NULL,
+                   0);
 }
 
 static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
@@ -341,8 +361,8 @@ static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t v
 
 static weir_status_t write_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
-    return enqueue(gpu_of(queue->device),
-                   &(work_t){.address = address, .value = value, .writes = true}, NULL, 0);
+    return enqueue(use_queue(queue), &(work_t){.address = address, .value = value, .writes = true},
+                   NULL, 0);
 }
 
 static weir_status_t sync_device(weir_device_t *synced)
@@ -355,12 +375,13 @@ static weir_status_t sync_device(weir_device_t *synced)
 
 static weir_status_t sync_queue(weir_queue_t *queue)
 {
-    return sync_device(queue->device);
+    return sync_device(&use_queue(queue)->device);
 }
 
 static void destroy_queue(weir_queue_t *queue)
 {
-    sync_queue(queue);
+    if (!weir_queue_is_lost(queue))
+        sync_queue(queue);
 }
 
 static weir_status_t query(weir_queue_t *queue, bool *is_idle)
@@ -460,11 +481,19 @@ static weir_status_t load(weir_device_t *target, const weir_module_t *modules)
     return WEIR_OK;
 }
 
+/* sim_reset has done so. */
+static void forget_kernels(weir_device_t *owner)
+{
+    (void)owner;
+}
+
 static weir_status_t create_queue(weir_device_t *owner, weir_queue_t *queue)
 {
-    static atomic_uintptr_t last_handle;
-    *queue = (weir_queue_t){
-        .ops = &queue_ops, .device = owner, .handle = (void *)--last_handle, .is_own = true};
+    *queue = (weir_queue_t){.ops = &queue_ops,
+                            .device = owner,
+                            .handle = (void *)-++own_queues,
+                            .is_own = true,
+                            .resets = owner->resets};
     return WEIR_OK;
 }
 
@@ -483,7 +512,7 @@ static weir_status_t allocate(weir_queue_t *queue, size_t bytes, uint64_t *addre
 static weir_status_t upload(weir_queue_t *queue, uint64_t address, const void *data, size_t bytes)
 {
     enter_driver();
-    copy_now(queue->device, address, data, bytes);
+    copy_now(&use_queue(queue)->device, address, data, bytes);
     return WEIR_OK;
 }
 
@@ -542,6 +571,7 @@ static const weir_device_ops_t device_ops = {
     .wrap_queue = wrap_queue,
     .is_idle = is_device_idle,
     .load = load,
+    .forget_kernels = forget_kernels,
     .create_queue = create_queue,
     .sync = sync_device,
     .bind_thread = bind_thread,

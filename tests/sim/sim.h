@@ -43,6 +43,10 @@ void sim_toggle_full(void);
 void sim_block_as_free(void);
 bool sim_is_freeing(void);
 
+/* As cudaDeviceReset does, in a process that uses one GPU: its memory, pins, imports, kernels and
+ * own queues are gone, and their use faults. */
+void sim_reset(void);
+
 /* The blocks that are running now. */
 unsigned sim_count_running_blocks(void);
 

@@ -47,7 +47,10 @@ static bool overlap(const view_t *a, const view_t *b)
 static int open_views(const collective_t *collective, size_t alignment, view_t views[SIDES])
 {
     int vote = collective->shares.at && collective->is_in_place ? CANNOT : 0;
-    int *gpu = &collective->comm->collective_gpu;
+    comm_t *comm = collective->comm;
+    int *gpu = &comm->collective_gpu;
+    if (*gpu >= 0 && comm->collective_resets != weir_ext_count_resets())
+        return CANNOT;
     for (int i = 0; i < SIDES; i++) {
         if (!collective->sides[i].use)
             continue;
@@ -56,8 +59,10 @@ static int open_views(const collective_t *collective, size_t alignment, view_t v
             vote |= CANNOT;
         if (!view_is_on_gpu(&views[i]))
             continue;
-        if (*gpu < 0)
+        if (*gpu < 0) {
             *gpu = views[i].memory.ordinal;
+            comm->collective_resets = weir_ext_count_resets();
+        }
         vote |= *gpu == views[i].memory.ordinal ? HAS_GPU_MEMORY : CANNOT;
     }
     return overlap(&views[OUT], &views[IN]) ? CANNOT : vote;

@@ -145,10 +145,10 @@ CUresult DeviceCanAccessPeer(int *can_access, CUdevice own, CUdevice peer)
 
 /* Contexts ------------------------------------------------------------------------------------- */
 
-static CUcontext begin_context(CUcontext context, int ordinal)
+static CUcontext begin_context(CUcontext context, int ordinal, unsigned resets)
 {
     gpu_at(ordinal);
-    *context = (struct CUctx_st){ordinal, CU_CTX_MAP_HOST | CU_CTX_SCHED_YIELD};
+    *context = (struct CUctx_st){ordinal, CU_CTX_MAP_HOST | CU_CTX_SCHED_YIELD, resets};
     stand_in.contexts++;
     return context;
 }
@@ -156,7 +156,7 @@ static CUcontext begin_context(CUcontext context, int ordinal)
 CUcontext primary_context(int ordinal)
 {
     CUcontext context = &primaries[ordinal];
-    return context->flags ? context : begin_context(context, ordinal);
+    return context->flags ? context : begin_context(context, ordinal, context->resets);
 }
 
 CUresult DevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
@@ -171,10 +171,17 @@ CUcontext stand_in_set_device(int ordinal)
     return thread_context = primary_context(ordinal);
 }
 
+void stand_in_reset_device(void)
+{
+    free_memory_of(current());
+    thread_context->resets++;
+    thread_context->flags = 0;
+}
+
 CUcontext stand_in_push_new_context(int ordinal)
 {
     Init(0);
-    return thread_context = begin_context(malloc(sizeof(struct CUctx_st)), ordinal);
+    return thread_context = begin_context(malloc(sizeof(struct CUctx_st)), ordinal, 0);
 }
 
 CUcontext stand_in_current_context(void)

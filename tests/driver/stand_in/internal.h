@@ -11,7 +11,8 @@ enum { SYNC_MEMOPS_FLAG = 0x80 };
 
 struct CUctx_st {
     int ordinal;
-    unsigned flags;
+    unsigned flags; /* 0 once it has been reset, until it is started again */
+    unsigned resets;
 };
 
 /* Each function that Weir asks for, with the type that CUDA gives it in that version. */
@@ -32,6 +33,9 @@ CUcontext current(void);
 
 /* The same, for a call that a capture on any stream forbids, unless the thread is relaxed. */
 CUcontext current_for_unsafe_call(void);
+
+/* All but pool memory. */
+void free_memory_of(CUcontext context);
 
 /* For a call that enqueues work on a stream, which must be of the current context. */
 void enqueue(CUstream stream);

@@ -78,6 +78,19 @@ static CUresult unmap(block_t *block)
     return CUDA_SUCCESS;
 }
 
+void free_memory_of(CUcontext context)
+{
+    for (block_t *block = blocks; block < blocks + block_count; block++) {
+        if (!block->bytes || block->context != context || block->origin == BY_POOL)
+            continue;
+        stand_in.imports -= block->is_import;
+        if (block->file < 0)
+            block->bytes = 0;
+        else
+            unmap(block);
+    }
+}
+
 void *stand_in_allocate(origin_t origin, size_t bytes)
 {
     const int file = memfd_create("stand-in", MFD_CLOEXEC);
@@ -94,7 +107,7 @@ void *stand_in_contents(const void *pointer)
 
 CUresult MemAlloc(CUdeviceptr *address, size_t bytes)
 {
-    current_for_unsafe_call();
+    REQUIRE(current_for_unsafe_call()->flags);
     *address = (uintptr_t)stand_in_allocate(BY_MALLOC, bytes);
     return CUDA_SUCCESS;
 }

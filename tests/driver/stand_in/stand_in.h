@@ -69,6 +69,7 @@ extern stand_in_t stand_in;
 typedef enum { BY_MALLOC, BY_POOL, BY_MANAGED, BY_MAP, BY_MALLOC_HOST, BY_GRAPH } origin_t;
 
 CUcontext stand_in_set_device(int ordinal);
+void stand_in_reset_device(void);
 CUcontext stand_in_push_new_context(int ordinal);
 CUcontext stand_in_current_context(void);
 CUstreamCaptureMode stand_in_capture_mode(void);

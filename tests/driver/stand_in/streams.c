@@ -10,6 +10,7 @@ typedef enum { DEAD, STREAM, EVENT, MODULE, FUNCTION, GRAPH, USER_OBJECT } kind_
 typedef struct object {
     kind_t kind;
     CUcontext context;
+    unsigned resets;      /* the context's */
     struct object *graph; /* that a stream is capturing */
     struct object *held;  /* a graph's user objects, as a list */
     CUhostFn release;
@@ -24,7 +25,7 @@ static void *create(kind_t kind)
 {
     object_t *object = calloc(1, sizeof *object);
     REQUIRE(object);
-    *object = (object_t){.kind = kind, .context = current()};
+    *object = (object_t){.kind = kind, .context = current(), .resets = current()->resets};
     return object;
 }
 
@@ -32,7 +33,7 @@ static object_t *use(void *handle, kind_t kind)
 {
     object_t *object = handle;
     REQUIRE(object && object->kind == kind);
-    REQUIRE(object->context == current());
+    REQUIRE(object->context == current() && object->resets == current()->resets);
     return object;
 }
 

@@ -1,0 +1,122 @@
+/* GPU memory before and after cudaDeviceReset. */
+#include "sim/sim.h"
+#include "values.h"
+
+#ifdef TEST_HAVE_CUDA
+#include "harness/check_cuda.h"
+#endif
+
+enum { BYTES = 400 << 10, RUNS = 12 };
+
+/* It releases the case's buffers too. */
+static void reset_gpu(void)
+{
+    rig_release_all();
+#ifdef TEST_HAVE_CUDA
+    if (rig->offers & NEEDS_CUDA) {
+        CHECK_CUDA(cudaDeviceReset());
+        return;
+    }
+#endif
+    sim_reset();
+}
+
+/* Its runs are uneven, so that a kernel needs a table of them. */
+static MPI_Datatype uneven_type(void)
+{
+    int lengths[RUNS];
+    int places[RUNS];
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    for (int i = 0; i < RUNS; i++) {
+        lengths[i] = 2000 + i;
+        places[i] = 3000 * i;
+    }
+    MPI_Type_indexed(RUNS, lengths, places, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+static void shift(MPI_Comm comm, int count, MPI_Datatype type, size_t checked)
+{
+    const buffer_t out = buffer_filled(DEVICE, BYTES, rank + count);
+    const buffer_t in = buffer_create(DEVICE, BYTES);
+    CHECK_MPI(MPI_Sendrecv(out.at, count, type, RIGHT, 0, in.at, count, type, LEFT, 0, comm,
+                           MPI_STATUS_IGNORE));
+    CHECK_PATTERN(slice(in, 0, checked), LEFT + count);
+}
+
+static void reduce(MPI_Comm comm, int count, bool blocks)
+{
+    const buffer_t expected = buffer_filled(PAGEABLE, count, rank);
+    const buffer_t data = copy_as(DEVICE, expected);
+    MPI_Request request = MPI_REQUEST_NULL;
+    CHECK_MPI(PMPI_Allreduce(MPI_IN_PLACE, expected.at, count, MPI_BYTE, MPI_BXOR, comm));
+    CHECK_MPI(
+        blocks ? MPI_Allreduce(MPI_IN_PLACE, data.at, count, MPI_BYTE, MPI_BXOR, comm)
+               : MPI_Iallreduce(MPI_IN_PLACE, data.at, count, MPI_BYTE, MPI_BXOR, comm, &request));
+    CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK_SAME(data, expected);
+}
+
+static void put(MPI_Comm comm)
+{
+    const buffer_t out = buffer_filled(DEVICE, 4 * KIB, rank);
+    const buffer_t in = buffer_create(DEVICE, out.bytes);
+    MPI_Win window = MPI_WIN_NULL;
+    CHECK_MPI(MPI_Win_create(in.at, 4 * KIB, 1, MPI_INFO_NULL, comm, &window));
+    CHECK_MPI(MPI_Win_fence(0, window));
+    CHECK_MPI(MPI_Put(out.at, 4 * KIB, MPI_BYTE, RIGHT, 0, 4 * KIB, MPI_BYTE, window));
+    CHECK_MPI(MPI_Win_fence(0, window));
+    CHECK_PATTERN(in, LEFT);
+    CHECK_MPI(MPI_Win_free(&window));
+}
+
+static void use_gpu(MPI_Comm comm, MPI_Datatype uneven)
+{
+    for (int bytes = 8; bytes <= BYTES; bytes *= 32)
+        shift(comm, bytes, MPI_BYTE, bytes);
+    shift(comm, 1, uneven, 2000);
+    reduce(comm, 8, true);
+    reduce(comm, BYTES, true);
+    reduce(comm, BYTES, false);
+    put(comm);
+}
+
+/* At first only one rank resets its GPU. Each round has an old communicator and a new one. */
+TEST(reset, each_kind_of_call_works_after_resets, 2, NEEDS_GPU)
+{
+    MPI_Datatype uneven = uneven_type();
+    for (int round = 0; round < 3; round++) {
+        test_context("round %d", round);
+        MPI_Comm comm = comm_create(MATCHED_BY_WEIR);
+        use_gpu(MPI_COMM_WORLD, uneven);
+        use_gpu(comm, uneven);
+        if (round || rank == 0)
+            reset_gpu();
+        const buffer_t kept = buffer_filled(DEVICE, BYTES, round);
+        MPI_Comm_free(&comm);
+        CHECK_PATTERN(kept, round);
+    }
+    MPI_Type_free(&uneven);
+}
+
+TEST(reset, there_may_be_more_resets_than_a_process_has_contexts, 1, NEEDS_GPU)
+{
+    for (int round = 0; round < 18; round++) {
+        shift(MPI_COMM_WORLD, 8, MPI_BYTE, 8);
+        reset_gpu();
+    }
+}
+
+TEST(reset, a_buffered_send_outlives_its_gpu, 2, NEEDS_GPU)
+{
+    static char room[BYTES + MPI_BSEND_OVERHEAD];
+    CHECK_MPI(MPI_Buffer_attach(room, sizeof room));
+    CHECK_MPI(MPI_Bsend(buffer_filled(DEVICE, BYTES, rank).at, BYTES, MPI_BYTE, RIGHT, 0,
+                        MPI_COMM_WORLD));
+    reset_gpu();
+    const buffer_t in = buffer_create(DEVICE, BYTES);
+    CHECK_MPI(MPI_Recv(in.at, BYTES, MPI_BYTE, LEFT, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+    CHECK_PATTERN(in, LEFT);
+    CHECK_MPI(MPI_Buffer_detach(&(void *){0}, &(int){0}));
+}
