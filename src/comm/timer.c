@@ -41,15 +41,17 @@ static weir_status_t take_words(const weir_gpu_t *gpu, weir_timer_words_t **word
                                 uint64_t *address)
 {
     static weir_host_area_t area;
+    static weir_pin_t *pin; /* at the area's start */
     static size_t used;
     if (!area.at || used == AREA_BYTES) {
         WEIR_TRY(weir_host_area_create(AREA_BYTES, NULL, &area));
         weir_host_area_seal(&area);
-        used = 0;
+        pin = (weir_pin_t *)(void *)area.at;
+        used = weir_round_up(sizeof *pin, sizeof **words);
     }
     *address = area.address;
     if (gpu)
-        WEIR_TRY(weir_mem_pin(gpu->device, area.at, AREA_BYTES, address));
+        WEIR_TRY(weir_pin_keep(pin, gpu->device, area.at, AREA_BYTES, address));
     *address += used;
     *words = (weir_timer_words_t *)(void *)(area.at + used);
     used += sizeof **words;

@@ -101,7 +101,8 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
     *gpu = (weir_gpu_t){.device = device, .index = index, .sharers = 1, .rivals = 1};
     weir_gpu_area_t dev_segment;
 
-    WEIR_TRY(weir_mem_pin_for_good(device, own->segment, WEIR_PINNED_BYTES, &gpu->segment));
+    WEIR_TRY(weir_pin_keep(&own->reach[index].pin, device, own->segment, WEIR_PINNED_BYTES,
+                           &gpu->segment));
     WEIR_TRY(create_queues_and_memory(gpu, &dev_segment));
     gpu->dev_segment = dev_segment.address;
     gpu->dev_segment_allocation = dev_segment.id;
@@ -268,7 +269,7 @@ weir_status_t weir_gpu_reach(weir_gpu_t *gpu, weir_process_t *process, weir_side
         uint64_t address = 0;
         pthread_mutex_lock(&mutex);
         weir_status_t status =
-            weir_mem_pin_for_good(gpu->device, process->segment, WEIR_PINNED_BYTES, &address);
+            weir_pin_keep(&reach->pin, gpu->device, process->segment, WEIR_PINNED_BYTES, &address);
         pthread_mutex_unlock(&mutex);
         WEIR_TRY(status);
         reach->segment = address;

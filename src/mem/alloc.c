@@ -1,6 +1,5 @@
 #include "mem/alloc.h"
 
-#include "base/list.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/sizes.h"
@@ -9,16 +8,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-/* A pin serves all devices, but belongs to the context that has made it. */
-typedef struct weir_pin {
-    weir_link_t link;
-    void *host;
-    size_t bytes;
-    uint64_t address;
-    weir_device_t *device;
-    unsigned resets; /* the device's, at that time */
-} pin_t;
 
 static pthread_mutex_t pins_mutex = PTHREAD_MUTEX_INITIALIZER;
 static weir_link_t pins;
@@ -33,26 +22,37 @@ void weir_mem_unpin(weir_device_t *device, void *host)
     device->ops->unpin(device, host);
 }
 
-static weir_status_t pin_and_list(weir_device_t *device, void *host, size_t bytes, pin_t **made)
+weir_status_t weir_pin_keep(weir_pin_t *pin, weir_device_t *device, void *host, size_t bytes,
+                            uint64_t *address)
 {
-    pin_t *pin = malloc(sizeof *pin);
-    if (!pin)
-        return weir_fail_memory("pinned memory");
-    *pin = (pin_t){.host = host, .bytes = bytes, .device = device, .resets = device->resets};
-    const weir_status_t status = weir_mem_pin(device, host, bytes, &pin->address);
-    if (status != WEIR_OK) {
-        free(pin);
-        return status;
-    }
+    WEIR_TRY(weir_mem_pin(device, host, bytes, address));
     pthread_mutex_lock(&pins_mutex);
+    weir_list_remove(&pin->link);
+    *pin = (weir_pin_t){.host = host,
+                        .bytes = bytes,
+                        .address = *address,
+                        .device = device,
+                        .resets = device->resets};
     weir_list_append(&pins, &pin->link);
     pthread_mutex_unlock(&pins_mutex);
-    *made = pin;
     return WEIR_OK;
 }
 
-static void unlist_and_unpin(pin_t *pin)
+/* An area may be copied, so its pin lies apart. */
+static weir_status_t pin_area(weir_host_area_t *area)
 {
+    area->pin = calloc(1, sizeof *area->pin);
+    const weir_status_t status = area->pin ? weir_pin_keep(area->pin, area->device, area->at,
+                                                           area->key.bytes, &area->address)
+                                           : weir_fail_memory("pinned memory");
+    if (status != WEIR_OK)
+        free(area->pin);
+    return status;
+}
+
+static void unpin_area(weir_host_area_t *area)
+{
+    weir_pin_t *pin = area->pin;
     pthread_mutex_lock(&pins_mutex);
     weir_list_remove(&pin->link);
     pthread_mutex_unlock(&pins_mutex);
@@ -61,16 +61,7 @@ static void unlist_and_unpin(pin_t *pin)
     free(pin);
 }
 
-weir_status_t weir_mem_pin_for_good(weir_device_t *device, void *host, size_t bytes,
-                                    uint64_t *address)
-{
-    pin_t *pin = NULL;
-    WEIR_TRY(pin_and_list(device, host, bytes, &pin));
-    *address = pin->address;
-    return WEIR_OK;
-}
-
-static weir_status_t renew(pin_t *pin, weir_device_t *device)
+static weir_status_t renew(weir_pin_t *pin, weir_device_t *device)
 {
     uint64_t address = 0;
     WEIR_TRY(weir_mem_pin(device, pin->host, pin->bytes, &address));
@@ -86,7 +77,7 @@ weir_status_t weir_mem_pin_again(weir_device_t *device)
     weir_status_t status = WEIR_OK;
     pthread_mutex_lock(&pins_mutex);
     weir_list_for_each (link, &pins) {
-        pin_t *pin = weir_container_of(link, pin_t, link);
+        weir_pin_t *pin = weir_container_of(link, weir_pin_t, link);
         if (status == WEIR_OK && pin->resets != pin->device->resets)
             status = renew(pin, device);
     }
@@ -106,11 +97,10 @@ weir_status_t weir_host_area_map(const weir_region_key_t *key, weir_device_t *de
 {
     void *at = NULL;
     WEIR_TRY(weir_region_map(key, NULL, &at));
-    pin_t *pin = NULL;
-    weir_status_t status = device ? pin_and_list(device, at, key->bytes, &pin) : WEIR_OK;
+    weir_host_area_t mapped = {.at = at, .address = (uintptr_t)at, .key = *key, .device = device};
+    const weir_status_t status = device ? pin_area(&mapped) : WEIR_OK;
     if (status == WEIR_OK)
-        *area =
-            (weir_host_area_t){at, pin ? pin->address : (uintptr_t)at, *key, device, pin, false};
+        *area = mapped;
     else
         munmap(at, key->bytes);
     return status;
@@ -140,7 +130,7 @@ void weir_host_area_close(weir_host_area_t *area)
     if (!area->at)
         return;
     if (area->pin)
-        unlist_and_unpin(area->pin);
+        unpin_area(area);
     munmap(area->at, area->key.bytes);
     weir_host_area_seal(area);
     *area = (weir_host_area_t){0};

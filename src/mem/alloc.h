@@ -5,6 +5,7 @@
 #ifndef WEIR_MEM_ALLOC_H
 #define WEIR_MEM_ALLOC_H
 
+#include "base/list.h"
 #include "mem/ipc.h"
 #include "mem/region.h"
 
@@ -12,9 +13,19 @@
 weir_status_t weir_mem_pin(weir_device_t *device, void *host, size_t bytes, uint64_t *address);
 void weir_mem_unpin(weir_device_t *device, void *host);
 
-/* The same for memory that stays mapped as long as the process. */
-weir_status_t weir_mem_pin_for_good(weir_device_t *device, void *host, size_t bytes,
-                                    uint64_t *address);
+/* A pin serves all devices, but belongs to the context that has made it. */
+typedef struct {
+    weir_link_t link;
+    void *host;
+    size_t bytes;
+    uint64_t address;
+    weir_device_t *device;
+    unsigned resets; /* the device's, at that time */
+} weir_pin_t;
+
+/* weir_mem_pin, for memory that lasts as long as the process. So does *pin, which starts zeroed. */
+weir_status_t weir_pin_keep(weir_pin_t *pin, weir_device_t *device, void *host, size_t bytes,
+                            uint64_t *address);
 
 /* Has the device pin whatever of that memory, and of the areas below, has lost its pin in a reset.
  */
@@ -29,7 +40,7 @@ typedef struct {
     uint64_t address; /* as kernels see it; `at` if there is no device */
     weir_region_key_t key;
     weir_device_t *device;
-    struct weir_pin *pin;
+    weir_pin_t *pin;
     bool has_descriptor;
 } weir_host_area_t;
 

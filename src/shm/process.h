@@ -2,7 +2,7 @@
 #ifndef WEIR_SHM_PROCESS_H
 #define WEIR_SHM_PROCESS_H
 
-#include "mem/region.h"
+#include "mem/alloc.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -28,6 +28,7 @@ typedef struct {
     atomic_uint_fast64_t registry_version; /* the one that is mapped */
     atomic_uint links_tried;
     unsigned char links[WEIR_MOST_GPUS]; /* to each of its GPUs, as a weir_gpu_link_t */
+    weir_pin_t pin;
 } weir_reach_t;
 
 typedef struct weir_process {
