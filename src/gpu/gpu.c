@@ -101,7 +101,7 @@ static weir_status_t add_gpu(weir_device_t *device, weir_gpu_t **added)
     *gpu = (weir_gpu_t){.device = device, .index = index, .sharers = 1, .rivals = 1};
     weir_gpu_area_t dev_segment;
 
-    WEIR_TRY(weir_pin_keep(&own->reach[index].pin, device, own->segment, WEIR_PINNED_BYTES,
+    WEIR_TRY(weir_pin_keep(&own->reach[index].segment_pin, device, own->segment, WEIR_PINNED_BYTES,
                            &gpu->segment));
     WEIR_TRY(create_queues_and_memory(gpu, &dev_segment));
     gpu->dev_segment = dev_segment.address;
@@ -268,8 +268,8 @@ weir_status_t weir_gpu_reach(weir_gpu_t *gpu, weir_process_t *process, weir_side
     if (!reach->segment) {
         uint64_t address = 0;
         pthread_mutex_lock(&mutex);
-        weir_status_t status =
-            weir_pin_keep(&reach->pin, gpu->device, process->segment, WEIR_PINNED_BYTES, &address);
+        weir_status_t status = weir_pin_keep(&reach->segment_pin, gpu->device, process->segment,
+                                             WEIR_PINNED_BYTES, &address);
         pthread_mutex_unlock(&mutex);
         WEIR_TRY(status);
         reach->segment = address;

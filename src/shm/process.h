@@ -28,7 +28,7 @@ typedef struct {
     atomic_uint_fast64_t registry_version; /* the one that is mapped */
     atomic_uint links_tried;
     unsigned char links[WEIR_MOST_GPUS]; /* to each of its GPUs, as a weir_gpu_link_t */
-    weir_pin_t pin;
+    weir_pin_t segment_pin;
 } weir_reach_t;
 
 typedef struct weir_process {

@@ -161,8 +161,10 @@ void sim_free(uint64_t address)
     pthread_mutex_lock(&mutex);
     size_t first = granule_of(address);
     block_t *block = owners[first];
-    if (!block)
+    if (!block) {
         sim_fault("%#" PRIx64 " is freed twice, or after a reset", address);
+        abort();
+    }
     reserve((void *)(reserved + HALF_BYTES + first * GRANULE), block->key.bytes);
     set_owner(first, block->key.bytes, NULL);
     pthread_mutex_unlock(&mutex);
