@@ -340,7 +340,8 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
 typedef struct {
     const weir_team_t *team;
     uint64_t fused, serial;
-    uint64_t deadline; /* a faulted kernel never reports, so after this the queue is synced */
+    uint64_t deadline; /* a faulted kernel never reports, so after this the queue is asked */
+    bool is_over;
 } before_t;
 
 static bool has_fused(const before_t *before)
@@ -348,11 +349,27 @@ static bool has_fused(const before_t *before)
     return weir_load_acquire(&weir_coll_res_page(before->team->res)->fused) != before->fused;
 }
 
-static bool is_kernel_over(void *arg)
+static bool is_kernel_over_or_late(void *arg)
 {
-    const before_t *before = arg;
-    return has_fused(before) || before->team->serial != before->serial ||
-           (!before->team->is_running && weir_now() > before->deadline);
+    before_t *before = arg;
+    before->is_over = has_fused(before) || before->team->serial != before->serial;
+    return before->is_over || (!before->team->is_running && weir_now() > before->deadline);
+}
+
+/* The kernel may yet fall back, and with Weir's threads banned only this one would answer. So it
+ * must not block in CUDA. */
+static weir_status_t await_kernel(before_t *before, weir_queue_t *queue)
+{
+    for (bool is_idle = false; !is_idle;) {
+        before->deadline = weir_now() + 10 * WEIR_MILLISECOND;
+        weir_progress_lock();
+        weir_progress_wait(is_kernel_over_or_late, before);
+        weir_progress_unlock();
+        if (before->is_over)
+            break;
+        WEIR_TRY(queue->ops->query(queue, &is_idle));
+    }
+    return WEIR_OK;
 }
 
 weir_status_t weir_collective_perform(const weir_coll_args_t *args)
@@ -365,17 +382,16 @@ weir_status_t weir_collective_perform(const weir_coll_args_t *args)
         weir_progress_unlock();
         return status;
     }
-    before_t before = {team, weir_load(&weir_coll_res_page(team->res)->fused), team->serial, 0};
+    before_t before = {.team = team,
+                       .fused = weir_load(&weir_coll_res_page(team->res)->fused),
+                       .serial = team->serial};
     weir_progress_unlock();
     weir_queue_t *queue = &team->res->queue;
-    if (weir_child_check(&team->child, launch(args, queue, true)) != WEIR_OK) {
-        queue->ops->sync(queue); /* the first of two launches may have the buffers */
+    if (weir_child_check(&team->child, launch(args, queue, true)) != WEIR_OK ||
+        weir_child_check(&team->child, await_kernel(&before, queue)) != WEIR_OK) {
+        queue->ops->sync(queue); /* a kernel may still have the buffers */
         return weir_child_failure(&team->child);
     }
-    before.deadline = weir_now() + 10 * WEIR_MILLISECOND;
-    weir_progress_lock();
-    weir_progress_wait(is_kernel_over, &before);
-    weir_progress_unlock();
     if (!has_fused(&before) || args->after)
         WEIR_TRY(queue->ops->sync(queue));
     return weir_child_failure(&team->child);

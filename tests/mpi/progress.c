@@ -264,6 +264,24 @@ TEST(one_thread, the_mpis_windows_work, 2, 0)
     CHECK_MPI(MPI_Win_free(&window));
 }
 
+static void keep_gpu_busy(void *unused)
+{
+    (void)unused;
+    weir_sleep(50 * WEIR_MILLISECOND);
+}
+
+/* Only the caller may poll then, so it must not block in CUDA. The simulated GPU has one queue. */
+TEST(one_thread, a_collectives_kernel_may_start_late, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    for (int round = 0; round < 2; round++) {
+        const buffer_t data = buffer_filled(DEVICE, LARGE, rank + round);
+        CHECK_OK(weir_stream_call(stream.weir, keep_gpu_busy, NULL));
+        CHECK_MPI(MPI_Bcast(data.at, LARGE, MPI_BYTE, 0, MPI_COMM_WORLD));
+        CHECK_PATTERN(data, round);
+    }
+}
+
 #ifdef OPEN_MPI
 TEST(one_thread, the_level_stays_and_so_streams_are_refused, 2, 0)
 {
