@@ -39,6 +39,18 @@ class Sweep(BenchCase):
         sizes = [int(row["bytes"]) for row in tables_of(job)["pingpong"]]
         self.assertEqual(sizes, [8, 16, 24, 32, 40, 56, 64, 72])
 
+    def test_rewritten_buffers_through_a_ring(self) -> None:
+        options = [
+            "pingpong",
+            "--sizes=300001",
+            "--offsets=31",
+            "--rewrite",
+            "--modes=weir-now,weir-stream",
+        ]
+        job, rows = self.measure("sweep", *options)
+        self.assertEqual(cells(rows, "rewrite"), [("yes",)] * 8)
+        self.assertIn("pingpong, host memory, rewritten", job.stdout)
+
     def test_windows_between_nodes(self) -> None:
         options = ["put", "get", "--sizes=13", "--offsets=3", "--modes=weir-now"]
         _, rows = self.measure("sweep", *options, WEIR_RANKS_PER_NODE="1")

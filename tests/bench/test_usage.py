@@ -27,6 +27,8 @@ MISTAKES = {
     "growth --items 0": "--items: '0' is not",
     "growth --show min": "growth has only medians",
     "growth --memory gpu-host": "growth needs --memory host or gpu",
+    "pingpong --rewrite": "--rewrite goes with sweep and --memory host",
+    "sweep --rewrite --memory gpu": "--rewrite goes with sweep and --memory host",
     "sweep all": "sweep does not go with all",
     "sweep cg": "sweep does not take cg",
     "sweep --show p99": "a sweep has no p99",

@@ -81,6 +81,12 @@ class Cliffs(ReportCase):
         (found,) = self.cliffs(*rows, row("nccl", 8, 5), row("nccl-graph", 8, 1))
         self.assertEqual(found[-1], "weir-graph, 8 B: 3.00 µs; nccl-graph: 1.00 µs")
 
+    def test_rewritten_buffers_stay_apart(self) -> None:
+        text = "benchmark,memory,mode,bytes,median_us,rewrite\nput,host,mpi,8,1,\nput,host,weir-now,8,5,yes\n"
+        sections = self.report(self.write("run.csv", text)).sections
+        self.assertEqual(list(sections)[1:], ["Cliffs", "put, host", "put, host, rewritten"])
+        self.assertEqual(sections["Cliffs"], [])
+
     def test_a_bad_offset_is_named(self) -> None:
         self.assert_refused(HEADER + "allreduce,mpi,,8,-1,1,1,1\n", "offset '-1' is not a number")
 

@@ -10,7 +10,7 @@ const char csv_header[] =
     "messages,ranks,label,started,host,peer_host,gpu,peer_gpu,gpu_bus,peer_gpu_bus,mps,cuda_driver,"
     "thread_level,mpi_version,weir_version,settings,placement,rank,peer_rank,p99_us,"
     "messages_in_launch,wait_ms,operation,state,compute,compute_us,together_us,slowdown,"
-    "hidden_share,outcome,gpu_memory,nccl_version,rows,offset,case,items,threads\n";
+    "hidden_share,outcome,gpu_memory,nccl_version,rows,offset,case,items,threads,rewrite\n";
 
 /* An apostrophe keeps a spreadsheet from taking a label for a formula, a number or a date. One that
  * the label begins with gets another, so that a reader can always drop the first. */
@@ -101,7 +101,7 @@ static void write_row(FILE *file, const options_t *options, const comparison_t *
     fprintf(file, ",%s", result->growth_case ?: "");
     write_count(file, result->items, result->items);
     write_count(file, result->threads, result->threads);
-    fputc('\n', file);
+    fprintf(file, ",%s\n", options->rewrites ? "yes" : "");
 }
 
 void csv_write_rows(const options_t *options, const comparison_t *comparison,

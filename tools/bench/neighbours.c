@@ -14,6 +14,7 @@ enum { FAR_BEHIND = 3 };
 /* The links of one kind of GPU memory. With all kinds at once, plans would take too much memory. */
 typedef struct {
     comparison_t comparison;
+    bool rewrites;
     int columns[MODE_COUNT]; /* of its links, among all */
     payload_t wholes[MOST_LINKS];
     trial_t registrations[MODE_COUNT];
@@ -65,6 +66,7 @@ static series_t *open_series(kind_run_t *run, int link, int index, neighbours_t 
         payload_view(whole_of(run, link, neighbours), point.bytes, point.offset, index);
     run->views[at].batch = payload_first_batch(at);
     run->series[at] = series_open(run->comparison.links[link], &run->views[at]);
+    run->series[at].rewrites = run->rewrites;
     run->places[at] = &neighbours->results[index][run->columns[link]];
     return &run->series[at];
 }
@@ -144,7 +146,8 @@ bool neighbours_measure(const options_t *options, const comparison_t *comparison
     clear_results(comparison, neighbours);
     for (gpu_memory_t kind = 0; kind < GPU_MEMORY_COUNT; kind++) {
         kind_run_t run = {
-            .comparison = {.benchmark = comparison->benchmark, .group = comparison->group}};
+            .comparison = {.benchmark = comparison->benchmark, .group = comparison->group},
+            .rewrites = options->rewrites};
         for (int i = 0; i < comparison->count; i++)
             if (comparison->links[i]->gpu_memory == kind) {
                 run.columns[run.comparison.count] = i;

@@ -14,6 +14,7 @@ enum {
     KEY_SIZES,
     KEY_OFFSETS,
     KEY_SECONDS,
+    KEY_REWRITE,
     KEY_ROWS,
     KEY_ITEMS,
     KEY_MODES,
@@ -45,6 +46,8 @@ static const struct argp_option option_table[] = {
      "1,8)",
      0},
     {"seconds", KEY_SECONDS, "N", 0, "the time for a sweep (default: 60)", 0},
+    {"rewrite", KEY_REWRITE, NULL, 0,
+     "in a sweep of host memory, write to what is sent before each round, as programs do", 0},
     {"rows", KEY_ROWS, "N", 0, "rows of each rank in cg, from 1000 (default: 100000)", 0},
     {"items", KEY_ITEMS, "N", 0, "in matching, waiting and setup, the smaller number of items", 0},
     {"modes", KEY_MODES, "LIST", 0, "some of the modes below (default: all that can run)", 0},
@@ -359,6 +362,9 @@ static void check_benchmarks(struct argp_state *state)
         argp_error(state, "--pair goes with a benchmark between two ranks");
     if ((options->offset_count || options->seconds) && !options->is_sweep)
         argp_error(state, "%s goes with sweep", options->seconds ? "--seconds" : "--offsets");
+    if (options->rewrites &&
+        (!options->is_sweep || !options->memories[HOST_HOST] || options_name_gpu(options)))
+        argp_error(state, "--rewrite goes with sweep and --memory host");
     bool has_items = options_has(options, "matching") || options_has(options, "waiting") ||
                      options_has(options, "setup");
     if (options->items && !has_items)
@@ -396,6 +402,9 @@ static error_t parse_how(int key, const char *text, struct argp_state *state)
     switch (key) {
     case KEY_BATCHES:
         options->batches = parse_number(state, "--batches", text, BATCHES_MIN, BATCHES_MAX);
+        break;
+    case KEY_REWRITE:
+        options->rewrites = true;
         break;
     case KEY_QUICK:
         options->is_quick = true;

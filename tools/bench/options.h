@@ -27,6 +27,7 @@ typedef struct {
     bool offsets[OFFSET_MAX + 1];
     int offset_count; /* of those that were given */
     int seconds;
+    bool rewrites;
     bool memories[MEMORY_COUNT];
     bool has_chosen_memories;
     bool gpu_memories[GPU_MEMORY_COUNT];

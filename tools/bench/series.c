@@ -87,6 +87,24 @@ void series_begin_turn(series_t *series)
     link_finish(link);
 }
 
+/* A store to each cache line takes it from the peers' caches. */
+static void store_again(void *buffer)
+{
+    enum { LINE_BYTES = 64 };
+    const buffer_t *out = buffer;
+    volatile char *content = out->start;
+    for (size_t at = 0, bytes = buffer_content_bytes(out); at < bytes; at += LINE_BYTES)
+        content[at] = content[at];
+}
+
+static void rewrite(const trial_t *trial)
+{
+    if (trial->link->mode->only_enqueues)
+        must_weir(weir_stream_call(trial->link->stream, store_again, &trial->payload->out));
+    else
+        store_again(&trial->payload->out);
+}
+
 static void run_rounds(series_t *series, long rounds)
 {
     series->trial.payload->rounds += rounds;
@@ -95,6 +113,8 @@ static void run_rounds(series_t *series, long rounds)
         return;
     }
     for (long done = 0; done < rounds; done += MAX(series->rounds_in_launch, 1)) {
+        if (series->rewrites)
+            rewrite(&series->trial);
         if (series->graph)
             gpu_graph_launch(series->graph, series->trial.link->group->gpu);
         else if (series->method->run_in_kernel)

@@ -12,6 +12,7 @@ typedef struct {
     const method_t *method;
     long rounds;           /* in a batch */
     long rounds_in_launch; /* of a graph or a kernel, or else 0 */
+    bool rewrites;         /* what it sends, before each round; for host memory */
     gpu_graph_t *graph;
     uint64_t rounds_waited;
     double round_seconds; /* of the last batch, as is the next */

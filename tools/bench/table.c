@@ -52,6 +52,8 @@ void table_print_title(const options_t *options, const comparison_t *comparison)
     const group_t *group = comparison->group;
     FILE *file = output_begin();
     fprintf(file, "#\n# %s, %s memory", comparison->benchmark->name, memory_name(group->memory));
+    if (options->rewrites)
+        fputs(", rewritten", file);
     if (group->scope == SCOPE_PAIR)
         fprintf(file, ", ranks %d and %d", group->job_ranks[0], group->job_ranks[1]);
     if (group->scope == SCOPE_JOB)

@@ -50,6 +50,11 @@ def _case(numbers: Numbers, line: int, record: dict[str, str]) -> Case:
         placement.append(f"{numbers.size(line, 'ranks', record['ranks'])} ranks")
     if record.get("rows"):
         placement.append(f"{numbers.size(line, 'rows', record['rows']):,} rows a rank")
+    rewrite = record.get("rewrite", "").lower()
+    if rewrite not in ("", "yes"):
+        raise numbers.source.error(line, f"rewrite {rewrite!r} is not yes or empty")
+    if rewrite:
+        memory += ", rewritten"
     return Case(benchmark, memory.lower(), ", ".join(filter(None, placement)))
 
 
