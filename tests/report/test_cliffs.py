@@ -76,13 +76,19 @@ class Cliffs(ReportCase):
         self.assertEqual(self.cliffs(*slow_batches), [])
         self.assertEqual(self.cliffs(*drift), [])
 
+    def test_a_busy_machine_is_named(self) -> None:
+        for best, is_named in (7, False), (6, True):
+            self.cliffs(row("weir-now", 64, 10, 8, best), row("weir-now", 64, 10, 1))
+            self.assertEqual("at 50% of the sweep's points" in self.job.stderr, is_named)
+
     def test_only_a_peer_that_could_take_the_modes_place_counts(self) -> None:
         rows = [row("weir-now", 8, 9), row("weir-stream", 8, 5), row("weir-graph", 8, 3)]
         (found,) = self.cliffs(*rows, row("nccl", 8, 5), row("nccl-graph", 8, 1))
         self.assertEqual(found[-1], "weir-graph, 8 B: 3.00 µs; nccl-graph: 1.00 µs")
 
     def test_rewritten_buffers_stay_apart(self) -> None:
-        text = "benchmark,memory,mode,bytes,median_us,rewrite\nput,host,mpi,8,1,\nput,host,weir-now,8,5,yes\n"
+        text = "benchmark,memory,mode,bytes,median_us,rewrite\n"
+        text += "put,host,mpi,8,1,\nput,host,weir-now,8,5,yes\n"
         sections = self.report(self.write("run.csv", text)).sections
         self.assertEqual(list(sections)[1:], ["Cliffs", "put, host", "put, host, rewritten"])
         self.assertEqual(sections["Cliffs"], [])

@@ -360,6 +360,11 @@ static void check_benchmarks(struct argp_state *state)
         argp_error(state, "--gpu-memory does not go with --memory host");
     if (options->has_chosen_pair && !has_pair)
         argp_error(state, "--pair goes with a benchmark between two ranks");
+}
+
+static void check_options_of_one_benchmark(struct argp_state *state)
+{
+    const options_t *options = state->input;
     if ((options->offset_count || options->seconds) && !options->is_sweep)
         argp_error(state, "%s goes with sweep", options->seconds ? "--seconds" : "--offsets");
     if (options->rewrites &&
@@ -474,6 +479,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         if (options->is_sweep)
             apply_sweep(state);
         check_benchmarks(state);
+        check_options_of_one_benchmark(state);
         apply_defaults(options);
         break;
     default:

@@ -9,7 +9,7 @@ HEADINGS = ["Run", "Benchmark", "Slower than", "Sizes", "Modes", "Points", "Time
 METHOD = (
     "Where Weir is slower than it should be: "
     + ", ".join(f"{rule.limit} times {rule.name}" for rule in (ROUND, ALIGNED, UNALIGNED, LARGER))
-    + f", or {PEER.limit} times {PEER.name}. Both the median and the best batch must show that. "
+    + f", or {PEER.limit} times {PEER.name}. Even its best batch must be that slow. "
     "A line joins the points of one rule at sizes that follow each other."
 )
 

@@ -22,6 +22,8 @@ UNALIGNED = Rule("an alignment of 8 bytes", 1.3)
 LARGER = Rule("a larger size", 1.3)
 PEER = Rule("a peer", 1.2)
 
+UNSTEADY = 1.5
+
 # What a program could use in place of each mode.
 AT_ONCE = {"mpi", "mpi-staged", "memcpy", "memcpy-pinned"}
 ON_A_STREAM = AT_ONCE | {"nccl", "nvshmem", "cublas"}
@@ -78,9 +80,8 @@ def _nearest_round(size: int) -> int:
 
 
 def _is_slower(point: Point, other: Point, limit: float) -> bool:
-    """Noise only adds time, so the best batches must agree with the medians."""
-    best, other_best = (one.spread[0] if one.spread else one.us for one in (point, other))
-    return point.us > limit * other.us and best > limit * other_best
+    """Noise only adds time, so even its best batch must be that slow."""
+    return (point.spread[0] if point.spread else point.us) > limit * other.us
 
 
 def _round_places(series: Series, size: int) -> list[Place]:
@@ -172,3 +173,19 @@ def find_cliffs(every_series: list[Series]) -> list[Cliff] | None:
         return None
     cliffs = (cliff for members in together.values() for cliff in _cliffs_of(members))
     return sorted(cliffs, key=lambda cliff: -cliff.worst.ratio)
+
+
+def unsteady_notes(every_series: list[Series]) -> Iterator[str]:
+    """For each sweep whose batches differ too much to trust its cliffs."""
+    spreads: dict[Run, list[tuple[float, float]]] = {}
+    for series in every_series:
+        for point in series.shifted.values():
+            if point.spread:
+                spreads.setdefault(series.run, []).append(point.spread)
+    for run, known in spreads.items():
+        share = sum(most > UNSTEADY * least for least, most in known) / len(known)
+        if share > 1 / 3:
+            yield (
+                f"{run.path}: at {share:.0%} of the sweep's points, one batch took over {UNSTEADY} "
+                "times as long as another: was the machine busy? Some cliffs may be noise"
+            )

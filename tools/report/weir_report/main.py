@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from .cliffs import unsteady_notes
 from .labels import read_log, without_labels
 from .read_bench import read_bench
 from .read_comm_bench import read_comm_bench_csv, read_comm_bench_log
@@ -85,6 +86,7 @@ def make_report(arguments: argparse.Namespace, version: str) -> Path:
     results = Results()
     for path in dict.fromkeys(arguments.files):
         read_file(path, results, arguments)
+    results.notes += unsteady_notes(results.series)
     for note in results.notes:
         print(f"weir-report: {note}", file=sys.stderr)
     files = report_files(results, arguments.baseline, not arguments.no_plots, version)
