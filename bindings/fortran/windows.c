@@ -66,6 +66,12 @@ void weir_f_wait_value(size_t offset, weir_compare_t compare, uint64_t value,
     CALL(weir_wait_value, offset, compare, value, *window, *stream);
 }
 
+void weir_f_atomic_add(uint64_t amount, int peer, size_t offset, weir_window_t **window,
+                       weir_stream_t **stream, int *ierror)
+{
+    CALL(weir_atomic_add, amount, peer, offset, *window, *stream);
+}
+
 void weir_f_window_batch(const CFI_cdesc_t *accesses, weir_window_t **window,
                          weir_stream_t **stream, int *ierror)
 {

@@ -71,7 +71,7 @@ WEIR_SHARED_CODE weir_device_peer_t weir_device_peer(const weir_device_window_t 
 {
     if (rank >= 0 && rank < window.size)
         return ((const weir_device_peer_t *)window.peers)[rank];
-    return {0, 0, window.own.page, 0, rank, 0};
+    return {0, 0, window.own.page, 0, rank, 0, 0};
 }
 
 /* `buf` may be in any memory that the crew reads, shared and local included. */
@@ -115,6 +115,25 @@ WEIR_SHARED_CODE bool weir_device_put_signal(weir_crew_t crew, const void *buf, 
     }
     return weir_device_put(crew, buf, bytes, peer, offset) &&
            weir_device_signal(crew, peer, signal_offset, value);
+}
+
+/* Adds to a word, once for the crew, and in the order of a signal. */
+WEIR_SHARED_CODE bool weir_device_atomic_add(weir_crew_t crew, const weir_device_peer_t &peer,
+                                             size_t offset, uint64_t amount)
+{
+    weir_crew_sync(crew);
+    if (!weir_detail::has_word(peer, offset))
+        return weir_detail::refuse(crew, peer, offset, sizeof amount);
+    if (!peer.has_atomics)
+        return !weir_crew_any(
+            crew, crew.index == 0 && !weir_detail::push_add(weir_detail::page_of(peer),
+                                                            (uint64_t *)peer.cmds_pushed, peer.rank,
+                                                            offset, amount, peer.address));
+    if (crew.index == 0) {
+        weir_fence(peer.same_gpu);
+        weir_add((uint64_t *)(peer.address + offset), amount);
+    }
+    return true;
 }
 
 /* Waits on a word of this rank's window. Then the crew sees what was put before that signal. */

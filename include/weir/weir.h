@@ -233,7 +233,13 @@ typedef enum {
     WEIR_NOR = 3  /* word | value has a bit clear */
 } weir_compare_t;
 
-typedef enum { WEIR_PUT = 1, WEIR_GET = 2, WEIR_SIGNAL = 3, WEIR_WAIT = 4 } weir_access_kind_t;
+typedef enum {
+    WEIR_PUT = 1,
+    WEIR_GET = 2,
+    WEIR_SIGNAL = 3,
+    WEIR_WAIT = 4,
+    WEIR_ADD = 5
+} weir_access_kind_t;
 
 /* Zero the struct, then set `size` to its sizeof. */
 typedef struct {
@@ -241,7 +247,7 @@ typedef struct {
     weir_access_kind_t kind;
     int peer; /* a wait is on this rank's own window, and ignores it */
     size_t offset;
-    size_t bytes; /* 4 or 8 for the word of a signal or a wait */
+    size_t bytes; /* 4 or 8 for the word of a signal or a wait, and 8 for that of an add */
     void *buf;
     uint64_t value;
     weir_compare_t compare;
@@ -264,6 +270,10 @@ weir_status_t weir_put_signal(const void *buf, size_t bytes, int peer, size_t of
                               weir_stream_t *stream);
 weir_status_t weir_wait_value(size_t offset, weir_compare_t compare, uint64_t value,
                               weir_window_t *window, weir_stream_t *stream);
+
+/* Adds to a word of the peer's window. Any ranks may do so at once, and the sum wraps. */
+weir_status_t weir_atomic_add(uint64_t amount, int peer, size_t offset, weir_window_t *window,
+                              weir_stream_t *stream);
 
 /* Makes the accesses in order, in as few kernels as it can. If one is refused, none is made. */
 weir_status_t weir_window_batch(size_t count, const weir_access_t *accesses, weir_window_t *window,

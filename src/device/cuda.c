@@ -619,6 +619,7 @@ static const weir_device_ops_t device_ops = {
     .find = cuda_find,
     .wrap_queue = cuda_wrap_queue,
     .link_to = weir_cuda_link_to,
+    .has_atomics_to = weir_cuda_has_atomics_to,
     .is_idle = cuda_is_idle,
     .load = cuda_load,
     .forget_kernels = cuda_forget_kernels,

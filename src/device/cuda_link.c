@@ -127,3 +127,12 @@ weir_gpu_link_t weir_cuda_link_to(weir_device_t *device, const unsigned char *uu
                ? WEIR_GPU_LINK_NVLINK
                : WEIR_GPU_LINK_PCIE;
 }
+
+bool weir_cuda_has_atomics_to(weir_device_t *device, const unsigned char *uuid)
+{
+    if (memcmp(device->uuid, uuid, WEIR_UUID_BYTES) == 0)
+        return true;
+    const gpu_t own = look_up(device->uuid);
+    const gpu_t peer = look_up(uuid);
+    return p2p_status(&own, &peer, WEIR_NVML_ATOMICS) == WEIR_NVML_P2P_OK;
+}

@@ -4,7 +4,8 @@
 
 #include "device/device.h"
 
-/* The device op `link_to`. It needs no context, and makes none. */
+/* The device ops of these names. They need no context, and make none. */
 weir_gpu_link_t weir_cuda_link_to(weir_device_t *device, const unsigned char *uuid);
+bool weir_cuda_has_atomics_to(weir_device_t *device, const unsigned char *uuid);
 
 #endif

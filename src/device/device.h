@@ -138,6 +138,8 @@ typedef struct {
     /* What the driver says of the link to a GPU of this node, or PCIe where it cannot tell. Only a
      * trial shows whether the link works. With no link, this thread's error text has the cause. */
     weir_gpu_link_t (*link_to)(weir_device_t *device, const unsigned char *uuid);
+    /* Whether its kernels' atomics on that GPU's memory are known to be atomic with that GPU's. */
+    bool (*has_atomics_to)(weir_device_t *device, const unsigned char *uuid);
 
     /* Returns true only if no kernel is running. It neither waits for one nor spoils a capture. */
     bool (*is_idle)(weir_device_t *device);

@@ -7,7 +7,12 @@
 
 typedef struct weir_nvml_gpu weir_nvml_gpu_t;
 
-typedef enum { WEIR_NVML_READ, WEIR_NVML_WRITE, WEIR_NVML_NVLINK } weir_nvml_capability_t;
+typedef enum {
+    WEIR_NVML_READ,
+    WEIR_NVML_WRITE,
+    WEIR_NVML_NVLINK,
+    WEIR_NVML_ATOMICS
+} weir_nvml_capability_t;
 
 enum { WEIR_NVML_P2P_OK = 0, WEIR_NVML_P2P_UNKNOWN = 6 };
 

@@ -167,7 +167,7 @@ bool weir_ext_op_try_start(weir_ext_op_t *op)
         return false;
     if (op->kind == WEIR_EXT_STORE) {
         if (weir_comm_is_open(op->comm)) /* MPI_Finalize may have unmapped the word */
-            weir_word_set(op->buffer, op->bytes, op->value);
+            weir_word_update(op->buffer, op->bytes, op->value);
         return true;
     }
     weir_request_t *request = op->requests[0];

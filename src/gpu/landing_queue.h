@@ -15,7 +15,7 @@ enum {
     WEIR_LANDING_SIGNAL = 2,
     WEIR_LANDING_VALUE = 4,
     WEIR_LANDING_FROM = 6, /* in `data` */
-    WEIR_LANDING_SIZES,    /* the signal's bytes, shifted, above the data's */
+    WEIR_LANDING_SIZES,    /* the signal op, shifted, above the data's bytes */
     WEIR_LANDING_WORDS
 };
 

@@ -5,7 +5,7 @@
 #include "net/transport.h"
 
 /* Ranks of different builds would misread each other. Raise it with any change to a message. */
-enum { WIRE_VERSION = 6 };
+enum { WIRE_VERSION = 7 };
 
 const weir_transport_t *weir_transport;
 bool weir_net_has_one_caller;

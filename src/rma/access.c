@@ -37,10 +37,19 @@ static bool is_copy(const weir_access_t *access)
     return access->kind == WEIR_PUT || access->kind == WEIR_GET;
 }
 
+/* An add takes the ways of a signal. */
+static bool is_signal(const weir_access_t *access)
+{
+    return access->kind == WEIR_SIGNAL || access->kind == WEIR_ADD;
+}
+
 /* Checking ------------------------------------------------------------------------------------- */
 
 static weir_status_t check_word(const char *function, const weir_access_t *access)
 {
+    if (access->kind == WEIR_ADD && access->bytes != sizeof(uint64_t))
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: bytes is %zu, but the word of an add has 8",
+                         function, access->bytes);
     if (access->bytes != sizeof(uint32_t) && access->bytes != sizeof(uint64_t))
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: bytes is %zu, but a word has 4 or 8", function,
                          access->bytes);
@@ -57,7 +66,7 @@ static weir_status_t check(const batch_t *batch, item_t *item)
 {
     const weir_window_t *window = batch->window;
     weir_access_t *access = &item->access;
-    if (access->kind < WEIR_PUT || access->kind > WEIR_WAIT)
+    if (access->kind < WEIR_PUT || access->kind > WEIR_ADD)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: kind is %d, not a weir_access_kind_t",
                          batch->function, access->kind);
     if (access->reserved)
@@ -90,11 +99,11 @@ static bool can_be_mapped(const weir_window_t *window, int rank)
 }
 
 /* Accesses that wait for a stream must keep the order of their calls, which only the target's queue
- * of active messages ensures. */
+ * of active messages ensures. And the network has no add. */
 static bool suits_net(const batch_t *batch, const item_t *item)
 {
     return !batch->stream && item->target->has_remote && !item->target->uses_ams &&
-           !item->meets_cmds && weir_cpu_reaches(&item->memory);
+           !item->meets_cmds && weir_cpu_reaches(&item->memory) && item->access.kind != WEIR_ADD;
 }
 
 static proto_t choose(const batch_t *batch, const item_t *item)
@@ -104,6 +113,7 @@ static proto_t choose(const batch_t *batch, const item_t *item)
     const bool on_cuda_stream = batch->stream && batch->stream->gpu;
     const bool cpu_can = item->target->at && weir_cpu_reaches(&item->memory);
     const bool kernel_can = item->target->address &&
+                            (access->kind != WEIR_ADD || item->target->has_atomics) &&
                             (!is_copy(access) || weir_device_reaches(gpu->device, &item->memory));
     if (suits_net(batch, item) && (access->bytes || access->kind == WEIR_GET))
         return PROTO_NET;
@@ -158,6 +168,21 @@ static weir_status_t flush_launch(batch_t *batch)
     return status;
 }
 
+/* For the word or the bytes at `there`. */
+static weir_rma_op_t op_of(const item_t *item, uint64_t there)
+{
+    const weir_access_t *access = &item->access;
+    const uint64_t here = is_copy(access) ? item->memory.address : access->value;
+    return (weir_rma_op_t){.to = access->kind == WEIR_GET ? here : there,
+                           .from = access->kind == WEIR_GET ? there : here,
+                           .bytes = is_signal(access) ? weir_signal_op(access->kind, access->bytes)
+                                                      : access->bytes,
+                           .detail = (uint32_t)(access->offset / 4),
+                           .kind = (uint8_t)(is_signal(access) ? WEIR_SIGNAL : access->kind),
+                           .compare = (uint8_t)access->compare,
+                           .same_gpu = item->target->same_gpu};
+}
+
 /* A large copy has a launch of its own, with many blocks. */
 static weir_status_t add_to_launch(batch_t *batch, const item_t *item)
 {
@@ -165,16 +190,8 @@ static weir_status_t add_to_launch(batch_t *batch, const item_t *item)
     const bool is_large = access->bytes > WEIR_LONE_BLOCK_BYTES;
     if (is_large || batch->kernel.launch.count == WEIR_MOST_RMA_OPS)
         WEIR_TRY(flush_launch(batch));
-    const uint64_t there = item->target->address + access->offset;
-    const uint64_t here = is_copy(access) ? item->memory.address : access->value;
     batch->kernel.launch.ops[batch->kernel.launch.count++] =
-        (weir_rma_op_t){.to = access->kind == WEIR_GET ? here : there,
-                        .from = access->kind == WEIR_GET ? there : here,
-                        .bytes = access->bytes,
-                        .detail = (uint32_t)(access->offset / 4),
-                        .kind = (uint8_t)access->kind,
-                        .compare = (uint8_t)access->compare,
-                        .same_gpu = item->target->same_gpu};
+        op_of(item, item->target->address + access->offset);
     return is_large ? flush_launch(batch) : WEIR_OK;
 }
 
@@ -192,7 +209,7 @@ static weir_put_cmd_t put_cmd_of(const item_t *item, const item_t *signal)
     }
     if (signal) {
         put.signal_offset = signal->access.offset;
-        put.signal_bytes = (uint32_t)signal->access.bytes;
+        put.signal_op = weir_signal_op(signal->access.kind, signal->access.bytes);
         put.value = signal->access.value;
     }
     return put;
@@ -206,20 +223,16 @@ static bool suits_eager(const batch_t *batch, const item_t *item)
         access->bytes > WEIR_EAGER_PUT_BYTES ||
         weir_peer_is_local(weir_comm_peer(batch->window->child.comm, access->peer)))
         return false;
-    return access->kind == WEIR_SIGNAL || (gpu ? weir_device_reaches(gpu->device, &item->memory)
-                                               : weir_cpu_reaches(&item->memory));
+    return is_signal(access) || (gpu ? weir_device_reaches(gpu->device, &item->memory)
+                                     : weir_cpu_reaches(&item->memory));
 }
 
 static void add_push(batch_t *batch, const item_t *item, uint8_t pushed)
 {
-    const weir_access_t *access = &item->access;
-    batch->kernel.launch.ops[batch->kernel.launch.count++] =
-        (weir_rma_op_t){.to = access->offset,
-                        .from = is_copy(access) ? item->memory.address : access->value,
-                        .bytes = access->bytes,
-                        .detail = (uint32_t)access->peer,
-                        .kind = (uint8_t)access->kind,
-                        .pushed = pushed};
+    weir_rma_op_t op = op_of(item, item->access.offset);
+    op.detail = (uint32_t)item->access.peer;
+    op.pushed = pushed;
+    batch->kernel.launch.ops[batch->kernel.launch.count++] = op;
 }
 
 /* The next two set *is_made, unless the put must be a rendezvous after all. */
@@ -362,7 +375,7 @@ static weir_status_t make_indirect(batch_t *batch, const item_t *item, item_t *s
 static weir_status_t make(batch_t *batch, const item_t *item, const item_t *previous, item_t *next)
 {
     const weir_access_t *access = &item->access;
-    const bool has_signal = next && access->kind == WEIR_PUT && next->access.kind == WEIR_SIGNAL &&
+    const bool has_signal = next && access->kind == WEIR_PUT && is_signal(&next->access) &&
                             next->access.peer == access->peer && next->proto == item->proto;
     if (item->proto == PROTO_AM)
         return make_indirect(batch, item, has_signal ? next : NULL, previous);
@@ -530,6 +543,13 @@ weir_status_t weir_wait_value(size_t offset, weir_compare_t compare, uint64_t va
                               weir_window_t *window, weir_stream_t *stream)
 {
     item_t item = word_of(WEIR_WAIT, 0, offset, compare, value);
+    return run(__func__, 1, &item, window, stream);
+}
+
+weir_status_t weir_atomic_add(uint64_t amount, int peer, size_t offset, weir_window_t *window,
+                              weir_stream_t *stream)
+{
+    item_t item = word_of(WEIR_ADD, peer, offset, WEIR_GEQ, amount);
     return run(__func__, 1, &item, window, stream);
 }
 

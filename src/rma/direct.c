@@ -63,8 +63,8 @@ static weir_status_t run_on_cpu(work_t *work)
         memmove(work->target, access->buf, access->bytes);
     } else if (access->kind == WEIR_GET) {
         memmove(access->buf, work->target, access->bytes);
-    } else if (access->kind == WEIR_SIGNAL) {
-        weir_word_set(work->target, access->bytes, access->value);
+    } else if (access->kind != WEIR_WAIT) {
+        weir_word_update(work->target, weir_signal_op(access->kind, access->bytes), access->value);
     } else if (!has_value(work)) {
         weir_progress_lock();
         weir_progress_wait_without_cuda(is_wait_over, work);
@@ -201,7 +201,6 @@ weir_status_t weir_window_by_kernel(weir_window_t *window, weir_indirect_launch_
         weir_gpu_wait_ctx(window->gpu, ((const weir_window_page_t *)(void *)window->page.at)->spin);
     indirect->page = window->page.address;
     indirect->cmds_pushed = window->cmds_pushed;
-    indirect->credits = window->page.address + sizeof(weir_window_page_t);
     indirect->landing = window->landing;
     if (stream && stream->gpu)
         return launch_on(window, indirect, &stream->queue);

@@ -45,7 +45,7 @@ bool weir_window_send_put(weir_window_t *window, const weir_put_cmd_t *put, cons
                                      .bytes = weir_min(put->bytes - done, most),
                                      .value = put->value,
                                      .signal_offset = put->signal_offset,
-                                     .signal_bytes = is_last ? (uint8_t)put->signal_bytes : 0,
+                                     .signal_op = is_last ? (uint8_t)put->signal_op : 0,
                                      .turn = put->turn,
                                      .is_continued = !is_last};
         weir_window_send(window, put->peer, &am, am.bytes ? data + done : NULL);
@@ -58,7 +58,7 @@ void weir_window_take_credit(weir_window_t *window, int rank, uint64_t credit)
     weir_target_t *target = window->peers[rank].target;
     target->credit_back += credit;
     if (window->polled_page)
-        weir_store((uint64_t *)(void *)(window->polled_page + 1) + rank, target->credit_back);
+        weir_store(&weir_window_answers(window->polled_page, rank)->credit, target->credit_back);
 }
 
 /* Turns ---------------------------------------------------------------------------------------- */
@@ -127,16 +127,26 @@ static weir_proxy_cmd_t *next_cmd(const weir_window_t *window)
                : NULL;
 }
 
+/* Only now is it known that the window's kernels depend on this CPU. */
+static void ask_for_landing(weir_window_t *window, const weir_proxy_cmd_t *cmd)
+{
+    weir_window_send(window, cmd->peer,
+                     &(weir_window_am_t){.type = WEIR_WINDOW_FLUSH, .value = cmd->stamp}, NULL);
+    window->expects_ams = true;
+}
+
 static bool send_cmd(weir_window_t *window, weir_proxy_cmd_t *cmd)
 {
-    const weir_put_cmd_t put = {cmd->offset, cmd->bytes,        cmd->signal_offset, cmd->value,
-                                cmd->turn,   cmd->signal_bytes, cmd->peer};
+    const weir_put_cmd_t put = {cmd->offset, cmd->bytes,     cmd->signal_offset, cmd->value,
+                                cmd->turn,   cmd->signal_op, cmd->peer};
     weir_target_t *target = NULL;
     weir_comm_check(window->child.comm, weir_window_target(window, put.peer, &target));
     if (!target || !weir_window_send_put(window, &put, weir_cmd_data(cmd)))
         return false;
     WEIR_NVTX_MARK("proxy put peer=%d bytes=%" PRIu64 " window=%u", (int)put.peer,
                    (uint64_t)put.bytes, window->child.am_id);
+    if (put.signal_op & WEIR_SIGNAL_OP_AWAITED)
+        ask_for_landing(window, cmd);
     target->unsent -= put.turn != 0;
     window->cmds_due -= put.turn != 0;
     weir_fifo_pop_cells(weir_window_fifo(window->polled_page), weir_cmd_cells(put.bytes));

@@ -26,9 +26,9 @@ WEIR_SHARED_CODE bool weir_rma_push(weir_block_t *helper, weir_waiter_t *waiter,
     const weir_push_t *push = &indirect->pushes[index];
     const bool signals = signal->kind == WEIR_SIGNAL;
     const uint64_t bytes = op->kind == WEIR_PUT ? op->bytes : 0;
-    const uint64_t *credit = (const uint64_t *)WEIR_POINTER_AT(indirect->credits) + op->detail;
-    const weir_fifo_t fifo =
-        weir_window_fifo((weir_window_page_t *)WEIR_POINTER_AT(indirect->page));
+    weir_window_page_t *page = (weir_window_page_t *)WEIR_POINTER_AT(indirect->page);
+    const uint64_t *credit = &weir_window_answers(page, (int32_t)op->detail)->credit;
+    const weir_fifo_t fifo = weir_window_fifo(page);
     const unsigned cells = weir_cmd_cells(bytes);
     weir_waiter_begin(waiter, WEIR_PUSH_DETAIL(op->detail));
     while (push->credit && !weir_block_any(weir_is_leader() && weir_load(credit) >= push->credit))
@@ -93,7 +93,7 @@ WEIR_SHARED_CODE void weir_execute_window(weir_block_t *helper, const weir_windo
             weir_rma_copy(op, block, blocks);
         } else if (weir_is_leader()) {
             weir_fence(op->same_gpu);
-            weir_word_set(word, op->bytes, op->from);
+            weir_word_update(word, op->bytes, op->from);
         }
     }
 }

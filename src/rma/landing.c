@@ -166,7 +166,7 @@ static void write_entry(uint64_t *entry, uint64_t number, uint64_t base, const w
         weir_store(&entry[i], weir_landing_word(number, (uint32_t)(fields[i / 2] >> i % 2 * 32)));
     weir_store(&entry[WEIR_LANDING_FROM], weir_landing_word(number, from));
     weir_store(&entry[WEIR_LANDING_SIZES],
-               weir_landing_word(number, put->signal_bytes << WEIR_LANDING_SIGNAL_SHIFT |
+               weir_landing_word(number, put->signal_op << WEIR_LANDING_SIGNAL_SHIFT |
                                              (uint32_t)put->bytes));
 }
 

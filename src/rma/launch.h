@@ -6,7 +6,8 @@
 #include "gpu/wait_ctx.h"
 
 /* An RMA op: an access to mapped memory. A signal or wait has its word at `to`, and its value in
- * `from`. For an op that is pushed to the FIFO instead, `to` is an offset in the peer's window. */
+ * `from`. An add is a signal whose `bytes` are that signal op. For an op that is pushed to the FIFO
+ * instead, `to` is an offset in the peer's window. */
 typedef struct {
     uint64_t to, from, bytes;
     uint32_t detail; /* of a wait, for the watchdog; of a push, the peer */
@@ -28,14 +29,10 @@ typedef struct {
     uint64_t turn, credit;
 } weir_push_t;
 
-/* What the watchdog hears of such a wait. It is its own inverse. */
-#define WEIR_PUSH_DETAIL(peer) (UINT32_MAX - 1 - (peer))
-
 /* For a launch that pushes, or whose waits land puts. */
 typedef struct {
     weir_window_launch_t launch;
     uint64_t page, cmds_pushed;
-    uint64_t credits;           /* pinned: all that each rank has returned */
     weir_landing_ref_t landing; /* as in the window */
     weir_push_t pushes[WEIR_MOST_RMA_OPS];
 } weir_indirect_launch_t;

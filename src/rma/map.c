@@ -49,9 +49,9 @@ weir_status_t weir_window_adopt_gpu(weir_window_t *window, weir_gpu_t *gpu)
         return WEIR_OK;
     if (!window->queue.handle)
         WEIR_TRY(gpu->device->ops->create_queue(gpu->device, &window->queue));
-    const size_t credits = (size_t)window->child.comm->size * sizeof(uint64_t);
+    const size_t answers = (size_t)window->child.comm->size * sizeof(weir_window_answers_t);
     WEIR_TRY(
-        weir_host_area_create(sizeof(weir_window_page_t) + credits, gpu->device, &window->page));
+        weir_host_area_create(sizeof(weir_window_page_t) + answers, gpu->device, &window->page));
     weir_host_area_seal(&window->page);
     window->cmds_pushed = take_count(gpu);
     if (!window->cmds_pushed) {
@@ -91,12 +91,15 @@ static weir_status_t map_for_gpu(weir_window_t *window, int rank, weir_target_t 
     if (is_own && weir_device_reaches(window->gpu->device, &window->memory)) {
         target->address = window->memory.address;
         target->same_gpu = window->memory.kind == WEIR_MEMORY_DEVICE;
+        target->has_atomics = window->owner_gpu;
     } else if (rkey->has_host_key) {
         WEIR_TRY(weir_host_area_map(&rkey->host, window->gpu->device, &target->for_gpu));
         target->address = target->for_gpu.address + rkey->host_offset;
     } else if (!is_own && weir_gpu_import(window->gpu, process, &rkey->gpu, &target->device)) {
         target->address = target->device.base + rkey->gpu.offset;
         target->same_gpu = weir_rkey_is_on(&rkey->gpu, window->gpu->device);
+        target->has_atomics =
+            window->gpu->device->ops->has_atomics_to(window->gpu->device, rkey->gpu.uuid);
     }
     /* Either end may be a kernel of the program's. */
     target->same_gpu &= !window->gpu->device->has_own_sync_domain;
@@ -169,7 +172,8 @@ static weir_status_t describe_peers(weir_window_t *window, weir_device_peer_t *p
                                            window->page.address,
                                            window->cmds_pushed,
                                            rank,
-                                           target && target->same_gpu};
+                                           target && target->same_gpu,
+                                           target && target->has_atomics};
         *has_indirect |= !peers[rank].address && peers[rank].bytes;
     }
     return WEIR_OK;
@@ -195,7 +199,7 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
     weir_progress_lock();
     weir_doorbell_add(&window->doorbell);
     weir_store(&window->polled_page->doorbell, weir_gpu_address(gpu, window->doorbell.word));
-    window->has_used_fifo |= has_indirect;
+    window->has_used_fifo = true;
     window->expects_ams |= has_indirect;
     weir_window_update_polling(window);
     weir_progress_unlock();

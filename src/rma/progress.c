@@ -39,6 +39,8 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
     (void)bytes;
     if (am->type == WEIR_WINDOW_CREDIT_BACK)
         weir_window_take_credit(window, source, am->value);
+    else if (am->type == WEIR_WINDOW_FLUSHED && am->value)
+        weir_store(&weir_window_answers(window->polled_page, source)->cmds_landed, am->value);
     else if (am->type == WEIR_WINDOW_FLUSHED)
         window->peers[source].target->flushes_done++;
     else

@@ -43,8 +43,8 @@ static bool store(weir_window_t *window, weir_origin_t *origin, const weir_put_c
     if (!window->owner_gpu) {
         if (put->bytes)
             memcpy(window->base + put->offset, data, put->bytes);
-        if (put->signal_bytes)
-            weir_word_set(window->base + put->signal_offset, put->signal_bytes, put->value);
+        if (put->signal_op)
+            weir_word_update(window->base + put->signal_offset, put->signal_op, put->value);
         return true;
     }
     const uint64_t ticket =
@@ -82,11 +82,12 @@ static bool try_eager(weir_window_t *window, weir_origin_t *origin, const weir_w
     if (am->type == WEIR_WINDOW_FLUSH) {
         if (!weir_landing_has_passed(window->owner_gpu, origin->ticket))
             return false;
-        weir_window_send(window, origin->rank, &(weir_window_am_t){.type = WEIR_WINDOW_FLUSHED},
+        weir_window_send(window, origin->rank,
+                         &(weir_window_am_t){.type = WEIR_WINDOW_FLUSHED, .value = am->value},
                          NULL);
     } else {
         const weir_put_cmd_t put = {am->offset, am->bytes, am->signal_offset,
-                                    am->value,  am->turn,  .signal_bytes = am->signal_bytes};
+                                    am->value,  am->turn,  .signal_op = am->signal_op};
         if (!store(window, origin, &put, data))
             return false;
         return_credit(window, origin, am->bytes);
@@ -120,12 +121,12 @@ static void set_needs_kernel(const weir_window_t *window, remote_op_t *op, bool 
 static bool begin_access(weir_window_t *window, weir_origin_t *origin, remote_op_t *op)
 {
     const weir_window_am_t *am = &op->am;
-    if (am->kind == WEIR_SIGNAL)
+    if (am->kind == WEIR_SIGNAL || am->kind == WEIR_ADD)
         return store(window, origin,
                      &(weir_put_cmd_t){.signal_offset = am->offset,
                                        .value = am->value,
                                        .turn = am->turn,
-                                       .signal_bytes = (uint32_t)am->bytes},
+                                       .signal_op = weir_signal_op(am->kind, am->bytes)},
                      "");
     if (!weir_landing_has_passed(window->owner_gpu, origin->turn_ticket) ||
         (window->owner_gpu && !weir_op_slots_free(true)))

@@ -4,6 +4,9 @@
  * In a node, the origin maps cudaMalloc memory and Weir's shared memory, and accesses them
  * directly. Between nodes, WEIR_NOW accesses from host to host are the network's puts and gets.
  *
+ * A GPU's atomics are not atomic with a CPU's, nor across most PCIe links. So CPUs alone add to
+ * host memory, and a kernel adds directly only to its own GPU's memory or over a link with atomics.
+ *
  * Otherwise the origin sends an active message. An eager put carries its data and its signal. A
  * rendezvous has the target post the matching send or receive on the window's memory. With
  * GPUDirect RDMA the adapter moves that message straight from or into the window.
@@ -43,7 +46,7 @@ typedef struct {
     weir_window_rkey_t rkey;
     char *at;         /* for the CPU, or NULL */
     uint64_t address; /* for the window's GPU, or 0 */
-    bool same_gpu, has_tried_gpu;
+    bool same_gpu, has_atomics, has_tried_gpu;
     weir_host_area_t for_cpu, for_gpu;
     weir_import_t device;
     /* On another node. */
@@ -74,9 +77,9 @@ typedef struct {
 
 typedef enum {
     WEIR_WINDOW_RENDEZVOUS,
-    WEIR_WINDOW_EAGER_PUT, /* the data follow */
-    WEIR_WINDOW_FLUSH,     /* is answered once the eager puts before it have landed */
-    WEIR_WINDOW_FLUSHED,
+    WEIR_WINDOW_EAGER_PUT,   /* the data follow */
+    WEIR_WINDOW_FLUSH,       /* is answered once the eager puts before it have landed */
+    WEIR_WINDOW_FLUSHED,     /* with the flush's `value`: 0, or the stamp of an awaited command */
     WEIR_WINDOW_CREDIT_BACK, /* in `value` */
 } weir_window_am_type_t;
 
@@ -85,9 +88,9 @@ typedef struct {
     uint8_t kind;     /* of a rendezvous */
     bool has_trigger; /* an empty message follows when the origin's stream triggers the access */
     uint8_t type;
-    uint8_t signal_bytes; /* of an eager put */
-    bool is_continued;    /* by the next message, in the same turn */
-    uint8_t unused[3];    /* so that no byte that travels is undefined */
+    uint8_t signal_op; /* of an eager put */
+    bool is_continued; /* by the next message, in the same turn */
+    uint8_t unused[3]; /* so that no byte that travels is undefined */
     uint64_t signal_offset;
     uint64_t turn; /* as in weir_put_cmd_t */
 } weir_window_am_t;
@@ -118,7 +121,7 @@ struct weir_window {
     pthread_mutex_t calls;
     weir_gpu_t *gpu; /* makes the direct accesses; the first GPU to use the window */
     weir_queue_t queue;
-    weir_host_area_t page; /* a weir_window_page_t, and a copy of each target's `credit_back` */
+    weir_host_area_t page; /* a weir_window_page_t, and the ranks' answers */
     uint64_t cmds_pushed;  /* the address of the FIFO's count, in the device segment */
     weir_gpu_area_t table; /* for users' kernels, once the window is exported */
 
@@ -148,6 +151,12 @@ static inline bool weir_window_has_host_key(const weir_window_t *window, int ran
 {
     const weir_target_t *target = window->peers[rank].target;
     return target && target->rkey.has_host_key;
+}
+
+/* Of a signal or an add. */
+static inline uint32_t weir_signal_op(unsigned kind, size_t bytes)
+{
+    return kind == WEIR_ADD ? WEIR_SIGNAL_OP_ADD : (uint32_t)bytes;
 }
 
 static inline int weir_window_tag(const weir_window_t *window, int use)

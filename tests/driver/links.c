@@ -15,6 +15,7 @@ static weir_gpu_link_t link_to(int ordinal, gpu_id_t peer)
     weir_describe_failure("no cause");
     const weir_gpu_link_t link = device->ops->link_to(device, uuid);
     CHECK_EQUAL(stand_in.contexts, contexts);
+    CHECK_EQUAL(device->ops->has_atomics_to(device, uuid), link >= WEIR_GPU_LINK_NVLINK);
     return link;
 }
 

@@ -157,7 +157,8 @@ contains
     call weir_put(out(1:2), right(), pair, window, stream)
     call weir_put(c_loc(out(3)), pair, right(), 2 * pair, window, stream)
     call weir_put_signal(out(5:6), right(), 3 * pair, flag, 1_c_int64_t, window, stream)
-    call weir_put_signal(c_loc(out(7)), pair, right(), 4 * pair, flag, 2_c_int64_t, window, stream)
+    call weir_put_signal(c_loc(out(7)), pair, right(), 4 * pair, flag, -1_c_int64_t, window, stream)
+    call weir_atomic_add(3_c_int64_t, right(), flag, window, stream)
     call weir_wait_value(flag, WEIR_GEQ, 2_c_int64_t, window, stream)
     call weir_window_batch( &
       [weir_access_t(kind=WEIR_ACCESS_PUT, peer=right(), offset=5 * pair, bytes=pair, &

@@ -65,6 +65,11 @@ static weir_gpu_link_t link_to(weir_device_t *device, const unsigned char *uuid)
     return link;
 }
 
+static bool has_atomics_to(weir_device_t *device, const unsigned char *uuid)
+{
+    return link_to(device, uuid) >= WEIR_GPU_LINK_NVLINK;
+}
+
 /* A real card keeps its MPS and its sharers, or the ranks' grids would fill it. */
 static weir_status_t adopt(weir_device_t *device)
 {
@@ -131,6 +136,7 @@ const weir_device_ops_t *virtual_gpus_over(const weir_device_ops_t *ops)
     device_ops.find = find;
     device_ops.wrap_queue = wrap_queue;
     device_ops.link_to = link_to;
+    device_ops.has_atomics_to = has_atomics_to;
     device_ops.ipc_open = ipc_open;
     return &device_ops;
 }

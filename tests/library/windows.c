@@ -155,6 +155,52 @@ TEST(windows, a_batch_keeps_its_order, 1, 0)
     CHECK_OK(weir_window_destroy(window.weir));
 }
 
+/* All ranks add to each rank's second word, and then count themselves in its first. The signal
+ * after that may take another way than the adds. */
+static void add_from_all(buffer_t memory, stream_t stream)
+{
+    enum { ADDS = 6, COUNT = 0, SUM = 8, FLAG = 16 };
+    const uint64_t amount = -((uint64_t)3 << 31);
+    const window_t window = window_over(memory);
+    const buffer_t local = buffer_filled(stream.weir == WEIR_NOW ? PAGEABLE : DEVICE, 8, 1);
+    for (int i = 0; i < ADDS * ranks; i++)
+        CHECK_OK(weir_atomic_add(amount, i % ranks, SUM, window.weir, stream.weir));
+    for (int peer = 0; peer < ranks; peer++) {
+        const weir_access_t accesses[] = {{sizeof *accesses, WEIR_PUT, peer,
+                                           WORDS_BYTES + 8 * (size_t)rank, 8, local.at, 0, 0, 0},
+                                          word(WEIR_ADD, peer, COUNT, 8, 0, 1)};
+        CHECK_OK(weir_window_batch(COUNT_OF(accesses), accesses, window.weir, stream.weir));
+    }
+    const weir_access_t last[] = {word(WEIR_ADD, RIGHT, FLAG, 8, 0, 100),
+                                  word(WEIR_SIGNAL, RIGHT, FLAG, 8, 0, 7),
+                                  word(WEIR_WAIT, 0, COUNT, 8, WEIR_EQ, (uint64_t)ranks)};
+    CHECK_OK(weir_window_batch(COUNT_OF(last), last, window.weir, stream.weir));
+    CHECK_OK(weir_stream_sync(stream.weir));
+    CHECK_BYTES(slice(memory, SUM, 8), &(uint64_t){amount * ADDS * (uint64_t)ranks});
+    for (int peer = 0; peer < ranks; peer++)
+        CHECK_PATTERN(slice(window.data, 8 * (size_t)peer, 8), 1);
+    CHECK_OK(weir_window_destroy(window.weir));
+    CHECK_BYTES(slice(memory, FLAG, 8), &(uint64_t){7});
+}
+
+/* Neighbours use different kinds of stream. */
+TEST(windows, adds_lose_nothing_and_keep_their_order, 1, 0)
+{
+    void *shared = NULL;
+    CHECK_OK(weir_shared_allocate(KIB, stream_create(DEVICE_STREAM).weir, &shared));
+    FOR_EACH_MODE (mode) {
+        const stream_t stream = stream_create((mode + rank) % rig->modes);
+        for (kind_t kind = PAGEABLE; (int)kind <= rig->kinds; kind++) {
+            const bool is_shared = (int)kind == rig->kinds;
+            test_context("%s memory, %s", is_shared ? "shared" : kind_names[kind],
+                         mode_names[mode]);
+            add_from_all(is_shared ? (buffer_t){shared, KIB, PAGEABLE} : buffer_create(kind, KIB),
+                         stream);
+        }
+    }
+    CHECK_OK(weir_shared_free(shared));
+}
+
 TEST(windows, destroying_completes_every_put, 1, 0)
 {
     window_t window = window_over(buffer_create(POOL, KIB + WORDS_BYTES));
@@ -179,6 +225,11 @@ TEST(windows, an_access_outside_the_window_is_refused, 1, 0)
                 WEIR_ERR_ARGUMENT, "offset 1024");
     CHECK_FAILS(weir_wait_value(4, WEIR_EQ, 0, window.weir, WEIR_NOW), WEIR_ERR_ARGUMENT,
                 "multiple of 8");
+    CHECK_FAILS(weir_atomic_add(1, RIGHT, KIB, window.weir, WEIR_NOW), WEIR_ERR_ARGUMENT,
+                "outside");
+    const weir_access_t short_add = word(WEIR_ADD, RIGHT, WORDS_BYTES, 4, 0, 1);
+    CHECK_FAILS(weir_window_batch(1, &short_add, window.weir, WEIR_NOW), WEIR_ERR_ARGUMENT,
+                "an add has 8");
     CHECK_FAILS(weir_put(local.at, 1, ranks, 0, window.weir, WEIR_NOW), WEIR_ERR_ARGUMENT, "peer");
     CHECK_OK(weir_put(local.at, 2 * KIB, WEIR_PROC_NULL, 0, window.weir, WEIR_NOW));
     CHECK_OK(weir_window_destroy(window.weir));
@@ -196,6 +247,7 @@ TEST(windows, only_accesses_that_need_no_cpu_are_captured, 1, NEEDS_GPU)
     rig->begin_capture(stream);
     rig->increment(stream, local);
     CHECK_OK(weir_put(local.at, KIB, rank, WORDS_BYTES, window.weir, stream.weir));
+    CHECK_OK(weir_atomic_add(5, rank, 8, window.weir, stream.weir));
     CHECK_FAILS(weir_put(pageable, 8, RIGHT, 0, window.weir, stream.weir), WEIR_ERR_UNSUPPORTED,
                 "use a plan");
     void *graph = rig->end_capture(stream);
@@ -203,6 +255,7 @@ TEST(windows, only_accesses_that_need_no_cpu_are_captured, 1, NEEDS_GPU)
         rig->replay(graph, stream);
     rig->drain(stream);
     CHECK_INCREMENTED(window.data, rank, 3);
+    CHECK_BYTES(slice(window.memory, 8, 8), &(uint64_t){15});
     rig->destroy_graph(graph);
     CHECK_OK(weir_window_destroy(window.weir));
 }

@@ -67,10 +67,15 @@ TEST(strictness, an_atomic_to_another_gpu_is_a_fault, 2, NEEDS_GPU | NEEDS_ONE_N
     mapped_t mapped = map_rank_1();
     sim_grid_t grid;
     uint64_t seen = 0;
+    const buffer_t pinned = buffer_create(PINNED, sizeof seen);
     begin_kernel(&grid, &mapped);
     sim_compare_exchange(sim_translate((uintptr_t)mapped.own.at), &seen, 0);
-    if (rank == 0)
+    sim_add(sim_translate((uintptr_t)mapped.own.at), 0);
+    CHECK_FAULT(sim_add((uint64_t *)(void *)pinned.at, 0), "without atomics");
+    if (rank == 0) {
         CHECK_FAULT(sim_compare_exchange(mapped.remote, &seen, 0), "atomic");
+        CHECK_FAULT(sim_add(mapped.remote, 0), "without atomics");
+    }
     end_kernel(&grid);
     weir_mem_close(&mapped.import);
 }

@@ -2,7 +2,7 @@ import numpy as np
 from python_case import LEFT, RANK, RIGHT, Case, arrays
 
 import weir
-from weir import Get, Put, Signal, Wait
+from weir import Add, Get, Put, Signal, Wait
 
 
 class Windows(Case):
@@ -27,6 +27,14 @@ class Windows(Case):
             window.batch([Wait(4, 7, "eq", 4)])
             self.assert_holds(memory, [0, 7, LEFT + 1, 0])
             self.assert_holds(got, [RANK + 1])
+
+    def test_adds(self):
+        memory = arrays.make([0, 100])
+        with self.comm.window(memory) as window:
+            window.atomic_add(-3, LEFT, 8)
+            window.batch([Add(RIGHT, 8, -4), Add(RIGHT, 0, 2), Add(LEFT, 0, 5)])
+            window.wait_value(0, 7, "eq")
+            self.assert_holds(memory, [7, 93])
 
     def test_refusals(self):
         memory = arrays.make([0])

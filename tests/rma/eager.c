@@ -108,6 +108,24 @@ TEST(message_counts, a_put_with_its_signal_is_one_message_and_gets_no_answer, 2,
     }
 }
 
+TEST(message_counts, so_is_a_put_with_an_add, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t local = buffer_filled(DEVICE, KIB, 1);
+    const buffer_t data = open_window(DEVICE, local.bytes, world);
+    const weir_access_t accesses[] = {
+        {sizeof *accesses, WEIR_PUT, RIGHT, WORDS_BYTES, local.bytes, .buf = local.at},
+        {sizeof *accesses, WEIR_ADD, RIGHT, 0, sizeof(uint64_t), .value = 1}};
+    begin_counting();
+    CHECK_OK(weir_window_batch(COUNT_OF(accesses), accesses, window, stream.weir));
+    await_signal(1, stream);
+    CHECK_PATTERN(data, 1);
+    barrier();
+    CHECK_EQUAL(messages, 1);
+    barrier();
+    CHECK_OK(weir_window_destroy(window));
+}
+
 /* Sizes on both sides of the limit overwrite each other at any alignment, and gets read them back.
  * Both ranks fill their FIFOs and landing queues several times. */
 TEST(eager_puts, they_keep_their_order_with_larger_puts_and_with_gets, 2, NEEDS_GPU)

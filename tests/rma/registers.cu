@@ -20,6 +20,11 @@ extern "C" __global__ void block_puts_and_waits(weir_device_window_t window, int
         weir_device_wait(weir_block(), window, 0, WEIR_GEQ, round);
 }
 
+extern "C" __global__ void block_adds(weir_device_window_t window, int next)
+{
+    weir_device_atomic_add(weir_block(), weir_device_peer(window, next), 0, 1);
+}
+
 /* A block for each face. */
 extern "C" __global__ void halo(weir_device_window_t window, const int *neighbours, double *faces,
                                 const double *ghosts, unsigned cells, uint64_t rounds)

@@ -21,6 +21,8 @@ MOST_REGISTERS = {
     "halo": 48,
     "stencil_waits": 56,
     "block_runs_plan": 96,
+    # Later calls, with the counts that they came with.
+    "block_adds": 40,
 }
 
 

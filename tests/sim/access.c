@@ -126,7 +126,7 @@ uint64_t sim_load(const void *word, size_t bytes)
 void sim_store(void *word, size_t bytes, uint64_t value)
 {
     sim_place_t place;
-    if (!sim_store_lands(block.grid->device, word))
+    if (block.grid && !sim_store_lands(block.grid->device, word))
         return;
     if (locate_and_count(word, &place, &remote_writes))
         sim_order_store(&block, place, value);
@@ -150,6 +150,20 @@ bool sim_compare_exchange(uint64_t *word, uint64_t *seen, uint64_t value)
     if (is_global && !is_done)
         sim_order_load(&block, place, *seen);
     return is_done;
+}
+
+void sim_add(uint64_t *word, uint64_t amount)
+{
+    sim_place_t place;
+    const bool is_global = locate_and_count(word, &place, &remote_writes);
+    if (is_global && !sim_has_atomics_to(word))
+        sim_fault("%s makes an atomic add over a link without atomics", block.grid->name);
+    uint64_t seen = __atomic_load_n(word, __ATOMIC_ACQUIRE);
+    do {
+        if (is_global)
+            sim_order_store(&block, place, seen + amount);
+    } while (!__atomic_compare_exchange_n(word, &seen, seen + amount, false, __ATOMIC_ACQ_REL,
+                                          __ATOMIC_ACQUIRE));
 }
 
 uint64_t sim_acquire(uint64_t value)

@@ -1,11 +1,12 @@
 /*
  * The accesses of a strict simulator's kernels. It counts the loads from another GPU's memory. It
- * faults on an atomic to such memory, and on an access to memory that the kernel's GPU does not
- * map.
+ * faults on an atomic to such memory, unless that has the system's scope and the link carries it,
+ * and on an access to memory that the kernel's GPU does not map.
  */
 #ifndef TESTS_SIM_ACCESS_H
 #define TESTS_SIM_ACCESS_H
 
+#include "sim/loads.h"
 #include "sim/order.h"
 
 /* This process's kernels' accesses to another GPU's memory so far. A copy counts as one. */
@@ -38,20 +39,6 @@ sim_fence_t *sim_fences(size_t *count);
 
 void sim_begin_block(sim_grid_t *grid);
 void sim_end_block(void);
-
-/* Before a plain access. */
-void sim_read(const void *from, size_t bytes);
-void sim_write(const void *to, size_t bytes);
-
-/* These make the access. A word has four or eight bytes. */
-void *sim_memmove(void *to, const void *from, size_t bytes);
-void *sim_memset(void *to, int byte, size_t bytes);
-uint64_t sim_load(const void *word, size_t bytes);
-void sim_store(void *word, size_t bytes, uint64_t value);
-bool sim_compare_exchange(uint64_t *word, uint64_t *seen, uint64_t value);
 void sim_fence(sim_fence_t *fence, bool same_gpu);
-
-/* Makes the load that gave `value` an acquire, and returns that. */
-uint64_t sim_acquire(uint64_t value);
 
 #endif

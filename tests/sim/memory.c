@@ -35,7 +35,7 @@ _Static_assert(sizeof(handle_t) <= sizeof(weir_ipc_handle_t), "a handle holds a 
 typedef struct {
     weir_memory_t memory;
     weir_region_key_t key;
-    bool is_imported, is_remote;
+    bool is_imported, is_remote, lacks_atomics;
 } block_t;
 
 typedef struct {
@@ -324,7 +324,8 @@ weir_status_t sim_open(weir_device_t *user, const weir_ipc_handle_t *handle, uin
     const block_t model = {.memory = {.kind = WEIR_MEMORY_DEVICE, .ordinal = user->ordinal},
                            .key = given.key,
                            .is_imported = true,
-                           .is_remote = memcmp(given.uuid, user->uuid, sizeof given.uuid) != 0};
+                           .is_remote = memcmp(given.uuid, user->uuid, sizeof given.uuid) != 0,
+                           .lacks_atomics = !user->ops->has_atomics_to(user, given.uuid)};
     return place(&model, address);
 }
 
@@ -346,6 +347,13 @@ static sim_where_t where_is(const block_t *block, const weir_device_t *device)
     if (block->memory.kind == WEIR_MEMORY_DEVICE && block->memory.ordinal != device->ordinal)
         return SIM_UNMAPPED;
     return block->is_remote ? SIM_ON_PEER_GPU : SIM_ON_OWN_GPU;
+}
+
+bool sim_has_atomics_to(const void *pointer)
+{
+    const uint64_t address = (uintptr_t)pointer;
+    const block_t *block = is_simulated(address) ? owners[granule_of(address)] : NULL;
+    return block && block->memory.kind != WEIR_MEMORY_PINNED && !block->lacks_atomics;
 }
 
 sim_place_t sim_locate(const weir_device_t *device, const void *pointer)

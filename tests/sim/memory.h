@@ -49,6 +49,9 @@ typedef struct {
     uint64_t address; /* the same in all processes */
 } sim_place_t;
 
+/* Whether an add of system scope to that pointer is atomic with all others. A CPU's may not be. */
+bool sim_has_atomics_to(const void *pointer);
+
 /* Where a translated pointer leads, for a kernel of the device. */
 sim_place_t sim_locate(const weir_device_t *device, const void *pointer);
 

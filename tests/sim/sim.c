@@ -564,8 +564,14 @@ static weir_gpu_link_t link_to(weir_device_t *from, const unsigned char *uuid)
     return memcmp(from->uuid, uuid, WEIR_UUID_BYTES) ? WEIR_GPU_LINK_PCIE : WEIR_GPU_LINK_SAME;
 }
 
+static bool has_atomics_to(weir_device_t *from, const unsigned char *uuid)
+{
+    return link_to(from, uuid) == WEIR_GPU_LINK_SAME;
+}
+
 static const weir_device_ops_t device_ops = {
     .link_to = link_to,
+    .has_atomics_to = has_atomics_to,
     .classify = classify,
     .find = find_device,
     .wrap_queue = wrap_queue,

@@ -136,6 +136,13 @@ void wait_value(Window &window, size_t offset, uint64_t value, const CompareName
     });
 }
 
+void atomic_add(Window &window, int64_t amount, int peer, size_t offset, const StreamLike &stream)
+{
+    window.access(stream, {}, false, [&](weir_stream_t *on) {
+        return weir_atomic_add(static_cast<uint64_t>(amount), peer, offset, window.handle, on);
+    });
+}
+
 template <typename Value> Value field_of(nb::handle access, const char *name)
 {
     Value value = 0;
@@ -149,13 +156,18 @@ weir_access_t read_access(nb::handle given, Arrays &buffers)
     weir_access_t access = {};
     access.size = sizeof access;
     if (!nb::hasattr(given, "_kind"))
-        fail(PyExc_TypeError, "accesses has %R, not a Put, Get, Signal or Wait", given.ptr());
+        fail(PyExc_TypeError, "accesses has %R, not a Put, Get, Signal, Add or Wait", given.ptr());
     access.kind = static_cast<weir_access_kind_t>(field_of<int>(given, "_kind"));
     access.offset = field_of<size_t>(given, "offset");
     if (access.kind == WEIR_WAIT)
         access.compare = comparison_of(given.attr("compare"));
     else
         access.peer = field_of<int>(given, "peer");
+    if (access.kind == WEIR_ADD) {
+        access.value = static_cast<uint64_t>(field_of<int64_t>(given, "amount"));
+        access.bytes = sizeof access.value;
+        return access;
+    }
     if (access.kind == WEIR_SIGNAL || access.kind == WEIR_WAIT) {
         access.value = field_of<uint64_t>(given, "value");
         access.bytes = field_of<size_t>(given, "nbytes");
@@ -222,6 +234,8 @@ void bind_windows(nb::module_ &module, CommClass &comm)
              nb::kw_only(), stream, "A put, which then sets a 64-bit word of the peer's window.")
         .def("wait_value", wait_value, "offset"_a, "value"_a, "compare"_a = "geq", nb::kw_only(),
              stream, "Waits until a 64-bit word of this rank's window satisfies the comparison.")
+        .def("atomic_add", atomic_add, "amount"_a, "peer"_a, offset, nb::kw_only(), stream,
+             "Adds to a 64-bit word of the peer's window. Any ranks may do so at once.")
         .def("batch", batch, "accesses"_a, nb::kw_only(), stream,
              "Makes the accesses in order, in as few kernels as it can.");
     comm.def("window", create_window, "array"_a,

@@ -3,7 +3,7 @@
 from typing import Final
 
 from . import _core
-from ._accesses import Access, Compare, Get, Put, Signal, Wait
+from ._accesses import Access, Add, Compare, Get, Put, Signal, Wait
 from ._arrays import ArrayLike, Op, StreamLike
 from ._comm import Comm
 from ._core import (
@@ -48,6 +48,7 @@ __all__ = [
     "PROC_NULL",
     "AbortedError",
     "Access",
+    "Add",
     "ArgumentError",
     "ArrayLike",
     "Comm",

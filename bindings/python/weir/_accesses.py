@@ -50,4 +50,14 @@ class Wait:
     nbytes: Literal[4, 8] = 8
 
 
-Access: TypeAlias = Put | Get | Signal | Wait
+@dataclass(frozen=True)
+class Add:
+    """Adds atomically to a 64-bit word of the peer's window."""
+
+    _kind: ClassVar[int] = 5
+    peer: int
+    offset: int
+    amount: int
+
+
+Access: TypeAlias = Put | Get | Signal | Add | Wait

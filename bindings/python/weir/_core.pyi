@@ -275,6 +275,11 @@ class Window(Child):
         Waits until a 64-bit word of this rank's window satisfies the comparison.
         """
 
+    def atomic_add(self, amount: int, peer: int, offset: int = ..., *, stream: weir._arrays.StreamLike | None = ...) -> None:
+        """
+        Adds to a 64-bit word of the peer's window. Any ranks may do so at once.
+        """
+
     def batch(self, accesses: Iterable[weir._accesses.Access], *, stream: weir._arrays.StreamLike | None = ...) -> None:
         """Makes the accesses in order, in as few kernels as it can."""
 

@@ -81,11 +81,22 @@ WEIR_SHARED_CODE bool refuse(weir_crew_t crew, const weir_device_peer_t &peer, s
     return false;
 }
 
+/* For one thread. Waits until the FIFO has room for the cells before `end`. */
+WEIR_SHARED_CODE bool await_room(weir_window_page_t *page, uint64_t end)
+{
+    /* Each poll reads host memory anyway, and a flooding kernel may come here many times. */
+    weir_spin_t spin = {&page->spin, 1, 0, WEIR_NO_DETAIL, 0};
+    bool gave_up = false;
+    while (!gave_up && !weir_fifo_has_room(weir_window_fifo(page), end - 1))
+        gave_up = weir_spin_gives_up(&spin, weir_thread());
+    return !gave_up;
+}
+
 /* Pushes one command to the FIFO, for the progress thread to forward. Its fields are written before
  * its data, which frees their registers for the copy. */
 WEIR_RARE_CODE bool push_cmd(weir_crew_t crew, weir_window_page_t *page, uint64_t *cmds_pushed,
                              int32_t peer, const char *data, uint32_t bytes, size_t offset,
-                             uint32_t signal_bytes, size_t signal_offset, uint64_t value)
+                             uint32_t signal_op, size_t signal_offset, uint64_t value)
 {
     __shared__ uint64_t number_of_block;
     const weir_fifo_t fifo = weir_window_fifo(page);
@@ -93,16 +104,13 @@ WEIR_RARE_CODE bool push_cmd(weir_crew_t crew, weir_window_page_t *page, uint64_
     uint64_t doorbell = 0;
     bool gave_up = false;
     if (crew.index == 0) {
-        /* Each poll reads host memory anyway, and a flooding kernel may come here many times. */
-        weir_spin_t spin = {&page->spin, 1, 0, WEIR_NO_DETAIL, 0};
         const unsigned cells = weir_cmd_cells(bytes);
         number = weir_fetch_add(cmds_pushed, cells);
         doorbell = weir_load(&page->doorbell);
-        while (!gave_up && !weir_fifo_has_room(fifo, number + cells - 1))
-            gave_up = weir_spin_gives_up(&spin, weir_thread());
+        gave_up = !await_room(page, number + cells);
         if (!gave_up)
             weir_fifo_write_put(fifo, number,
-                                {offset, bytes, signal_offset, value, 0, signal_bytes, peer});
+                                {offset, bytes, signal_offset, value, 0, signal_op, peer});
         if (crew.size > 1)
             number_of_block = number;
     }
@@ -119,20 +127,40 @@ WEIR_RARE_CODE bool push_cmd(weir_crew_t crew, weir_window_page_t *page, uint64_
     return true;
 }
 
-/* A put of any size, and then a signal if that has bytes. */
+/* A put of any size, and then a signal if there is one. */
 WEIR_SHARED_CODE bool push(weir_crew_t crew, const weir_device_peer_t &peer, const char *data,
-                           size_t bytes, size_t offset, uint32_t signal_bytes = 0,
+                           size_t bytes, size_t offset, uint32_t signal_op = 0,
                            size_t signal_offset = 0, uint64_t value = 0)
 {
     const size_t most = WEIR_EAGER_PUT_BYTES;
     WEIR_KEEP_ROLLED
-    for (size_t done = 0; done < bytes || (!done && signal_bytes); done += most) {
+    for (size_t done = 0; done < bytes || (!done && signal_op); done += most) {
         const bool is_last = bytes - done <= most;
         if (!push_cmd(crew, page_of(peer), (uint64_t *)peer.cmds_pushed, peer.rank, data + done,
                       (uint32_t)(is_last ? bytes - done : most), offset + done,
-                      is_last ? signal_bytes : 0, signal_offset, value))
+                      is_last ? signal_op : 0, signal_offset, value))
             return false;
     }
+    return true;
+}
+
+/* For one thread. If the peer is mapped, a later store would overtake the add, so it is awaited. */
+WEIR_RARE_CODE bool push_add(weir_window_page_t *page, uint64_t *cmds_pushed, int32_t peer,
+                             size_t offset, uint64_t amount, bool is_mapped)
+{
+    const weir_fifo_t fifo = weir_window_fifo(page);
+    const uint32_t signal_op = WEIR_SIGNAL_OP_ADD | (is_mapped ? WEIR_SIGNAL_OP_AWAITED : 0);
+    const uint64_t number = weir_fetch_add(cmds_pushed, 1);
+    const uint64_t doorbell = weir_load(&page->doorbell);
+    if (!await_room(page, number + 1))
+        return false;
+    weir_fifo_write_put(fifo, number, {0, 0, offset, amount, 0, signal_op, peer});
+    weir_fifo_publish(fifo, number);
+    weir_doorbell_ring(doorbell);
+    weir_spin_t spin = begin_spin(&page->spin, WEIR_PUSH_DETAIL(peer));
+    while (is_mapped && weir_load_acquire(&weir_window_answers(page, peer)->cmds_landed) <= number)
+        if (weir_spin_gives_up(&spin, weir_thread()))
+            return false;
     return true;
 }
 

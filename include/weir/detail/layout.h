@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-enum { WEIR_DEVICE_LAYOUT = 3 };
+enum { WEIR_DEVICE_LAYOUT = 4 };
 
 /* Waiting -------------------------------------------------------------------------------------- */
 
@@ -37,7 +37,7 @@ typedef struct {
     uint64_t offset, bytes, value;
     int32_t peer, kind;
     uint64_t signal_offset, turn;
-    uint32_t signal_bytes;
+    uint32_t signal_op;
     char data[WEIR_CMD_BYTES] __attribute__((aligned(64)));
 } weir_proxy_cmd_t;
 
@@ -107,7 +107,22 @@ enum {
     WEIR_WINDOW_FIFO_SLACK = WEIR_EAGER_PUT_BYTES / sizeof(weir_proxy_cmd_t),
 };
 
-/* In pinned memory. */
+/* A signal op says how a command changes its word. It is 0 for not at all, or the bytes to set. */
+enum {
+    WEIR_SIGNAL_OP_ADD = 16,    /* to a 64-bit word */
+    WEIR_SIGNAL_OP_AWAITED = 32 /* a flag beside that: the kernel waits until it has landed */
+};
+
+/* What the watchdog hears of a wait for a peer of a window. It is its own inverse. */
+#define WEIR_PUSH_DETAIL(peer) (UINT32_MAX - 1 - (peer))
+
+/* What the CPU has heard from a rank. */
+typedef struct {
+    uint64_t credit;      /* all that it has returned */
+    uint64_t cmds_landed; /* the stamp of the latest awaited command to have landed there */
+} weir_window_answers_t;
+
+/* In pinned memory. Each rank's answers follow it. */
 typedef struct {
     weir_spin_words_t spin __attribute__((aligned(64)));
     uint64_t heartbeat;
@@ -125,6 +140,7 @@ typedef struct {
     uint64_t bytes, page, cmds_pushed;
     int32_t rank;
     uint32_t same_gpu;
+    uint32_t has_atomics; /* a kernel's add is atomic with all others to that memory */
 } weir_device_peer_t;
 
 typedef struct {

@@ -89,6 +89,12 @@ WEIR_SHARED_CODE uint64_t weir_fetch_add(uint64_t *word, uint64_t amount)
     return atomicAdd((unsigned long long *)word, amount);
 }
 
+/* Unlike that, this is atomic with other GPUs' adds too, if their links carry atomics. */
+WEIR_SHARED_CODE void weir_add(uint64_t *word, uint64_t amount)
+{
+    asm volatile("red.relaxed.sys.global.add.u64 [%0], %1;" ::"l"(word), "l"(amount) : "memory");
+}
+
 WEIR_SHARED_CODE uint64_t weir_fetch_max(uint64_t *word, uint64_t value)
 {
     return atomicMax((unsigned long long *)word, value);

@@ -117,11 +117,16 @@ WEIR_SHARED_CODE weir_fifo_t weir_window_fifo(weir_window_page_t *page)
     return fifo;
 }
 
-/* A put, and then a signal. Either may have no bytes. A stream's puts have a turn, which is their
+WEIR_SHARED_CODE weir_window_answers_t *weir_window_answers(weir_window_page_t *page, int32_t peer)
+{
+    return (weir_window_answers_t *)(void *)(page + 1) + peer;
+}
+
+/* A put, and then a signal. Either may be missing. A stream's puts have a turn, which is their
  * place among the host's calls for that peer. Those of users' kernels have 0. */
 typedef struct {
     uint64_t offset, bytes, signal_offset, value, turn;
-    uint32_t signal_bytes;
+    uint32_t signal_op;
     int32_t peer;
 } weir_put_cmd_t;
 
@@ -135,7 +140,7 @@ WEIR_SHARED_CODE void weir_fifo_write_put(weir_fifo_t fifo, uint64_t number, wei
     cmd->peer = put.peer;
     cmd->signal_offset = put.signal_offset;
     cmd->turn = put.turn;
-    cmd->signal_bytes = put.signal_bytes;
+    cmd->signal_op = put.signal_op;
 }
 
 /* Has the CPU look at what this thread has stored. `doorbell` is the address of a pinned word. */
@@ -161,9 +166,11 @@ WEIR_SHARED_CODE bool weir_word_is(const void *word, size_t bytes, weir_compare_
                                  : ~(seen | value) >> shift != 0;
 }
 
-WEIR_SHARED_CODE void weir_word_set(void *word, size_t bytes, uint64_t value)
+WEIR_SHARED_CODE void weir_word_update(void *word, size_t signal_op, uint64_t value)
 {
-    if (bytes == sizeof(uint32_t))
+    if (signal_op & WEIR_SIGNAL_OP_ADD)
+        weir_add((uint64_t *)word, value);
+    else if (signal_op == sizeof(uint32_t))
         weir_store_half((uint32_t *)word, (uint32_t)value);
     else
         weir_store((uint64_t *)word, value);

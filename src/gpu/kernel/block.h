@@ -170,6 +170,11 @@ static inline uint64_t weir_fetch_add(uint64_t *word, uint64_t amount)
     return __atomic_fetch_add(word, amount, __ATOMIC_ACQ_REL);
 }
 
+static inline void weir_add(uint64_t *word, uint64_t amount)
+{
+    weir_fetch_add(word, amount);
+}
+
 static inline uint64_t weir_fetch_max(uint64_t *word, uint64_t value)
 {
     uint64_t seen = weir_load(word);

@@ -17,7 +17,7 @@
 /* A put that a block has claimed, in its shared memory. */
 typedef struct {
     uint64_t number, to, from, signal, value;
-    uint32_t bytes, signal_bytes;
+    uint32_t bytes, signal_op;
 } weir_landing_t;
 
 /* An entry's word has four bytes of a field, below the low half of the put's number plus one. */
@@ -63,7 +63,7 @@ WEIR_SHARED_CODE bool weir_landing_claim(weir_landing_ref_t ref, weir_landing_t 
     put->signal = weir_landing_field(words, WEIR_LANDING_SIGNAL);
     put->value = weir_landing_field(words, WEIR_LANDING_VALUE);
     put->bytes = bytes;
-    put->signal_bytes = sizes >> WEIR_LANDING_SIGNAL_SHIFT;
+    put->signal_op = sizes >> WEIR_LANDING_SIGNAL_SHIFT;
     return true;
 }
 
@@ -74,8 +74,8 @@ WEIR_SHARED_CODE void weir_landing_finish(weir_landing_ref_t ref, const weir_lan
     weir_landing_queue_t *queue = (weir_landing_queue_t *)WEIR_POINTER_AT(ref.queue);
     const uint64_t number = put->number;
     weir_fence(false);
-    if (put->signal_bytes) {
-        weir_word_set(WEIR_POINTER_AT(put->signal), put->signal_bytes, put->value);
+    if (put->signal_op) {
+        weir_word_update(WEIR_POINTER_AT(put->signal), put->signal_op, put->value);
         weir_fence(false);
     }
     weir_store(&queue->landed[number % WEIR_LANDING_DEPTH], number + 1);

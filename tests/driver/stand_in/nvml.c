@@ -5,7 +5,12 @@
 #include <string.h>
 
 enum { UNINITIALIZED = 1, INVALID_ARGUMENT = 2, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9 };
-enum { CAPS_INDEX_NVLINK = 2, P2P_STATUS_OK = 0, P2P_STATUS_NOT_SUPPORTED = 5 };
+enum {
+    CAPS_INDEX_NVLINK = 2,
+    CAPS_INDEX_ATOMICS = 3,
+    P2P_STATUS_OK = 0,
+    P2P_STATUS_NOT_SUPPORTED = 5
+};
 
 typedef const stand_in_gpu_t *handle_t;
 
@@ -37,7 +42,7 @@ int nvmlDeviceGetP2PStatus(handle_t from, handle_t to, int capability, int *stat
 {
     if (from->gpu_instance || to->gpu_instance)
         return INVALID_ARGUMENT;
-    const bool is_able = capability == CAPS_INDEX_NVLINK
+    const bool is_able = capability == CAPS_INDEX_NVLINK || capability == CAPS_INDEX_ATOMICS
                              ? from->nvlink_island && from->nvlink_island == to->nvlink_island
                              : from->pcie_island && from->pcie_island == to->pcie_island;
     *status = is_able ? P2P_STATUS_OK : P2P_STATUS_NOT_SUPPORTED;

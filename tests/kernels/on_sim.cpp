@@ -1,0 +1,2 @@
+/* The tests' kernels, compiled for the simulated GPU. */
+#include "adds.cu"
