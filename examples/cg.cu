@@ -1,19 +1,19 @@
 /*
- * Usage: cg [graph]
+ * Usage: cg [stream|graph|kernel]
  *
  * Conjugate gradients on an unstructured matrix, whose rows are split among the ranks. One plan
  * fetches the ghosts of whichever vector it is bound to. weir_dot is exact, so the result has the
- * same bits on any number of ranks. With `graph`, the GPU decides alone when to stop.
+ * same bits on any number of ranks. With `graph`, the GPU decides alone when to stop, and with
+ * `kernel` one kernel does it all. Those give the same bits too.
  */
+#include "cg.cuh"
 #include "loops.h"
 
 #include <map>
 #include <set>
-#include <string.h>
-#include <weir/device.cuh>
+#include <string>
 
-constexpr int rows = 3000, most_iterations = 200, iterations_a_look = 10;
-constexpr double tolerance = 1e-24; /* of the squared residual */
+constexpr int rows = 3000, iterations_a_look = 10;
 
 /* The matrix is the identity plus the Laplacian of this graph. */
 static std::vector<std::set<int>> make_graph()
@@ -32,12 +32,6 @@ static int first_row(const example &self, int rank)
 {
     return (rank * rows + self.ranks - 1) / self.ranks;
 }
-
-/* A vector has the rank's own rows, and then its ghosts in the order of their rows. */
-struct matrix {
-    int count, ghosts;
-    const int *starts, *columns;
-};
 
 struct exchange {
     std::map<int, std::vector<size_t>> sent, received; /* places in a vector, by peer */
@@ -73,15 +67,6 @@ static matrix make_matrix(const example &self, exchange &lists)
     return {count, ghosts, make_array(self, starts), make_array(self, columns)};
 }
 
-struct solver {
-    matrix a;
-    weir_plan_t *halo;
-    size_t transfers;
-    double *x, *r, *p, *q;
-    double *dots; /* of r now, of r before, and of p and q */
-    int *iterations;
-};
-
 static void plan_halo(const example &self, const exchange &lists, solver &cg)
 {
     std::vector<weir_transfer_t> transfers;
@@ -102,11 +87,8 @@ static void multiply(const example &self, const solver &cg, double *product, dou
     const matrix a = cg.a;
     check(weir_plan_bind(cg.halo, cg.transfers, std::vector<void *>(cg.transfers, vector).data()));
     check(weir_plan_run(cg.halo, self.stream));
-    for_each(self, a.count, [=] __host__ __device__(int row) {
-        product[row] = vector[row];
-        for (int i = a.starts[row]; i < a.starts[row + 1]; i++)
-            product[row] += vector[row] - vector[a.columns[i]];
-    });
+    for_each(self, a.count,
+             [=] __host__ __device__(int row) { product[row] = multiply_row(a, vector, row); });
 }
 
 static void dot(const example &self, const solver &cg, const double *x, const double *y,
@@ -121,18 +103,15 @@ static void iterate(const example &self, solver cg)
     multiply(self, cg, cg.q, cg.p);
     dot(self, cg, cg.p, cg.q, &cg.dots[2]);
     for_each(self, cg.a.count, [=] __host__ __device__(int row) {
-        const double step = cg.dots[0] > tolerance ? cg.dots[0] / cg.dots[2] : 0;
-        cg.x[row] += step * cg.p[row];
-        cg.r[row] -= step * cg.q[row];
+        take_step(cg, cg.dots[0] > tolerance ? cg.dots[0] / cg.dots[2] : 0, row);
     });
     for_each(self, 1, [=] __host__ __device__(int) {
         *cg.iterations += cg.dots[0] > tolerance;
         cg.dots[1] = cg.dots[0];
     });
     dot(self, cg, cg.r, cg.r, &cg.dots[0]);
-    for_each(self, cg.a.count, [=] __host__ __device__(int row) {
-        cg.p[row] = cg.r[row] + cg.dots[0] / cg.dots[1] * cg.p[row];
-    });
+    for_each(self, cg.a.count,
+             [=] __host__ __device__(int row) { turn(cg, cg.dots[0] / cg.dots[1], row); });
 }
 
 static void solve_on_stream(const example &self, const solver &cg)
@@ -186,6 +165,20 @@ static void solve_in_graph(const example &, const solver &)
 }
 #endif
 
+/* The blocks wait for each other, so there are few enough to run at once, also on a shared GPU. */
+static void solve_in_kernel(const example &self, const solver &cg)
+{
+    weir_plan_t *collectives = NULL;
+    weir_device_collectives_t all;
+    weir_device_plan_t halo;
+    check(weir_collectives_for_device(self.comm, self.stream, &collectives, &all));
+    check(weir_plan_for_device(cg.halo, &halo));
+    solve<<<4, 256, 0, self.cuda>>>(cg, halo, all);
+    check(cudaGetLastError());
+    check(weir_stream_sync(self.stream));
+    check(weir_plan_destroy(collectives));
+}
+
 /* Returns the squared norm of b - A x, which it computes anew. */
 static double find_residual(const example &self, solver cg, const double *b)
 {
@@ -197,8 +190,12 @@ static double find_residual(const example &self, solver cg, const double *b)
 
 int main(int argc, char **argv)
 {
-    const bool uses_graph = argc > 1 && strcmp(argv[1], "graph") == 0;
-    const example self = example_begin(uses_graph);
+    const std::map<std::string, decltype(&solve_on_stream)> modes = {
+        {"stream", solve_on_stream}, {"graph", solve_in_graph}, {"kernel", solve_in_kernel}};
+    const std::string mode = argc > 1 ? argv[1] : "stream";
+    const example self = example_begin(mode == "graph" || mode == "kernel");
+    if (!modes.count(mode))
+        stop("usage: cg [stream|graph|kernel]");
     exchange lists;
     solver cg = {make_matrix(self, lists)};
     std::vector<double> b(cg.a.count + cg.a.ghosts);
@@ -213,7 +210,7 @@ int main(int argc, char **argv)
     plan_halo(self, lists, cg);
 
     dot(self, cg, cg.r, cg.r, &cg.dots[0]);
-    (uses_graph ? solve_in_graph : solve_on_stream)(self, cg);
+    modes.at(mode)(self, cg);
 
     const double residual = find_residual(self, cg, make_array(self, b));
     const int iterations = example_read(self, cg.iterations);

@@ -1,5 +1,5 @@
 /*
- * Plans and windows from inside a kernel. Header-only; docs/kernels.md has the rules.
+ * Plans, windows and collectives from inside a kernel. Header-only; docs/kernels.md has the rules.
  *
  * A call's first argument is its crew, the threads that make it: weir_thread(), or weir_block() in
  * all threads of a block, which synchronises them. A call returns false if it was refused or the
@@ -18,7 +18,14 @@ static inline weir_status_t weir_plan_for_device(weir_plan_t *plan, weir_device_
     return weir_plan_export(plan, WEIR_DEVICE_LAYOUT, device);
 }
 
-/* These two are for kernels on the GPU of `stream`. */
+/* For a plan that is reversed, has counts or lists on the GPU, or that kernels bind. */
+static inline weir_status_t weir_plan_for_device(weir_plan_t *plan,
+                                                 weir_device_varying_plan_t *device)
+{
+    return weir_plan_export_varying(plan, WEIR_DEVICE_LAYOUT, device);
+}
+
+/* The rest are for kernels on the GPU of `stream`. */
 static inline weir_status_t weir_comm_for_device(weir_comm_t *comm, weir_stream_t *stream,
                                                  weir_device_comm_t *device)
 {
@@ -28,6 +35,14 @@ static inline weir_status_t weir_window_for_device(weir_window_t *window, weir_s
                                                    weir_device_window_t *device)
 {
     return weir_window_export(window, stream, WEIR_DEVICE_LAYOUT, device);
+}
+
+/* Collective. Makes the plan on which kernels run collectives. End it with weir_plan_destroy. */
+static inline weir_status_t weir_collectives_for_device(weir_comm_t *comm, weir_stream_t *stream,
+                                                        weir_plan_t **plan,
+                                                        weir_device_collectives_t *device)
+{
+    return weir_collectives_export(comm, stream, WEIR_DEVICE_LAYOUT, plan, device);
 }
 
 WEIR_SHARED_CODE weir_crew_t weir_thread()
@@ -41,7 +56,7 @@ WEIR_SHARED_CODE weir_crew_t weir_block()
             blockDim.x * blockDim.y * blockDim.z};
 }
 
-#include <weir/detail/device_calls.cuh>
+#include <weir/detail/device_collectives.cuh>
 
 /* After an abort, Weir's kernels end without results, so a loop on the GPU must ask this. It reads
  * host memory, which takes a few microseconds. */
@@ -55,14 +70,108 @@ WEIR_SHARED_CODE bool weir_device_is_aborted(weir_crew_t crew, const weir_device
 WEIR_SHARED_CODE bool weir_device_plan_start(weir_crew_t crew, const weir_device_plan_t &plan,
                                              unsigned part = 0, unsigned parts = 1)
 {
-    return weir_detail::move_chunks(crew, plan, part, plan.sends, parts);
+    return weir_detail::plain::move_chunks(crew, plan, part, plan.sends, parts);
 }
 
 WEIR_SHARED_CODE bool weir_device_plan_wait(weir_crew_t crew, const weir_device_plan_t &plan,
                                             unsigned part = 0, unsigned parts = 1)
 {
-    return weir_detail::move_chunks(crew, plan, plan.sends + part, plan.sends + plan.receives,
-                                    parts);
+    return weir_detail::plain::move_chunks(crew, plan, plan.sends + part,
+                                           plan.sends + plan.receives, parts);
+}
+
+WEIR_SHARED_CODE bool weir_device_plan_start(weir_crew_t crew,
+                                             const weir_device_varying_plan_t &plan,
+                                             unsigned part = 0, unsigned parts = 1)
+{
+    return weir_detail::varying::move_chunks(crew, plan, part, plan.plan.sends, parts);
+}
+
+/* Of a reverse plan, the last part to finish combines what all have received. */
+WEIR_SHARED_CODE bool weir_device_plan_wait(weir_crew_t crew,
+                                            const weir_device_varying_plan_t &plan,
+                                            unsigned part = 0, unsigned parts = 1)
+{
+    namespace varying = weir_detail::varying;
+    const unsigned sends = plan.plan.sends;
+    if (!varying::move_chunks(crew, plan, sends + part, sends + plan.plan.receives, parts))
+        return false;
+    weir_varying_state_t *state = varying::state_of(plan);
+    if (plan.combined_bytes && weir_detail::arrives_last(crew, &state->arrivals, parts))
+        varying::combine(crew, &state->combining, varying::shifts_of(plan));
+    return true;
+}
+
+/* As weir_plan_bind, for each thread's own copy of the handle. The array is not copied. */
+WEIR_SHARED_CODE bool weir_device_plan_bind(weir_crew_t crew, weir_device_varying_plan_t &plan,
+                                            size_t count, void *const *buffers)
+{
+    weir_crew_sync(crew);
+    if (count != plan.argument_count || (count && !buffers))
+        return weir_detail::varying::refuse(plan, WEIR_FAULT_BUFFER_COUNT, 0, buffers ? count : 0);
+    return weir_detail::varying::bind(crew, plan, buffers);
+}
+
+/* Binds a plan whose buffers lie in the array `from` to the same places in the array `to`. */
+WEIR_SHARED_CODE bool weir_device_plan_rebase(weir_device_varying_plan_t &plan, const void *from,
+                                              const void *to)
+{
+    const uint64_t distance = (uint64_t)to - (uint64_t)from;
+    if ((from && !to) || (plan.combined_bytes && distance & (plan.combined_bytes - 1)))
+        return weir_detail::varying::refuse(plan, WEIR_FAULT_BUFFER, 0, (uint64_t)to);
+    plan.distance += distance;
+    return true;
+}
+
+/* Collectives. All ranks make the same calls on a handle in one order, and those do not overlap. */
+
+/* Waits for `parts` crews of this rank, which then see each other's stores. Unlike CUDA's barrier
+ * of a grid, it ends at an abort. */
+WEIR_SHARED_CODE bool weir_device_grid_barrier(weir_crew_t crew,
+                                               const weir_device_collectives_t &collectives,
+                                               unsigned parts)
+{
+    return weir_detail::meet(crew, collectives.state, parts, [] { return true; });
+}
+
+/* The same for the crews of all ranks. It does not complete indirect accesses to a window. */
+WEIR_SHARED_CODE bool weir_device_barrier(weir_crew_t crew,
+                                          const weir_device_collectives_t &collectives,
+                                          unsigned parts = 1)
+{
+    const uint64_t signature = weir_detail::signature_of(0, 0, WEIR_SIGNATURE_BARRIER);
+    return weir_detail::meet(crew, collectives.state, parts, [&] {
+        return weir_detail::run_round(crew, collectives, signature, 0, WEIR_U64, WEIR_SUM);
+    });
+}
+
+/* By one crew of each rank. The buffers may be in any memory that the crew reaches, and the same.
+ */
+WEIR_SHARED_CODE bool weir_device_allreduce(weir_crew_t crew,
+                                            const weir_device_collectives_t &collectives,
+                                            const void *send, void *recv, size_t count,
+                                            weir_type_t type, weir_op_t op)
+{
+    const uint64_t signature = weir_detail::signature_of(count, type, op);
+    const size_t bytes = weir_detail::element_bytes(type, op);
+    if (!bytes)
+        return weir_detail::refuse(crew, collectives.state, signature);
+    const weir_type_t part = type == WEIR_C64 ? WEIR_F32 : type == WEIR_C128 ? WEIR_F64 : type;
+    return weir_detail::allreduce(crew, collectives, signature, (const char *)send, (char *)recv,
+                                  count * bytes, part, op);
+}
+
+/* As weir_dot, with its bits. All threads of `parts` blocks call it, and each gets the result. They
+ * read the elements as a grid-stride loop does, and meet as in weir_device_grid_barrier. */
+WEIR_SHARED_CODE bool weir_device_dot(const weir_device_collectives_t &collectives, const void *x,
+                                      const void *y, size_t count, weir_type_t type, double *result,
+                                      unsigned part = 0, unsigned parts = 1)
+{
+    if ((type != WEIR_F32 && type != WEIR_F64) || (count && !x) ||
+        count > (uint64_t)parts * weir_detail::WEIR_MOST_TERMS_A_CARRY)
+        return weir_detail::refuse(weir_block(), collectives.state,
+                                   weir_detail::signature_of(count, type, WEIR_SIGNATURE_DOT));
+    return weir_detail::dot(collectives, x, y, count, type == WEIR_F64, result, part, parts);
 }
 
 /* Windows. Look a peer up once, outside any loop. Any access to WEIR_PROC_NULL succeeds. */

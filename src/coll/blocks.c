@@ -7,9 +7,10 @@
  */
 #include "base/counters.h"
 #include "coll/executor.h"
-#include "gpu/kernel/combine.h"
+#include "gpu/kernel/protocol.h"
 
 #include <string.h>
+#include <weir/detail/combine.h>
 
 static weir_span_t whole_span(weir_coll_block_t block)
 {

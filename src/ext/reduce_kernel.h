@@ -4,7 +4,8 @@
 
 #include "ext/operands.h"
 #include "ext/pack_kernel.h"
-#include "gpu/kernel/combine.h"
+
+#include <weir/detail/combine.h>
 
 WEIR_SHARED_CODE uint64_t weir_operand_slot(const weir_operands_t *operands, uint32_t index)
 {

@@ -209,6 +209,7 @@ weir_status_t weir_plan_bind(weir_plan_t *plan, size_t count, void *const *buffe
     WEIR_REQUIRE_POINTER(plan);
     WEIR_NVTX_RANGE("%s plan=%s", function, plan->name);
     WEIR_TRY(weir_check_not_finalized(function));
+    WEIR_TRY(weir_plan_check_ordinary(function, plan));
     if (count != plan->argument_count)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: count is %zu, but the plan has %zu %s", function,
                          count, plan->argument_count, plan->is_halo ? "fields" : "transfers");

@@ -199,6 +199,7 @@ static weir_status_t dismantle(weir_plan_t *plan)
     weir_host_area_close(&plan->request);
     weir_exposure_destroy(plan->exposure, &plan->device);
     weir_plan_close_combining(plan);
+    weir_gpu_area_close(&plan->for_kernels);
     if (plan->queue.ops)
         plan->queue.ops->destroy(&plan->queue);
     free(plan->conns);

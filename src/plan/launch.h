@@ -36,44 +36,12 @@ typedef struct {
 } weir_plan_shift_t;
 
 enum { WEIR_FEW_SHIFTS = 8, WEIR_MOST_SHIFTS = 240 };
-#define WEIR_NO_BUFFER UINT32_MAX
-
-/* What else there is to know of a chunk that varies. */
-typedef struct {
-    uint64_t header; /* if not 0, the word in the first slot that carries its message's count */
-    uint64_t count_word, fault;
-    uint64_t first_byte;
-    uint32_t capacity, element_bytes, most_bytes;
-    uint32_t buffer, position, count_bytes;
-} weir_plan_note_t;
 
 /* In the parameters, the shifts follow such a head. */
 typedef struct {
     weir_plan_launch_t plan;
     uint64_t notes, shift_count;
 } weir_plan_varying_launch_t;
-
-/* What a reverse plan combines one message into. The chunk spans it, in units of the type. */
-typedef struct {
-    weir_plan_chunk_t chunk;
-    uint64_t source, count_word; /* the latter may be 0 */
-    uint32_t count_bytes, element_units, buffer, unused;
-} weir_plan_target_t;
-
-/* A cell is a part of the targets that each message names wholly or not at all. Its sources are
- * listed from `first_source` to the next cell's. */
-typedef struct {
-    uint64_t address;
-    uint32_t buffer, first_source;
-} weir_plan_cell_t;
-
-typedef struct {
-    uint64_t targets, cells, sources; /* without cells, the kernel compares addresses */
-    uint64_t received;                /* a source counts units from here */
-    uint32_t target_count, cell_count, cell_units;
-    uint8_t type, op, unit_bytes;
-    uint64_t shift_count;
-} weir_plan_combining_launch_t;
 
 #define WEIR_WITH_SHIFTS(Head, count)                                                              \
     struct {                                                                                       \

@@ -167,6 +167,8 @@ struct weir_plan {
     weir_shape_t *shapes; /* in the program's memory, also for a reverse plan's receives */
     size_t shape_count;
     weir_plan_combining_t combining;
+    weir_gpu_area_t for_kernels; /* users': the state of collectives, or of a plan that varies */
+    bool is_for_collectives;
 
     /* Bindings. */
     weir_plan_buffer_t *buffers;
@@ -204,6 +206,22 @@ static inline weir_peer_t *weir_plan_peer(const weir_plan_t *plan, const weir_pl
 static inline bool weir_plan_conn_is_loop(const weir_plan_t *plan, const weir_plan_conn_t *conn)
 {
     return conn->peer == plan->child.comm->rank;
+}
+
+static inline weir_plan_doorbell_t weir_plan_doorbell(const weir_plan_t *plan)
+{
+    if (!plan->gpu || !plan->doorbell.word)
+        return (weir_plan_doorbell_t){0};
+    return (weir_plan_doorbell_t){weir_gpu_address(plan->gpu, plan->doorbell.word),
+                                  plan->host.address + offsetof(weir_plan_page_t, rounds_begun)};
+}
+
+static inline weir_status_t weir_plan_check_ordinary(const char *function, const weir_plan_t *plan)
+{
+    return plan->is_for_collectives
+               ? weir_fail(WEIR_ERR_ARGUMENT, "%s: the plan is only for collectives in kernels",
+                           function)
+               : WEIR_OK;
 }
 
 /* create.c ------------------------------------------------------------------------------------- */
@@ -272,6 +290,11 @@ weir_status_t weir_plan_launch_varying(const weir_plan_call_t *call, weir_queue_
                                        weir_kernel_t kernel);
 weir_status_t weir_plan_launch_combining(const weir_plan_call_t *call, weir_queue_t *queue);
 
+/* export.c: without the progress lock ---------------------------------------------------------- */
+
+/* From now on users' kernels may run the plan, and with `may_fault` report to it. */
+weir_device_plan_t weir_plan_open_to_kernels(weir_plan_t *plan, bool may_fault);
+
 /* host_mover.c --------------------------------------------------------------------------------- */
 
 /* Each of these two returns at once, with or without the lock. */
@@ -283,7 +306,7 @@ void weir_plan_perform_on_cpu(const weir_plan_call_t *call);
 
 /* fault.c: with the progress lock -------------------------------------------------------------- */
 
-/* A bad count or index aborts the communicator, at the next poll or check. */
+/* A fault aborts the communicator, at the next poll or check. */
 void weir_plan_watch_for_faults(weir_plan_t *plan);
 void weir_plan_check_for_fault(weir_plan_t *plan);
 

@@ -241,6 +241,8 @@ static const weir_plan_conn_t *awaited_conn(weir_comm_child_t *child, uint32_t d
 
 static int awaited_rank(weir_comm_child_t *child, uint32_t detail)
 {
+    if (detail == WEIR_PARTS_DETAIL)
+        return child->comm->rank;
     const weir_plan_conn_t *conn = awaited_conn(child, detail);
     return conn ? conn->peer : (int)detail;
 }
@@ -248,9 +250,16 @@ static int awaited_rank(weir_comm_child_t *child, uint32_t detail)
 static void describe(weir_comm_child_t *child, bool by_kernel, uint32_t detail, char *text,
                      size_t capacity)
 {
-    const weir_plan_conn_t *conn = awaited_conn(child, detail);
-    const char *name = weir_container_of(child, weir_plan_t, child)->name;
-    if (conn)
+    const weir_plan_t *plan = weir_container_of(child, weir_plan_t, child);
+    const weir_plan_conn_t *conn = detail == WEIR_PARTS_DETAIL ? NULL : awaited_conn(child, detail);
+    const char *name = plan->name;
+    if (plan->is_for_collectives && by_kernel && !conn)
+        snprintf(text, capacity, "its other parts to join a collective%s%s (in a kernel)",
+                 *name ? " of " : "", name);
+    else if (plan->is_for_collectives && by_kernel)
+        snprintf(text, capacity, "rank %d to join a collective%s%s (in a kernel)", conn->peer,
+                 *name ? " of " : "", name);
+    else if (conn)
         snprintf(text, capacity, "rank %d to %s %s%s (%s)", conn->peer,
                  conn->sends ? "await" : "start", *name ? "the plan " : "a plan", name,
                  by_kernel ? "in a kernel" : "on the CPU");

@@ -62,6 +62,7 @@ weir_status_t weir_plan_mirror(const weir_plan_source_t *source, weir_plan_t *pl
 {
     const weir_plan_t *forward = source->forward;
     weir_plan_combining_launch_t *launch = &plan->combining.launch;
+    WEIR_TRY(weir_plan_check_ordinary(function, forward));
     if (forward->is_reverse)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: plan is a reverse plan itself", function);
     WEIR_TRY(weir_check_arithmetic(function, source->type, source->op));

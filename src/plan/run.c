@@ -1,5 +1,4 @@
 /* Starting and awaiting a plan, for each mover and each kind of stream. */
-#include "base/arguments.h"
 #include "base/sizes.h"
 #include "comm/timer.h"
 #include "gpu/kernel/protocol.h"
@@ -21,14 +20,6 @@ static weir_function_t functions[] = {
 WEIR_MODULE(functions)
 
 /* By kernels ----------------------------------------------------------------------------------- */
-
-static weir_plan_doorbell_t doorbell_of(const weir_plan_t *plan)
-{
-    if (!plan->gpu || !plan->doorbell.word)
-        return (weir_plan_doorbell_t){0};
-    return (weir_plan_doorbell_t){weir_gpu_address(plan->gpu, plan->doorbell.word),
-                                  plan->host.address + offsetof(weir_plan_page_t, rounds_begun)};
-}
 
 /* Whether the phases may have to wait, with more to move than one block should. */
 static bool needs_two_launches(const weir_plan_t *plan, unsigned phases, bool waits_in_stream)
@@ -57,7 +48,7 @@ static weir_status_t launch(const weir_plan_call_t *call, unsigned phases, bool 
         .wait_ctx = weir_gpu_wait_ctx(plan->gpu, plan->spin),
         .chunks = zcopy_conns ? plan->zcopy_chunks : plan->device.address,
         .handoffs = plan->handoffs,
-        .doorbell = doorbell_of(plan),
+        .doorbell = weir_plan_doorbell(plan),
         .stream_wait = starts && waits_in_stream ? plan->stream_wait.address : 0,
         .firsts = {0, plan->sends},
         .counts = {starts ? plan->sends : 0,
@@ -192,6 +183,7 @@ static weir_status_t defer(const weir_plan_call_t *call, weir_stream_t *stream, 
 static weir_status_t admit(const char *function, weir_plan_t *plan, unsigned phases,
                            weir_stream_t *stream, bool is_capturing)
 {
+    WEIR_TRY(weir_plan_check_ordinary(function, plan));
     WEIR_TRY(weir_error_raise(&plan->child.comm->failure));
     const bool starts = phases & WEIR_PLAN_START;
     if (starts == plan->is_started && !plan->is_exported)
@@ -288,30 +280,4 @@ weir_status_t weir_plan_wait(weir_plan_t *plan, weir_stream_t *stream)
 weir_status_t weir_plan_run(weir_plan_t *plan, weir_stream_t *stream)
 {
     return run(__func__, plan, WEIR_PLAN_RUN, stream);
-}
-
-weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t *device)
-{
-    static const char function[] = "weir_plan_for_device";
-    WEIR_TRY(weir_check_export(function, plan, "plan", layout, device));
-    WEIR_TRY(weir_check_not_finalized(function));
-    if (!plan->gpu && plan->sends + plan->receives)
-        return weir_fail(WEIR_ERR_UNSUPPORTED, "%s: the plan has no buffer in GPU memory",
-                         function);
-    if (plan->is_reverse || plan->has_integers || plan->binding.count)
-        return weir_fail(
-            WEIR_ERR_UNSUPPORTED,
-            "%s: kernels cannot run a plan that is reversed, is bound to other buffers, "
-            "or has a device_count or device_indices",
-            function);
-    weir_progress_lock();
-    if (plan->spans_nodes)
-        weir_plan_add_doorbell(plan);
-    *device = (weir_device_plan_t){plan->device.address, doorbell_of(plan), plan->spin, plan->sends,
-                                   plan->receives};
-    plan->is_exported = true;
-    plan->is_started = false;
-    weir_plan_progress(&plan->cb);
-    weir_progress_unlock();
-    return WEIR_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "gpu/kernel/handoff.h"
 #include "gpu/kernel/spin.h"
-#include "plan/vary.h"
+#include "plan/shifts.h"
 
 enum { WEIR_CHUNKS_AT_HAND = 16 };
 

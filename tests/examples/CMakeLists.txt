@@ -26,7 +26,7 @@ weir_add_test(NAME example-particles-host RANKS 3 LABELS host ENV CUDA_VISIBLE_D
   COMMAND ${particles})
 weir_add_test(NAME example-particles RANKS 3 LABELS gpu ENV WEIR_RANKS_PER_NODE=2
   COMMAND ${particles})
-weir_add_test(NAME example-cg-host LABELS host ENV CUDA_VISIBLE_DEVICES= COMMAND ${cg})
-weir_add_test(NAME example-cg LABELS gpu COMMAND ${cg})
-weir_add_test(NAME example-cg-graph LABELS gpu COMMAND ${cg} graph)
+weir_add_test(NAME example-cg-host LABELS host ENV CUDA_VISIBLE_DEVICES= COMMAND ${cg} stream)
+weir_add_test(NAME example-cg LABELS gpu COMMAND ${cg} stream kernel)
+weir_add_test(NAME example-cg-graph LABELS gpu COMMAND ${cg} stream graph)
 set_tests_properties(example-cg-graph PROPERTIES SKIP_REGULAR_EXPRESSION "this example needs a GPU")

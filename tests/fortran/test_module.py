@@ -18,7 +18,8 @@ STRUCTS = {
 # Each of its members but the size is an optional argument of weir_comm_create.
 OPTIONS = STRUCTS.pop("weir_options_t")[1:]
 RENAMED = {f"WEIR_{name}": f"WEIR_DIRECTION_{name}" for name in ("SEND", "RECV")}
-RENAMED |= {f"WEIR_{name}": f"WEIR_ACCESS_{name}" for name in ("PUT", "GET", "SIGNAL", "WAIT")}
+ACCESSES = "PUT", "GET", "SIGNAL", "WAIT", "ADD"
+RENAMED |= {f"WEIR_{name}": f"WEIR_ACCESS_{name}" for name in ACCESSES}
 RENAMED["WEIR_NOW"] = "WEIR_NOW%handle"
 
 MPICC, MPIFORT = os.environ["TEST_MPICC"], os.environ["TEST_MPIFORT"]

@@ -2,14 +2,14 @@
 enable_language(CXX)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_executable(kernel-sim-tests on_sim.cpp ../sim/grid.c)
+add_executable(kernel-sim-tests on_sim.cpp tree.c ../library/plan_model.c ../sim/grid.c)
 target_include_directories(kernel-sim-tests BEFORE PRIVATE ../sim/cuda)
 target_compile_features(kernel-sim-tests PRIVATE cxx_std_17)
 set_source_files_properties(on_sim.cpp PROPERTIES COMPILE_DEFINITIONS TEST_ON_SIM COMPILE_OPTIONS
   "-O1;-ffp-contract=off;-fno-strict-aliasing;-fno-exceptions;-fsanitize=thread")
 target_link_libraries(kernel-sim-tests PRIVATE harness)
 if(WEIR_HAVE_CUDA)
-  add_executable(kernel-gpu-tests adds.cu)
+  add_executable(kernel-gpu-tests adds.cu cg.cu collectives.cu plans.cu ../library/plan_model.c)
   target_link_libraries(kernel-gpu-tests PRIVATE harness)
 endif()
 
@@ -25,7 +25,16 @@ function(kernel_test name)
   endif()
 endfunction()
 
-set(suites adds)
-kernel_test(device-calls RANKS 1 SUITES ${suites})
-kernel_test(device-calls RANKS 3 SUITES ${suites} ENV TEST_LINKS=bridges LABELS gpu-quick)
-kernel_test(device-calls-split RANKS 3 SUITES ${suites} ENV WEIR_RANKS_PER_NODE=2 TEST_LINKS=same)
+set(suites adds plans collectives cg)
+set(few TEST_PLAN_MODELS=3)
+kernel_test(device-calls RANKS 1 SUITES ${suites} ENV ${few} LABELS variant)
+kernel_test(device-calls RANKS 3 SUITES ${suites} types failures ENV ${few} TEST_LINKS=bridges
+  LABELS gpu-quick)
+kernel_test(device-calls-split RANKS 3 SUITES ${suites} ENV ${few} WEIR_RANKS_PER_NODE=2 TEST_LINKS=same)
+kernel_test(device-calls-one-way RANKS 2 SUITES ${suites} ENV ${few} TEST_LINKS=one-way LABELS variant)
+kernel_test(device-calls-stream-waits RANKS 2 SUITES ${suites} ENV ${few} WEIR_GPU_WAIT=stream
+  LABELS variant)
+kernel_test(device-calls-levels RANKS 10 SUITES collectives ENV WEIR_RANKS_PER_NODE=9 LABELS variant)
+kernel_test(device-calls-hangs RANKS 2 SUITES hangs ENV WEIR_TIMEOUT=2)
+weir_add_test(NAME device-calls-tree RANKS 1 LABELS host any-mpi
+  COMMAND $<TARGET_FILE:kernel-sim-tests> tree)

@@ -3,11 +3,13 @@
 #ifndef TESTS_KERNELS_LAUNCH_H
 #define TESTS_KERNELS_LAUNCH_H
 
+#include "harness/pattern.h"
 #include "harness/rig.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <unistd.h>
 #include <vector>
 
 #include <weir/device.cuh>
@@ -56,6 +58,25 @@ template <typename Value> static Value from_gpu(const Value *at)
     Value value;
     rig->copy(&value, at, sizeof value, false);
     return value;
+}
+
+/* Waits until the communicator has failed, here or on another rank, with these words. */
+static inline void await_failure(const char *words)
+{
+    while (weir_comm_error(world) == WEIR_OK)
+        usleep(1000);
+    test_context("%s", weir_last_error());
+    CHECK(strstr(weir_last_error(), words));
+}
+
+/* Doubles of many magnitudes, whose sum depends on its order. */
+static inline std::vector<double> ragged_values(uint64_t seed, size_t count)
+{
+    std::vector<double> values(count);
+    for (size_t i = 0; i < count; i++)
+        values[i] = std::ldexp((double)(int64_t)pattern_word(seed, i),
+                               (int)(pattern_word(~seed, i) % 40) - 80);
+    return values;
 }
 
 #define CHECK_VALUES(at, values)                                                                   \

@@ -1,2 +1,5 @@
 /* The tests' kernels, compiled for the simulated GPU. */
 #include "adds.cu"
+#include "cg.cu"
+#include "collectives.cu"
+#include "plans.cu"

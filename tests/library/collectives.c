@@ -1,11 +1,12 @@
 /* Every collective, against results worked out from what each rank contributes. */
-#include "gpu/kernel/combine.h"
+#include "gpu/kernel/protocol.h"
 #include "harness/gauges.h"
 #include "harness/pattern.h"
 #include "harness/rig.h"
 #include "library/collective_case.h"
 
 #include <unistd.h>
+#include <weir/detail/combine.h>
 
 static const size_t sizes[] = {0, 8, 520, 6 * KIB + 24, 70 * KIB + 8, 600 * KIB + 40};
 

@@ -1,9 +1,10 @@
 /*
- * Plans that are bound, reversed or counted, against a serial model. From one seed every rank makes
+ * From one seed every rank makes
  * the same exchange among all ranks, and plays it on copies of all their arrays.
  */
+#include "library/plan_model.h"
+
 #include "harness/pattern.h"
-#include "harness/rig.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,7 @@ typedef struct {
     double *arrays[MOST_RANKS];
     kind_t kind;
     unsigned integer_bytes;
+    const plan_runner_t *runner;
 } model_t;
 
 static size_t below(model_t *model, size_t limit)
@@ -60,10 +62,12 @@ static void choose_places(model_t *model, message_t *message, int side)
     }
 }
 
-static void make_model(model_t *model, int seed, bool has_integers)
+static void make_model(model_t *model, int seed, bool has_integers, const plan_runner_t *runner)
 {
-    *model = (model_t){.state = (uint64_t)seed + 1, .kind = seed % 4 ? DEVICE : PAGEABLE};
-    const size_t longest = seed % 5 ? 40 : 4000;
+    *model = (model_t){.state = (uint64_t)seed + 1,
+                       .kind = seed % 4 || runner ? DEVICE : PAGEABLE,
+                       .runner = runner};
+    const size_t longest = seed % 5 ? 40 : runner ? 600 : 4000;
     CHECK(ranks <= MOST_RANKS);
     model->width = 1 + below(model, 3);
     model->cells = model->owned = 3 * longest;
@@ -177,14 +181,19 @@ static size_t list_transfers(const model_t *model, char *array, weir_transfer_t 
     return count;
 }
 
-static void bind(const model_t *model, weir_plan_t *plan, char *array)
+static size_t list_buffers(const model_t *model, char *array, void **buffers)
 {
     weir_transfer_t transfers[2 * MOST_MESSAGES];
-    void *buffers[2 * MOST_MESSAGES];
     const size_t count = list_transfers(model, array, transfers);
     for (size_t i = 0; i < count; i++)
         buffers[i] = transfers[i].buf;
-    CHECK_OK(weir_plan_bind(plan, count, buffers));
+    return count;
+}
+
+static void bind(const model_t *model, weir_plan_t *plan, char *array)
+{
+    void *buffers[2 * MOST_MESSAGES];
+    CHECK_OK(weir_plan_bind(plan, list_buffers(model, array, buffers), buffers));
 }
 
 static void play_message(const model_t *model, const message_t *message, bool is_reverse)
@@ -217,7 +226,11 @@ static void check_round(model_t *model, weir_plan_t *plan, bool is_reverse, buff
     new_values(model);
     buffer_write(array, model->arrays[rank]);
     bind(model, plan, array.at);
-    if (below(model, 2)) {
+    const size_t way = below(model, model->runner ? 8 : 2);
+    if (way >= 2) {
+        void *buffers[2 * MOST_MESSAGES];
+        model->runner->run(is_reverse, list_buffers(model, array.at, buffers), buffers, stream);
+    } else if (way) {
         CHECK_OK(weir_plan_run(plan, stream.weir));
     } else {
         CHECK_OK(weir_plan_start(plan, stream.weir));
@@ -233,22 +246,26 @@ static void check_round(model_t *model, weir_plan_t *plan, bool is_reverse, buff
 }
 
 /* The forward plan also meets arrays of each alignment. */
-static void check_model(int seed, bool has_integers, stream_t stream)
+static void check_model(int seed, bool has_integers, const plan_runner_t *runner, stream_t stream)
 {
     static const size_t offsets[ROUNDS] = {0, 8, 4, 3};
     model_t model;
     weir_transfer_t transfers[2 * MOST_MESSAGES];
     weir_plan_t *plans[2];
     buffer_t arrays[COPIES];
-    make_model(&model, seed, has_integers);
+    make_model(&model, seed, has_integers, runner);
     const size_t bytes = array_bytes(&model);
     for (int i = 0; i < COPIES; i++)
         arrays[i] = buffer_create(model.kind, bytes + 8);
     CHECK_OK(weir_plan_create(list_transfers(&model, arrays[0].at, transfers), transfers, world,
                               &plans[0]));
+    if (runner)
+        runner->adopt(plans[0], false);
     bind(&model, plans[0], arrays[seed % 2].at);
     CHECK_OK(
         weir_plan_reverse(plans[0], model.width == 2 ? WEIR_C128 : WEIR_F64, WEIR_SUM, &plans[1]));
+    if (runner)
+        runner->adopt(plans[1], true);
     for (int round = 0; round < ROUNDS; round++) {
         test_context("seed %d, round %d", seed, round);
         const buffer_t array = arrays[round % COPIES];
@@ -263,21 +280,22 @@ static void check_model(int seed, bool has_integers, stream_t stream)
     free_model(&model);
 }
 
-static void check_models(bool has_integers)
+void check_plan_models(bool has_integers, const plan_runner_t *runner)
 {
     stream_t streams[MODES];
     FOR_EACH_MODE (mode)
         streams[mode] = stream_create(mode);
     for (int seed = 0; seed < test_setting("TEST_PLAN_MODELS", 15); seed++)
-        check_model(seed, has_integers, streams[seed % rig->modes]);
+        check_model(seed, has_integers, runner,
+                    streams[runner ? DEVICE_STREAM : seed % rig->modes]);
 }
 
 TEST(plan_model, bound_and_reverse_plans_agree_with_the_model, 1, 0)
 {
-    check_models(false);
+    check_plan_models(false, NULL);
 }
 
 TEST(plan_model, so_do_those_with_device_lists_and_counts, 1, 0)
 {
-    check_models(true);
+    check_plan_models(true, NULL);
 }

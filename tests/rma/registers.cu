@@ -73,3 +73,23 @@ extern "C" __global__ void stencil_waits(weir_device_window_t window, float *fie
     for (int i = 0; i < CELLS; i++)
         field[threadIdx.x + i * 1024] = cells[i];
 }
+
+extern "C" __global__ void block_binds_plan(weir_device_varying_plan_t plan, void *u, void *v)
+{
+    void *const fields[] = {u, v};
+    if (weir_device_plan_bind(weir_block(), plan, 2, fields) &&
+        weir_device_plan_start(weir_block(), plan, blockIdx.x, gridDim.x))
+        weir_device_plan_wait(weir_block(), plan, blockIdx.x, gridDim.x);
+}
+
+extern "C" __global__ void block_reduces(weir_device_collectives_t all, double *value)
+{
+    if (weir_device_barrier(weir_block(), all))
+        weir_device_allreduce(weir_block(), all, value, value, 1, WEIR_F64, WEIR_SUM);
+}
+
+extern "C" __global__ void blocks_take_dot(weir_device_collectives_t all, const double *x,
+                                           size_t count, double *result)
+{
+    weir_device_dot(all, x, x, count, WEIR_F64, result, blockIdx.x, gridDim.x);
+}

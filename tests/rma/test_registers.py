@@ -22,7 +22,10 @@ MOST_REGISTERS = {
     "stencil_waits": 56,
     "block_runs_plan": 96,
     # Later calls, with the counts that they came with.
-    "block_adds": 40,
+    "block_adds": 32,
+    "block_reduces": 56,
+    "blocks_take_dot": 56,
+    "block_binds_plan": 128,
 }
 
 

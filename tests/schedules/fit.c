@@ -6,13 +6,14 @@
  */
 #include "base/sizes.h"
 #include "coll/team.h"
-#include "gpu/kernel/combine.h"
+#include "gpu/kernel/protocol.h"
 #include "schedules/model.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <weir/detail/combine.h>
 
 #define LARGEST (2 * WEIR_MIB)
 #define CHUNK (256 * WEIR_KIB)

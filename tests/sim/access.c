@@ -99,7 +99,7 @@ void sim_write(const void *to, size_t bytes)
 void *sim_memmove(void *to, const void *from, size_t bytes)
 {
     sim_read(from, bytes);
-    if (!sim_store_lands(block.grid->device, to))
+    if (block.grid && !sim_store_lands(block.grid->device, to))
         return to;
     sim_write(to, bytes);
     return memmove(to, from, bytes);

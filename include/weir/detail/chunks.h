@@ -26,14 +26,14 @@ WEIR_SHARED_CODE uint64_t weir_plan_read_integer(uint64_t address, unsigned byte
                                                : *(const int64_t *)integer);
 }
 
-WEIR_SHARED_CODE void weir_plan_report_fault(uint64_t address, uint32_t position, bool is_index,
-                                             uint64_t value)
+WEIR_SHARED_CODE void weir_plan_report_fault(uint64_t address, uint32_t position,
+                                             weir_fault_kind_t kind, uint64_t value)
 {
     weir_plan_fault_t *fault = (weir_plan_fault_t *)WEIR_POINTER_AT(address);
     if (weir_load(&fault->is_written) || weir_fetch_add(&fault->claims, 1))
         return;
     weir_store(&fault->position, position);
-    weir_store(&fault->is_index, is_index);
+    weir_store(&fault->kind, kind);
     weir_store(&fault->value, value);
     weir_store_release(&fault->is_written, 1, false);
     weir_doorbell_ring(weir_load(&fault->doorbell));
@@ -47,7 +47,7 @@ WEIR_SHARED_CODE int64_t weir_plan_list_offset(const weir_plan_chunk_t *chunk, u
         chunk->offsets + (uint64_t)place * list->index_bytes, list->index_bytes);
     if (index < list->elements)
         return (int64_t)(index * list->element_bytes);
-    weir_plan_report_fault(list->fault, list->position, true, index);
+    weir_plan_report_fault(list->fault, list->position, WEIR_FAULT_INDEX, index);
     return 0;
 }
 

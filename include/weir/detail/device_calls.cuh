@@ -1,10 +1,11 @@
-/* Part of <weir/device.cuh>, and not for direct use: the slow paths and loops of its calls. */
+/* Part of <weir/device.cuh>, and not for direct use: what its calls share, and the slow paths of
+ * windows. */
 #ifndef WEIR_DETAIL_DEVICE_CALLS_CUH
 #define WEIR_DETAIL_DEVICE_CALLS_CUH
 
 #include <weir/detail/primitives.cuh>
 
-#include <weir/detail/chunks.h>
+#include <weir/detail/protocol.h>
 
 namespace weir_detail
 {
@@ -15,21 +16,41 @@ WEIR_SHARED_CODE weir_spin_t begin_spin(const weir_spin_words_t *words, uint32_t
     return {words, POLLS_PER_CHECK, 0, detail, 0};
 }
 
-WEIR_SHARED_CODE bool move_chunks(weir_crew_t crew, const weir_device_plan_t &plan, unsigned first,
-                                  unsigned end, unsigned stride)
+/* For text that is written for a block, as Weir's own kernels have these. */
+WEIR_SHARED_CODE unsigned weir_thread_index()
 {
+    return weir_block().index;
+}
+
+WEIR_SHARED_CODE unsigned weir_thread_count()
+{
+    return weir_block().size;
+}
+
+WEIR_SHARED_CODE bool weir_is_leader()
+{
+    return weir_thread_index() == 0;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the index */
+#define WEIR_FOR_THREADS(index, count)                                                             \
+    for (unsigned index = weir_thread_index(); (index) < (count); (index) += weir_thread_count())
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Returns true for the last of the parts to call it, which then sees what all have written. */
+WEIR_SHARED_CODE bool arrives_last(weir_crew_t crew, uint64_t *arrivals, unsigned parts)
+{
+    bool is_last = parts == 1;
     weir_crew_sync(crew);
-    if (crew.index == 0 && plan.doorbell.word && first < end)
-        weir_plan_ring(plan.doorbell, (const weir_plan_chunk_t *)plan.chunks + first);
-    for (unsigned i = first; i < end; i += stride) {
-        weir_spin_t spin = begin_spin(&plan.spin, i);
-        const weir_plan_chunk_t *chunk = (const weir_plan_chunk_t *)plan.chunks + i;
-        const uint64_t round = weir_plan_chunk_round(chunk, crew);
-        while (!weir_plan_chunk_try(chunk, crew, round, spin.polls))
-            if (weir_spin_gives_up(&spin, crew))
-                return false;
+    if (crew.index == 0 && !is_last) {
+        weir_fence(true);
+        is_last = weir_fetch_add(arrivals, 1) == parts - 1;
+        if (is_last) {
+            weir_store(arrivals, 0);
+            weir_fence(true);
+        }
     }
-    return true;
+    return weir_crew_any(crew, is_last);
 }
 
 template <typename Unit>

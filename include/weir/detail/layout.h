@@ -53,11 +53,21 @@ typedef struct {
     uint64_t started; /* a hint: the rounds that the sender has begun to fill */
 } weir_plan_chunk_flags_t;
 
-/* In pinned memory: a count or an index that a transfer has no room for. */
+typedef enum {
+    WEIR_FAULT_COUNT, /* that a transfer has no room for */
+    WEIR_FAULT_INDEX,
+    /* The rest are in calls of users' kernels. */
+    WEIR_FAULT_BUFFER_COUNT,
+    WEIR_FAULT_BUFFER,
+    WEIR_FAULT_ARGUMENTS, /* the value is the collective's signature */
+    WEIR_FAULT_MISMATCH,  /* likewise the peer's, and the position is its chunk */
+} weir_fault_kind_t;
+
+/* In pinned memory: why a plan's mover aborts the communicator. */
 typedef struct {
     uint64_t claims; /* the thread that raises this first writes the rest */
     uint64_t is_written;
-    uint64_t position, is_index, value;
+    uint64_t position, kind, value;
     uint64_t doorbell;
 } weir_plan_fault_t;
 
@@ -98,6 +108,107 @@ typedef struct {
     weir_spin_words_t spin;
     uint32_t sends, receives; /* counts of chunks, in that order */
 } weir_device_plan_t;
+
+/* Plans that vary ------------------------------------------------------------------------------ */
+
+#define WEIR_NO_BUFFER UINT32_MAX
+
+/* What else there is to know of a chunk that varies. */
+typedef struct {
+    uint64_t header; /* if not 0, the word in the first slot that carries its message's count */
+    uint64_t count_word, fault;
+    uint64_t first_byte;
+    uint32_t capacity, element_bytes, most_bytes;
+    uint32_t buffer, position, count_bytes;
+} weir_plan_note_t;
+
+/* What a reverse plan combines one message into. The chunk spans it, in units of the type. */
+typedef struct {
+    weir_plan_chunk_t chunk;
+    uint64_t source, count_word; /* the latter may be 0 */
+    uint32_t count_bytes, element_units, buffer, unused;
+} weir_plan_target_t;
+
+/* A cell is a part of the targets that each message names wholly or not at all. Its sources are
+ * listed from `first_source` to the next cell's. */
+typedef struct {
+    uint64_t address;
+    uint32_t buffer, first_source;
+} weir_plan_cell_t;
+
+typedef struct {
+    uint64_t targets, cells, sources; /* without cells, the kernel compares addresses */
+    uint64_t received;                /* a source counts units from here */
+    uint32_t target_count, cell_count, cell_units;
+    uint8_t type, op, unit_bytes;
+    uint64_t shift_count;
+} weir_plan_combining_launch_t;
+
+/* One of a plan's buffers, as it was made. */
+typedef struct {
+    uint64_t address;
+    uint32_t argument, alignment; /* of a binding's pointer, and of the distance to that */
+} weir_plan_origin_t;
+
+/* In GPU memory, for users' kernels. The origins follow it. */
+typedef struct {
+    weir_plan_combining_launch_t combining;
+    uint64_t arrivals; /* of the parts that have awaited this round */
+} weir_varying_state_t;
+
+typedef struct {
+    weir_device_plan_t plan;
+    uint64_t notes, state, fault;
+    /* The binding: the pointers, unless all buffers have moved alike, and a distance on top. */
+    void *const *buffers;
+    uint64_t distance;
+    uint32_t argument_count, buffer_count;
+    uint32_t combined_bytes; /* of a value; 0 if there is nothing to combine */
+} weir_device_varying_plan_t;
+
+/* Collectives ---------------------------------------------------------------------------------- */
+
+enum {
+    WEIR_STEP_WORDS = 128, /* of a message; the first is the call's signature */
+    WEIR_STEP_PEERS = 7,
+    WEIR_MOST_STEPS = 32,
+};
+
+/* A signature has a byte for the op, one for the type, and then the count. These stand for ops. */
+enum { WEIR_SIGNATURE_BARRIER = 254, WEIR_SIGNATURE_DOT = 255 };
+
+/* What the watchdog hears of a wait for the rank's other parts. */
+#define WEIR_PARTS_DETAIL (UINT32_MAX - 1)
+
+typedef struct {
+    weir_plan_chunk_t chunk;
+    uint32_t index; /* in the plan */
+} weir_step_chunk_t;
+
+/* A rank sends its total so far, receives others', and combines those in order. */
+typedef struct {
+    uint32_t sends, receives;
+    uint32_t inputs, own_place; /* its own total is among the inputs, unless that lies past them */
+    weir_step_chunk_t chunks[2 * WEIR_STEP_PEERS];
+} weir_collective_step_t;
+
+/* In GPU memory. */
+typedef struct {
+    uint64_t total[WEIR_STEP_WORDS];
+    uint64_t received[WEIR_STEP_PEERS][WEIR_STEP_WORDS];
+    uint64_t sum[WEIR_STEP_WORDS]; /* of a dot product's parts; zero between calls */
+    uint64_t round, result;
+    uint64_t arrivals, meetings; /* of the rank's parts */
+    weir_plan_doorbell_t doorbell;
+    weir_spin_words_t spin;
+    uint64_t fault;
+    weir_collective_step_t steps[WEIR_MOST_STEPS];
+} weir_collectives_state_t;
+
+typedef struct {
+    weir_collectives_state_t *state;
+    uint32_t steps;
+} weir_device_collectives_t;
 
 /* Windows -------------------------------------------------------------------------------------- */
 
@@ -152,6 +263,10 @@ typedef struct {
 weir_status_t weir_comm_export(weir_comm_t *comm, weir_stream_t *stream, int layout,
                                weir_device_comm_t *device);
 weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t *device);
+weir_status_t weir_plan_export_varying(weir_plan_t *plan, int layout,
+                                       weir_device_varying_plan_t *device);
+weir_status_t weir_collectives_export(weir_comm_t *comm, weir_stream_t *stream, int layout,
+                                      weir_plan_t **plan, weir_device_collectives_t *device);
 weir_status_t weir_window_export(weir_window_t *window, weir_stream_t *stream, int layout,
                                  weir_device_window_t *device);
 

@@ -8,6 +8,7 @@
 #define WEIR_RARE_CODE static __device__ __noinline__
 #define WEIR_UNROLL _Pragma("unroll")
 #define WEIR_KEEP_ROLLED _Pragma("unroll 1")
+#define WEIR_ASSUME_SHARED(pointer) __builtin_assume(__isShared(pointer))
 #define WEIR_POINTER_AT(address) ((void *)(address))
 
 WEIR_SHARED_CODE void weir_block_sync()
@@ -18,6 +19,30 @@ WEIR_SHARED_CODE void weir_block_sync()
 WEIR_SHARED_CODE bool weir_block_any(bool vote)
 {
     return __syncthreads_or(vote);
+}
+
+WEIR_SHARED_CODE void weir_block_lower(uint32_t *word, uint32_t value)
+{
+    atomicMin(word, value);
+}
+
+/* Shared memory adds 32 bits in hardware, and 64 only in a loop. Each wrap of the low half is seen
+ * by the one thread that causes it. */
+WEIR_SHARED_CODE void weir_block_add(uint64_t *word, uint64_t amount)
+{
+    uint32_t *halves = (uint32_t *)word;
+    const uint32_t before = atomicAdd(&halves[0], (uint32_t)amount);
+    atomicAdd(&halves[1], (uint32_t)((before + amount) >> 32));
+}
+
+WEIR_SHARED_CODE unsigned weir_leading_zeros(uint32_t word)
+{
+    return __clz((int)word);
+}
+
+WEIR_SHARED_CODE double weir_multiply(double a, double b)
+{
+    return __dmul_rn(a, b);
 }
 
 WEIR_SHARED_CODE uint64_t weir_load_acquire(const uint64_t *word)

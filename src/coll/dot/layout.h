@@ -2,7 +2,9 @@
 #ifndef WEIR_COLL_DOT_LAYOUT_H
 #define WEIR_COLL_DOT_LAYOUT_H
 
-#include "coll/dot/accumulator.h"
+#include "gpu/kernel/protocol.h"
+
+#include <weir/detail/accumulator.h>
 
 enum {
     WEIR_DOT_BATCH = 56, /* products in one allreduce, which so stays below WEIR_COLL_EARLY_BYTES */
@@ -27,11 +29,5 @@ typedef struct {
 typedef struct {
     uint64_t area, results;
 } weir_round_launch_t;
-
-/* What a rank's accumulator begins with. */
-WEIR_SHARED_CODE uint64_t weir_dot_first_word(unsigned word, uint64_t count)
-{
-    return word == WEIR_RANKS_SUMMED || (word == WEIR_RANKS_WITH_TERMS && count);
-}
 
 #endif

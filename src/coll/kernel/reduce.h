@@ -6,7 +6,9 @@
 #define WEIR_COLL_KERNEL_REDUCE_H
 
 #include "coll/kernel/moves.h"
-#include "gpu/kernel/combine.h"
+#include "gpu/kernel/protocol.h"
+
+#include <weir/detail/combine.h>
 
 #ifdef __CUDACC__
 WEIR_RARE_CODE uint4 weir_combine_any_vectors(uint4 a, uint4 b, unsigned type, unsigned op)

@@ -11,7 +11,6 @@
 #define WEIR_FOR_THREADS(index, count)                                                             \
     for (unsigned index = threadIdx.x; (index) < (count); (index) += blockDim.x)
 /* NOLINTEND(bugprone-macro-parentheses) */
-#define WEIR_ASSUME_SHARED(pointer) __builtin_assume(__isShared(pointer))
 
 WEIR_SHARED_CODE unsigned weir_thread_index()
 {
@@ -39,33 +38,9 @@ WEIR_SHARED_CODE bool weir_block_all(bool vote)
     return __syncthreads_and(vote);
 }
 
-WEIR_SHARED_CODE void weir_block_lower(uint32_t *word, uint32_t value)
-{
-    atomicMin(word, value);
-}
-
 WEIR_SHARED_CODE void weir_block_clear_bits(uint32_t *word, uint32_t bits)
 {
     atomicAnd(word, ~bits);
-}
-
-/* Shared memory adds 32 bits in hardware, and 64 only in a loop. Each wrap of the low half is seen
- * by the one thread that causes it. */
-WEIR_SHARED_CODE void weir_block_add(uint64_t *word, uint64_t amount)
-{
-    uint32_t *halves = (uint32_t *)word;
-    const uint32_t before = atomicAdd(&halves[0], (uint32_t)amount);
-    atomicAdd(&halves[1], (uint32_t)((before + amount) >> 32));
-}
-
-WEIR_SHARED_CODE unsigned weir_leading_zeros(uint32_t word)
-{
-    return __clz((int)word);
-}
-
-WEIR_SHARED_CODE double weir_multiply(double a, double b)
-{
-    return __dmul_rn(a, b);
 }
 
 WEIR_SHARED_CODE uint32_t weir_load_bits(const uint32_t *word)

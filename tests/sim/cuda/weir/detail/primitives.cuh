@@ -8,6 +8,7 @@
 #include "sim/callbacks.h"
 #include "sim/grid.h"
 
+#include <algorithm>
 #include <time.h>
 
 #define __CUDACC__ 1
@@ -28,10 +29,15 @@ struct alignas(16) uint4 {
 #define WEIR_RARE_CODE static inline
 #define WEIR_UNROLL
 #define WEIR_KEEP_ROLLED
+#define WEIR_ASSUME_SHARED(pointer)
 #define WEIR_POINTER_AT(address) ((void *)(address))
 
 #define weir_block_sync() (void)sim_barrier(false)
 #define weir_block_any sim_barrier
+#define weir_block_lower(word, value) (*(word) = std::min<uint32_t>(*(word), value))
+#define weir_block_add(word, amount) (*(word) += (amount))
+#define weir_leading_zeros __builtin_clz
+#define weir_multiply(a, b) ((a) * (b))
 #define weir_load(word) sim_poll(word, sizeof(uint64_t))
 #define weir_load_acquire(word) sim_acquire(weir_load(word))
 #define weir_load_acquire_half(word) (uint32_t) sim_acquire(sim_poll(word, sizeof(uint32_t)))

@@ -1,11 +1,9 @@
 /*
- * The arithmetic of reductions, for CPUs and kernels. Both round each step to the type, so that the
- * same order gives the same bits.
+ * Part of <weir/device.cuh>, and not for direct use: the arithmetic of reductions. CPUs and kernels
+ * both round each step to the type, so that the same order gives the same bits.
  */
-#ifndef WEIR_GPU_KERNEL_COMBINE_H
-#define WEIR_GPU_KERNEL_COMBINE_H
-
-#include "gpu/kernel/protocol.h"
+#ifndef WEIR_DETAIL_COMBINE_H
+#define WEIR_DETAIL_COMBINE_H
 
 #include <string.h>
 #include <weir/weir.h>

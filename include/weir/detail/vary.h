@@ -1,29 +1,9 @@
-/* Fits a copy of a chunk to its binding and to its round's count. For CPUs and kernels. */
-#ifndef WEIR_PLAN_VARY_H
-#define WEIR_PLAN_VARY_H
-
-#include "gpu/kernel/protocol.h"
-#include "plan/launch.h"
+/* Part of <weir/device.cuh>, and not for direct use: fits a copy of a chunk to its binding and to
+ * its round's count. */
+#ifndef WEIR_DETAIL_VARY_H
+#define WEIR_DETAIL_VARY_H
 
 #include <weir/detail/chunks.h>
-
-typedef struct {
-    const weir_plan_shift_t *at;
-    unsigned count;
-} weir_plan_shifts_t;
-
-WEIR_SHARED_CODE uint64_t weir_plan_distance(weir_plan_shifts_t shifts, uint32_t buffer)
-{
-    unsigned low = 0;
-    for (unsigned high = shifts.count; low < high;) {
-        const unsigned middle = (low + high) / 2;
-        if (shifts.at[middle].end <= buffer)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < shifts.count ? shifts.at[low].distance : 0;
-}
 
 /* A slot's bytes do not depend on the unit, so the peer need not know that it has narrowed. */
 WEIR_SHARED_CODE void weir_plan_chunk_shift(weir_plan_chunk_t *chunk, uint64_t distance)
@@ -55,7 +35,7 @@ WEIR_SHARED_CODE void weir_plan_chunk_cut(weir_plan_chunk_t *chunk, const weir_p
     if (chunk->sends)
         weir_store(header, count);
     if (count > note->capacity) {
-        weir_plan_report_fault(note->fault, note->position, false, count);
+        weir_plan_report_fault(note->fault, note->position, WEIR_FAULT_COUNT, count);
         count = 0;
     }
     void *word = WEIR_POINTER_AT(note->count_word);

@@ -1,12 +1,12 @@
 /*
+ * Part of <weir/device.cuh>, and not for direct use.
+ *
  * A superaccumulator holds a sum of doubles exactly, as a fixed-point number in units of the
  * smallest subnormal. Each 32-bit digit has a signed 64-bit word, so adding needs no carry, and the
  * sum of two accumulators is the sum of their words. For CPUs and kernels.
  */
-#ifndef WEIR_COLL_DOT_ACCUMULATOR_H
-#define WEIR_COLL_DOT_ACCUMULATOR_H
-
-#include "gpu/kernel/protocol.h"
+#ifndef WEIR_DETAIL_ACCUMULATOR_H
+#define WEIR_DETAIL_ACCUMULATOR_H
 
 #include <string.h>
 
@@ -24,6 +24,12 @@ enum {
 typedef struct {
     uint64_t words[WEIR_ACCUMULATOR_WORDS];
 } weir_accumulator_t;
+
+/* What a rank's accumulator begins with. */
+WEIR_SHARED_CODE uint64_t weir_dot_first_word(unsigned word, uint64_t count)
+{
+    return word == WEIR_RANKS_SUMMED || (word == WEIR_RANKS_WITH_TERMS && count);
+}
 
 /* A word would overflow after 2^31 terms with no weir_accumulator_carried. */
 enum { WEIR_MOST_TERMS_A_CARRY = 1 << 28 };
