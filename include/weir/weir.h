@@ -116,7 +116,8 @@ typedef struct {
 } weir_envelope_t;
 
 /* Buffers may be pageable, pinned, device, pool, VMM or managed memory. Tags are 0 to INT_MAX.
- * With a stream these calls enqueue and return. Envelopes may be NULL. */
+ * With a stream these calls enqueue and return. Envelopes may be NULL. They and weir_wait can be
+ * captured in a graph, without wildcards, and then match only captured calls. */
 weir_status_t weir_send(const void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,
                         weir_stream_t *stream);
 weir_status_t weir_recv(void *buf, size_t bytes, int peer, int tag, weir_comm_t *comm,

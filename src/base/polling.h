@@ -73,6 +73,9 @@ enum { WEIR_QUIET_TICKS = 50 };
 #define WEIR_LAST_HELP_DELAY (32 * WEIR_MILLISECOND)
 #define WEIR_STUCK_AFTER (2 * WEIR_MILLISECOND)
 
+/* A graph's kernel that starts a message moves nothing, so there the first help comes sooner. */
+#define WEIR_GRAPH_HELP_DELAY (30 * WEIR_MICROSECOND)
+
 /* A put waits this long for a waiting kernel to land it, before a kernel is launched for that. */
 #define WEIR_LANDING_DELAY (30 * WEIR_MICROSECOND)
 

@@ -200,6 +200,7 @@ static weir_status_t check_unused(const weir_comm_t *comm)
 static weir_status_t drain_and_close(weir_comm_t *comm)
 {
     weir_comm_t *internal = comm->paired;
+    weir_p2p_hooks.close_graphs(comm);
     weir_children_drain(internal);
     weir_progress_wait(is_idle, internal);
     weir_progress_wait(is_idle, comm);
@@ -277,6 +278,7 @@ void weir_comms_wind_up(void)
         }
         weir_comm_fail_locally(comm, weir_fail(WEIR_ERR_STATE, "MPI_Finalize has been called"));
     }
+    weir_p2p_hooks.close_graphs(NULL);
     weir_progress_wait(all_are_idle, NULL);
     weir_progress_unlock();
     weir_exposures_unmap_all();

@@ -81,7 +81,8 @@ typedef struct {
     size_t peer_state_bytes;
     weir_am_handler_t deliver;
     void (*abort)(weir_comm_t *comm);
-    void (*close)(weir_comm_t *comm); /* none of its requests is incomplete */
+    void (*close_graphs)(const weir_comm_t *comm); /* or of all, for NULL; drops the lock */
+    void (*close)(weir_comm_t *comm);              /* none of its requests is incomplete */
     /* Whether the CPU has yet to send data of an operation that its stream has passed. */
     bool (*is_sending)(const weir_comm_t *comm);
     /* After an abort: the GPUs on which kernels may still run. Once none can, the quarantine ends:

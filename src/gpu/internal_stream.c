@@ -180,7 +180,7 @@ static uint64_t patience_with(const weir_gpu_op_t *op)
     if (!op->queue || op->is_awaited_by_host)
         return 0;
     bool streams_through_host = !op->desc.is_hidden && !weir_desc_has_one_round(&op->desc);
-    return streams_through_host ? 0 : weir_max(op->patience, WEIR_FIRST_HELP_DELAY);
+    return streams_through_host ? 0 : op->patience ? op->patience : WEIR_FIRST_HELP_DELAY;
 }
 
 /* One block keeps up with a slow network, so help pays only if chunks have piled up. */
@@ -208,7 +208,8 @@ static bool is_due(weir_gpu_op_t *op, uint64_t now)
     if (now - op->ready_since < patience_with(op))
         return false;
     op->ready_since = 0;
-    op->patience = weir_clamp(2 * op->patience, 2 * WEIR_FIRST_HELP_DELAY, WEIR_LAST_HELP_DELAY);
+    op->patience =
+        weir_min(2 * (op->patience ? op->patience : WEIR_FIRST_HELP_DELAY), WEIR_LAST_HELP_DELAY);
     return true;
 }
 

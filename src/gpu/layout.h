@@ -31,6 +31,8 @@ enum {
     WEIR_POSTED_RECV_BYTES = 128,
     WEIR_MOST_CONTEXTS = 1 << 15, /* a communicator takes two */
     WEIR_MOST_WINDOWS = 1 << 14,  /* that one GPU uses */
+    WEIR_MOST_BRANCHES = 96,      /* of graphs with messages: more than gpu/occupancy.h admits */
+    WEIR_RELAYED_LAUNCH_WORDS = 192,
 };
 
 typedef enum {
@@ -148,6 +150,8 @@ typedef struct {
     uint64_t trial_words[WEIR_MOST_MAPPERS], own_trial_words[3]; /* see gpu/trial.h */
     uint64_t landing_state WEIR_ALIGNED(128);                    /* see kernel/landing.h */
     uint64_t cmds_pushed[WEIR_MOST_WINDOWS] WEIR_ALIGNED(128);   /* the cells of each one's FIFO */
+    uint64_t graph_cmds_pushed WEIR_ALIGNED(128);                /* see p2p/graph/kernel.h */
+    uint64_t relayed_launches[WEIR_MOST_BRANCHES][WEIR_RELAYED_LAUNCH_WORDS] WEIR_ALIGNED(128);
 } weir_dev_segment_t;
 
 /* A kernel's parameters ------------------------------------------------------------------------ */

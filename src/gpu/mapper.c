@@ -127,12 +127,19 @@ static void map_entry(weir_gpu_t *gpu, const weir_process_t *owner, unsigned ind
     note_address(registration, mapper, mapping->import.base);
 }
 
+bool weir_registry_is_current(const weir_gpu_t *gpu, const weir_process_t *process)
+{
+    return process->reach[gpu->index].registry_version ==
+               weir_header_of(process)->registry_version ||
+           process == weir_own_process() || !weir_settings.ipc;
+}
+
 void weir_registry_map(weir_gpu_t *gpu, weir_process_t *process)
 {
     const weir_segment_header_t *header = weir_header_of(process);
     weir_reach_t *reach = &process->reach[gpu->index];
     const uint64_t version = header->registry_version;
-    if (reach->registry_version == version || process == weir_own_process() || !weir_settings.ipc)
+    if (weir_registry_is_current(gpu, process))
         return;
     pthread_mutex_lock(&mutex);
     const int mapper = become_mapper(gpu, process);

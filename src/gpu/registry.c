@@ -27,7 +27,7 @@ typedef struct {
     bool is_forgotten;  /* retired, and vacant once no peer maps it */
 } entry_t;
 
-/* Never held over a wait, or with the progress lock. */
+/* Never held over a wait, nor awaited with the progress lock. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static entry_t entries[WEIR_MOST_REGISTRATIONS];
 static weir_link_t buckets[BUCKETS];
@@ -320,6 +320,17 @@ weir_range_t *weir_registry_hold(weir_gpu_t *gpu, const weir_memory_t *memory, s
 {
     weir_range_t *range = NULL;
     use(gpu, memory, bytes, &range);
+    return range;
+}
+
+weir_range_t *weir_registry_try_to_hold(const weir_memory_t *memory, size_t bytes)
+{
+    if (!memory->exportable || !listed || pthread_mutex_trylock(&mutex) != 0)
+        return NULL;
+    weir_range_t *range = range_around(look_up(memory), memory, bytes);
+    if (range)
+        range->holders++;
+    pthread_mutex_unlock(&mutex);
     return range;
 }
 

@@ -48,6 +48,10 @@ bool weir_registry_add(weir_gpu_t *gpu, const weir_memory_t *memory, size_t byte
 weir_range_t *weir_registry_hold(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes);
 uint64_t weir_registry_find(weir_gpu_t *gpu, const weir_memory_t *memory, size_t bytes);
 
+/* weir_registry_hold for a thread that has the progress lock. It makes no range, and finds none
+ * while another thread is in the registry. */
+weir_range_t *weir_registry_try_to_hold(const weir_memory_t *memory, size_t bytes);
+
 /* What an allocation counts against WEIR_IPC_CACHE. */
 uint64_t weir_registry_cost_in_cache(uint64_t size);
 
@@ -73,6 +77,9 @@ uint64_t weir_registry_address(const weir_process_t *owner, uint64_t id, int map
 /* Maps what the process has listed since the last call, which costs nothing if that is nothing.
  * Users' memory is mapped only over NVLink or on the same GPU, as single copies read it. */
 void weir_registry_map(weir_gpu_t *gpu, weir_process_t *process);
+
+/* Whether that has nothing to do. The progress lock may be held. */
+bool weir_registry_is_current(const weir_gpu_t *gpu, const weir_process_t *process);
 
 /* The link to one of the process's GPUs, after a trial. The first call may block. */
 weir_gpu_link_t weir_gpu_link(weir_gpu_t *gpu, weir_process_t *process, const unsigned char *uuid);

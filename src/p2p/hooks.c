@@ -1,4 +1,5 @@
 /* What happens to a communicator's requests when it is aborted or destroyed. */
+#include "p2p/graph/graph.h"
 #include "p2p/match.h"
 #include "p2p/request.h"
 #include "p2p/stalls.h"
@@ -53,6 +54,7 @@ static void end_quarantine(weir_comm_t *comm)
 const weir_p2p_hooks_t weir_p2p_hooks = {.peer_state_bytes = sizeof(weir_p2p_peer_t),
                                          .deliver = weir_wire_deliver,
                                          .abort = abort_requests,
+                                         .close_graphs = weir_graphs_close,
                                          .close = release_requests,
                                          .is_sending = is_sending,
                                          .gpus_with_aborted_kernels = gpus_with_aborted_kernels,

@@ -6,9 +6,12 @@
 #include "comm/child.h"
 #include "p2p/request.h"
 
+#include <limits.h>
+
 /* The internal communicator's tags. Each AM id has a few of its own. */
 enum {
     WEIR_TAG_SETUP = 0,
+    WEIR_TAG_FOR_ANY_TAG = 1, /* see below */
     WEIR_TAGS_PER_AM_ID = 8,
     WEIR_TAGGED_AM_IDS = 1 << 26,
     WEIR_FIRST_MPI_TAG = 3 << 28, /* of collectives that libweir-mpi runs as messages */
@@ -18,6 +21,22 @@ enum {
 static inline int weir_am_id_tag(uint32_t am_id, int index)
 {
     return (int)(am_id % WEIR_TAGGED_AM_IDS + 1) * WEIR_TAGS_PER_AM_ID + index;
+}
+
+/* Captured messages have the negative tags, but for that which is the wildcard. */
+static inline int weir_tag_in_graph(int tag)
+{
+    return INT_MIN + tag == WEIR_ANY_TAG ? WEIR_TAG_FOR_ANY_TAG : INT_MIN + tag;
+}
+
+static inline bool weir_tag_is_in_graph(int tag)
+{
+    return tag < 0 || tag == WEIR_TAG_FOR_ANY_TAG;
+}
+
+static inline int weir_tag_from_graph(int tag)
+{
+    return (tag == WEIR_TAG_FOR_ANY_TAG ? WEIR_ANY_TAG : tag) - INT_MIN;
 }
 
 /* A message as with WEIR_NOW, but posted with no CUDA call and no wait. */

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "gpu/copy_engine.h"
 #include "mem/classify.h"
+#include "p2p/graph/graph.h"
 #include "p2p/internal.h"
 #include "p2p/wait.h"
 #include "profile/nvtx.h"
@@ -64,7 +65,8 @@ static void find_registration(weir_request_t *send, const weir_memory_t *memory)
     if (!(named_peer(send)->caps & WEIR_CAP_GPU_IPC) || send->bytes <= WEIR_LL_BYTES ||
         send->bytes < weir_zcopy_min(!send->starts_later))
         return;
-    send->range = weir_registry_hold(send->op.gpu, memory, send->bytes);
+    send->range = send->is_captured ? weir_registry_try_to_hold(memory, send->bytes)
+                                    : weir_registry_hold(send->op.gpu, memory, send->bytes);
     send->offset = memory->address - memory->base;
     send->op.is_registered = send->range != NULL;
 }
@@ -138,7 +140,7 @@ static void begin(weir_request_t *request)
         weir_request_complete(request);
         return;
     }
-    if (op->gpu && !request->starts_later)
+    if (op->handle.generation && op->is_started)
         weir_op_slot_set_triggered(op->handle);
     if (request->allocation || request->gpu_region_id)
         weir_request_find_gpu_region(request);
@@ -146,7 +148,7 @@ static void begin(weir_request_t *request)
         weir_send_begin(request);
     else
         weir_receive_begin(request);
-    if (op->gpu && !op->queue && !request->is_complete)
+    if (op->gpu && (!op->queue || request->is_captured) && !request->is_complete)
         weir_op_open(op);
 }
 
@@ -219,6 +221,30 @@ weir_status_t weir_post_host_receive(weir_comm_t *comm, void *host, size_t bytes
     free(*request);
     *request = NULL;
     return status;
+}
+
+weir_status_t weir_request_repeat(const weir_request_t *model, const weir_memory_t *memory,
+                                  weir_request_t **posted)
+{
+    weir_request_t *request = malloc(sizeof *request);
+    if (!request)
+        return weir_fail_memory("a request");
+    memcpy(request, model, offsetof(weir_request_t, desc));
+    weir_gpu_op_t *op = &request->op;
+    op->is_started = true;
+    op->patience = WEIR_GRAPH_HELP_DELAY;
+    request->moment = weir_registry_moment();
+    request->spins = op->queue && weir_gpu_spins(op->gpu);
+    if (op->gpu && request->sends)
+        find_registration(request, memory);
+    const weir_status_t status = weir_request_admit(request);
+    if (status != WEIR_OK) {
+        weir_request_discard(request);
+        return status;
+    }
+    begin(request);
+    *posted = request;
+    return WEIR_OK;
 }
 
 static weir_status_t enqueue_or_wait(const weir_call_t *call, weir_request_t *request)
@@ -296,14 +322,18 @@ static weir_status_t post(weir_call_t *call)
     const uint64_t began = weir_profile_clock();
     weir_memory_t memory;
     weir_request_t *request = NULL;
+    uint64_t capture = 0;
     if (call->request)
         *call->request = NULL;
     WEIR_TRY(weir_check_address(call->function, call->comm, call->peer, call->tag, !call->sends));
-    WEIR_TRY(weir_stream_check(call->function, call->stream, &call->stream));
+    WEIR_TRY(weir_stream_check_capturable(call->function, call->stream, &call->stream));
+    WEIR_TRY(weir_stream_get_capture(call->stream, &capture));
     WEIR_NVTX_RANGE("%s peer=%d tag=%d bytes=%zu comm=%s", call->function, call->peer, call->tag,
                     call->bytes, call->comm->name);
     WEIR_TRY(weir_stream_check_buffer(call->function, call->stream, "buf", call->buffer,
                                       call->peer == WEIR_PROC_NULL ? 0 : call->bytes, &memory));
+    if (capture)
+        return weir_graph_capture_call(call, &memory, capture);
     if (!call->request && weir_call_sends_at_once(call, &memory)) {
         if (began)
             count_sent_at_once(call, &memory, began);

@@ -42,6 +42,10 @@ weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request);
 weir_status_t weir_post_host_receive(weir_comm_t *comm, void *host, size_t bytes, int peer, int tag,
                                      weir_request_t **request);
 
+/* Posts a copy of a captured request, as one that is triggered. An op slot must be free. */
+weir_status_t weir_request_repeat(const weir_request_t *model, const weir_memory_t *memory,
+                                  weir_request_t **posted);
+
 typedef struct {
     weir_comm_t *comm;
     int peer, tag;

@@ -1,6 +1,7 @@
 #include "p2p/request.h"
 
 #include "base/thread.h"
+#include "p2p/internal.h"
 #include "p2p/match.h"
 
 #include <stdlib.h>
@@ -9,6 +10,9 @@ enum { OP_SLOTS_FOR_WAITS = 192 };
 
 /* Op slots, unpinned and pinned, that only a further call of the program's can free. */
 static size_t kept_op_slots[2];
+
+/* The pinned ones that graphs have reserved, which count as kept, less those that they hold. */
+static long idle_reserved_op_slots;
 
 /* malloc and free would be a tenth of the work for a small message. */
 enum { MOST_SPARES = 64 };
@@ -37,6 +41,20 @@ static weir_status_t check_op_slot_limit(bool pinned)
                      limit, pinned ? "on CUDA streams or GPU memory" : "on host streams");
 }
 
+weir_status_t weir_op_slots_reserve(void)
+{
+    WEIR_TRY(check_op_slot_limit(true));
+    kept_op_slots[true]++;
+    idle_reserved_op_slots++;
+    return WEIR_OK;
+}
+
+void weir_op_slots_unreserve(long count)
+{
+    kept_op_slots[true] -= (size_t)count;
+    idle_reserved_op_slots -= count;
+}
+
 typedef struct {
     bool pinned;
     size_t count;
@@ -45,7 +63,8 @@ typedef struct {
 static bool has_op_slots(void *arg)
 {
     const demand_t *demand = arg;
-    return weir_op_slots_free(demand->pinned) >= demand->count;
+    const long reserved = demand->pinned && idle_reserved_op_slots > 0 ? idle_reserved_op_slots : 0;
+    return weir_op_slots_free(demand->pinned) >= demand->count + (size_t)reserved;
 }
 
 void weir_await_op_slots(bool pinned, size_t count)
@@ -63,7 +82,7 @@ weir_status_t weir_request_admit(weir_request_t *request)
     weir_comm_t *comm = request->comm;
     bool pinned = has_pinned_op_slot(request);
     bool needs_op_slot = (pinned || request->starts_later) && request->peer != WEIR_PROC_NULL;
-    if (needs_op_slot && weir_comm_is_open(comm)) {
+    if (needs_op_slot && weir_comm_is_open(comm) && !request->is_captured) {
         WEIR_TRY(check_op_slot_limit(pinned));
         weir_await_op_slots(pinned, 1);
     }
@@ -71,7 +90,8 @@ weir_status_t weir_request_admit(weir_request_t *request)
         return weir_error_raise(&comm->failure);
     if (needs_op_slot)
         request->op.handle = weir_op_slot_take(pinned);
-    count_kept_op_slot(request, 1);
+    count_kept_op_slot(request, !request->is_captured);
+    idle_reserved_op_slots -= request->is_captured;
     request->cb.poll = poll_request;
     request->holders = 2;
     request->is_unawaited = true;
@@ -211,6 +231,13 @@ bool weir_request_is_settled(const weir_request_t *request)
                                     weir_op_slot_is_done(request->op.handle));
 }
 
+bool weir_request_can_finish(weir_request_t *request, const weir_gpu_t *gpu)
+{
+    return weir_request_is_settled(request) ||
+           (request->op.gpu == gpu &&
+            (weir_op_slot_is_done(request->op.handle) || weir_op_can_finish(&request->op)));
+}
+
 weir_status_t weir_request_raise(const weir_request_t *request)
 {
     const weir_envelope_t *envelope = &request->envelope;
@@ -219,8 +246,9 @@ weir_status_t weir_request_raise(const weir_request_t *request)
             WEIR_ERR_TRUNCATED,
             "rank %d sent %zu bytes with tag %d on communicator %s, but the receive on "
             "rank %d has room for %zu",
-            envelope->source, request->sent_bytes, envelope->tag, request->comm->name,
-            request->comm->rank, request->bytes);
+            envelope->source, request->sent_bytes,
+            request->is_captured ? weir_tag_from_graph(envelope->tag) : envelope->tag,
+            request->comm->name, request->comm->rank, request->bytes);
     return envelope->status == WEIR_OK ? WEIR_OK : weir_error_raise(&request->comm->failure);
 }
 
@@ -231,14 +259,15 @@ void weir_request_report_late(weir_request_t *request)
     request->has_reported = true;
     weir_status_t status = weir_request_raise(request);
     weir_error_keep(&request->awaited_on->late_error, status);
-    weir_error_keep(&request->comm->late_error, status);
+    weir_error_keep(&(request->is_captured ? request->comm->paired : request->comm)->late_error,
+                    status);
 }
 
 void weir_request_mark_awaited(weir_request_t *request, weir_stream_t *stream)
 {
     request->is_unawaited = false;
     request->comm->unawaited--;
-    count_kept_op_slot(request, -1);
+    count_kept_op_slot(request, -!request->is_captured);
     request->op.is_awaited_by_host = !stream;
     if (!stream)
         return;
@@ -303,6 +332,7 @@ void weir_request_release(weir_request_t *request)
         weir_request_count_in_profile(request);
     if (request->op.handle.generation)
         weir_op_slot_release(request->op.handle);
+    idle_reserved_op_slots += request->is_captured;
     if (request->stream)
         weir_stream_release(request->stream);
     if (request->awaited_on)

@@ -83,6 +83,9 @@ struct weir_request {
     bool is_untold;
     /* The progress thread may have posted the request, so the MPI must make no CUDA call. */
     bool must_be_staged;
+    /* It stands for a call in a graph, or is one replay of that: see p2p/graph/graph.h. */
+    bool is_captured;
+    bool has_no_captured_send; /* as its source has said */
 
     /* The rest is not zeroed. The phase that needs a field sets it. */
     weir_xfer_desc_t desc;
@@ -114,6 +117,10 @@ static inline uint64_t weir_request_registration(const weir_request_t *send)
 /* Waits, dropping the lock, until `count` op slots are free. */
 void weir_await_op_slots(bool pinned, size_t count);
 
+/* Sets a pinned op slot aside for the requests of a graph, or gives some back. */
+weir_status_t weir_op_slots_reserve(void);
+void weir_op_slots_unreserve(long count);
+
 /* Adds the request to its communicator, with an op slot if it needs one. May drop the lock. On
  * success the caller and the protocol each hold the request. */
 weir_status_t weir_request_admit(weir_request_t *request);
@@ -143,6 +150,9 @@ weir_phase_result_t weir_request_run_proxy_op(weir_request_t *request);
 
 /* Whether the buffer is the caller's again, and the envelope final. */
 bool weir_request_is_settled(const weir_request_t *request);
+
+/* Whether a kernel on the GPU could await it without waiting, as far as the CPU can see. */
+bool weir_request_can_finish(weir_request_t *request, const weir_gpu_t *gpu);
 
 /* `stream`, if not NULL, gets any error. The wait takes over the caller's reference. */
 void weir_request_mark_awaited(weir_request_t *request, weir_stream_t *stream);

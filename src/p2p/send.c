@@ -245,7 +245,7 @@ static void send_rts(weir_request_t *send, bool is_eager)
     sender->id = (uintptr_t)send;
     sender->end = weir_request_end(send);
     sender->stream = send->stream ? send->stream->id : 0;
-    sender->is_triggered = send->has_told_triggered = !send->starts_later;
+    sender->is_triggered = send->has_told_triggered = !send->starts_later || send->is_captured;
     sender->is_eager = is_eager;
     sender->by_kernel = op->gpu && !weir_request_is_gpu_direct(send);
 

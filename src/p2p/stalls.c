@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/sizes.h"
+#include "p2p/graph/graph.h"
 #include "p2p/internal.h"
 #include "p2p/match.h"
 
@@ -26,20 +27,27 @@ static address_t describe_address(int peer, int tag)
     return address;
 }
 
+static int programs_tag(const weir_request_t *request)
+{
+    return request->is_captured ? weir_tag_from_graph(request->tag) : request->tag;
+}
+
 static void describe_request(const weir_request_t *request, char *text)
 {
     const weir_stream_t *stream = request->awaited_on ? request->awaited_on : request->stream;
-    const address_t address = describe_address(request->peer, request->tag);
-    char where[40] = "WEIR_NOW";
+    const address_t address = describe_address(request->peer, programs_tag(request));
+    const bool is_internal = request->comm->is_internal && !request->is_captured;
+    char where[48] = "WEIR_NOW";
     if (stream)
-        snprintf(where, sizeof where, "%s stream %u", stream->gpu ? "CUDA" : "host", stream->id);
-    if (request->comm->is_internal && request->tag == WEIR_TAG_SETUP)
+        snprintf(where, sizeof where, "%s%s stream %u", request->is_captured ? "a graph from " : "",
+                 stream->gpu ? "CUDA" : "host", stream->id);
+    if (is_internal && request->tag == WEIR_TAG_SETUP)
         snprintf(text, TEXT_BYTES, "%s to create or destroy a plan or a window", address.peer);
-    else if (request->comm->is_internal && request->tag >= WEIR_FIRST_MPI_TAG &&
+    else if (is_internal && request->tag >= WEIR_FIRST_MPI_TAG &&
              request->tag < WEIR_FIRST_COLLECTIVE_TAG)
         snprintf(text, TEXT_BYTES, "%s to %s a block of %zu bytes in an MPI collective",
                  address.peer, request->sends ? "receive" : "send", request->bytes);
-    else if (request->comm->is_internal)
+    else if (is_internal)
         snprintf(text, TEXT_BYTES, "an access to the window of %s (%s)", address.peer, where);
     else
         snprintf(text, TEXT_BYTES, "a %s of %zu bytes %s %s with %s (%s)",
@@ -53,28 +61,34 @@ typedef struct {
     unsigned listed;
 } search_t;
 
-/* A send comes close if it differs from the receive in just one of communicator, source and tag. */
+/* A send comes close if it differs from the receive in just one of communicator, source, tag, and
+ * being captured. */
 static void list_if_close(const weir_incoming_t *incoming, void *arg)
 {
     search_t *search = arg;
     const bool same_source = search->peer == WEIR_ANY_SOURCE ||
                              search->comm->members[search->peer].peer == incoming->peer;
-    const bool same_tag = search->tag == WEIR_ANY_TAG || search->tag == incoming->tag;
-    if (same_source + same_tag + (incoming->comm == search->comm) < 2 ||
+    const bool is_captured = incoming->comm->is_internal;
+    if (is_captured && !weir_tag_is_in_graph(incoming->tag))
+        return;
+    const int tag = is_captured ? weir_tag_from_graph(incoming->tag) : incoming->tag;
+    const bool same_tag = search->tag == WEIR_ANY_TAG || search->tag == tag;
+    const bool same_comm = incoming->comm == search->comm || incoming->comm == search->comm->paired;
+    if (same_source + same_tag + same_comm + (is_captured == search->comm->is_internal) < 3 ||
         ++search->listed > MOST_NEAR_MISSES)
         return;
     weir_log(WEIR_LOG_WARN,
-             "  unmatched: %" PRIu64 " bytes from rank %d with tag %d on communicator %s",
-             incoming->sender.bytes, incoming->source, incoming->tag, incoming->comm->name);
+             "  unmatched: %" PRIu64 " bytes from rank %d with tag %d on communicator %s%s",
+             incoming->sender.bytes, incoming->source, tag, incoming->comm->name,
+             is_captured ? ", sent by a graph" : "");
 }
 
 static void list_near_misses(const weir_comm_t *comm, int peer, int tag)
 {
     search_t search = {comm, peer, tag, 0};
     weir_list_for_each (link, weir_comms())
-        if (!weir_container_of(link, weir_comm_t, link)->is_internal)
-            weir_match_visit_unexpected(weir_container_of(link, weir_comm_t, link), list_if_close,
-                                        &search);
+        weir_match_visit_unexpected(weir_container_of(link, weir_comm_t, link), list_if_close,
+                                    &search);
 }
 
 /* A stream comes to a wait only after all the calls that were enqueued before it. */
@@ -107,12 +121,15 @@ static void look_at_requests(weir_watchdog_pass_t *pass, const weir_comm_t *comm
         const bool is_stalled = weir_watchdog_time(pass, &request->quiet_since, &stall);
         weir_watchdog_ping(pass, comm, request->sends ? request->peer : request->envelope.source,
                            stall.quiet);
+        if (stall.quiet && !request->sends)
+            weir_graph_look_for_mismatch(pass, request);
         if (!is_stalled)
             continue;
 
         describe_request(request, stall.text);
-        if (weir_watchdog_report(pass, comm, &stall) && !request->sends && !comm->is_internal)
-            list_near_misses(comm, request->peer, request->tag);
+        if (weir_watchdog_report(pass, comm, &stall) && !request->sends &&
+            (!comm->is_internal || request->is_captured))
+            list_near_misses(comm, request->peer, programs_tag(request));
     }
 }
 

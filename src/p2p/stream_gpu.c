@@ -93,18 +93,12 @@ static bool poll_envelopes(weir_progress_cb_t *cb)
     return is_over;
 }
 
-static bool can_finish(weir_request_t *request, const weir_gpu_t *gpu)
-{
-    return !request || weir_request_is_settled(request) ||
-           (request->op.gpu == gpu &&
-            (weir_op_slot_is_done(request->op.handle) || weir_op_can_finish(&request->op)));
-}
-
 static bool can_all_finish(weir_stream_wait_t *stream_wait)
 {
     weir_wait_t *wait = &weir_container_of(stream_wait, cpu_wait_t, stream_wait)->wait;
     while (wait->settled < wait->count &&
-           can_finish(wait->requests[wait->settled], stream_wait->gpu))
+           (!wait->requests[wait->settled] ||
+            weir_request_can_finish(wait->requests[wait->settled], stream_wait->gpu)))
         wait->settled++;
     return wait->settled == wait->count;
 }
@@ -164,33 +158,14 @@ static bool has_open_op_slot(const weir_request_t *request)
     return is_open(request) && request->op.handle.generation;
 }
 
-/* Where a wait's receives and its sends have come to. */
-typedef struct {
-    size_t next[2];
-} cursor_t;
-
-static weir_request_t *peek(const weir_wait_t *wait, cursor_t *cursor, bool sends)
-{
-    size_t *next = &cursor->next[sends];
-    while (*next < wait->count &&
-           !(has_open_op_slot(wait->requests[*next]) && wait->requests[*next]->sends == sends))
-        ++*next;
-    return *next < wait->count ? wait->requests[*next] : NULL;
-}
-
-/* Adds requests as far as they fit, and returns whether any is left. A peer that does the same
- * needs our sends while we await its own, so sends and receives take turns. */
+/* Adds requests as far as they fit, and returns whether any is left. */
 static bool add_awaited(weir_batch_t *batch, weir_stream_t *stream, const weir_wait_t *wait,
-                        cursor_t *cursor)
+                        weir_wait_cursor_t *cursor)
 {
-    for (bool sends = true; peek(wait, cursor, true) || peek(wait, cursor, false); sends = !sends) {
-        weir_request_t *request = peek(wait, cursor, sends);
+    while (weir_wait_peek(wait, cursor, has_open_op_slot)) {
         if (weir_batch_is_full(batch))
             return true;
-        if (!request)
-            continue;
-        weir_batch_add(batch, &request->op, &stream->queue, WEIR_WORK_AWAIT);
-        cursor->next[sends]++;
+        weir_batch_add(batch, &weir_wait_take(wait, cursor)->op, &stream->queue, WEIR_WORK_AWAIT);
     }
     return false;
 }
@@ -206,7 +181,7 @@ static weir_status_t enqueue_stream_wait(weir_stream_t *stream, const weir_wait_
         add_start(&batch, starter);
         open_op(starter);
     }
-    const bool has_all = starter || !add_awaited(&batch, stream, wait, &(cursor_t){0});
+    const bool has_all = starter || !add_awaited(&batch, stream, wait, &(weir_wait_cursor_t){0});
     cpu_wait_t *cpu_wait = add_cpu_wait(
         stream, &(weir_wait_t){.count = wait->count, .requests = wait->requests}, poll_stream_wait);
     weir_status_t status = cpu_wait ? WEIR_OK : weir_fail_memory("a wait");
@@ -246,7 +221,7 @@ static weir_status_t enqueue_blocking_call(weir_request_t *request)
 
 static weir_status_t enqueue_waits(weir_stream_t *stream, const weir_wait_t *wait)
 {
-    for (cursor_t cursor = {0};;) {
+    for (weir_wait_cursor_t cursor = {0};;) {
         weir_batch_t batch;
         weir_batch_init(&batch, stream->gpu, true);
         add_awaited(&batch, stream, wait, &cursor);

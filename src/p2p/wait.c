@@ -1,5 +1,6 @@
 #include "p2p/wait.h"
 
+#include "p2p/graph/graph.h"
 #include "profile/nvtx.h"
 #include "profile/profile.h"
 
@@ -12,6 +13,23 @@ bool weir_wait_is_over(void *arg)
                                            weir_request_is_settled(wait->requests[wait->settled])))
         wait->settled++;
     return wait->settled == wait->count;
+}
+
+bool weir_wait_peek(const weir_wait_t *wait, weir_wait_cursor_t *cursor,
+                    bool (*counts)(const weir_request_t *request))
+{
+    for (int turn = 0; turn < 2; turn++, cursor->receives = !cursor->receives)
+        for (size_t *next = &cursor->next[cursor->receives]; *next < wait->count; ++*next)
+            if (counts(wait->requests[*next]) && wait->requests[*next]->sends != cursor->receives)
+                return true;
+    return false;
+}
+
+weir_request_t *weir_wait_take(const weir_wait_t *wait, weir_wait_cursor_t *cursor)
+{
+    weir_request_t *request = wait->requests[cursor->next[cursor->receives]++];
+    cursor->receives = !cursor->receives;
+    return request;
 }
 
 /* A WEIR_NOW caller may not call Weir again for long, so it waits until its sends are complete, not
@@ -117,22 +135,25 @@ weir_status_t weir_start_on_stream(weir_request_t *request)
 /* The public calls ----------------------------------------------------------------------------- */
 
 static weir_status_t check_entry(const char *function, weir_request_t *request, size_t index,
-                                 const weir_stream_t *stream)
+                                 const weir_stream_t *stream, bool is_capturing)
 {
     if (request->is_listed_for_wait || !request->is_unawaited)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: requests[%zu] is listed twice or has been awaited",
                          function, index);
+    if (request->is_captured != is_capturing)
+        return weir_fail(WEIR_ERR_ARGUMENT, "%s: requests[%zu] was %s", function, index,
+                         is_capturing ? "posted outside the capture, so a graph cannot await it"
+                                      : "captured, so it can be awaited only in its capture");
     if (stream && request->stream && request->stream != stream)
         return weir_fail(WEIR_ERR_ARGUMENT,
-                         "%s: requests[%zu] belongs to another stream; await it there or with "
-                         "WEIR_NOW",
-                         function, index);
+                         "%s: requests[%zu] belongs to another stream; await it there%s", function,
+                         index, is_capturing ? "" : " or with WEIR_NOW");
     request->is_listed_for_wait = true;
     return WEIR_OK;
 }
 
 static weir_status_t check_entries(const char *function, const weir_wait_t *wait,
-                                   const weir_stream_t *stream)
+                                   const weir_stream_t *stream, bool is_capturing)
 {
     if (wait->count && !wait->requests)
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: requests is NULL", function);
@@ -140,7 +161,7 @@ static weir_status_t check_entries(const char *function, const weir_wait_t *wait
     size_t checked = 0;
     for (; checked < wait->count && status == WEIR_OK; checked++)
         if (wait->requests[checked])
-            status = check_entry(function, wait->requests[checked], checked, stream);
+            status = check_entry(function, wait->requests[checked], checked, stream, is_capturing);
     for (size_t i = 0; i < checked; i++)
         if (wait->requests[i])
             wait->requests[i]->is_listed_for_wait = false;
@@ -152,13 +173,16 @@ weir_status_t weir_wait(size_t count, weir_request_t **requests, weir_stream_t *
 {
     const uint64_t began = weir_profile_clock();
     WEIR_TRY(weir_check_not_finalized(__func__));
-    WEIR_TRY(weir_stream_check(__func__, stream, &stream));
+    WEIR_TRY(weir_stream_check_capturable(__func__, stream, &stream));
+    uint64_t capture = 0;
+    WEIR_TRY(weir_stream_get_capture(stream, &capture));
     WEIR_NVTX_RANGE("%s requests=%zu", __func__, count);
     weir_wait_t wait = {.count = count, .requests = requests, .envelopes = envelopes};
     weir_stream_begin_call(stream);
-    weir_status_t status = check_entries(__func__, &wait, stream);
+    weir_status_t status = check_entries(__func__, &wait, stream, capture);
     if (status == WEIR_OK)
-        status = weir_wait_on(stream, &wait);
+        status =
+            capture ? weir_graph_capture_wait(stream, capture, &wait) : weir_wait_on(stream, &wait);
     weir_stream_end_call(stream);
     weir_profile_count_since(began, (weir_sample_t){.operation = __func__});
     return status;
@@ -173,7 +197,7 @@ weir_status_t weir_test(size_t count, weir_request_t **requests, int *done,
     WEIR_TRY(weir_check_not_finalized(__func__));
     weir_wait_t wait = {.count = count, .requests = requests, .envelopes = envelopes};
     weir_progress_lock();
-    weir_status_t status = check_entries(__func__, &wait, NULL);
+    weir_status_t status = check_entries(__func__, &wait, NULL, false);
     if (status == WEIR_OK) {
         weir_progress_poll();
         weir_progress_do_cuda_work();

@@ -26,6 +26,18 @@ weir_wait_t *weir_wait_copy(const weir_wait_t *wait, size_t bytes);
 
 bool weir_wait_is_over(void *wait);
 
+/* The order in which kernels await requests. A peer that does the same needs our sends while we
+ * await its own, so sends and receives take turns. It begins zeroed. */
+typedef struct {
+    size_t next[2]; /* of the sends, and of the receives */
+    bool receives;
+} weir_wait_cursor_t;
+
+/* The first returns whether a request that `counts` is left, and the second then takes it. */
+bool weir_wait_peek(const weir_wait_t *wait, weir_wait_cursor_t *cursor,
+                    bool (*counts)(const weir_request_t *request));
+weir_request_t *weir_wait_take(const weir_wait_t *wait, weir_wait_cursor_t *cursor);
+
 /* Fills the envelopes, releases the requests and frees the copy. */
 void weir_wait_finish_copy(weir_wait_t *wait);
 

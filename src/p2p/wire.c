@@ -1,6 +1,7 @@
 #include "p2p/wire.h"
 
 #include "base/sizes.h"
+#include "p2p/graph/graph.h"
 #include "p2p/request.h"
 
 #define MOST_CREDIT (512 * WEIR_KIB)
@@ -117,6 +118,9 @@ static void deliver_to_comm(weir_comm_t *comm, weir_peer_t *peer, const weir_wir
         break;
     case WEIR_WIRE_CANCEL:
         weir_incoming_cancel(comm, about);
+        break;
+    case WEIR_WIRE_IS_CAPTURED:
+        weir_graph_deliver(comm, about);
         break;
     default:
         weir_send_cancelled(about);

@@ -23,6 +23,7 @@ typedef enum {
     WEIR_WIRE_CREDIT,    /* weir_wire_number_t: eager bytes that the receiver no longer holds */
     WEIR_WIRE_CANCEL,    /* weir_wire_number_t, with the id of the send to cancel */
     WEIR_WIRE_CANCELLED, /* the answer, if the send was still unmatched */
+    WEIR_WIRE_IS_CAPTURED, /* weir_wire_number_t: see p2p/graph/mismatch.c */
 } weir_wire_kind_t;
 
 /* What a receiver must know of a send to choose the protocol. */

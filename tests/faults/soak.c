@@ -39,11 +39,11 @@ static int draw_kind(void)
     return draw(&soak.own, 2) && rig->kinds > DEVICE ? DEVICE : draw(&soak.own, rig->kinds);
 }
 
-/* Ranks agree on what is sent, but each has its own memory and mode. */
+/* Ranks agree on what is sent, but each has its own memory and, unless all capture, mode. */
 static void exchange(weir_comm_t *comm, sort_t sort, size_t bytes)
 {
     traffic_t *traffic = &soak.traffic[draw_kind()];
-    const int mode = draw(&soak.own, rig->modes);
+    const int mode = sort == CAPTURED_MESSAGES ? DEVICE_STREAM : draw(&soak.own, rig->modes);
     test_context("seed %ld, step %ld: %s, %zu bytes of %s memory, %s", soak.seed, soak.steps,
                  sort_names[sort], bytes, kind_names[traffic->in.kind], mode_names[mode]);
     traffic->comm = comm;

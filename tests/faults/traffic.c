@@ -4,8 +4,9 @@
 
 enum { ROUNDS = 3, SEEDS_A_RUN = 4096, WORD_BYTES = sizeof(uint64_t) };
 
-const char *const sort_names[SORTS] = {"messages", "wildcards",   "a plan",        "a graph",
-                                       "a window", "collectives", "a reverse plan"};
+const char *const sort_names[SORTS] = {"messages",       "wildcards",        "a plan",
+                                       "a graph",        "a window",         "collectives",
+                                       "a reverse plan", "captured messages"};
 
 /* One exchange in progress. */
 typedef struct {
@@ -54,7 +55,14 @@ static void expect_from(run_t *run, buffer_t buffer, int source)
         CHECK_PATTERN(buffer, run->traffic->seed + source);
 }
 
-static void pass_messages(run_t *run)
+static bool can_capture(const run_t *run)
+{
+    const stream_t stream = run->traffic->stream;
+    return rig->offers & NEEDS_CUDA ? stream.cuda != NULL
+                                    : rig->begin_capture && stream.weir != WEIR_NOW;
+}
+
+static void enqueue_messages(run_t *run)
 {
     weir_comm_t *comm = run->traffic->comm;
     weir_request_t *requests[2] = {NULL, NULL};
@@ -63,6 +71,27 @@ static void pass_messages(run_t *run)
         alone(run, weir_isend(run->out.at, run->out.bytes, run->right, 0, comm, run->stream,
                               &requests[1]));
     alone(run, weir_wait(2, requests, run->stream, NULL));
+}
+
+static void pass_messages(run_t *run)
+{
+    enqueue_messages(run);
+    expect_from(run, run->in, run->left);
+}
+
+/* Where the stream can be captured. The graph is launched even if its capture has failed. */
+static void pass_captured_messages(run_t *run)
+{
+    const stream_t stream = run->traffic->stream;
+    if (!can_capture(run)) {
+        pass_messages(run);
+        return;
+    }
+    rig->begin_capture(stream);
+    enqueue_messages(run);
+    void *graph = rig->end_capture(stream);
+    rig->replay(graph, stream);
+    rig->destroy_graph(graph);
     expect_from(run, run->in, run->left);
 }
 
@@ -122,9 +151,7 @@ static void run_plain_plan(run_t *run)
 /* Where the stream can be captured. */
 static void run_captured_plan(run_t *run)
 {
-    const stream_t stream = run->traffic->stream;
-    run_plan(run, rig->offers & NEEDS_CUDA ? stream.cuda != NULL
-                                           : rig->begin_capture && stream.weir != WEIR_NOW);
+    run_plan(run, can_capture(run));
 }
 
 /* CHECK_BYTES would allocate, which a case may have sabotaged. */
@@ -202,8 +229,8 @@ traffic_t traffic_create(kind_t kind, size_t bytes, stream_t stream)
 weir_status_t traffic_run(traffic_t *traffic, sort_t sort)
 {
     static void (*const runners[SORTS])(run_t *) = {
-        pass_messages, pass_to_wildcard, run_plain_plan,  run_captured_plan,
-        use_window,    run_collectives,  run_reverse_plan};
+        pass_messages, pass_to_wildcard, run_plain_plan,   run_captured_plan,
+        use_window,    run_collectives,  run_reverse_plan, pass_captured_messages};
     traffic->seed += SEEDS_A_RUN;
     run_t run = begin(traffic);
     buffer_fill(slice(run.out, 0, traffic->bytes + 1), traffic->seed + run.rank);

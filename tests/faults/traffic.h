@@ -17,7 +17,17 @@ typedef struct {
 
 enum { TRAFFIC_SPARE_BYTES = 1024 };
 
-typedef enum { MESSAGES, WILDCARDS, PLAN, GRAPH, WINDOW, COLLECTIVES, REVERSE, SORTS } sort_t;
+typedef enum {
+    MESSAGES,
+    WILDCARDS,
+    PLAN,
+    GRAPH,
+    WINDOW,
+    COLLECTIVES,
+    REVERSE,
+    CAPTURED_MESSAGES,
+    SORTS
+} sort_t;
 extern const char *const sort_names[SORTS];
 
 /* On `world`. The buffers are of the kind, for up to `bytes`. */

@@ -1,6 +1,6 @@
 add_executable(library-tests
   busy.c collective_case.c collectives.c crowding.c disagreements.c dot.c hangs.c
-  errors.c halos.c handoff.c memory.c messages.c model.c overlap.c pairs.c paths.c plan_binding.c
+  errors.c graph_messages.c halos.c handoff.c memory.c messages.c model.c overlap.c pairs.c paths.c plan_binding.c
   plan_model.c plans.c streams.c
   threads.c windows.c)
 target_link_libraries(library-tests PRIVATE harness)
@@ -105,6 +105,17 @@ library_test(varying-stream-waits RANKS 2 SUITES ${varying} ENV WEIR_GPU_WAIT=st
   LABELS variant)
 library_test(varying-links RANKS 2 SUITES plan_model ENV TEST_LINKS=pcie TEST_PLAN_MODELS=6
   ON sim gpu)
+library_test(graphs RANKS 1 SUITES graphs graph_limits ON sim gpu)
+library_test(graphs-reset RANKS 1 SUITES graph_resets ON sim)
+library_test(graphs RANKS 2 SUITES graphs graphs_in_a_node ON sim gpu LABELS threads gpu-quick)
+library_test(graphs-split RANKS 3 SUITES graphs lone_captures ENV WEIR_RANKS_PER_NODE=2 ON sim gpu
+  LABELS variant)
+library_test(graphs-shuffled RANKS 2 SUITES graphs lone_captures
+  ENV WEIR_RANKS_PER_NODE=1 TEST_NET=6 ON sim)
+library_test(graphs-gpudirect RANKS 2 SUITES a_graph_outlasts_a_registration a_step_is_replayed
+  ENV WEIR_RANKS_PER_NODE=1 WEIR_GPUDIRECT=1 TEST_NET=7 TEST_ADAPTER=unordered ON sim)
+library_test(graphs-stream-waits RANKS 2 SUITES graphs ENV WEIR_GPU_WAIT=stream ON sim)
+library_test(graphs-links RANKS 2 SUITES graphs ENV TEST_LINKS=pcie ON sim gpu)
 library_test(unfinished RANKS 2 SUITES unfinished ENV WEIR_RANKS_PER_NODE=1 ON host LABELS tcp)
 library_test(halos RANKS 8 SUITES halos ENV TEST_ROUNDS=8)
 library_test(halos-split RANKS 6 SUITES halos ENV WEIR_RANKS_PER_NODE=4 TEST_ROUNDS=8)

@@ -1,4 +1,4 @@
-/* Plans and collectives in the body of a graph's WHILE or IF node. */
+/* Messages, plans and collectives in the body of a graph's WHILE or IF node. */
 #include "harness/check_cuda.h"
 #include "harness/rig.h"
 
@@ -74,6 +74,21 @@ TEST(conditional, plans_run_in_a_body, 1, NEEDS_CUDA)
         shift_in_body(stream, cudaGraphCondTypeIf, kind, 8);
         shift_in_body(stream, cudaGraphCondTypeWhile, kind, 8);
         shift_in_body(stream, cudaGraphCondTypeWhile, kind, MIB);
+    }
+}
+
+TEST(conditional, messages_run_in_a_body, 1, NEEDS_CUDA)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    for (size_t bytes : {(size_t)8, 2 * MIB}) {
+        const buffer_t first = buffer_filled(DEVICE, bytes, rank);
+        const buffer_t second = buffer_create(DEVICE, bytes);
+        run_in_body(stream, cudaGraphCondTypeWhile, ROUNDS, [&] {
+            shift_right(first, second, 0, world, stream);
+            rig->increment(stream, second);
+            shift_right(second, first, 0, world, stream);
+        });
+        CHECK_INCREMENTED(first, (rank + 2 * ROUNDS * (ranks - 1)) % ranks, ROUNDS);
     }
 }
 

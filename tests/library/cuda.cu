@@ -74,18 +74,6 @@ TEST(cuda, a_receive_completes_behind_a_lazy_load_or_a_free, 2, NEEDS_CUDA)
     receive_while_in_cuda(PAGEABLE, 20 * MIB, true);
 }
 
-TEST(cuda, capture_is_refused_and_not_spoilt, 1, NEEDS_CUDA)
-{
-    stream_t stream = stream_create(DEVICE_STREAM);
-    buffer_t buffer = buffer_create(DEVICE, KIB);
-    cudaGraph_t graph = NULL;
-    CHECK_CUDA(cudaStreamBeginCapture(stream.cuda, cudaStreamCaptureModeGlobal));
-    CHECK_FAILS(weir_send(buffer.at, KIB, RIGHT, 0, world, stream.weir), WEIR_ERR_UNSUPPORTED,
-                "captured");
-    CHECK_CUDA(cudaStreamEndCapture(stream.cuda, &graph));
-    CHECK_CUDA(cudaGraphDestroy(graph));
-}
-
 static buffer_t allocate_in_capture(stream_t stream, size_t bytes)
 {
     buffer_t buffer = {NULL, bytes, POOL};
@@ -154,4 +142,56 @@ TEST(cuda, a_graphs_allocation_serves_later_captures_and_calls, 1, NEEDS_CUDA)
     rig->destroy_graph(allocating);
     CHECK_PATTERN(first, LEFT);
     CHECK_PATTERN(second, ranks - 1);
+}
+
+TEST(cuda, captured_messages_may_use_a_captures_allocation, 1, NEEDS_CUDA)
+{
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t own = buffer_filled(DEVICE, MIB, rank);
+    buffer_t result = buffer_create(DEVICE, MIB);
+    rig->begin_capture(stream);
+    buffer_t scratch = allocate_in_capture(stream, MIB);
+    shift_right(own, scratch, 0, world, stream);
+    shift_right(scratch, result, 0, world, stream);
+    CHECK_CUDA(cudaFreeAsync(scratch.at, stream.cuda));
+    run_and_destroy(rig->end_capture(stream), stream, 2);
+    CHECK_PATTERN(result, (LEFT + ranks - 1) % ranks);
+}
+
+static void follow(stream_t later, stream_t earlier)
+{
+    cudaEvent_t event = NULL;
+    CHECK_CUDA(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    CHECK_CUDA(cudaEventRecord(event, earlier.cuda));
+    CHECK_CUDA(cudaStreamWaitEvent(later.cuda, event));
+    CHECK_CUDA(cudaEventDestroy(event));
+}
+
+/* The second copy is launched once the graph and its first copy are gone, and on another stream. */
+TEST(cuda, messages_run_in_the_branches_and_copies_of_a_graph, 1, NEEDS_CUDA)
+{
+    const stream_t streams[] = {stream_create(DEVICE_STREAM), stream_create(DEVICE_STREAM)};
+    const buffer_t out = buffer_filled(DEVICE, 100 * KIB, rank);
+    const buffer_t in[] = {buffer_create(DEVICE, out.bytes), buffer_create(DEVICE, out.bytes)};
+    cudaGraph_t graph = NULL;
+    cudaGraphExec_t copies[2];
+    rig->begin_capture(streams[0]);
+    rig->increment(streams[0], out);
+    follow(streams[1], streams[0]);
+    weir_request_t *requests[2][2];
+    for (int i = 0; i < 2; i++) {
+        CHECK_OK(weir_irecv(in[i].at, out.bytes, LEFT, i, world, streams[i].weir, &requests[i][0]));
+        CHECK_OK(weir_isend(out.at, out.bytes, RIGHT, i, world, streams[i].weir, &requests[i][1]));
+    }
+    for (int i = 0; i < 2; i++)
+        CHECK_OK(weir_wait(2, requests[i], streams[i].weir, NULL));
+    follow(streams[0], streams[1]);
+    CHECK_CUDA(cudaStreamEndCapture(streams[0].cuda, &graph));
+    for (cudaGraphExec_t &copy : copies)
+        CHECK_CUDA(cudaGraphInstantiate(&copy, graph, 0));
+    CHECK_CUDA(cudaGraphDestroy(graph));
+    for (int i = 0; i < 2; i++)
+        run_and_destroy(copies[i], streams[i], 2);
+    for (const buffer_t &buffer : in)
+        CHECK_INCREMENTED(buffer, LEFT, 4);
 }

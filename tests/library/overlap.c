@@ -21,7 +21,6 @@ typedef struct {
     const char *name;
     void (*enqueue)(void);
     void (*check)(uint64_t seed); /* each rank's `out` has the pattern of the seed plus its rank */
-    bool is_capturable;
 } operation_t;
 
 static void replay_graph(void)
@@ -71,8 +70,6 @@ static void run_every_way(const operation_t *operation)
     }
     run_late(operation, operation->enqueue, 0, false);
     run_late(operation, operation->enqueue, ranks - 1, true);
-    if (!operation->is_capturable)
-        return;
     rig->begin_capture(stream);
     operation->enqueue();
     graph = rig->end_capture(stream);
@@ -131,8 +128,8 @@ TEST(overlap, a_waiting_message_keeps_one_block, 2, NEEDS_GPU)
     for (kind_t kind = DEVICE; kind <= POOL; kind++)
         FOR_EACH_SIZE (bytes) {
             create_buffers(kind, bytes, 1);
-            run_every_way(&(operation_t){"an exchange", shift_messages, check_shift, false});
-            run_every_way(&(operation_t){"a send", send_first_to_last, check_first_to_last, false});
+            run_every_way(&(operation_t){"an exchange", shift_messages, check_shift});
+            run_every_way(&(operation_t){"a send", send_first_to_last, check_first_to_last});
             destroy_buffers();
         }
 }
@@ -170,11 +167,11 @@ TEST(overlap, a_waiting_plan_keeps_one_block, 2, NEEDS_GPU)
     FOR_EACH_SIZE (bytes) {
         create_buffers(DEVICE, bytes, 1);
         plan = plan_shift(out, in);
-        run_every_way(&(operation_t){"a plan's run", run_plan, check_shift, true});
-        run_every_way(&(operation_t){"a plan's wait", start_and_await_plan, check_shift, true});
+        run_every_way(&(operation_t){"a plan's run", run_plan, check_shift});
+        run_every_way(&(operation_t){"a plan's wait", start_and_await_plan, check_shift});
         CHECK_OK(weir_plan_destroy(plan));
         plan = plan_first_to_last();
-        run_every_way(&(operation_t){"a one-way plan", run_plan_twice, check_first_to_last, true});
+        run_every_way(&(operation_t){"a one-way plan", run_plan_twice, check_first_to_last});
         CHECK_OK(weir_plan_destroy(plan));
         destroy_buffers();
     }
@@ -217,8 +214,8 @@ TEST(overlap, a_waiting_collective_keeps_one_block, 2, NEEDS_GPU)
     stream = stream_create(DEVICE_STREAM);
     FOR_EACH_SIZE (bytes) {
         create_buffers(DEVICE, bytes, (size_t)ranks);
-        run_every_way(&(operation_t){"an allgather", gather_all, check_gathered, true});
-        run_every_way(&(operation_t){"an allreduce", reduce_all, check_reduced, true});
+        run_every_way(&(operation_t){"an allgather", gather_all, check_gathered});
+        run_every_way(&(operation_t){"an allreduce", reduce_all, check_reduced});
         destroy_buffers();
     }
 }

@@ -109,6 +109,13 @@ static void finalize_with_a_late_put(weir_window_t *window, stream_t stream)
     CHECK_PATTERN(in, REUSED);
 }
 
+static void *capture_shift(stream_t stream)
+{
+    rig->begin_capture(stream);
+    shift_right(out, in, 0, world, stream);
+    return rig->end_capture(stream);
+}
+
 /* It ends the process, as the harness would go on to call the MPI. */
 TEST(finalized, every_call_fails_and_destroys_still_work, 2, NEEDS_GPU)
 {
@@ -132,10 +139,13 @@ TEST(finalized, every_call_fails_and_destroys_still_work, 2, NEEDS_GPU)
     CHECK_OK(weir_plan_run(plan, on_gpu));
     CHECK_OK(weir_allreduce(out.at, in.at, 8, WEIR_U8, WEIR_SUM, world, on_gpu));
     CHECK_OK(weir_put(out.at, 8, RIGHT, 8, window, on_gpu));
+    void *graph = capture_shift(streams[0]);
     CHECK_OK(weir_stream_sync(on_gpu));
     for (size_t i = 0; i < COUNT_OF(requests); i++)
         CHECK_OK(weir_irecv(shared, 8, LEFT, 0, world, WEIR_NOW, &requests[i]));
     finalize_with_a_late_put(window, streams[0]);
+    rig->replay(graph, streams[0]); /* no thread answers it any more, so it must do nothing */
+    rig->destroy_graph(graph);
 
     CHECK_LATE(weir_comm_create(MPI_COMM_WORLD, NULL, &(weir_comm_t *){NULL}));
     CHECK_LATE(weir_stream_create_host(&(weir_stream_t *){NULL}));
@@ -157,7 +167,8 @@ TEST(finalized, every_call_fails_and_destroys_still_work, 2, NEEDS_GPU)
     CHECK_LATE(weir_test(1, &requests[1], &(int){0}, NULL));
 
     CHECK_OK(weir_window_destroy(window));
-    CHECK_OK(weir_plan_destroy(plan));
+    CHECK_OK(weir_plan_destroy(plan)); /* that waits for the GPU, and so for the graph */
+    CHECK_PATTERN(in, REUSED);
     CHECK_OK(weir_deregister(region));
     CHECK_OK(weir_comm_destroy(aborted));
     CHECK_OK(weir_comm_destroy(world));

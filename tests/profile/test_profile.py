@@ -190,6 +190,11 @@ class Profile(unittest.TestCase):
         self.assertNotEqual(job.returncode, 0)
         self.assert_mpi_traffic([row for rank in range(3) for row in self.rows(f".{rank}")])
 
+    def test_each_replay_of_a_message_counts(self):
+        self.succeed(2, WEIR_TRAFFIC, "replayed_messages", TEST_SIM="1")
+        calls = totals(self.rows(), "calls", "operation")
+        self.assertEqual([calls["weir_send",], calls["weir_recv",]], [(6, 2 * 132104)] * 2)
+
     def test_an_aborted_communicator_reports(self):
         text = self.succeed(2, WEIR_TRAFFIC, "an_abort", WEIR_PROFILE="summary")
         self.assertRegex(text, r"weir_recv +pageable +eager +2 +1032 ")

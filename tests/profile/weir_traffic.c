@@ -98,6 +98,19 @@ TEST(profile, a_late_rank, 2, NEEDS_GPU)
     CHECK_OK(weir_plan_destroy(plan));
 }
 
+TEST(profile, replayed_messages, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    const buffer_t data = buffer_filled(DEVICE, MIB, 0);
+    rig->begin_capture(stream);
+    send_and_receive(data, stream.weir);
+    void *graph = rig->end_capture(stream);
+    for (int i = 0; i < 2; i++)
+        rig->replay(graph, stream);
+    rig->destroy_graph(graph);
+    rig->drain(stream);
+}
+
 TEST(profile, an_abort, 2, 0)
 {
     send_and_receive(buffer_filled(DEVICE, MIB, 0), WEIR_NOW);

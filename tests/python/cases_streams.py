@@ -130,6 +130,40 @@ class GpuStreams(Case):
         self.assert_holds(got, [7])
         self.assert_holds(other, [9])
 
+    def test_messages_are_replayed(self):
+        out, got, envelope = arrays.make([0]), arrays.make([0, 0]), weir.Envelope()
+        back = arrays.make([0])
+
+        def step():
+            request = self.comm.irecv(got, LEFT, 3, envelope=envelope)
+            self.comm.send(out, RIGHT, 3)
+            request.wait()
+            request = self.comm.isend(got[:1], LEFT)
+            self.comm.recv(back, RIGHT)
+            weir.wait([request])
+
+        launch = arrays.capture(self.stream, step)
+        for base in 10, 20:
+            arrays.write(out, [base + RANK])
+            launch()
+            self.assert_holds(got, [base + LEFT, 0])
+            self.assert_holds(back, [base + RANK])
+            self.assertEqual((envelope.source, envelope.tag), (LEFT, 3))
+
+    def test_a_graph_keeps_what_it_sends(self):
+        sent, got = [arrays.make([7])], arrays.make([0])
+        kept = weakref.ref(sent[0])
+        launch = arrays.capture(
+            self.stream,
+            lambda: weir.wait([self.comm.isend(sent.pop(), RANK), self.comm.irecv(got, RANK)]),
+        )
+        weir.synchronize(self.stream)
+        self.assertIsNotNone(kept())
+        launch()
+        self.assert_holds(got, [7])
+        del launch
+        eventually(lambda: kept() is None, lambda: weir.synchronize(self.stream))
+
     def test_what_a_capture_refuses(self):
         buf = arrays.make([0])
         self.comm.allreduce(buf)
@@ -137,7 +171,9 @@ class GpuStreams(Case):
 
         def attempt():
             self.comm.allreduce(buf)
-            self.assertRaisesRegex(weir.UnsupportedError, "use a plan", self.comm.send, buf, RANK)
+            with self.assertRaisesRegex(weir.UnsupportedError, "name its source"):
+                self.comm.recv(buf, weir.ANY_SOURCE)
+            self.comm.irecv(buf, RANK)  # dropped, which must not keep the communicator from closing
             self.assertRaisesRegex(weir.StateError, "captured", weir.synchronize, self.stream)
 
         arrays.capture(self.stream, attempt)

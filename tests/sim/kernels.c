@@ -14,6 +14,7 @@
 #include "ext/reduce_kernel.h"
 #include "gpu/kernel/copy_kernel.h"
 #include "gpu/kernel/work_kernel.h"
+#include "p2p/graph/kernel.h"
 #include "p2p/wide_op_kernel.h"
 #include "plan/combine_kernel.h"
 #include "plan/kernel.h"
@@ -45,6 +46,11 @@ static void simulate_single_op_with_others(const void *parameters, unsigned bloc
 static void simulate_wide_op(const void *parameters, unsigned block, unsigned blocks)
 {
     weir_execute_wide_op(&(weir_wide_op_t){0}, parameters, block, blocks);
+}
+
+static void simulate_graph_cmd(const void *parameters, unsigned block, unsigned blocks)
+{
+    weir_execute_graph_cmd(&(weir_block_t){0}, parameters, block, blocks);
 }
 
 static void simulate_tiles(const void *parameters, unsigned block, unsigned blocks)
@@ -183,6 +189,7 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_single_op", simulate_single_op, always, false},
         {"weir_run_single_op_with_others", simulate_single_op_with_others, always, false},
         {"weir_run_wide_op", simulate_wide_op, always, false},
+        {"weir_run_graph_cmd", simulate_graph_cmd, always, false},
         {"weir_run_tiles", simulate_tiles, never, false},
         {"weir_run_tiles_end", simulate_tiles_end, never, false},
         {"weir_run_work", simulate_work, work_waits, false},

@@ -227,8 +227,15 @@ static void run_work(void *arg)
     free(work);
 }
 
-static weir_status_t enqueue(gpu_t *gpu, const work_t *model, const void *parameters, size_t bytes)
+static bool is_captured(const weir_queue_t *queue)
 {
+    return capture && !queue->is_own;
+}
+
+static weir_status_t enqueue(const weir_queue_t *queue, const work_t *model, const void *parameters,
+                             size_t bytes)
+{
+    gpu_t *gpu = gpu_of(queue->device);
     enter_driver();
     work_t *work = malloc(sizeof *work + bytes);
     if (!work)
@@ -238,7 +245,7 @@ static weir_status_t enqueue(gpu_t *gpu, const work_t *model, const void *parame
     work->parameter_bytes = bytes;
     if (bytes)
         memcpy(work->parameters, parameters, bytes);
-    if (capture)
+    if (is_captured(queue))
         weir_list_append(&capture->work, &work->link);
     else
         weir_worker_push(gpu->processors[0], run_work, work);
@@ -266,7 +273,8 @@ weir_status_t sim_replay(const sim_graph_t *graph)
 {
     weir_list_for_each (link, &graph->work) {
         const work_t *work = weir_container_of(link, work_t, link);
-        WEIR_TRY(enqueue(work->gpu, work, work->parameters, work->parameter_bytes));
+        WEIR_TRY(enqueue(&(weir_queue_t){.device = &work->gpu->device}, work, work->parameters,
+                         work->parameter_bytes));
     }
     return WEIR_OK;
 }
@@ -296,7 +304,7 @@ static weir_status_t call_after_graph(weir_queue_t *queue, void (*fn)(void *), v
 
 static weir_status_t call(weir_queue_t *queue, void (*fn)(void *), void *arg)
 {
-    return enqueue(gpu_of(queue->device), &(work_t){.fn = fn, .arg = arg}, NULL, 0);
+    return enqueue(queue, &(work_t){.fn = fn, .arg = arg}, NULL, 0);
 }
 
 /* Tests that do not read the table may overflow it. Those that do have failed long before. */
@@ -325,9 +333,9 @@ unsigned sim_take_waiting_kernels(void)
     return count;
 }
 
-static weir_status_t enqueue_kernel(gpu_t *gpu, const weir_kernel_t *kernel)
+static weir_status_t enqueue_kernel(const weir_queue_t *queue, const weir_kernel_t *kernel)
 {
-    return enqueue(gpu, &(work_t){.kernel = kernel->function->index, .blocks = kernel->blocks},
+    return enqueue(queue, &(work_t){.kernel = kernel->function->index, .blocks = kernel->blocks},
                    kernel->parameters, kernel->parameter_bytes);
 }
 
@@ -336,7 +344,7 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
     if (!use_queue(queue)->kernels[kernel->function->index])
         sim_fault("%s is launched, but not loaded", kernel->function->name);
     count_waiting(gpu_of(queue->device), queue->handle, kernel);
-    return enqueue_kernel(gpu_of(queue->device), kernel);
+    return enqueue_kernel(queue, kernel);
 }
 
 /* Its one queue keeps the order of every chain. */
@@ -345,24 +353,24 @@ static weir_status_t launch_serialized(weir_queue_t *queue, const weir_kernel_t 
 {
     static const char chains[WEIR_MOST_CHAINS];
     count_waiting(gpu_of(queue->device), &chains[chain], kernel);
-    return enqueue_kernel(gpu_of(queue->device), kernel);
+    return enqueue_kernel(queue, kernel);
 }
 
 static weir_status_t copy(weir_queue_t *queue, uint64_t to, uint64_t from, size_t bytes)
 {
-    return enqueue(use_queue(queue), &(work_t){.address = to, .from = from, .bytes = bytes}, NULL,
-                   0);
+    use_queue(queue);
+    return enqueue(queue, &(work_t){.address = to, .from = from, .bytes = bytes}, NULL, 0);
 }
 
 static weir_status_t wait_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
-    return enqueue(gpu_of(queue->device), &(work_t){.address = address, .value = value}, NULL, 0);
+    return enqueue(queue, &(work_t){.address = address, .value = value}, NULL, 0);
 }
 
 static weir_status_t write_word(weir_queue_t *queue, uint64_t address, uint64_t value)
 {
-    return enqueue(use_queue(queue), &(work_t){.address = address, .value = value, .writes = true},
-                   NULL, 0);
+    use_queue(queue);
+    return enqueue(queue, &(work_t){.address = address, .value = value, .writes = true}, NULL, 0);
 }
 
 static weir_status_t sync_device(weir_device_t *synced)
@@ -395,9 +403,8 @@ static weir_status_t query(weir_queue_t *queue, bool *is_idle)
 
 static weir_status_t get_capture(weir_queue_t *queue, uint64_t *id)
 {
-    (void)queue;
     enter_driver();
-    *id = capture ? capture->id : 0;
+    *id = is_captured(queue) ? capture->id : 0;
     return WEIR_OK;
 }
 

@@ -50,7 +50,7 @@ void sim_reset(void);
 /* The blocks that are running now. */
 unsigned sim_count_running_blocks(void);
 
-/* A capture takes all that its thread enqueues. */
+/* A capture takes all that its thread enqueues, except on Weir's own queues. */
 typedef struct sim_graph sim_graph_t;
 
 weir_status_t sim_begin_capture(void);

@@ -47,6 +47,7 @@ struct Request {
     Array array;
     uint64_t number = 0; /* in the order of their calls */
     bool is_in_wait = false;
+    bool is_captured = false; /* so nothing but its capture can await it */
 };
 
 using Requests = std::vector<Request *>;
@@ -154,7 +155,7 @@ std::vector<nb::object> dropped_requests(const Comm &comm)
 {
     std::vector<nb::object> dropped;
     for (const nb::object &request : comm.requests)
-        if (Py_REFCNT(request.ptr()) == 1)
+        if (Py_REFCNT(request.ptr()) == 1 && !nb::inst_ptr<Request>(request)->is_captured)
             dropped.push_back(request);
     return dropped;
 }
@@ -186,6 +187,7 @@ RequestObject post(Comm &comm, Array array, const StreamLike &stream, const Post
     request.comm_object = nb::find(comm);
     request.array = std::move(array);
     request.stream = choose_stream(stream, {request.array});
+    request.is_captured = request.stream && request.stream->graph();
     run(comm, request.stream, {},
         [&](weir_stream_t *handle) { return call(request.array, handle, &request.handle); });
     request.place = comm.requests.insert(comm.requests.end(), object);
