@@ -40,6 +40,7 @@ endfunction()
 
 driver_test(alone 1 1 new links memory streams kernels aware_mpi)
 driver_test(pair 2 1 new ipc messages)
+driver_test(captures 2 2 new captures)
 driver_test(reset 2 1 new reset)
 driver_test(rdma 2 1 new rdma)
 set_property(TEST driver-rdma APPEND PROPERTY ENVIRONMENT

@@ -120,6 +120,22 @@ TEST(messages, a_gpus_first_message_spoils_no_capture, 2, 0)
     stand_in_capture(cuda, false);
 }
 
+/* They pin memory, map the peer's GPU, and open another GPU of the process. */
+TEST(captures, first_messages_may_be_captured, 2, 0)
+{
+    const buffer_t far = {allocate_on(AMPERE, BY_MALLOC, MIB), MIB, DEVICE};
+    const buffer_t scratch = {allocate_on(rank, BY_GRAPH, MIB), MIB, DEVICE};
+    CUstream cuda = stand_in_create_stream();
+    const stream_t stream = {wrap(cuda), cuda};
+    barrier();
+    stand_in_capture(cuda, true);
+    shift_right(scratch, far, 0, world, stream);
+    CHECK(stand_in.enqueued.stream == cuda);
+    CHECK_EQUAL(stand_in_capture_mode(), CU_STREAM_CAPTURE_MODE_GLOBAL);
+    stand_in_capture(cuda, false);
+    CHECK_OK(weir_stream_destroy(stream.weir));
+}
+
 /* The first GPU has pinned Weir's shared memory for both, and its pool memory outlives it. */
 TEST(reset, messages_go_on_after_a_reset_of_either_gpu, 2, 0)
 {
