@@ -68,8 +68,7 @@ static void destroy(const halo_plans &halos)
         CHECK_OK(weir_plan_destroy(plan));
 }
 
-/* The fields move by different distances, so the cells that the reverse plan has found do not hold.
- */
+/* In the end both are one array, where the cells that the reverse plan has found do not hold. */
 TEST(plans, fields_that_move_apart_get_the_bits_of_the_cpu, 1, NEEDS_GPU)
 {
     const stream_t stream = stream_create(DEVICE_STREAM);
@@ -77,11 +76,20 @@ TEST(plans, fields_that_move_apart_get_the_bits_of_the_cpu, 1, NEEDS_GPU)
     double *fields[2] = {on_gpu(values[0]), on_gpu(values[1])};
     const halo_plans halos = plan_halos({fields[1], fields[0]});
     const halo_plans references = plan_halos({values[0].data(), values[1].data()}, false);
-    for (int round = 0; round < 12; round++) {
+    for (int round = 0; round < 8; round++) {
         CHECK_OK(weir_plan_run(references.plans[round % 2 == 0], WEIR_NOW));
         CHECK(run_bound(halos.devices[round % 2 == 0], {fields[0], fields[1]}, stream));
         CHECK_VALUES(fields[0], values[0]);
         CHECK_VALUES(fields[1], values[1]);
+    }
+    values[0] = ragged_values(200 + rank, CELLS);
+    buffer_write({(char *)fields[0], CELLS * sizeof(double), DEVICE}, values[0].data());
+    void *const twice[] = {values[0].data(), values[0].data()};
+    CHECK_OK(weir_plan_bind(references.plans[1], 2, twice));
+    for (int round = 0; round < 4; round++) {
+        CHECK_OK(weir_plan_run(references.plans[1], WEIR_NOW));
+        CHECK(run_bound(halos.devices[1], {fields[0], fields[0]}, stream));
+        CHECK_VALUES(fields[0], values[0]);
     }
     destroy(references);
     destroy(halos);
