@@ -21,29 +21,6 @@ static bool move_ll(weir_proxy_op_t *op)
     return true;
 }
 
-/* On some AMD CPUs memcpy is over ten times slower if its target lies a few bytes further into a
- * page than its source. A ring begins on a page, and a large block from malloc 16 bytes into one.
- */
-static void copy(char *to, const char *from, size_t bytes)
-{
-    enum { PAGE = 4096, SLOW_DISTANCES = 32, LINE = 64 };
-    const uintptr_t distance = ((uintptr_t)to - (uintptr_t)from) % PAGE;
-    /* Going backward, no load waits for an earlier store to the same place of another page. */
-    for (; distance && distance < SLOW_DISTANCES && bytes >= LINE; bytes -= LINE)
-        memcpy(to + bytes - LINE, from + bytes - LINE, LINE);
-    memcpy(to, from, bytes);
-}
-
-static void move_chunk(const weir_proxy_op_t *op)
-{
-    const weir_xfer_desc_t *desc = &op->desc;
-    const uint64_t bytes = weir_chunk_bytes(desc, op->slot, op->round);
-    char *own = WEIR_POINTER_AT(op->side.buffer + weir_chunk_offset(desc, op->slot, op->round));
-    char *slot = weir_ring_slot(&op->side, desc, op->slot);
-    if (bytes)
-        copy(op->side.sends ? slot : own, op->side.sends ? own : slot, bytes);
-}
-
 bool weir_proxy_op_advance(weir_proxy_op_t *op)
 {
     if (op->desc.proto == WEIR_PROTO_LL)
@@ -56,7 +33,7 @@ bool weir_proxy_op_advance(weir_proxy_op_t *op)
     for (; chunks < desc->slots && !op->is_finished; chunks++) {
         if (!weir_ring_allows(side, desc, op->round, weir_ring_poll(side, desc, op->slot)))
             break;
-        move_chunk(op);
+        weir_chunk_move(side, desc, op->slot, op->round);
         weir_ring_pass(side, desc, op->slot, op->round);
         op->slot = (op->slot + 1) % desc->slots;
         op->round += op->slot == 0;

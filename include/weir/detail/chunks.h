@@ -117,6 +117,16 @@ WEIR_RARE_CODE void weir_plan_chunk_copy_units(const weir_plan_chunk_t *chunk, U
 WEIR_SHARED_CODE void weir_plan_chunk_copy(const weir_plan_chunk_t *chunk, char *slot,
                                            weir_crew_t crew)
 {
+#ifdef WEIR_COPY_ANY_ALIGNMENT
+    /* Weir's own kernels shift whole vectors into place. Users' kernels are spared its registers.
+     */
+    if (!chunk->dimensions && chunk->unit_bytes < sizeof(uint4)) {
+        char *own = (char *)WEIR_POINTER_AT(chunk->buffer);
+        return WEIR_COPY_ANY_ALIGNMENT(chunk->sends ? slot : own, chunk->sends ? own : slot,
+                                       (uint64_t)chunk->units * chunk->unit_bytes, crew.index,
+                                       crew.size);
+    }
+#endif
     switch (chunk->unit_bytes) {
     case 16:
         return weir_plan_chunk_copy_units(chunk, (uint4 *)slot, crew);
@@ -140,8 +150,8 @@ WEIR_SHARED_CODE void weir_plan_chunk_copy(const weir_plan_chunk_t *chunk, char 
         run = run < chunk->units - unit ? run : chunk->units - unit;
         char *own = buffer + weir_plan_chunk_offset(chunk, unit);
         char *packed = slot + (size_t)unit * chunk->unit_bytes;
-        memcpy(chunk->sends ? packed : own, chunk->sends ? own : packed,
-               (size_t)run * chunk->unit_bytes);
+        weir_block_copy(chunk->sends ? packed : own, chunk->sends ? own : packed,
+                        (size_t)run * chunk->unit_bytes);
     }
 }
 #endif

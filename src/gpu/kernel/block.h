@@ -88,8 +88,16 @@ static inline double weir_multiply(double a, double b)
     return product;
 }
 
+/* On some AMD CPUs memcpy is over ten times slower if its target lies a few bytes further into a
+ * page than its source. A slot begins on a page, and a large block from malloc 16 bytes into one.
+ */
 static inline void weir_block_copy(void *to, const void *from, uint64_t bytes)
 {
+    enum { PAGE = 4096, SLOW_DISTANCES = 32, LINE = 64 };
+    const uintptr_t distance = ((uintptr_t)to - (uintptr_t)from) % PAGE;
+    /* Going backward, no load waits for an earlier store to the same place of another page. */
+    for (; distance && distance < SLOW_DISTANCES && bytes >= LINE; bytes -= LINE)
+        memcpy((char *)to + bytes - LINE, (const char *)from + bytes - LINE, LINE);
     memcpy(to, from, bytes);
 }
 
@@ -107,7 +115,7 @@ static inline weir_group_t weir_group_for(unsigned copies)
 static inline void weir_group_copy(void *to, const void *from, uint64_t bytes, weir_group_t group)
 {
     (void)group;
-    memcpy(to, from, bytes);
+    weir_block_copy(to, from, bytes);
 }
 
 /* A CPU needs no weaker order than acquire and release, and has no narrower scope. */

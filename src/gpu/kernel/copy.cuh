@@ -102,6 +102,8 @@ static __device__ __noinline__ void weir_threads_copy(void *target, const void *
         weir_copy_batch<1>(&cursor, threads);
 }
 
+#define WEIR_COPY_ANY_ALIGNMENT weir_threads_copy /* for <weir/detail/chunks.h> */
+
 static __device__ __forceinline__ void weir_block_copy(void *to, const void *from, uint64_t bytes)
 {
     weir_threads_copy(to, from, bytes, threadIdx.x, blockDim.x);
