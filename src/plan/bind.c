@@ -136,7 +136,8 @@ weir_status_t weir_plan_list_buffers(weir_plan_t *plan)
 
 /* Binding -------------------------------------------------------------------------------------- */
 
-/* The driver is asked once for neighbours that lie in one allocation. */
+/* The driver is asked once for neighbours that lie in one allocation. Without a driver no graph can
+ * own a buffer, which spares a system call. */
 typedef struct {
     uint64_t at;
     weir_memory_t memory;
@@ -153,8 +154,8 @@ static weir_status_t locate(const weir_plan_t *plan, const weir_plan_buffer_t *b
         at + buffer->bytes <= memory->base + memory->size)
         memory->address += at - last->at;
     else
-        WEIR_TRY(weir_buffer_check_lasting(function, "a buffer", (const void *)(uintptr_t)at,
-                                           buffer->bytes, memory));
+        WEIR_TRY((weir_accelerator() ? weir_buffer_check_lasting : weir_buffer_check)(
+            function, "a buffer", (const void *)(uintptr_t)at, buffer->bytes, memory));
     last->at = at;
     if (plan->gpu ? weir_device_reaches(plan->gpu->device, memory) : weir_cpu_reaches(memory))
         return WEIR_OK;
