@@ -70,21 +70,27 @@ WEIR_SHARED_CODE bool weir_device_is_aborted(weir_crew_t crew, const weir_device
 WEIR_SHARED_CODE bool weir_device_plan_start(weir_crew_t crew, const weir_device_plan_t &plan,
                                              unsigned part = 0, unsigned parts = 1)
 {
-    return weir_detail::plain::move_chunks(crew, plan, part, plan.sends, parts);
+    return weir_detail::timed(crew, plan.timers[0], part == 0, 0, [&] {
+        return weir_detail::plain::move_chunks(crew, plan, part, plan.sends, parts);
+    });
 }
 
 WEIR_SHARED_CODE bool weir_device_plan_wait(weir_crew_t crew, const weir_device_plan_t &plan,
                                             unsigned part = 0, unsigned parts = 1)
 {
-    return weir_detail::plain::move_chunks(crew, plan, plan.sends + part,
-                                           plan.sends + plan.receives, parts);
+    return weir_detail::timed(crew, plan.timers[1], part == 0, 0, [&] {
+        return weir_detail::plain::move_chunks(crew, plan, plan.sends + part,
+                                               plan.sends + plan.receives, parts);
+    });
 }
 
 WEIR_SHARED_CODE bool weir_device_plan_start(weir_crew_t crew,
                                              const weir_device_varying_plan_t &plan,
                                              unsigned part = 0, unsigned parts = 1)
 {
-    return weir_detail::varying::move_chunks(crew, plan, part, plan.plan.sends, parts);
+    return weir_detail::timed(crew, plan.plan.timers[0], part == 0, 0, [&] {
+        return weir_detail::varying::move_chunks(crew, plan, part, plan.plan.sends, parts);
+    });
 }
 
 /* Of a reverse plan, the last part to finish combines what all have received. */
@@ -94,7 +100,10 @@ WEIR_SHARED_CODE bool weir_device_plan_wait(weir_crew_t crew,
 {
     namespace varying = weir_detail::varying;
     const unsigned sends = plan.plan.sends;
-    if (!varying::move_chunks(crew, plan, sends + part, sends + plan.plan.receives, parts))
+    if (!weir_detail::timed(crew, plan.plan.timers[1], part == 0, 0, [&] {
+            return varying::move_chunks(crew, plan, sends + part, sends + plan.plan.receives,
+                                        parts);
+        }))
         return false;
     weir_varying_state_t *state = varying::state_of(plan);
     if (plan.combined_bytes && weir_detail::arrives_last(crew, &state->arrivals, parts))
@@ -141,7 +150,9 @@ WEIR_SHARED_CODE bool weir_device_barrier(weir_crew_t crew,
 {
     const uint64_t signature = weir_detail::signature_of(0, 0, WEIR_SIGNATURE_BARRIER);
     return weir_detail::meet(crew, collectives.state, parts, [&] {
-        return weir_detail::run_round(crew, collectives, signature, 0, WEIR_U64, WEIR_SUM);
+        return weir_detail::timed(crew, collectives.barrier_timer, true, 0, [&] {
+            return weir_detail::run_round(crew, collectives, signature, 0, WEIR_U64, WEIR_SUM);
+        });
     });
 }
 
@@ -157,8 +168,10 @@ WEIR_SHARED_CODE bool weir_device_allreduce(weir_crew_t crew,
     if (!bytes)
         return weir_detail::refuse(crew, collectives.state, signature);
     const weir_type_t part = type == WEIR_C64 ? WEIR_F32 : type == WEIR_C128 ? WEIR_F64 : type;
-    return weir_detail::allreduce(crew, collectives, signature, (const char *)send, (char *)recv,
-                                  count * bytes, part, op);
+    return weir_detail::timed(crew, collectives.allreduce_timer, true, count * bytes, [&] {
+        return weir_detail::allreduce(crew, collectives, signature, (const char *)send,
+                                      (char *)recv, count * bytes, part, op);
+    });
 }
 
 /* As weir_dot, with its bits. All threads of `parts` blocks call it, and each gets the result. They
@@ -171,7 +184,10 @@ WEIR_SHARED_CODE bool weir_device_dot(const weir_device_collectives_t &collectiv
         count > (uint64_t)parts * weir_detail::WEIR_MOST_TERMS_A_CARRY)
         return weir_detail::refuse(weir_block(), collectives.state,
                                    weir_detail::signature_of(count, type, WEIR_SIGNATURE_DOT));
-    return weir_detail::dot(collectives, x, y, count, type == WEIR_F64, result, part, parts);
+    const size_t bytes = count * (type == WEIR_F64 ? sizeof(double) : sizeof(float));
+    return weir_detail::timed(weir_block(), collectives.dot_timer, part == 0, bytes, [&] {
+        return weir_detail::dot(collectives, x, y, count, type == WEIR_F64, result, part, parts);
+    });
 }
 
 /* Windows. Look a peer up once, outside any loop. Any access to WEIR_PROC_NULL succeeds. */
@@ -180,7 +196,7 @@ WEIR_SHARED_CODE weir_device_peer_t weir_device_peer(const weir_device_window_t 
 {
     if (rank >= 0 && rank < window.size)
         return ((const weir_device_peer_t *)window.peers)[rank];
-    return {0, 0, window.own.page, 0, rank, 0, 0};
+    return {0, 0, window.own.page, 0, rank, 0, 0, 0, 0};
 }
 
 /* `buf` may be in any memory that the crew reads, shared and local included. */
@@ -190,6 +206,7 @@ WEIR_SHARED_CODE bool weir_device_put(weir_crew_t crew, const void *buf, size_t 
     weir_crew_sync(crew);
     if (!weir_span_fits(offset, bytes, peer.bytes))
         return weir_detail::refuse(crew, peer, offset, bytes);
+    weir_detail::count_put(crew, peer, bytes);
     if (!peer.address)
         return weir_detail::push(crew, peer, (const char *)buf, bytes, offset);
     weir_detail::copy(crew, (char *)peer.address + offset, (const char *)buf, bytes);
@@ -219,6 +236,7 @@ WEIR_SHARED_CODE bool weir_device_put_signal(weir_crew_t crew, const void *buf, 
         return weir_detail::refuse(crew, peer, signal_offset, sizeof value);
     if (!peer.address && weir_span_fits(offset, bytes, peer.bytes)) {
         weir_crew_sync(crew);
+        weir_detail::count_put(crew, peer, bytes);
         return weir_detail::push(crew, peer, (const char *)buf, bytes, offset, sizeof value,
                                  signal_offset, value);
     }
@@ -252,12 +270,16 @@ WEIR_SHARED_CODE bool weir_device_wait(weir_crew_t crew, const weir_device_windo
     const weir_device_peer_t &own = window.own;
     if (!own.address || !weir_detail::has_word(own, offset))
         return weir_detail::refuse(crew, own, offset, sizeof value);
+    if (own.is_profiled && crew.index == 0)
+        weir_detail::begin_timing(weir_detail::wait_timer_of(own), true, 0);
     weir_spin_t spin =
         weir_detail::begin_spin(&weir_detail::page_of(own)->spin, (uint32_t)(offset / 4));
     bool gave_up = false;
     while (crew.index == 0 && !gave_up &&
            !weir_word_is((const char *)own.address + offset, sizeof value, compare, value))
         gave_up = weir_spin_gives_up(&spin, weir_thread());
+    if (own.is_profiled && crew.index == 0)
+        weir_detail::end_timing(weir_detail::wait_timer_of(own));
     return !weir_crew_any(crew, gave_up);
 }
 

@@ -19,7 +19,7 @@ enum { BUCKET_BITS = 12, AREA_BYTES = 64 << 10 };
 typedef struct {
     const void *object, *stream, *gpu;
     const char *operation, *path;
-    uint64_t memory, bytes, traffic_count, counts_calls;
+    uint64_t memory, bytes, traffic_count, counts_calls, is_timed;
     char name[WEIR_NAME_BYTES];
 } timer_key_t;
 
@@ -43,7 +43,7 @@ static weir_status_t take_words(const weir_gpu_t *gpu, weir_timer_words_t **word
     static weir_host_area_t area;
     static weir_pin_t *pin; /* at the area's start */
     static size_t used;
-    if (!area.at || used == AREA_BYTES) {
+    if (!area.at || used + sizeof **words > AREA_BYTES) {
         WEIR_TRY(weir_host_area_create(AREA_BYTES, NULL, &area));
         weir_host_area_seal(&area);
         pin = (weir_pin_t *)(void *)area.at;
@@ -73,7 +73,7 @@ static weir_status_t add_timer(const timer_key_t *key, const weir_traffic_t *tra
     entry->timer = (weir_timer_t){
         .words = words,
         .sample = {key->operation, key->path, (weir_memory_kind_t)key->memory, key->bytes, 0},
-        .name = entry->key.name,
+        .name = key->is_timed ? entry->key.name : NULL,
         .counts_calls = key->counts_calls,
         .traffic = entry->traffic,
         .traffic_count = key->traffic_count};
@@ -124,7 +124,8 @@ weir_timed_call_t weir_timed_call(uint64_t began, const void *object, const char
 {
     uint64_t capture = 0;
     weir_stream_get_capture(stream, &capture);
-    return (weir_timed_call_t){began, object, name, stream, .is_captured = capture};
+    return (weir_timed_call_t){
+        began, object, name, stream, stream ? stream->gpu : NULL, .is_captured = capture};
 }
 
 void weir_timed_call_add_traffic(weir_timed_call_t *call, weir_traffic_t traffic)
@@ -137,14 +138,12 @@ void weir_timed_call_add_traffic(weir_timed_call_t *call, weir_traffic_t traffic
         weir_log(WEIR_LOG_WARN, "the profile misses some traffic, for lack of memory");
 }
 
-void weir_timed_call_begin(weir_timed_call_t *call, weir_sample_t sample)
+static entry_t *timer_of_call(const weir_timed_call_t *call, weir_sample_t sample)
 {
-    call->sample = sample;
-    if (!call->stream)
-        return;
-    timer_key_t key = {call->object, call->stream, call->stream->gpu,
-                       .operation = sample.operation};
-    weir_copy_name(key.name, call->name);
+    timer_key_t key = {call->object, call->stream, call->gpu, .operation = sample.operation,
+                       .is_timed = call->name != NULL};
+    if (call->name)
+        weir_copy_name(key.name, call->name);
     if (call->is_captured) {
         key.path = sample.path;
         key.memory = sample.memory;
@@ -152,7 +151,20 @@ void weir_timed_call_begin(weir_timed_call_t *call, weir_sample_t sample)
         key.traffic_count = call->traffic_count;
         key.counts_calls = true;
     }
-    call->timer = timer_for(&key, call->traffic);
+    return timer_for(&key, call->traffic);
+}
+
+uint64_t weir_timed_call_export(weir_timed_call_t *call, weir_sample_t sample)
+{
+    const entry_t *timer = timer_of_call(call, sample);
+    free(call->traffic);
+    return timer ? timer->launches[0].words : 0;
+}
+
+void weir_timed_call_begin(weir_timed_call_t *call, weir_sample_t sample)
+{
+    call->sample = sample;
+    call->timer = call->stream ? timer_of_call(call, sample) : NULL;
     if (call->timer)
         enqueue(call->stream, &call->timer->launches[0]);
 }

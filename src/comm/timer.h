@@ -16,7 +16,8 @@ typedef struct {
     const void *object;
     const char *name;
     weir_stream_t *stream; /* NULL for WEIR_NOW */
-    bool is_captured;
+    const weir_gpu_t *gpu;
+    bool is_captured; /* or made by users' kernels: no CPU sees it run */
     weir_sample_t sample;
     weir_traffic_t *traffic;
     size_t traffic_count;
@@ -31,5 +32,15 @@ void weir_timed_call_add_traffic(weir_timed_call_t *call, weir_traffic_t traffic
  */
 void weir_timed_call_begin(weir_timed_call_t *call, weir_sample_t sample);
 weir_status_t weir_timed_call_end(weir_timed_call_t *call, weir_status_t status);
+
+/* These two describe a call of users' kernels, which count it themselves. The second returns the
+ * address of its timer's words, or 0 on failure. With no name, the runs are counted but not timed.
+ */
+static inline weir_timed_call_t weir_timed_kernel_call(const void *object, const char *name,
+                                                       const weir_gpu_t *gpu)
+{
+    return (weir_timed_call_t){.object = object, .name = name, .gpu = gpu, .is_captured = true};
+}
+uint64_t weir_timed_call_export(weir_timed_call_t *call, weir_sample_t sample);
 
 #endif

@@ -87,6 +87,15 @@ static void describe_step(const weir_plan_t *plan, const weir_tree_step_t *given
         step->chunks[i] = chunk_of(plan, i < step->sends, given->peers[i % given->count]);
 }
 
+static uint64_t timer_for(const weir_plan_t *plan, const char *operation, bool has_data)
+{
+    if (!weir_profile_clock())
+        return 0;
+    weir_timed_call_t call = weir_timed_kernel_call(plan, plan->child.comm->name, plan->gpu);
+    return weir_timed_call_export(
+        &call, (weir_sample_t){operation, has_data ? "Weir" : NULL, WEIR_MEMORY_DEVICE, 0, 0});
+}
+
 static weir_status_t publish(weir_plan_t *plan, draft_t *draft, weir_device_collectives_t *device)
 {
     weir_collectives_state_t *state = &draft->state;
@@ -99,8 +108,10 @@ static weir_status_t publish(weir_plan_t *plan, draft_t *draft, weir_device_coll
     state->fault = weir_plan_fault_address(plan);
     for (unsigned i = 0; i < draft->step_count; i++)
         describe_step(plan, &draft->steps[i], &state->steps[i]);
-    *device =
-        (weir_device_collectives_t){(void *)(uintptr_t)draft->area.address, draft->step_count};
+    *device = (weir_device_collectives_t){(void *)(uintptr_t)draft->area.address, draft->step_count,
+                                          timer_for(plan, "weir_device_barrier", false),
+                                          timer_for(plan, "weir_device_allreduce", true),
+                                          timer_for(plan, "weir_device_dot", true)};
     return plan->gpu->device->ops->upload(&plan->queue, draft->area.address, state, sizeof *state);
 }
 

@@ -14,11 +14,23 @@ weir_device_plan_t weir_plan_open_to_kernels(weir_plan_t *plan, bool may_fault)
     if (may_fault && !plan->fault_doorbell.word)
         weir_plan_watch_for_faults(plan);
     const weir_device_plan_t device = {plan->device.address, weir_plan_doorbell(plan), plan->spin,
-                                       plan->sends, plan->receives};
+                                       plan->sends, .receives = plan->receives};
     plan->is_exported = true;
     plan->is_started = false;
     weir_plan_progress(&plan->cb);
     weir_progress_unlock();
+    return device;
+}
+
+static weir_device_plan_t open_with_timers(weir_plan_t *plan, bool may_fault)
+{
+    static const char *const functions[] = {"weir_device_plan_start", "weir_device_plan_wait"};
+    weir_device_plan_t device = weir_plan_open_to_kernels(plan, may_fault);
+    for (int i = 0; i < 2 && plan->gpu && weir_profile_clock(); i++) {
+        weir_timed_call_t call = weir_timed_kernel_call(plan, plan->name, plan->gpu);
+        device.timers[i] =
+            weir_timed_call_export(&call, weir_plan_sample(functions[i], plan, i == 0, &call));
+    }
     return device;
 }
 
@@ -46,7 +58,7 @@ weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t
                          "%s: a plan that is reversed, or has a device_count or device_indices, "
                          "needs a weir_device_varying_plan_t",
                          function);
-    *device = weir_plan_open_to_kernels(plan, false);
+    *device = open_with_timers(plan, false);
     return WEIR_OK;
 }
 
@@ -81,7 +93,7 @@ weir_status_t weir_plan_export_varying(weir_plan_t *plan, int layout,
     if (plan->gpu && !plan->for_kernels.address)
         WEIR_TRY(upload_state(plan));
     *device = (weir_device_varying_plan_t){
-        .plan = weir_plan_open_to_kernels(plan, plan->gpu),
+        .plan = open_with_timers(plan, plan->gpu),
         .notes = plan->gpu_notes,
         .state = plan->for_kernels.address,
         .fault = plan->gpu ? weir_plan_fault_address(plan) : 0,

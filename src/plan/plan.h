@@ -14,6 +14,7 @@
 #define WEIR_PLAN_PLAN_H
 
 #include "comm/exposure.h"
+#include "comm/timer.h"
 #include "mem/alloc.h"
 #include "p2p/internal.h"
 #include "plan/launch.h"
@@ -421,5 +422,9 @@ void weir_plan_note_round(weir_plan_t *plan, uint64_t round);
 
 /* Call before a graph or a user's kernel can run the plan. */
 void weir_plan_add_doorbell(weir_plan_t *plan);
+
+/* For the profile: describes one call, and adds what it sends to `call`. */
+weir_sample_t weir_plan_sample(const char *function, const weir_plan_t *plan, bool starts,
+                               weir_timed_call_t *call);
 
 #endif

@@ -1,6 +1,5 @@
 /* Starting and awaiting a plan, for each mover and each kind of stream. */
 #include "base/sizes.h"
-#include "comm/timer.h"
 #include "gpu/kernel/protocol.h"
 #include "gpu/module.h"
 #include "gpu/occupancy.h"
@@ -219,21 +218,26 @@ static weir_status_t enqueue(weir_plan_t *plan, unsigned phases, weir_stream_t *
                      : defer(&call, stream, is_capturing, takes_only_kernels);
 }
 
-static weir_status_t enqueue_timed(const char *function, weir_plan_t *plan, unsigned phases,
-                                   weir_stream_t *stream, uint64_t began)
+weir_sample_t weir_plan_sample(const char *function, const weir_plan_t *plan, bool starts,
+                               weir_timed_call_t *call)
 {
-    weir_timed_call_t call = weir_timed_call(began, plan, plan->name, stream);
     weir_sample_t sample = {.operation = function};
-    for (size_t i = 0; (phases & WEIR_PLAN_START) && i < plan->conn_count && plan->conns[i].sends;
-         i++) {
+    for (size_t i = 0; starts && i < plan->conn_count && plan->conns[i].sends; i++) {
         const weir_plan_conn_t *conn = &plan->conns[i];
         sample = (weir_sample_t){function, "Weir", plan->conns[0].memory_kind,
                                  sample.bytes + conn->payload, 0};
         weir_timed_call_add_traffic(
-            &call, (weir_traffic_t){conn->shape_count, conn->payload,
-                                    plan->child.comm->members[conn->peer].world_rank});
+            call, (weir_traffic_t){conn->shape_count, conn->payload,
+                                   plan->child.comm->members[conn->peer].world_rank});
     }
-    weir_timed_call_begin(&call, sample);
+    return sample;
+}
+
+static weir_status_t enqueue_timed(const char *function, weir_plan_t *plan, unsigned phases,
+                                   weir_stream_t *stream, uint64_t began)
+{
+    weir_timed_call_t call = weir_timed_call(began, plan, plan->name, stream);
+    weir_timed_call_begin(&call, weir_plan_sample(function, plan, phases & WEIR_PLAN_START, &call));
     return weir_timed_call_end(&call, enqueue(plan, phases, stream, call.is_captured));
 }
 

@@ -9,6 +9,7 @@
 #include <string.h>
 
 enum { BUCKET_BITS = 10 };
+#define MOST_NANOSECONDS (1ULL << 58) /* nine years, and less than a GPU's clock reads */
 
 typedef struct {
     weir_record_kind_t kind;
@@ -169,15 +170,28 @@ static void append(weir_records_t *records, label_t label, uint64_t calls, uint6
     }
 }
 
+/* The mean over a run's parts. A part that is open has waited until the latest began, or longer.
+ * The words of a kernel that still runs may not fit each other, and then give no time. */
+static uint64_t read_nanoseconds(const weir_timer_words_t *words, uint64_t runs)
+{
+    const uint64_t parts = __atomic_load_n(&words->parts, __ATOMIC_RELAXED);
+    const uint64_t began = __atomic_load_n(&words->began, __ATOMIC_RELAXED);
+    const uint64_t sum = __atomic_load_n(&words->nanoseconds, __ATOMIC_RELAXED) +
+                         __atomic_load_n(&words->open_parts, __ATOMIC_RELAXED) * began;
+    if (!parts)
+        return sum;
+    return sum < MOST_NANOSECONDS ? (uint64_t)((double)sum * (double)runs / (double)parts) : 0;
+}
+
 static void append_timer(weir_records_t *records, const weir_timer_t *timer)
 {
     const uint64_t runs = __atomic_load_n(&timer->words->runs, __ATOMIC_RELAXED);
-    const uint64_t waited = __atomic_load_n(&timer->words->nanoseconds, __ATOMIC_RELAXED);
     const uint64_t further = __atomic_load_n(&timer->words->bytes, __ATOMIC_RELAXED);
     if (!runs)
         return;
     if (timer->name)
-        append(records, label_of_waits(timer->sample.operation, timer->name), runs, 0, waited);
+        append(records, label_of_waits(timer->sample.operation, timer->name), runs, 0,
+               read_nanoseconds(timer->words, runs));
     if (!timer->counts_calls)
         return;
     weir_sample_t mean = timer->sample;

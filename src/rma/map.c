@@ -1,5 +1,6 @@
 /* Mapping the peers' parts of a window, each when it is first used. */
 #include "base/arguments.h"
+#include "comm/timer.h"
 #include "gpu/registry.h"
 #include "mem/classify.h"
 #include "rma/window.h"
@@ -159,21 +160,46 @@ void weir_window_unmap(weir_window_t *window)
 
 /* For users' kernels --------------------------------------------------------------------------- */
 
+static uint64_t timer_of_puts(const weir_window_t *window, int rank)
+{
+    if (!weir_profile_clock())
+        return 0;
+    weir_timed_call_t call = weir_timed_kernel_call(window, NULL, window->gpu);
+    weir_timed_call_add_traffic(
+        &call, (weir_traffic_t){1, 0, window->child.comm->members[rank].world_rank});
+    return weir_timed_call_export(
+        &call, (weir_sample_t){"weir_device_put", "Weir", WEIR_MEMORY_DEVICE, 0, 0});
+}
+
+static uint64_t timer_of_waits(const weir_window_t *window)
+{
+    weir_timed_call_t call = weir_timed_kernel_call(window, window->child.comm->name, window->gpu);
+    return weir_profile_clock()
+               ? weir_timed_call_export(&call, (weir_sample_t){.operation = "weir_device_wait"})
+               : 0;
+}
+
 static weir_status_t describe_peers(weir_window_t *window, weir_device_peer_t *peers,
                                     bool *has_indirect)
 {
+    const uint64_t wait_timer = timer_of_waits(window);
+    weir_store(&window->polled_page->wait_timer, wait_timer);
+    weir_store(&window->polled_page->peers, window->table.address);
     for (int rank = 0; rank < window->child.comm->size; rank++) {
         weir_target_t *target = NULL;
         if (weir_peer_is_local(weir_comm_peer(window->child.comm, rank)))
             WEIR_TRY(weir_window_reach(window, rank, &target));
         WEIR_TRY(weir_window_flush_net(window, rank)); /* or kernels could overtake puts */
+        const uint64_t timer = timer_of_puts(window, rank);
         peers[rank] = (weir_device_peer_t){target ? target->address : 0,
                                            weir_window_key(window, rank)->bytes,
                                            window->page.address,
                                            window->cmds_pushed,
                                            rank,
                                            target && target->same_gpu,
-                                           target && target->has_atomics};
+                                           timer && wait_timer,
+                                           target && target->has_atomics,
+                                           timer};
         *has_indirect |= !peers[rank].address && peers[rank].bytes;
     }
     return WEIR_OK;

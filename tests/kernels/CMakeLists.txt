@@ -9,7 +9,8 @@ set_source_files_properties(on_sim.cpp PROPERTIES COMPILE_DEFINITIONS TEST_ON_SI
   "-O1;-ffp-contract=off;-fno-strict-aliasing;-fno-exceptions;-fsanitize=thread")
 target_link_libraries(kernel-sim-tests PRIVATE harness)
 if(WEIR_HAVE_CUDA)
-  add_executable(kernel-gpu-tests adds.cu cg.cu collectives.cu plans.cu ../library/plan_model.c)
+  add_executable(kernel-gpu-tests adds.cu cg.cu collectives.cu plans.cu profile.cu
+    ../library/plan_model.c)
   target_link_libraries(kernel-gpu-tests PRIVATE harness)
 endif()
 

@@ -3,3 +3,4 @@
 #include "cg.cu"
 #include "collectives.cu"
 #include "plans.cu"
+#include "profile.cu"

@@ -6,11 +6,13 @@ set_target_properties(mpi_traffic weir_traffic PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 weir_add_test(NAME profile LABELS host
-  ENV TEST_MPI_TRAFFIC=$<TARGET_FILE:mpi_traffic> TEST_WEIR_TRAFFIC=$<TARGET_FILE:weir_traffic>
+  ENV TEST_KERNELS=$<TARGET_FILE:kernel-sim-tests> TEST_BAR=1
+      TEST_MPI_TRAFFIC=$<TARGET_FILE:mpi_traffic> TEST_WEIR_TRAFFIC=$<TARGET_FILE:weir_traffic>
   COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_profile.py)
 if(WEIR_HAVE_CUDA)
   weir_add_test(NAME profile-gpu LABELS gpu gpu-quick
-    ENV TEST_GPU=1 TEST_MPI_TRAFFIC=$<TARGET_FILE:mpi_traffic>
+    ENV TEST_GPU=1 TEST_KERNELS=$<TARGET_FILE:kernel-gpu-tests>
+        TEST_MPI_TRAFFIC=$<TARGET_FILE:mpi_traffic>
         TEST_WEIR_TRAFFIC=$<TARGET_FILE:weir_traffic>
     COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_profile.py -k test_gpu)
 endif()

@@ -14,6 +14,7 @@ from pathlib import Path
 LAUNCH = os.environ["TEST_LAUNCH"]
 MPI_TRAFFIC = os.environ["TEST_MPI_TRAFFIC"]
 WEIR_TRAFFIC = os.environ["TEST_WEIR_TRAFFIC"]
+KERNELS = os.environ["TEST_KERNELS"]
 ON_GPU = {} if "TEST_GPU" in os.environ else {"TEST_SIM": "1"}
 
 # Open MPI would otherwise linger for two seconds after each job that fails.
@@ -157,6 +158,27 @@ class Profile(unittest.TestCase):
             self.assertTrue(0.02 < float(row["seconds"]) < 300, row)
         self.assertRegex(text, r"\nweir_plan_run +=now\(\) +1( +[\d.]+){3} +[01]\n")
         self.assertEqual(len(re.findall(r"\nweir_plan_run +=now\(\) +1 +[\d.]+\n", text)), 2)
+
+    def test_gpu_kernels_count_their_own_calls(self):
+        self.succeed(2, KERNELS, "profile", **ON_GPU)
+        rows = [row for row in self.rows() if not row["operation"].startswith("weir_stream")]
+        sizes = {"plan_start": 100, "plan_wait": 0, "barrier": 0, "dot": 32, "allreduce": 24}
+        sizes |= {"put": 16, "wait": 0}
+        self.assertEqual(
+            totals(rows, "calls", "rank", "operation"),
+            {(r, f"weir_device_{name}"): (5, 5 * n) for r in (0, 1) for name, n in sizes.items()},
+        )
+        self.assertEqual(
+            totals(rows, "traffic", "rank", "peer"), {(0, 1): (10, 580), (1, 0): (10, 580)}
+        )
+        waits = {
+            (row["rank"], row["operation"], row["name"]): float(row["seconds"])
+            for row in rows
+            if row["record"] == "waits"
+        }
+        self.assertEqual(len(waits), 2 * (len(sizes) - 1))
+        self.assertTrue(all(0 <= seconds < 300 for seconds in waits.values()), waits)
+        self.assertGreater(waits["0", "weir_device_plan_wait", "halo"], 0.01)
 
     def test_a_failing_rank_reports_alone(self):
         for ending in "abort", "error", "exit", "signal":

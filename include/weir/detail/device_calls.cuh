@@ -6,6 +6,7 @@
 #include <weir/detail/primitives.cuh>
 
 #include <weir/detail/protocol.h>
+#include <weir/detail/timer.h>
 
 namespace weir_detail
 {
@@ -53,6 +54,38 @@ WEIR_SHARED_CODE bool arrives_last(weir_crew_t crew, uint64_t *arrivals, unsigne
     return weir_crew_any(crew, is_last);
 }
 
+WEIR_SHARED_CODE void begin_timing(weir_timer_words_t *words, bool is_first_part, uint64_t bytes)
+{
+    const uint64_t now = weir_wall_clock();
+    weir_store(&words->began, now);
+    weir_count(&words->nanoseconds, -now);
+    weir_count(&words->open_parts, 1);
+    weir_count(&words->parts, 1);
+    if (is_first_part) {
+        weir_count(&words->runs, 1);
+        weir_count(&words->bytes, bytes);
+    }
+}
+
+WEIR_SHARED_CODE void end_timing(weir_timer_words_t *words)
+{
+    weir_count(&words->nanoseconds, weir_wall_clock());
+    weir_count(&words->open_parts, UINT64_MAX);
+}
+
+/* Makes the call, which is one part of a run, and counts it if there is a timer. */
+template <typename Call>
+WEIR_SHARED_CODE bool timed(weir_crew_t crew, uint64_t timer, bool is_first_part, uint64_t bytes,
+                            Call call)
+{
+    if (timer && crew.index == 0)
+        begin_timing((weir_timer_words_t *)timer, is_first_part, bytes);
+    const bool result = call();
+    if (timer && crew.index == 0)
+        end_timing((weir_timer_words_t *)timer);
+    return result;
+}
+
 template <typename Unit>
 WEIR_SHARED_CODE bool copy_as(weir_crew_t crew, char *to, const char *from, size_t bytes)
 {
@@ -77,6 +110,21 @@ WEIR_SHARED_CODE void copy(weir_crew_t crew, char *to, const char *from, size_t 
 WEIR_SHARED_CODE weir_window_page_t *page_of(const weir_device_peer_t &peer)
 {
     return (weir_window_page_t *)peer.page;
+}
+
+WEIR_SHARED_CODE weir_timer_words_t *wait_timer_of(const weir_device_peer_t &own)
+{
+    return (weir_timer_words_t *)weir_load(&page_of(own)->wait_timer);
+}
+
+WEIR_SHARED_CODE void count_put(weir_crew_t crew, const weir_device_peer_t &peer, size_t bytes)
+{
+    if (!peer.is_profiled || crew.index != 0)
+        return;
+    const weir_device_peer_t *peers = (const weir_device_peer_t *)weir_load(&page_of(peer)->peers);
+    weir_timer_words_t *words = (weir_timer_words_t *)peers[peer.rank].timer;
+    weir_count(&words->runs, 1);
+    weir_count(&words->bytes, bytes);
 }
 
 WEIR_SHARED_CODE bool has_word(const weir_device_peer_t &peer, size_t offset)

@@ -107,6 +107,7 @@ typedef struct {
     weir_plan_doorbell_t doorbell;
     weir_spin_words_t spin;
     uint32_t sends, receives; /* counts of chunks, in that order */
+    uint64_t timers[2];       /* of starts and of waits, for the profile; or 0 */
 } weir_device_plan_t;
 
 /* Plans that vary ------------------------------------------------------------------------------ */
@@ -208,6 +209,7 @@ typedef struct {
 typedef struct {
     weir_collectives_state_t *state;
     uint32_t steps;
+    uint64_t barrier_timer, allreduce_timer, dot_timer;
 } weir_device_collectives_t;
 
 /* Windows -------------------------------------------------------------------------------------- */
@@ -239,6 +241,7 @@ typedef struct {
     uint64_t heartbeat;
     uint64_t cmds_taken __attribute__((aligned(64)));
     uint64_t doorbell; /* the address of a word that users' kernels set after writing here */
+    uint64_t peers, wait_timer; /* for the profile. In a handle they would cost registers */
     uint64_t refused __attribute__((aligned(64))); /* if set, the next three describe the access */
     uint64_t refused_peer, refused_offset, refused_bytes;
     /* Kernels' puts and signals, to be passed on. A command's data do not wrap around. */
@@ -250,8 +253,9 @@ typedef struct {
     uint64_t address; /* 0 if the memory is reached through the CPU */
     uint64_t bytes, page, cmds_pushed;
     int32_t rank;
-    uint32_t same_gpu;
+    uint32_t same_gpu : 1, is_profiled : 1;
     uint32_t has_atomics; /* a kernel's add is atomic with all others to that memory */
+    uint64_t timer;       /* of puts; kernels read it through the page */
 } weir_device_peer_t;
 
 typedef struct {

@@ -120,6 +120,12 @@ WEIR_SHARED_CODE void weir_add(uint64_t *word, uint64_t amount)
     asm volatile("red.relaxed.sys.global.add.u64 [%0], %1;" ::"l"(word), "l"(amount) : "memory");
 }
 
+/* For a word outside shared memory that only this GPU adds to. */
+WEIR_SHARED_CODE void weir_count(uint64_t *word, uint64_t amount)
+{
+    asm volatile("red.relaxed.gpu.global.add.u64 [%0], %1;" ::"l"(word), "l"(amount));
+}
+
 WEIR_SHARED_CODE uint64_t weir_fetch_max(uint64_t *word, uint64_t value)
 {
     return atomicMax((unsigned long long *)word, value);

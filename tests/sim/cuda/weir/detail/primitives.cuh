@@ -49,6 +49,7 @@ struct alignas(16) uint4 {
     (weir_store(words, first), weir_store((words) + 1, second))
 #define weir_store_release(word, value, same_gpu) (weir_fence(same_gpu), weir_store(word, value))
 #define weir_fence sim_thread_fence
+#define weir_count weir_fetch_add
 #define weir_fetch_add(word, amount) __atomic_fetch_add(word, amount, __ATOMIC_ACQ_REL)
 #define weir_add sim_add
 
