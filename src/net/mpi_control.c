@@ -84,6 +84,18 @@ struct weir_mpi_control {
     endpoint_t endpoints[];
 };
 
+/* MPICH's MPI_Test runs a round of progress even for a request that is complete, and over TCP that
+ * takes system calls. */
+static int test_request(MPI_Request *request, int *done, MPI_Status *status)
+{
+#ifdef OPEN_MPI
+    return PMPI_Test(request, done, status);
+#else
+    const int result = PMPI_Request_get_status(*request, done, MPI_STATUS_IGNORE);
+    return *done ? PMPI_Wait(request, status) : result;
+#endif
+}
+
 /* Sending -------------------------------------------------------------------------------------- */
 
 static send_buf_t *send_buf_at(weir_link_t *link)
@@ -141,7 +153,7 @@ static weir_status_t test_send(const weir_mpi_control_t *self, int rank, send_bu
     *done = 1;
     for (size_t i = 0; i < WEIR_COUNT_OF(buf->requests) && *done; i++)
         if (buf->requests[i] != MPI_REQUEST_NULL)
-            WEIR_TRY(check_send(self, rank, PMPI_Test(&buf->requests[i], done, MPI_STATUS_IGNORE)));
+            WEIR_TRY(check_send(self, rank, test_request(&buf->requests[i], done, MPI_STATUS_IGNORE)));
     return WEIR_OK;
 }
 
@@ -406,7 +418,7 @@ static weir_status_t test_receives(weir_mpi_control_t *self, bool *moved)
     int result = MPI_SUCCESS;
     self->finished[0] = 0;
     if (!self->held)
-        result = PMPI_Test(self->requests, &count, self->statuses);
+        result = test_request(self->requests, &count, self->statuses);
     if (!count && result == MPI_SUCCESS &&
         (self->held || now - self->tested_at >= WEIR_HELD_TEST_PERIOD)) {
         self->tested_at = now;
