@@ -18,11 +18,14 @@ static weir_peer_t *peer_of(const weir_request_t *send)
 }
 
 /* The receiver's CPU has to match this send, but may sleep while it has published receives. */
-static void note_unmatched(weir_peer_t *peer)
+static void note_unmatched(weir_peer_t *peer, bool is_eager)
 {
     weir_p2p_peer(peer)->last_unmatched = peer->messages_sent;
-    if (weir_peer_is_local(peer) &&
-        atomic_load_explicit(&weir_process_wakeup(peer->process)->listening, memory_order_relaxed))
+    if (!weir_peer_is_local(peer))
+        return;
+    const weir_wakeup_t *wakeup = weir_process_wakeup(peer->process);
+    if (atomic_load_explicit(&wakeup->listening, memory_order_relaxed) ||
+        (!is_eager && atomic_load_explicit(&wakeup->in_mpi, memory_order_relaxed)))
         weir_process_wake(peer->process);
 }
 
@@ -64,7 +67,7 @@ static void send_eager(weir_comm_t *comm, const void *buffer, size_t bytes, int 
     }
     weir_comm_tell(comm, rank, &eager, weir_peer_is_local(peer) ? sizeof eager.head : sizeof eager,
                    buffer, bytes);
-    note_unmatched(peer);
+    note_unmatched(peer, true);
 }
 
 bool weir_send_at_once(weir_comm_t *comm, const void *buffer, size_t bytes, int peer, int tag)
@@ -262,7 +265,7 @@ static void send_rts(weir_request_t *send, bool is_eager)
     /* A full fence: either we see that a receive is being published, or its rank sees the RTS. */
     if (weir_peer_is_local(peer))
         atomic_fetch_add(&weir_process_wakeup(weir_own_process())->listening, 0);
-    note_unmatched(peer);
+    note_unmatched(peer, is_eager);
 }
 
 static void hand_to_own_cpu(weir_gpu_op_t *op)

@@ -83,7 +83,7 @@ bool weir_progress_enter_mpi(void)
     if (needs_help) {
         weir_progress.mpi.calls++;
         weir_progress.mpi.calls_begun++;
-        weir_process_wakeup(weir_own_process())->listening++;
+        weir_process_wakeup(weir_own_process())->in_mpi++;
         poll_and_do_cuda_work();
     }
     leave_to_mpi();
@@ -94,6 +94,6 @@ bool weir_progress_enter_mpi(void)
 
 void weir_progress_leave_mpi(void)
 {
-    weir_process_wakeup(weir_own_process())->listening--;
+    weir_process_wakeup(weir_own_process())->in_mpi--;
     weir_progress.mpi.calls--;
 }

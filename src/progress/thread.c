@@ -1,4 +1,5 @@
 /* The progress thread: how often it polls, and its start and end. */
+#include "base/counters.h"
 #include "progress/state.h"
 
 typedef struct {
@@ -54,6 +55,8 @@ static thread_state_t poll_once(pace_t *pace)
         *pace = (pace_t){0};
         return THREAD_NAPPING;
     }
+    /* No rank waits for an eager message to be taken, so that is no help to a call of the MPI's. */
+    const uint64_t eager = weir_counters.received[WEIR_PATH_EAGER];
     /* With no communicator left, MPI_Finalize may begin at any moment, so keep out of the MPI. */
     if (weir_progress.comms || weir_progress_must_busy_poll() || weir_progress_is_busy()
             ? weir_progress_poll()
@@ -61,7 +64,8 @@ static thread_state_t poll_once(pace_t *pace)
         pace->backoff = (weir_backoff_t){0};
         pace->moved_at = weir_now();
         pace->quiet_ticks = 0;
-        weir_progress.mpi.has_helped |= weir_progress.mpi.calls != 0;
+        weir_progress.mpi.has_helped |=
+            weir_progress.mpi.calls && weir_counters.received[WEIR_PATH_EAGER] == eager;
     }
     weir_progress_signal_cuda_thread();
     if (weir_progress_must_busy_poll())

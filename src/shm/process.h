@@ -16,6 +16,8 @@ typedef struct {
     atomic_uint asleep;
     /* Posted receives that streams wait for. While there are any, an unmatched send wakes us. */
     _Alignas(128) atomic_uint listening;
+    /* Calls that sit in the MPI. While there are any, a send that needs an answer wakes us. */
+    atomic_uint in_mpi;
     /* Robust, and held by the progress thread. Linux releases it before freeing a dead process's
      * memory, which can take seconds, and whether or not the parent has reaped the process. */
     _Alignas(128) pthread_mutex_t life;
