@@ -8,7 +8,8 @@
 
 #include "data/datatype.h"
 
-#include <unistd.h>
+/* The end of the heap. UCX intercepts sbrk, and makes system calls even for a query. */
+extern void *heap_end __asm__("__curbrk");
 
 typedef struct {
     uintptr_t start, bytes;
@@ -28,7 +29,8 @@ static inline bool host_surely_has(uintptr_t address)
 {
     return address - host_map.stack.start < host_map.stack.bytes ||
            address - host_map.statics.start < host_map.statics.bytes ||
-           (host_map.heap_start && address >= host_map.heap_start && address < (uintptr_t)sbrk(0));
+           (host_map.heap_start && address >= host_map.heap_start &&
+            address < (uintptr_t)__atomic_load_n(&heap_end, __ATOMIC_RELAXED));
 }
 
 bool host_has_by_driver(const void *buffer, size_t bytes);
