@@ -55,6 +55,9 @@ bool weir_ext_comm_end_copy(weir_comm_t *comm);
 
 bool weir_ext_comm_spans_nodes(const weir_comm_t *comm);
 
+/* Whether it has the ranks of MPI_COMM_WORLD, in their order. */
+bool weir_ext_comm_is_like_world(const weir_comm_t *comm);
+
 /* Collective. Fails on all ranks if `status` is a failure on any. An abort releases it. */
 weir_status_t weir_ext_comm_agree(weir_comm_t *comm, weir_status_t status);
 

@@ -85,6 +85,14 @@ bool weir_ext_comm_spans_nodes(const weir_comm_t *comm)
     return false;
 }
 
+bool weir_ext_comm_is_like_world(const weir_comm_t *comm)
+{
+    for (int rank = 0; rank < comm->size; rank++)
+        if (comm->members[rank].world_rank != rank)
+            return false;
+    return comm->size == weir_bootstrap_size(MPI_COMM_WORLD);
+}
+
 weir_status_t weir_ext_comm_agree(weir_comm_t *comm, weir_status_t status)
 {
     return weir_comm_agree(comm->paired, status);

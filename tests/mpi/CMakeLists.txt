@@ -9,7 +9,8 @@ add_executable(mpi-tests
   progress.c reset.c short_cuts.c threads.c values.c
   one_sided.c partitioned.c window_model.c windows.c)
 target_link_libraries(mpi-tests PRIVATE test_entries harness ${WEIR_MPI_OBJECTS})
-target_link_options(mpi-tests PRIVATE LINKER:--wrap=weir_ext_is_complete)
+target_link_options(mpi-tests PRIVATE
+  LINKER:--wrap=weir_ext_is_complete,--wrap=weir_ext_window_create_dynamic)
 set_target_properties(mpi-tests PROPERTIES
   ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 if(WEIR_HAVE_CUDA)

@@ -358,6 +358,44 @@ TEST(one_sided, a_run_may_cross_attached_ranges_but_no_gap, 2, NEEDS_GPU)
     ints_free(&ints);
 }
 
+static atomic_int dynamic_windows_made;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
+weir_status_t __real_weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **window);
+weir_status_t __wrap_weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **window);
+
+weir_status_t __wrap_weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **window)
+{
+    dynamic_windows_made++;
+    return __real_weir_ext_window_create_dynamic(comm, window);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* Only the last rank has GPU memory, in the third window. */
+TEST(one_sided, a_dynamic_window_reuses_what_one_without_gpu_memory_has_left, 2, NEEDS_GPU)
+{
+    MPI_Group sides[] = {group_of(LEFT), group_of(RIGHT)};
+    for (int round = 0; round < 4; round++) {
+        const int before = dynamic_windows_made;
+        ints_t ints = ints_create(DYNAMIC, round == 2 && rank == ranks - 1 ? DEVICE : PAGEABLE, 2);
+        CHECK(round == 0 || dynamic_windows_made - before == (round == 3));
+        CHECK_MPI(MPI_Win_post(sides[0], 0, ints.win));
+        CHECK_MPI(MPI_Win_start(sides[1], 0, ints.win));
+        CHECK_MPI(
+            MPI_Put(&rank, 1, MPI_INT, RIGHT, ints_at(&ints, RIGHT, 0), 1, MPI_INT, ints.win));
+        CHECK_MPI(MPI_Win_complete(ints.win));
+        CHECK_MPI(MPI_Win_wait(ints.win));
+        CHECK_MPI(MPI_Win_fence(0, ints.win));
+        CHECK_MPI(
+            MPI_Put(&round, 1, MPI_INT, RIGHT, ints_at(&ints, RIGHT, 1), 1, MPI_INT, ints.win));
+        CHECK_MPI(MPI_Win_fence(0, ints.win));
+        CHECK(int_in(ints.memory, 0) == LEFT && int_in(ints.memory, 1) == round);
+        ints_free(&ints);
+    }
+    MPI_Group_free(&sides[0]);
+    MPI_Group_free(&sides[1]);
+}
+
 /* MPI_Finalize is the check: MPICH on UCX aborts if a window that has memory is left. */
 TEST(left_window, a_dynamic_window_need_not_be_freed, 2, 0)
 {

@@ -55,7 +55,8 @@ int CALL(Win_shared_query)(MPI_Win win, int rank, MPI_Aint *size, displacement_t
 int MPI_Win_create_dynamic(MPI_Info info, MPI_Comm comm, MPI_Win *win)
 {
     TRY(PMPI_Win_create_dynamic(info, comm, win));
-    if (can_have_gpu_memory(comm_of(comm)) && gpu_window_create(*win, comm, NULL, 1) != MPI_SUCCESS)
+    const comm_t *own = comm_of(comm);
+    if (can_have_gpu_memory(own) && gpu_window_create_dynamic(*win, own) != MPI_SUCCESS)
         weir_log(WEIR_LOG_INFO, "a dynamic window takes no GPU memory: %s", weir_last_error());
     return MPI_SUCCESS;
 }
@@ -102,7 +103,7 @@ int MPI_Win_free(MPI_Win *win)
                          epoch_is_open(gpu) ? fail(MPI_ERR_RMA_SYNC, "an epoch is still open")
                                             : gpu_window_close(gpu)));
     TRY(win ? free_window(win) : PMPI_Win_free(win));
-    if (gpu)
+    if (gpu && !spare_keep(gpu))
         gpu_window_destroy(gpu);
     return MPI_SUCCESS;
 }

@@ -118,12 +118,17 @@ static int find_memory(const char *call, view_t *view)
                        &(scan_t){call, view});
 }
 
-/* Field by field, as zeroing the whole view first would take as long again. */
+/* Field by field, as zeroing the view, or copying a part from the stack, would take as long again.
+ */
 static int open_run(const char *call, const void *buffer, size_t bytes, view_t *view)
 {
     view->base = (uintptr_t)buffer;
     view->layout = NULL;
-    view->part = part_run(bytes);
+    view->part.node.offset = view->part.node.stride = view->part.low = 0;
+    view->part.node.start = view->part.node.first_child = view->part.node.children = 0;
+    view->part.node.count = 1;
+    view->part.node.size = bytes;
+    view->part.high = (int64_t)bytes;
     view->bytes = bytes;
     view->is_scattered = view->is_followed = false;
     return locate(call, view->base, bytes, &view->memory);

@@ -79,6 +79,23 @@ int gpu_window_create(MPI_Win mpi, MPI_Comm comm, const view_t *view, MPI_Aint u
     return MPI_SUCCESS;
 }
 
+/* The record comes first, so that no rank fails alone after the vote. */
+int gpu_window_create_dynamic(MPI_Win mpi, const comm_t *comm)
+{
+    window_t *window = NULL;
+    int64_t id = 0;
+    const bool has_record = window_find_or_add(mpi, &window) == MPI_SUCCESS;
+    gpu_window_t *spare = spare_take(comm, has_record, &id);
+    if (spare) {
+        spare->mpi = mpi;
+        window->gpu = spare;
+        return MPI_SUCCESS;
+    }
+    TRY(gpu_window_create(mpi, comm->mpi, NULL, 1));
+    window_of(mpi)->gpu->spare_id = id;
+    return MPI_SUCCESS;
+}
+
 int gpu_window_close(gpu_window_t *gpu)
 {
     weir_window_t *weir = gpu->weir;
@@ -113,7 +130,8 @@ void gpu_windows_stop(void)
 {
     weir_list_for_each (link, &gpu_windows) {
         gpu_window_t *gpu = weir_container_of(link, gpu_window_t, link);
-        window_of(gpu->mpi)->gpu = NULL;
+        if (gpu->mpi != MPI_WIN_NULL)
+            window_of(gpu->mpi)->gpu = NULL;
         gpu_window_destroy(gpu);
     }
 }

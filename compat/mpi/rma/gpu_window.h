@@ -66,6 +66,7 @@ struct gpu_window {
     int rank, size;
     weir_comm_t *comm;
     weir_window_t *weir;
+    int64_t spare_id; /* the same on all ranks; 0 unless it may become the spare */
     bool spans_nodes;
     control_t *control;
     extent_t *extents; /* NULL if the window is dynamic */
@@ -110,6 +111,9 @@ extern char gpu_window_decoy[DECOY_BYTES];
  * NULL whatever will be attached. */
 int gpu_window_create(MPI_Win mpi, MPI_Comm comm, const view_t *view, MPI_Aint unit);
 
+/* Collective: gpu_window_create for a dynamic window. */
+int gpu_window_create_dynamic(MPI_Win mpi, const comm_t *comm);
+
 /* Collective. After the first no peer maps this rank's memory. The second calls it too. */
 int gpu_window_close(gpu_window_t *gpu);
 void gpu_window_destroy(gpu_window_t *gpu);
@@ -122,6 +126,14 @@ static inline bool gpu_window_is_used(const gpu_window_t *gpu)
 {
     return __atomic_load_n(&gpu->control->first_fences, __ATOMIC_ACQUIRE) != INT64_MAX;
 }
+
+/* spare.c: both are collective ----------------------------------------------------------------- */
+
+/* Returns NULL on all ranks, or on none. *id is the `spare_id` for a new window. */
+gpu_window_t *spare_take(const comm_t *comm, bool is_ready, int64_t *id);
+
+/* Once the MPI's window has been freed. Returns whether it has taken this one. */
+bool spare_keep(gpu_window_t *gpu);
 
 /* control.c ------------------------------------------------------------------------------------ */
 
