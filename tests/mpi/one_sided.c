@@ -358,7 +358,7 @@ TEST(one_sided, a_run_may_cross_attached_ranges_but_no_gap, 2, NEEDS_GPU)
     ints_free(&ints);
 }
 
-static atomic_int dynamic_windows_made;
+static _Atomic int dynamic_windows_made;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 weir_status_t __real_weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **window);

@@ -91,23 +91,24 @@
            .sides = {from##_SIDE(out), to##_SIDE(in)}, .varies = (is_varying), .root = root)
 
 #define OPERAND(b) {.argument = &(b), .count = count, .type = type}
-#define OPERANDS_ARE_PLAIN(blocks)                                                                 \
-    (form == FORM_BLOCKING                                                                         \
-         ? operands_are_plain(out, in, count, blocks, type, least_voted_bytes(own))                \
-         : operands_are_plain(out, in, count, blocks, type, large_bytes(own)) &&                   \
-               !progress_must_confine(op))
+#define OPERANDS_ARE_PLAIN(which, blocks)                                                          \
+    (operands_are_plain(out, in, count, blocks, type, large_bytes(own)) &&                         \
+     (form == FORM_BLOCKING ? needs_no_vote(own, which, count * (blocks), type)                    \
+                            : !progress_must_confine(op)))
 #define REDUCTION(name, nonblocking, which)                                                        \
     DEFINE(name, nonblocking,                                                                      \
            (const void *out, void *in, count_t count, MPI_Datatype type, MPI_Op op,),              \
            (out, in, count, type, op,),                                                            \
-           OPERANDS_ARE_PLAIN((which) == REDUCE_SCATTER ? own->size : 1),                          \
+           OPERANDS_ARE_PLAIN(which, (which) == REDUCE_SCATTER ? own->size : 1),                   \
            .kind = (which), .sides = {OPERAND(out), OPERAND(in)}, .op = &op)
 
 #ifndef LARGE_COUNTS
 DEFINE(Barrier, Ibarrier, (), (), true, .kind = BARRIER)
 #endif
 DEFINE(Bcast, Ibcast, (ALIKE(data) int root,), (ALIKE_ARGUMENTS(data) root,),
-       block_is_plain(data, data_count, data_type, least_voted_bytes(own)),
+       form != FORM_BLOCKING ? ALIKE_IS_PLAIN(data)
+                             : block_is_plain(data, data_count, data_type, large_bytes(own)) &&
+                                   needs_no_vote(own, BCAST, data_count, data_type),
        .kind = BCAST, .sides = {ALIKE_SIDE(data)}, .root = root)
 
 ROOTED(Gather, Igather, GATHER, ALIKE, ALIKE, false)
@@ -133,7 +134,7 @@ REDUCTION(Reduce_scatter_block, Ireduce_scatter_block, REDUCE_SCATTER)
 
 DEFINE(Reduce, Ireduce,
        (const void *out, void *in, count_t count, MPI_Datatype type, MPI_Op op, int root,),
-       (out, in, count, type, op, root,), OPERANDS_ARE_PLAIN(1),
+       (out, in, count, type, op, root,), OPERANDS_ARE_PLAIN(REDUCE, 1),
        .kind = REDUCE, .sides = {OPERAND(out), OPERAND(in)}, .op = &op, .root = root)
 
 DEFINE(Reduce_scatter, Ireduce_scatter,

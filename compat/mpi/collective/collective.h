@@ -63,6 +63,22 @@ static inline size_t least_voted_bytes(const comm_t *comm)
     return is_small_and_local(comm) ? LEAST_VOTED_BYTES : large_bytes(comm);
 }
 
+/* How many more calls of this kind and size have no vote, or NULL if each has or none. It is the
+ * same on all ranks. */
+static inline uint8_t *unvoted_calls(comm_t *comm, collective_kind_t kind, size_t bytes)
+{
+    if (layer.takes_host_collectives || bytes < LEAST_VOTED_BYTES || bytes >= LARGE_BYTES)
+        return NULL;
+    return &comm->unvoted_calls[kind][63 - __builtin_clzll(bytes / LEAST_VOTED_BYTES)];
+}
+
+/* If so, it counts the call, which must then go to the MPI. */
+static inline bool skips_vote(comm_t *comm, collective_kind_t kind, size_t bytes)
+{
+    uint8_t *unvoted = unvoted_calls(comm, kind, bytes);
+    return unvoted && *unvoted && (*unvoted)--;
+}
+
 typedef struct {
     /* The caller's. */
     collective_kind_t kind;
@@ -129,6 +145,15 @@ static inline bool operands_are_plain(const void *out, const void *in, MPI_Count
     return layout && layout->extent > (int64_t)sizeof(short) && count < (MPI_Count)bound &&
            block_is_plain(out, count * blocks, type, bound) &&
            block_is_plain(in, out == MPI_IN_PLACE ? count * blocks : count, type, bound);
+}
+
+/* For a blocking call whose input is plain, and not large. */
+static inline bool needs_no_vote(comm_t *comm, collective_kind_t kind, MPI_Count count,
+                                 MPI_Datatype type)
+{
+    const layout_t *layout = datatype_slot(type)->layout;
+    return layout && ((size_t)(count * layout->extent) < least_voted_bytes(comm) ||
+                      skips_vote(comm, kind, count * layout->extent));
 }
 
 /* Unless begin fails or sets is_done, the MPI's call follows, and then end. Both raise errors. */

@@ -23,16 +23,8 @@ static bool suits(const collective_t *collective, arithmetic_t *arithmetic, size
     const side_t *input = collective_input(collective);
     *bytes = side_mean_bytes(input);
     return *bytes >= (layer.takes_host_collectives ? 1 : least_voted_bytes(collective->comm)) &&
+           !skips_vote(collective->comm, kind, *bytes) &&
            (kind == BCAST || arithmetic_find(input->type, *collective->op, arithmetic));
-}
-
-/* How many calls like this one have no vote, or NULL if each has. It is the same on all ranks. */
-static uint8_t *unvoted_calls(const collective_t *collective, size_t bytes)
-{
-    if (layer.takes_host_collectives || bytes >= LARGE_BYTES)
-        return NULL;
-    const int doublings = 63 - __builtin_clzll(bytes / LEAST_VOTED_BYTES);
-    return &collective->comm->unvoted_calls[collective->kind][doublings];
 }
 
 static bool overlap(const view_t *a, const view_t *b)
@@ -150,11 +142,6 @@ int collective_try_weir(collective_t *collective)
     size_t bytes = 0;
     if (!suits(collective, &arithmetic, &bytes))
         return MPI_SUCCESS;
-    uint8_t *unvoted = unvoted_calls(collective, bytes);
-    if (unvoted && *unvoted) {
-        --*unvoted;
-        return MPI_SUCCESS;
-    }
     const uint64_t began = layer_clock();
     view_t views[SIDES] = {{0}};
     int votes = open_views(collective, arithmetic.element_bytes, views);
@@ -165,6 +152,7 @@ int collective_try_weir(collective_t *collective)
             comm, PMPI_Allreduce(MPI_IN_PLACE, &votes, 1, MPI_INT, MPI_BOR, comm->mpi));
     collective->is_done =
         error != MPI_SUCCESS || votes == HAS_GPU_MEMORY || (!votes && layer.takes_host_collectives);
+    uint8_t *unvoted = unvoted_calls(collective->comm, collective->kind, bytes);
     if (unvoted && !collective->is_done)
         *unvoted = CALLS_WITHOUT_VOTE;
     if (collective->is_done && error == MPI_SUCCESS)
