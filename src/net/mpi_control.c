@@ -153,7 +153,8 @@ static weir_status_t test_send(const weir_mpi_control_t *self, int rank, send_bu
     *done = 1;
     for (size_t i = 0; i < WEIR_COUNT_OF(buf->requests) && *done; i++)
         if (buf->requests[i] != MPI_REQUEST_NULL)
-            WEIR_TRY(check_send(self, rank, test_request(&buf->requests[i], done, MPI_STATUS_IGNORE)));
+            WEIR_TRY(
+                check_send(self, rank, test_request(&buf->requests[i], done, MPI_STATUS_IGNORE)));
     return WEIR_OK;
 }
 

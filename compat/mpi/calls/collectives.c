@@ -93,7 +93,7 @@
 #define OPERAND(b) {.argument = &(b), .count = count, .type = type}
 #define OPERANDS_ARE_PLAIN(which, blocks)                                                          \
     (operands_are_plain(out, in, count, blocks, type, large_bytes(own)) &&                         \
-     (form == FORM_BLOCKING ? needs_no_vote(own, which, count * (blocks), type)                    \
+     (form == FORM_BLOCKING ? needs_no_vote(own, which, (MPI_Count)count * (blocks), type)         \
                             : !progress_must_confine(op)))
 #define REDUCTION(name, nonblocking, which)                                                        \
     DEFINE(name, nonblocking,                                                                      \
