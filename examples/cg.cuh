@@ -22,7 +22,7 @@ struct solver {
     int *iterations;
 };
 
-static __host__ __device__ double multiply_row(const matrix &a, const double *vector, int row)
+inline __host__ __device__ double multiply_row(const matrix &a, const double *vector, int row)
 {
     double product = vector[row];
     for (int i = a.starts[row]; i < a.starts[row + 1]; i++)
@@ -30,13 +30,13 @@ static __host__ __device__ double multiply_row(const matrix &a, const double *ve
     return product;
 }
 
-static __host__ __device__ void take_step(const solver &cg, double step, int row)
+inline __host__ __device__ void take_step(const solver &cg, double step, int row)
 {
     cg.x[row] += step * cg.p[row];
     cg.r[row] -= step * cg.q[row];
 }
 
-static __host__ __device__ void turn(const solver &cg, double ratio, int row)
+inline __host__ __device__ void turn(const solver &cg, double ratio, int row)
 {
     cg.p[row] = cg.r[row] + ratio * cg.p[row];
 }
