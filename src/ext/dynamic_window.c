@@ -1,6 +1,7 @@
 /* A window over the address space. Peers have no key for it, so each access is an active message,
  * which the target serves as for any GPU memory that cannot be mapped. */
 #include "ext/ext.h"
+#include "rma/landing.h"
 #include "rma/window.h"
 
 weir_status_t weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **window)
@@ -28,7 +29,9 @@ weir_status_t weir_ext_window_check(const weir_window_t *window)
 
 static weir_status_t take_gpu(weir_window_t *window, weir_gpu_t *gpu, const weir_memory_t *memory)
 {
+    weir_landing_ref_t landing;
     WEIR_TRY(weir_window_prepare_to_serve(window, gpu));
+    WEIR_TRY(weir_landing_open(gpu, &landing));
     weir_progress_lock();
     window->memory = (weir_memory_t){
         .kind = memory->kind, .ordinal = memory->ordinal, .address = WEIR_EXT_DYNAMIC_BASE};

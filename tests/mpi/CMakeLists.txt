@@ -84,7 +84,9 @@ layer_test(left-window 2 host ENV WEIR_MPI=always ASAN_OPTIONS=detect_leaks=0 SU
 # Over TCP, Open MPI 4 has only the component pt2pt. That opens epochs late, takes no threads, and
 # fails the model by itself on host memory, which the first two windows lack.
 set(split WEIR_RANKS_PER_NODE=2 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx TEST_WINDOWS=2)
-layer_test(one-sided-split-sim 3 host ENV TEST_SIM=8 ${split} SUITES one_sided)
+# Its first window with GPU memory is a dynamic one.
+layer_test(one-sided-split-sim 3 host ENV TEST_SIM=8 ${split}
+  SUITES a_dynamic_window_reuses_what_one_without_gpu_memory_has_left one_sided)
 layer_test(one-sided-split-gpu 3 gpu ENV TEST_GPU=1 ${split} SUITES one_sided)
 
 if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
