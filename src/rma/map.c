@@ -227,6 +227,8 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
     weir_store(&window->polled_page->doorbell, weir_gpu_address(gpu, window->doorbell.word));
     window->has_used_fifo = true;
     window->expects_ams |= has_indirect;
+    for (int rank = 0; rank < comm->size; rank++)
+        window->may_push_adds |= peers[rank].bytes && !peers[rank].has_atomics;
     weir_window_update_polling(window);
     weir_progress_unlock();
     return WEIR_OK;

@@ -49,6 +49,13 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
 
 /* Polling -------------------------------------------------------------------------------------- */
 
+/* A doorbell wakes no thread, so this keeps the progress thread from sleeping beyond a tick. */
+static void set_pending(weir_window_t *window, bool is_pending)
+{
+    weir_progress_count_pending(is_pending - window->is_pending);
+    window->is_pending = is_pending;
+}
+
 void weir_window_update_polling(weir_window_t *window)
 {
     const bool is_open = weir_comm_is_open(window->child.comm);
@@ -60,6 +67,7 @@ void weir_window_update_polling(weir_window_t *window)
         weir_list_remove(&window->cb.link);
     weir_progress_set_busy_poll(&window->wants_busy_poll,
                                 has_work || (is_open && window->expects_ams));
+    set_pending(window, is_open && window->may_push_adds);
 }
 
 static bool poll_window(weir_progress_cb_t *cb)
@@ -187,6 +195,7 @@ void weir_window_stop_serving(weir_window_t *window)
     weir_list_remove(&window->cb.link);
     weir_doorbell_remove(&window->doorbell);
     weir_progress_set_busy_poll(&window->wants_busy_poll, false);
+    set_pending(window, false);
     weir_child_detach(&window->child);
     window->child.comm->objects--;
     if (window->owner_gpu)

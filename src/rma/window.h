@@ -134,6 +134,7 @@ struct weir_window {
     uint64_t cmds_due;                      /* that streams will push, without a doorbell */
     const weir_window_peer_t *awaited_peer; /* for the watchdog */
     bool has_used_fifo, is_fifo_stuck, expects_ams, wants_busy_poll;
+    bool may_push_adds, is_pending; /* of users' kernels, to a peer that they map */
 };
 
 static inline const weir_window_key_t *weir_window_key(const weir_window_t *window, int rank)

@@ -1,4 +1,5 @@
 /* Eager puts, and what windows send between nodes. A window's first 64 bytes are words. */
+#include "progress/state.h"
 #include "proxy/fifo.h"
 #include "rma/window.h"
 
@@ -330,6 +331,27 @@ TEST(commands, the_doorbell_brings_a_refusal, 2, NEEDS_GPU)
 }
 
 /* No user's kernel lands a put, so a delay for one to do so would be lost. */
+/* Kernels map shared memory, but push their adds to it. An idle thread is dormant by then. */
+TEST(commands, the_progress_thread_stays_up_for_a_kernels_first_add, 2, NEEDS_GPU)
+{
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    void *shared = NULL;
+    CHECK_OK(weir_shared_allocate(WORDS_BYTES, stream.weir, &shared));
+    CHECK_OK(weir_window_create(shared, WORDS_BYTES, world, &window));
+    export_window(stream);
+    usleep(WEIR_TICK / WEIR_MICROSECOND * WEIR_QUIET_TICKS * 3);
+    weir_progress_lock();
+    const thread_state_t state = weir_progress.state;
+    weir_progress_unlock();
+    CHECK(state != THREAD_DORMANT);
+    CHECK_OK(weir_window_destroy(window));
+    CHECK_OK(weir_shared_free(shared));
+    weir_progress_lock();
+    const long pending = weir_progress.pending;
+    weir_progress_unlock();
+    CHECK_EQUAL(pending, 0);
+}
+
 TEST(landing, it_begins_at_once_only_if_users_kernels_may_wait, 2, NEEDS_GPU)
 {
     const stream_t stream = stream_create(DEVICE_STREAM);
