@@ -156,8 +156,7 @@ WEIR_SHARED_CODE bool weir_device_barrier(weir_crew_t crew,
     });
 }
 
-/* By one crew of each rank. The buffers may be in any memory that the crew reaches, and the same.
- */
+/* By one crew of each rank. All its threads pass the same buffers, which may be one buffer. */
 WEIR_SHARED_CODE bool weir_device_allreduce(weir_crew_t crew,
                                             const weir_device_collectives_t &collectives,
                                             const void *send, void *recv, size_t count,
