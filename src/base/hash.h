@@ -13,6 +13,7 @@ static inline uint64_t weir_hash_word(uint64_t hash, uint64_t word)
 static inline uint64_t weir_hash_bytes(uint64_t hash, const void *bytes, size_t count)
 {
     for (size_t i = 0; i < count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it cannot see a word's later bytes */
         hash = weir_hash_word(hash, ((const unsigned char *)bytes)[i]);
     return hash;
 }

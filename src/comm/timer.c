@@ -182,3 +182,11 @@ weir_status_t weir_timed_call_end(weir_timed_call_t *call, weir_status_t status)
         weir_profile_count_since(call->began, call->sample);
     return WEIR_OK;
 }
+
+void weir_timer_count_replays(weir_stream_t *stream, const char *operation)
+{
+    const weir_timed_call_t call = weir_timed_kernel_call(stream, NULL, stream->gpu);
+    entry_t *timer = timer_of_call(&call, (weir_sample_t){.operation = operation});
+    if (timer)
+        enqueue(stream, &timer->launches[1]);
+}

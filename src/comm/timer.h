@@ -33,6 +33,9 @@ void weir_timed_call_add_traffic(weir_timed_call_t *call, weir_traffic_t traffic
 void weir_timed_call_begin(weir_timed_call_t *call, weir_sample_t sample);
 weir_status_t weir_timed_call_end(weir_timed_call_t *call, weir_status_t status);
 
+/* Counts each replay of a captured call that has no data, and does not time it. */
+void weir_timer_count_replays(weir_stream_t *stream, const char *operation);
+
 /* These two describe a call of users' kernels, which count it themselves. The second returns the
  * address of its timer's words, or 0 on failure. With no name, the runs are counted but not timed.
  */

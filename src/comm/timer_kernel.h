@@ -11,7 +11,7 @@ typedef struct {
     uint64_t ends;
 } weir_timer_launch_t;
 
-/* One timer's runs follow each other on a stream, so they need no atomics. */
+/* Timed runs follow each other on a stream. Graphs that only count may run side by side. */
 WEIR_SHARED_CODE void weir_execute_timer(const weir_timer_launch_t *launch)
 {
     weir_timer_words_t *words = (weir_timer_words_t *)WEIR_POINTER_AT(launch->words);
@@ -23,9 +23,8 @@ WEIR_SHARED_CODE void weir_execute_timer(const weir_timer_launch_t *launch)
     }
     const uint64_t began = weir_load(&words->began);
     const uint64_t nanoseconds = weir_load(&words->nanoseconds);
-    const uint64_t runs = weir_load(&words->runs);
     weir_store(&words->nanoseconds, nanoseconds + (now > began ? now - began : 0));
-    weir_store(&words->runs, runs + 1);
+    weir_fetch_add(&words->runs, 1);
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "p2p/wait.h"
 
+#include "comm/timer.h"
 #include "p2p/graph/graph.h"
 #include "profile/nvtx.h"
 #include "profile/profile.h"
@@ -184,7 +185,10 @@ weir_status_t weir_wait(size_t count, weir_request_t **requests, weir_stream_t *
         status =
             capture ? weir_graph_capture_wait(stream, capture, &wait) : weir_wait_on(stream, &wait);
     weir_stream_end_call(stream);
-    weir_profile_count_since(began, (weir_sample_t){.operation = __func__});
+    if (!capture)
+        weir_profile_count_since(began, (weir_sample_t){.operation = __func__});
+    else if (began && status == WEIR_OK)
+        weir_timer_count_replays(stream, __func__);
     return status;
 }
 

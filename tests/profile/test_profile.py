@@ -212,10 +212,18 @@ class Profile(unittest.TestCase):
         self.assertNotEqual(job.returncode, 0)
         self.assert_mpi_traffic([row for rank in range(3) for row in self.rows(f".{rank}")])
 
-    def test_each_replay_of_a_message_counts(self):
-        self.succeed(2, WEIR_TRAFFIC, "replayed_messages", TEST_SIM="1")
-        calls = totals(self.rows(), "calls", "operation")
-        self.assertEqual([calls["weir_send",], calls["weir_recv",]], [(6, 2 * 132104)] * 2)
+    def test_gpu_replays_of_messages_count_and_captures_do_not(self):
+        self.succeed(2, WEIR_TRAFFIC, "replayed_messages", **ON_GPU)
+        rows = [row for row in self.rows() if row["operation"] != "weir_stream_sync"]
+        both = {"weir_isend": (6, 21), "weir_irecv": (3, 21), "weir_wait": (3, 0)}
+        self.assertEqual(
+            totals(rows, "calls", "rank", "operation"),
+            {(rank, name): counts for rank in (0, 1) for name, counts in both.items()}
+            | {(0, "weir_send"): (9, 3 * 132104), (1, "weir_recv"): (9, 3 * 132104)},
+        )
+        self.assertEqual(
+            totals(rows, "traffic", "rank", "peer"), {(0, 1): (12, 3 * 132111), (1, 0): (3, 21)}
+        )
 
     def test_an_aborted_communicator_reports(self):
         text = self.succeed(2, WEIR_TRAFFIC, "an_abort", WEIR_PROFILE="summary")

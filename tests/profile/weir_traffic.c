@@ -104,8 +104,17 @@ TEST(profile, replayed_messages, 2, NEEDS_GPU)
     const buffer_t data = buffer_filled(DEVICE, MIB, 0);
     rig->begin_capture(stream);
     send_and_receive(data, stream.weir);
+    weir_request_t *requests[3];
+    CHECK_OK(weir_irecv(data.at, KIB, 1 - rank, 1, world, stream.weir, &requests[0]));
+    CHECK_OK(weir_isend(data.at + KIB, 7, 1 - rank, 1, world, stream.weir, &requests[1]));
+    CHECK_OK(weir_isend(data.at + KIB, 7, WEIR_PROC_NULL, 1, world, stream.weir, &requests[2]));
+    CHECK_OK(weir_wait(3, requests, stream.weir, NULL));
     void *graph = rig->end_capture(stream);
-    for (int i = 0; i < 2; i++)
+    rig->begin_capture(stream);
+    send_and_receive(data, stream.weir);
+    CHECK_OK(weir_wait(0, NULL, stream.weir, NULL));
+    rig->destroy_graph(rig->end_capture(stream));
+    for (int i = 0; i < 3; i++)
         rig->replay(graph, stream);
     rig->destroy_graph(graph);
     rig->drain(stream);

@@ -1,5 +1,6 @@
 /* Records sends, receives and waits as commands, and captures the kernels that will push those. */
 #include "base/sizes.h"
+#include "comm/timer.h"
 #include "gpu/module.h"
 #include "p2p/graph/branch.h"
 #include "p2p/internal.h"
@@ -259,5 +260,8 @@ weir_status_t weir_graph_capture_call(const weir_call_t *call, const weir_memory
     }
     weir_request_discard(prepared);
     weir_stream_end_call(call->stream);
+    /* Any other call is counted by its replay's request. */
+    if (status == WEIR_OK && call->peer == WEIR_PROC_NULL && weir_profile_clock())
+        weir_timer_count_replays(call->stream, call->function);
     return status;
 }
