@@ -119,12 +119,11 @@ WEIR_SHARED_CODE void weir_plan_chunk_copy(const weir_plan_chunk_t *chunk, char 
 {
 #ifdef WEIR_COPY_ANY_ALIGNMENT
     /* Weir's own kernels shift whole vectors into place. Users' kernels are spared its registers.
-     */
-    if (!chunk->dimensions && chunk->unit_bytes < sizeof(uint4)) {
+     * A thread then has one vector in flight, which beats only units of one byte. */
+    if (!chunk->dimensions && chunk->unit_bytes == 1) {
         char *own = (char *)WEIR_POINTER_AT(chunk->buffer);
         return WEIR_COPY_ANY_ALIGNMENT(chunk->sends ? slot : own, chunk->sends ? own : slot,
-                                       (uint64_t)chunk->units * chunk->unit_bytes, crew.index,
-                                       crew.size);
+                                       chunk->units, crew.index, crew.size);
     }
 #endif
     switch (chunk->unit_bytes) {
