@@ -214,12 +214,14 @@ static void cuda_classify(const void *pointer, weir_memory_t *memory)
     /* Each attribute costs time, so after pageable memory only the type is queried first. The query
      * fails until the program initialises CUDA, and until then all memory is pageable. */
     static _Thread_local bool was_pageable;
+    CUresult result = CUDA_SUCCESS;
     if (was_pageable)
-        weir_cu.PointerGetAttributes(1, names, values, (CUdeviceptr)pointer);
-    was_pageable = (was_pageable && !type) ||
-                   weir_cu.PointerGetAttributes(WEIR_COUNT_OF(names), names, values,
-                                                (CUdeviceptr)pointer) != CUDA_SUCCESS ||
-                   !type;
+        result = weir_cu.PointerGetAttributes(1, names, values, (CUdeviceptr)pointer);
+    if (!was_pageable || type)
+        result =
+            weir_cu.PointerGetAttributes(WEIR_COUNT_OF(names), names, values, (CUdeviceptr)pointer);
+    was_pageable = result != CUDA_SUCCESS || !type;
+    memory->is_unknown = result == CUDA_ERROR_NOT_PERMITTED;
     if (was_pageable)
         return;
     found.kind = managed                      ? WEIR_MEMORY_MANAGED

@@ -29,6 +29,7 @@ typedef struct {
     uint64_t address; /* as kernels see it */
     void *context;    /* NULL for memory that belongs to a GPU but to none of its contexts */
     int ordinal;
+    bool is_unknown; /* the driver would not say, as in a host function */
     bool exportable; /* has an IPC handle; the next three describe its allocation */
     uint64_t id, base, size;
 } weir_memory_t;
@@ -127,7 +128,7 @@ struct weir_queue {
 };
 
 typedef struct {
-    /* Leaves *memory as it is for memory that the device does not know. */
+    /* Sets only `is_unknown` for memory that it does not find on the device. */
     void (*classify)(const void *pointer, weir_memory_t *memory);
     /* Has cudaMemcpy and cudaMemset on the allocation finish before they return. May be NULL. */
     void (*make_copies_wait)(const weir_memory_t *memory);

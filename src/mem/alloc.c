@@ -89,7 +89,7 @@ bool weir_mem_is_gone(const weir_device_t *device, uint64_t address, uint64_t id
 {
     weir_memory_t memory = {0};
     device->ops->classify((const void *)(uintptr_t)address, &memory);
-    return memory.id != id;
+    return !memory.is_unknown && memory.id != id;
 }
 
 weir_status_t weir_host_area_map(const weir_region_key_t *key, weir_device_t *device,

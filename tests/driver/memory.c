@@ -81,6 +81,23 @@ TEST(memory, a_plan_or_window_needs_memory_that_exists, 1, 0)
     CHECK_FAILS(weir_plan_create(1, &transfer, world, &plan), WEIR_ERR_ARGUMENT, "a graph");
 }
 
+static void count_resets(void *resets)
+{
+    *(unsigned *)resets = weir_ext_count_resets();
+}
+
+/* libweir-mpi asks in any collective, also on host memory. */
+TEST(memory, a_host_function_does_not_take_the_drivers_refusal_for_a_reset, 1, 0)
+{
+    stand_in_set_device(HOPPER_B);
+    weir_stream_t *stream = wrap(stand_in_create_stream());
+    const unsigned before = weir_ext_count_resets();
+    unsigned seen = before + 1;
+    CHECK_OK(weir_stream_call(stream, count_resets, &seen));
+    CHECK_EQUAL(seen, before);
+    CHECK_OK(weir_stream_destroy(stream));
+}
+
 /* Each rank sends from one of its GPUs, and receives on another. */
 static void *shift_between_gpus(void *buffers)
 {

@@ -25,6 +25,7 @@ __attribute__((noreturn)) void refuse(const char *function, const char *rule);
 #define REQUIRE(condition) ((condition) ? (void)0 : refuse(__func__, #condition))
 
 bool is_initialised(void);
+extern _Thread_local bool is_in_host_function;
 gpu_id_t gpu_at(int ordinal);
 CUcontext primary_context(int ordinal);
 

@@ -181,6 +181,8 @@ CUresult PointerGetAttributes(unsigned count, CUpointer_attribute *names, void *
 {
     if (!is_initialised())
         return CUDA_ERROR_NOT_INITIALIZED;
+    if (is_in_host_function)
+        return CUDA_ERROR_NOT_PERMITTED;
     const block_t *block = find(address);
     for (unsigned i = 0; i < count; i++)
         if (block && block->origin != BY_GRAPH)

@@ -109,11 +109,15 @@ CUresult StreamSynchronize(CUstream stream)
     return StreamQuery(stream);
 }
 
+_Thread_local bool is_in_host_function;
+
 CUresult LaunchHostFunc(CUstream stream, CUhostFn fn, void *argument)
 {
     enqueue(stream);
+    is_in_host_function = true;
     if (!graph_of(stream))
         fn(argument);
+    is_in_host_function = false;
     return CUDA_SUCCESS;
 }
 
