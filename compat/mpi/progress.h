@@ -22,7 +22,11 @@ void progress_poke_mpi(void);
 /* Whether Weir's threads, on any rank, could come to run `op` if the MPI had it to do. */
 bool progress_must_confine(MPI_Op op);
 
-/* MPI_Wait, for a reduction that the MPI has with such an operation. */
+/* Whether Weir's threads must keep out of the MPI during a file's read or write. Open MPI's
+ * progress walks the list of those without a lock. */
+bool progress_must_guard_files(void);
+
+/* MPI_Wait, for a request that is either of those. */
 int progress_wait_under_ban(MPI_Request *request, MPI_Status *status);
 
 #endif

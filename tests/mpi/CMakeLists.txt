@@ -34,6 +34,7 @@ layer_test(split-threads-sim 2 "host;threads" ENV TEST_SIM=7 WEIR_RANKS_PER_NODE
 layer_test(own-operations 5 host ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=2
   SUITES the_operation_stays_on_its_thread_while_that_sits_in_the_mpi
          an_own_operation_keeps_the_order_of_ranks_and_its_types_holes)
+layer_test(split-files 2 host ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=1 SUITES files)
 layer_test(one-thread-sim 2 host
   ENV TEST_SIM=8 WEIR_RANKS_PER_NODE=1 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx
   SUITES one_thread progress fast_paths point_to_point far_buffering)

@@ -293,3 +293,40 @@ TEST(one_thread, the_level_stays_and_so_streams_are_refused, 2, 0)
                 "MPI_THREAD_MULTIPLE");
 }
 #endif
+
+/* An open receive keeps Weir's thread polling. Open MPI crashes if that runs its progress while
+ * another thread starts or ends a file's request. */
+TEST(files, nonblocking_file_calls_work_beside_an_open_message, 2, 0)
+{
+    enum { ROUNDS = 400, AT_ONCE = 8 };
+    const buffer_t in = buffer_create(DEVICE, LARGE);
+    const buffer_t out = buffer_filled(DEVICE, LARGE, rank);
+    char path[] = "/tmp/weir-test-XXXXXX";
+    MPI_File file = MPI_FILE_NULL;
+    MPI_Request messages[2];
+    CHECK_EQUAL(close(mkstemp(path)), 0);
+    CHECK_MPI(MPI_File_open(MPI_COMM_SELF, path, MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
+                            MPI_INFO_NULL, &file));
+    CHECK_MPI(MPI_Irecv(in.at, LARGE, MPI_BYTE, LEFT, 0, MPI_COMM_WORLD, &messages[0]));
+    for (int round = 0; round < ROUNDS; round++) {
+        int values[2][AT_ONCE] = {{0}};
+        MPI_Request requests[AT_ONCE];
+        for (int reads = 0; reads < 2; reads++) {
+            for (int i = 0; i < AT_ONCE; i++) {
+                const MPI_Offset at = i * (MPI_Offset)sizeof(int);
+                values[0][i] = round + i;
+                CHECK_MPI(
+                    reads ? MPI_File_iread_at(file, at, &values[1][i], 1, MPI_INT, &requests[i])
+                          : MPI_File_iwrite_at(file, at, &values[0][i], 1, MPI_INT, &requests[i]));
+            }
+            for (int i = 0; i < AT_ONCE; i++)
+                CHECK_MPI(MPI_Wait(&requests[i], MPI_STATUS_IGNORE));
+        }
+        for (int i = 0; i < AT_ONCE; i++)
+            CHECK_EQUAL(values[1][i], round + i);
+    }
+    CHECK_MPI(MPI_File_close(&file));
+    CHECK_MPI(MPI_Isend(out.at, LARGE, MPI_BYTE, RIGHT, 0, MPI_COMM_WORLD, &messages[1]));
+    CHECK_MPI(MPI_Waitall(2, messages, (MPI_Status[2]){0}));
+    CHECK_PATTERN(in, LEFT);
+}
