@@ -26,7 +26,7 @@ typedef struct {
     weir_work_slot_t work_slots[WEIR_WORK_SLOTS];
 } weir_gpu_page_t;
 
-enum { WEIR_DOORBELL_WORDS = 16 };
+enum { WEIR_ALERT_WORDS = 16 };
 
 typedef struct {
     weir_wakeup_t wakeup;
@@ -37,7 +37,7 @@ typedef struct {
     atomic_uint_fast64_t mappers[WEIR_MOST_MAPPERS]; /* weir_mapper_name, without gaps */
     _Alignas(128)
         atomic_uint_fast64_t long_waits; /* the watchdog's passes that found a stream waiting */
-    _Alignas(128) uint32_t doorbells[WEIR_DOORBELL_WORDS]; /* see proxy/doorbell.h */
+    _Alignas(128) uint32_t alerts[WEIR_ALERT_WORDS]; /* see proxy/alert.h */
     weir_gpu_page_t gpus[WEIR_MOST_GPUS];
 } weir_segment_header_t;
 

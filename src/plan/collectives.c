@@ -103,7 +103,7 @@ static weir_status_t publish(weir_plan_t *plan, draft_t *draft, weir_device_coll
     weir_progress_lock();
     plan->is_for_collectives = true;
     weir_progress_unlock();
-    state->doorbell = weir_plan_open_to_kernels(plan, true).doorbell;
+    state->alert = weir_plan_open_to_kernels(plan, true).alert;
     state->spin = plan->spin;
     state->fault = weir_plan_fault_address(plan);
     for (unsigned i = 0; i < draft->step_count; i++)

@@ -135,8 +135,8 @@ static void stop(weir_plan_t *plan)
     weir_comm_t *internal = plan->child.comm;
     weir_progress_lock();
     weir_list_remove(&plan->cb.link);
-    weir_doorbell_remove(&plan->doorbell);
-    weir_doorbell_remove(&plan->fault_doorbell);
+    weir_alert_remove(&plan->alert);
+    weir_alert_remove(&plan->fault_alert);
     weir_progress_set_busy_poll(&plan->wants_busy_poll, false);
     internal->objects--;
     weir_child_detach(&plan->child);

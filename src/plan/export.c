@@ -10,10 +10,10 @@ weir_device_plan_t weir_plan_open_to_kernels(weir_plan_t *plan, bool may_fault)
 {
     weir_progress_lock();
     if (plan->spans_nodes)
-        weir_plan_add_doorbell(plan);
-    if (may_fault && !plan->fault_doorbell.word)
+        weir_plan_add_alert(plan);
+    if (may_fault && !plan->fault_alert.word)
         weir_plan_watch_for_faults(plan);
-    const weir_device_plan_t device = {plan->device.address, weir_plan_doorbell(plan), plan->spin,
+    const weir_device_plan_t device = {plan->device.address, weir_plan_alert(plan), plan->spin,
                                        plan->sends, .receives = plan->receives};
     plan->is_exported = true;
     plan->is_started = false;

@@ -84,16 +84,16 @@ void weir_plan_check_for_fault(weir_plan_t *plan)
                                   : fail_transfer)(plan, fault, name.at));
 }
 
-static void on_ring(weir_doorbell_t *doorbell)
+static void on_raise(weir_alert_t *alert)
 {
-    weir_plan_check_for_fault(weir_container_of(doorbell, weir_plan_t, fault_doorbell));
+    weir_plan_check_for_fault(weir_container_of(alert, weir_plan_t, fault_alert));
 }
 
 void weir_plan_watch_for_faults(weir_plan_t *plan)
 {
-    weir_doorbell_t *doorbell = &plan->fault_doorbell;
-    doorbell->on_ring = on_ring;
-    weir_doorbell_add(doorbell);
-    weir_plan_page(plan)->fault.doorbell =
-        plan->gpu ? weir_gpu_address(plan->gpu, doorbell->word) : (uintptr_t)doorbell->word;
+    weir_alert_t *alert = &plan->fault_alert;
+    alert->on_raise = on_raise;
+    weir_alert_add(alert);
+    weir_plan_page(plan)->fault.alert =
+        plan->gpu ? weir_gpu_address(plan->gpu, alert->word) : (uintptr_t)alert->word;
 }

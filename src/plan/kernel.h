@@ -129,9 +129,9 @@ WEIR_SHARED_CODE void weir_plan_tell_cpu(const weir_plan_launch_t *launch)
 {
     if (launch->stream_wait)
         weir_store((uint64_t *)WEIR_POINTER_AT(launch->stream_wait), 0);
-    if (launch->doorbell.word)
-        weir_plan_ring(launch->doorbell,
-                       &weir_plan_chunks(launch)[launch->counts[0] ? 0 : launch->firsts[1]]);
+    if (launch->alert.word)
+        weir_plan_raise_alert(launch->alert,
+                              &weir_plan_chunks(launch)[launch->counts[0] ? 0 : launch->firsts[1]]);
 }
 
 WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan_launch_t *launch,
@@ -189,7 +189,7 @@ WEIR_SHARED_CODE void weir_execute_plan_by_proxy(weir_block_t *helper,
     if (weir_is_leader()) {
         weir_store_release(request, launch->call, false);
         weir_fence(false);
-        weir_store_half((uint32_t *)WEIR_POINTER_AT(launch->doorbell), 1);
+        weir_store_half((uint32_t *)WEIR_POINTER_AT(launch->alert), 1);
     }
     while (weir_block_any(weir_is_leader() && weir_load_acquire(request)))
         if (weir_waiter_gives_up(&waiter))

@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     weir_wait_ctx_t wait_ctx;
     uint64_t chunks, handoffs;
-    weir_plan_doorbell_t doorbell;
+    weir_plan_alert_t alert;
     uint64_t stream_wait;          /* if not 0, the stream wait's word, which the kernel clears */
     uint32_t firsts[2], counts[2]; /* of the chunks to send, and to receive */
     uint8_t is_large;              /* so the receivers want to know when a chunk is started */
@@ -24,7 +24,7 @@ typedef struct {
     weir_wait_ctx_t wait_ctx;
     uint64_t request; /* a pinned word: the kernel stores `call`, and the CPU then 0 */
     uint64_t call;
-    uint64_t doorbell;
+    uint64_t alert;
 } weir_plan_proxy_launch_t;
 
 /* Plans that vary ------------------------------------------------------------------------------ */

@@ -19,8 +19,8 @@
 #include "p2p/internal.h"
 #include "plan/launch.h"
 #include "plan/shape.h"
+#include "proxy/alert.h"
 #include "proxy/chan.h"
-#include "proxy/doorbell.h"
 #include "proxy/stream_wait.h"
 
 /* Where a connection's slots and flags are. The receiver decides, and tells the sender. */
@@ -92,7 +92,7 @@ typedef struct {
 typedef struct {
     _Alignas(64) uint64_t heartbeat;
     _Alignas(64) uint64_t stream_wait;
-    _Alignas(64) uint64_t rounds_begun[2]; /* see weir_plan_doorbell_t */
+    _Alignas(64) uint64_t rounds_begun[2]; /* see weir_plan_alert_t */
     _Alignas(64) weir_plan_fault_t fault;
 } weir_plan_page_t;
 
@@ -184,9 +184,9 @@ struct weir_plan {
     /* Guarded by the progress lock. */
     char name[WEIR_NAME_BYTES]; /* empty until the user sets it */
     weir_meeting_t meeting;
-    weir_progress_cb_t cb;    /* listed only while the plan has work for the CPU */
-    weir_doorbell_t doorbell; /* from its first capture or export on */
-    weir_doorbell_t fault_doorbell;
+    weir_progress_cb_t cb; /* listed only while the plan has work for the CPU */
+    weir_alert_t alert;    /* from its first capture or export on */
+    weir_alert_t fault_alert;
     bool is_started, is_exported, wants_busy_poll;
     weir_gpu_set_t stream_gpus; /* of the CUDA streams that it has run on */
     uint64_t rounds_wanted, waits_enqueued, waits_released;
@@ -209,12 +209,12 @@ static inline bool weir_plan_conn_is_loop(const weir_plan_t *plan, const weir_pl
     return conn->peer == plan->child.comm->rank;
 }
 
-static inline weir_plan_doorbell_t weir_plan_doorbell(const weir_plan_t *plan)
+static inline weir_plan_alert_t weir_plan_alert(const weir_plan_t *plan)
 {
-    if (!plan->gpu || !plan->doorbell.word)
-        return (weir_plan_doorbell_t){0};
-    return (weir_plan_doorbell_t){weir_gpu_address(plan->gpu, plan->doorbell.word),
-                                  plan->host.address + offsetof(weir_plan_page_t, rounds_begun)};
+    if (!plan->gpu || !plan->alert.word)
+        return (weir_plan_alert_t){0};
+    return (weir_plan_alert_t){weir_gpu_address(plan->gpu, plan->alert.word),
+                               plan->host.address + offsetof(weir_plan_page_t, rounds_begun)};
 }
 
 static inline weir_status_t weir_plan_check_ordinary(const char *function, const weir_plan_t *plan)
@@ -421,7 +421,7 @@ void weir_plan_expect_round(weir_plan_t *plan);
 void weir_plan_note_round(weir_plan_t *plan, uint64_t round);
 
 /* Call before a graph or a user's kernel can run the plan. */
-void weir_plan_add_doorbell(weir_plan_t *plan);
+void weir_plan_add_alert(weir_plan_t *plan);
 
 /* For the profile: describes one call, and adds what it sends to `call`. */
 weir_sample_t weir_plan_sample(const char *function, const weir_plan_t *plan, bool starts,

@@ -4,7 +4,7 @@
  * wait kernel can finish at once.
  *
  * An idle plan is not polled. Its callback is listed by a call that begins a round, by a kernel's
- * doorbell, or by a sender on another node that has run out of credit.
+ * alert, or by a sender on another node that has run out of credit.
  */
 #include "base/sizes.h"
 #include "gpu/kernel/block.h"
@@ -154,7 +154,7 @@ bool weir_plan_progress(weir_progress_cb_t *cb)
     return progress_channels(plan) || moved;
 }
 
-/* A graph's launch may be ahead of this round, and not counted yet. Then the doorbell tells. */
+/* A graph's launch may be ahead of this round, and not counted yet. Then the alert tells. */
 void weir_plan_expect_round(weir_plan_t *plan)
 {
     if (plan->spans_nodes)
@@ -174,10 +174,10 @@ void weir_plan_note_round(weir_plan_t *plan, uint64_t round)
     start_polling(plan);
 }
 
-/* Other objects share the doorbell's word, so most rings are not for this plan. */
-static void answer_doorbell(weir_doorbell_t *doorbell)
+/* Other objects share the alert's word, so most alerts are not for this plan. */
+static void answer_alert(weir_alert_t *alert)
 {
-    weir_plan_t *plan = weir_container_of(doorbell, weir_plan_t, doorbell);
+    weir_plan_t *plan = weir_container_of(alert, weir_plan_t, alert);
     const uint64_t *begun = weir_plan_page(plan)->rounds_begun;
     const uint64_t rounds = weir_max(weir_load(&begun[0]), weir_load(&begun[1]));
     const bool is_new = rounds > plan->rounds_wanted;
@@ -186,10 +186,10 @@ static void answer_doorbell(weir_doorbell_t *doorbell)
         weir_plan_progress(&plan->cb);
 }
 
-void weir_plan_add_doorbell(weir_plan_t *plan)
+void weir_plan_add_alert(weir_plan_t *plan)
 {
-    plan->doorbell.on_ring = answer_doorbell;
-    weir_doorbell_add(&plan->doorbell);
+    plan->alert.on_raise = answer_alert;
+    weir_alert_add(&plan->alert);
 }
 
 static void abort_plan(weir_comm_child_t *child)

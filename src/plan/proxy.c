@@ -1,6 +1,6 @@
 /*
  * A plan on host memory in the body of a conditional graph node, which can hold no host function. A
- * kernel names the call in a pinned word, rings the doorbell, and waits. Whichever
+ * kernel names the call in a pinned word, raises the alert, and waits. Whichever
  * thread polls moves the chunks, and clears the word.
  */
 #include "base/sizes.h"
@@ -19,7 +19,7 @@ weir_status_t weir_plan_open_requests(weir_plan_t *plan, const weir_gpu_t *gpu, 
     }
     weir_progress_lock();
     plan->serves_requests = true;
-    weir_plan_add_doorbell(plan);
+    weir_plan_add_alert(plan);
     weir_progress_unlock();
     return weir_mem_pin(gpu->device, plan->request.at, plan->request.key.bytes, address);
 }

@@ -47,7 +47,7 @@ static weir_status_t launch(const weir_plan_call_t *call, unsigned phases, bool 
         .wait_ctx = weir_gpu_wait_ctx(plan->gpu, plan->spin),
         .chunks = zcopy_conns ? plan->zcopy_chunks : plan->device.address,
         .handoffs = plan->handoffs,
-        .doorbell = weir_plan_doorbell(plan),
+        .alert = weir_plan_alert(plan),
         .stream_wait = starts && waits_in_stream ? plan->stream_wait.address : 0,
         .firsts = {0, plan->sends},
         .counts = {starts ? plan->sends : 0,
@@ -103,7 +103,7 @@ static weir_status_t launch_request(const weir_plan_call_t *call, weir_stream_t 
             weir_gpu_wait_ctx(gpu, weir_gpu_spin_words(gpu, plan->child.comm->abort_word, 0)),
         .call = (uintptr_t)call};
     WEIR_TRY(weir_plan_open_requests(plan, gpu, &parameters.request));
-    parameters.doorbell = weir_gpu_address(gpu, plan->doorbell.word);
+    parameters.alert = weir_gpu_address(gpu, plan->alert.word);
     return weir_occupancy_launch(gpu, &stream->queue,
                                  &(weir_kernel_t){&functions[BY_PROXY], 1, WEIR_WARP_THREADS,
                                                   &parameters, sizeof parameters,
@@ -194,7 +194,7 @@ static weir_status_t admit(const char *function, weir_plan_t *plan, unsigned pha
     if (starts && !is_capturing)
         weir_plan_expect_round(plan);
     if (is_capturing && plan->gpu && (plan->spans_nodes || plan->waits_in_stream))
-        weir_plan_add_doorbell(plan);
+        weir_plan_add_alert(plan);
     return WEIR_OK;
 }
 

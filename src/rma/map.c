@@ -223,8 +223,8 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
     WEIR_TRY(gpu->device->ops->upload(&window->queue, window->table.address, peers, bytes));
     *device = (weir_device_window_t){peers[comm->rank], window->table.address, comm->size};
     weir_progress_lock();
-    weir_doorbell_add(&window->doorbell);
-    weir_store(&window->polled_page->doorbell, weir_gpu_address(gpu, window->doorbell.word));
+    weir_alert_add(&window->alert);
+    weir_store(&window->polled_page->alert, weir_gpu_address(gpu, window->alert.word));
     window->has_used_fifo = true;
     window->expects_ams |= has_indirect;
     for (int rank = 0; rank < comm->size; rank++)

@@ -1,5 +1,5 @@
 /*
- * What moves a window on: peers' active messages, kernels' doorbell, and a progress callback. That
+ * What moves a window on: peers' active messages, kernels' alert, and a progress callback. That
  * is listed only while the window has work, so an idle window costs a poll nothing.
  */
 #include "rma/landing.h"
@@ -49,7 +49,7 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
 
 /* Polling -------------------------------------------------------------------------------------- */
 
-/* A doorbell wakes no thread, so this keeps the progress thread from sleeping beyond a tick. */
+/* An alert wakes no thread, so this keeps the progress thread from sleeping beyond a tick. */
 static void set_pending(weir_window_t *window, bool is_pending)
 {
     weir_progress_count_pending(is_pending - window->is_pending);
@@ -94,9 +94,9 @@ static void report_refusal(weir_window_t *window)
     weir_store(&page->refused, 0);
 }
 
-static void on_ring(weir_doorbell_t *doorbell)
+static void on_raise(weir_alert_t *alert)
 {
-    weir_window_t *window = weir_container_of(doorbell, weir_window_t, doorbell);
+    weir_window_t *window = weir_container_of(alert, weir_window_t, alert);
     weir_window_pass_cmds(window);
     report_refusal(window);
     weir_window_update_polling(window);
@@ -160,7 +160,7 @@ void weir_window_begin_serving(weir_window_t *window, weir_comm_t *internal, uin
                                          .is_sending = is_sending,
                                          .describe = describe};
     window->cb.poll = poll_window;
-    window->doorbell.on_ring = on_ring;
+    window->alert.on_raise = on_raise;
     window->expects_ams = window->net;
     weir_child_attach(&window->child, internal, am_id, &ops);
     window->child.heartbeat = window->polled_page ? &window->polled_page->heartbeat : NULL;
@@ -193,7 +193,7 @@ void weir_window_stop_serving(weir_window_t *window)
     if (!window->cb.poll)
         return;
     weir_list_remove(&window->cb.link);
-    weir_doorbell_remove(&window->doorbell);
+    weir_alert_remove(&window->alert);
     weir_progress_set_busy_poll(&window->wants_busy_poll, false);
     set_pending(window, false);
     weir_child_detach(&window->child);

@@ -52,7 +52,7 @@ static bool store(weir_window_t *window, weir_origin_t *origin, const weir_put_c
     if (!ticket)
         return false;
     /* The wait may be in a user's kernel, which lands nothing. */
-    if (!window->landing.queue || weir_link_is_listed(&window->doorbell.link))
+    if (!window->landing.queue || weir_link_is_listed(&window->alert.link))
         weir_landing_hurry(window->owner_gpu);
     window->ticket = origin->ticket = ticket;
     if (put->turn)

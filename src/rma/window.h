@@ -18,7 +18,7 @@
 #include "gpu/kernel/block.h"
 #include "mem/alloc.h"
 #include "p2p/internal.h"
-#include "proxy/doorbell.h"
+#include "proxy/alert.h"
 #include "rma/launch.h"
 
 #include <weir/detail/protocol.h>
@@ -128,10 +128,10 @@ struct weir_window {
     /* Guarded by the progress lock. */
     weir_progress_cb_t cb;
     weir_window_page_t *polled_page;
-    weir_doorbell_t doorbell;
+    weir_alert_t alert;
     weir_link_t busy_origins;
     uint64_t ticket;                        /* of the latest put to land in its memory */
-    uint64_t cmds_due;                      /* that streams will push, without a doorbell */
+    uint64_t cmds_due;                      /* that streams will push, without an alert */
     const weir_window_peer_t *awaited_peer; /* for the watchdog */
     bool has_used_fifo, is_fifo_stuck, expects_ams, wants_busy_poll;
     bool may_push_adds, is_pending; /* of users' kernels, to a peer that they map */

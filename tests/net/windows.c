@@ -84,7 +84,7 @@ static void put_as_a_kernel(buffer_t local)
     weir_fifo_write_put(fifo, 0,
                         (weir_put_cmd_t){WORDS_BYTES, local.bytes, 0, 1, 0, 8, .peer = TARGET});
     weir_fifo_publish(fifo, 0);
-    weir_doorbell_ring((uintptr_t)window->doorbell.word);
+    weir_alert_raise((uintptr_t)window->alert.word);
 }
 
 TEST(far_windows, and_a_kernels_put, 2, NEEDS_GPU)

@@ -275,7 +275,7 @@ static weir_window_page_t *export_window(stream_t stream)
 
 static void ring(void)
 {
-    weir_doorbell_ring((uintptr_t)window->doorbell.word);
+    weir_alert_raise((uintptr_t)window->alert.word);
 }
 
 /* The simulated GPU runs no user's kernel, so this does what weir_device_put_signal does. */
@@ -319,7 +319,7 @@ TEST(commands, data_in_the_fifo_never_pass_for_a_command, 2, NEEDS_GPU)
     CHECK_OK(weir_window_destroy(window));
 }
 
-TEST(commands, the_doorbell_brings_a_refusal, 2, NEEDS_GPU)
+TEST(commands, the_alert_brings_a_refusal, 2, NEEDS_GPU)
 {
     open_window(DEVICE, KIB, world);
     weir_window_page_t *page = export_window(stream_create(DEVICE_STREAM));

@@ -36,7 +36,7 @@ WEIR_SHARED_CODE void weir_plan_report_fault(uint64_t address, uint32_t position
     weir_store(&fault->kind, kind);
     weir_store(&fault->value, value);
     weir_store_release(&fault->is_written, 1, false);
-    weir_doorbell_ring(weir_load(&fault->doorbell));
+    weir_alert_raise(weir_load(&fault->alert));
 }
 
 /* A bad index aborts the communicator. Until then it stands for the first element. */
@@ -292,11 +292,11 @@ WEIR_SHARED_CODE uint64_t weir_plan_chunk_round(const weir_plan_chunk_t *chunk, 
 
 /* Tells the CPU that the chunk's next round begins. Call in one thread, before the crew moves it.
  */
-WEIR_SHARED_CODE void weir_plan_ring(weir_plan_doorbell_t doorbell, const weir_plan_chunk_t *chunk)
+WEIR_SHARED_CODE void weir_plan_raise_alert(weir_plan_alert_t alert, const weir_plan_chunk_t *chunk)
 {
-    weir_store((uint64_t *)WEIR_POINTER_AT(doorbell.rounds) + chunk->sends,
+    weir_store((uint64_t *)WEIR_POINTER_AT(alert.rounds) + chunk->sends,
                weir_load(weir_plan_chunk_count(chunk)) + 1);
-    weir_doorbell_ring(doorbell.word);
+    weir_alert_raise(alert.word);
 }
 
 WEIR_SHARED_CODE char *weir_plan_chunk_slot(const weir_plan_chunk_t *chunk, bool is_second)

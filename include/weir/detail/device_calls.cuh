@@ -145,7 +145,7 @@ WEIR_SHARED_CODE bool refuse(weir_crew_t crew, const weir_device_peer_t &peer, s
         weir_store(&page->refused_bytes, bytes);
         weir_fence(false);
         weir_store(&page->refused, 1);
-        weir_doorbell_ring(weir_load(&page->doorbell));
+        weir_alert_raise(weir_load(&page->alert));
     }
     return false;
 }
@@ -170,12 +170,12 @@ WEIR_RARE_CODE bool push_cmd(weir_crew_t crew, weir_window_page_t *page, uint64_
     __shared__ uint64_t number_of_block;
     const weir_fifo_t fifo = weir_window_fifo(page);
     uint64_t number = 0;
-    uint64_t doorbell = 0;
+    uint64_t alert = 0;
     bool gave_up = false;
     if (crew.index == 0) {
         const unsigned cells = weir_cmd_cells(bytes);
         number = weir_fetch_add(cmds_pushed, cells);
-        doorbell = weir_load(&page->doorbell);
+        alert = weir_load(&page->alert);
         gave_up = !await_room(page, number + cells);
         if (!gave_up)
             weir_fifo_write_put(fifo, number,
@@ -191,7 +191,7 @@ WEIR_RARE_CODE bool push_cmd(weir_crew_t crew, weir_window_page_t *page, uint64_
     weir_crew_sync(crew);
     if (crew.index == 0) {
         weir_fifo_publish(fifo, number);
-        weir_doorbell_ring(doorbell);
+        weir_alert_raise(alert);
     }
     return true;
 }
@@ -220,12 +220,12 @@ WEIR_RARE_CODE bool push_add(weir_window_page_t *page, uint64_t *cmds_pushed, in
     const weir_fifo_t fifo = weir_window_fifo(page);
     const uint32_t signal_op = WEIR_SIGNAL_OP_ADD | (is_mapped ? WEIR_SIGNAL_OP_AWAITED : 0);
     const uint64_t number = weir_fetch_add(cmds_pushed, 1);
-    const uint64_t doorbell = weir_load(&page->doorbell);
+    const uint64_t alert = weir_load(&page->alert);
     if (!await_room(page, number + 1))
         return false;
     weir_fifo_write_put(fifo, number, {0, 0, offset, amount, 0, signal_op, peer});
     weir_fifo_publish(fifo, number);
-    weir_doorbell_ring(doorbell);
+    weir_alert_raise(alert);
     weir_spin_t spin = begin_spin(&page->spin, WEIR_PUSH_DETAIL(peer));
     while (is_mapped && weir_load_acquire(&weir_window_answers(page, peer)->cmds_landed) <= number)
         if (weir_spin_gives_up(&spin, weir_thread()))

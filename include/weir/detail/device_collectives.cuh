@@ -170,9 +170,9 @@ WEIR_SHARED_CODE bool run_round(weir_crew_t crew, const weir_device_collectives_
     const uint64_t round = state->round;
     if (crew.index == 0)
         state->total[0] = signature;
-    if (crew.index == 0 && state->doorbell.word) {
-        weir_store((uint64_t *)state->doorbell.rounds, round + 1);
-        weir_doorbell_ring(state->doorbell.word);
+    if (crew.index == 0 && state->alert.word) {
+        weir_store((uint64_t *)state->alert.rounds, round + 1);
+        weir_alert_raise(state->alert.word);
     }
     for (unsigned step = 0; step < collectives.steps; step++) {
         if (!exchange(crew, state, step, words, round))

@@ -22,8 +22,8 @@ WEIR_SHARED_CODE void begin_part(weir_crew_t crew, const weir_device_plan_t &pla
                                  unsigned end)
 {
     weir_crew_sync(crew);
-    if (crew.index == 0 && plan.doorbell.word && first < end)
-        weir_plan_ring(plan.doorbell, (const weir_plan_chunk_t *)plan.chunks + first);
+    if (crew.index == 0 && plan.alert.word && first < end)
+        weir_plan_raise_alert(plan.alert, (const weir_plan_chunk_t *)plan.chunks + first);
 }
 
 WEIR_SHARED_CODE bool move_chunks(weir_crew_t crew, const weir_device_plan_t &plan, unsigned first,

@@ -68,7 +68,7 @@ typedef struct {
     uint64_t claims; /* the thread that raises this first writes the rest */
     uint64_t is_written;
     uint64_t position, kind, value;
-    uint64_t doorbell;
+    uint64_t alert;
 } weir_plan_fault_t;
 
 /* A list of indices that the program may rewrite. */
@@ -100,11 +100,11 @@ typedef struct {
 typedef struct {
     uint64_t word; /* of 32 bits, which the CPU polls for many objects; 0 if it need not be told */
     uint64_t rounds; /* two counts of the rounds that have begun: to receive, and to send */
-} weir_plan_doorbell_t;
+} weir_plan_alert_t;
 
 typedef struct {
     uint64_t chunks;
-    weir_plan_doorbell_t doorbell;
+    weir_plan_alert_t alert;
     weir_spin_words_t spin;
     uint32_t sends, receives; /* counts of chunks, in that order */
     uint64_t timers[2];       /* of starts and of waits, for the profile; or 0 */
@@ -200,7 +200,7 @@ typedef struct {
     uint64_t sum[WEIR_STEP_WORDS]; /* of a dot product's parts; zero between calls */
     uint64_t round, result;
     uint64_t arrivals, meetings; /* of the rank's parts */
-    weir_plan_doorbell_t doorbell;
+    weir_plan_alert_t alert;
     weir_spin_words_t spin;
     uint64_t fault;
     weir_collective_step_t steps[WEIR_MOST_STEPS];
@@ -240,7 +240,7 @@ typedef struct {
     weir_spin_words_t spin __attribute__((aligned(64)));
     uint64_t heartbeat;
     uint64_t cmds_taken __attribute__((aligned(64)));
-    uint64_t doorbell; /* the address of a word that users' kernels set after writing here */
+    uint64_t alert; /* the address of a word that users' kernels set after writing here */
     uint64_t peers, wait_timer; /* for the profile. In a handle they would cost registers */
     uint64_t refused __attribute__((aligned(64))); /* if set, the next three describe the access */
     uint64_t refused_peer, refused_offset, refused_bytes;

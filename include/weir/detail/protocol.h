@@ -143,11 +143,11 @@ WEIR_SHARED_CODE void weir_fifo_write_put(weir_fifo_t fifo, uint64_t number, wei
     cmd->signal_op = put.signal_op;
 }
 
-/* Has the CPU look at what this thread has stored. `doorbell` is the address of a pinned word. */
-WEIR_SHARED_CODE void weir_doorbell_ring(uint64_t doorbell)
+/* Has the CPU look at what this thread has stored. `alert` is the address of a pinned word. */
+WEIR_SHARED_CODE void weir_alert_raise(uint64_t alert)
 {
     weir_fence(false);
-    weir_store_half((uint32_t *)WEIR_POINTER_AT(doorbell), 1);
+    weir_store_half((uint32_t *)WEIR_POINTER_AT(alert), 1);
 }
 
 /* Words ---------------------------------------------------------------------------------------- */
