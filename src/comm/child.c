@@ -1,5 +1,9 @@
 #include "comm/child.h"
 
+#include "base/hash.h"
+#include "base/table.h"
+#include "comm/timer.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,11 +21,17 @@ typedef struct {
 } use_t;
 
 /* Each collective call and each child's AM looks a child up, among any number of idle ones. */
-static weir_link_t *bucket_of(const weir_comm_t *internal, uint32_t am_id)
+static weir_table_t children;
+
+static uint64_t hash_of(const weir_comm_t *internal, uint32_t am_id)
 {
-    enum { BUCKETS = 4096, ODD_SPREAD = 1237 };
-    static weir_link_t buckets[BUCKETS];
-    return &buckets[(internal->context * ODD_SPREAD + am_id) % BUCKETS];
+    return weir_hash_word(weir_hash_word(0, internal->context), am_id);
+}
+
+static uint64_t hash_of_child(weir_link_t *link)
+{
+    const weir_comm_child_t *child = weir_container_of(link, weir_comm_child_t, table_link);
+    return hash_of(child->comm, child->am_id);
 }
 
 static weir_comm_child_t *child_at(weir_link_t *link)
@@ -34,7 +44,7 @@ void weir_child_attach(weir_comm_child_t *child, weir_comm_t *internal, uint32_t
 {
     *child = (weir_comm_child_t){.ops = ops, .comm = internal, .am_id = am_id};
     weir_list_append(&internal->children, &child->link);
-    weir_list_append(bucket_of(internal, am_id), &child->bucket_link);
+    weir_table_add(&children, &child->table_link, hash_of(internal, am_id), hash_of_child);
     weir_list_for_each (link, &internal->early_ams) {
         early_am_t *am = weir_container_of(link, early_am_t, link);
         if (am->am_id != am_id)
@@ -62,7 +72,9 @@ static void end_use(weir_link_t *link)
 void weir_child_detach(weir_comm_child_t *child)
 {
     weir_list_remove(&child->link);
-    weir_list_remove(&child->bucket_link);
+    if (weir_link_is_listed(&child->table_link))
+        weir_table_remove(&children, &child->table_link);
+    weir_timers_release(&child->timers);
     weir_occupancy_forget(&child->captured);
     weir_list_for_each (link, &child->streams)
         end_use(link);
@@ -132,8 +144,8 @@ void weir_child_await_callbacks(weir_comm_child_t *child)
 
 weir_comm_child_t *weir_child_of(const weir_comm_t *internal, uint32_t am_id)
 {
-    weir_list_for_each (link, bucket_of(internal, am_id)) {
-        weir_comm_child_t *child = weir_container_of(link, weir_comm_child_t, bucket_link);
+    weir_list_for_each (link, weir_table_chain(&children, hash_of(internal, am_id))) {
+        weir_comm_child_t *child = weir_container_of(link, weir_comm_child_t, table_link);
         if (child->comm == internal && child->am_id == am_id)
             return child;
     }

@@ -36,13 +36,14 @@ typedef struct {
 } weir_child_ops_t;
 
 struct weir_comm_child {
-    weir_link_t link, bucket_link;
+    weir_link_t link, table_link;
     const weir_child_ops_t *ops;
     weir_comm_t *comm;
     uint32_t am_id;
     weir_link_t streams; /* those that the child has used, and an abort must reach */
     unsigned callbacks;  /* enqueued on streams, and not finished */
     weir_captured_waits_t captured;
+    weir_link_t timers; /* the profile's, in handles for users' kernels */
 
     /* For the watchdog: the kernels' heartbeat, or NULL, and the CPU's wait. */
     uint64_t *heartbeat;

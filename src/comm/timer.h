@@ -8,7 +8,7 @@
 #ifndef WEIR_COMM_TIMER_H
 #define WEIR_COMM_TIMER_H
 
-#include "comm/stream.h"
+#include "comm/child.h"
 #include "profile/profile.h"
 
 typedef struct {
@@ -22,6 +22,7 @@ typedef struct {
     weir_traffic_t *traffic;
     size_t traffic_count;
     struct weir_timer_entry *timer;
+    weir_comm_child_t *child; /* for users' kernels */
 } weir_timed_call_t;
 
 weir_timed_call_t weir_timed_call(uint64_t began, const void *object, const char *name,
@@ -39,11 +40,15 @@ void weir_timer_count_replays(weir_stream_t *stream, const char *operation);
 /* These two describe a call of users' kernels, which count it themselves. The second returns the
  * address of its timer's words, or 0 on failure. With no name, the runs are counted but not timed.
  */
-static inline weir_timed_call_t weir_timed_kernel_call(const void *object, const char *name,
+static inline weir_timed_call_t weir_timed_kernel_call(weir_comm_child_t *child, const char *name,
                                                        const weir_gpu_t *gpu)
 {
-    return (weir_timed_call_t){.object = object, .name = name, .gpu = gpu, .is_captured = true};
+    return (weir_timed_call_t){
+        .object = child, .name = name, .gpu = gpu, .is_captured = true, .child = child};
 }
 uint64_t weir_timed_call_export(weir_timed_call_t *call, weir_sample_t sample);
+
+/* With the progress lock: no kernel uses the `timers` of a child any more. */
+void weir_timers_release(weir_link_t *timers);
 
 #endif

@@ -24,6 +24,7 @@ WEIR_SHARED_CODE void weir_execute_timer(const weir_timer_launch_t *launch)
     const uint64_t began = weir_load(&words->began);
     const uint64_t nanoseconds = weir_load(&words->nanoseconds);
     weir_store(&words->nanoseconds, nanoseconds + (now > began ? now - began : 0));
+    weir_fence(false); /* the CPU may reuse the words once it has seen the run */
     weir_fetch_add(&words->runs, 1);
 }
 

@@ -87,11 +87,12 @@ static void describe_step(const weir_plan_t *plan, const weir_tree_step_t *given
         step->chunks[i] = chunk_of(plan, i < step->sends, given->peers[i % given->count]);
 }
 
-static uint64_t timer_for(const weir_plan_t *plan, const char *operation, bool has_data)
+static uint64_t timer_for(weir_plan_t *plan, const char *operation, bool has_data)
 {
     if (!weir_profile_clock())
         return 0;
-    weir_timed_call_t call = weir_timed_kernel_call(plan, plan->child.comm->name, plan->gpu);
+    weir_timed_call_t call =
+        weir_timed_kernel_call(&plan->child, plan->child.comm->name, plan->gpu);
     return weir_timed_call_export(
         &call, (weir_sample_t){operation, has_data ? "Weir" : NULL, WEIR_MEMORY_DEVICE, 0, 0});
 }

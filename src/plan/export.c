@@ -27,7 +27,7 @@ static weir_device_plan_t open_with_timers(weir_plan_t *plan, bool may_fault)
     static const char *const functions[] = {"weir_device_plan_start", "weir_device_plan_wait"};
     weir_device_plan_t device = weir_plan_open_to_kernels(plan, may_fault);
     for (int i = 0; i < 2 && plan->gpu && weir_profile_clock(); i++) {
-        weir_timed_call_t call = weir_timed_kernel_call(plan, plan->name, plan->gpu);
+        weir_timed_call_t call = weir_timed_kernel_call(&plan->child, plan->name, plan->gpu);
         device.timers[i] =
             weir_timed_call_export(&call, weir_plan_sample(functions[i], plan, i == 0, &call));
     }

@@ -2,6 +2,7 @@
 #ifndef WEIR_PROFILE_PROFILE_H
 #define WEIR_PROFILE_PROFILE_H
 
+#include "base/list.h"
 #include "device/device.h"
 
 #include <weir/detail/timer.h>
@@ -21,9 +22,9 @@ typedef struct {
 } weir_traffic_t;
 
 /* Counts a call's runs where no CPU sees them. Whoever runs the call raises the words, which the
- * report reads. A timer lasts as long as the process. */
-typedef struct weir_timer {
-    const struct weir_timer *next;
+ * report reads. */
+typedef struct {
+    weir_link_t link;
     const weir_timer_words_t *words;
     weir_sample_t sample; /* of one run */
     const char *name;     /* of its plan or communicator; NULL if the runs are not timed */
@@ -61,7 +62,10 @@ void weir_profile_count_since(uint64_t began, weir_sample_t sample);
 
 /* Counts the time for which a call has held the thread, as a timer does for a stream. */
 void weir_profile_count_wait(const char *operation, const char *name, uint64_t nanoseconds);
+
+/* The second keeps what the timer has counted. */
 void weir_profile_add_timer(weir_timer_t *timer);
+void weir_profile_remove_timer(weir_timer_t *timer);
 
 /* Reports this rank's counts alone, unless they have been reported. */
 void weir_profile_report_failure(void);

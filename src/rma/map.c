@@ -160,20 +160,21 @@ void weir_window_unmap(weir_window_t *window)
 
 /* For users' kernels --------------------------------------------------------------------------- */
 
-static uint64_t timer_of_puts(const weir_window_t *window, int rank)
+static uint64_t timer_of_puts(weir_window_t *window, int rank)
 {
     if (!weir_profile_clock())
         return 0;
-    weir_timed_call_t call = weir_timed_kernel_call(window, NULL, window->gpu);
+    weir_timed_call_t call = weir_timed_kernel_call(&window->child, NULL, window->gpu);
     weir_timed_call_add_traffic(
         &call, (weir_traffic_t){1, 0, window->child.comm->members[rank].world_rank});
     return weir_timed_call_export(
         &call, (weir_sample_t){"weir_device_put", "Weir", WEIR_MEMORY_DEVICE, 0, 0});
 }
 
-static uint64_t timer_of_waits(const weir_window_t *window)
+static uint64_t timer_of_waits(weir_window_t *window)
 {
-    weir_timed_call_t call = weir_timed_kernel_call(window, window->child.comm->name, window->gpu);
+    weir_timed_call_t call =
+        weir_timed_kernel_call(&window->child, window->child.comm->name, window->gpu);
     return weir_profile_clock()
                ? weir_timed_call_export(&call, (weir_sample_t){.operation = "weir_device_wait"})
                : 0;

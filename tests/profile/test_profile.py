@@ -146,6 +146,12 @@ class Profile(unittest.TestCase):
             {name: (calls, "plan" in name) for name, (calls, _) in expected.items()},
         )
 
+    def test_gpu_objects_that_are_gone_leave_only_their_counts(self):
+        self.succeed(1, WEIR_TRAFFIC, "many_objects", **ON_GPU)
+        calls = totals(self.rows(), "calls", "operation")
+        self.assertEqual(calls["weir_plan_run",], (240, sum(range(241))))
+        self.assertEqual(calls["weir_barrier",], (1, 0))
+
     def test_gpu_waits_for_a_late_rank_show_under_the_plans_name(self):
         text = self.succeed(2, WEIR_TRAFFIC, "a_late_rank", WEIR_PROFILE="all", **ON_GPU)
         waits = [row for row in self.rows() if row["record"] == "waits" and row["rank"] == "0"]

@@ -1,7 +1,9 @@
 /* Known traffic through Weir's own API, on two ranks. */
+#include "harness/gauges.h"
 #include "harness/rig.h"
 
 #include <unistd.h>
+#include <weir/detail/layout.h>
 
 static void send_and_receive(buffer_t data, weir_stream_t *stream)
 {
@@ -118,6 +120,39 @@ TEST(profile, replayed_messages, 2, NEEDS_GPU)
         rig->replay(graph, stream);
     rig->destroy_graph(graph);
     rig->drain(stream);
+}
+
+/* Each size takes a timer for the graph, and one for kernels' calls of the plan. */
+static void capture_and_export(buffer_t data, size_t bytes, stream_t stream)
+{
+    weir_plan_t *plan = plan_shift(slice(data, 0, bytes), slice(data, 2 * KIB, bytes));
+    CHECK_OK(weir_plan_export(plan, WEIR_DEVICE_LAYOUT, &(weir_device_plan_t){0}));
+    rig->begin_capture(stream);
+    CHECK_OK(weir_plan_run(plan, stream.weir));
+    void *graph = rig->end_capture(stream);
+    rig->replay(graph, stream);
+    rig->drain(stream);
+    rig->destroy_graph(graph);
+    CHECK_OK(weir_plan_destroy(plan));
+}
+
+TEST(profile, many_objects, 1, NEEDS_GPU)
+{
+    enum { SIZES = 240 };
+    const buffer_t data = buffer_filled(DEVICE, 4 * KIB, 0);
+    const stream_t stream = stream_create(DEVICE_STREAM);
+    rig->begin_capture(stream);
+    CHECK_OK(weir_barrier(world, stream.weir));
+    void *lasting = rig->end_capture(stream);
+    long before = 0;
+    for (size_t bytes = 1; bytes <= SIZES; bytes++) {
+        before = bytes == SIZES / 2 ? heap_bytes() : before;
+        capture_and_export(data, bytes, stream);
+    }
+    CHECK(rig->free_bytes || heap_bytes() - before < 32 * (long)KIB); /* CUDA's heap varies */
+    rig->replay(lasting, stream);
+    rig->drain(stream);
+    rig->destroy_graph(lasting);
 }
 
 TEST(profile, an_abort, 2, 0)

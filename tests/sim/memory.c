@@ -279,12 +279,23 @@ void sim_identify_pinned_memory(void)
     identifies_pinned = true;
 }
 
+/* A pin may be repeated, and then keeps its slot. */
+static size_t slot_for_pin(const void *host)
+{
+    size_t vacant = pinned_count;
+    for (size_t i = pinned_count; i-- > 0;) {
+        if (!pinned[i].bytes)
+            vacant = i;
+        else if (pinned[i].start == (uintptr_t)host)
+            return i;
+    }
+    return vacant;
+}
+
 weir_status_t sim_pin(void *host, size_t bytes)
 {
     pthread_mutex_lock(&mutex);
-    size_t slot = 0;
-    while (slot < pinned_count && pinned[slot].bytes)
-        slot++;
+    const size_t slot = slot_for_pin(host);
     bool has_room = slot < MOST_PINNED_RANGES;
     if (has_room && identifies_pinned)
         identify(&pinned[slot], (uintptr_t)host);
