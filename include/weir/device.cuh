@@ -163,10 +163,10 @@ WEIR_SHARED_CODE bool weir_device_allreduce(weir_crew_t crew,
                                             weir_type_t type, weir_op_t op)
 {
     const uint64_t signature = weir_detail::signature_of(count, type, op);
-    const size_t bytes = weir_detail::element_bytes(type, op);
-    if (!bytes)
+    if (!weir_detail::weir_type_combines_by(type, op))
         return weir_detail::refuse(crew, collectives.state, signature);
-    const weir_type_t part = type == WEIR_C64 ? WEIR_F32 : type == WEIR_C128 ? WEIR_F64 : type;
+    const size_t bytes = weir_detail::weir_type_bytes(type);
+    const weir_type_t part = weir_detail::weir_type_part(type);
     return weir_detail::timed(crew, collectives.allreduce_timer, true, count * bytes, [&] {
         return weir_detail::allreduce(crew, collectives, signature, (const char *)send,
                                       (char *)recv, count * bytes, part, op);

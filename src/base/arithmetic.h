@@ -4,15 +4,15 @@
 
 #include "base/status.h"
 
+#include <stdbool.h>
+
+#define WEIR_SHARED_CODE static inline
+#include <weir/detail/types.h>
+
 weir_status_t weir_check_arithmetic(const char *function, weir_type_t type, weir_op_t op);
 
-/* 0 for an invalid type. The others need valid arguments. */
-size_t weir_type_bytes(weir_type_t type);
+/* These need valid arguments. */
 size_t weir_type_alignment(weir_type_t type);
-
-/* A complex number is summed as two of this type. Any other type is its own part. */
-weir_type_t weir_type_part(weir_type_t type);
-
 const char *weir_type_name(weir_type_t type);
 const char *weir_op_name(weir_op_t op);
 

@@ -16,6 +16,7 @@ namespace weir_detail
 enum { WEIR_DOT_COLUMNS = 8, WEIR_DOT_DEPTH = 2 };
 
 #include <weir/detail/sum.h>
+#include <weir/detail/types.h>
 
 WEIR_SHARED_CODE uint64_t signature_of(size_t count, unsigned type, unsigned op)
 {
@@ -202,17 +203,6 @@ WEIR_SHARED_CODE bool allreduce(weir_crew_t crew, const weir_device_collectives_
         weir_crew_sync(crew);
     }
     return true;
-}
-
-/* The bytes of an element, or 0 if kernels cannot reduce it in that way. */
-WEIR_SHARED_CODE unsigned element_bytes(unsigned type, unsigned op)
-{
-    const unsigned last_op = type <= WEIR_U64 ? WEIR_BXOR : type <= WEIR_F64 ? WEIR_MAX : WEIR_SUM;
-    if (type > WEIR_C128 || op > last_op)
-        return 0;
-    if (type <= WEIR_U64)
-        return 1U << type / 2;
-    return type <= WEIR_BF16 ? 2 : type == WEIR_F32 ? 4 : type == WEIR_C128 ? 16 : 8;
 }
 
 /* Parts ---------------------------------------------------------------------------------------- */
