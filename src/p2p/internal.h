@@ -39,6 +39,17 @@ static inline int weir_tag_from_graph(int tag)
     return (tag == WEIR_TAG_FOR_ANY_TAG ? WEIR_ANY_TAG : tag) - INT_MIN;
 }
 
+/* A request's tag, or its envelope's, and its communicator, as the program knows them. */
+static inline int weir_request_programs_tag(const weir_request_t *request, int tag)
+{
+    return request->is_captured ? weir_tag_from_graph(tag) : tag;
+}
+
+static inline weir_comm_t *weir_request_programs_comm(const weir_request_t *request)
+{
+    return request->is_captured ? request->comm->paired : request->comm;
+}
+
 /* A message as with WEIR_NOW, but posted with no CUDA call and no wait. */
 typedef struct {
     bool sends;

@@ -30,6 +30,14 @@ static void count_kept_op_slot(const weir_request_t *request, int change)
         kept_op_slots[has_pinned_op_slot(request)] += (size_t)change;
 }
 
+/* Until its wait. A replay's op slot is one that its graph has reserved, and so is counted. */
+static void count_unawaited(const weir_request_t *request, int change)
+{
+    request->comm->unawaited += (size_t)change;
+    if (!request->is_captured)
+        count_kept_op_slot(request, change);
+}
+
 static weir_status_t check_op_slot_limit(bool pinned)
 {
     size_t limit =
@@ -90,13 +98,12 @@ weir_status_t weir_request_admit(weir_request_t *request)
         return weir_error_raise(&comm->failure);
     if (needs_op_slot)
         request->op.handle = weir_op_slot_take(pinned);
-    count_kept_op_slot(request, !request->is_captured);
+    count_unawaited(request, 1);
     idle_reserved_op_slots -= request->is_captured;
     request->cb.poll = poll_request;
     request->holders = 2;
     request->is_unawaited = true;
     weir_list_append(&comm->requests, &request->comm_link);
-    comm->unawaited++;
     comm->incomplete++;
     weir_progress_count_pending(1);
     if (request->stream)
@@ -247,8 +254,8 @@ weir_status_t weir_request_raise(const weir_request_t *request)
             "rank %d sent %zu bytes with tag %d on communicator %s, but the receive on "
             "rank %d has room for %zu",
             envelope->source, request->sent_bytes,
-            request->is_captured ? weir_tag_from_graph(envelope->tag) : envelope->tag,
-            request->comm->name, request->comm->rank, request->bytes);
+            weir_request_programs_tag(request, envelope->tag), request->comm->name,
+            request->comm->rank, request->bytes);
     return envelope->status == WEIR_OK ? WEIR_OK : weir_error_raise(&request->comm->failure);
 }
 
@@ -259,15 +266,13 @@ void weir_request_report_late(weir_request_t *request)
     request->has_reported = true;
     weir_status_t status = weir_request_raise(request);
     weir_error_keep(&request->awaited_on->late_error, status);
-    weir_error_keep(&(request->is_captured ? request->comm->paired : request->comm)->late_error,
-                    status);
+    weir_error_keep(&weir_request_programs_comm(request)->late_error, status);
 }
 
 void weir_request_mark_awaited(weir_request_t *request, weir_stream_t *stream)
 {
     request->is_unawaited = false;
-    request->comm->unawaited--;
-    count_kept_op_slot(request, -!request->is_captured);
+    count_unawaited(request, -1);
     request->op.is_awaited_by_host = !stream;
     if (!stream)
         return;

@@ -27,15 +27,11 @@ static address_t describe_address(int peer, int tag)
     return address;
 }
 
-static int programs_tag(const weir_request_t *request)
-{
-    return request->is_captured ? weir_tag_from_graph(request->tag) : request->tag;
-}
-
 static void describe_request(const weir_request_t *request, char *text)
 {
     const weir_stream_t *stream = request->awaited_on ? request->awaited_on : request->stream;
-    const address_t address = describe_address(request->peer, programs_tag(request));
+    const address_t address =
+        describe_address(request->peer, weir_request_programs_tag(request, request->tag));
     const bool is_internal = request->comm->is_internal && !request->is_captured;
     char where[48] = "WEIR_NOW";
     if (stream)
@@ -129,7 +125,7 @@ static void look_at_requests(weir_watchdog_pass_t *pass, const weir_comm_t *comm
         describe_request(request, stall.text);
         if (weir_watchdog_report(pass, comm, &stall) && !request->sends &&
             (!comm->is_internal || request->is_captured))
-            list_near_misses(comm, request->peer, programs_tag(request));
+            list_near_misses(comm, request->peer, weir_request_programs_tag(request, request->tag));
     }
 }
 
