@@ -63,8 +63,8 @@ static weir_status_t add_places(void)
     weir_host_area_t area;
     WEIR_TRY(weir_host_area_create(AREA_BYTES, NULL, &area));
     weir_host_area_seal(&area);
-    for (size_t at = weir_round_up(sizeof(weir_pin_t), sizeof(place_t)); at < AREA_BYTES;
-         at += sizeof(place_t))
+    for (size_t at = weir_round_up(sizeof(weir_pin_t), sizeof(place_t));
+         at + sizeof(place_t) <= AREA_BYTES; at += sizeof(place_t))
         free_place((place_t *)(void *)(area.at + at), (weir_pin_t *)(void *)area.at);
     return WEIR_OK;
 }

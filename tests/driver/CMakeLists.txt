@@ -1,4 +1,4 @@
-# These run src/device/cuda.c with no GPU, on the stand-ins for the driver and NVML.
+# These run src/device/cuda*.c with no GPU, on the stand-ins for the driver and NVML.
 if(NOT WEIR_HAVE_CUDA)
   return()
 endif()
