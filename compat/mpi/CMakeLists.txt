@@ -7,11 +7,12 @@ add_library(weir_mpi_objects OBJECT ${counted_calls}
   calls/communicators.c calls/completion.c calls/fortran.c calls/idup.c calls/probes.c
   calls/status.c
   collective/arithmetic.c collective/collective.c collective/native.c collective/neighbours.c
-  collective/own_op.c collective/pairwise.c collective/roles.c collective/short_sum.c
-  collective/sliced.c
+  collective/own_op.c collective/own_op_gather.c collective/own_op_tree.c collective/pairwise.c
+  collective/roles.c collective/short_sum.c collective/sliced.c
   data/datatype.c data/flatten.c data/host.c data/layout.c data/side.c data/view.c
   calls/epochs.c calls/partitioned.c rma/access.c rma/accumulate.c rma/control.c rma/epochs.c
   rma/gpu_window.c rma/regions.c rma/spare.c rma/transfer.c rma/window.c
+  link/file_progress.c
   abandoned.c buffered.c comm.c error.c exchange.c layer.c matched.c message.c progress.c request.c
   rounds.c staged.c)
 set(layer_objects weir_mpi_objects)

@@ -14,6 +14,7 @@ static struct {
 comm_t *comm_world;
 
 static int key = MPI_KEYVAL_INVALID;
+static int mark_key = MPI_KEYVAL_INVALID; /* an attribute, so that any copy inherits it */
 static weir_link_t comms;
 
 /* The attributes' callbacks may communicate on a communicator that this thread is freeing. */
@@ -24,19 +25,19 @@ typedef struct freeing {
 
 static _Thread_local const freeing_t *freeing;
 
-static int *find_world_ranks(const comm_t *comm)
+static int *find_world_ranks(MPI_Comm mpi, int count, bool is_remote)
 {
-    MPI_Group peers = MPI_GROUP_NULL;
+    MPI_Group group = MPI_GROUP_NULL;
     MPI_Group all = MPI_GROUP_NULL;
-    int *ranks = calloc((size_t)comm->peers, 2 * sizeof *ranks);
+    int *ranks = calloc((size_t)count, 2 * sizeof *ranks);
     if (!ranks)
         return NULL;
-    for (int i = 0; i < comm->peers; i++)
-        ranks[comm->peers + i] = i;
-    (comm->is_inter ? PMPI_Comm_remote_group : PMPI_Comm_group)(comm->mpi, &peers);
+    for (int i = 0; i < count; i++)
+        ranks[count + i] = i;
+    (is_remote ? PMPI_Comm_remote_group : PMPI_Comm_group)(mpi, &group);
     PMPI_Comm_group(MPI_COMM_WORLD, &all);
-    PMPI_Group_translate_ranks(peers, comm->peers, ranks + comm->peers, all, ranks);
-    PMPI_Group_free(&peers);
+    PMPI_Group_translate_ranks(group, count, ranks + count, all, ranks);
+    PMPI_Group_free(&group);
     PMPI_Group_free(&all);
     return ranks;
 }
@@ -59,7 +60,7 @@ static comm_t *add(MPI_Comm mpi)
     comm->is_inter = is_inter;
     comm->holders = 1;
     comm->collective_gpu = -1;
-    comm->world_ranks = layer.is_profiled ? find_world_ranks(comm) : NULL;
+    comm->world_ranks = layer.is_profiled ? find_world_ranks(mpi, comm->peers, is_inter) : NULL;
     PMPI_Comm_set_attr(mpi, key, comm);
     weir_list_append(&comms, &comm->link);
     return comm;
@@ -110,16 +111,38 @@ static void leave_slot(MPI_Comm mpi)
         slots[slot].mpi = (MPI_Comm)0;
 }
 
+static bool is_of_this_job(MPI_Comm mpi, int count, bool is_remote)
+{
+    int *ranks = find_world_ranks(mpi, count, is_remote);
+    bool has_all = true;
+    for (int i = 0; ranks && i < count; i++)
+        has_all &= ranks[i] != MPI_UNDEFINED;
+    free(ranks);
+    return has_all;
+}
+
 bool comm_is_all_layered(const comm_t *comm)
 {
     if (comm->weir || comm->is_inter || !layer.uses_weir)
         return comm->weir;
-    int *ranks = find_world_ranks(comm);
-    bool is_of_this_job = true;
-    for (int i = 0; ranks && i < comm->peers; i++)
-        is_of_this_job &= ranks[i] != MPI_UNDEFINED;
-    free(ranks);
-    return is_of_this_job;
+    return is_of_this_job(comm->mpi, comm->size, false);
+}
+
+void comm_mark(MPI_Comm mpi)
+{
+    if (mpi == MPI_COMM_NULL || !layer.uses_weir || !progress_has_threads_in_mpi())
+        return;
+    const comm_t *comm = find_or_add(mpi);
+    if (comm->weir || (is_of_this_job(mpi, comm->size, false) &&
+                       (!comm->is_inter || is_of_this_job(mpi, comm->peers, true))))
+        PMPI_Comm_set_attr(mpi, mark_key, NULL);
+}
+
+bool comm_is_marked(const comm_t *comm)
+{
+    int found = 0;
+    PMPI_Comm_get_attr(comm->mpi, mark_key, &(void *){NULL}, &found);
+    return found;
 }
 
 void comm_attach(MPI_Comm mpi, weir_comm_t *weir)
@@ -139,17 +162,19 @@ void comm_adopt(MPI_Comm mpi)
 {
     weir_comm_t *weir = NULL;
     comm_t *comm = mpi != MPI_COMM_NULL && comm_world && comm_world->weir ? find_or_add(mpi) : NULL;
-    if (!comm || !comm_is_all_layered(comm))
-        return;
-    if (weir_ext_comm_derive(comm_world->weir, mpi, &weir) == WEIR_OK)
-        comm_attach(mpi, weir);
-    else
-        comm_log_staging();
+    if (comm && comm_is_all_layered(comm)) {
+        if (weir_ext_comm_derive(comm_world->weir, mpi, &weir) == WEIR_OK)
+            comm_attach(mpi, weir);
+        else
+            comm_log_staging();
+    }
+    comm_mark(mpi);
 }
 
 void comms_start(void)
 {
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, NULL);
+    PMPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &mark_key, NULL);
 }
 
 void comms_start_world(void)
@@ -158,6 +183,7 @@ void comms_start_world(void)
     if (layer.uses_weir && progress_start(&comm_world->weir) != WEIR_OK && comm_world->rank == 0)
         weir_log(WEIR_LOG_WARN, "all GPU data is staged through the host: %s", weir_last_error());
     comm_world->spans_nodes = comm_world->weir && weir_ext_comm_spans_nodes(comm_world->weir);
+    comm_mark(MPI_COMM_WORLD);
     comm_adopt(MPI_COMM_SELF);
     comm_rename(MPI_COMM_SELF, "MPI_COMM_SELF");
 }
@@ -200,6 +226,7 @@ void comms_stop(void)
     comm_world = NULL;
     memset(slots, 0, sizeof slots);
     PMPI_Comm_free_keyval(&key);
+    PMPI_Comm_free_keyval(&mark_key);
 }
 
 int comm_free(MPI_Comm *mpi, int (*free_in_mpi)(MPI_Comm *mpi))

@@ -60,6 +60,11 @@ void comm_log_staging(void);
 /* Whether the layer may add collectives of its own. Another job's processes may lack the layer. */
 bool comm_is_all_layered(const comm_t *comm);
 
+/* Marks a new communicator if all its ranks know that Weir's threads call the MPI: they are of this
+ * job, and have passed MPI_Init. Adopting does that too. */
+void comm_mark(MPI_Comm mpi);
+bool comm_is_marked(const comm_t *comm);
+
 void comm_rename(MPI_Comm mpi, const char *name);
 
 /* Frees the MPI's communicator with `free_in_mpi`. Open requests keep Weir's alive. */

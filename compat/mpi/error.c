@@ -103,12 +103,12 @@ static int add_refusal(void)
 }
 
 /* An MPI has few codes to give, so each call gets one. */
-int error_of_refusal(const char *call)
+int error_of_refusal(const char *call, const char *when)
 {
     enum { MOST_CALLS = 32 };
     static const char *calls[MOST_CALLS];
     static int codes[MOST_CALLS];
-    weir_describe_failure("%s does not take GPU memory with libweir-mpi", call);
+    weir_describe_failure("%s does not take GPU memory with libweir-mpi%s", call, when);
     layer_lock();
     int index = 0;
     while (index < MOST_CALLS - 1 && calls[index] && calls[index] != call)

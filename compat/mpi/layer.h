@@ -77,8 +77,8 @@ static inline int error_raise(const char *call, MPI_Comm comm, int error)
     return error == MPI_SUCCESS ? error : error_raise_on_comm(call, comm, error);
 }
 
-/* An error code whose text says that `call` takes no GPU memory. */
-int error_of_refusal(const char *call);
+/* An error code whose text says that `call` takes no GPU memory, and ends in `when`. */
+int error_of_refusal(const char *call, const char *when);
 
 /* For MPI_Error_string: Weir's error text is the cause of `error`. */
 void error_remember(int error);

@@ -9,7 +9,7 @@
 typedef int hook_t(void);
 typedef int registrar_t(hook_t *hook);
 
-static bool is_started, program_calls_weir, guards_files;
+static bool is_started, program_calls_weir;
 static int threads_call_mpi; /* on any rank */
 static int thread_level;
 static pthread_t main_thread;
@@ -132,7 +132,6 @@ weir_status_t progress_start(weir_comm_t **world)
     WEIR_TRY(weir_ext_comm_create_world(registrar && thread_level != MPI_THREAD_MULTIPLE, world));
     threads_call_mpi = thread_level == MPI_THREAD_MULTIPLE && weir_ext_is_mpi_transport();
     PMPI_Allreduce(MPI_IN_PLACE, &threads_call_mpi, 1, MPI_INT, MPI_LOR, poke_comm);
-    guards_files = registrar && threads_call_mpi;
     if (registrar)
         registrar(poll_weir);
     else
@@ -148,15 +147,15 @@ void progress_stop(void)
     if (unregister)
         unregister(poll_weir);
     entries_guard(NULL, NULL);
-    is_started = guards_files = false;
+    is_started = false;
     PMPI_Comm_free(&poke_comm);
 }
 
 /* Keeping Weir's threads out ------------------------------------------------------------------- */
 
-bool progress_must_guard_files(void)
+bool progress_has_threads_in_mpi(void)
 {
-    return guards_files;
+    return threads_call_mpi;
 }
 
 /* An operation may depend on the thread that runs it. */

@@ -19,14 +19,13 @@ void progress_stop(void);
 /* Lets the MPI advance its own requests. */
 void progress_poke_mpi(void);
 
-/* Whether Weir's threads, on any rank, could come to run `op` if the MPI had it to do. */
+/* Whether Weir's threads call the MPI, on any rank. */
+bool progress_has_threads_in_mpi(void);
+
+/* Whether they could come to run `op` if the MPI had it to do. */
 bool progress_must_confine(MPI_Op op);
 
-/* Whether Weir's threads must keep out of the MPI during a file's read or write. Open MPI's
- * progress walks the list of those without a lock. */
-bool progress_must_guard_files(void);
-
-/* MPI_Wait, for a request that is either of those. */
+/* MPI_Wait, for a reduction that it has all the same. */
 int progress_wait_under_ban(MPI_Request *request, MPI_Status *status);
 
 #endif

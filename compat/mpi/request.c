@@ -215,6 +215,8 @@ static bool settle_inner(request_t *request, bool waits)
     request->has_raised = result != MPI_SUCCESS;
     keep_error(request, result);
     keep_error(request, staged_store(&request->staged, result, status));
+    if (request->rounds && result == MPI_SUCCESS)
+        keep_error(request, rounds_finish(request->rounds));
     return true;
 }
 
@@ -323,12 +325,14 @@ int request_cancel(request_t *request)
 
 bool request_must_unpack(const request_t *request)
 {
+    if (request->rounds)
+        return true;
     if (request->is_staged)
         return staged_has_result(&request->staged);
     for (int i = 0; i < request->message_count; i++)
         if (request->messages[i].mode == MODE_RECEIVE && request->messages[i].pack_buf.at)
             return true;
-    return request->rounds;
+    return false;
 }
 
 uint64_t request_copied_bytes(const request_t *request)

@@ -102,8 +102,10 @@ int rounds_start(rounds_t *rounds)
     rounds->error = MPI_SUCCESS;
     rounds->cause.status = WEIR_OK;
     rounds->is_last = rounds->is_watched = rounds->is_cancelled = false;
-    rounds->is_over = rounds->wants_watching = false;
-    run(&rounds->task, true);
+    rounds->wants_watching = false;
+    rounds->is_over = !rounds->ops->advance;
+    if (!rounds->is_over)
+        run(&rounds->task, true);
     return MPI_SUCCESS;
 }
 

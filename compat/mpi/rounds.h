@@ -12,7 +12,8 @@ typedef struct rounds rounds_t;
 /* All but `advance` run in a call of the program's. `end` follows each `begin`, with the error. */
 typedef struct {
     int (*begin)(rounds_t *rounds);
-    /* Begins the next round, or sets `is_last`. It may not touch the layer's lists. */
+    /* Begins the next round, or sets `is_last`. It may not touch the layer's lists. NULL if the
+     * only round is the request's call of the MPI. */
     int (*advance)(rounds_t *rounds, bool is_programs_thread);
     int (*end)(rounds_t *rounds, int error);
     void (*destroy)(rounds_t *rounds);

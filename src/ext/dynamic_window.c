@@ -17,14 +17,39 @@ weir_status_t weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **
     return WEIR_OK;
 }
 
-weir_status_t weir_ext_window_check(const weir_window_t *window)
+static bool has_lost_gpu(const weir_window_t *window)
 {
-    if (window->gpu && weir_gpus_count_resets() && weir_queue_is_lost(&window->queue))
-        return weir_fail(WEIR_ERR_STATE,
-                         "GPU %d has been reset (cudaDeviceReset) since the window began to use "
-                         "it: make a new window",
-                         window->gpu->device->ordinal);
-    return WEIR_OK;
+    return window->gpu && weir_gpus_count_resets() && weir_queue_is_lost(&window->queue);
+}
+
+static void forget_gpu(weir_window_t *window)
+{
+    for (int rank = 0; rank < window->child.comm->size; rank++) {
+        weir_target_t *target = window->peers[rank].target;
+        if (!target)
+            continue;
+        weir_host_area_close(&target->for_gpu);
+        weir_mem_close(&target->device);
+        target->address = 0;
+        target->has_tried_gpu = false;
+    }
+    weir_progress_lock();
+    window->polled_page = NULL;
+    window->child.heartbeat = NULL;
+    weir_progress_unlock();
+    weir_window_leave_gpu(window);
+    window->queue = (weir_queue_t){0};
+    window->gpu = NULL;
+}
+
+bool weir_ext_window_survive_reset(weir_window_t *window)
+{
+    pthread_mutex_lock(&window->calls);
+    const bool has_lost = has_lost_gpu(window);
+    if (has_lost)
+        forget_gpu(window);
+    pthread_mutex_unlock(&window->calls);
+    return has_lost;
 }
 
 static weir_status_t take_gpu(weir_window_t *window, weir_gpu_t *gpu, const weir_memory_t *memory)
@@ -35,24 +60,26 @@ static weir_status_t take_gpu(weir_window_t *window, weir_gpu_t *gpu, const weir
     weir_progress_lock();
     window->memory = (weir_memory_t){
         .kind = memory->kind, .ordinal = memory->ordinal, .address = WEIR_EXT_DYNAMIC_BASE};
+    gpu->windows += !window->owner_gpu;
     window->owner_gpu = gpu;
-    gpu->windows++;
     window->expects_ams = window->net;
     weir_window_update_polling(window);
     weir_progress_unlock();
     return WEIR_OK;
 }
 
+/* The GPU is taken each time, as it may have been reset since. */
 weir_status_t weir_ext_window_attach(weir_window_t *window, const weir_memory_t *memory)
 {
     weir_gpu_t *gpu = NULL;
-    WEIR_TRY(weir_ext_window_check(window));
+    weir_ext_window_survive_reset(window);
     WEIR_TRY(weir_gpu_of_memory(memory, &gpu));
     pthread_mutex_lock(&window->calls);
-    const weir_status_t status = window->owner_gpu ? WEIR_OK : take_gpu(window, gpu, memory);
+    const weir_status_t status =
+        window->owner_gpu && window->owner_gpu != gpu
+            ? weir_fail(WEIR_ERR_UNSUPPORTED,
+                        "this rank has attached memory of another GPU to the window")
+            : take_gpu(window, gpu, memory);
     pthread_mutex_unlock(&window->calls);
-    if (status == WEIR_OK && window->owner_gpu != gpu)
-        return weir_fail(WEIR_ERR_UNSUPPORTED,
-                         "this rank has attached memory of another GPU to the window");
     return status;
 }

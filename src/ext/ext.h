@@ -81,6 +81,7 @@ void weir_ext_count_bans(int change);
 bool weir_ext_has_programs_comm(void);
 bool weir_ext_is_mpi_transport(void);
 bool weir_ext_is_own_thread(void);
+bool weir_ext_is_calling_mpi(void); /* in this thread, which is its own or in a transport */
 int weir_ext_poll_from_mpi(void);
 bool weir_ext_enter_mpi(void);
 void weir_ext_leave_mpi(void);
@@ -229,8 +230,9 @@ void weir_ext_run_tasks(void);
 #define WEIR_EXT_DYNAMIC_BASE ((uintptr_t)8)
 weir_status_t weir_ext_window_create_dynamic(weir_comm_t *comm, weir_window_t **window);
 
-/* Fails if this rank has used the window on a GPU that has been reset since. */
-weir_status_t weir_ext_window_check(const weir_window_t *window);
+/* For a window that has had no stream. If this rank has used it on a GPU that has been reset since,
+ * it returns true, and the window is as if it had not. */
+bool weir_ext_window_survive_reset(weir_window_t *window);
 
 /* Local. All memory of one rank lies on one GPU. */
 weir_status_t weir_ext_window_attach(weir_window_t *window, const weir_memory_t *memory);

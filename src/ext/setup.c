@@ -159,6 +159,11 @@ bool weir_ext_is_own_thread(void)
     return weir_thread_is_own();
 }
 
+bool weir_ext_is_calling_mpi(void)
+{
+    return weir_thread_is_own() || weir_net_is_in_call();
+}
+
 int weir_ext_poll_from_mpi(void)
 {
     return weir_progress_poll_from_mpi();

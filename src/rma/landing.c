@@ -14,7 +14,8 @@ typedef struct {
 
 typedef struct {
     weir_gpu_t *gpu;
-    unsigned resets; /* the GPU's: each takes its state of the queue */
+    unsigned resets;  /* the GPU's: each takes its state of the queue */
+    uint64_t earlier; /* tickets, from before those */
     weir_host_area_t area;
     uint64_t posted, landed;
     uint64_t dropped;                  /* the puts before this count as landed, after a failure */
@@ -145,7 +146,8 @@ weir_status_t weir_landing_open(weir_gpu_t *gpu, weir_landing_ref_t *ref)
     pthread_mutex_lock(&mutex);
     if (!self->area.at || self->resets != gpu->device->resets) {
         weir_host_area_close(&self->area);
-        *self = (landing_t){.gpu = gpu, .resets = gpu->device->resets};
+        *self = (landing_t){
+            .gpu = gpu, .resets = gpu->device->resets, .earlier = self->earlier + self->posted};
         self->cb.poll = poll_landing;
         self->work.run = launch_or_check;
         status = weir_host_area_create(sizeof(page_t), gpu->device, &self->area);
@@ -200,7 +202,7 @@ uint64_t weir_landing_post(weir_gpu_t *gpu, weir_link_t *waiter, uint64_t base,
     self->data_ends[number % WEIR_LANDING_DEPTH] = self->data_posted = start + bytes;
     if (was_empty)
         note_move(self);
-    return self->posted;
+    return self->earlier + self->posted;
 }
 
 void weir_landing_hurry(const weir_gpu_t *gpu)
@@ -214,7 +216,7 @@ bool weir_landing_has_passed(const weir_gpu_t *gpu, uint64_t ticket)
         return true;
     landing_t *self = &landings[gpu->index];
     count_landed(self);
-    const bool has_passed = weir_max(self->landed, self->dropped) >= ticket;
+    const bool has_passed = self->earlier + weir_max(self->landed, self->dropped) >= ticket;
     self->is_hurried |= !has_passed;
     return has_passed;
 }

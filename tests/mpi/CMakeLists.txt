@@ -33,7 +33,8 @@ layer_test(split-threads-sim 2 "host;threads" ENV TEST_SIM=7 WEIR_RANKS_PER_NODE
   SUITES progress own_stream)
 layer_test(own-operations 5 host ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=2
   SUITES the_operation_stays_on_its_thread_while_that_sits_in_the_mpi
-         an_own_operation_keeps_the_order_of_ranks_and_its_types_holes)
+         an_own_operation_keeps_the_order_of_ranks_and_its_types_holes
+         the_operation_stays_on_its_thread_on_staged_communicators own_comm)
 layer_test(split-files 2 host ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=1 SUITES files)
 layer_test(one-thread-sim 2 host
   ENV TEST_SIM=8 WEIR_RANKS_PER_NODE=1 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx
@@ -70,7 +71,7 @@ layer_test(split-gpu 4 gpu ENV TEST_GPU=1 WEIR_RANKS_PER_NODE=2 SUITES ${all})
 layer_test(reset-sim 2 host ENV TEST_SIM=1 SUITES reset)
 layer_test(reset-split-sim 3 host
   ENV TEST_SIM=2 WEIR_RANKS_PER_NODE=2 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx
-  SUITES each_kind_of_call_works_after_resets)
+  SUITES each_kind_of_call_works_after_resets a_window_outlives_resets)
 layer_test(reset-gpu 2 gpu ENV TEST_GPU=1 SUITES reset)
 
 set(one_sided one_sided window_threads)

@@ -234,9 +234,9 @@ static void compose(void *in, void *inout, int *count, MPI_Datatype *type)
     }
 }
 
-TEST(collectives, an_own_operation_keeps_the_order_of_ranks_and_its_types_holes, 1, 0)
+static void check_own_operation(MPI_Comm comm)
 {
-    trial_t t = {.comm = line_of_ranks()};
+    trial_t t = {.comm = comm};
     MPI_Type_vector(2, 1, 2, MPI_UNSIGNED, &t.type);
     MPI_Type_commit(&t.type);
     MPI_Op_create(compose, false, &t.op);
@@ -249,6 +249,12 @@ TEST(collectives, an_own_operation_keeps_the_order_of_ranks_and_its_types_holes,
     MPI_Op_free(&t.op);
     MPI_Type_free(&t.type);
     MPI_Comm_free(&t.comm);
+}
+
+TEST(collectives, an_own_operation_keeps_the_order_of_ranks_and_its_types_holes, 1, 0)
+{
+    check_own_operation(comm_create(MATCHED_BY_WEIR));
+    check_own_operation(comm_create(MATCHED_BY_MPI));
 }
 
 TEST(collectives, large_reductions_of_each_type, 1, 0)

@@ -163,6 +163,73 @@ TEST(progress, the_operation_stays_on_its_thread_while_that_sits_in_the_mpi, 2, 
     CHECK_EQUAL(runs_elsewhere, 0);
 }
 
+/* The last rank, and all others. It is a copy, which the layer does not see being made. */
+static MPI_Comm make_intercommunicator(void)
+{
+    const bool is_last = rank == ranks - 1;
+    MPI_Comm group = MPI_COMM_NULL;
+    MPI_Comm inter = MPI_COMM_NULL;
+    MPI_Comm copy = MPI_COMM_NULL;
+    MPI_Request request = MPI_REQUEST_NULL;
+    CHECK_MPI(MPI_Comm_split(MPI_COMM_WORLD, is_last, 0, &group));
+    CHECK_MPI(MPI_Intercomm_create(group, 0, MPI_COMM_WORLD, is_last ? 0 : ranks - 1, 9, &inter));
+    CHECK_MPI(MPI_Comm_idup(inter, &copy, &request));
+    CHECK_MPI(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    MPI_Comm_free(&inter);
+    MPI_Comm_free(&group);
+    return copy;
+}
+
+/* Weir's thread polls for an open receive while the late rank's operands arrive. The others first
+ * compute, and then sit in a barrier. */
+static void reduce_on_staged_communicators(int late)
+{
+    static const int ones[] = {1, 1, 1, 1, 1, 1, 1, 1};
+    const bool is_last = rank == ranks - 1;
+    const int others = is_last ? ranks - 1 : 1;
+    int sums[3] = {0};
+    int shares[COUNT_OF(ones)] = {0};
+    MPI_Op op = own_sum();
+    MPI_Comm whole = comm_create(MATCHED_BY_MPI);
+    MPI_Comm inter = make_intercommunicator();
+    MPI_Request requests[5];
+    CHECK_MPI(MPI_Irecv(NULL, 0, MPI_BYTE, LEFT, 0, MPI_COMM_WORLD, &requests[0]));
+    if (rank == late)
+        weir_sleep(30 * WEIR_MILLISECOND);
+    CHECK_MPI(MPI_Iallreduce(ones, &sums[0], 1, MPI_INT, op, whole, &requests[1]));
+    CHECK_MPI(MPI_Iallreduce(ones, &sums[1], 1, MPI_INT, op, inter, &requests[2]));
+    CHECK_MPI(MPI_Ireduce(is_last ? NULL : ones, is_last ? &sums[2] : NULL, 1, MPI_INT, op,
+                          is_last ? MPI_ROOT : 0, inter, &requests[3]));
+    CHECK_MPI(MPI_Ireduce_scatter_block(ones, shares, others, MPI_INT, op, inter, &requests[4]));
+    CHECK_MPI(MPI_Op_free(&op));
+    weir_sleep(50 * WEIR_MILLISECOND);
+    CHECK_MPI(MPI_Barrier(MPI_COMM_WORLD));
+    CHECK_MPI(MPI_Send(NULL, 0, MPI_BYTE, RIGHT, 0, MPI_COMM_WORLD));
+    CHECK_MPI(MPI_Waitall(5, requests, (MPI_Status[5]){0}));
+    CHECK_EQUAL(sums[0], ranks);
+    CHECK_EQUAL(sums[1], others);
+    CHECK_EQUAL(sums[2], is_last ? others : 0);
+    CHECK_EQUAL(shares[others - 1], others);
+    CHECK_EQUAL(runs_elsewhere, 0);
+    MPI_Comm_free(&inter);
+    MPI_Comm_free(&whole);
+}
+
+TEST(progress, the_operation_stays_on_its_thread_on_staged_communicators, 2, 0)
+{
+    reduce_on_staged_communicators(0);
+    reduce_on_staged_communicators(ranks - 1);
+}
+
+/* Weir's thread may never keep out of the MPI then. */
+TEST(own_comm, the_operation_stays_on_its_thread_beside_a_weir_communicator, 2, 0)
+{
+    weir_comm_t *comm = NULL;
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
+    reduce_on_staged_communicators(ranks - 1);
+    CHECK_OK(weir_comm_destroy(comm));
+}
+
 /* Ranks 0 and 1 share a node. The first sends more than a mailbox holds, and then makes no call of
  * the MPI's until the second, which has received all, removes a file. */
 TEST(computing, small_sends_reach_the_same_node_meanwhile, 2, 0)
@@ -295,15 +362,17 @@ TEST(one_thread, the_level_stays_and_so_streams_are_refused, 2, 0)
 #endif
 
 /* An open receive keeps Weir's thread polling. Open MPI crashes if that runs its progress while
- * another thread starts or ends a file's request. */
+ * another thread starts or ends a file's request. With a Weir communicator it cannot just rest. */
 TEST(files, nonblocking_file_calls_work_beside_an_open_message, 2, 0)
 {
     enum { ROUNDS = 400, AT_ONCE = 8 };
     const buffer_t in = buffer_create(DEVICE, LARGE);
     const buffer_t out = buffer_filled(DEVICE, LARGE, rank);
+    weir_comm_t *comm = NULL;
     char path[] = "/tmp/weir-test-XXXXXX";
     MPI_File file = MPI_FILE_NULL;
     MPI_Request messages[2];
+    CHECK_OK(weir_comm_create(MPI_COMM_WORLD, NULL, &comm));
     CHECK_EQUAL(close(mkstemp(path)), 0);
     CHECK_MPI(MPI_File_open(MPI_COMM_SELF, path, MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
                             MPI_INFO_NULL, &file));
@@ -329,4 +398,5 @@ TEST(files, nonblocking_file_calls_work_beside_an_open_message, 2, 0)
     CHECK_MPI(MPI_Isend(out.at, LARGE, MPI_BYTE, RIGHT, 0, MPI_COMM_WORLD, &messages[1]));
     CHECK_MPI(MPI_Waitall(2, messages, (MPI_Status[2]){0}));
     CHECK_PATTERN(in, LEFT);
+    CHECK_OK(weir_comm_destroy(comm));
 }

@@ -100,6 +100,65 @@ TEST(reset, each_kind_of_call_works_after_resets, 2, NEEDS_GPU)
     MPI_Type_free(&uneven);
 }
 
+/* Puts to the right from memory of `kind`, adds there, and gets the sum. */
+static void access_right(MPI_Win window, MPI_Aint place, int bytes, kind_t kind, int seed)
+{
+    const buffer_t out = buffer_filled(kind, bytes, seed);
+    const buffer_t in = buffer_create(kind, bytes);
+    CHECK_MPI(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, RIGHT, 0, window));
+    CHECK_MPI(MPI_Put(out.at, bytes, MPI_BYTE, RIGHT, place, bytes, MPI_BYTE, window));
+    CHECK_MPI(MPI_Win_flush(RIGHT, window));
+    CHECK_MPI(
+        MPI_Accumulate(out.at, bytes, MPI_BYTE, RIGHT, place, bytes, MPI_BYTE, MPI_BOR, window));
+    CHECK_MPI(MPI_Win_flush(RIGHT, window));
+    CHECK_MPI(MPI_Get(in.at, bytes, MPI_BYTE, RIGHT, place, bytes, MPI_BYTE, window));
+    CHECK_MPI(MPI_Win_unlock(RIGHT, window));
+    CHECK_PATTERN(in, seed);
+}
+
+/* Rank 0 resets its GPU, and goes on with its accesses to that of rank 1. */
+static void use_created_window(void)
+{
+    const buffer_t part = buffer_create(DEVICE, BYTES);
+    MPI_Win window = MPI_WIN_NULL;
+    CHECK_MPI(MPI_Win_create(part.at, BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window));
+    for (int round = 0; rank == 0 && round < 3; round++) {
+        access_right(window, 0, 8, round % 2 ? PAGEABLE : DEVICE, round);
+        access_right(window, 0, BYTES, DEVICE, round);
+        reset_gpu();
+    }
+    CHECK_MPI(MPI_Win_free(&window));
+    if (rank == 1)
+        CHECK_PATTERN(part, 2);
+}
+
+static void use_dynamic_window(void)
+{
+    MPI_Win window = MPI_WIN_NULL;
+    CHECK_MPI(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &window));
+    for (int round = 0; round < 3; round++) {
+        const buffer_t part = buffer_create(DEVICE, BYTES);
+        MPI_Aint place = (MPI_Aint)part.at;
+        CHECK_MPI(MPI_Win_attach(window, part.at, BYTES));
+        CHECK_MPI(MPI_Sendrecv_replace(&place, 1, MPI_AINT, LEFT, 0, RIGHT, 0, MPI_COMM_WORLD,
+                                       MPI_STATUS_IGNORE));
+        access_right(window, place, BYTES, DEVICE, rank + round);
+        access_right(window, place, 8, PAGEABLE, rank + round);
+        CHECK_MPI(MPI_Barrier(MPI_COMM_WORLD));
+        CHECK_PATTERN(part, LEFT + round);
+        CHECK_MPI(MPI_Win_detach(window, part.at));
+        if (round < 2)
+            reset_gpu();
+    }
+    CHECK_MPI(MPI_Win_free(&window));
+}
+
+TEST(reset, a_window_outlives_resets, 2, NEEDS_GPU)
+{
+    use_created_window();
+    use_dynamic_window();
+}
+
 TEST(reset, there_may_be_more_resets_than_a_process_has_contexts, 1, NEEDS_GPU)
 {
     for (int round = 0; round < 18; round++) {

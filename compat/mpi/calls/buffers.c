@@ -19,7 +19,7 @@ static uint64_t room_of(const void *buffer, MPI_Count size)
 static int check_reach(const char *call, MPI_Comm comm, const void *buffer, MPI_Count size)
 {
     return layer.is_on && !is_automatic(buffer) && view_is_out_of_reach(buffer, size, MPI_BYTE)
-               ? error_raise(call, comm, error_of_refusal(call))
+               ? error_raise(call, comm, error_of_refusal(call, ""))
                : MPI_SUCCESS;
 }
 

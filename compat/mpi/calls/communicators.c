@@ -1,13 +1,14 @@
-/* The blocking calls that make intracommunicators, and those that name or free any. */
+/* The blocking calls that make communicators of this job, and those that name or free any. */
 #include "comm.h"
 
-#define CONSTRUCTOR(name, parameters, arguments)                                                   \
+#define DEFINE(name, parameters, arguments, follow)                                                \
     int MPI_##name parameters                                                                      \
     {                                                                                              \
         TRY(PMPI_##name arguments);                                                                \
-        comm_adopt(*made);                                                                         \
+        follow(*made);                                                                             \
         return MPI_SUCCESS;                                                                        \
     }
+#define CONSTRUCTOR(name, parameters, arguments) DEFINE(name, parameters, arguments, comm_adopt)
 
 /* clang-format off */
 CONSTRUCTOR(Comm_dup, (MPI_Comm comm, MPI_Comm *made), (comm, made))
@@ -38,6 +39,20 @@ CONSTRUCTOR(Dist_graph_create_adjacent,
              const int targets[], const int out_weights[], MPI_Info info, int reorder,
              MPI_Comm *made),
             (comm, in, sources, in_weights, out, targets, out_weights, info, reorder, made))
+CONSTRUCTOR(Intercomm_create,
+            (MPI_Comm local, int leader, MPI_Comm bridge, int peer, int tag, MPI_Comm *made),
+            (local, leader, bridge, peer, tag, made))
+
+/* A session's communicators may outlive Weir. */
+#if HAS_MPI_4_CALLS
+DEFINE(Comm_create_from_group,
+       (MPI_Group group, const char *tag, MPI_Info info, MPI_Errhandler handler, MPI_Comm *made),
+       (group, tag, info, handler, made), comm_mark)
+DEFINE(Intercomm_create_from_groups,
+       (MPI_Group local, int leader, MPI_Group remote, int peer, const char *tag, MPI_Info info,
+        MPI_Errhandler handler, MPI_Comm *made),
+       (local, leader, remote, peer, tag, info, handler, made), comm_mark)
+#endif
 /* clang-format on */
 
 int MPI_Comm_set_name(MPI_Comm comm, const char *name)

@@ -1,6 +1,5 @@
 /* File I/O, staged. A read may end early, so its buffer is copied both ways. */
 #include "calls/counts.h"
-#include "progress.h"
 
 #include <stdlib.h>
 
@@ -34,8 +33,7 @@ static int begin_split(staged_t *staged, int result)
     int CALL(File_##name)(MPI_File file UNWRAP position, qualifier void *buf, count_t count,       \
                           MPI_Datatype type UNWRAP parameter)                                      \
     {                                                                                              \
-        staged_t staged = {                                                                        \
-            .call = __func__, .file = file, .needs_ban = progress_must_guard_files()};             \
+        staged_t staged = {.call = __func__, .file = file};                                        \
         if (layer.is_on)                                                                           \
             TRY(staged_begin(&staged, SIDES_OF(SIDE(buf, count, type, use))));                     \
         int result = REAL(File_##name)(file UNWRAP at, buf, count, type UNWRAP argument);          \

@@ -2,6 +2,8 @@
 #include "calls/counts.h"
 #include "rma/gpu_window.h"
 
+#define WITHOUT_WEIR " unless MPI_Init has started Weir on all ranks of the window, in one job"
+
 static bool can_have_gpu_memory(const comm_t *comm)
 {
     return comm && comm_is_all_layered(comm) && comm_world->weir;
@@ -29,7 +31,7 @@ int CALL(Win_create)(void *base, MPI_Aint size, displacement_t unit, MPI_Info in
     if (!has_gpu_memory)
         return REAL(Win_create)(base, size, unit, info, comm, win);
     if (!can_have_gpu_memory(own))
-        return error_raise(__func__, comm, error_of_refusal(__func__));
+        return error_raise(__func__, comm, error_of_refusal(__func__, WITHOUT_WEIR));
     TRY(REAL(Win_create)(is_on_gpu ? gpu_window_decoy : base, is_on_gpu ? DECOY_BYTES : size, unit,
                          info, comm, win));
     const int error = gpu_window_create(*win, comm, &view, unit);
@@ -67,7 +69,7 @@ int MPI_Win_attach(MPI_Win win, void *base, MPI_Aint size)
         return PMPI_Win_attach(win, base, size);
     gpu_window_t *gpu = gpu_window_of(win);
     if (!gpu || gpu->extents)
-        return window_raise(__func__, win, error_of_refusal(__func__));
+        return window_raise(__func__, win, error_of_refusal(__func__, WITHOUT_WEIR));
     view_t view;
     const int error = view_open(__func__, base, size, MPI_BYTE, &view);
     view_close(&view);

@@ -36,7 +36,7 @@ static int try_rounds(collective_t *collective)
     if (collective->form == FORM_BLOCKING || !collective->op)
         return MPI_SUCCESS;
     const bool has_own_op = own_op_suits(collective);
-    collective->is_done = has_own_op || sliced_suits(collective);
+    collective->is_done = has_own_op || (collective->comm->weir && sliced_suits(collective));
     if (!collective->is_done)
         return MPI_SUCCESS;
     request_t *request = NULL;
@@ -57,9 +57,9 @@ int collective_begin(collective_t *collective, staged_t *staged)
         error = collective_try_pairwise(collective);
         if (!collective->is_done)
             error = collective_try_weir(collective);
-        if (!collective->is_done)
-            error = try_rounds(collective);
     }
+    if (!collective->is_done && collective->is_valid)
+        error = try_rounds(collective);
     if (!collective->is_done) {
         const bool blocks = collective->form == FORM_BLOCKING;
         const bool needs_ban = !blocks && collective->op && progress_must_confine(*collective->op);

@@ -15,7 +15,7 @@ static void assign_rooted(collective_t *collective, side_t *out, side_t *in)
     const bool is_root = root == (comm->is_inter ? MPI_ROOT : comm->rank);
     const bool is_member = root >= 0 && root < comm->peers;
     const unsigned result = collective->is_in_place ? UPDATES : WRITES;
-    collective->is_valid &= is_member && (is_root || !collective->is_in_place);
+    collective->is_valid &= is_root || (is_member && !collective->is_in_place);
     if (collective->kind == BCAST) {
         give(out, is_root ? READS : is_member * WRITES, 1);
     } else if (collective->kind == SCATTER) {
@@ -89,6 +89,8 @@ void collective_assign_roles(collective_t *collective)
         give(in, keeps_result ? UPDATES : WRITES,
              kind == ALLTOALL || kind == ALLGATHER ? comm->peers : 1);
     }
+    if (comm->is_inter && (collective->is_in_place || kind == SCAN || kind == EXSCAN))
+        collective->is_valid = false;
     if (collective->is_in_place)
         (kind == SCATTER ? in : out)->use = 0;
     collective->is_valid &= !lacks_argument(out) && !lacks_argument(in);

@@ -21,7 +21,7 @@
 WRAPPED(MPI_Abort) WRAPPED(MPI_Cancel) WRAPPED(MPI_Cart_create) WRAPPED(MPI_Cart_sub)
 WRAPPED(MPI_Comm_create) WRAPPED(MPI_Comm_create_group) WRAPPED(MPI_Comm_disconnect)
 WRAPPED(MPI_Comm_dup) WRAPPED(MPI_Comm_dup_with_info) WRAPPED(MPI_Comm_free)
-WRAPPED(MPI_Comm_idup)
+WRAPPED(MPI_Comm_idup) WRAPPED(MPI_Intercomm_create)
 WRAPPED(MPI_Comm_set_name) WRAPPED(MPI_Comm_split) WRAPPED(MPI_Comm_split_type)
 WRAPPED(MPI_Compare_and_swap) WRAPPED(MPI_Dist_graph_create) WRAPPED(MPI_Dist_graph_create_adjacent)
 WRAPPED(MPI_Error_string) WRAPPED(MPI_Fetch_and_op) WRAPPED(MPI_File_open)
@@ -77,7 +77,8 @@ COLLECTIVE(Scan, Iscan) COLLECTIVE(Scatter, Iscatter) COLLECTIVE(Scatterv, Iscat
 #if HAS_MPI_4_CALLS
 COUNTED(MPI_Isendrecv) COUNTED(MPI_Isendrecv_replace) WRAPPED(MPI_Psend_init)
 WRAPPED(MPI_Precv_init) WRAPPED(MPI_Session_init) WRAPPED(MPI_Session_finalize)
-WRAPPED(MPI_Comm_idup_with_info)
+WRAPPED(MPI_Comm_idup_with_info) WRAPPED(MPI_Comm_create_from_group)
+WRAPPED(MPI_Intercomm_create_from_groups)
 WRAPPED(MPI_Parrived) WRAPPED(MPI_Pready) WRAPPED(MPI_Pready_list) WRAPPED(MPI_Pready_range)
 #endif
 #if HAS_MPI_4_1
@@ -98,14 +99,13 @@ WRAPPED(MPIX_Request_is_complete)
 /* These may wait for other ranks. They have no wrapper, and are here for the guard of entries.h. */
 #ifndef OPEN_MPI
 GUARDED(MPI_Comm_accept) GUARDED(MPI_Comm_connect) GUARDED(MPI_Comm_join) GUARDED(MPI_Comm_set_info)
-GUARDED(MPI_Comm_spawn) GUARDED(MPI_Comm_spawn_multiple) GUARDED(MPI_Intercomm_create)
+GUARDED(MPI_Comm_spawn) GUARDED(MPI_Comm_spawn_multiple)
 GUARDED(MPI_File_close) GUARDED(MPI_File_preallocate) GUARDED(MPI_File_seek_shared)
 GUARDED(MPI_File_set_atomicity) GUARDED(MPI_File_set_info) GUARDED(MPI_File_set_size)
 GUARDED(MPI_File_set_view) GUARDED(MPI_File_sync)
 GUARDED(MPI_Win_allocate) GUARDED(MPI_Win_allocate_shared) GUARDED(MPI_Win_set_info)
 GUARDED(MPI_Win_test) GUARDED(MPI_Win_wait)
 #if MPI_VERSION >= 4
-GUARDED(MPI_Comm_create_from_group) GUARDED(MPI_Intercomm_create_from_groups)
 GUARDED(MPI_Win_allocate_c) GUARDED(MPI_Win_allocate_shared_c)
 #endif
 #endif

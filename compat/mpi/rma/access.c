@@ -36,7 +36,8 @@ static int make_in_weir(const access_t *access, const target_t *target, view_t v
         TRY(check_fit(target->bytes, views[RESULT].bytes));
     if (!target->bytes)
         return MPI_SUCCESS;
-    TRY(error_class_of(weir_ext_window_check(gpu->weir)));
+    if (weir_ext_window_survive_reset(gpu->weir))
+        gpu->has_live_memory = false;
     TRY(epoch_admit(gpu, target->rank));
     if (access->kind == ACCESS_PUT)
         return transfer_put(gpu, target, &views[ORIGIN], access->request);

@@ -23,7 +23,7 @@ static int expose(gpu_window_t *gpu, MPI_Comm comm, const view_t *view, MPI_Aint
         gpu->base = (void *)view->base;
         gpu->bytes = own.bytes;
         gpu->memory = view->memory;
-        gpu->has_memory = true;
+        gpu->has_memory = gpu->has_live_memory = true;
     }
     TRY(control_check(
         PMPI_Allgather(&own, sizeof own, MPI_BYTE, gpu->extents, sizeof own, MPI_BYTE, comm)));

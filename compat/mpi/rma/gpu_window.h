@@ -73,8 +73,9 @@ struct gpu_window {
     peer_t *peers;
     void *base; /* these two are its attributes */
     MPI_Aint bytes;
-    weir_memory_t memory; /* of this rank's GPU, once `has_memory` */
-    atomic_bool has_memory;
+    weir_memory_t memory;        /* of this rank's GPU, while `has_live_memory` */
+    atomic_bool has_memory;      /* or has had */
+    atomic_bool has_live_memory; /* and the GPU has not been reset since */
 
     _Atomic int64_t fences;
     bool is_fenced;

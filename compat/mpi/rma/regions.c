@@ -79,9 +79,11 @@ static int insert(gpu_window_t *gpu, const view_t *view)
     if (!gpu->has_memory) {
         TRY(control_check(PMPI_Win_attach(gpu->mpi, gpu_window_decoy, DECOY_BYTES)));
         PMPI_Get_address(gpu_window_decoy, &table->decoy);
-        gpu->memory = view->memory;
         gpu->has_memory = true;
     }
+    if (!gpu->has_live_memory)
+        gpu->memory = view->memory;
+    gpu->has_live_memory = true;
     region_t *place = &table->regions[search(table, region.start)];
     memmove(place + 1, place, (table->regions + table->count++ - place) * sizeof *place);
     *place = region;

@@ -67,7 +67,7 @@ static int take_buffer(const gpu_window_t *gpu, const view_t *view, bool stays_o
     view_t like = {.bytes = bytes};
     if (view_is_on_gpu(view))
         like.memory = view->memory;
-    else if (gpu->has_memory)
+    else if (gpu->has_live_memory)
         like.memory = gpu->memory;
     return pack_buf_take(&like, stays_on_gpu, buffer);
 }
@@ -161,7 +161,7 @@ static bool is_passed_as_it_is(const gpu_window_t *gpu, const target_t *target, 
         return false;
     if (view_is_on_gpu(view))
         return !gpu->spans_nodes || part_is_run(&target->part);
-    return view->memory.kind == WEIR_MEMORY_PINNED || !gpu->has_memory;
+    return view->memory.kind == WEIR_MEMORY_PINNED || !gpu->has_live_memory;
 }
 
 static bool is_packed_on_gpu(const gpu_window_t *gpu, const target_t *target, const view_t *view)
