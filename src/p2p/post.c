@@ -284,6 +284,7 @@ weir_status_t weir_call_post(const weir_call_t *call, weir_request_t *request)
         weir_progress_poll_briefly(); /* to match what has been sent, and to reclaim op slots */
     if (request->op.gpu)
         request->spins = weir_gpu_spins(request->op.gpu) && request->op.queue;
+    request->is_blocking = !call->request && !call->stream;
     weir_status_t status = weir_request_admit(request);
     if (status != WEIR_OK) {
         weir_request_discard(request);

@@ -251,15 +251,17 @@ static weir_phase_result_t read_senders_buffer(weir_request_t *receive)
     return WEIR_PHASE_MOVED;
 }
 
-/* A ring wins while two CPUs overlap its two copies: not for a few chunks, nor if this CPU has to
- * send as well. */
+/* A ring wins while two CPUs overlap its two copies, as the system call is slow to pin pages. That
+ * fails if this CPU has to send as well. And a short message should not wait for a sender that may
+ * be computing. */
 static bool suits_host_copy(const weir_request_t *receive)
 {
     const weir_incoming_t *incoming = receive->incoming;
     const size_t bytes = receive->envelope.length;
     return !receive->op.gpu && receive->op.is_started && !incoming->sender.by_kernel &&
            incoming->sender.address && (incoming->peer->caps & WEIR_CAP_READ) &&
-           bytes > WEIR_EAGER_BYTES && (bytes <= SHORT_RING_BYTES || weir_sends_exposed);
+           bytes > WEIR_EAGER_BYTES &&
+           ((bytes <= SHORT_RING_BYTES && !incoming->sender.is_blocking) || weir_sends_exposed);
 }
 
 static bool suits_short_ll(const weir_request_t *receive)

@@ -35,6 +35,7 @@ struct weir_request {
     bool sends, is_synchronous, starts_later;
     bool spins; /* its own CUDA stream moves the bytes, and may wait in a kernel */
 
+    bool is_blocking; /* its caller waits for it, and polls meanwhile */
     bool is_exposed;  /* counted in weir_sends_exposed */
     bool is_reusable; /* from weir_request_reuse */
     weir_memory_kind_t memory_kind;

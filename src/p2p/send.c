@@ -250,6 +250,7 @@ static void send_rts(weir_request_t *send, bool is_eager)
     sender->stream = send->stream ? send->stream->id : 0;
     sender->is_triggered = send->has_told_triggered = !send->starts_later || send->is_captured;
     sender->is_eager = is_eager;
+    sender->is_blocking = send->is_blocking;
     sender->by_kernel = op->gpu && !weir_request_is_gpu_direct(send);
 
     if (!op->gpu && !send->starts_later && weir_peer_is_local(peer) && !is_eager) {

@@ -36,13 +36,12 @@ typedef struct {
     bool is_triggered : 1;
     bool is_eager : 1;
     bool by_kernel : 1;
-
+    bool is_blocking : 1;
 } weir_sender_t;
 
 typedef struct {
     weir_wire_t head;
     weir_sender_t sender;
-
 } weir_wire_rts_t;
 
 typedef struct {

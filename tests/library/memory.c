@@ -1,4 +1,5 @@
 /* Messages between every kind of memory, at any place in it and of any size. */
+#include "harness/gauges.h"
 #include "harness/rig.h"
 
 enum { BACKGROUND = 999, GUARD = 32 };
@@ -78,4 +79,17 @@ TEST(memory, a_message_may_be_many_rings_long, 2, 0)
             pass_and_check(slice(buffer, 0, bytes), buffer, stream_create(mode), i * MODES + mode);
         }
     }
+}
+
+TEST(memory, a_blocking_send_of_host_memory_takes_the_ring, 2, NEEDS_ONE_NODE)
+{
+    const buffer_t data = buffer_filled(PAGEABLE, 9 * KIB, rank);
+    const uint64_t before = read_counters().received[WEIR_PATH_HOST_RING];
+    if (rank == 0)
+        CHECK_OK(weir_send(data.at, data.bytes, 1, 0, world, WEIR_NOW));
+    if (rank != 1)
+        return;
+    CHECK_OK(weir_recv(data.at, data.bytes, 0, 0, world, WEIR_NOW, NULL));
+    CHECK_EQUAL(read_counters().received[WEIR_PATH_HOST_RING], before + 1);
+    CHECK_PATTERN(data, 0);
 }
