@@ -221,7 +221,8 @@ static bool suits_eager(const batch_t *batch, const item_t *item)
     const weir_gpu_t *gpu = batch->stream ? batch->stream->gpu : NULL;
     if (item->proto != PROTO_AM || access->kind == WEIR_GET ||
         access->bytes > WEIR_EAGER_PUT_BYTES ||
-        weir_peer_is_local(weir_comm_peer(batch->window->child.comm, access->peer)))
+        (weir_peer_is_local(weir_comm_peer(batch->window->child.comm, access->peer)) &&
+         (gpu || can_be_mapped(batch->window, access->peer))))
         return false;
     return is_signal(access) || (gpu ? weir_device_reaches(gpu->device, &item->memory)
                                      : weir_cpu_reaches(&item->memory));

@@ -11,6 +11,7 @@ library_test(eager-puts RANKS 2 SUITES eager_puts message_counts commands
   ENV ${split} ON sim gpu LABELS threads gpu-quick)
 library_test(eager-puts-strict RANKS 2 SUITES eager_puts commands ON sim
   ENV ${split} TEST_LINKS=pcie TEST_NET=1 WEIR_GPU_WAIT=stream)
+library_test(eager-puts-in-a-node RANKS 2 SUITES eager_puts ON host)
 library_test(window-commands RANKS 2 SUITES commands ENV WEIR_GPU_WAIT=kernel
   ON sim gpu LABELS gpu-quick)
 library_test(window-keys RANKS 5 SUITES keys ENV ${split} ON host)

@@ -4,6 +4,7 @@
 #include "rma/window.h"
 
 /* After those, whose parameters would shadow `rank`. */
+#include "harness/gauges.h"
 #include "harness/rig.h"
 
 #include <stdio.h>
@@ -176,6 +177,24 @@ TEST(eager_puts, they_take_effect_in_the_order_of_their_calls_on_any_streams, 2,
         CHECK_OK(weir_window_destroy(window));
         CHECK_PATTERN(slice(data, 0, second.bytes), 2);
     }
+}
+
+/* A rendezvous would take a message of the internal communicator's. */
+TEST(eager_puts, those_to_unmapped_memory_in_a_node_need_no_rendezvous, 2, NEEDS_ONE_NODE)
+{
+    const buffer_t data = open_window(PAGEABLE, 64 * KIB, world);
+    const buffer_t local = buffer_filled(PAGEABLE, data.bytes, rank);
+    const stream_t stream = stream_create(NOW);
+    const weir_counters_t before = read_counters();
+    barrier();
+    put_signal(local, 0, 1, stream);
+    await_signal(1, stream);
+    const weir_counters_t after = read_counters();
+    barrier();
+    for (int path = 0; path < WEIR_PATH_COUNT; path++)
+        CHECK_EQUAL(after.received[path], before.received[path]);
+    CHECK_PATTERN(data, LEFT);
+    CHECK_OK(weir_window_destroy(window));
 }
 
 /* The target holds its progress lock, and so takes nothing from the network. */
