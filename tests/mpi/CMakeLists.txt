@@ -68,11 +68,13 @@ layer_test(gpu 4 gpu ENV TEST_GPU=1 SUITES ${all} threads)
 layer_test(quick-gpu 2 "gpu;gpu-quick" ENV TEST_GPU=1 SUITES short_cuts datatypes
   large_reductions_of_each_type)
 layer_test(split-gpu 4 gpu ENV TEST_GPU=1 WEIR_RANKS_PER_NODE=2 SUITES ${all})
+# With threads, Open MPI 4 makes no window where the kernel forbids process_vm_readv, unless told so.
+set(windows OMPI_MCA_btl_vader_single_copy_mechanism=emulated)
 layer_test(reset-sim 2 host ENV TEST_SIM=1 SUITES reset)
 layer_test(reset-split-sim 3 host
   ENV TEST_SIM=2 WEIR_RANKS_PER_NODE=2 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx
   SUITES each_kind_of_call_works_after_resets a_window_outlives_resets)
-layer_test(reset-gpu 2 gpu ENV TEST_GPU=1 SUITES reset)
+layer_test(reset-gpu 2 gpu ENV TEST_GPU=1 ${windows} SUITES reset)
 
 set(one_sided one_sided window_threads)
 # Open MPI 5.0 has partitioned calls too, but by itself fails these cases on host memory.
@@ -80,7 +82,7 @@ if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
   list(APPEND one_sided partitioned)
 endif()
 layer_test(one-sided-sim 3 host ENV TEST_SIM=7 SUITES ${one_sided})
-layer_test(one-sided-gpu 3 gpu ENV TEST_GPU=1 SUITES ${one_sided})
+layer_test(one-sided-gpu 3 gpu ENV TEST_GPU=1 ${windows} SUITES ${one_sided})
 # The MPI leaks the window that this job leaves.
 layer_test(left-window 2 host ENV WEIR_MPI=always ASAN_OPTIONS=detect_leaks=0 SUITES left_window)
 # Over TCP, Open MPI 4 has only the component pt2pt. That opens epochs late, takes no threads, and
