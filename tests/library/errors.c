@@ -217,7 +217,8 @@ TEST(errors, abort_in_mid_transfer_spoils_nothing_else, 1, 0)
     stream_t stream = stream_create(DEVICE_STREAM);
     buffer_t out = buffer_create(POOL, 10 * MIB);
     buffer_t in = buffer_create(POOL, 10 * MIB);
-    for (int round = 0; round < 8; round++) {
+    const int rounds = (int)test_setting("TEST_ABORTS", 8);
+    for (int round = 0; round < rounds; round++) {
         test_context("round %d", round);
         weir_comm_t *comm = NULL;
         weir_request_t *never_awaited = NULL;
@@ -226,7 +227,7 @@ TEST(errors, abort_in_mid_transfer_spoils_nothing_else, 1, 0)
         for (int i = 0; i < 4; i++)
             shift_right(out, in, 0, comm, stream);
         barrier();
-        usleep(100U << round);
+        usleep(100U << round * 8 / rounds);
         if (rank == round % ranks)
             CHECK_OK(weir_comm_abort(comm));
         while (weir_comm_error(comm) == WEIR_OK)

@@ -2,6 +2,10 @@
 #include "sim/memory.h"
 #include "sim/sim.h"
 
+/* One thread makes a whole block's polls here, and yields its core only between periods. */
+#include "base/polling.h"
+#define WEIR_ABORT_POLLS 16
+
 #define WEIR_POINTER_AT(address) sim_translate(address)
 #ifdef SIM_STRICT
 #include "sim/instrument.h"

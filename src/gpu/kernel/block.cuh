@@ -48,6 +48,12 @@ WEIR_SHARED_CODE uint32_t weir_load_bits(const uint32_t *word)
     return *(const volatile uint32_t *)word;
 }
 
+/* In WEIR_FOR_THREADS over bits: the index from which to go on after a clear one. */
+WEIR_SHARED_CODE unsigned weir_skip_clear_bits(const uint32_t * /* words */, unsigned index)
+{
+    return index;
+}
+
 /* Nanoseconds at 2 GHz, and longer at a slower clock. Used only for timeouts. */
 WEIR_SHARED_CODE uint64_t weir_block_clock()
 {

@@ -134,6 +134,12 @@ static inline uint32_t weir_load_bits(const uint32_t *word)
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
+/* One thread has all bits, so it leaves out a word that has none. */
+static inline unsigned weir_skip_clear_bits(const uint32_t *words, unsigned index)
+{
+    return words[index / 32] ? index : index | 31;
+}
+
 static inline uint32_t weir_load_acquire_half(const uint32_t *word)
 {
     return weir_load_bits(word);

@@ -76,8 +76,10 @@ WEIR_SHARED_CODE bool weir_progress_others(weir_block_t *self, weir_visit_t visi
     bool moved = weir_block_any(landing_queue != 0) && weir_land_puts(self, landing_queue);
     WEIR_FOR_THREADS (i, WEIR_GPU_OP_SLOTS) {
         uint32_t bit = 1U << i % 32;
-        if (!(weir_load_bits(&self->open[i / 32]) & bit))
+        if (!(weir_load_bits(&self->open[i / 32]) & bit)) {
+            i = weir_skip_clear_bits(self->open, i);
             continue;
+        }
         const uint64_t triggered = weir_load(&op_slots[i].triggered);
         const uint64_t done = weir_load(&op_slots[i].done);
         if (!weir_ll_has_begun(op_slots[i].desc, triggered) || triggered <= done ||
