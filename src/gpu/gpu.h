@@ -9,7 +9,7 @@
 
 #include "progress/progress.h"
 
-/* With GPUDirect RDMA, each page of the segment's staging memory has a twin in GPU memory. Rings
+/* With GPUDirect RDMA, each page of the segment's staging memory has a mirror in GPU memory. Rings
  * between nodes never take the first page, which begins with its own address, for the trial. */
 #define WEIR_NET_SLOT_BYTES ((size_t)WEIR_HOST_PAGES * WEIR_PAGE_BYTES)
 

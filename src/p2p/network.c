@@ -71,7 +71,7 @@ bool weir_request_is_gpu_direct(const weir_request_t *request)
            !request->incoming->sender.is_eager;
 }
 
-/* Moves the ring to its twin in GPU memory, if the adapter can take it there. Its flags stay. An
+/* Moves the ring to its mirror in GPU memory, if the adapter can take it there. Its flags stay. An
  * operation of the copy engine's stays too: a copy within a GPU may need a free processor. */
 static weir_gpu_region_t *move_ring_to_gpu(weir_request_t *request, weir_peer_t *peer)
 {

@@ -1,9 +1,9 @@
 /*
  * The ranks of a new plan find out, without a collective, whether their neighbours count on them.
  *
- * Each greets its neighbours, and waits for a greeting from each. Until the plan's one agreement
- * has ended, it answers a greeting from any other rank with an empty one. That agreement ends only
- * once all ranks have entered it, so no greeting goes unanswered. This is the nonblocking consensus
+ * Each sends its neighbours a hello, and waits for one from each. Until the plan's one agreement
+ * has ended, it answers a hello from any other rank with an empty one. That agreement ends only
+ * once all ranks have entered it, so no hello goes unanswered. This is the nonblocking consensus
  * (NBX) of sparse exchanges.
  */
 #include "plan/plan.h"
@@ -12,7 +12,7 @@
 
 struct weir_neighbour {
     int rank;
-    bool has_greeted;
+    bool has_sent_hello;
     weir_plan_conn_t *to, *from; /* either may be NULL */
 };
 
@@ -57,17 +57,16 @@ weir_status_t weir_plan_list_neighbours(weir_plan_t *plan)
     return WEIR_OK;
 }
 
-static void greet(const weir_plan_t *plan, const weir_neighbour_t *neighbour)
+static void send_hello(const weir_plan_t *plan, const weir_neighbour_t *neighbour)
 {
-    const weir_plan_am_t greeting = {.kind = WEIR_PLAN_AM_GREETING,
-                                     .has_failed = !plan->meeting.neighbours,
-                                     .sends = neighbour->to ? neighbour->to->shape_count : 0,
-                                     .receives =
-                                         neighbour->from ? neighbour->from->shape_count : 0};
-    weir_child_send(&plan->child, neighbour->rank, &greeting, sizeof greeting);
+    const weir_plan_am_t hello = {.kind = WEIR_PLAN_AM_HELLO,
+                                  .has_failed = !plan->meeting.neighbours,
+                                  .sends = neighbour->to ? neighbour->to->shape_count : 0,
+                                  .receives = neighbour->from ? neighbour->from->shape_count : 0};
+    weir_child_send(&plan->child, neighbour->rank, &hello, sizeof hello);
 }
 
-void weir_plan_receive_greeting(weir_plan_t *plan, int source, const weir_plan_am_t *greeting)
+void weir_plan_receive_hello(weir_plan_t *plan, int source, const weir_plan_am_t *hello)
 {
     weir_meeting_t *meeting = &plan->meeting;
     const weir_neighbour_t stranger = {.rank = source};
@@ -76,21 +75,21 @@ void weir_plan_receive_greeting(weir_plan_t *plan, int source, const weir_plan_a
                                                 sizeof stranger, compare_ranks)
                                       : NULL;
     if (!neighbour) {
-        greet(plan, &stranger);
+        send_hello(plan, &stranger);
         return;
     }
-    neighbour->has_greeted = true;
-    meeting->has_peer_failed |= greeting->has_failed;
+    neighbour->has_sent_hello = true;
+    meeting->has_peer_failed |= hello->has_failed;
     if (neighbour->to)
-        neighbour->to->peers_shape_count = greeting->receives;
+        neighbour->to->peers_shape_count = hello->receives;
     if (neighbour->from)
-        neighbour->from->peers_shape_count = greeting->sends;
+        neighbour->from->peers_shape_count = hello->sends;
 }
 
-static bool has_greeted_or_aborted(void *arg)
+static bool has_sent_hello_or_aborted(void *arg)
 {
     const weir_plan_t *plan = arg;
-    return plan->meeting.neighbours[plan->meeting.awaited].has_greeted ||
+    return plan->meeting.neighbours[plan->meeting.awaited].has_sent_hello ||
            !weir_comm_is_open(plan->child.comm);
 }
 
@@ -101,11 +100,11 @@ weir_status_t weir_plan_meet(weir_plan_t *plan)
         return WEIR_OK;
     weir_progress_lock();
     for (size_t i = 0; i < meeting->count; i++)
-        greet(plan, &meeting->neighbours[i]);
+        send_hello(plan, &meeting->neighbours[i]);
     for (; meeting->awaited < meeting->count; meeting->awaited++) {
         weir_child_set_waiting(&plan->child, true,
                                (uint32_t)meeting->neighbours[meeting->awaited].rank);
-        weir_progress_wait(has_greeted_or_aborted, plan);
+        weir_progress_wait(has_sent_hello_or_aborted, plan);
     }
     weir_child_set_waiting(&plan->child, false, 0);
     const weir_status_t status = weir_error_raise(&plan->child.comm->failure);

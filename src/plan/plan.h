@@ -73,9 +73,9 @@ typedef struct {
 
 /* What a plan tells its counterpart on another rank. */
 typedef struct {
-    enum { WEIR_PLAN_AM_GREETING, WEIR_PLAN_AM_NEEDS_CREDIT } kind;
+    enum { WEIR_PLAN_AM_HELLO, WEIR_PLAN_AM_NEEDS_CREDIT } kind;
     uint32_t has_failed;
-    uint64_t sends, receives; /* a greeting's counts of messages, to that rank and from it */
+    uint64_t sends, receives; /* a hello's counts of messages, to that rank and from it */
     uint64_t rounds;          /* that need credit */
 } weir_plan_am_t;
 
@@ -318,7 +318,7 @@ static inline uint64_t weir_plan_fault_address(const weir_plan_t *plan)
 
 /* meet.c, match.c and place.c: with the neighbours, without the progress lock ------------------ */
 
-/* Before the plan is attached, as it must then answer greetings. Not for a rank that has failed. */
+/* Before the plan is attached, as it must then answer hellos. Not for a rank that has failed. */
 weir_status_t weir_plan_list_neighbours(weir_plan_t *plan);
 
 /* The steps of making a plan. A rank takes each even after an error, since its neighbours wait for
@@ -331,7 +331,7 @@ weir_status_t weir_plan_place(weir_plan_t *plan, weir_error_t *error);
 void weir_plan_end_meeting(weir_plan_t *plan);
 
 /* With the lock. */
-void weir_plan_receive_greeting(weir_plan_t *plan, int source, const weir_plan_am_t *greeting);
+void weir_plan_receive_hello(weir_plan_t *plan, int source, const weir_plan_am_t *hello);
 
 /* Whether this rank knows of no error so far. */
 static inline bool weir_plan_may_succeed(const weir_plan_t *plan, const weir_error_t *error)

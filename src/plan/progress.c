@@ -214,8 +214,8 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
     weir_plan_t *plan = weir_container_of(child, weir_plan_t, child);
     const weir_plan_am_t *am = text;
     (void)bytes;
-    if (am->kind == WEIR_PLAN_AM_GREETING) {
-        weir_plan_receive_greeting(plan, source, am);
+    if (am->kind == WEIR_PLAN_AM_HELLO) {
+        weir_plan_receive_hello(plan, source, am);
         return;
     }
     for (weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++)

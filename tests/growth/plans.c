@@ -42,7 +42,7 @@ static void count_ring_of(int size, MPI_Comm mpi)
     int agreement = 0;
     while (1 << agreement < size)
         agreement++;
-    /* To each neighbour a greeting, and labels or a decision. In a node, an answer or an offer too.
+    /* To each neighbour a hello, and labels or a decision. In a node, an answer or an offer too.
      */
     const int to_neighbours = 2 * 2 + weir_peer_is_local(weir_comm_peer(comm, left)) +
                               weir_peer_is_local(weir_comm_peer(comm, right));
@@ -96,7 +96,7 @@ TEST(making, one_ranks_mistake_is_named_on_all, 4, 0)
         for (mistake_t mistake = STRAY_SEND; mistake < MISTAKES; mistake++) {
             test_context("rank %d makes mistake %d", culprit, mistake);
             weir_plan_t *plan = NULL;
-            /* So a stray greeting comes before its target has begun, or while it is agreeing. */
+            /* So a stray hello comes before its target has begun, or while it is agreeing. */
             if (rank == (culprit + 2 * (culprit % 2)) % ranks)
                 usleep(2000);
             CHECK_FAILS(create_with(mistake, rank == culprit, buffer, &plan), WEIR_ERR_ARGUMENT,

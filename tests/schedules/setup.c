@@ -27,7 +27,7 @@ setup_t model_communicator(const machine_t *machine, int ranks, bool is_first)
     return setup;
 }
 
-/* To each neighbour a greeting, a label and a decision, and then one agreement. */
+/* To each neighbour a hello, a label and a decision, and then one agreement. */
 setup_t model_plan(const machine_t *machine, int ranks, int neighbours)
 {
     enum { STEPS = 3, LABEL_BYTES = 16 };
