@@ -166,11 +166,11 @@ WEIR_SHARED_CODE uint64_t weir_plan_chunk_stamp(uint64_t round)
     return (round + 1) << 32;
 }
 
+/* nvcc would merge a memcpy with the aligned load in the next branch. */
 WEIR_SHARED_CODE uint32_t weir_plan_load_bytes(const char *at)
 {
-    uint32_t word;
-    memcpy(&word, at, sizeof word);
-    return word;
+    const volatile uint8_t *bytes = (const volatile uint8_t *)at;
+    return bytes[0] | bytes[1] << 8 | bytes[2] << 16 | (uint32_t)bytes[3] << 24;
 }
 
 /* Reads the buffer while the load behind `is_allowed` is in flight. Returns `is_allowed`. */
