@@ -71,17 +71,17 @@ static weir_status_t form_conns(weir_plan_t *plan, const weir_shape_t *shapes, s
 }
 
 /* The connections of each direction are sorted by peer. */
-static bool is_symmetric(const weir_plan_t *plan)
+static void find_opposites(weir_plan_t *plan)
 {
-    const weir_plan_conn_t *end = plan->conns + plan->conn_count;
-    const weir_plan_conn_t *from = plan->conns;
-    for (const weir_plan_conn_t *to = plan->conns; to < end && to->sends; to++) {
+    weir_plan_conn_t *end = plan->conns + plan->conn_count;
+    weir_plan_conn_t *from = plan->conns;
+    plan->is_symmetric = true;
+    for (weir_plan_conn_t *to = plan->conns; to < end && to->sends; to++) {
         while (from < end && (from->sends || from->peer < to->peer))
             from++;
-        if (to->chunks && (from == end || from->peer != to->peer || !from->chunks))
-            return false;
+        to->opposite = from < end && from->peer == to->peer && from->chunks ? from : NULL;
+        plan->is_symmetric &= to->opposite || !to->chunks;
     }
-    return true;
 }
 
 /* After the meeting every local rank has opened its GPU, so the processes that share one are known.
@@ -125,8 +125,7 @@ static void activate(weir_plan_t *plan)
     plan->child.heartbeat = &weir_plan_page(plan)->heartbeat;
     if (plan->has_integers)
         weir_plan_watch_for_faults(plan);
-    plan->cb.poll = weir_plan_progress;
-    weir_plan_progress(&plan->cb);
+    weir_plan_begin_progress(plan);
     weir_progress_unlock();
 }
 
@@ -246,7 +245,7 @@ static weir_status_t prepare(const weir_plan_source_t *source, weir_plan_t *plan
     if (plan->is_reverse)
         WEIR_TRY(weir_plan_open_combining(plan, *moved));
     WEIR_TRY(form_conns(plan, *moved, plan->shape_count));
-    plan->is_symmetric = is_symmetric(plan);
+    find_opposites(plan);
     return weir_plan_list_neighbours(plan);
 }
 

@@ -46,11 +46,12 @@ typedef struct {
     uint64_t header_bytes, element_bytes;
 } weir_chunk_range_t;
 
-typedef struct {
+typedef struct weir_plan_conn {
     bool sends, has_counts;
     int peer;
-    const char *slots;          /* in host memory, between nodes */
-    const weir_shape_t *shapes; /* during creation */
+    const struct weir_plan_conn *opposite; /* a sender's: what it receives from that peer, if any */
+    const char *slots;                     /* in host memory, between nodes */
+    const weir_shape_t *shapes;            /* during creation */
     size_t shape_count;
     size_t peers_shape_count; /* 0 if the peer has no such connection */
     uint64_t bytes;           /* of a slot */
@@ -407,6 +408,9 @@ bool weir_plan_serve_request(weir_plan_t *plan);
 /* progress.c: with the progress lock ----------------------------------------------------------- */
 
 extern const weir_child_ops_t weir_plan_ops;
+
+/* Once every rank has opened its slot channels. */
+void weir_plan_begin_progress(weir_plan_t *plan);
 
 /* Advances the slot channels and the stream wait. */
 bool weir_plan_progress(weir_progress_cb_t *cb);

@@ -104,10 +104,20 @@ static bool has_work(const weir_plan_t *plan)
     return false;
 }
 
-/* A receiver goes idle with credit given for its free slots, unless those take many puts. */
+/* See proxy/chan.h. A round of many puts needs credit while it runs. */
+static bool is_paired(const weir_plan_conn_t *sender)
+{
+    enum { MOST_RANGES = 4 };
+    return sender->chan && sender->opposite && sender->range_count <= MOST_RANGES &&
+           sender->opposite->range_count <= MOST_RANGES;
+}
+
+/* A receiver goes idle with credit given for its free slots, unless those take many puts, or it
+ * keeps the credit for its next put. */
 static void ask_for_credit(const weir_plan_t *plan, weir_plan_conn_t *conn)
 {
-    if (!conn->sends || conn->range_count == 1 || !weir_chan_lacks_credit(conn->chan))
+    if (!conn->sends || (conn->range_count == 1 && !is_paired(conn)) ||
+        !weir_chan_lacks_credit(conn->chan))
         return;
     const weir_plan_am_t am = {WEIR_PLAN_AM_NEEDS_CREDIT,
                                .rounds = weir_load(&conn->flags->filled)};
@@ -152,6 +162,15 @@ bool weir_plan_progress(weir_progress_cb_t *cb)
     weir_list_remove(&cb->link);
     /* The mover may have drained its last slot only just now. */
     return progress_channels(plan) || moved;
+}
+
+void weir_plan_begin_progress(weir_plan_t *plan)
+{
+    for (const weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++)
+        if (is_paired(conn))
+            weir_chan_pair(conn->chan, conn->opposite->chan);
+    plan->cb.poll = weir_plan_progress;
+    weir_plan_progress(&plan->cb);
 }
 
 /* A graph's launch may be ahead of this round, and not counted yet. Then the alert tells. */
@@ -218,9 +237,12 @@ static void receive_am(weir_comm_child_t *child, int source, const void *text, s
         weir_plan_receive_hello(plan, source, am);
         return;
     }
-    for (weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++)
-        if (!conn->sends && conn->peer == source)
-            conn->rounds_asked = am->rounds;
+    for (weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++) {
+        if (conn->sends || conn->peer != source || !conn->chan)
+            continue;
+        conn->rounds_asked = am->rounds;
+        weir_chan_ask_for_credit(conn->chan, am->rounds * conn->range_count);
+    }
     if (plan->cb.poll) /* or else this rank has yet to leave the agreement, and will look then */
         start_polling(plan);
 }

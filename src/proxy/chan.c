@@ -33,14 +33,15 @@ struct weir_chan {
     const weir_net_region_t *region; /* around its memory; NULL once the channel has wound down */
     weir_net_region_t own_region;    /* unless that is a GPU region's */
     uint64_t credit, passed;
+    weir_chan_t *opposite; /* that it is paired with, or NULL */
     weir_progress_cb_t cb; /* winds the channel down once it has no owner */
 
     /* The receiver's. */
-    uint64_t filled; /* chunks that have landed, as the sender signals */
+    uint64_t filled; /* the sender's latest signal: see signal_of */
     weir_net_region_t filled_region;
     uint64_t expected; /* chunks that have a slot; credit follows in batches */
     uint64_t last;     /* the count at which the sender has ended */
-    uint64_t confirmed;
+    uint64_t confirmed, credit_asked;
     uint64_t flushing; /* `filled` before the latest flush, which is under way until they pass */
     weir_net_op_t flush;
 
@@ -67,6 +68,25 @@ static void tell(weir_peer_t *peer, uint32_t kind, uint64_t id, uint64_t count)
 static bool is_expected(const weir_chan_t *chan)
 {
     return chan->config.chunks != WEIR_CHAN_ENDLESS;
+}
+
+/* A signal has the low halves of two counts: the chunks that have landed, and above that the credit
+ * for the opposite channel. */
+static uint64_t signal_of(uint64_t landed, uint64_t credit)
+{
+    return credit << 32 | (uint32_t)landed;
+}
+
+/* The later of `known` and the count near it that has this low half. */
+static uint64_t raise_to(uint64_t known, uint32_t low_half)
+{
+    const int32_t ahead = (int32_t)(low_half - (uint32_t)known);
+    return ahead > 0 ? known + (uint64_t)ahead : known;
+}
+
+static uint64_t latest_signal(const weir_chan_t *receiver)
+{
+    return __atomic_load_n(&receiver->filled, __ATOMIC_ACQUIRE);
 }
 
 static weir_nvtx_range_t show_chunk(weir_nvtx_kind_t kind, const weir_chan_t *chan, uint64_t number)
@@ -113,12 +133,20 @@ static bool expect_chunks(weir_chan_t *chan)
     return chan->expected != before;
 }
 
-/* Credit waits for a batch, unless the sender has none left or this is the last. */
+/* Credit waits for a batch, unless the sender has none left or this is the last. A pair's first
+ * puts have no earlier ones to bring them credit. */
+static bool is_credit_due(const weir_chan_t *chan)
+{
+    const uint64_t batch = weir_clamp(chan->config.slots / 4, 1, LARGEST_CREDIT_BATCH);
+    if (chan->opposite)
+        return !chan->credit || chan->credit < chan->credit_asked;
+    return chan->expected - chan->credit >= batch || chan->credit == chan->passed ||
+           chan->expected == chan->last;
+}
+
 static void give_credit(weir_chan_t *chan)
 {
-    const uint64_t owed = chan->expected - chan->credit;
-    const uint64_t batch = weir_clamp(chan->config.slots / 4, 1, LARGEST_CREDIT_BATCH);
-    if (!owed || (owed < batch && chan->credit != chan->passed && chan->expected != chan->last))
+    if (chan->expected == chan->credit || !is_credit_due(chan))
         return;
     chan->credit = chan->expected;
     tell(chan->config.peer, AM_CREDIT, chan->id, chan->credit);
@@ -159,7 +187,7 @@ static uint64_t count_visible(weir_chan_t *chan, uint64_t filled)
 /* Without the last chunk of a round that is yet to be confirmed. */
 static uint64_t count_landed(const weir_chan_t *chan)
 {
-    const uint64_t filled = __atomic_load_n(&chan->filled, __ATOMIC_ACQUIRE);
+    const uint64_t filled = raise_to(chan->passed, (uint32_t)latest_signal(chan));
     const unsigned round = chan->config.confirmed_round;
     return round && !chan->is_stopped ? weir_min(filled, chan->confirmed + round - 1) : filled;
 }
@@ -192,6 +220,19 @@ static bool is_next_filled(const weir_chan_t *chan)
            chan->config.ops->is_ready(chan->config.owner, chan->issued);
 }
 
+/* All that the opposite channel can give. */
+static uint64_t take_credit_along(const weir_chan_t *chan)
+{
+    weir_chan_t *receiver = chan->opposite;
+    if (!receiver)
+        return 0;
+    if (!receiver->is_stopped) {
+        expect_chunks(receiver);
+        receiver->credit = receiver->expected;
+    }
+    return receiver->credit;
+}
+
 static bool put_next(weir_chan_t *chan)
 {
     if (chan->has_told_end ||
@@ -203,12 +244,13 @@ static bool put_next(weir_chan_t *chan)
     const weir_nvtx_range_t range = show_chunk(WEIR_NVTX_OVERLAPPING, chan, chan->issued);
     chan->puts[chan->issued % MOST_IN_FLIGHT].range = range;
     char *base = chunk.source ? chunk.source->net.base : chan->config.base;
+    const uint64_t signal = signal_of(chan->issued + 1, take_credit_along(chan));
     *put = (weir_net_op_t){.local = chunk.bytes ? base + chunk.offset : NULL,
                            .region = chunk.source ? &chunk.source->net : chan->region,
                            .remote = chan->remote,
                            .offset = chan->remote_offset + chunk.remote_offset,
                            .bytes = chunk.bytes,
-                           .signal = {&chan->remote_filled, 0, chan->issued + 1, sizeof(uint64_t)},
+                           .signal = {&chan->remote_filled, 0, signal, sizeof signal},
                            .is_expected = is_expected(chan),
                            .may_overtake = true};
     const weir_status_t status = weir_net_put(chan->net, put);
@@ -261,6 +303,8 @@ static void tell_end(weir_chan_t *chan)
 static bool progress_sender(weir_chan_t *chan)
 {
     bool moved = false;
+    if (chan->opposite)
+        chan->credit = raise_to(chan->credit, (uint32_t)(latest_signal(chan->opposite) >> 32));
     while (put_next(chan) || retire_next(chan) || discard_next(chan))
         moved = true;
     if (chan->is_stopped && chan->passed == chan->issued)
@@ -311,7 +355,7 @@ static void receive_am(weir_peer_t *peer, const void *message, size_t bytes)
         } else if (am->kind == AM_CONFIRM) {
             chan->confirmed = am->count;
         } else if (am->kind == AM_CREDIT) {
-            chan->credit = am->count;
+            chan->credit = weir_max(chan->credit, am->count);
         } else {
             chan->is_unwanted = true;
             tell_end(chan);
@@ -330,6 +374,8 @@ void weir_chan_prepare(void)
 bool weir_chan_abandon(weir_chan_t *chan)
 {
     bool has_let_go = true;
+    if (chan->opposite)
+        chan->opposite->opposite = NULL;
     for (uint64_t chunk = chan->passed; chunk < chan->issued; chunk++) {
         has_let_go &= weir_net_abandon(chan->net, &chan->puts[chunk % MOST_IN_FLIGHT].op);
         weir_nvtx_end(chan->puts[chunk % MOST_IN_FLIGHT].range);
@@ -436,6 +482,17 @@ weir_status_t weir_chan_open_sender(const weir_chan_config_t *config,
     WEIR_TRY(open_side(config, address, chan));
     (*chan)->credit = address->credit;
     return WEIR_OK;
+}
+
+void weir_chan_pair(weir_chan_t *sender, weir_chan_t *receiver)
+{
+    sender->opposite = receiver;
+    receiver->opposite = sender;
+}
+
+void weir_chan_ask_for_credit(weir_chan_t *receiver, uint64_t chunks)
+{
+    receiver->credit_asked = chunks;
 }
 
 void weir_chan_refuse(weir_peer_t *peer, const weir_chan_address_t *address)

@@ -7,6 +7,9 @@
  * drained, and the sender never puts beyond its credit. A side's owner is the request or plan that
  * opened it.
  *
+ * A message for credit costs as much as a small put. So where two endless channels run both ways
+ * between two ranks, their owner may pair them: each put's signal then has the other's credit too.
+ *
  * Either side's memory may lie in a GPU region. Its flags stay on the host, so a receiver can flush
  * the adapter's writes before it marks a slot as filled.
  *
@@ -79,6 +82,12 @@ weir_status_t weir_chan_open_receiver(const weir_chan_config_t *config, bool sta
                                       weir_chan_address_t *address, weir_chan_t **chan);
 weir_status_t weir_chan_open_sender(const weir_chan_config_t *config,
                                     const weir_chan_address_t *address, weir_chan_t **chan);
+
+/* Both ranks pair theirs, or neither. The receiver then sends credit only when it is asked to. */
+void weir_chan_pair(weir_chan_t *sender, weir_chan_t *receiver);
+
+/* Has a paired receiver send credit, as its slots are drained, until that covers so many chunks. */
+void weir_chan_ask_for_credit(weir_chan_t *receiver, uint64_t chunks);
 
 /* In place of opening the sender's side: tells the receiver that nothing will come. */
 void weir_chan_refuse(weir_peer_t *peer, const weir_chan_address_t *address);

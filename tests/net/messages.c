@@ -9,7 +9,7 @@
 
 enum { LARGEST = 64 * KIB };
 
-static atomic_long sends, credits, bytes_sent;
+static atomic_long sends, credits, bytes_sent, channel_ams;
 static _Thread_local bool is_counted;
 static atomic_int most_tested;
 static atomic_bool has_lost_peers;
@@ -37,6 +37,7 @@ weir_status_t __wrap_weir_net_send(weir_net_t *net, int to, const weir_am_t *am)
     if (am->head_bytes >= sizeof kind)
         memcpy(&kind, am->head, sizeof kind);
     credits += kind == WEIR_WIRE_CREDIT;
+    channel_ams += kind - WEIR_AM_CHAN < WEIR_AM_LAYER_KINDS;
     is_counted = kind - WEIR_AM_P2P < WEIR_AM_LAYER_KINDS && kind != WEIR_WIRE_CREDIT;
     const weir_status_t status = __real_weir_net_send(net, to, am);
     is_counted = false;
@@ -111,6 +112,27 @@ TEST(trips, nor_does_an_internal_one, 2, 0)
     weir_progress_unlock();
     CHECK_EQUAL(sends, rank ? 0 : fragments_of(LARGEST));
     CHECK_PATTERN(buffer, 0);
+}
+
+TEST(trips, a_plan_that_goes_both_ways_sends_no_credit_alone, 2, 0)
+{
+    const buffer_t out = buffer_create(DEVICE, 20 * KIB);
+    const buffer_t in = buffer_create(DEVICE, out.bytes);
+    const weir_transfer_t transfers[] = {transfer_of(WEIR_SEND, out, !rank, 0),
+                                         transfer_of(WEIR_RECV, in, !rank, 0)};
+    weir_plan_t *plan = NULL;
+    CHECK_OK(weir_plan_create(COUNT_OF(transfers), transfers, world, &plan));
+    channel_ams = 0;
+    for (int round = 0; round < 20; round++) {
+        buffer_fill(out, 2 * round + rank);
+        CHECK_OK(weir_plan_run(plan, WEIR_NOW));
+        CHECK_PATTERN(in, 2 * round + !rank);
+    }
+    barrier();
+    /* A first put that its credit has yet to reach asks for more. */
+    CHECK(channel_ams <= 1);
+    barrier();
+    CHECK_OK(weir_plan_destroy(plan));
 }
 
 TEST(trips, a_plan_sends_its_count_of_elements_and_not_its_capacity, 2, 0)
