@@ -5,7 +5,12 @@
 
 #include "plan/shifts.h"
 
-enum { WEIR_TARGETS_AT_HAND = 64, WEIR_COMBINING_TILE = 4096, WEIR_COMBINING_BUCKETS = 4096 };
+enum {
+    WEIR_TARGETS_AT_HAND = 32,
+    WEIR_COMBINING_TILE = 2048,
+    WEIR_MOST_PENDING_UNITS = 3072,
+    WEIR_COMBINING_BUCKETS = 4096
+};
 
 #include <weir/detail/combining.h>
 

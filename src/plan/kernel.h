@@ -30,20 +30,18 @@ WEIR_SHARED_CODE unsigned weir_block_work_chunk(weir_block_work_t share, unsigne
 WEIR_SHARED_CODE unsigned weir_plan_fetch(weir_plan_block_t *self, const weir_plan_launch_t *launch,
                                           weir_block_work_t share, unsigned first_index)
 {
-    const weir_plan_chunk_t *chunks = weir_plan_chunks(launch);
     const unsigned left = share.count - first_index;
     const unsigned count = left < WEIR_CHUNKS_AT_HAND ? left : (unsigned)WEIR_CHUNKS_AT_HAND;
     weir_block_sync();
-    WEIR_FOR_THREADS (i, count * WEIR_PLAN_CHUNK_WORDS) {
-        const unsigned index =
-            weir_block_work_chunk(share, first_index + i / WEIR_PLAN_CHUNK_WORDS);
-        ((weir_plan_word_t *)self->chunks)[i] =
-            ((const weir_plan_word_t *)&chunks[index])[i % WEIR_PLAN_CHUNK_WORDS];
+    WEIR_FOR_THREADS (i, count * WEIR_PLAN_FETCHED_WORDS) {
+        const unsigned place = i / WEIR_PLAN_FETCHED_WORDS;
+        weir_plan_fetch_word(self, launch, place, weir_block_work_chunk(share, first_index + place),
+                             i % WEIR_PLAN_FETCHED_WORDS);
     }
     weir_block_sync();
     if (WEIR_CHUNKS_VARY) {
         WEIR_FOR_THREADS (i, count)
-            weir_plan_bind_at(self, i, weir_block_work_chunk(share, first_index + i));
+            weir_plan_bind_at(self, i);
         weir_block_sync();
     }
     return count;
@@ -169,9 +167,14 @@ WEIR_SHARED_CODE void weir_execute_varying_plan(weir_plan_block_t *self,
                                                 const weir_plan_shift_t *shifts, unsigned block,
                                                 unsigned blocks)
 {
+    const bool has_few = launch->shift_count <= WEIR_FEW_SHIFTS;
     if (weir_is_leader()) {
+        /* Parameters are slow to read through a pointer. */
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_FEW_SHIFTS; i++)
+            self->few_shifts[i] = shifts[i];
         self->all_notes = (const weir_plan_note_t *)WEIR_POINTER_AT(launch->notes);
-        self->shifts.at = shifts;
+        self->shifts.at = has_few ? self->few_shifts : shifts;
         self->shifts.count = (unsigned)launch->shift_count;
     }
     weir_execute_plan(self, &launch->plan, block, blocks);

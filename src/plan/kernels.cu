@@ -1,7 +1,7 @@
 /* The entry points of the plans' kernels. */
 #include "plan/kernel.h"
 
-extern "C" __global__ void __launch_bounds__(WEIR_LONE_BLOCK_THREADS, 2)
+extern "C" __global__ void __launch_bounds__(WEIR_BLOCK_THREADS, 3)
     weir_run_plan(const __grid_constant__ weir_plan_launch_t launch)
 {
     __shared__ weir_plan_block_t self;

@@ -19,25 +19,46 @@ typedef struct {
 #if WEIR_CHUNKS_VARY
     const weir_plan_note_t *all_notes; /* NULL where the simulator runs the kernel without them */
     weir_plan_shifts_t shifts;
+    weir_plan_shift_t few_shifts[WEIR_FEW_SHIFTS];
     weir_plan_note_t notes[WEIR_CHUNKS_AT_HAND];
 #endif
 } weir_plan_block_t;
 
 typedef uint64_t __attribute__((may_alias)) weir_plan_word_t;
-enum { WEIR_PLAN_CHUNK_WORDS = sizeof(weir_plan_chunk_t) / sizeof(weir_plan_word_t) };
+enum {
+    WEIR_PLAN_CHUNK_WORDS = sizeof(weir_plan_chunk_t) / sizeof(weir_plan_word_t),
+    WEIR_PLAN_NOTE_WORDS = sizeof(weir_plan_note_t) / sizeof(weir_plan_word_t),
+    WEIR_PLAN_FETCHED_WORDS = WEIR_PLAN_CHUNK_WORDS + WEIR_CHUNKS_VARY * WEIR_PLAN_NOTE_WORDS
+};
 
 WEIR_SHARED_CODE const weir_plan_chunk_t *weir_plan_chunks(const weir_plan_launch_t *launch)
 {
     return (const weir_plan_chunk_t *)WEIR_POINTER_AT(launch->chunks);
 }
 
+/* A chunk's note comes with it, so that one wait for memory serves both. */
+WEIR_SHARED_CODE void weir_plan_fetch_word(weir_plan_block_t *self,
+                                           const weir_plan_launch_t *launch, unsigned place,
+                                           unsigned index, unsigned word)
+{
+    const weir_plan_word_t *from = (const weir_plan_word_t *)&weir_plan_chunks(launch)[index];
+    weir_plan_word_t *to = (weir_plan_word_t *)&self->chunks[place];
+#if WEIR_CHUNKS_VARY
+    if (word >= WEIR_PLAN_CHUNK_WORDS) {
+        if (!self->all_notes)
+            return;
+        from = (const weir_plan_word_t *)&self->all_notes[index];
+        to = (weir_plan_word_t *)&self->notes[place];
+        word -= WEIR_PLAN_CHUNK_WORDS;
+    }
+#endif
+    to[word] = from[word];
+}
+
 /* These three fit the chunk that has been fetched to `place`, and move it. */
 #if WEIR_CHUNKS_VARY
-WEIR_SHARED_CODE void weir_plan_bind_at(weir_plan_block_t *self, unsigned place, unsigned index)
+WEIR_SHARED_CODE void weir_plan_bind_at(weir_plan_block_t *self, unsigned place)
 {
-    if (!self->all_notes)
-        return;
-    self->notes[place] = self->all_notes[index];
     weir_plan_chunk_shift(&self->chunks[place],
                           weir_plan_distance(self->shifts, self->notes[place].buffer));
 }
@@ -57,7 +78,7 @@ WEIR_SHARED_CODE bool weir_plan_try_at(const weir_plan_chunk_t *chunks, unsigned
                                        tries);
 }
 #else
-#define weir_plan_bind_at(self, place, index) (void)0
+#define weir_plan_bind_at(self, place) (void)0
 #define weir_plan_cut_at(self, place) (void)0
 #define weir_plan_try_at(chunks, place, ...) weir_plan_chunk_try(&(chunks)[place], __VA_ARGS__)
 #endif
@@ -143,16 +164,16 @@ WEIR_SHARED_CODE void weir_plan_move_ready(weir_plan_block_t *self,
                                            const weir_plan_launch_t *launch, unsigned count)
 {
     const weir_plan_chunk_t *chunks = weir_plan_chunks(launch);
-    WEIR_FOR_THREADS (i, count * WEIR_PLAN_CHUNK_WORDS)
-        ((weir_plan_word_t *)self->chunks)[i] =
-            ((const weir_plan_word_t
-                  *)&chunks[self->indices[i / WEIR_PLAN_CHUNK_WORDS]])[i % WEIR_PLAN_CHUNK_WORDS];
+    WEIR_FOR_THREADS (i, count * WEIR_PLAN_FETCHED_WORDS)
+        weir_plan_fetch_word(self, launch, i / WEIR_PLAN_FETCHED_WORDS,
+                             self->indices[i / WEIR_PLAN_FETCHED_WORDS],
+                             i % WEIR_PLAN_FETCHED_WORDS);
     WEIR_FOR_THREADS (i, count)
         self->rounds[i] = weir_load(weir_plan_chunk_count(&chunks[self->indices[i]]));
     weir_block_sync();
     if (WEIR_CHUNKS_VARY) {
         WEIR_FOR_THREADS (i, count) {
-            weir_plan_bind_at(self, i, self->indices[i]);
+            weir_plan_bind_at(self, i);
             weir_plan_cut_at(self, i);
         }
         weir_block_sync();

@@ -39,28 +39,39 @@ WEIR_SHARED_CODE void weir_plan_report_fault(uint64_t address, uint32_t position
     weir_alert_raise(weir_load(&fault->alert));
 }
 
-/* A bad index aborts the communicator. Until then it stands for the first element. */
-WEIR_SHARED_CODE int64_t weir_plan_list_offset(const weir_plan_chunk_t *chunk, uint32_t place)
+/* The entry for a unit's run in its list: one of the program's indices, or an offset. */
+WEIR_SHARED_CODE uint64_t weir_plan_list_entry(const weir_plan_chunk_t *chunk, uint32_t unit)
 {
-    const weir_plan_list_t *list = &chunk->list;
-    const uint64_t index = weir_plan_read_integer(
-        chunk->offsets + (uint64_t)place * list->index_bytes, list->index_bytes);
-    if (index < list->elements)
-        return (int64_t)(index * list->element_bytes);
-    weir_plan_report_fault(list->fault, list->position, WEIR_FAULT_INDEX, index);
-    return 0;
+    const uint64_t place = chunk->start[1] + (chunk->start[0] + unit) / chunk->counts[0];
+    const unsigned bytes =
+        WEIR_CHUNKS_VARY && chunk->list.element_bytes ? chunk->list.index_bytes : sizeof(int64_t);
+    return weir_plan_read_integer(chunk->offsets + place * bytes, bytes);
 }
 
-/* Where a unit lies in the buffer of an array or a list. */
-WEIR_RARE_CODE int64_t weir_plan_chunk_offset(const weir_plan_chunk_t *chunk, uint32_t unit)
+WEIR_RARE_CODE void weir_plan_report_index(const weir_plan_list_t *list, uint64_t index)
+{
+    weir_plan_report_fault(list->fault, list->position, WEIR_FAULT_INDEX, index);
+}
+
+/* A bad index aborts the communicator. Until then it stands for the first element. */
+WEIR_SHARED_CODE int64_t weir_plan_list_offset(const weir_plan_chunk_t *chunk, uint32_t unit,
+                                               uint64_t entry)
+{
+    const weir_plan_list_t *list = &chunk->list;
+    if (WEIR_CHUNKS_VARY && list->element_bytes && entry >= list->elements) {
+        weir_plan_report_index(list, entry);
+        entry = 0;
+    }
+    return (
+        int64_t)((WEIR_CHUNKS_VARY && list->element_bytes ? entry * list->element_bytes : entry) +
+                 (uint64_t)((chunk->start[0] + unit) % chunk->counts[0]) * chunk->unit_bytes);
+}
+
+WEIR_RARE_CODE int64_t weir_plan_array_offset(const weir_plan_chunk_t *chunk, uint32_t unit)
 {
     uint32_t position = chunk->start[0] + unit;
     uint32_t carry = position / chunk->counts[0];
     int64_t offset = (int64_t)(position - carry * chunk->counts[0]) * chunk->unit_bytes;
-    if (WEIR_CHUNKS_VARY && chunk->offsets && chunk->list.element_bytes)
-        return offset + weir_plan_list_offset(chunk, chunk->start[1] + carry);
-    if (chunk->offsets)
-        return offset + ((const int64_t *)WEIR_POINTER_AT(chunk->offsets))[chunk->start[1] + carry];
     WEIR_KEEP_ROLLED
     for (unsigned axis = 1; axis <= chunk->dimensions; axis++) {
         position = chunk->start[axis] + carry;
@@ -70,8 +81,42 @@ WEIR_RARE_CODE int64_t weir_plan_chunk_offset(const weir_plan_chunk_t *chunk, ui
     return offset;
 }
 
-/* The addresses of a thread's units, from `first` on. Past the end of the chunk, unit `first` is
- * repeated. A kernel starts with a cold instruction cache, so the code is kept short. */
+/* Where a unit lies in the buffer of an array or a list. */
+WEIR_SHARED_CODE int64_t weir_plan_chunk_offset(const weir_plan_chunk_t *chunk, uint32_t unit)
+{
+    return chunk->offsets ? weir_plan_list_offset(chunk, unit, weir_plan_list_entry(chunk, unit))
+                          : weir_plan_array_offset(chunk, unit);
+}
+
+/* Past the end of the chunk, a thread repeats its first unit. */
+WEIR_SHARED_CODE uint32_t weir_plan_nth_unit(const weir_plan_chunk_t *chunk, uint32_t first,
+                                             unsigned threads, unsigned n)
+{
+    return first + n * threads < chunk->units ? first + n * threads : first;
+}
+
+typedef struct {
+    int64_t of[WEIR_PLAN_CHUNK_DEPTH];
+} weir_plan_offsets_t;
+
+/* One call for all of a thread's units, so that their entries are in flight together. */
+WEIR_RARE_CODE weir_plan_offsets_t weir_plan_list_offsets(const weir_plan_chunk_t *chunk,
+                                                          uint32_t first, unsigned threads)
+{
+    uint64_t entries[WEIR_PLAN_CHUNK_DEPTH];
+    weir_plan_offsets_t offsets;
+    WEIR_UNROLL
+    for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
+        entries[i] = weir_plan_list_entry(chunk, weir_plan_nth_unit(chunk, first, threads, i));
+    WEIR_UNROLL
+    for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
+        offsets.of[i] =
+            weir_plan_list_offset(chunk, weir_plan_nth_unit(chunk, first, threads, i), entries[i]);
+    return offsets;
+}
+
+/* The addresses of a thread's units, from `first` on. A kernel starts with a cold instruction
+ * cache, so the code is kept short. */
 WEIR_SHARED_CODE void weir_plan_chunk_locate(const weir_plan_chunk_t *chunk, uint32_t first,
                                              weir_crew_t crew, char **own)
 {
@@ -79,14 +124,21 @@ WEIR_SHARED_CODE void weir_plan_chunk_locate(const weir_plan_chunk_t *chunk, uin
     uint32_t units[WEIR_PLAN_CHUNK_DEPTH];
     WEIR_UNROLL
     for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++) {
-        units[i] = first + i * crew.size < chunk->units ? first + i * crew.size : first;
+        units[i] = weir_plan_nth_unit(chunk, first, crew.size, i);
         own[i] = buffer + (size_t)units[i] * chunk->unit_bytes;
     }
     if (chunk->dimensions == 0)
         return;
+    if (chunk->offsets) {
+        const weir_plan_offsets_t offsets = weir_plan_list_offsets(chunk, first, crew.size);
+        WEIR_UNROLL
+        for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
+            own[i] = buffer + offsets.of[i];
+        return;
+    }
     WEIR_UNROLL
     for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
-        own[i] = buffer + weir_plan_chunk_offset(chunk, units[i]);
+        own[i] = buffer + weir_plan_array_offset(chunk, units[i]);
 }
 
 /* Copies --------------------------------------------------------------------------------------- */
@@ -119,11 +171,12 @@ WEIR_SHARED_CODE void weir_plan_chunk_copy(const weir_plan_chunk_t *chunk, char 
 {
 #ifdef WEIR_COPY_ANY_ALIGNMENT
     /* Weir's own kernels shift whole vectors into place. Users' kernels are spared its registers.
-     * A thread then has one vector in flight, which beats only units of one byte. */
-    if (!chunk->dimensions && chunk->unit_bytes == 1) {
+     * Its head and tail make it the slower way for units that one pass takes. */
+    if (!chunk->dimensions && chunk->units > WEIR_PLAN_CHUNK_DEPTH * crew.size) {
         char *own = (char *)WEIR_POINTER_AT(chunk->buffer);
         return WEIR_COPY_ANY_ALIGNMENT(chunk->sends ? slot : own, chunk->sends ? own : slot,
-                                       chunk->units, crew.index, crew.size);
+                                       (uint64_t)chunk->units * chunk->unit_bytes, crew.index,
+                                       crew.size);
     }
 #endif
     switch (chunk->unit_bytes) {
@@ -324,6 +377,17 @@ WEIR_SHARED_CODE bool weir_plan_chunk_try_ll(const weir_plan_chunk_t *chunk, uin
     return !weir_crew_any(crew, !has_moved);
 }
 
+/* Without LL words, once the other side allows the round. */
+WEIR_SHARED_CODE void weir_plan_chunk_move(const weir_plan_chunk_t *chunk, weir_crew_t crew,
+                                           uint64_t round)
+{
+    const bool is_second = weir_crew_any(crew, round % WEIR_PLAN_SLOTS != 0);
+    weir_plan_chunk_copy(chunk, weir_plan_chunk_slot(chunk, is_second), crew);
+    weir_crew_sync(crew);
+    if (crew.index == 0)
+        weir_plan_chunk_pass(chunk, round, true);
+}
+
 /* Moves the round that weir_plan_chunk_round gave, and returns true, if the other side allows it.
  * `tries` counts failed attempts. After a few, one thread polls for all, to spare the GPU's
  * cache. */
@@ -331,21 +395,16 @@ WEIR_SHARED_CODE bool weir_plan_chunk_try(const weir_plan_chunk_t *chunk, weir_c
                                           uint64_t round, unsigned tries)
 {
     enum { EAGER_TRIES = 8 };
-    const bool is_second = round % WEIR_PLAN_SLOTS != 0;
     if ((!chunk->uses_ll || tries >= EAGER_TRIES) &&
         !weir_crew_any(crew, crew.index == 0 && weir_plan_chunk_allows(weir_plan_chunk_flags(chunk),
                                                                        chunk->sends, round)))
         return false;
     if (!chunk->uses_ll) {
-        weir_plan_chunk_copy(chunk, weir_plan_chunk_slot(chunk, weir_crew_any(crew, is_second)),
-                             crew);
-        weir_crew_sync(crew);
-        if (crew.index == 0)
-            weir_plan_chunk_pass(chunk, round, true);
+        weir_plan_chunk_move(chunk, crew, round);
         return true;
     }
-    if (!weir_plan_chunk_try_ll(chunk, (uint64_t *)(void *)weir_plan_chunk_slot(chunk, is_second),
-                                crew, round))
+    char *slot = weir_plan_chunk_slot(chunk, round % WEIR_PLAN_SLOTS != 0);
+    if (!weir_plan_chunk_try_ll(chunk, (uint64_t *)(void *)slot, crew, round))
         return false;
     if (crew.index == 0)
         weir_plan_chunk_pass(chunk, round, false);

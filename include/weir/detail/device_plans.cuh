@@ -77,7 +77,12 @@ WEIR_SHARED_CODE uint64_t weir_plan_distance(weir_plan_shifts_t shifts, uint32_t
     return (uint64_t)shifts.buffers[origin.argument] - origin.address + shifts.distance;
 }
 
-enum { WEIR_TARGETS_AT_HAND = 16, WEIR_COMBINING_TILE = 1024, WEIR_COMBINING_BUCKETS = 512 };
+enum {
+    WEIR_TARGETS_AT_HAND = 4,
+    WEIR_COMBINING_TILE = 384,
+    WEIR_MOST_PENDING_UNITS = WEIR_COMBINING_TILE,
+    WEIR_COMBINING_BUCKETS = 384
+};
 
 #include <weir/detail/combining.h>
 
@@ -146,8 +151,7 @@ WEIR_SHARED_CODE void combine_by_thread(const weir_plan_combining_launch_t *comb
         const uint64_t buffer = target->chunk.buffer + weir_plan_distance(shifts, target->buffer);
         const uint32_t units = weir_target_units(target);
         for (uint32_t unit = 0; unit < units; unit++)
-            weir_combining_unit(combining, buffer + weir_plan_chunk_offset(&target->chunk, unit),
-                                target->source + (uint64_t)unit * combining->unit_bytes);
+            weir_combining_place_unit(combining, target, buffer, unit);
     }
 }
 

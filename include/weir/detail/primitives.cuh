@@ -26,6 +26,11 @@ WEIR_SHARED_CODE void weir_block_lower(uint32_t *word, uint32_t value)
     atomicMin(word, value);
 }
 
+WEIR_SHARED_CODE uint32_t weir_block_count(uint32_t *word)
+{
+    return atomicAdd(word, 1);
+}
+
 /* Shared memory adds 32 bits in hardware, and 64 only in a loop. Each wrap of the low half is seen
  * by the one thread that causes it. */
 WEIR_SHARED_CODE void weir_block_add(uint64_t *word, uint64_t amount)

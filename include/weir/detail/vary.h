@@ -54,16 +54,16 @@ WEIR_SHARED_CODE bool weir_plan_chunk_try_varying(weir_plan_chunk_t *chunk,
                                                   const weir_plan_note_t *note, weir_crew_t crew,
                                                   uint64_t round, unsigned tries)
 {
-    if (note->header) {
-        const bool may_move =
-            crew.index == 0 &&
-            weir_plan_chunk_allows(weir_plan_chunk_flags(chunk), chunk->sends, round);
-        if (may_move)
-            weir_plan_chunk_cut(chunk, note, round);
-        if (!weir_crew_any(crew, may_move))
-            return false;
-    }
-    return weir_plan_chunk_try(chunk, crew, round, tries);
+    if (chunk->uses_ll)
+        return weir_plan_chunk_try(chunk, crew, round, tries);
+    const bool may_move = crew.index == 0 &&
+                          weir_plan_chunk_allows(weir_plan_chunk_flags(chunk), chunk->sends, round);
+    if (may_move && note->header)
+        weir_plan_chunk_cut(chunk, note, round);
+    if (!weir_crew_any(crew, may_move))
+        return false;
+    weir_plan_chunk_move(chunk, crew, round);
+    return true;
 }
 
 #endif

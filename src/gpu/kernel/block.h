@@ -64,6 +64,12 @@ static inline void weir_block_lower(uint32_t *word, uint32_t value)
     *word = value < *word ? value : *word;
 }
 
+/* Adds one, and returns what it was. */
+static inline uint32_t weir_block_count(uint32_t *word)
+{
+    return (*word)++;
+}
+
 static inline void weir_block_clear_bits(uint32_t *word, uint32_t bits)
 {
     *word &= ~bits;

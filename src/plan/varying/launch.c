@@ -3,7 +3,7 @@
 #include "gpu/module.h"
 #include "plan/plan.h"
 
-enum { UNITS_A_BLOCK = 2048, MOST_BLOCKS_BY_ADDRESS = 16, CELL_BLOCKS_A_PROCESSOR = 4 };
+enum { MOST_BLOCKS_BY_ADDRESS = 32, CELL_BLOCKS_A_PROCESSOR = 4 };
 
 /* Each is followed by its form for many shifts. */
 enum { MOVER = 0, COMBINING = 2 };
@@ -48,13 +48,13 @@ weir_status_t weir_plan_launch_combining(const weir_plan_call_t *call, weir_queu
     parameters.head.shift_count = call->binding.count;
     if (call->binding.has_other_cells)
         parameters.head.cells = 0;
+    const bool has_cells = parameters.head.cells;
     const uint64_t blocks =
-        parameters.head.cells
-            ? weir_min(weir_divide_up(plan->combining.units, WEIR_BLOCK_THREADS),
-                       (uint64_t)CELL_BLOCKS_A_PROCESSOR * plan->gpu->device->processors)
-            : weir_min(weir_divide_up(plan->combining.units, UNITS_A_BLOCK),
-                       MOST_BLOCKS_BY_ADDRESS);
-    weir_kernel_t kernel = {&functions[COMBINING], (unsigned)blocks,       WEIR_BLOCK_THREADS,
+        weir_min(weir_divide_up(plan->combining.units, WEIR_BLOCK_THREADS),
+                 has_cells ? (uint64_t)CELL_BLOCKS_A_PROCESSOR * plan->gpu->device->processors
+                           : MOST_BLOCKS_BY_ADDRESS);
+    const unsigned threads = has_cells ? WEIR_BLOCK_THREADS : WEIR_LONE_BLOCK_THREADS;
+    weir_kernel_t kernel = {&functions[COMBINING], (unsigned)blocks,       threads,
                             &parameters,           sizeof parameters.head, WEIR_NEXT_ANY};
     add_shifts(&kernel, parameters.shifts, &call->binding);
     return queue->ops->launch(queue, &kernel);

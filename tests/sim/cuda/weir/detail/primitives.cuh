@@ -35,6 +35,7 @@ struct alignas(16) uint4 {
 #define weir_block_sync() (void)sim_barrier(false)
 #define weir_block_any sim_barrier
 #define weir_block_lower(word, value) (*(word) = std::min<uint32_t>(*(word), value))
+#define weir_block_count(word) ((*(word))++)
 #define weir_block_add(word, amount) (*(word) += (amount))
 #define weir_leading_zeros __builtin_clz
 #define weir_multiply(a, b) ((a) * (b))
