@@ -31,7 +31,7 @@ typedef enum {
     /* A derived call is one of the kinds above to the kernels. Only the CPU tells it apart. */
     WEIR_GATHERV = WEIR_COLLECTIVES, /* this and the next: an alltoallv, most of it empty */
     WEIR_SCATTERV,
-    WEIR_SCAN, /* this and the next: an allreduce that never fuses */
+    WEIR_SCAN, /* this and the next: an allreduce of the first ranks */
     WEIR_EXSCAN,
     WEIR_DOT, /* an allreduce of superaccumulators */
     WEIR_CALLS
@@ -251,11 +251,6 @@ WEIR_SHARED_CODE bool weir_is_uneven(unsigned kind)
     return kind == WEIR_ALLGATHERV || kind == WEIR_ALLTOALLV;
 }
 
-WEIR_SHARED_CODE bool weir_may_zcopy(const weir_signature_t *signature)
-{
-    return signature->bytes >= WEIR_COLL_ZCOPY_BYTES && !weir_is_uneven(signature->kind);
-}
-
 WEIR_SHARED_CODE bool weir_is_reduction(unsigned kind)
 {
     return kind >= WEIR_REDUCE;
@@ -299,6 +294,20 @@ WEIR_SHARED_CODE unsigned weir_call_of(const weir_signature_t *signature)
 WEIR_SHARED_CODE bool weir_is_scan(unsigned call)
 {
     return call == WEIR_SCAN || call == WEIR_EXSCAN;
+}
+
+/* How many ranks, from the first, give to this one's result. */
+WEIR_SHARED_CODE unsigned weir_count_givers(const weir_signature_t *signature, unsigned own,
+                                            unsigned size)
+{
+    const unsigned call = weir_call_of(signature);
+    return weir_is_scan(call) ? own + (call == WEIR_SCAN) : size;
+}
+
+WEIR_SHARED_CODE bool weir_may_zcopy(const weir_signature_t *signature)
+{
+    return signature->bytes >= WEIR_COLL_ZCOPY_BYTES && !weir_is_uneven(signature->kind) &&
+           !weir_is_scan(weir_call_of(signature));
 }
 
 /* The kind whose buffers the caller's are like. */

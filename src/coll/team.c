@@ -334,7 +334,7 @@ static int awaited_rank(weir_comm_child_t *child, uint32_t detail)
 static void list_calls(const weir_team_t *team, unsigned kind, char *text, size_t capacity)
 {
     for (unsigned call = 0; call < WEIR_CALLS; call++)
-        if (team->calls_made >> call & 1 && weir_kind_of(call) == kind && !weir_is_scan(call))
+        if (team->calls_made >> call & 1 && weir_kind_of(call) == kind)
             snprintf(text + strlen(text), capacity - strlen(text), "%s%s", *text ? " or " : "",
                      weir_collective_names[call]);
 }

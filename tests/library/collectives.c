@@ -263,7 +263,7 @@ TEST(collectives, a_graph_of_them_is_replayed, 1, NEEDS_GPU)
     run_rounds(300 * KIB, 10, true);
 }
 
-/* The counts of a gatherv are copied into the graph, and the scans fall back on each replay. */
+/* The counts of a gatherv are copied into the graph. */
 TEST(collectives, a_graph_of_derived_calls_is_replayed, 1, NEEDS_GPU)
 {
     workshop_t shop = workshop_create(DEVICE, DEVICE, 40 * KIB);

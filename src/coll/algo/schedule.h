@@ -45,8 +45,7 @@ static inline bool weir_has_locations(const weir_signature_t *signature)
 /* Whether neither fused kernels nor the CPUs' channel can run the call. */
 static inline bool weir_needs_schedule(const weir_signature_t *signature)
 {
-    return signature->forced != WEIR_AUTO || weir_is_scan(weir_call_of(signature)) ||
-           weir_has_locations(signature);
+    return signature->forced != WEIR_AUTO || weir_has_locations(signature);
 }
 
 enum { WEIR_MOST_RAILS = 16 };

@@ -86,6 +86,7 @@ static const row_t table[] = {
     {WEIR_REDUCE_SCATTER, IF_ALL_FIT, WEIR_BRUCK, {[OF_A_NODE] = 128 * KIB, [OF_ALL] = 8 * MIB}},
     {WEIR_REDUCE_SCATTER, ANYWHERE, WEIR_PAIRWISE, {0}},
 
+    {WEIR_SCAN, IN_A_NODE, WEIR_PIPELINE, {0}}, /* it adds in the kernels' order */
     {WEIR_SCAN, ANYWHERE, WEIR_RECURSIVE_DOUBLING, {[PER_NODE] = 128 * KIB}},
     {WEIR_SCAN, ANYWHERE, WEIR_PIPELINE, {0}},
 };
@@ -195,8 +196,8 @@ weir_coll_proto_t weir_proto_select(const weir_signature_t *signature, int size,
         (uint64_t)WEIR_COLL_LL_BYTES * (weir_comes_from_root(kind) && size > 1 ? 2 : 1);
     if (kind != WEIR_ALLTOALLV && all_bytes <= most)
         return WEIR_FUSE_LL;
-    const bool has_parts =
-        kind == WEIR_ALLREDUCE || (pushes && (kind == WEIR_REDUCE || kind == WEIR_BROADCAST));
+    const bool has_parts = (kind == WEIR_ALLREDUCE && !weir_is_scan(weir_call_of(signature))) ||
+                           (pushes && (kind == WEIR_REDUCE || kind == WEIR_BROADCAST));
     return has_parts && size > 2 && signature->bytes > 128 * WEIR_KIB ? WEIR_FUSE_TWO_PHASE
                                                                       : WEIR_FUSE_ONE_SHOT;
 }

@@ -112,8 +112,10 @@ WEIR_SHARED_CODE void weir_list_reduce(const weir_coll_ctx_t *self, unsigned i, 
     moves->lengths[0] = weir_has_parts(self) || moves->targets[0]
                             ? weir_share_of(self, WEIR_OUT, launch->rank).bytes
                             : 0;
-    weir_moves_count(moves, reduces ? launch->size : 1, weir_has_parts(self) ? launch->size : 1,
-                     reduces ? ~(1U << launch->rank) : writer != launch->rank, ~1U);
+    weir_moves_count(
+        moves, reduces ? weir_count_givers(&launch->call.signature, launch->rank, launch->size) : 1,
+        weir_has_parts(self) ? launch->size : 1,
+        reduces ? ~(1U << launch->rank) : writer != launch->rank, ~1U);
 }
 
 WEIR_SHARED_CODE void weir_list_fetch(const weir_coll_ctx_t *self, unsigned i, weir_moves_t *moves)

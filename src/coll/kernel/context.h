@@ -165,8 +165,9 @@ WEIR_SHARED_CODE weir_sources_t weir_sources_of(const weir_coll_ctx_t *self,
                                                 const weir_signature_t *signature)
 {
     const bool is_root_alone = weir_comes_from_root(signature->kind);
-    weir_sources_t sources = {is_root_alone ? (unsigned)signature->root : 0,
-                              is_root_alone ? 1 : self->launch->size};
+    weir_sources_t sources = {
+        is_root_alone ? (unsigned)signature->root : 0,
+        is_root_alone ? 1 : weir_count_givers(signature, self->launch->rank, self->launch->size)};
     if (!weir_rank_has(signature, WEIR_OUT, self->launch->rank))
         sources.count = 0;
     return sources;
