@@ -155,14 +155,14 @@ static uint64_t work_of(const weir_coll_args_t *args, weir_coll_proto_t proto)
 }
 
 /* Each thread block is a channel that spans all ranks, so their number depends only on what the
- * ranks agree on. A wider grid takes longer to start, which only more work repays. */
+ * ranks agree on. In an alltoallv they use as many as the rank with the fewest has. */
 static unsigned count_channels(const weir_coll_args_t *args, weir_coll_proto_t proto)
 {
-    enum { BYTES_A_CHANNEL = 16 << 10, FEW = WEIR_MOST_CHANNELS / 4 };
+    enum { BYTES_A_CHANNEL = 16 << 10 };
     const uint64_t work = work_of(args, proto);
-    const unsigned most = work <= 2 * WEIR_MIB ? FEW : work <= 16 * WEIR_MIB ? 2 * FEW : 4 * FEW;
+    const unsigned most = weir_most_channels_for(work);
     const uint64_t wanted = args->call.signature.kind == WEIR_ALLTOALLV
-                                ? FEW
+                                ? most
                                 : weir_clamp(weir_divide_up(work, BYTES_A_CHANNEL), 1, most);
     return proto == WEIR_FUSE_LL ? 1 : (unsigned)weir_min(wanted, args->team->most_channels);
 }

@@ -371,6 +371,13 @@ WEIR_SHARED_CODE bool weir_input_fans_out(const weir_collective_launch_t *launch
            !weir_is_wide(launch->call.signature.kind, WEIR_IN);
 }
 
+/* For so many bytes that a rank writes or reads. A wider grid takes longer to start, which only
+ * more work repays. */
+WEIR_SHARED_CODE unsigned weir_most_channels_for(uint64_t work)
+{
+    return WEIR_MOST_CHANNELS / (work <= 2 << 20 ? 4 : work <= 16 << 20 ? 2 : 1);
+}
+
 /* Sets the sizes of parts and slots from the launch's other fields: see coll/kernel/channel.h. A
  * large slot is whole tiles of a GPU's copy. */
 WEIR_SHARED_CODE void weir_lay_out_channels(weir_collective_launch_t *launch, unsigned stage_bytes)

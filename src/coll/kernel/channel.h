@@ -165,9 +165,9 @@ WEIR_SHARED_CODE void weir_list_moves(const weir_coll_ctx_t *self)
 WEIR_SHARED_CODE unsigned weir_chunk_size_for(const weir_coll_ctx_t *self, uint64_t largest)
 {
     const unsigned most = self->launch->slot_bytes;
-    return largest >= (uint64_t)most * self->blocks
+    return largest >= (uint64_t)most * self->channels
                ? most
-               : ((unsigned)largest / self->blocks + 256) & -256U;
+               : ((unsigned)largest / self->channels + 256) & -256U;
 }
 
 WEIR_SHARED_CODE void weir_take_step(const weir_coll_ctx_t *self, unsigned step, uint64_t first,
@@ -215,7 +215,7 @@ WEIR_SHARED_CODE bool weir_run_channel(weir_coll_ctx_t *self, uint64_t largest,
         if (!is_taken)
             weir_take_step(self, step, first, bytes);
         if (step == WEIR_STEP_FETCH || (step == WEIR_STEP_REDUCE && !weir_has_parts(self))) {
-            first += (uint64_t)self->blocks * bytes;
+            first += (uint64_t)self->channels * bytes;
             step = WEIR_STEP_STAGE;
         } else if (weir_meet(self)) {
             step = weir_step_after(self, step);

@@ -39,6 +39,7 @@ typedef struct {
     weir_coll_sync_t *sync;
     weir_coll_page_t *page;
     unsigned block, blocks;
+    unsigned channels; /* the blocks that all ranks have */
     uint64_t stamp, launch_number;
     uint64_t round; /* of the channel, over all collectives */
     weir_waiter_t waiter;
@@ -64,6 +65,7 @@ WEIR_SHARED_CODE weir_coll_ctx_t weir_coll_ctx(weir_collective_block_t *shared,
                             (weir_coll_sync_t *)WEIR_POINTER_AT(launch->sync),
                             (weir_coll_page_t *)WEIR_POINTER_AT(launch->page),
                             block,
+                            blocks,
                             blocks,
                             0,
                             0,

@@ -114,8 +114,7 @@ WEIR_SHARED_CODE weir_verdict_t weir_coll_verdict(weir_coll_ctx_t *self, const w
         weir_coll_stop_at(self, WEIR_AT_SIG_WORDS, 0);
         return WEIR_GAVE_UP;
     }
-    if (verdict == WEIR_AGREED && self->launch->call.signature.kind == WEIR_ALLTOALLV &&
-        !weir_read_sizes(self, largest))
+    if (verdict == WEIR_AGREED && weir_has_sizes(self) && !weir_read_sizes(self, largest))
         verdict = WEIR_FELL_BACK;
     if (verdict != WEIR_AGREED && self->block == 0) {
         weir_post_sig_word(self, ll, true);
@@ -180,12 +179,12 @@ WEIR_SHARED_CODE weir_verdict_t weir_meet_ranks(weir_coll_ctx_t *self, const wei
 }
 
 /* The peers' metadata stay in the sync area until this rank has begun its next collective. */
-WEIR_SHARED_CODE void weir_recall_meta(const weir_coll_ctx_t *self, const weir_ll_blocks_t *ll,
+WEIR_SHARED_CODE void weir_recall_meta(weir_coll_ctx_t *self, const weir_ll_blocks_t *ll,
                                        uint64_t *largest)
 {
     weir_read_ll(self, ll);
     weir_block_sync();
-    if (self->launch->call.signature.kind == WEIR_ALLTOALLV)
+    if (weir_has_sizes(self))
         weir_read_sizes(self, largest);
 }
 
@@ -194,7 +193,8 @@ WEIR_SHARED_CODE bool weir_move_data(weir_coll_ctx_t *self, uint64_t largest)
 {
     if (weir_is_registered(self) && weir_all_see_all(self))
         return weir_coll_zcopy(self);
-    return weir_run_channel(self, largest, weir_stages_early(self));
+    return (weir_has_sizes(self) && self->block >= self->channels) ||
+           weir_run_channel(self, largest, weir_stages_early(self));
 }
 
 /* Runs the block's channel, from the start or from where another block has left it. Its moves

@@ -109,8 +109,14 @@ WEIR_SHARED_CODE void weir_deliver_ll(const weir_coll_ctx_t *self, const weir_ll
     }
 }
 
-/* Returns whether an alltoallv's sizes match. Sets *largest to the largest block of any rank. */
-WEIR_SHARED_CODE bool weir_read_sizes(const weir_coll_ctx_t *self, uint64_t *largest)
+WEIR_SHARED_CODE bool weir_has_sizes(const weir_coll_ctx_t *self)
+{
+    return self->wide && self->launch->call.signature.kind == WEIR_ALLTOALLV;
+}
+
+/* Returns whether an alltoallv's sizes match. Sets *largest to the largest block of any rank, and
+ * counts the channels. */
+WEIR_SHARED_CODE bool weir_read_sizes(weir_coll_ctx_t *self, uint64_t *largest)
 {
     uint64_t balance = 0;
     WEIR_KEEP_ROLLED
@@ -119,6 +125,8 @@ WEIR_SHARED_CODE bool weir_read_sizes(const weir_coll_ctx_t *self, uint64_t *lar
         memcpy(&sizes, &self->shared->ll[rank * sizeof sizes / 8], sizeof sizes);
         *largest = sizes.largest > *largest ? sizes.largest : *largest;
         balance += sizes.balance;
+        const unsigned channels = weir_most_channels_for(sizes.largest * self->launch->size);
+        self->channels = channels < self->channels ? channels : self->channels;
     }
     return balance == 0;
 }
