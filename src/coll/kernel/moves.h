@@ -142,10 +142,8 @@ WEIR_SHARED_CODE void weir_copy_shifted(char *to, const char *from, unsigned byt
     const unsigned tail = head + 16 * vectors + lane;
     const char first = lane < head ? from[lane] : '\0';
     const char last = tail < bytes ? from[tail] : '\0';
-    const uint4 *pairs = (const uint4 *)(from + head - skip);
-#pragma unroll 2
-    for (unsigned i = lane; i < vectors; i += WEIR_WARP_THREADS)
-        __stcg((uint4 *)(to + head) + i, weir_shift_vectors(pairs[i], pairs[i + 1], skip));
+    weir_copy_shifting((uint4 *)(to + head), (const uint4 *)(from + head - skip), vectors, skip,
+                       lane, WEIR_WARP_THREADS);
     if (lane < head)
         to[lane] = first;
     if (tail < bytes)

@@ -47,19 +47,28 @@ WEIR_SHARED_CODE uint64_t weir_combine_pairs(uint64_t a, uint64_t b, unsigned ty
 template <bool IS_ALIGNED> WEIR_SHARED_CODE uint4 weir_load_words(const char *from)
 {
     const weir_half_t *words = (const weir_half_t *)from;
-    return IS_ALIGNED || (uintptr_t)from % sizeof(uint4) == 0
-               ? *(const uint4 *)from
-               : make_uint4(words[0], words[1], words[2], words[3]);
+    const uint2 *pairs = (const uint2 *)from;
+    if (IS_ALIGNED || (uintptr_t)from % sizeof(uint4) == 0)
+        return *(const uint4 *)from;
+    if ((uintptr_t)from % sizeof(uint2))
+        return make_uint4(words[0], words[1], words[2], words[3]);
+    const uint2 low = __ldca(pairs);
+    const uint2 high = __ldca(pairs + 1);
+    return make_uint4(low.x, low.y, high.x, high.y);
 }
 
 template <bool IS_ALIGNED>
 WEIR_SHARED_CODE void weir_store_words(char *to, uint4 vector, bool is_stage)
 {
     weir_half_t *words = (weir_half_t *)to;
-    if (IS_ALIGNED || (uintptr_t)to % sizeof vector == 0)
+    if (IS_ALIGNED || (uintptr_t)to % sizeof vector == 0) {
         weir_store_vector((uint4 *)to, vector, is_stage);
-    else
+    } else if ((uintptr_t)to % sizeof(uint2) == 0) {
+        weir_store_vector((uint2 *)to, make_uint2(vector.x, vector.y), is_stage);
+        weir_store_vector((uint2 *)to + 1, make_uint2(vector.z, vector.w), is_stage);
+    } else {
         words[0] = vector.x, words[1] = vector.y, words[2] = vector.z, words[3] = vector.w;
+    }
 }
 
 /* The chunk's whole vectors, which lie at multiples of four bytes. */
@@ -130,7 +139,9 @@ WEIR_RARE_CODE void weir_reduce_any(const weir_moves_t *moves, weir_coll_chunk_t
     __builtin_assume(__isShared(moves));
     const unsigned bits = weir_address_bits(moves, chunk);
     if (!first && !__any_sync(~0U, bits % 4 != 0)) {
-        if (__any_sync(~0U, bits % 16 != 0))
+        if (weir_is_float_sum(type, op))
+            weir_reduce_vectors<false, true>(moves, chunk, type, op);
+        else if (__any_sync(~0U, bits % 16 != 0))
             weir_reduce_vectors<false, false>(moves, chunk, type, op);
         else
             weir_reduce_vectors<true, false>(moves, chunk, type, op);

@@ -63,6 +63,26 @@ static __device__ __forceinline__ uint4 weir_shift_vectors(uint4 low, uint4 high
                       __funnelshift_r(low.z, low.w, bits), __funnelshift_r(low.w, high.x, bits));
 }
 
+/* Each vector of the target is made from two of `pairs`. */
+static __device__ __forceinline__ void weir_copy_shifting(uint4 *to, const uint4 *pairs,
+                                                          unsigned vectors, unsigned skip,
+                                                          unsigned thread, unsigned threads)
+{
+    enum { DEPTH = 2 };
+#pragma unroll 1
+    for (unsigned first = thread; first < vectors; first += DEPTH * threads) {
+        uint4 held[DEPTH][2] = {};
+#pragma unroll
+        for (unsigned i = 0, at = first; i < DEPTH; i++, at += threads)
+            if (at < vectors)
+                held[i][0] = pairs[at], held[i][1] = pairs[at + 1];
+#pragma unroll
+        for (unsigned i = 0, at = first; i < DEPTH; i++, at += threads)
+            if (at < vectors)
+                __stcg(to + at, weir_shift_vectors(held[i][0], held[i][1], skip));
+    }
+}
+
 static __device__ __noinline__ void weir_threads_copy(void *target, const void *source,
                                                       uint64_t bytes, unsigned thread,
                                                       unsigned threads)
@@ -84,9 +104,7 @@ static __device__ __noinline__ void weir_threads_copy(void *target, const void *
     weir_copy_bytes(to, from, head, thread, threads);
     weir_copy_bytes(to + tail, from + tail, (unsigned)(bytes - tail), thread, threads);
     if (skip) {
-#pragma unroll 2
-        for (uint64_t i = thread; i < vectors; i += threads)
-            to_vectors[i] = weir_shift_vectors(from_vectors[i], from_vectors[i + 1], skip);
+        weir_copy_shifting(to_vectors, from_vectors, (unsigned)vectors, skip, thread, threads);
         return;
     }
     weir_copy_cursor_t cursor = {to_vectors + thread, from_vectors + thread,

@@ -22,24 +22,39 @@ WEIR_SHARED_CODE bool weir_block_holds_a_chunk()
     return blockDim.x == WEIR_LONE_BLOCK_THREADS;
 }
 
+/* `Vector` is a uint4, or a uint2 where the user's buffer is aligned only to that. */
+template <typename Vector>
 WEIR_SHARED_CODE void weir_hold(weir_held_t *held, const void *from, bool streams)
 {
-    const uint4 *first = (const uint4 *)from + threadIdx.x;
+    const Vector *first = (const Vector *)from + threadIdx.x;
 #pragma unroll
-    for (size_t i = 0; i < WEIR_HELD_VECTORS; i++)
-        held->vectors[i] = streams ? __ldcs(first + i * WEIR_LONE_BLOCK_THREADS)
-                                   : __ldcg(first + i * WEIR_LONE_BLOCK_THREADS);
+    for (size_t i = 0; i < sizeof *held / sizeof(Vector); i++)
+        ((Vector *)held)[i] = streams ? __ldcs(first + i * WEIR_LONE_BLOCK_THREADS)
+                                      : __ldcg(first + i * WEIR_LONE_BLOCK_THREADS);
 }
 
+template <typename Vector>
 WEIR_SHARED_CODE void weir_store_held(void *to, const weir_held_t *held, bool streams)
 {
-    uint4 *first = (uint4 *)to + threadIdx.x;
+    Vector *first = (Vector *)to + threadIdx.x;
 #pragma unroll
-    for (size_t i = 0; i < WEIR_HELD_VECTORS; i++)
+    for (size_t i = 0; i < sizeof *held / sizeof(Vector); i++)
         if (streams)
-            __stcs(first + i * WEIR_LONE_BLOCK_THREADS, held->vectors[i]);
+            __stcs(first + i * WEIR_LONE_BLOCK_THREADS, ((const Vector *)held)[i]);
         else
-            __stcg(first + i * WEIR_LONE_BLOCK_THREADS, held->vectors[i]);
+            __stcg(first + i * WEIR_LONE_BLOCK_THREADS, ((const Vector *)held)[i]);
+}
+
+WEIR_SHARED_CODE void weir_hold(weir_held_t *held, const void *from, bool streams, bool is_narrow)
+{
+    is_narrow ? weir_hold<uint2>(held, from, streams) : weir_hold<uint4>(held, from, streams);
+}
+
+WEIR_SHARED_CODE void weir_store_held(void *to, const weir_held_t *held, bool streams,
+                                      bool is_narrow)
+{
+    is_narrow ? weir_store_held<uint2>(to, held, streams)
+              : weir_store_held<uint4>(to, held, streams);
 }
 #else
 typedef struct {
@@ -51,15 +66,17 @@ static inline bool weir_block_holds_a_chunk(void)
     return true;
 }
 
-static inline void weir_hold(weir_held_t *held, const void *from, bool streams)
+static inline void weir_hold(weir_held_t *held, const void *from, bool streams, bool is_narrow)
 {
     (void)streams;
+    (void)is_narrow;
     weir_block_copy(held, from, sizeof *held);
 }
 
-static inline void weir_store_held(void *to, const weir_held_t *held, bool streams)
+static inline void weir_store_held(void *to, const weir_held_t *held, bool streams, bool is_narrow)
 {
     (void)streams;
+    (void)is_narrow;
     weir_block_copy(to, held, sizeof *held);
 }
 #endif
@@ -95,7 +112,7 @@ WEIR_SHARED_CODE void weir_rounds_prepare(weir_rounds_t *rounds, const weir_side
                                           const weir_xfer_desc_t *desc, unsigned slot)
 {
     const unsigned end = weir_count_rounds(desc, slot);
-    const bool can_hold = weir_block_holds_a_chunk() && side->buffer % 16 == 0 &&
+    const bool can_hold = weir_block_holds_a_chunk() && side->buffer % 8 == 0 &&
                           weir_chunk_size(desc) == WEIR_DEVICE_CHUNK_BYTES;
     rounds->side = side;
     rounds->desc = desc;
@@ -164,6 +181,31 @@ WEIR_SHARED_CODE void weir_end_round(const weir_rounds_t *rounds, unsigned round
     }
 }
 
+WEIR_SHARED_CODE unsigned weir_move_held_rounds(const weir_rounds_t *rounds, unsigned first,
+                                                bool is_narrow)
+{
+    const bool sends = rounds->side->sends;
+    weir_held_t held;
+    unsigned round = first;
+    for (; sends && round < rounds->held_end; round++) {
+        char *staged = rounds->staged;
+        weir_hold(&held, rounds->own + round * rounds->stride, true, is_narrow);
+        if (!weir_may_go_on(rounds, round, first))
+            return round;
+        weir_store_held(staged, &held, false, is_narrow);
+        weir_end_round(rounds, round);
+    }
+    for (; !sends && round < rounds->held_end; round++) {
+        const char *staged = rounds->staged;
+        if (!weir_may_go_on(rounds, round, first))
+            return round;
+        weir_hold(&held, staged, false, is_narrow);
+        weir_end_round(rounds, round);
+        weir_store_held(rounds->own + round * rounds->stride, &held, true, is_narrow);
+    }
+    return round;
+}
+
 /*
  * The block has claimed `first`, and may move it. Returns the first round that it has not moved.
  *
@@ -173,27 +215,12 @@ WEIR_SHARED_CODE void weir_end_round(const weir_rounds_t *rounds, unsigned round
  */
 WEIR_RARE_CODE unsigned weir_move_rounds(const weir_rounds_t *rounds, unsigned first)
 {
-    const bool sends = rounds->side->sends;
-    weir_held_t held;
     if (weir_is_leader() && first + 2 < rounds->end)
         weir_store(rounds->claim, rounds->first_claim + rounds->end - 1);
-    unsigned round = first;
-    for (; sends && round < rounds->held_end; round++) {
-        char *staged = rounds->staged;
-        weir_hold(&held, rounds->own + round * rounds->stride, true);
-        if (!weir_may_go_on(rounds, round, first))
-            return round;
-        weir_store_held(staged, &held, false);
-        weir_end_round(rounds, round);
-    }
-    for (; !sends && round < rounds->held_end; round++) {
-        const char *staged = rounds->staged;
-        if (!weir_may_go_on(rounds, round, first))
-            return round;
-        weir_hold(&held, staged, false);
-        weir_end_round(rounds, round);
-        weir_store_held(rounds->own + round * rounds->stride, &held, true);
-    }
+    unsigned round = (uintptr_t)rounds->own % 16 ? weir_move_held_rounds(rounds, first, true)
+                                                 : weir_move_held_rounds(rounds, first, false);
+    if (round < rounds->held_end)
+        return round;
     for (; round < rounds->end && weir_may_go_on(rounds, round, first); round++) {
         weir_chunk_move(rounds->side, rounds->desc, rounds->slot, round);
         weir_end_round(rounds, round);
