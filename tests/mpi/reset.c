@@ -15,6 +15,7 @@ static void reset_gpu(void)
 #ifdef TEST_HAVE_CUDA
     if (rig->offers & NEEDS_CUDA) {
         CHECK_CUDA(cudaDeviceReset());
+        CHECK(cuda_rig() == rig); /* which makes its stream and its memory again */
         return;
     }
 #endif
