@@ -28,6 +28,7 @@ typedef struct {
     uint64_t capture;
     bool spins;
     weir_indirect_launch_t kernel; /* accesses that await their kernel */
+    bool is_followed;              /* by a launch that copies */
     const item_t *last_rendezvous;
     bool holds_calls; /* the mutex, since a push in `kernel` took its turn */
 } batch_t;
@@ -159,9 +160,11 @@ static weir_status_t prepare(batch_t *batch, item_t *item)
 static weir_status_t flush_launch(batch_t *batch)
 {
     weir_status_t status = batch->kernel.launch.count
-                               ? weir_window_by_kernel(batch->window, &batch->kernel, batch->stream)
+                               ? weir_window_by_kernel(batch->window, &batch->kernel, batch->stream,
+                                                       batch->is_followed)
                                : WEIR_OK;
     batch->kernel.launch.count = 0;
+    batch->is_followed = false;
     if (batch->holds_calls)
         pthread_mutex_unlock(&batch->window->calls);
     batch->holds_calls = false;
@@ -184,14 +187,20 @@ static weir_rma_op_t op_of(const item_t *item, uint64_t there)
 }
 
 /* A large copy has a launch of its own, with many blocks. */
-static weir_status_t add_to_launch(batch_t *batch, const item_t *item)
+static bool has_own_launch(const item_t *item)
+{
+    return item && item->proto == PROTO_KERNEL && item->access.bytes > WEIR_LONE_BLOCK_BYTES;
+}
+
+static weir_status_t add_to_launch(batch_t *batch, const item_t *item, const item_t *next)
 {
     const weir_access_t *access = &item->access;
-    const bool is_large = access->bytes > WEIR_LONE_BLOCK_BYTES;
+    const bool is_large = has_own_launch(item);
     if (is_large || batch->kernel.launch.count == WEIR_MOST_RMA_OPS)
         WEIR_TRY(flush_launch(batch));
     batch->kernel.launch.ops[batch->kernel.launch.count++] =
         op_of(item, item->target->address + access->offset);
+    batch->is_followed = is_large && has_own_launch(next);
     return is_large ? flush_launch(batch) : WEIR_OK;
 }
 
@@ -384,7 +393,7 @@ static weir_status_t make(batch_t *batch, const item_t *item, const item_t *prev
     if (item->proto == PROTO_NONE)
         return WEIR_OK;
     if (item->proto == PROTO_KERNEL)
-        return add_to_launch(batch, item);
+        return add_to_launch(batch, item, next);
     WEIR_TRY(flush_launch(batch));
     if (item->proto == PROTO_CPU)
         return weir_window_by_cpu(batch->window, access, item->target->at + access->offset,

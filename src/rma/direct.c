@@ -14,7 +14,7 @@ typedef struct work {
     weir_access_t access;
     char *target;
     weir_put_cmd_t put;
-    bool is_sent;
+    bool is_sent, is_followed;
     weir_indirect_launch_t indirect;
 } work_t;
 
@@ -187,7 +187,7 @@ static weir_status_t run_on_own_queue(work_t *work)
     if (waits)
         WEIR_TRY(device->ops->create_queue(device, &queue));
     weir_status_t status = launch_on(window, &work->indirect, &queue);
-    if (status == WEIR_OK)
+    if (status == WEIR_OK && !work->is_followed)
         status = queue.ops->sync(&queue);
     if (waits)
         queue.ops->destroy(&queue);
@@ -195,7 +195,7 @@ static weir_status_t run_on_own_queue(work_t *work)
 }
 
 weir_status_t weir_window_by_kernel(weir_window_t *window, weir_indirect_launch_t *indirect,
-                                    weir_stream_t *stream)
+                                    weir_stream_t *stream, bool is_followed)
 {
     indirect->launch.wait_ctx =
         weir_gpu_wait_ctx(window->gpu, ((const weir_window_page_t *)(void *)window->page.at)->spin);
@@ -204,6 +204,9 @@ weir_status_t weir_window_by_kernel(weir_window_t *window, weir_indirect_launch_
     indirect->landing = window->landing;
     if (stream && stream->gpu)
         return launch_on(window, indirect, &stream->queue);
-    work_t work = {.run = run_on_own_queue, .window = window, .indirect = *indirect};
+    work_t work = {.run = run_on_own_queue,
+                   .window = window,
+                   .is_followed = is_followed && !stream,
+                   .indirect = *indirect};
     return run_in_order(&work, stream);
 }

@@ -212,8 +212,10 @@ weir_status_t weir_rma_launch(weir_gpu_t *gpu, weir_queue_t *queue,
 /* An access by the CPU, to the memory at `target`. */
 weir_status_t weir_window_by_cpu(weir_window_t *window, const weir_access_t *access, char *target,
                                  weir_stream_t *stream);
+
+/* With `is_followed`, this launch and the next only copy, so WEIR_NOW awaits just that one. */
 weir_status_t weir_window_by_kernel(weir_window_t *window, weir_indirect_launch_t *indirect,
-                                    weir_stream_t *stream);
+                                    weir_stream_t *stream, bool is_followed);
 
 /* Has a host stream send an eager put, once that has credit. */
 weir_status_t weir_window_send_on_stream(weir_window_t *window, const weir_put_cmd_t *put,

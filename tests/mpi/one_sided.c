@@ -253,14 +253,19 @@ TEST(one_sided, accumulates_take_padded_pairs_and_wrap_short_sums, 2, NEEDS_GPU)
 
 TEST(one_sided, in_a_node_puts_and_gets_need_no_message, 2, NEEDS_GPU | NEEDS_ONE_NODE)
 {
+    enum { PART = MIB / 4 }; /* each has a kernel of its own */
     ints_t ints = ints_create(CREATED, DEVICE, MIB / sizeof(int));
+    const buffer_t out = buffer_filled(DEVICE, MIB, rank);
     const buffer_t in = buffer_create(DEVICE, MIB);
     const uint64_t delivered = delivered_by_weir();
     CHECK_MPI(MPI_Win_lock(MPI_LOCK_SHARED, RIGHT, 0, ints.win));
-    CHECK_MPI(MPI_Put(buffer_filled(DEVICE, MIB, rank).at, MIB, MPI_BYTE, RIGHT, 0, MIB, MPI_BYTE,
-                      ints.win));
+    for (size_t at = 0; at < MIB; at += PART)
+        CHECK_MPI(MPI_Put(out.at + at, PART, MPI_BYTE, RIGHT,
+                          ints_at(&ints, RIGHT, at / sizeof(int)), PART, MPI_BYTE, ints.win));
     CHECK_MPI(MPI_Win_flush(RIGHT, ints.win));
-    CHECK_MPI(MPI_Get(in.at, MIB, MPI_BYTE, RIGHT, 0, MIB, MPI_BYTE, ints.win));
+    for (size_t at = 0; at < MIB; at += PART)
+        CHECK_MPI(MPI_Get(in.at + at, PART, MPI_BYTE, RIGHT,
+                          ints_at(&ints, RIGHT, at / sizeof(int)), PART, MPI_BYTE, ints.win));
     CHECK_MPI(MPI_Win_unlock(RIGHT, ints.win));
     PMPI_Barrier(MPI_COMM_WORLD);
     const uint64_t delivered_since = delivered_by_weir() - delivered;
