@@ -2,6 +2,9 @@
 
 #include "buffered.h"
 
+/* Packing straight to the host saves each rank a second kernel, and costs a copy by the CPU. */
+#define MOST_PACKED_TO_HOST (32 * WEIR_KIB)
+
 const weir_receipt_t empty_receipt = {.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
 
 int message_check_address(const comm_t *comm, int peer, int tag, bool allows_wildcards)
@@ -59,9 +62,8 @@ int message_start(message_t *message, bool blocks)
                            .is_synchronous = message->mode == MODE_SYNCHRONOUS,
                            .is_internal = message->is_internal,
                            .incoming = message->incoming};
-    /* Eager data are packed straight to the host, which saves each rank a second kernel. */
     if (!view_is_run(view) || message->mode == MODE_COPIED || message->pack_buf.at)
-        TRY(use_pack_buf(message, view->bytes > EAGER_BYTES, &post));
+        TRY(use_pack_buf(message, view->bytes > MOST_PACKED_TO_HOST, &post));
     weir_request_t **pending = blocks ? NULL : &message->pending;
     weir_status_t status = weir_ext_post(&post, pending, &message->receipt);
     if (status == WEIR_ERR_LIMIT && view_is_on_gpu(view)) { /* host memory has no such limit */

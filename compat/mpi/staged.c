@@ -173,6 +173,19 @@ int staged_move_partitions(const staged_t *staged, int first, int last)
     return MPI_SUCCESS;
 }
 
+/* A rank that only receives reads a byte while it would wait for its peers' kernels. That leaves a
+ * kernel standing by, so the result needs no launch. */
+static int prepare_to_store(const staged_t *staged)
+{
+    const shadow_t *shadow = &staged->shadows[staged->shadows[0].pack_buf.at ? 0 : 1];
+    if (!shadow->view.is_followed || shadow->use != WRITES || !view_is_run(&shadow->view) ||
+        shadow->view.bytes > WEIR_EXT_SHORT_RUN_BYTES)
+        return MPI_SUCCESS;
+    view_t first = view_cut(&shadow->view, 0, 1);
+    first.is_followed = true;
+    return view_pack(&first, &shadow->pack_buf);
+}
+
 int staged_load(staged_t *staged)
 {
     if (staged->partitions) {
@@ -183,7 +196,7 @@ int staged_load(staged_t *staged)
         if (shadow->pack_buf.at && (shadow->use & READS))
             TRY(move(shadow, &shadow->view, &shadow->pack_buf, shadow->view.bytes, true));
     staged_set_ban(staged, true);
-    return MPI_SUCCESS;
+    return prepare_to_store(staged);
 }
 
 static size_t bytes_written(const staged_t *staged, const shadow_t *shadow,

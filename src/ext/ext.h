@@ -183,6 +183,9 @@ typedef struct {
     _Atomic(weir_scratch_t *) *table;
 } weir_typemap_t;
 
+/* Up to this size, one run needs no launch while a copy kernel is standing by. */
+#define WEIR_EXT_SHORT_RUN_BYTES (32 * WEIR_KIB)
+
 /* The GPU moves the first `bytes` of the typemap's data to the scratch memory, or from it. */
 weir_status_t weir_ext_pack(const weir_typemap_t *typemap, const weir_scratch_t *packed,
                             size_t bytes, bool unpacks);

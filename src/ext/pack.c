@@ -194,7 +194,7 @@ weir_status_t weir_ext_pack(const weir_typemap_t *typemap, const weir_scratch_t 
                                     .root = typemap->root};
     if (!gpu->has_kernels)
         return run(gpu, &launch, typemap);
-    if (is_run(&launch.root) && bytes <= 2 * RUN_BYTES_A_BLOCK)
+    if (is_run(&launch.root) && bytes <= WEIR_EXT_SHORT_RUN_BYTES)
         return copy_short_run(gpu, &launch, typemap->is_followed);
     uint64_t all = typemap->alignment | launch.base | launch.packed | bytes | WIDEST_UNIT;
     launch.unit = (uint32_t)(all & -all);

@@ -191,12 +191,14 @@ static void cut_slices(const collective_t *collective, sliced_t *self)
     }
 }
 
-/* A rank has two messages for each other rank, so on a large communicator each must be large. */
+/* A rank has two messages for each other rank, so each must be large. In a node it must not be
+ * eager, as that would pass through the host like staging. */
 bool sliced_suits(const collective_t *collective)
 {
     const comm_t *comm = collective->comm;
     const side_t *input = collective_input(collective);
-    const size_t least = is_small_and_local(comm) ? 0 : comm->size * LARGE_BYTES;
+    const size_t least =
+        comm->size * (is_small_and_local(comm) ? EAGER_BYTES + WEIR_KIB : LARGE_BYTES);
     return comm->size <= MOST_PAIRWISE_RANKS &&
            side_mean_bytes(input) >= weir_max(least, large_bytes(comm)) &&
            arithmetic_find(input->type, *collective->op, &(arithmetic_t){0});
