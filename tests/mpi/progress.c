@@ -198,8 +198,8 @@ static void reduce_on_staged_communicators(int late)
         weir_sleep(30 * WEIR_MILLISECOND);
     CHECK_MPI(MPI_Iallreduce(ones, &sums[0], 1, MPI_INT, op, whole, &requests[1]));
     CHECK_MPI(MPI_Iallreduce(ones, &sums[1], 1, MPI_INT, op, inter, &requests[2]));
-    CHECK_MPI(MPI_Ireduce(is_last ? NULL : ones, is_last ? &sums[2] : NULL, 1, MPI_INT, op,
-                          is_last ? MPI_ROOT : 0, inter, &requests[3]));
+    CHECK_MPI(MPI_Ireduce(ones, is_last ? &sums[2] : NULL, 1, MPI_INT, op, is_last ? MPI_ROOT : 0,
+                          inter, &requests[3]));
     CHECK_MPI(MPI_Ireduce_scatter_block(ones, shares, others, MPI_INT, op, inter, &requests[4]));
     CHECK_MPI(MPI_Op_free(&op));
     weir_sleep(50 * WEIR_MILLISECOND);
