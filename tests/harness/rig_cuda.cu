@@ -142,6 +142,8 @@ static void increment(stream_t stream, buffer_t buffer)
 
 static void drain(stream_t stream)
 {
+    if (!stream.cuda && stream.weir && stream.weir != WEIR_NOW) /* such as a host stream */
+        CHECK_OK(weir_stream_sync(stream.weir));
     CHECK_CUDA(cudaStreamSynchronize(stream.cuda));
 }
 

@@ -1,4 +1,5 @@
-add_executable(net-tests channel.c contract.c gpudirect.c messages.c stopped.c windows.c)
+add_executable(net-tests channel.c contract.c gpudirect_aborts.c gpudirect_fixture.c
+  gpudirect_messages.c gpudirect_objects.c gpudirect_setup.c messages.c stopped.c windows.c)
 target_link_options(net-tests PRIVATE LINKER:--wrap=PMPI_Isend LINKER:--wrap=PMPI_Testsome
   LINKER:--wrap=weir_net_send)
 target_link_libraries(net-tests PRIVATE harness)
@@ -37,10 +38,11 @@ library_test(shuffled RANKS 4 SUITES model halos disagreements staged
   ENV WEIR_RANKS_PER_NODE=2 TEST_NET=3 TEST_ROUNDS=8 ON sim)
 library_test(unfinished-shuffled RANKS 2 SUITES unfinished ENV ${split} TEST_NET=4 ON host)
 
-if(WEIR_HAVE_UCX)
-  include(ucx.cmake)
-endif()
 if(WEIR_HAVE_CUDA)
   library_test(gpudirect-library RANKS 2 SUITES messages ${objects} collectives kernels
     ENV ${direct} TEST_ADAPTER=unordered ON gpu)
+endif()
+
+if(WEIR_HAVE_UCX)
+  include(ucx.cmake)
 endif()
