@@ -74,6 +74,9 @@ weir_status_t weir_ext_post(const weir_message_t *message, weir_request_t **requ
                               .incoming = message->incoming};
     if (request)
         *request = NULL;
+    if (!call.sends && !call.incoming && message->memory.kind == WEIR_MEMORY_PAGEABLE)
+        return weir_ext_receive(call.comm, message->buffer, call.bytes, call.peer, call.tag,
+                                request, receipt);
     if (weir_call_sends_at_once(&call, &message->memory)) {
         *receipt = (weir_receipt_t){call.comm->rank, call.tag, call.bytes,
                                     weir_path_name(WEIR_PATH_EAGER), false};
