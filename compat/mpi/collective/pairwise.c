@@ -173,6 +173,8 @@ int collective_try_pairwise(collective_t *collective)
     collective->is_done = suits(collective);
     if (!collective->is_done)
         return MPI_SUCCESS;
+    side_locate_blocks(&collective->sides[OUT]);
+    side_locate_blocks(&collective->sides[IN]);
     request_t *request = NULL;
     TRY(request_create(collective->call, collective->comm, &request));
     int error = start(collective, request);

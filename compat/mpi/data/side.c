@@ -1,7 +1,9 @@
 #include "data/side.h"
 
 #include "data/datatype.h"
+#include "data/host.h"
 
+#include <limits.h>
 #include <string.h>
 
 void *side_buffer(const side_t *side)
@@ -38,8 +40,21 @@ static inline int find_block(const side_t *side, int block, layout_t **layout, i
     return MPI_SUCCESS;
 }
 
+void side_locate_blocks(side_t *side)
+{
+    size_t bytes = 0;
+    if (side->use && side->blocks > 1 && !side->counts.width && !layer.is_profiled &&
+        host_has_plainly(side_buffer(side), side->count, side->type, INT_MAX, &bytes))
+        side->host_block_bytes = bytes;
+}
+
 int side_view_block(const char *call, const side_t *side, int block, view_t *view)
 {
+    const size_t bytes = side->host_block_bytes;
+    if (bytes) {
+        view_open_on_host((char *)side_buffer(side) + block * bytes, bytes, view);
+        return MPI_SUCCESS;
+    }
     layout_t *layout = NULL;
     int64_t offset = 0;
     view->layout = NULL;

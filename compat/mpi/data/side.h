@@ -28,6 +28,7 @@ typedef struct {
     MPI_Datatype type;
     numbers_t counts, displacements;
     const MPI_Datatype *types; /* if not NULL, the displacements are bytes */
+    size_t host_block_bytes;   /* if not 0, all blocks are runs of this size in host memory */
 } side_t;
 
 #define SIDE(buffer, elements, datatype, how)                                                      \
@@ -47,6 +48,9 @@ static inline MPI_Count side_count(const side_t *side, int block)
 
 /* A block's mean size, if all have one type. 0 if the type is not valid. */
 size_t side_mean_bytes(const side_t *side);
+
+/* Sets `host_block_bytes` if it can, so that the driver is not asked about each block. */
+void side_locate_blocks(side_t *side);
 
 int side_view_block(const char *call, const side_t *side, int block, view_t *view);
 

@@ -120,7 +120,7 @@ static int find_memory(const char *call, view_t *view)
 
 /* Field by field, as zeroing the view, or copying a part from the stack, would take as long again.
  */
-static int open_run(const char *call, const void *buffer, size_t bytes, view_t *view)
+static void describe_run(const void *buffer, size_t bytes, view_t *view)
 {
     view->base = (uintptr_t)buffer;
     view->layout = NULL;
@@ -131,14 +131,21 @@ static int open_run(const char *call, const void *buffer, size_t bytes, view_t *
     view->part.high = (int64_t)bytes;
     view->bytes = bytes;
     view->is_scattered = view->is_followed = false;
-    return locate(call, view->base, bytes, &view->memory);
+}
+
+void view_open_on_host(const void *buffer, size_t bytes, view_t *view)
+{
+    describe_run(buffer, bytes, view);
+    view->memory = (weir_memory_t){.kind = WEIR_MEMORY_PAGEABLE};
 }
 
 int view_open_layout(const char *call, const void *buffer, MPI_Count count, layout_t *layout,
                      view_t *view)
 {
-    if (layout->is_permanent && count > 0 && count <= INT_MAX)
-        return open_run(call, buffer, count * layout->extent, view);
+    if (layout->is_permanent && count > 0 && count <= INT_MAX) {
+        describe_run(buffer, count * layout->extent, view);
+        return locate(call, view->base, view->bytes, &view->memory);
+    }
     *view = (view_t){.base = (uintptr_t)buffer};
     TRY(layout_repeat(layout, count, &view->part));
     layout_hold(layout);

@@ -20,6 +20,8 @@ int view_open(const char *call, const void *buffer, MPI_Count count, MPI_Datatyp
 int view_open_layout(const char *call, const void *buffer, MPI_Count count, layout_t *layout,
                      view_t *view);
 
+void view_open_on_host(const void *buffer, size_t bytes, view_t *view);
+
 static inline void view_close(view_t *view)
 {
     if (view->layout)
