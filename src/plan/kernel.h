@@ -47,25 +47,36 @@ WEIR_SHARED_CODE unsigned weir_plan_fetch(weir_plan_block_t *self, const weir_pl
     return count;
 }
 
+/* Flags may lie in host memory, so those of all the chunks are read side by side. */
+WEIR_SHARED_CODE void weir_plan_fetch_flags(weir_plan_block_t *self, unsigned place, unsigned count)
+{
+    WEIR_FOR_THREADS (i, count) {
+        const weir_plan_chunk_t *chunk = &self->chunks[i];
+        if (i < place)
+            continue;
+        const uint64_t round = weir_load(weir_plan_chunk_count(chunk));
+        self->is_allowed[i] =
+            !chunk->uses_ll &&
+            weir_plan_chunk_allows(weir_plan_chunk_flags(chunk), chunk->sends, round);
+        self->rounds[i] = round;
+    }
+    weir_block_sync();
+}
+
 /* Moves the chunks from `place` on. Returns the first that has not moved in time, or `count`. If
  * inlined, the spin loop would push this function's state out of the registers. */
-WEIR_RARE_CODE unsigned weir_plan_move(const weir_plan_chunk_t *chunks, unsigned place,
-                                       unsigned count, uint32_t patience, bool is_large)
+WEIR_RARE_CODE unsigned weir_plan_move(weir_plan_block_t *self, unsigned place, unsigned count,
+                                       uint32_t patience, bool is_large)
 {
-    const weir_crew_t crew = weir_whole_block();
-    /* Each chunk's round is read one chunk ahead, so that no copy waits for that load. */
-    uint64_t round = weir_plan_chunk_round(&chunks[place], crew);
-    uint64_t next = place + 1 < count ? weir_plan_chunk_round(&chunks[place + 1], crew) : 0;
+    weir_plan_fetch_flags(self, place, count);
     for (; place < count; place++) {
-        if (is_large && chunks[place].sends && weir_is_leader())
-            weir_store(&weir_plan_chunk_peers_flags(&chunks[place])->started, round + 1);
+        if (is_large && self->chunks[place].sends && weir_is_leader())
+            weir_store(&weir_plan_chunk_peers_flags(&self->chunks[place])->started,
+                       self->rounds[place] + 1);
         uint32_t since = 0;
-        for (unsigned tries = 0; !weir_plan_try_at(chunks, place, crew, round, tries);)
+        for (unsigned tries = 0; !weir_plan_try_at(self, place, tries);)
             if (weir_is_out_of_patience(++tries, &since, patience))
                 return place;
-        round = next;
-        if (place + 2 < count)
-            next = weir_plan_chunk_round(&chunks[place + 2], crew);
     }
     return count;
 }
@@ -98,7 +109,7 @@ WEIR_RARE_CODE unsigned weir_plan_move_marked(weir_plan_block_t *self,
         for (end = place; end < count && self->indices[end] != WEIR_NOBODY;)
             end++;
         if (place < end)
-            place = weir_plan_move(self->chunks, place, end, WEIR_PATIENCE_NS, true);
+            place = weir_plan_move(self, place, end, WEIR_PATIENCE_NS, true);
         if (place < end)
             return place;
     }
@@ -149,7 +160,7 @@ WEIR_SHARED_CODE void weir_execute_plan(weir_plan_block_t *self, const weir_plan
         weir_plan_tell_cpu(launch);
     for (unsigned first = 0; count;) {
         const unsigned moved = weir_plan_move(
-            self->chunks, 0, count, launch->is_followed ? WEIR_SHORT_PATIENCE_NS : WEIR_PATIENCE_NS,
+            self, 0, count, launch->is_followed ? WEIR_SHORT_PATIENCE_NS : WEIR_PATIENCE_NS,
             launch->is_large);
         first += moved;
         if (moved < count) {
@@ -170,8 +181,8 @@ WEIR_SHARED_CODE void weir_execute_varying_plan(weir_plan_block_t *self,
     const bool has_few = launch->shift_count <= WEIR_FEW_SHIFTS;
     if (weir_is_leader()) {
         /* Parameters are slow to read through a pointer. */
-        WEIR_UNROLL
-        for (unsigned i = 0; i < WEIR_FEW_SHIFTS; i++)
+        WEIR_KEEP_ROLLED
+        for (unsigned i = 0; has_few && i < launch->shift_count; i++)
             self->few_shifts[i] = shifts[i];
         self->all_notes = (const weir_plan_note_t *)WEIR_POINTER_AT(launch->notes);
         self->shifts.at = has_few ? self->few_shifts : shifts;

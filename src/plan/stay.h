@@ -13,6 +13,7 @@ typedef struct {
     weir_plan_chunk_t chunks[WEIR_CHUNKS_AT_HAND];
     uint32_t indices[WEIR_CHUNKS_AT_HAND]; /* of those chunks, or WEIR_NOBODY for one to skip */
     uint64_t rounds[WEIR_CHUNKS_AT_HAND];
+    bool is_allowed[WEIR_CHUNKS_AT_HAND]; /* the round is known to need no wait */
     uint64_t ready;
     uint32_t first_late;
     weir_block_t helper;
@@ -55,7 +56,7 @@ WEIR_SHARED_CODE void weir_plan_fetch_word(weir_plan_block_t *self,
     to[word] = from[word];
 }
 
-/* These three fit the chunk that has been fetched to `place`, and move it. */
+/* These two fit the chunk that has been fetched to `place`. */
 #if WEIR_CHUNKS_VARY
 WEIR_SHARED_CODE void weir_plan_bind_at(weir_plan_block_t *self, unsigned place)
 {
@@ -68,20 +69,28 @@ WEIR_SHARED_CODE void weir_plan_cut_at(weir_plan_block_t *self, unsigned place)
     if (self->notes[place].header)
         weir_plan_chunk_cut(&self->chunks[place], &self->notes[place], self->rounds[place]);
 }
-
-/* `chunks` are the block's own, its first member. */
-WEIR_SHARED_CODE bool weir_plan_try_at(const weir_plan_chunk_t *chunks, unsigned place,
-                                       weir_crew_t crew, uint64_t round, unsigned tries)
-{
-    weir_plan_block_t *self = (weir_plan_block_t *)chunks;
-    return weir_plan_chunk_try_varying(&self->chunks[place], &self->notes[place], crew, round,
-                                       tries);
-}
 #else
 #define weir_plan_bind_at(self, place) (void)0
 #define weir_plan_cut_at(self, place) (void)0
-#define weir_plan_try_at(chunks, place, ...) weir_plan_chunk_try(&(chunks)[place], __VA_ARGS__)
 #endif
+
+/* weir_plan_chunk_try, for a chunk at hand. */
+WEIR_SHARED_CODE bool weir_plan_try_at(weir_plan_block_t *self, unsigned place, unsigned tries)
+{
+    const weir_plan_chunk_t *chunk = &self->chunks[place];
+    const weir_crew_t crew = weir_whole_block();
+    const uint64_t round = self->rounds[place];
+    if (chunk->uses_ll)
+        return weir_plan_chunk_try_ll(chunk, crew, round, tries);
+    const bool may_move =
+        self->is_allowed[place] ? weir_is_leader() : weir_plan_chunk_poll(chunk, crew, round);
+    if (may_move)
+        weir_plan_cut_at(self, place);
+    if (!weir_block_any(may_move))
+        return false;
+    weir_plan_chunk_move(chunk, crew, round);
+    return true;
+}
 
 WEIR_SHARED_CODE uint64_t *weir_plan_handoffs(const weir_plan_launch_t *launch)
 {

@@ -361,20 +361,37 @@ WEIR_SHARED_CODE char *weir_plan_chunk_slot(const weir_plan_chunk_t *chunk, bool
 WEIR_SHARED_CODE bool weir_plan_chunk_allows(const weir_plan_chunk_flags_t *flags, bool sends,
                                              uint64_t round)
 {
-    return sends ? round < weir_load_acquire(&flags->drained) + WEIR_PLAN_SLOTS
-                 : round < weir_load_acquire(&flags->filled);
+    return round < weir_load_acquire(sends ? &flags->drained : &flags->filled) +
+                       (sends ? WEIR_PLAN_SLOTS : 0);
 }
 
-WEIR_SHARED_CODE bool weir_plan_chunk_try_ll(const weir_plan_chunk_t *chunk, uint64_t *slot,
-                                             weir_crew_t crew, uint64_t round)
+WEIR_SHARED_CODE bool weir_plan_chunk_poll(const weir_plan_chunk_t *chunk, weir_crew_t crew,
+                                           uint64_t round)
 {
+    return crew.index == 0 &&
+           weir_plan_chunk_allows(weir_plan_chunk_flags(chunk), chunk->sends, round);
+}
+
+/* `tries` counts failed attempts. After a few, one thread polls for all, to spare the GPU's
+ * cache. */
+WEIR_SHARED_CODE bool weir_plan_chunk_try_ll(const weir_plan_chunk_t *chunk, weir_crew_t crew,
+                                             uint64_t round, unsigned tries)
+{
+    enum { EAGER_TRIES = 8 };
+    if (tries >= EAGER_TRIES && !weir_crew_any(crew, weir_plan_chunk_poll(chunk, crew, round)))
+        return false;
+    uint64_t *slot = (uint64_t *)(void *)weir_plan_chunk_slot(chunk, round % WEIR_PLAN_SLOTS != 0);
     const bool has_moved =
         chunk->sends
             ? weir_plan_chunk_write_ll(chunk, slot, crew, round,
                                        round < weir_load(&weir_plan_chunk_flags(chunk)->drained) +
                                                    WEIR_PLAN_SLOTS)
             : weir_plan_chunk_read_ll(chunk, slot, crew, round);
-    return !weir_crew_any(crew, !has_moved);
+    if (weir_crew_any(crew, !has_moved))
+        return false;
+    if (crew.index == 0)
+        weir_plan_chunk_pass(chunk, round, false);
+    return true;
 }
 
 /* Without LL words, once the other side allows the round. */
@@ -389,25 +406,15 @@ WEIR_SHARED_CODE void weir_plan_chunk_move(const weir_plan_chunk_t *chunk, weir_
 }
 
 /* Moves the round that weir_plan_chunk_round gave, and returns true, if the other side allows it.
- * `tries` counts failed attempts. After a few, one thread polls for all, to spare the GPU's
- * cache. */
+ */
 WEIR_SHARED_CODE bool weir_plan_chunk_try(const weir_plan_chunk_t *chunk, weir_crew_t crew,
                                           uint64_t round, unsigned tries)
 {
-    enum { EAGER_TRIES = 8 };
-    if ((!chunk->uses_ll || tries >= EAGER_TRIES) &&
-        !weir_crew_any(crew, crew.index == 0 && weir_plan_chunk_allows(weir_plan_chunk_flags(chunk),
-                                                                       chunk->sends, round)))
+    if (chunk->uses_ll)
+        return weir_plan_chunk_try_ll(chunk, crew, round, tries);
+    if (!weir_crew_any(crew, weir_plan_chunk_poll(chunk, crew, round)))
         return false;
-    if (!chunk->uses_ll) {
-        weir_plan_chunk_move(chunk, crew, round);
-        return true;
-    }
-    char *slot = weir_plan_chunk_slot(chunk, round % WEIR_PLAN_SLOTS != 0);
-    if (!weir_plan_chunk_try_ll(chunk, (uint64_t *)(void *)slot, crew, round))
-        return false;
-    if (crew.index == 0)
-        weir_plan_chunk_pass(chunk, round, false);
+    weir_plan_chunk_move(chunk, crew, round);
     return true;
 }
 

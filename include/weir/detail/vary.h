@@ -55,9 +55,8 @@ WEIR_SHARED_CODE bool weir_plan_chunk_try_varying(weir_plan_chunk_t *chunk,
                                                   uint64_t round, unsigned tries)
 {
     if (chunk->uses_ll)
-        return weir_plan_chunk_try(chunk, crew, round, tries);
-    const bool may_move = crew.index == 0 &&
-                          weir_plan_chunk_allows(weir_plan_chunk_flags(chunk), chunk->sends, round);
+        return weir_plan_chunk_try_ll(chunk, crew, round, tries);
+    const bool may_move = weir_plan_chunk_poll(chunk, crew, round);
     if (may_move && note->header)
         weir_plan_chunk_cut(chunk, note, round);
     if (!weir_crew_any(crew, may_move))
