@@ -163,8 +163,8 @@ WEIR_SHARED_CODE void weir_copy_tile(const weir_moves_t *moves, weir_coll_chunk_
     const unsigned width = target != source ? bits & -bits : 0;
     weir_copy_vectors<uint4, WEIR_TILE_DEPTH>(target, __ballot_sync(~0U, width == 16), stages,
                                               source, (int)bytes);
-    weir_copy_vectors<uint2, WEIR_TILE_DEPTH>(target, __ballot_sync(~0U, width == 8), stages,
-                                              source, (int)bytes);
+    weir_copy_vectors<uint2, 2 * WEIR_TILE_DEPTH>(target, __ballot_sync(~0U, width == 8), stages,
+                                                  source, (int)bytes);
     for (unsigned rest = __ballot_sync(~0U, width % 8 != 0); rest; rest &= rest - 1)
         weir_copy_shifted((char *)__shfl_sync(~0U, (uintptr_t)target, __ffs((int)rest) - 1), source,
                           bytes);

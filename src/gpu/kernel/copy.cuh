@@ -1,4 +1,4 @@
-/* Threads copy bytes with 16-byte accesses, however source and target are aligned. */
+/* Threads copy bytes with wide accesses, however source and target are aligned. */
 #ifndef WEIR_GPU_KERNEL_COPY_CUH
 #define WEIR_GPU_KERNEL_COPY_CUH
 
@@ -27,24 +27,45 @@ static __device__ __forceinline__ void weir_copy_bytes(char *to, const char *fro
 }
 
 /* A thread's place in a copy. It is small, as a batch needs half of the registers. */
-typedef struct {
-    uint4 *to;
-    const uint4 *from;
+template <typename Vector> struct weir_copy_cursor_t {
+    Vector *to;
+    const Vector *from;
     unsigned left; /* vectors of this thread */
-} weir_copy_cursor_t;
+};
 
 /* Copies a batch of vectors, all loaded before the first is stored. */
-template <int DEPTH>
-static __device__ __forceinline__ void weir_copy_batch(weir_copy_cursor_t *cursor, unsigned stride)
+template <unsigned DEPTH, typename Vector>
+static __device__ __forceinline__ void weir_copy_batch(weir_copy_cursor_t<Vector> *cursor,
+                                                       unsigned stride)
 {
-    uint4 held[DEPTH];
+    Vector held[DEPTH];
 #pragma unroll
-    for (int i = 0; i < DEPTH; i++, cursor->from += stride)
+    for (unsigned i = 0; i < DEPTH; i++, cursor->from += stride)
         held[i] = __ldcg(cursor->from);
 #pragma unroll
-    for (int i = 0; i < DEPTH; i++, cursor->to += stride)
+    for (unsigned i = 0; i < DEPTH; i++, cursor->to += stride)
         __stcg(cursor->to, held[i]);
     cursor->left -= DEPTH;
+}
+
+template <typename Vector>
+static __device__ __forceinline__ void
+weir_copy_aligned(char *to, const char *from, unsigned vectors, unsigned thread, unsigned threads)
+{
+    constexpr unsigned DEPTH = 128 / sizeof(Vector);
+    weir_copy_cursor_t<Vector> cursor = {(Vector *)to + thread, (const Vector *)from + thread,
+                                         (vectors + threads - 1 - thread) / threads};
+#pragma unroll 1
+    while (cursor.left >= DEPTH)
+        weir_copy_batch<DEPTH>(&cursor, threads);
+    if (DEPTH > 8 && cursor.left >= 8)
+        weir_copy_batch<8>(&cursor, threads);
+    if (cursor.left >= 4)
+        weir_copy_batch<4>(&cursor, threads);
+    if (cursor.left >= 2)
+        weir_copy_batch<2>(&cursor, threads);
+    if (cursor.left)
+        weir_copy_batch<1>(&cursor, threads);
 }
 
 /* The 16 bytes that start `skip` bytes into the pair. */
@@ -91,33 +112,23 @@ static __device__ __noinline__ void weir_threads_copy(void *target, const void *
     const char *from = (const char *)source;
     const unsigned skip = (unsigned)(from - to) % 16;
     /* Shifting reads the vectors on both sides, which a margin keeps inside the source. */
-    const unsigned margin = skip ? 16 : 0;
+    const unsigned margin = skip % 8 ? 16 : 0;
     const unsigned head = (unsigned)(-(uintptr_t)to % 16) + margin;
     if (bytes < head + margin + 16) {
         weir_copy_bytes(to, from, (unsigned)bytes, thread, threads);
         return;
     }
-    const uint64_t vectors = (bytes - head - margin) / 16;
-    uint4 *to_vectors = (uint4 *)(to + head);
-    const uint4 *from_vectors = (const uint4 *)(from + head - skip);
-    const uint64_t tail = head + vectors * 16;
+    const unsigned vectors = (unsigned)((bytes - head - margin) / 16);
+    const uint64_t tail = head + 16ULL * vectors;
     weir_copy_bytes(to, from, head, thread, threads);
     weir_copy_bytes(to + tail, from + tail, (unsigned)(bytes - tail), thread, threads);
-    if (skip) {
-        weir_copy_shifting(to_vectors, from_vectors, (unsigned)vectors, skip, thread, threads);
-        return;
-    }
-    weir_copy_cursor_t cursor = {to_vectors + thread, from_vectors + thread,
-                                 ((unsigned)vectors + threads - 1 - thread) / threads};
-#pragma unroll 1
-    while (cursor.left >= 8)
-        weir_copy_batch<8>(&cursor, threads);
-    if (cursor.left >= 4)
-        weir_copy_batch<4>(&cursor, threads);
-    if (cursor.left >= 2)
-        weir_copy_batch<2>(&cursor, threads);
-    if (cursor.left)
-        weir_copy_batch<1>(&cursor, threads);
+    if (!skip)
+        weir_copy_aligned<uint4>(to + head, from + head, vectors, thread, threads);
+    else if (skip == 8)
+        weir_copy_aligned<uint2>(to + head, from + head, 2 * vectors, thread, threads);
+    else
+        weir_copy_shifting((uint4 *)(to + head), (const uint4 *)(from + head - skip), vectors, skip,
+                           thread, threads);
 }
 
 #define WEIR_COPY_ANY_ALIGNMENT weir_threads_copy /* for <weir/detail/chunks.h> */
