@@ -178,3 +178,7 @@ weir_add_test(NAME settings LABELS host any-mpi
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/settings.sh ${program})
 weir_add_test(NAME two-hosts LABELS host many-ranks ENV TEST_ROUNDS=40
   COMMAND ${PROJECT_SOURCE_DIR}/tests/two_hosts 2 ${program} messages streams model plans windows)
+# MPS does not reach into the hosts' namespaces, and neither host sees that it shares its GPU.
+weir_add_test(NAME two-hosts-gpu LABELS gpu ENV TEST_GPU=1 TEST_ROUNDS=10 WEIR_GPU_WAIT=stream
+  COMMAND env -u CUDA_MPS_PIPE_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/two_hosts 1 ${program}
+          messages plans windows collectives)
