@@ -12,9 +12,10 @@
  * waited. */
 enum { MOST_BLOCKS_FOR_ONE = 4 };
 
-enum { NARROW, WIDE };
-static weir_function_t functions[] = {
-    [NARROW] = {.name = "weir_run_collective"}, [WIDE] = {.name = "weir_run_wide_collective"}};
+enum { NARROW, WIDE, REPLIED };
+static weir_function_t functions[] = {[NARROW] = {.name = "weir_run_collective"},
+                                      [WIDE] = {.name = "weir_run_wide_collective"},
+                                      [REPLIED] = {.name = "weir_run_replied_collective"}};
 WEIR_MODULE(functions)
 
 /* A graph keeps the protocol chosen at capture, so the first capture waits for the peers' rkeys. */
@@ -325,7 +326,9 @@ static weir_status_t launch(const weir_coll_args_t *args, weir_queue_t *queue, b
     if (may_zcopy && is_registered)
         wide.launch.second_launch = weir_coll_res_page(team->res)->second_launches + 1;
     const bool is_wide = args->spans || may_zcopy;
-    const weir_kernel_t kernel = {&functions[is_wide ? WIDE : NARROW],
+    const weir_kernel_t kernel = {&functions[is_wide                      ? WIDE
+                                             : wide.launch.call.has_reply ? REPLIED
+                                                                          : NARROW],
                                   blocks,
                                   count_threads(args, proto, blocks, is_registered),
                                   &wide,

@@ -13,7 +13,7 @@ void weir_reply_choose(const weir_coll_args_t *args, weir_collective_t *call)
         return;
     call->early_bytes = (uint16_t)in;
     /* The gaps between uneven blocks must stay as they are. */
-    call->has_reply = out <= (args->spans ? 0 : WEIR_COLL_REPLY_BYTES);
+    call->has_reply = !args->spans && out <= WEIR_COLL_REPLY_BYTES;
     call->reply_bytes = (uint16_t)(call->has_reply ? out : 0);
 }
 

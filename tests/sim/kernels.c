@@ -124,6 +124,14 @@ static void simulate_wide_collective(const void *parameters, unsigned block, uns
     weir_execute_collective(&shared, parameters, parameters, block, blocks);
 }
 
+static void simulate_replied_collective(const void *parameters, unsigned block, unsigned blocks)
+{
+    weir_reply_block_t shared;
+    (void)block;
+    (void)blocks;
+    weir_execute_replied_collective(&shared, parameters);
+}
+
 static void simulate_dot_sum(const void *parameters, unsigned block, unsigned blocks)
 {
     weir_sum_block_t shared;
@@ -204,6 +212,7 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_reduction", simulate_reduction, never, false},
         {"weir_run_collective", simulate_collective, always, true},
         {"weir_run_wide_collective", simulate_wide_collective, always, true},
+        {"weir_run_replied_collective", simulate_replied_collective, always, false},
         {"weir_run_dot_sum", simulate_dot_sum, never, false},
         {"weir_run_dot_round", simulate_dot_round, never, false},
         {"weir_run_plan", simulate_plan, always, true},

@@ -5,71 +5,22 @@
 #ifndef WEIR_COLL_KERNEL_EXEC_H
 #define WEIR_COLL_KERNEL_EXEC_H
 
+#include "coll/kernel/fallback.h"
 #include "coll/kernel/sync.h"
 
-#include <stddef.h>
-
-WEIR_SHARED_CODE void weir_copy_words(void *to, const void *from, unsigned bytes)
-{
-    WEIR_FOR_THREADS (i, bytes / 4)
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): uneven calls have wide launches */
-        ((weir_half_t *)to)[i] = ((const weir_half_t *)from)[i];
-}
-
-WEIR_SHARED_CODE void weir_fall_back(weir_coll_page_t *page, const weir_collective_launch_t *launch,
-                                     const weir_wide_launch_t *wide)
-{
-    uint64_t *pushed = &((weir_coll_sync_t *)WEIR_POINTER_AT(launch->sync))->cmds_pushed;
-    const uint64_t number = weir_is_leader() ? weir_load(pushed) : 0;
-    weir_fallback_t *fallback = (weir_fallback_t *)(void *)page->cmd.data;
-    weir_copy_words(&fallback->call, &launch->call, sizeof fallback->call);
-    if (weir_is_uneven(launch->call.signature.kind))
-        weir_copy_words(fallback->spans, wide->spans, sizeof fallback->spans);
-    if (launch->call.early_bytes)
-        weir_block_copy(page->input, WEIR_POINTER_AT(launch->call.buffers[WEIR_IN]),
-                        launch->call.early_bytes);
-    weir_block_sync();
-    if (!weir_is_leader())
-        return;
-    if (launch->proto == WEIR_EXEC_BEFORE_WAIT)
-        weir_store(&page->stream_wait, 0);
-    page->cmd.value = launch->exec_blocks;
-    weir_fifo_publish(weir_coll_fifo(page), number);
-    weir_store(pushed, number + 1);
-}
-
-/* Reads LL words into the block's shared memory. Returns false after an abort, or to leave. */
-WEIR_SHARED_CODE bool weir_await_cpu(weir_coll_ctx_t *self, const weir_ll_word_t *words,
-                                     unsigned bytes, uint64_t stamp)
-{
-    uint32_t since = 0;
-    for (unsigned polls = 1; !weir_ll_read((weir_half_t *)self->shared->ll, words, bytes, stamp);
-         polls++)
-        if (weir_coll_stops_waiting(self, polls, &since, weir_coll_patience(self)))
-            return false;
-    return true;
-}
-
+/* Returns false after an abort, or to leave. */
 WEIR_SHARED_CODE bool weir_await_command(weir_coll_ctx_t *self, uint64_t number,
                                          weir_command_t *command)
 {
-    if (!weir_await_cpu(self, self->page->queues[self->block].commands[number % WEIR_COMMANDS],
-                        sizeof *command, number + 1))
-        return false;
+    const weir_ll_word_t *words = self->page->queues[self->block].commands[number % WEIR_COMMANDS];
+    uint32_t since = 0;
+    for (unsigned polls = 1;
+         !weir_ll_read((weir_half_t *)self->shared->ll, words, sizeof *command, number + 1);
+         polls++)
+        if (weir_coll_stops_waiting(self, polls, &since, weir_coll_patience(self)))
+            return false;
     memcpy(command, self->shared->ll, sizeof *command);
     return !weir_coll_hands_over(self);
-}
-
-WEIR_SHARED_CODE void weir_await_reply(weir_coll_ctx_t *self)
-{
-    const unsigned bytes = self->launch->call.reply_bytes;
-    char *output = bytes ? weir_own_buffer(self, WEIR_OUT) : NULL; /* else it may be pageable */
-    weir_block_sync();                                             /* for the leader's count */
-    if (!weir_await_cpu(self, self->page->reply, bytes,
-                        weir_reply_stamp(weir_load(&self->sync->cmds_pushed))))
-        return;
-    WEIR_FOR_THREADS (i, bytes)
-        output[i] = ((const char *)self->shared->ll)[i];
 }
 
 WEIR_RARE_CODE void weir_reduce_for_cpu(weir_moves_t *moves, weir_command_t command, unsigned type,
@@ -123,13 +74,6 @@ WEIR_RARE_CODE void weir_exec_kernel(weir_coll_ctx_t *self)
     weir_waiter_begin(&self->waiter, WEIR_NO_DETAIL); /* the CPU knows what is awaited */
     if (self->block == 0 && !self->resumes_at && !goes_on)
         weir_fall_back(self->page, launch, self->wide);
-    if (launch->call.has_reply) {
-        self->is_leaving = false;
-        if (launch->proto != WEIR_EXEC_BEFORE_WAIT)
-            weir_await_reply(self);
-        weir_coll_stop_at(self, WEIR_AT_COMMAND, 0);
-        return;
-    }
     /* The block that stays has just fallen back, and an earlier turn than this may be marked. */
     self->is_leaving = self->stays && !self->resumes_at;
     for (weir_command_t command; !self->is_leaving && weir_await_command(self, number, &command);) {
