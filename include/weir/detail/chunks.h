@@ -115,30 +115,35 @@ WEIR_RARE_CODE weir_plan_offsets_t weir_plan_list_offsets(const weir_plan_chunk_
     return offsets;
 }
 
+WEIR_RARE_CODE weir_plan_offsets_t weir_plan_array_offsets(const weir_plan_chunk_t *chunk,
+                                                           uint32_t first, unsigned threads)
+{
+    weir_plan_offsets_t offsets;
+    WEIR_UNROLL
+    for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
+        offsets.of[i] = weir_plan_array_offset(chunk, weir_plan_nth_unit(chunk, first, threads, i));
+    return offsets;
+}
+
 /* The addresses of a thread's units, from `first` on. A kernel starts with a cold instruction
  * cache, so the code is kept short. */
 WEIR_SHARED_CODE void weir_plan_chunk_locate(const weir_plan_chunk_t *chunk, uint32_t first,
                                              weir_crew_t crew, char **own)
 {
     char *const buffer = (char *)WEIR_POINTER_AT(chunk->buffer);
-    uint32_t units[WEIR_PLAN_CHUNK_DEPTH];
-    WEIR_UNROLL
-    for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++) {
-        units[i] = weir_plan_nth_unit(chunk, first, crew.size, i);
-        own[i] = buffer + (size_t)units[i] * chunk->unit_bytes;
-    }
-    if (chunk->dimensions == 0)
-        return;
-    if (chunk->offsets) {
-        const weir_plan_offsets_t offsets = weir_plan_list_offsets(chunk, first, crew.size);
+    weir_plan_offsets_t offsets;
+    if (!chunk->dimensions) {
         WEIR_UNROLL
         for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
-            own[i] = buffer + offsets.of[i];
-        return;
+            offsets.of[i] =
+                (int64_t)weir_plan_nth_unit(chunk, first, crew.size, i) * chunk->unit_bytes;
+    } else {
+        offsets = chunk->offsets ? weir_plan_list_offsets(chunk, first, crew.size)
+                                 : weir_plan_array_offsets(chunk, first, crew.size);
     }
     WEIR_UNROLL
     for (unsigned i = 0; i < WEIR_PLAN_CHUNK_DEPTH; i++)
-        own[i] = buffer + weir_plan_array_offset(chunk, units[i]);
+        own[i] = buffer + offsets.of[i];
 }
 
 /* Copies --------------------------------------------------------------------------------------- */
