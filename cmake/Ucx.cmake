@@ -1,6 +1,8 @@
 # libweir loads UCX at run time, so the build needs only its headers. Sets WEIR_HAVE_UCX.
 set(WEIR_HAVE_UCX OFF)
-if(NOT WEIR_UCX)
+if(WEIR_DOORBELL AND NOT (WEIR_UCX AND WEIR_HAVE_CUDA))
+  message(FATAL_ERROR "WEIR_DOORBELL=ON needs CUDA, and WEIR_UCX=ON")
+elseif(NOT WEIR_UCX)
   return()
 endif()
 
@@ -15,4 +17,8 @@ if(ucx_minor GREATER_EQUAL 13)
   message(STATUS "Building the UCX transport, with the headers of UCX 1.${ucx_minor}")
 else()
   message(STATUS "Leaving out the UCX transport: no headers of UCX 1.13 or later. Set UCX_HOME")
+endif()
+if(WEIR_DOORBELL AND NOT ucx_minor GREATER_EQUAL 22)
+  message(FATAL_ERROR "WEIR_DOORBELL=ON needs the headers of UCX 1.22 or later. In a new build "
+                      "folder, set UCX_HOME")
 endif()

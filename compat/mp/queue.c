@@ -138,7 +138,7 @@ void queue_hurry(peer_queue_t *queue, uint64_t number)
 static weir_status_t convert_inline_put(weir_ext_op_t *op)
 {
     uint32_t half = 0;
-    if ((op->bytes != sizeof half && op->bytes != sizeof op->value) || op->offset % op->bytes)
+    if (!put_is_word(op))
         return WEIR_OK;
     if (op->bytes == sizeof half) {
         memcpy(&half, op->buffer, sizeof half);

@@ -34,6 +34,8 @@ typedef struct {
     uint64_t last_put;
     const weir_window_t *last_window;
     uint64_t last_on_gpu;
+    uint64_t last_rung; /* the last put that a kernel posts, which is on this stream */
+    const weir_stream_t *rung_on;
     /* That stream is past the entries up to here before it runs anything enqueued from now on. */
     const weir_stream_t *awaited_on;
     uint64_t awaited;
@@ -42,6 +44,12 @@ typedef struct {
 static inline queue_entry_t *queue_entry_at(weir_link_t *link)
 {
     return link ? weir_container_of(link, queue_entry_t, link) : NULL;
+}
+
+static inline bool put_is_word(const weir_ext_op_t *op)
+{
+    return (op->bytes == sizeof(uint32_t) || op->bytes == sizeof(uint64_t)) &&
+           op->offset % op->bytes == 0;
 }
 
 /* queue.c: these take the lock ----------------------------------------------------------------- */

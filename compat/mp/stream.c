@@ -4,6 +4,9 @@
  */
 #include "library.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 /* Where kernels must not spin, a stream wait comes first, if the CPU can poll the word for it. */
 static weir_status_t add_wait(const char *function, batch_t *batch, weir_word_op_t wait)
 {
@@ -70,9 +73,46 @@ static weir_status_t add_await(const char *function, batch_t *batch, peer_queue_
     return by_cpu ? add_wait(function, batch, counter_op(WEIR_WORD_WAIT, done)) : WEIR_OK;
 }
 
+/* The doorbell would overtake the proxy's work, and that of other streams. */
+static bool suits_doorbell(const batch_t *batch, const work_t *work)
+{
+    const weir_ext_op_t *op = &work->op;
+    const peer_queue_t *queue = queue_of(work);
+    if (op->kind != WEIR_EXT_PUT || (work->vector && !put_is_word(op)) ||
+        !weir_ext_window_rings(op->window, op->peer, batch->stream))
+        return false;
+    return __atomic_load_n(queue->done, __ATOMIC_ACQUIRE) == queue->posted ||
+           (queue->last_rung == queue->posted && queue->rung_on == batch->stream &&
+            !batch->info.is_per_thread);
+}
+
+/* The stream's kernel makes the put. An empty one behind it keeps its place in the queue. */
+static weir_status_t ring_doorbell(batch_t *batch, work_t *work)
+{
+    weir_ext_op_t *op = &work->op;
+    weir_access_t access = {.size = sizeof access,
+                            .kind = work->vector ? WEIR_SIGNAL : WEIR_PUT,
+                            .peer = op->peer,
+                            .offset = op->offset,
+                            .bytes = op->bytes,
+                            .buf = op->buffer};
+    if (work->vector)
+        memcpy(&access.value, vector_buffer(work->vector), op->bytes);
+    WEIR_TRY(batch_flush(batch));
+    WEIR_TRY(weir_window_batch(1, &access, op->window, batch->stream));
+    free(work->vector);
+    *work = (work_t){.op = {.kind = op->kind, .peer = op->peer, .window = op->window}};
+    peer_queue_t *queue = queue_of(work);
+    queue->last_rung = queue->posted + 1;
+    queue->rung_on = batch->stream;
+    return WEIR_OK;
+}
+
 static weir_status_t add_post(const char *function, batch_t *batch, work_t *work)
 {
     weir_memory_t memory = {.kind = WEIR_MEMORY_PAGEABLE};
+    if (suits_doorbell(batch, work))
+        WEIR_TRY(ring_doorbell(batch, work));
     if (work->op.kind == WEIR_EXT_SEND && !work->vector)
         WEIR_TRY(weir_ext_classify(function, "buf", work->op.buffer, work->op.bytes, &memory));
     if (weir_cpu_reaches(&memory)) {

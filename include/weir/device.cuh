@@ -88,9 +88,8 @@ WEIR_SHARED_CODE bool weir_device_plan_start(weir_crew_t crew,
                                              const weir_device_varying_plan_t &plan,
                                              unsigned part = 0, unsigned parts = 1)
 {
-    return weir_detail::timed(crew, plan.plan.timers[0], part == 0, 0, [&] {
-        return weir_detail::varying::move_chunks(crew, plan, part, plan.plan.sends, parts);
-    });
+    namespace varying = weir_detail::varying;
+    return varying::start(crew, plan, part, parts, varying::post_nothing());
 }
 
 /* Of a reverse plan, the last part to finish combines what all have received. */
@@ -99,16 +98,7 @@ WEIR_SHARED_CODE bool weir_device_plan_wait(weir_crew_t crew,
                                             unsigned part = 0, unsigned parts = 1)
 {
     namespace varying = weir_detail::varying;
-    const unsigned sends = plan.plan.sends;
-    if (!weir_detail::timed(crew, plan.plan.timers[1], part == 0, 0, [&] {
-            return varying::move_chunks(crew, plan, sends + part, sends + plan.plan.receives,
-                                        parts);
-        }))
-        return false;
-    weir_varying_state_t *state = varying::state_of(plan);
-    if (plan.combined_bytes && weir_detail::arrives_last(crew, &state->arrivals, parts))
-        varying::combine(crew, &state->combining, varying::shifts_of(plan));
-    return true;
+    return varying::wait(crew, plan, part, parts, varying::post_nothing());
 }
 
 /* As weir_plan_bind, for each thread's own copy of the handle. The array is not copied. */

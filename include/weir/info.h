@@ -47,7 +47,11 @@ typedef enum {
     WEIR_NETWORK_TRANSPORT = 0, /* such as "MPI" or "UCX 1.22.0"; "" if all ranks are in one node */
     WEIR_NETWORK_ADAPTER = 1,   /* this rank's; "" if the transport cannot tell */
     WEIR_NETWORK_GPUDIRECT = 2, /* of the stream's GPU: "off", "failed", "on" or "on, flushed" */
-    WEIR_NETWORK_REASON = 3     /* why that is off or has failed; otherwise "" */
+    WEIR_NETWORK_REASON = 3,    /* why that is off or has failed; otherwise "" */
+    /* "off", "untried", "failed", or with UCX's lane such as "on, rc_gda". Plans and windows in GPU
+     * memory try it as they are made. */
+    WEIR_NETWORK_DOORBELL = 4,
+    WEIR_NETWORK_DOORBELL_REASON = 5 /* why that is off, or its first failure; otherwise "" */
 } weir_network_part_t;
 
 /* One part of the description of the communicator's network. It is local, but may block while Weir
@@ -61,6 +65,9 @@ weir_status_t weir_info_network(weir_comm_t *comm, weir_stream_t *stream, weir_n
  * get GPUDirect RDMA in this way only if the first call comes before Weir first uses that GPU.
  */
 weir_status_t weir_info_switch_network(const char *net, const char *gpudirect);
+
+/* The same for WEIR_DOORBELL. */
+weir_status_t weir_info_switch_doorbell(const char *doorbell);
 
 #ifdef __cplusplus
 }

@@ -89,6 +89,8 @@ static const setting_t settings[] = {
      "have a plain MPI_Init give MPI_THREAD_MULTIPLE, if the program links libweir"},
     {"WEIR_GPUDIRECT", "0", parse_choice, "0|1", &weir_settings.gpudirect,
      "let the adapter read and write GPU memory between nodes, if a trial shows that it can"},
+    {"WEIR_DOORBELL", "0", parse_choice, "0|1", &weir_settings.doorbell,
+     "let the GPU post the puts of plans and windows between nodes itself, where UCX can"},
     {"WEIR_CUDA_AWARE_MPI", "0", parse_choice, "0|1", &weir_settings.cuda_aware_mpi,
      "pass GPU pointers straight to the MPI between nodes; for WEIR_NOW alone"},
     {"WEIR_IPC", "1", parse_choice, "0|1", &weir_settings.ipc,

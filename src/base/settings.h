@@ -15,7 +15,7 @@ enum { WEIR_PROFILE_OFF, WEIR_PROFILE_SUMMARY, WEIR_PROFILE_ALL };
 typedef struct {
     uint64_t log;
     uint64_t ranks_per_node;
-    uint64_t net, thread_multiple, gpudirect, cuda_aware_mpi;
+    uint64_t net, thread_multiple, gpudirect, doorbell, cuda_aware_mpi;
     uint64_t ipc;
     uint64_t ipc_cache;
     uint64_t single_copy_min;

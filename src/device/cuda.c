@@ -45,7 +45,7 @@ static weir_status_t describe_current_context(weir_device_t *device)
         !device->runs_processes_together &&
         attribute(device->ordinal, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT) > 1;
     device->orders_rdma_writes =
-        weir_settings.keeps_net_slots &&
+        (weir_settings.keeps_net_slots || weir_settings.doorbell) &&
         attribute(device->ordinal, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) >=
             CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
     device->hardware_queues = count_hardware_queues(device->runs_processes_together);
@@ -168,6 +168,8 @@ static weir_status_t load_module(cuda_device_t *device, const weir_module_t *mod
 static weir_status_t load_modules(cuda_device_t *device, const weir_module_t *modules)
 {
     for (const weir_module_t *module = modules; module; module = module->next) {
+        if (!module->fatbin) /* the build has left it out */
+            continue;
         const bool is_loaded = device->kernels[module->functions[module->count - 1].index];
         const weir_status_t status = is_loaded ? WEIR_OK : load_module(device, module);
         if (status != WEIR_OK)

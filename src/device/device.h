@@ -46,7 +46,7 @@ typedef enum {
     WEIR_GPU_LINK_SAME,
 } weir_gpu_link_t;
 
-enum { WEIR_MOST_KERNELS = 32 };
+enum { WEIR_MOST_KERNELS = 40 };
 
 /* A kernel's entry point. */
 typedef struct {

@@ -307,6 +307,9 @@ void weir_ext_count_call(const char *function, uint64_t began);
 
 size_t weir_ext_window_bytes(const weir_window_t *window, int rank);
 
+/* Whether the stream's kernels post its puts to that rank themselves. */
+bool weir_ext_window_rings(const weir_window_t *window, int rank, const weir_stream_t *stream);
+
 /* *base is the rank's part of the window, or NULL if this CPU cannot map it. */
 weir_status_t weir_ext_window_map(weir_window_t *window, int rank, char **base);
 

@@ -142,6 +142,11 @@ size_t weir_ext_window_bytes(const weir_window_t *window, int rank)
     return weir_window_key(window, rank)->bytes;
 }
 
+bool weir_ext_window_rings(const weir_window_t *window, int rank, const weir_stream_t *stream)
+{
+    return weir_doorbells_find(&window->doorbells, rank) && stream->gpu == window->gpu;
+}
+
 weir_status_t weir_ext_window_map(weir_window_t *window, int rank, char **base)
 {
     *base = NULL;

@@ -8,7 +8,7 @@
 #include "base/sizes.h"
 #include "device/device.h"
 
-/* The build defines WEIR_FATBIN for the embedding file, except in a host-only build. */
+/* The build defines WEIR_FATBIN for the embedding file, unless it leaves those kernels out. */
 #ifdef WEIR_FATBIN
 __asm__(".pushsection .rodata\n"
         ".balign 64\n"

@@ -81,6 +81,21 @@ static const char *describe_gpudirect(weir_gpu_t *gpu, weir_peer_group_t *group,
     return gives_reason ? reason : names[state];
 }
 
+static const char *describe_doorbell(const weir_peer_group_t *group, bool gives_reason)
+{
+    if (!weir_settings.doorbell || !group->net)
+        return !gives_reason            ? "off"
+               : weir_settings.doorbell ? "all ranks are in one node"
+                                        : "WEIR_DOORBELL is 0";
+    weir_progress_lock();
+    const bool has_failed = group->doorbell_failure.status != WEIR_OK;
+    const char *state = *group->doorbell_state ? group->doorbell_state
+                        : has_failed           ? "failed"
+                                               : "untried";
+    weir_progress_unlock();
+    return !gives_reason ? state : has_failed ? group->doorbell_failure.text : "";
+}
+
 weir_status_t weir_info_network(weir_comm_t *comm, weir_stream_t *stream, weir_network_part_t part,
                                 const char **text)
 {
@@ -100,6 +115,10 @@ weir_status_t weir_info_network(weir_comm_t *comm, weir_stream_t *stream, weir_n
         *text = describe_gpudirect(stream == WEIR_NOW ? NULL : stream->gpu, group,
                                    part == WEIR_NETWORK_REASON);
         return WEIR_OK;
+    case WEIR_NETWORK_DOORBELL:
+    case WEIR_NETWORK_DOORBELL_REASON:
+        *text = describe_doorbell(group, part == WEIR_NETWORK_DOORBELL_REASON);
+        return WEIR_OK;
     }
     return weir_fail(WEIR_ERR_ARGUMENT, "%s: part is %d, which is none", __func__, (int)part);
 }
@@ -115,13 +134,25 @@ static weir_status_t keep_slots_if_of_use(void)
     return WEIR_OK;
 }
 
-weir_status_t weir_info_switch_network(const char *net, const char *gpudirect)
+static weir_status_t prepare_switch(const char *function)
 {
-    WEIR_TRY(weir_bootstrap_check(__func__, MPI_COMM_WORLD));
+    WEIR_TRY(weir_bootstrap_check(function, MPI_COMM_WORLD));
     WEIR_TRY(weir_settings_load()); /* a later load would undo the switch */
     if (!weir_progress_retire_groups())
-        return weir_fail(WEIR_ERR_STATE, "%s: destroy all communicators first", __func__);
-    WEIR_TRY(keep_slots_if_of_use());
+        return weir_fail(WEIR_ERR_STATE, "%s: destroy all communicators first", function);
+    return keep_slots_if_of_use();
+}
+
+weir_status_t weir_info_switch_doorbell(const char *doorbell)
+{
+    WEIR_REQUIRE_POINTER(doorbell);
+    WEIR_TRY(prepare_switch(__func__));
+    return weir_setting_change("WEIR_DOORBELL", doorbell);
+}
+
+weir_status_t weir_info_switch_network(const char *net, const char *gpudirect)
+{
+    WEIR_TRY(prepare_switch(__func__));
     WEIR_TRY(net ? weir_setting_change("WEIR_NET", net) : WEIR_OK);
     return gpudirect ? weir_setting_change("WEIR_GPUDIRECT", gpudirect) : WEIR_OK;
 }

@@ -5,7 +5,7 @@
 #include "net/transport.h"
 
 /* Ranks of different builds would misread each other. Raise it with any change to a message. */
-enum { WIRE_VERSION = 7 };
+enum { WIRE_VERSION = 8 };
 
 const weir_transport_t *weir_transport;
 bool weir_net_has_one_caller;
@@ -129,6 +129,14 @@ weir_status_t weir_net_check_gpudirect(const weir_net_t *net)
         return WEIR_OK;
     if (net->lacks_gpudirect)
         return weir_fail(WEIR_ERR_UNSUPPORTED, "%s", net->lacks_gpudirect);
+    return weir_fail(WEIR_ERR_UNSUPPORTED, "the %s transport cannot do it; set WEIR_NET=ucx",
+                     net->transport->name);
+}
+
+weir_status_t weir_net_find_doorbell(const weir_net_t *net, const weir_net_doorbell_ops_t **ops)
+{
+    if (net->transport->find_doorbell)
+        return net->transport->find_doorbell(ops);
     return weir_fail(WEIR_ERR_UNSUPPORTED, "the %s transport cannot do it; set WEIR_NET=ucx",
                      net->transport->name);
 }

@@ -7,6 +7,7 @@
 #define WEIR_NET_TRANSPORT_H
 
 #include "base/lock.h"
+#include "net/doorbell.h"
 #include "net/net.h"
 
 typedef struct {
@@ -32,6 +33,7 @@ typedef struct {
     void (*detach)(weir_net_t *net, weir_net_remote_t *remote);
     weir_status_t (*expect)(weir_net_t *net, const weir_net_expected_t *put);
     weir_status_t (*check_peer)(weir_net_t *net, int rank);
+    weir_status_t (*find_doorbell)(const weir_net_doorbell_ops_t **ops); /* without the lock */
 } weir_transport_t;
 
 /* The start of each transport's own state, which it zeroes. */

@@ -151,6 +151,7 @@ static void ucx_close(weir_net_t *net)
     weir_ucx_t *ucx = weir_as_ucx(net);
     if (ucx->peers && ucx->host.handle)
         end_transfers(ucx);
+    weir_ucx_close_doorbells(ucx);
     weir_ucx_worker_close(&ucx->host);
     weir_ucx_free_regions(ucx);
     weir_ucx_worker_close(&ucx->gpu);
@@ -191,7 +192,6 @@ static weir_status_t tune_if_all_use_tcp(weir_ucx_t *ucx, MPI_Comm mpi)
 
 static weir_status_t open_for_gpu(weir_ucx_t *ucx)
 {
-    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     if (!weir_settings.gpudirect)
         return weir_fail(WEIR_ERR_UNSUPPORTED, "WEIR_GPUDIRECT is 0");
     if (!weir_ucp.can_forbid_emulation)
@@ -199,12 +199,7 @@ static weir_status_t open_for_gpu(weir_ucx_t *ucx)
                          "%s is too old for it. Put UCX 1.%d or later on LD_LIBRARY_PATH",
                          weir_ucp.name, WEIR_UCX_OLDEST_FOR_GPUDIRECT);
     WEIR_TRY(weir_ucx_worker_open(&ucx->gpu, WEIR_UCX_FOR_GPU));
-    if (weir_ucp.context_query(ucx->gpu.context, &attributes) == UCS_OK &&
-        attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA))
-        return WEIR_OK;
-    weir_ucx_worker_close(&ucx->gpu);
-    return weir_fail(WEIR_ERR_UNSUPPORTED,
-                     "%s knows no GPU memory. Use one that was built with CUDA", weir_ucp.name);
+    return weir_ucx_worker_check_cuda(&ucx->gpu);
 }
 
 static weir_status_t ucx_open(MPI_Comm mpi, weir_net_t **net)
@@ -248,4 +243,5 @@ const weir_transport_t weir_transport_ucx = {
     .attach = weir_ucx_attach,
     .detach = weir_ucx_detach,
     .check_peer = ucx_check_peer,
+    .find_doorbell = weir_ucx_find_doorbell,
 };

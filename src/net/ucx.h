@@ -11,6 +11,7 @@
 #include "net/ucx_worker.h"
 
 typedef struct weir_ucx weir_ucx_t;
+typedef struct weir_ucx_doorbells weir_ucx_doorbells_t;
 typedef struct weir_ucx_peer weir_ucx_peer_t;
 typedef struct weir_ucx_transfer weir_ucx_transfer_t;
 typedef void weir_ucx_step_t(weir_ucx_transfer_t *transfer);
@@ -130,6 +131,7 @@ enum { WEIR_UCX_REGION_BUCKETS = 1024, WEIR_UCX_SPARES = 4 };
 struct weir_ucx {
     weir_net_t net;
     weir_ucx_worker_t host, gpu;
+    weir_ucx_doorbells_t *doorbells; /* from their first use on */
     int rank, size;
     weir_ucx_peer_t **peers; /* each is made at its first use */
     weir_error_t failure, gpudirect;
@@ -262,6 +264,11 @@ bool weir_ucx_try_put(weir_ucx_peer_t *peer, const weir_ucx_arrival_t *arrival);
 
 /* Takes any other, as a copy of its message. */
 void weir_ucx_serve(weir_ucx_transfer_t *access);
+
+/* net/ucx_doorbell.c --------------------------------------------------------------------------- */
+
+weir_status_t weir_ucx_find_doorbell(const weir_net_doorbell_ops_t **ops);
+void weir_ucx_close_doorbells(weir_ucx_t *ucx);
 
 /* net/ucx_rdma.c ------------------------------------------------------------------------------- */
 

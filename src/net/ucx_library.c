@@ -11,23 +11,23 @@
 
 weir_ucp_t weir_ucp;
 
+static void *library;
 static weir_error_t outcome;
 
 /* As it loads, UCX takes these signals for its backtraces. They stay the program's, unless the user
  * has asked for those. */
-static void *open_library(void)
+static void open_library(void)
 {
     static const int signals[] = {SIGHUP, SIGILL, SIGBUS, SIGFPE, SIGSEGV};
     struct sigaction actions[WEIR_COUNT_OF(signals)];
     for (size_t i = 0; i < WEIR_COUNT_OF(signals); i++)
         sigaction(signals[i], NULL, &actions[i]);
-    void *library = dlopen("libucp.so.0", RTLD_NOW | RTLD_LOCAL);
+    library = dlopen("libucp.so.0", RTLD_NOW | RTLD_LOCAL);
     for (size_t i = 0; i < WEIR_COUNT_OF(signals) && !getenv("UCX_HANDLE_ERRORS"); i++)
         sigaction(signals[i], &actions[i], NULL);
-    return library;
 }
 
-static weir_status_t find_function(void *library, const char *name, void **function)
+weir_status_t weir_ucp_find(const char *name, void **function)
 {
     *function = dlsym(library, name);
     if (*function)
@@ -36,12 +36,12 @@ static weir_status_t find_function(void *library, const char *name, void **funct
                      WEIR_UCX_OLDEST);
 }
 
-static weir_status_t check_version(void *library)
+static weir_status_t check_version(void)
 {
     __typeof__(ucp_get_version) *get_version = NULL;
     unsigned major = 0;
     unsigned patch = 0;
-    WEIR_TRY(find_function(library, "ucp_get_version", (void **)&get_version));
+    WEIR_TRY(weir_ucp_find("ucp_get_version", (void **)&get_version));
     get_version(&major, &weir_ucp.minor, &patch);
     snprintf(weir_ucp.name, sizeof weir_ucp.name, "UCX %u.%u.%u", major, weir_ucp.minor, patch);
     weir_ucp.can_forbid_emulation = weir_ucp.minor >= WEIR_UCX_OLDEST_FOR_GPUDIRECT;
@@ -53,15 +53,15 @@ static weir_status_t check_version(void *library)
 
 static weir_status_t find_functions(void)
 {
-    void *library = open_library();
+    open_library();
     if (!library)
         return weir_fail(WEIR_ERR_UNSUPPORTED, "WEIR_NET=ucx, but UCX cannot be loaded: %s. " CURE,
                          dlerror(), WEIR_UCX_OLDEST);
-    WEIR_TRY(check_version(library));
-#define FIND(name) WEIR_TRY(find_function(library, "ucp_" #name, (void **)&weir_ucp.name));
+    WEIR_TRY(check_version());
+#define FIND(name) WEIR_TRY(weir_ucp_find("ucp_" #name, (void **)&weir_ucp.name));
     WEIR_UCP_FUNCTIONS(FIND)
 #undef FIND
-    return find_function(library, "ucs_status_string", (void **)&weir_ucp.status_string);
+    return weir_ucp_find("ucs_status_string", (void **)&weir_ucp.status_string);
 }
 
 static void load(void)

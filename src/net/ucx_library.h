@@ -58,6 +58,9 @@ extern weir_ucp_t weir_ucp;
 /* Every call gives the outcome of the first. */
 weir_status_t weir_ucp_load(void);
 
+/* One that not every release has. */
+weir_status_t weir_ucp_find(const char *name, void **function);
+
 /* WEIR_OK for UCS_OK, else an error with UCX's text. */
 weir_status_t weir_check_ucx(const char *what, ucs_status_t result);
 

@@ -24,38 +24,11 @@ weir_ucx_region_t *weir_ucx_find_region(weir_ucx_t *ucx, uint64_t id, uint64_t o
 
 /* GPU memory: these may block in CUDA, so they run without the lock ---------------------------- */
 
-static weir_status_t pack_key(const weir_ucx_t *ucx, weir_ucx_region_t *region)
-{
-    void *packed = NULL;
-    size_t bytes = 0;
-    WEIR_TRY(weir_check_ucx("ucp_rkey_pack",
-                            weir_ucp.rkey_pack(ucx->gpu.context, region->memh, &packed, &bytes)));
-    const bool fits = bytes <= sizeof region->key.rkey;
-    if (fits)
-        memcpy(region->key.rkey, packed, bytes);
-    weir_ucp.rkey_buffer_release(packed);
-    return fits ? WEIR_OK
-                : weir_fail(WEIR_ERR_LIMIT,
-                            "UCX uses more adapters than a remote key can name. Start the job with "
-                            "weir-run, or give each rank its nearest in UCX_NET_DEVICES");
-}
-
 static weir_status_t map(const weir_ucx_t *ucx, weir_ucx_region_t *region)
 {
-    const ucp_mem_map_params_t params = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
-                                                       UCP_MEM_MAP_PARAM_FIELD_LENGTH |
-                                                       UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
-                                         .address = region->base,
-                                         .length = region->bytes,
-                                         .memory_type = UCS_MEMORY_TYPE_CUDA};
-    const ucs_status_t result = weir_ucp.mem_map(ucx->gpu.context, &params, &region->memh);
-    if (result != UCS_OK)
-        return weir_fail(WEIR_ERR_SYSTEM,
-                         "UCX cannot register %zu bytes of GPU memory with %s: %s. That needs the "
-                         "module nvidia-peermem or a driver with DMA-BUF, room in the GPU's BAR, "
-                         "and `ulimit -l unlimited`",
-                         region->bytes, ucx->gpu.adapter, weir_ucp.status_string(result));
-    const weir_status_t status = pack_key(ucx, region);
+    WEIR_TRY(weir_ucx_worker_map(&ucx->gpu, region->base, region->bytes, &region->memh));
+    const weir_status_t status = weir_ucx_worker_pack_key(&ucx->gpu, region->memh, region->key.rkey,
+                                                          sizeof region->key.rkey);
     if (status != WEIR_OK)
         weir_ucp.mem_unmap(ucx->gpu.context, region->memh);
     return status;

@@ -9,8 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CONNECTING_PERIOD (30 * WEIR_SECOND)
-
 /* Settings ------------------------------------------------------------------------------------- */
 
 /* UCX's transports that stay within a node, where Weir has its own, or that call CUDA. */
@@ -33,10 +31,16 @@ static weir_status_t set(ucp_config_t *config, const char *name, const char *val
 
 /* The user's UCX_TLS, less what this worker must not use. GPU memory needs cuda_copy, which is what
  * recognises it, and which is then forbidden to copy. */
-static weir_status_t choose_transports(ucp_config_t *config, bool is_for_gpu)
+static weir_status_t choose_transports(ucp_config_t *config, weir_ucx_purpose_t purpose)
 {
-    const char *barred =
-        is_for_gpu ? "tcp,self,sm,cuda_ipc,gdr_copy,rc_gda,rocm,ze" : "self,sm,cuda,rc_gda,rocm,ze";
+    const bool is_for_gpu = purpose == WEIR_UCX_FOR_GPU;
+    const bool is_for_doorbell = purpose == WEIR_UCX_FOR_DOORBELL;
+    const char *barred = is_for_gpu        ? "tcp,self,sm,cuda_ipc,gdr_copy,rc_gda,rocm,ze"
+                         : is_for_doorbell ? "self,sm,gdr_copy,rocm,ze"
+                                           : "self,sm,cuda,rc_gda,rocm,ze";
+    const char *added = is_for_gpu        ? ",cuda_copy"
+                        : is_for_doorbell ? ",cuda_copy,cuda_ipc,rc_gda"
+                                          : "";
     const char *users = getenv("UCX_TLS") ?: "";
     char list[512] = "";
     char names[256];
@@ -56,7 +60,7 @@ static weir_status_t choose_transports(ucp_config_t *config, bool is_for_gpu)
             used += snprintf(list + used, sizeof list - used, ",%s", name);
     if (!used)
         return weir_fail(WEIR_ERR_UNSUPPORTED, "UCX_TLS names no transport for that");
-    snprintf(list + used, sizeof list - used, "%s", is_for_gpu ? ",cuda_copy" : "");
+    snprintf(list + used, sizeof list - used, "%s", added);
     return set(config, "TLS", list + 1);
 }
 
@@ -107,9 +111,48 @@ static weir_status_t restrict_to_rdma(ucp_config_t *config)
     return set(config, "RC_TX_INLINE_RESP", "0");
 }
 
-static weir_status_t configure(ucp_config_t *config, weir_ucx_purpose_t purpose)
+/* To UCX, an adapter as a GPU drives it is another device, such as cuda0-mlx5_0:1. */
+static weir_status_t add_gpus_adapters(ucp_config_t *config, int ordinal)
 {
-    WEIR_TRY(choose_transports(config, purpose == WEIR_UCX_FOR_GPU));
+    const char *users = getenv("UCX_NET_DEVICES") ?: "";
+    char *list = NULL;
+    size_t bytes = 0;
+    if (!*users || is_listed("all", users))
+        return WEIR_OK;
+    FILE *stream = open_memstream(&list, &bytes);
+    if (!stream)
+        return weir_fail_memory("the network");
+    (void)fputs(users, stream);
+    for (const char *name = users + (*users == '^'); *name; name += *name == ',') {
+        const int length = (int)strcspn(name, ",");
+        (void)fprintf(stream, ",cuda%d-%.*s", ordinal, length, name);
+        name += length;
+    }
+    const weir_status_t status =
+        fclose(stream) ? weir_fail_memory("the network") : set(config, "NET_DEVICES", list);
+    free(list);
+    return status;
+}
+
+static weir_status_t prepare_for_kernels(ucp_config_t *config, int ordinal)
+{
+    /* The machine may lack any of the lanes and devices that are named for it. */
+    WEIR_TRY(set(config, "WARN_INVALID_CONFIG", "n"));
+    WEIR_TRY(set(config, "RCACHE_ENABLE", "n"));
+    /* A signal must not overtake its data on PCIe. Only a UCX without verbs refuses this. */
+    (void)weir_ucp.config_modify(config, "IB_PCI_RELAXED_ORDERING", "no");
+    /* No message is ever sent, and a kernel may use only an endpoint whose peer has answered. */
+    WEIR_TRY(set(config, "RESOLVE_REMOTE_EP_ID", "on"));
+    /* The peer polls only while it connects. */
+    WEIR_TRY(set(config, "KEEPALIVE_INTERVAL", "inf"));
+    return add_gpus_adapters(config, ordinal);
+}
+
+static weir_status_t configure(ucp_config_t *config, weir_ucx_purpose_t purpose, int gpu_ordinal)
+{
+    WEIR_TRY(choose_transports(config, purpose));
+    if (purpose == WEIR_UCX_FOR_DOORBELL)
+        return prepare_for_kernels(config, gpu_ordinal);
     if (weir_ucp.can_forbid_emulation)
         WEIR_TRY(set(config, "PROTO_EMULATION_ENABLE", "n"));
     if (purpose == WEIR_UCX_FOR_GPU)
@@ -131,18 +174,47 @@ static ucs_status_t create_endpoint(const weir_ucx_worker_t *worker, const void 
     return weir_ucp.ep_create(worker->origin, &params, ep);
 }
 
-weir_status_t weir_ucx_connect(const weir_ucx_worker_t *from, const weir_ucx_worker_t *to, int rank,
-                               ucp_err_handler_t on_error, ucp_ep_h *ep)
+weir_status_t weir_ucx_connect_to(const weir_ucx_worker_t *from, const void *address, int rank,
+                                  ucp_err_handler_t on_error, ucp_ep_h *ep)
 {
-    const uint64_t *entry = (const void *)(to->addresses + to->stride * rank);
     const ucs_status_t result =
-        to->addresses && *entry ? create_endpoint(from, entry + 1, on_error, ep) : UCS_ERR_NO_ELEM;
+        address ? create_endpoint(from, address, on_error, ep) : UCS_ERR_NO_ELEM;
     if (result == UCS_OK)
         return WEIR_OK;
     return weir_fail(WEIR_ERR_SYSTEM,
                      "UCX cannot reach rank %d from %s: %s. Give all ranks the same UCX_TLS, and "
                      "UCX_NET_DEVICES on one network",
                      rank, from->adapter, weir_ucp.status_string(result));
+}
+
+weir_status_t weir_ucx_connect(const weir_ucx_worker_t *from, const weir_ucx_worker_t *to, int rank,
+                               ucp_err_handler_t on_error, ucp_ep_h *ep)
+{
+    const uint64_t *entry = (const void *)(to->addresses + to->stride * rank);
+    return weir_ucx_connect_to(from, to->addresses && *entry ? entry + 1 : NULL, rank, on_error,
+                               ep);
+}
+
+/* Only its printout has an endpoint's lanes in all releases. They come first there. */
+enum { PRINTOUT_BYTES = 4096 };
+
+static void print_endpoint(ucp_ep_h ep, char text[PRINTOUT_BYTES])
+{
+    memset(text, 0, PRINTOUT_BYTES);
+    FILE *stream = fmemopen(text, PRINTOUT_BYTES - 1, "w");
+    if (stream) {
+        weir_ucp.ep_print_info(ep, stream);
+        (void)fclose(stream);
+    }
+}
+
+bool weir_ucx_has_lane(ucp_ep_h ep, const char *transport)
+{
+    char text[PRINTOUT_BYTES];
+    char lane[32];
+    print_endpoint(ep, text);
+    snprintf(lane, sizeof lane, ":%s/", transport);
+    return strstr(text, lane);
 }
 
 void weir_ucx_disconnect(ucp_ep_h *ep)
@@ -165,15 +237,11 @@ bool weir_ucx_worker_progress(const weir_ucx_worker_t *worker)
 
 /* Opening and closing -------------------------------------------------------------------------- */
 
-/* An endpoint's first lane is UCX's choice for messages. In 1.13 only its printout has that. */
+/* An endpoint's first lane is UCX's choice for messages. */
 static void name_adapter(weir_ucx_worker_t *worker, ucp_ep_h ep)
 {
-    char text[4096] = "";
-    FILE *stream = fmemopen(text, sizeof text - 1, "w");
-    if (stream) {
-        weir_ucp.ep_print_info(ep, stream);
-        (void)fclose(stream);
-    }
+    char text[PRINTOUT_BYTES];
+    print_endpoint(ep, text);
     const char *lane = strstr(text, "lane[0]:");
     if (!lane || sscanf(lane, "lane[0]: %*[0-9]:%127s", worker->adapter) != 1)
         snprintf(worker->adapter, sizeof worker->adapter, "unknown");
@@ -186,7 +254,7 @@ static ucs_status_t await(const weir_ucx_worker_t *worker, ucs_status_ptr_t requ
 {
     if (!UCS_PTR_IS_PTR(request))
         return UCS_PTR_STATUS(request);
-    const uint64_t deadline = weir_now() + CONNECTING_PERIOD;
+    const uint64_t deadline = weir_now() + WEIR_UCX_CONNECTING_PERIOD;
     ucs_status_t result = UCS_INPROGRESS;
     for (weir_backoff_t backoff = {0}; result == UCS_INPROGRESS; weir_backoff(&backoff)) {
         weir_ucx_worker_progress(worker);
@@ -217,18 +285,32 @@ static weir_status_t try_adapter(weir_ucx_worker_t *worker)
     return weir_check_ucx("connecting to itself", result);
 }
 
+/* UCP_FEATURE_DEVICE, which older headers lack. */
+#if UCP_API_MINOR >= 20
+#define FEATURE_DEVICE UCP_FEATURE_DEVICE
+#else
+#define FEATURE_DEVICE 0
+#endif
+
+/* Without atomics, memory would not be registered for a kernel's adds. */
+static uint64_t features_for(weir_ucx_purpose_t purpose)
+{
+    return UCP_FEATURE_RMA | (purpose == WEIR_UCX_FOR_GPU ? 0 : UCP_FEATURE_AM) |
+           (purpose == WEIR_UCX_FOR_DOORBELL ? UCP_FEATURE_AMO64 | FEATURE_DEVICE : 0);
+}
+
 static weir_status_t create_context(weir_ucx_worker_t *worker, weir_ucx_purpose_t purpose)
 {
     const bool is_for_gpu = purpose == WEIR_UCX_FOR_GPU;
     /* GPU memory is registered without the network's lock. */
     const ucp_params_t params = {.field_mask =
                                      UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED,
-                                 .features = UCP_FEATURE_RMA | (is_for_gpu ? 0 : UCP_FEATURE_AM),
+                                 .features = features_for(purpose),
                                  .mt_workers_shared = is_for_gpu};
     ucp_config_t *config = NULL;
     WEIR_TRY(
         weir_check_ucx("reading the UCX_ variables", weir_ucp.config_read(NULL, NULL, &config)));
-    weir_status_t status = configure(config, purpose);
+    weir_status_t status = configure(config, purpose, worker->gpu_ordinal);
     if (status == WEIR_OK)
         status = weir_check_ucx("ucp_init", weir_ucp.init_version(1, WEIR_UCX_OLDEST, &params,
                                                                   config, &worker->context));
@@ -240,13 +322,14 @@ static weir_status_t create_worker(weir_ucx_worker_t *worker, weir_ucx_purpose_t
 {
     const ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
                                         .thread_mode = UCS_THREAD_MODE_SERIALIZED};
-    ucp_worker_attr_t attributes = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS |
-                                                  UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
-                                    .address_flags = UCP_WORKER_ADDRESS_FLAG_NET_ONLY};
+    const bool is_for_doorbell = purpose == WEIR_UCX_FOR_DOORBELL;
+    ucp_worker_attr_t attributes = {
+        .field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS,
+        .address_flags = is_for_doorbell ? 0 : UCP_WORKER_ADDRESS_FLAG_NET_ONLY};
     WEIR_TRY(create_context(worker, purpose));
     WEIR_TRY(weir_check_ucx("ucp_worker_create",
                             weir_ucp.worker_create(worker->context, &params, &worker->handle)));
-    if (purpose == WEIR_UCX_FOR_GPU)
+    if (purpose == WEIR_UCX_FOR_GPU || is_for_doorbell)
         WEIR_TRY(weir_check_ucx("ucp_worker_create",
                                 weir_ucp.worker_create(worker->context, &params, &worker->origin)));
     else
@@ -255,7 +338,11 @@ static weir_status_t create_worker(weir_ucx_worker_t *worker, weir_ucx_purpose_t
         weir_check_ucx("ucp_worker_query", weir_ucp.worker_query(worker->handle, &attributes)));
     worker->own_address = attributes.address;
     worker->own_address_bytes = attributes.address_length;
-    return try_adapter(worker);
+    if (!is_for_doorbell)
+        return try_adapter(worker);
+    /* Closing an endpoint on cuda_ipc may unmap memory, so there is no trial. */
+    snprintf(worker->adapter, sizeof worker->adapter, "the GPU's adapter");
+    return WEIR_OK;
 }
 
 typedef struct {
@@ -322,4 +409,55 @@ weir_status_t weir_ucx_worker_swap_addresses(weir_ucx_worker_t *worker, MPI_Comm
     if (*own)
         memcpy(own + 1, worker->own_address, *own);
     return weir_bootstrap_allgather(mpi, own, worker->addresses, worker->stride);
+}
+
+/* GPU memory ----------------------------------------------------------------------------------- */
+
+weir_status_t weir_ucx_worker_check_cuda(weir_ucx_worker_t *worker)
+{
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    if (weir_ucp.context_query(worker->context, &attributes) == UCS_OK &&
+        attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA))
+        return WEIR_OK;
+    weir_ucx_worker_close(worker);
+    return weir_fail(WEIR_ERR_UNSUPPORTED,
+                     "%s knows no GPU memory. Use one that was built with CUDA", weir_ucp.name);
+}
+
+weir_status_t weir_ucx_worker_map(const weir_ucx_worker_t *worker, void *base, size_t bytes,
+                                  ucp_mem_h *memh)
+{
+    const ucp_mem_map_params_t params = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                                                       UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                                                       UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+                                         .address = base,
+                                         .length = bytes,
+                                         .memory_type = UCS_MEMORY_TYPE_CUDA};
+    ucp_mem_h mapped = NULL;
+    const ucs_status_t result = weir_ucp.mem_map(worker->context, &params, &mapped);
+    if (result != UCS_OK)
+        return weir_fail(WEIR_ERR_SYSTEM,
+                         "UCX cannot register %zu bytes of GPU memory with %s: %s. That needs the "
+                         "module nvidia-peermem or a driver with DMA-BUF, room in the GPU's BAR, "
+                         "and `ulimit -l unlimited`",
+                         bytes, worker->adapter, weir_ucp.status_string(result));
+    *memh = mapped;
+    return WEIR_OK;
+}
+
+weir_status_t weir_ucx_worker_pack_key(const weir_ucx_worker_t *worker, ucp_mem_h memh, void *key,
+                                       size_t capacity)
+{
+    void *packed = NULL;
+    size_t bytes = 0;
+    WEIR_TRY(weir_check_ucx("ucp_rkey_pack",
+                            weir_ucp.rkey_pack(worker->context, memh, &packed, &bytes)));
+    if (bytes <= capacity)
+        memcpy(key, packed, bytes);
+    weir_ucp.rkey_buffer_release(packed);
+    if (bytes <= capacity)
+        return WEIR_OK;
+    return weir_fail(WEIR_ERR_LIMIT,
+                     "UCX uses more adapters than a remote key can name. Start the job with "
+                     "weir-run, or give each rank its nearest in UCX_NET_DEVICES");
 }

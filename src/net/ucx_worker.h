@@ -2,15 +2,19 @@
 #ifndef WEIR_NET_UCX_WORKER_H
 #define WEIR_NET_UCX_WORKER_H
 
+#include "base/polling.h"
 #include "net/ucx_library.h"
+
+#define WEIR_UCX_CONNECTING_PERIOD (30 * WEIR_SECOND)
 
 /* Over TCP, long data go as messages of this size. UCX would assemble a longer one on the heap. */
 enum { WEIR_UCX_TCP_FRAGMENT_BYTES = 256 << 10 };
 
 typedef enum {
-    WEIR_UCX_FOR_HOST, /* has none of UCX's CUDA transports, so it never calls CUDA */
-    WEIR_UCX_FOR_TCP,  /* the same, tuned for TCP */
-    WEIR_UCX_FOR_GPU,  /* only RDMA, and no cache of registrations */
+    WEIR_UCX_FOR_HOST,     /* has none of UCX's CUDA transports, so it never calls CUDA */
+    WEIR_UCX_FOR_TCP,      /* the same, tuned for TCP */
+    WEIR_UCX_FOR_GPU,      /* only RDMA, and no cache of registrations */
+    WEIR_UCX_FOR_DOORBELL, /* has the lanes that kernels drive */
 } weir_ucx_purpose_t;
 
 typedef struct {
@@ -21,6 +25,7 @@ typedef struct {
     ucp_worker_h origin;
     ucp_address_t *own_address;
     size_t own_address_bytes;
+    int gpu_ordinal;   /* for the doorbell; set it before opening */
     char adapter[128]; /* UCX's transport and device, such as rc_mlx5/mlx5_0:1 */
 
     /* Of all ranks, each behind a word that says whether it has one. */
@@ -44,7 +49,22 @@ weir_status_t weir_ucx_worker_swap_addresses(weir_ucx_worker_t *worker, MPI_Comm
 weir_status_t weir_ucx_connect(const weir_ucx_worker_t *from, const weir_ucx_worker_t *to, int rank,
                                ucp_err_handler_t on_error, ucp_ep_h *ep);
 
+weir_status_t weir_ucx_connect_to(const weir_ucx_worker_t *from, const void *address, int rank,
+                                  ucp_err_handler_t on_error, ucp_ep_h *ep);
+
+/* Whether one of the endpoint's lanes is of that transport. */
+bool weir_ucx_has_lane(ucp_ep_h ep, const char *transport);
+
 /* Cancels what is under way on *ep, if there is one, and clears it. Never waits for the peer. */
 void weir_ucx_disconnect(ucp_ep_h *ep);
+
+/* Closes the worker unless it knows GPU memory. */
+weir_status_t weir_ucx_worker_check_cuda(weir_ucx_worker_t *worker);
+
+/* These two register GPU memory, and may block in CUDA. */
+weir_status_t weir_ucx_worker_map(const weir_ucx_worker_t *worker, void *base, size_t bytes,
+                                  ucp_mem_h *memh);
+weir_status_t weir_ucx_worker_pack_key(const weir_ucx_worker_t *worker, ucp_mem_h memh, void *key,
+                                       size_t capacity);
 
 #endif

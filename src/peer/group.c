@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/thread.h"
+#include "net/doorbell.h"
 #include "peer/peer.h"
 
 #include <stdlib.h>
@@ -17,7 +18,7 @@ typedef struct {
 /* What each rank of the group tells the others. */
 typedef struct {
     int node, world_rank;
-    unsigned job : 31, has_gpudirect : 1;
+    unsigned job : 30, has_gpudirect : 1, has_doorbell : 1;
 } location_t;
 
 static size_t inbox_bytes(const weir_peer_group_t *group)
@@ -99,11 +100,12 @@ static weir_status_t connect_local_ranks(weir_peer_group_t *group)
     return WEIR_OK;
 }
 
-static void describe_link(weir_peer_t *peer, bool both_have_gpudirect)
+static void describe_link(weir_peer_t *peer, location_t own, location_t peers)
 {
     const weir_peer_group_t *group = peer->group;
     if (!peer->process) {
-        peer->caps = (both_have_gpudirect ? WEIR_CAP_GPU_DIRECT : 0) |
+        peer->caps = (own.has_gpudirect && peers.has_gpudirect ? WEIR_CAP_GPU_DIRECT : 0) |
+                     (own.has_doorbell && peers.has_doorbell ? WEIR_CAP_DOORBELL : 0) |
                      (weir_net_takes_gpu_memory(group->net) ? WEIR_CAP_CUDA_AWARE : 0);
     } else if (peer->rank == group->rank) {
         peer->link = WEIR_LINK_SELF;
@@ -114,14 +116,27 @@ static void describe_link(weir_peer_t *peer, bool both_have_gpudirect)
     }
 }
 
+static bool offers_doorbell(weir_peer_group_t *group)
+{
+    const weir_net_doorbell_ops_t *ops = NULL;
+    if (!weir_settings.doorbell || !group->net)
+        return false;
+    weir_error_keep(&group->doorbell_failure, weir_net_find_doorbell(group->net, &ops));
+    if (!ops)
+        weir_log(WEIR_LOG_WARN, "no GPU can ring the doorbell, so the proxy posts all puts: %s",
+                 group->doorbell_failure.text);
+    return ops;
+}
+
 static weir_status_t describe_peers(weir_peer_group_t *group)
 {
     int job = 0;
     WEIR_TRY(weir_bootstrap_number_jobs(group->mpi, &job));
     const location_t own = {group->peers[group->rank].node, weir_bootstrap_rank(MPI_COMM_WORLD),
-                            (unsigned)job & INT32_MAX,
+                            (unsigned)job & INT32_MAX >> 1,
                             weir_settings.gpudirect && group->net &&
-                                weir_net_check_gpudirect(group->net) == WEIR_OK};
+                                weir_net_check_gpudirect(group->net) == WEIR_OK,
+                            offers_doorbell(group)};
     location_t *all = calloc((size_t)group->size, sizeof *all);
     weir_status_t status =
         weir_bootstrap_agree(group->mpi, all ? WEIR_OK : weir_fail_memory("a group of peers"));
@@ -131,7 +146,7 @@ static weir_status_t describe_peers(weir_peer_group_t *group)
         weir_peer_t *peer = &group->peers[rank];
         peer->node = all[rank].node;
         peer->world_rank = all[rank].job == own.job ? all[rank].world_rank : MPI_UNDEFINED;
-        describe_link(peer, own.has_gpudirect && all[rank].has_gpudirect);
+        describe_link(peer, own, all[rank]);
     }
     free(all);
     return status;

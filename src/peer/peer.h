@@ -23,6 +23,7 @@ enum {
     WEIR_CAP_GPU_IPC = 2,    /* the peer may map this process's GPU memory */
     WEIR_CAP_GPU_DIRECT = 4, /* the transports of both do GPUDirect RDMA */
     WEIR_CAP_CUDA_AWARE = 8, /* the MPI takes GPU memory, with no staging */
+    WEIR_CAP_DOORBELL = 16,  /* the transports of both let kernels post puts */
 };
 
 typedef struct weir_peer_group weir_peer_group_t;
@@ -62,6 +63,8 @@ struct weir_peer_group {
     weir_net_t *net;   /* NULL if all ranks are in this node */
     bool is_streaming; /* the last poll of the network found a message */
     bool is_draining, has_lost_rank;
+    char doorbell_state[32]; /* set once, when a plan or a window first connects its doorbells */
+    weir_error_t doorbell_failure;
     weir_bootstrap_barrier_t barrier;
 };
 

@@ -138,7 +138,8 @@ weir_status_t weir_collectives_export(weir_comm_t *comm, weir_stream_t *stream, 
         status = prepare(comm, stream, draft);
     status = weir_plan_make(&(weir_plan_source_t){.function = function,
                                                   .count = draft->transfer_count,
-                                                  .transfers = draft->transfers},
+                                                  .transfers = draft->transfers,
+                                                  .keeps_proxy = true},
                             status, comm, plan);
     if (status != WEIR_OK)
         weir_gpu_area_close(&draft->area);

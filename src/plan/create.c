@@ -190,6 +190,7 @@ static weir_status_t dismantle(weir_plan_t *plan)
     for (size_t i = 0; i < plan->conn_count; i++)
         weir_host_area_close(&plan->conns[i].peers_host);
     end_exposure(plan);
+    weir_plan_close_doorbells(plan);
     const bool is_host_free = weir_plan_close_channels(plan);
     stop(plan);
     weir_error_keep(&held, weir_plan_deregister_sources(plan));
@@ -256,6 +257,7 @@ static weir_status_t connect_all(const char *function, weir_plan_t *plan, weir_e
     WEIR_TRY(weir_plan_meet(plan));
     WEIR_TRY(weir_plan_match(function, plan, error));
     choose_wait(plan);
+    WEIR_TRY(weir_plan_open_doorbells(plan, error));
     WEIR_TRY(weir_plan_place(plan, error));
     WEIR_TRY(weir_comm_agree(plan->child.comm, weir_error_raise(error)));
     weir_host_area_seal(&plan->host);
@@ -277,6 +279,7 @@ weir_status_t weir_plan_make(const weir_plan_source_t *source, weir_status_t sta
     if (!made)
         return weir_comm_give_up(comm->paired, weir_fail_memory("a plan"));
     made->child.comm = comm->paired;
+    made->keeps_proxy = source->keeps_proxy;
     weir_error_t error = {0};
     weir_error_keep(&error, status);
     weir_error_keep(&error,
@@ -329,6 +332,7 @@ weir_status_t weir_plan_destroy(weir_plan_t *plan)
         return weir_fail(WEIR_ERR_STATE, "%s: the plan has been started, and not awaited",
                          __func__);
     await_enqueued_work(plan);
+    weir_child_check(&plan->child, weir_plan_flush_doorbells(plan));
     weir_progress_lock();
     weir_plan_check_for_fault(plan);
     weir_progress_wait(has_sent_all, plan);

@@ -50,9 +50,20 @@ static weir_status_t check(const weir_plan_t *plan, int layout, const void *devi
     return WEIR_OK;
 }
 
+static weir_status_t check_no_doorbell(const weir_plan_t *plan)
+{
+    if (!plan->has_doorbell)
+        return WEIR_OK;
+    return weir_fail(WEIR_ERR_UNSUPPORTED,
+                     "%s: the plan's kernels post its puts, so it needs a weir_doorbell_plan_t of "
+                     "<weir/doorbell.cuh>, or else WEIR_DOORBELL=0",
+                     function);
+}
+
 weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t *device)
 {
     WEIR_TRY(check(plan, layout, device));
+    WEIR_TRY(check_no_doorbell(plan));
     if (plan->is_reverse || plan->has_integers)
         return weir_fail(WEIR_ERR_UNSUPPORTED,
                          "%s: a plan that is reversed, or has a device_count or device_indices, "
@@ -86,10 +97,8 @@ static weir_status_t upload_state(weir_plan_t *plan)
     return status;
 }
 
-weir_status_t weir_plan_export_varying(weir_plan_t *plan, int layout,
-                                       weir_device_varying_plan_t *device)
+static weir_status_t open_varying(weir_plan_t *plan, weir_device_varying_plan_t *device)
 {
-    WEIR_TRY(check(plan, layout, device));
     if (plan->gpu && !plan->for_kernels.address)
         WEIR_TRY(upload_state(plan));
     *device = (weir_device_varying_plan_t){
@@ -101,4 +110,20 @@ weir_status_t weir_plan_export_varying(weir_plan_t *plan, int layout,
         .buffer_count = (uint32_t)plan->buffer_count,
         .combined_bytes = plan->combining.units ? plan->combining.launch.unit_bytes : 0};
     return WEIR_OK;
+}
+
+weir_status_t weir_plan_export_varying(weir_plan_t *plan, int layout,
+                                       weir_device_varying_plan_t *device)
+{
+    WEIR_TRY(check(plan, layout, device));
+    WEIR_TRY(check_no_doorbell(plan));
+    return open_varying(plan, device);
+}
+
+weir_status_t weir_plan_export_doorbell(weir_plan_t *plan, int layout, int post_version,
+                                        weir_doorbell_plan_t *device)
+{
+    WEIR_TRY(check(plan, layout, device));
+    WEIR_TRY(weir_doorbells_check_kernels(function, &plan->doorbells, post_version));
+    return open_varying(plan, &device->varying);
 }

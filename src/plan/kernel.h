@@ -77,6 +77,7 @@ WEIR_RARE_CODE unsigned weir_plan_move(weir_plan_block_t *self, unsigned place, 
         for (unsigned tries = 0; !weir_plan_try_at(self, place, tries);)
             if (weir_is_out_of_patience(++tries, &since, patience))
                 return place;
+        weir_plan_chunk_post(&self->chunks[place], weir_whole_block(), self->rounds[place]);
     }
     return count;
 }

@@ -27,6 +27,14 @@ typedef struct {
     uint64_t alert;
 } weir_plan_proxy_launch_t;
 
+typedef struct {
+    weir_spin_words_t spin;
+    uint64_t doorbells;
+    uint64_t
+        lost_pair; /* a pinned word, for one more than the index of a doorbell that has failed */
+    uint32_t count;
+} weir_plan_flush_launch_t;
+
 /* Plans that vary ------------------------------------------------------------------------------ */
 
 /* A binding moves each of a plan's buffers by some distance. Neighbours that move alike share an

@@ -119,7 +119,7 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn)
 {
     static const weir_chan_ops_t ops = {locate, is_ready, pass};
     weir_placement_t *placement = &conn->placement;
-    if (!conn->chunks)
+    if (!conn->chunks || conn->has_doorbell)
         return WEIR_OK;
     conn->ranges = calloc(conn->chunks, sizeof *conn->ranges);
     if (!conn->ranges)

@@ -226,7 +226,8 @@ static weir_status_t decide(setup_t *setup)
     uint64_t used = weir_round_up(sizeof(weir_plan_page_t), ALIGNMENT);
     for (size_t i = 0; i < plan->conn_count; i++) {
         weir_plan_conn_t *conn = &plan->conns[i];
-        if (!conn->sends || !weir_peer_is_local(weir_plan_peer(plan, conn)))
+        if (!conn->has_doorbell &&
+            (!conn->sends || !weir_peer_is_local(weir_plan_peer(plan, conn))))
             decide_conn(plan, conn, &setup->handshakes[i], &used);
     }
     WEIR_TRY(weir_host_area_create(used, weir_device_of(plan->gpu), &plan->host));
@@ -264,6 +265,8 @@ static uint64_t gpu_area_of(const weir_plan_t *plan, const weir_plan_conn_t *con
 /* The area that a placement's offset refers to. */
 static uint64_t area_address(const weir_plan_t *plan, const weir_plan_conn_t *conn, bool on_gpu)
 {
+    if (conn->has_doorbell)
+        return plan->doorbell_area.address;
     if (on_gpu)
         return weir_peer_is_local(weir_plan_peer(plan, conn)) ? gpu_area_of(plan, conn, false)
                                                               : plan->net_slots.address;
@@ -364,6 +367,7 @@ static weir_status_t describe(setup_t *setup)
         WEIR_TRY(weir_plan_describe_combining(plan));
     if (!plan->gpu)
         return WEIR_OK;
+    WEIR_TRY(weir_plan_describe_doorbells(plan));
     WEIR_TRY(weir_plan_describe_zcopy(plan));
     const weir_device_ops_t *ops = plan->gpu->device->ops;
     if (listed)

@@ -9,12 +9,14 @@
  *
  * Between nodes each side has the slots and flags in its own host memory, and a slot channel in the
  * progress thread stands in for the other side. With GPUDirect RDMA its slots lie in GPU memory.
+ * With the doorbell its flags do too, and its kernels need no slot channel.
  */
 #ifndef WEIR_PLAN_PLAN_H
 #define WEIR_PLAN_PLAN_H
 
 #include "comm/exposure.h"
 #include "comm/timer.h"
+#include "doorbell/doorbell.h"
 #include "mem/alloc.h"
 #include "p2p/internal.h"
 #include "plan/launch.h"
@@ -63,6 +65,7 @@ typedef struct weir_plan_conn {
     weir_import_t peers_gpu;
     uint64_t senders_flags; /* between two GPUs: their offset in the sender's GPU area */
     /* Between nodes. */
+    bool has_doorbell;
     weir_chan_t *chan;
     weir_plan_chunk_flags_t *flags;
     weir_chunk_range_t *ranges;
@@ -95,6 +98,7 @@ typedef struct {
     _Alignas(64) uint64_t stream_wait;
     _Alignas(64) uint64_t rounds_begun[2]; /* see weir_plan_alert_t */
     _Alignas(64) weir_plan_fault_t fault;
+    uint64_t lost_pair; /* see weir_plan_flush_launch_t */
 } weir_plan_page_t;
 
 enum { WEIR_PLAN_START = 1, WEIR_PLAN_WAIT = 2, WEIR_PLAN_RUN = 3 };
@@ -140,7 +144,9 @@ struct weir_plan {
     weir_gpu_t *gpu; /* the mover; NULL for the CPU */
     weir_queue_t queue;
     unsigned most_blocks;
-    bool spins, waits_in_stream, spans_nodes;
+    bool spins, waits_in_stream;
+    bool spans_nodes, has_doorbell; /* some connection has a slot channel, or a doorbell */
+    bool keeps_proxy;
     /* Send and receive buffers may overlap, so in a single kernel one block could overwrite what
      * another has yet to send. */
     bool may_overlap;
@@ -155,6 +161,8 @@ struct weir_plan {
     weir_exposure_t *exposure; /* of `device` */
     weir_gpu_area_t net_slots; /* for GPUDirect RDMA */
     weir_gpu_region_t *net_slots_region;
+    weir_doorbells_t doorbells;
+    weir_gpu_area_t doorbell_area;
     weir_spin_words_t spin;
     weir_stream_wait_t stream_wait;
     weir_plan_conn_t *conns; /* the sending ones first */
@@ -237,6 +245,7 @@ typedef struct {
     const weir_plan_t *forward;
     weir_type_t type;
     weir_op_t op;
+    bool keeps_proxy; /* it is for kernels that cannot ring a doorbell */
 } weir_plan_source_t;
 
 /* Collective. `status` is that of the caller's own checks. */
@@ -347,7 +356,7 @@ static inline bool weir_plan_may_succeed(const weir_plan_t *plan, const weir_err
 static inline bool weir_plan_conn_suits_adapter(const weir_plan_t *plan,
                                                 const weir_plan_conn_t *conn)
 {
-    return conn->chunks && !conn->has_counts &&
+    return conn->chunks && !conn->has_counts && !conn->has_doorbell &&
            (weir_plan_peer(plan, conn)->caps & WEIR_CAP_GPU_DIRECT);
 }
 
@@ -360,6 +369,21 @@ weir_status_t weir_plan_open_channel(weir_plan_t *plan, weir_plan_conn_t *conn);
 
 /* Closes `net_slots` too. Returns whether the network has let go of the host area. */
 bool weir_plan_close_channels(weir_plan_t *plan);
+
+/* doorbell/launch.c: without the progress lock ------------------------------------------------- */
+
+/* Takes the place of the mover for plans that vary, and is followed by its form for many shifts. */
+extern const weir_function_t *const weir_plan_doorbell_mover;
+
+/* A step of making a plan, like weir_plan_place. It places the connections that get a doorbell. */
+weir_status_t weir_plan_open_doorbells(weir_plan_t *plan, weir_error_t *error);
+
+/* Completes `chunks`, before those are uploaded. */
+weir_status_t weir_plan_describe_doorbells(weir_plan_t *plan);
+
+/* After the plan's last kernel: waits until all that it has posted has landed. */
+weir_status_t weir_plan_flush_doorbells(weir_plan_t *plan);
+void weir_plan_close_doorbells(weir_plan_t *plan);
 
 /* zcopy.c: without the progress lock ----------------------------------------------------------- */
 

@@ -32,8 +32,9 @@ static bool needs_two_launches(const weir_plan_t *plan, unsigned phases, bool wa
 static weir_status_t launch_mover(const weir_plan_call_t *call, weir_queue_t *queue,
                                   const weir_kernel_t *kernel)
 {
-    return weir_plan_call_varies(call) ? weir_plan_launch_varying(call, queue, *kernel)
-                                       : weir_occupancy_launch(call->plan->gpu, queue, kernel);
+    return weir_plan_call_varies(call) || call->plan->has_doorbell
+               ? weir_plan_launch_varying(call, queue, *kernel)
+               : weir_occupancy_launch(call->plan->gpu, queue, kernel);
 }
 
 static weir_status_t launch(const weir_plan_call_t *call, unsigned phases, bool waits_in_stream,

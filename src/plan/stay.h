@@ -6,6 +6,12 @@
 #include "gpu/kernel/spin.h"
 #include "plan/shifts.h"
 
+/* Only plan/doorbell/kernel.h posts the chunks that it has moved. */
+#ifndef WEIR_CHUNKS_POST
+#define WEIR_CHUNKS_POST 0
+#define weir_plan_chunk_post(chunk, crew, round) (void)0
+#endif
+
 enum { WEIR_CHUNKS_AT_HAND = 16 };
 
 /* In the block's shared memory. */
@@ -198,6 +204,8 @@ WEIR_SHARED_CODE void weir_plan_move_ready(weir_plan_block_t *self,
         weir_plan_chunk_pass(&self->chunks[i], self->rounds[i], true);
         weir_store_half(&weir_plan_marks(launch)[self->indices[i]], 0);
     }
+    for (unsigned i = 0; WEIR_CHUNKS_POST && i < count; i++)
+        weir_plan_chunk_post(&self->chunks[i], weir_whole_block(), self->rounds[i]);
 }
 
 /* Many threads that poll host memory would slow the program's kernels. So between two scans, one

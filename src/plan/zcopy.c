@@ -30,7 +30,7 @@ static weir_gpu_region_t *register_source(const weir_plan_t *plan, const weir_sh
 
 weir_status_t weir_plan_register_sources(weir_plan_t *plan)
 {
-    if (!plan->spins || plan->may_overlap || plan->has_integers)
+    if (!plan->spins || plan->may_overlap || plan->has_integers || plan->has_doorbell)
         return WEIR_OK;
     for (weir_plan_conn_t *conn = plan->conns; conn < plan->conns + plan->conn_count; conn++) {
         if (!conn->sends || !weir_plan_conn_suits_adapter(plan, conn))

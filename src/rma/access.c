@@ -10,12 +10,13 @@
 #include <stdlib.h>
 #include <weir/detail/protocol.h>
 
-typedef enum { PROTO_NONE, PROTO_CPU, PROTO_KERNEL, PROTO_NET, PROTO_AM } proto_t;
+typedef enum { PROTO_NONE, PROTO_CPU, PROTO_KERNEL, PROTO_DOORBELL, PROTO_NET, PROTO_AM } proto_t;
 
 typedef struct {
     weir_access_t access;
     weir_memory_t memory;
     weir_target_t *target;
+    const weir_doorbell_t *doorbell; /* NULL unless kernels post to the peer */
     proto_t proto;
     bool meets_cmds; /* users' kernels reach the peer by commands, which queue separately */
     bool is_made;    /* a signal, together with the put before it */
@@ -29,6 +30,7 @@ typedef struct {
     bool spins;
     weir_indirect_launch_t kernel; /* accesses that await their kernel */
     bool is_followed;              /* by a launch that copies */
+    weir_doorbell_launch_t posts;  /* like `kernel`; one of the two is empty */
     const item_t *last_rendezvous;
     bool holds_calls; /* the mutex, since a push in `kernel` took its turn */
 } batch_t;
@@ -99,6 +101,21 @@ static bool can_be_mapped(const weir_window_t *window, int rank)
                                   weir_window_rkey_is_mappable(&window->peers[rank].target->rkey));
 }
 
+/* Whether some accesses to the peer take no active message, and so could overtake one. */
+static bool has_direct_way(const batch_t *batch, const item_t *item)
+{
+    return item->doorbell || can_be_mapped(batch->window, item->access.peer);
+}
+
+/* An adapter's adds are not atomic with a GPU's. */
+static bool suits_doorbell(const batch_t *batch, const item_t *item)
+{
+    const weir_gpu_t *gpu = batch->stream ? batch->stream->gpu : NULL;
+    return item->doorbell && gpu &&
+           (item->access.kind == WEIR_SIGNAL ||
+            (item->access.kind == WEIR_PUT && weir_device_reaches(gpu->device, &item->memory)));
+}
+
 /* Accesses that wait for a stream must keep the order of their calls, which only the target's queue
  * of active messages ensures. And the network has no add. */
 static bool suits_net(const batch_t *batch, const item_t *item)
@@ -119,8 +136,9 @@ static proto_t choose(const batch_t *batch, const item_t *item)
     if (suits_net(batch, item) && (access->bytes || access->kind == WEIR_GET))
         return PROTO_NET;
     if (is_copy(access) && !access->bytes) /* an empty get still flushes active messages */
-        return access->kind == WEIR_GET && !can_be_mapped(batch->window, access->peer) ? PROTO_AM
-                                                                                       : PROTO_NONE;
+        return access->kind == WEIR_GET && !has_direct_way(batch, item) ? PROTO_AM : PROTO_NONE;
+    if (suits_doorbell(batch, item))
+        return PROTO_DOORBELL;
     const bool should_not_spin = access->kind == WEIR_WAIT && !batch->spins && !batch->capture;
     if (cpu_can && (!kernel_can || !on_cuda_stream || should_not_spin))
         return PROTO_CPU;
@@ -139,8 +157,10 @@ static weir_status_t prepare(batch_t *batch, item_t *item)
         WEIR_TRY(weir_window_adopt_gpu(window, gpu));
     }
     WEIR_TRY(weir_window_reach(window, item->access.peer, &item->target));
-    item->meets_cmds =
-        window->table.address && !item->target->address && item->access.kind != WEIR_WAIT;
+    item->doorbell = weir_doorbells_find(&window->doorbells, item->access.peer);
+    item->meets_cmds = window->table.address && !item->target->address &&
+                       item->access.kind != WEIR_WAIT &&
+                       !(item->doorbell && window->doorbell_table.address);
     item->proto = choose(batch, item);
     item->target->uses_ams |= item->proto == PROTO_AM;
     if (batch->capture && (item->proto == PROTO_CPU || item->proto == PROTO_AM || item->meets_cmds))
@@ -157,12 +177,21 @@ static weir_status_t prepare(batch_t *batch, item_t *item)
 
 /* Making --------------------------------------------------------------------------------------- */
 
+static weir_status_t flush_posts(batch_t *batch)
+{
+    const weir_status_t status = batch->posts.count
+                                     ? weir_window_ring(batch->window, &batch->posts, batch->stream)
+                                     : WEIR_OK;
+    batch->posts.count = 0;
+    return status;
+}
+
 static weir_status_t flush_launch(batch_t *batch)
 {
     weir_status_t status = batch->kernel.launch.count
                                ? weir_window_by_kernel(batch->window, &batch->kernel, batch->stream,
                                                        batch->is_followed)
-                               : WEIR_OK;
+                               : flush_posts(batch);
     batch->kernel.launch.count = 0;
     batch->is_followed = false;
     if (batch->holds_calls)
@@ -224,11 +253,26 @@ static weir_put_cmd_t put_cmd_of(const item_t *item, const item_t *signal)
     return put;
 }
 
+/* A large put has a launch of its own, with many blocks, and its signal comes in the next. */
+static weir_status_t add_post(batch_t *batch, const item_t *item, item_t *signal)
+{
+    const bool is_large = item->access.bytes > WEIR_STAGED_BYTES;
+    if (is_large || batch->kernel.launch.count || batch->posts.count == WEIR_MOST_DOORBELL_OPS)
+        WEIR_TRY(flush_launch(batch));
+    const weir_put_cmd_t put = put_cmd_of(item, is_large ? NULL : signal);
+    batch->posts.ops[batch->posts.count++] = (weir_doorbell_op_t){
+        *item->doorbell, item->memory.address, put.offset, put.bytes, put.signal_offset,
+        put.value,       put.signal_op,        put.peer};
+    if (signal)
+        signal->is_made = !is_large;
+    return is_large ? flush_posts(batch) : WEIR_OK;
+}
+
 static bool suits_eager(const batch_t *batch, const item_t *item)
 {
     const weir_access_t *access = &item->access;
     const weir_gpu_t *gpu = batch->stream ? batch->stream->gpu : NULL;
-    if (item->proto != PROTO_AM || access->kind == WEIR_GET ||
+    if (item->proto != PROTO_AM || item->doorbell || access->kind == WEIR_GET ||
         access->bytes > WEIR_EAGER_PUT_BYTES ||
         (weir_peer_is_local(weir_comm_peer(batch->window->child.comm, access->peer)) &&
          (gpu || can_be_mapped(batch->window, access->peer))))
@@ -334,8 +378,7 @@ static weir_status_t make_rendezvous(const batch_t *batch, const item_t *item, b
 {
     const weir_access_t *access = &item->access;
     WEIR_TRY(make_by_am(batch, access, access->kind != WEIR_PUT && !follows_put));
-    if (access->kind == WEIR_GET ||
-        !(item->meets_cmds || can_be_mapped(batch->window, access->peer)))
+    if (access->kind == WEIR_GET || !(item->meets_cmds || has_direct_way(batch, item)))
         return WEIR_OK;
     /* An empty get keeps a later direct access, or a kernel's, from overtaking this one. */
     return make_by_am(batch, &(weir_access_t){.kind = WEIR_GET, .peer = access->peer}, false);
@@ -387,6 +430,8 @@ static weir_status_t make(batch_t *batch, const item_t *item, const item_t *prev
     const weir_access_t *access = &item->access;
     const bool has_signal = next && access->kind == WEIR_PUT && is_signal(&next->access) &&
                             next->access.peer == access->peer && next->proto == item->proto;
+    if (item->proto != PROTO_DOORBELL)
+        WEIR_TRY(flush_posts(batch));
     if (item->proto == PROTO_AM)
         return make_indirect(batch, item, has_signal ? next : NULL, previous);
     WEIR_TRY(settle_cmds(batch, item));
@@ -394,6 +439,8 @@ static weir_status_t make(batch_t *batch, const item_t *item, const item_t *prev
         return WEIR_OK;
     if (item->proto == PROTO_KERNEL)
         return add_to_launch(batch, item, next);
+    if (item->proto == PROTO_DOORBELL)
+        return add_post(batch, item, has_signal ? next : NULL);
     WEIR_TRY(flush_launch(batch));
     if (item->proto == PROTO_CPU)
         return weir_window_by_cpu(batch->window, access, item->target->at + access->offset,
@@ -437,7 +484,7 @@ static weir_status_t make_all(batch_t *batch, size_t count, item_t *items)
             status = make(batch, &items[i], i ? &items[i - 1] : NULL,
                           i + 1 < count ? &items[i + 1] : NULL);
     if (status != WEIR_OK)
-        batch->kernel.launch.count = 0;
+        batch->kernel.launch.count = batch->posts.count = 0;
     const weir_status_t launched = flush_launch(batch);
     return status == WEIR_OK ? launched : status;
 }

@@ -71,6 +71,7 @@ static weir_status_t prepare_gpu(weir_window_t *window, weir_window_rkey_t *rkey
     WEIR_TRY(weir_window_prepare_to_serve(window, window->owner_gpu));
     weir_mem_export(window->owner_gpu->device, memory, &rkey->gpu);
     weir_window_register_gpu(window, window->keys);
+    window->keys->suits_doorbell = weir_window_suits_doorbell(window);
     /* Looking for puts slows a wait, so it is done only if peers cannot map the memory. */
     weir_landing_ref_t landing;
     WEIR_TRY(weir_landing_open(window->owner_gpu, &landing));
@@ -111,7 +112,8 @@ static weir_status_t open_window(weir_window_t *window, size_t bytes, weir_windo
     if (status == WEIR_OK)
         weir_window_begin_serving(window, internal, am_id);
     weir_progress_unlock();
-    return weir_window_share_keys(window, status, &rkey);
+    WEIR_TRY(weir_window_share_keys(window, status, &rkey));
+    return weir_window_open_doorbells(window);
 }
 
 /* A peer's enqueued work, its graphs and its kernels may touch the memory until it unmaps it. */
@@ -163,6 +165,7 @@ static weir_status_t dismantle(weir_window_t *window)
     if (window->is_mappable)
         weir_error_keep(&exposed, revoke_mappings(window));
     weir_exposure_destroy(window->exposure, NULL);
+    weir_error_keep(&exposed, weir_window_close_doorbells(window));
     weir_window_deregister(window);
     weir_progress_lock();
     weir_window_stop_serving(window);

@@ -37,6 +37,23 @@ typedef struct {
     weir_push_t pushes[WEIR_MOST_RMA_OPS];
 } weir_indirect_launch_t;
 
+/* A put, a signal or both, which the kernel posts itself. */
+typedef struct {
+    weir_doorbell_t doorbell;
+    uint64_t from, offset, bytes, signal_offset, value;
+    uint32_t signal_bytes;
+    int32_t peer;
+} weir_doorbell_op_t;
+
+enum { WEIR_MOST_DOORBELL_OPS = 6 };
+
+/* A put of more than WEIR_STAGED_BYTES is alone in its launch, and has no signal. */
+typedef struct {
+    uint64_t page;
+    uint32_t count;
+    weir_doorbell_op_t ops[WEIR_MOST_DOORBELL_OPS];
+} weir_doorbell_launch_t;
+
 typedef struct {
     weir_landing_ref_t landing;
     uint64_t leaving_word, number; /* the word gets the launch's number on exit */

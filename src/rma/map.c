@@ -160,6 +160,8 @@ void weir_window_unmap(weir_window_t *window)
 
 /* For users' kernels --------------------------------------------------------------------------- */
 
+static const char function[] = "weir_window_for_device";
+
 static uint64_t timer_of_puts(weir_window_t *window, int rank)
 {
     if (!weir_profile_clock())
@@ -206,8 +208,19 @@ static weir_status_t describe_peers(weir_window_t *window, weir_device_peer_t *p
     return WEIR_OK;
 }
 
-static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device_peer_t *peers,
-                             weir_device_window_t *device)
+/* The proxy's puts and those that kernels post would overtake each other. */
+static weir_status_t choose_handles(weir_window_t *window, bool rings)
+{
+    if (window->doorbells.connected && window->table.address &&
+        rings != (window->doorbell_table.address != 0))
+        return weir_fail(WEIR_ERR_STATE,
+                         "%s: the window has a %s, and cannot have handles of both kinds", function,
+                         rings ? "weir_device_window_t" : "weir_doorbell_window_t");
+    return rings ? weir_window_upload_doorbells(window) : WEIR_OK;
+}
+
+static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, bool rings,
+                             weir_device_peer_t *peers, weir_device_window_t *device)
 {
     const weir_comm_t *comm = window->child.comm;
     const size_t bytes = (size_t)comm->size * sizeof *peers;
@@ -217,6 +230,7 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
         return weir_fail(WEIR_ERR_ARGUMENT,
                          "weir_window_for_device: stream belongs to another CUDA "
                          "context than the one that uses the window");
+    WEIR_TRY(choose_handles(window, rings));
     if (!window->table.address)
         WEIR_TRY(weir_gpu_area_create(bytes, &window->queue, &window->table));
     bool has_indirect = false;
@@ -224,8 +238,7 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
     WEIR_TRY(gpu->device->ops->upload(&window->queue, window->table.address, peers, bytes));
     *device = (weir_device_window_t){peers[comm->rank], window->table.address, comm->size};
     weir_progress_lock();
-    weir_alert_add(&window->alert);
-    weir_store(&window->polled_page->alert, weir_gpu_address(gpu, window->alert.word));
+    weir_window_add_alert(window);
     window->has_used_fifo = true;
     window->expects_ams |= has_indirect;
     for (int rank = 0; rank < comm->size; rank++)
@@ -235,19 +248,34 @@ static weir_status_t publish(weir_window_t *window, weir_gpu_t *gpu, weir_device
     return WEIR_OK;
 }
 
-weir_status_t weir_window_export(weir_window_t *window, weir_stream_t *stream, int layout,
-                                 weir_device_window_t *device)
+static weir_status_t export_window(weir_window_t *window, weir_stream_t *stream, bool rings,
+                                   weir_device_window_t *device)
 {
-    static const char function[] = "weir_window_for_device";
-    WEIR_TRY(weir_check_export(function, window, "window", layout, device));
     WEIR_TRY(weir_check_not_finalized(function));
     WEIR_TRY(weir_stream_check_cuda(function, stream, &stream));
     weir_device_peer_t *peers = calloc((size_t)window->child.comm->size, sizeof *peers);
     if (!peers)
         return weir_fail_memory("a window");
     pthread_mutex_lock(&window->calls);
-    weir_status_t status = publish(window, stream->gpu, peers, device);
+    weir_status_t status = publish(window, stream->gpu, rings, peers, device);
     pthread_mutex_unlock(&window->calls);
     free(peers);
     return status;
+}
+
+weir_status_t weir_window_export(weir_window_t *window, weir_stream_t *stream, int layout,
+                                 weir_device_window_t *device)
+{
+    WEIR_TRY(weir_check_export(function, window, "window", layout, device));
+    return export_window(window, stream, false, device);
+}
+
+weir_status_t weir_window_export_doorbell(weir_window_t *window, weir_stream_t *stream, int layout,
+                                          int post_version, weir_doorbell_window_t *device)
+{
+    WEIR_TRY(weir_check_export(function, window, "window", layout, device));
+    WEIR_TRY(weir_doorbells_check_kernels(function, &window->doorbells, post_version));
+    WEIR_TRY(export_window(window, stream, true, &device->plain));
+    device->doorbells = window->doorbell_table.address;
+    return WEIR_OK;
 }

@@ -99,7 +99,16 @@ static void on_raise(weir_alert_t *alert)
     weir_window_t *window = weir_container_of(alert, weir_window_t, alert);
     weir_window_pass_cmds(window);
     report_refusal(window);
+    const uint64_t lost_peer = weir_load(&window->polled_page->lost_peer);
+    if (lost_peer && weir_comm_is_open(window->child.comm))
+        weir_comm_fail(window->child.comm, weir_doorbell_fail((int)lost_peer - 1));
     weir_window_update_polling(window);
+}
+
+void weir_window_add_alert(weir_window_t *window)
+{
+    weir_alert_add(&window->alert);
+    weir_store(&window->polled_page->alert, weir_gpu_address(window->gpu, window->alert.word));
 }
 
 /* The communicator's calls --------------------------------------------------------------------- */

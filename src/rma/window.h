@@ -10,11 +10,15 @@
  * Otherwise the origin sends an active message. An eager put carries its data and its signal. A
  * rendezvous has the target post the matching send or receive on the window's memory. With
  * GPUDirect RDMA the adapter moves that message straight from or into the window.
+ *
+ * With the doorbell, kernels post puts and signals to other nodes themselves. Like direct accesses,
+ * those have landed when they end.
  */
 #ifndef WEIR_RMA_WINDOW_H
 #define WEIR_RMA_WINDOW_H
 
 #include "comm/exposure.h"
+#include "doorbell/doorbell.h"
 #include "gpu/kernel/block.h"
 #include "mem/alloc.h"
 #include "p2p/internal.h"
@@ -29,7 +33,8 @@ typedef struct {
     weir_net_key_t net;
     bool has_net_key;
     bool has_failed; /* to make its part of the window */
-    uint8_t unused[2];
+    bool suits_doorbell;
+    uint8_t unused;
     uint32_t gpu_region; /* if not 0, the id of the GPU region whose key `net` is */
 } weir_window_key_t;
 
@@ -114,16 +119,19 @@ struct weir_window {
     weir_net_t *net;          /* if some ranks are on other nodes */
     weir_net_region_t region; /* registered if, in addition, `base` is host memory */
     weir_gpu_region_t *gpu_region; /* or if it is GPU memory that the adapter takes */
-    atomic_uint calls_under_way;   /* that may use the mappings */
+    weir_doorbells_t doorbells;
+    weir_gpu_area_t staging;     /* for those */
+    atomic_uint calls_under_way; /* that may use the mappings */
 
     /* Held over a call, so that active messages and their data keep one order. Guards the fields
      * down to `table`. */
     pthread_mutex_t calls;
     weir_gpu_t *gpu; /* makes the direct accesses; the first GPU to use the window */
     weir_queue_t queue;
-    weir_host_area_t page; /* a weir_window_page_t, and the ranks' answers */
-    uint64_t cmds_pushed;  /* the address of the FIFO's count, in the device segment */
-    weir_gpu_area_t table; /* for users' kernels, once the window is exported */
+    weir_host_area_t page;          /* a weir_window_page_t, and the ranks' answers */
+    uint64_t cmds_pushed;           /* the address of the FIFO's count, in the device segment */
+    weir_gpu_area_t doorbell_table; /* if users' kernels ring them */
+    weir_gpu_area_t table;          /* for users' kernels, once the window is exported */
 
     /* Guarded by the progress lock. */
     weir_progress_cb_t cb;
@@ -224,6 +232,23 @@ weir_status_t weir_window_send_on_stream(weir_window_t *window, const weir_put_c
 /* Waits until `rank` has made every access that this rank's kernels have pushed for it. */
 weir_status_t weir_window_settle_cmds(weir_window_t *window, int rank, weir_stream_t *stream);
 
+/* doorbell/launch.c: without the progress lock ------------------------------------------------- */
+
+bool weir_window_suits_doorbell(const weir_window_t *window);
+
+/* After the keys are shared. It fails only by an abort. */
+weir_status_t weir_window_open_doorbells(weir_window_t *window);
+
+/* Fails if a peer may still write to the window. */
+weir_status_t weir_window_close_doorbells(weir_window_t *window);
+
+/* With the `calls` mutex. Makes `doorbell_table`, if there are any. */
+weir_status_t weir_window_upload_doorbells(weir_window_t *window);
+
+/* On a CUDA stream. */
+weir_status_t weir_window_ring(const weir_window_t *window, weir_doorbell_launch_t *launch,
+                               weir_stream_t *stream);
+
 /* network.c: without the progress lock --------------------------------------------------------- */
 
 /* Registers a window in host memory with the network, and puts the key in `key`. */
@@ -282,6 +307,9 @@ bool weir_window_serve(weir_window_t *window);
 
 void weir_window_begin_serving(weir_window_t *window, weir_comm_t *internal, uint32_t am_id);
 void weir_window_update_polling(weir_window_t *window);
+
+/* Before a kernel may raise it. */
+void weir_window_add_alert(weir_window_t *window);
 
 /* `data` has the message's bytes, or is NULL. */
 void weir_window_send(weir_window_t *window, int rank, const weir_window_am_t *am,

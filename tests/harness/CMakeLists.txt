@@ -14,7 +14,8 @@ target_link_libraries(strict_kernels PRIVATE weir_objects)
 set_target_properties(strict_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_library(harness STATIC check.c gauges.c pattern.c rig.c rig_host.c tcp.c virtual_gpus.c
-  ../net/adapter.c ../net/shuffle.c ../sim/access.c ../sim/fault.c ../sim/kernels.c ../sim/memory.c
+  ../net/adapter.c ../net/doorbell_adapter.c ../net/shuffle.c
+  ../sim/access.c ../sim/fault.c ../sim/kernels.c ../sim/memory.c
   ../sim/order.c ../sim/sim.c $<TARGET_OBJECTS:strict_kernels>)
 set_source_files_properties(pattern.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 target_include_directories(harness PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR}/tools/common)

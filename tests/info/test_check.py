@@ -64,6 +64,13 @@ class Passes(InfoCase):
         self.assertEqual(found["Network"][1][3], "on, flushed")
         self.assertEqual(found["GPUDirect RDMA"][1:], [["0-1", "0-1", "at both ends"]])
 
+    def test_doorbell_of_each_rank(self):
+        ringing = {"TEST_SIM": "1", "WEIR_DOORBELL": "1", "WEIR_RANKS_PER_NODE": "1"}
+        found = self.sections(LAUNCH, 2, RIGGED_INFO, TEST_NET="1", **ringing)
+        self.assertEqual(found["Doorbell"][1:], [["0-1", "on, test"]])
+        found = self.sections(LAUNCH, 2, RIGGED_INFO, WEIR_NET="mpi", **ringing)
+        self.assertRegex(found["Doorbell"][1][1], "^failed: .*set WEIR_NET=ucx$")
+
     def test_each_path_of_a_gpu(self):
         found = self.assert_takes_each_path(**SIM)
         self.assertNotIn("GPU", str(found.get("Not checked")))

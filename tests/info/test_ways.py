@@ -15,6 +15,8 @@ class Ways(InfoCase):
         self.assertEqual(found["Network"][1][3], "off: WEIR_GPUDIRECT is 0")
         self.assertEqual([way[3] for way in found[WAYS][1:4]], ["right", "right", "FAILED"])
         self.assertRegex(found[WAYS][4][0], "WEIR_GPUDIRECT=0$")
+        rung = [["WEIR_NET=ucx WEIR_DOORBELL=1", "right"]]
+        self.assertEqual(found["Puts that the GPU posts"], rung)
 
 
 if __name__ == "__main__":

@@ -2,5 +2,6 @@
 #include "adds.cu"
 #include "cg.cu"
 #include "collectives.cu"
+#include "doorbell.cu"
 #include "plans.cu"
 #include "profile.cu"

@@ -23,6 +23,7 @@ RELAY = "it passes on the trigger, behind which lie only earlier kernels' data"
 REASONS = {
     "weir_begin 1": EARLIER_KERNELS,
     "weir_alert_raise 1": TWO_FLAGS,
+    "weir_doorbell_put 1": LOADS,
     "weir_end_stay 1": TWO_FLAGS,
     "weir_ends_wide_op 1": EARLIER_KERNELS,
     "weir_execute_plan_by_proxy 1": EARLIER_KERNELS,

@@ -24,6 +24,13 @@ endif()
 mp_test(gpu "gpu;gpu-quick" 2 TEST_GPU=1)
 mp_test(gpu-split gpu 3 TEST_GPU=1 WEIR_RANKS_PER_NODE=2)
 
+set(suites doorbell puts_enqueue_behind_a_held_stream)
+set(ringing WEIR_DOORBELL=1 WEIR_RANKS_PER_NODE=1)
+mp_test(doorbell host 2 TEST_SIM=8 TEST_NET=1 ${ringing})
+if(WEIR_DOORBELL)
+  mp_test(gpu-doorbell gpu 2 TEST_GPU=1 WEIR_NET=ucx ${ringing})
+endif()
+
 # These mostly sleep until the timeout.
 set(suites hangs)
 mp_test(hangs host 2 WEIR_TIMEOUT=1 TEST_SIM=5)

@@ -1,5 +1,6 @@
 /* Puts, gets, and waits on words. */
 #include "mp/fixture.h"
+#include "progress/progress.h"
 
 #include <mp/descriptors.h>
 #include <pthread.h>
@@ -151,6 +152,38 @@ TEST(windows, puts_enqueue_behind_a_held_stream, 1, NEEDS_GPU)
         put_on_held_stream(PINNED, kinds[i]);
         put_on_held_stream(DEVICE, kinds[i]);
     }
+    mp_finalize();
+}
+
+/* The target's proxy is stopped, so only the origin's GPU can have brought the data and the flag.
+ */
+TEST(doorbell, a_streams_puts_land_without_the_proxy, 2, NEEDS_GPU)
+{
+    enum { BYTES = 100 * KIB };
+    start_mp();
+    stream_t stream = stream_create(DEVICE_STREAM);
+    buffer_t memory = buffer_filled(DEVICE, BYTES + sizeof(uint32_t), 99);
+    region_t out = region_filled(DEVICE, BYTES, rank);
+    region_t back = region_filled(PAGEABLE, BYTES, 98);
+    mp_window_t window = window_over(memory);
+    mp_request_t requests[3];
+    const uint32_t flag = 7;
+    hold_t *hold = stream_hold(stream);
+    CHECK_MP(mp_iput_on_stream(PUT(out, 0, window), &requests[0], 0, stream.cuda));
+    CHECK_MP(mp_iput_on_stream((void *)&flag, sizeof flag, NULL, RIGHT, BYTES, &window,
+                               &requests[1], MP_PUT_INLINE, stream.cuda));
+    CHECK_MP(mp_iget(PUT(back, 0, window), &requests[2]));
+    weir_progress_lock();
+    barrier();
+    hold_release(hold);
+    for (uint32_t seen = 0; seen != flag; usleep(100))
+        rig->copy(&seen, memory.at + BYTES, sizeof seen, false);
+    barrier();
+    weir_progress_unlock();
+    CHECK_PATTERN(slice(memory, 0, BYTES), LEFT);
+    CHECK_MP(mp_wait_all(COUNT_OF(requests), requests));
+    CHECK_PATTERN(back.buffer, rank);
+    CHECK_MP(mp_window_destroy(&window));
     mp_finalize();
 }
 

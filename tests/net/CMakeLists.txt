@@ -42,6 +42,12 @@ if(WEIR_HAVE_CUDA)
   library_test(gpudirect-library RANKS 2 SUITES messages ${objects} collectives kernels
     ENV ${direct} TEST_ADAPTER=unordered ON gpu)
 endif()
+library_test(doorbell-library RANKS 3 SUITES ${objects} ON sim LABELS variant
+  ENV WEIR_RANKS_PER_NODE=2 WEIR_DOORBELL=1 WEIR_GPU_WAIT=kernel TEST_NET=6)
+if(WEIR_DOORBELL)
+  library_test(doorbell-library RANKS 2 SUITES ${objects} ENV ${split} WEIR_DOORBELL=1 WEIR_NET=ucx
+    ON gpu)
+endif()
 
 if(WEIR_HAVE_UCX)
   include(ucx.cmake)

@@ -12,6 +12,7 @@
 #include "harness/check.h"
 #include "harness/pattern.h"
 #include "net/adapter.h"
+#include "net/doorbell_adapter.h"
 
 #include <stdlib.h>
 #include <weir/detail/protocol.h>
@@ -482,6 +483,7 @@ static const weir_transport_t table = {
     .abandon = shuffle_abandon,
     .attach = shuffle_attach,
     .detach = shuffle_detach,
+    .find_doorbell = doorbell_adapter_find,
 };
 
 const weir_transport_t *shuffle_transport(uint64_t seed)

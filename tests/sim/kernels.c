@@ -11,6 +11,10 @@
 #include "sim/instrument.h"
 #endif
 
+#include "net/doorbell_adapter.h"
+
+#include "plan/doorbell/kernel.h"
+
 #include "coll/dot/kernel.h"
 #include "coll/kernel/main.h"
 #include "comm/timer_kernel.h"
@@ -22,6 +26,7 @@
 #include "p2p/wide_op_kernel.h"
 #include "plan/combine_kernel.h"
 #include "plan/kernel.h"
+#include "rma/doorbell/kernel.h"
 #include "rma/kernel.h"
 
 static void simulate_work(const void *parameters, unsigned block, unsigned blocks)
@@ -162,6 +167,18 @@ static void simulate_landing(const void *parameters, unsigned block, unsigned bl
     weir_execute_landing(&(weir_landing_t){0}, parameters);
 }
 
+static void simulate_doorbell_window(const void *parameters, unsigned block, unsigned blocks)
+{
+    weir_execute_doorbell_window(parameters, block, blocks);
+}
+
+static void simulate_doorbell_flush(const void *parameters, unsigned block, unsigned blocks)
+{
+    (void)block;
+    (void)blocks;
+    weir_execute_doorbell_flush(parameters);
+}
+
 static void simulate_timer(const void *parameters, unsigned block, unsigned blocks)
 {
     (void)block;
@@ -224,6 +241,10 @@ const sim_kernel_t *sim_find_kernel(const char *name)
         {"weir_run_window", simulate_window, window_waits, false},
         {"weir_run_indirect_window", simulate_indirect_window, always, false},
         {"weir_run_landing", simulate_landing, never, false},
+        {"weir_run_doorbell_plan", simulate_varying_plan, always, true},
+        {"weir_run_doorbell_plan_many", simulate_varying_plan, always, true},
+        {"weir_run_doorbell_flush", simulate_doorbell_flush, never, false},
+        {"weir_run_doorbell_window", simulate_doorbell_window, never, false},
     };
     for (size_t i = 0; i < sizeof kernels / sizeof *kernels; i++)
         if (strcmp(kernels[i].name, name) == 0)

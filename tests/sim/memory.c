@@ -185,7 +185,7 @@ void sim_free_context(void)
         pinned[i].bytes = 0;
 }
 
-static weir_region_key_t key_of(uint64_t address)
+weir_region_key_t sim_file_of(uint64_t address)
 {
     pthread_mutex_lock(&mutex);
     const weir_region_key_t key = owners[granule_of(address)]->key;
@@ -195,7 +195,7 @@ static weir_region_key_t key_of(uint64_t address)
 
 void sim_check_unmapped(uint64_t address)
 {
-    const weir_region_key_t key = key_of(address);
+    const weir_region_key_t key = sim_file_of(address);
     if (flock(key.descriptor, LOCK_EX | LOCK_NB) == 0)
         flock(key.descriptor, LOCK_UN);
     else
@@ -319,7 +319,7 @@ void sim_unpin(const void *host)
 
 weir_status_t sim_export(weir_device_t *owner, uint64_t base, weir_ipc_handle_t *handle)
 {
-    handle_t made = {.key = key_of(base)};
+    handle_t made = {.key = sim_file_of(base)};
     memcpy(made.uuid, owner->uuid, sizeof made.uuid);
     *handle = (weir_ipc_handle_t){{0}};
     memcpy(handle, &made, sizeof made);

@@ -6,6 +6,7 @@
 #define TESTS_SIM_MEMORY_H
 
 #include "device/device.h"
+#include "mem/region.h"
 
 /* Before the first allocation. Device addresses are then those of ordinary pages, which a real
  * adapter can register, and which no longer fault. */
@@ -31,6 +32,9 @@ weir_status_t sim_pin(void *host, size_t bytes);
 void sim_unpin(const void *host);
 weir_status_t sim_export(weir_device_t *owner, uint64_t base, weir_ipc_handle_t *handle);
 weir_status_t sim_open(weir_device_t *user, const weir_ipc_handle_t *handle, uint64_t *address);
+
+/* The file that holds an exportable allocation. */
+weir_region_key_t sim_file_of(uint64_t base);
 
 /* Where a simulated kernel finds the byte at `address`. */
 void *sim_translate(uint64_t address);

@@ -1,7 +1,7 @@
 # The tests build these again, with faults and a simulated GPU.
 add_library(info_sources INTERFACE)
 target_sources(info_sources INTERFACE
-  gpu.c hardware.c job.c main.c network.c pairs.c paths.c rounds.c settings.c software.c
+  doorbell.c gpu.c hardware.c job.c main.c network.c pairs.c paths.c rounds.c settings.c software.c
   check/check.c check/collective_operation.c check/deadline.c check/memory.c
   check/networks.c check/pair_operations.c check/visits.c check/run.c check/speeds.c
   check/summary.c check/trials.c)

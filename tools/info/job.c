@@ -109,6 +109,21 @@ job_t job_open(const machine_t *machine)
     return job;
 }
 
+const char *job_ranks_alike(const job_t *job, const void *all, size_t bytes, int first)
+{
+    const char *model = (const char *)all + first * bytes;
+    for (int rank = 0; rank < first; rank++)
+        if (memcmp(model, (const char *)all + rank * bytes, bytes) == 0)
+            return NULL;
+    hwloc_bitmap_t ranks = hwloc_bitmap_alloc();
+    for (int rank = first; rank < job->size; rank++)
+        if (memcmp(model, (const char *)all + rank * bytes, bytes) == 0)
+            hwloc_bitmap_set(ranks, rank);
+    const char *text = text_of_set(ranks);
+    hwloc_bitmap_free(ranks);
+    return text;
+}
+
 int job_link_between(const job_t *job, int one, int other)
 {
     size_t size = job->size;

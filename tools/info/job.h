@@ -27,6 +27,11 @@ void job_close(job_t *job);
 /* Collective. Rank 0 gets each rank's bytes in turn, and the others get NULL. */
 void *job_gather(const job_t *job, const void *own, size_t bytes);
 
+/* The ranks whose gathered bytes equal those of `first`, as text. NULL if a lower one is among
+ * them.
+ */
+const char *job_ranks_alike(const job_t *job, const void *all, size_t bytes, int first);
+
 /* On rank 0: the worse of the two directions. */
 int job_link_between(const job_t *job, int one, int other);
 

@@ -86,7 +86,9 @@ static options_t parse_options(int argc, char **argv)
         {"all-pairs", KEY_ALL_PAIRS, NULL, 0,
          "let the check list each pair's speed, even above 16 ranks", 0},
         {"this-network", KEY_THIS_NETWORK, NULL, 0,
-         "let the check try no other values of WEIR_NET and WEIR_GPUDIRECT than yours", 0},
+         "let the check try no other values of WEIR_NET, WEIR_GPUDIRECT and WEIR_DOORBELL "
+         "than yours",
+         0},
         {"settings", KEY_SETTINGS, NULL, 0, "list every WEIR_* variable, with its value and help",
          0},
         {"topology", KEY_TOPOLOGY, "FILE", 0, "show the machine that 'lstopo FILE.xml' saved", 0},

@@ -42,29 +42,21 @@ static void describe_own(const job_t *job, port_t *port)
     port->has_gpudirect = network_has_gpudirect(job);
 }
 
-static void print_ports(const port_t *ports, int size)
+static void print_ports(const job_t *job, const port_t *ports)
 {
     words_t cells = words_split("ranks transport adapter GPUDirect", " ");
     int columns = cells.count;
-    hwloc_bitmap_t listed = hwloc_bitmap_alloc();
-    hwloc_bitmap_t ranks = hwloc_bitmap_alloc();
-    for (int first = 0; first < size; first++) {
+    for (int first = 0; first < job->size; first++) {
         const port_t *port = &ports[first];
-        if (hwloc_bitmap_isset(listed, first))
+        const char *ranks = job_ranks_alike(job, ports, sizeof *port, first);
+        if (!ranks)
             continue;
-        hwloc_bitmap_zero(ranks);
-        for (int rank = first; rank < size; rank++)
-            if (memcmp(port, &ports[rank], sizeof *port) == 0)
-                hwloc_bitmap_set(ranks, rank);
-        hwloc_bitmap_or(listed, listed, ranks);
-        words_add(&cells, text_of_set(ranks));
+        words_add(&cells, ranks);
         words_add(&cells, port->transport);
         words_add(&cells, port->adapter);
         words_add(&cells,
                   text_format("%s%s%s", port->gpudirect, *port->reason ? ": " : "", port->reason));
     }
-    hwloc_bitmap_free(listed);
-    hwloc_bitmap_free(ranks);
     puts("\nNetwork");
     table_print(&cells, columns, "  ");
 }
@@ -102,7 +94,7 @@ void network_print(const job_t *job)
     const port_t *ports = job_gather(job, &own, sizeof own);
     if (!ports)
         return;
-    print_ports(ports, job->size);
+    print_ports(job, ports);
     print_pairs(job, ports);
     fflush(stdout);
 }

@@ -1,4 +1,5 @@
 #include "counts.h"
+#include "doorbell.h"
 #include "fatal.h"
 #include "gpu.h"
 #include "network.h"
@@ -95,6 +96,7 @@ void paths_print(const machine_t *machine, words_t *advice)
     job_t job = job_open(machine);
     job_find_links(&job);
     network_print(&job);
+    doorbell_print(&job);
     buffers_t buffers = {.host = allocate_zeros(1, BUFFER_BYTES)};
     try_memory(&job, buffers, "host");
     if (job.stream)

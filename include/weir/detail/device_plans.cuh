@@ -120,8 +120,17 @@ WEIR_SHARED_CODE bool bind(weir_crew_t crew, weir_device_varying_plan_t &plan, v
 
 /* Rounds --------------------------------------------------------------------------------------- */
 
+/* What a crew does once it has moved a chunk, unless it has a doorbell to ring. */
+struct post_nothing {
+    __device__ void operator()(const weir_plan_chunk_t * /* chunk */, weir_crew_t /* crew */,
+                               uint64_t /* round */) const
+    {
+    }
+};
+
+template <typename Post>
 WEIR_SHARED_CODE bool move_chunks(weir_crew_t crew, const weir_device_varying_plan_t &plan,
-                                  unsigned first, unsigned end, unsigned stride)
+                                  unsigned first, unsigned end, unsigned stride, Post post)
 {
     __shared__ weir_plan_chunk_t of_block;
     weir_plan_chunk_t of_thread;
@@ -139,6 +148,7 @@ WEIR_SHARED_CODE bool move_chunks(weir_crew_t crew, const weir_device_varying_pl
         while (!weir_plan_chunk_try_varying(chunk, note, crew, round, spin.polls))
             if (weir_spin_gives_up(&spin, crew))
                 return false;
+        post(chunk, crew, round);
     }
     return true;
 }
@@ -167,6 +177,29 @@ WEIR_RARE_CODE void combine(weir_crew_t crew, const weir_plan_combining_launch_t
     else
         weir_combining_addresses(&shared, combining, shifts, 0, 1);
     weir_crew_sync(crew);
+}
+
+template <typename Post>
+WEIR_SHARED_CODE bool start(weir_crew_t crew, const weir_device_varying_plan_t &plan, unsigned part,
+                            unsigned parts, Post post)
+{
+    return timed(crew, plan.plan.timers[0], part == 0, 0,
+                 [&] { return move_chunks(crew, plan, part, plan.plan.sends, parts, post); });
+}
+
+template <typename Post>
+WEIR_SHARED_CODE bool wait(weir_crew_t crew, const weir_device_varying_plan_t &plan, unsigned part,
+                           unsigned parts, Post post)
+{
+    const unsigned sends = plan.plan.sends;
+    if (!timed(crew, plan.plan.timers[1], part == 0, 0, [&] {
+            return move_chunks(crew, plan, sends + part, sends + plan.plan.receives, parts, post);
+        }))
+        return false;
+    weir_varying_state_t *state = state_of(plan);
+    if (plan.combined_bytes && arrives_last(crew, &state->arrivals, parts))
+        combine(crew, &state->combining, shifts_of(plan));
+    return true;
 }
 
 } // namespace varying

@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-enum { WEIR_DEVICE_LAYOUT = 4 };
+enum { WEIR_DEVICE_LAYOUT = 5 };
 
 /* Waiting -------------------------------------------------------------------------------------- */
 
@@ -41,6 +41,36 @@ typedef struct {
     char data[WEIR_CMD_BYTES] __attribute__((aligned(64)));
 } weir_proxy_cmd_t;
 
+/* The doorbell --------------------------------------------------------------------------------- */
+
+/* The registered memory that a put may come from: what peers put to, and a window's staging slots.
+ */
+enum { WEIR_SOURCE_EXPOSED, WEIR_SOURCE_STAGING, WEIR_SOURCES };
+
+/* What a kernel needs to post puts to one peer on another node. */
+typedef struct {
+    uint64_t sources, targets; /* the transport's lists of memory; 0 if the peer has no doorbell */
+    uint64_t base, bytes, staging;
+    uint32_t target; /* the peer's place in its list */
+    bool same_gpu;
+    bool has_one_domain; /* a fence of the GPU's scope orders all of this rank's kernels */
+} weir_doorbell_t;
+
+typedef struct {
+    uint64_t from, to; /* offsets in the source, and in the peer's exposed memory */
+    uint32_t bytes, source;
+} weir_post_put_t;
+
+typedef enum { WEIR_POST_PENDING, WEIR_POST_LANDED, WEIR_POST_FAILED } weir_post_state_t;
+
+enum { WEIR_STAGING_SLOTS = 32, WEIR_STAGED_BYTES = (64 << 10) - 128 };
+
+typedef struct {
+    uint64_t tickets __attribute__((aligned(128)));
+    uint64_t turn, signal;
+    char data[WEIR_STAGED_BYTES] __attribute__((aligned(128)));
+} weir_staging_slot_t;
+
 /* Plans ---------------------------------------------------------------------------------------- */
 
 enum { WEIR_PLAN_SLOTS = 2 };
@@ -51,6 +81,8 @@ typedef struct {
     uint64_t filled __attribute__((aligned(64)));
     uint64_t drained;
     uint64_t started; /* a hint: the rounds that the sender has begun to fill */
+    /* With a doorbell: its address, and offsets in the peer's memory. */
+    uint64_t doorbell, peers_slot, peers_count;
 } weir_plan_chunk_flags_t;
 
 typedef enum {
@@ -94,6 +126,7 @@ typedef struct {
     uint8_t unit_bytes, dimensions, sends;
     uint8_t same_gpu : 1, uses_ll : 1;
     uint8_t is_unaligned : 1; /* so its LL words are gathered from single bytes */
+    uint8_t has_doorbell : 1;
 } weir_plan_chunk_t;
 
 /* The addresses of the pinned words that tell the CPU of a round for which it has had no call. */
@@ -166,6 +199,10 @@ typedef struct {
     uint32_t argument_count, buffer_count;
     uint32_t combined_bytes; /* of a value; 0 if there is nothing to combine */
 } weir_device_varying_plan_t;
+
+typedef struct {
+    weir_device_varying_plan_t varying;
+} weir_doorbell_plan_t;
 
 /* Collectives ---------------------------------------------------------------------------------- */
 
@@ -244,6 +281,7 @@ typedef struct {
     uint64_t peers, wait_timer; /* for the profile. In a handle they would cost registers */
     uint64_t refused __attribute__((aligned(64))); /* if set, the next three describe the access */
     uint64_t refused_peer, refused_offset, refused_bytes;
+    uint64_t lost_peer; /* if not 0, one more than a rank to which a post has failed */
     /* Kernels' puts and signals, to be passed on. A command's data do not wrap around. */
     weir_proxy_cmd_t cmds[WEIR_WINDOW_FIFO_DEPTH + WEIR_WINDOW_FIFO_SLACK];
 } weir_window_page_t;
@@ -264,6 +302,16 @@ typedef struct {
     int32_t size;
 } weir_device_window_t;
 
+typedef struct {
+    weir_device_peer_t plain;
+    weir_doorbell_t doorbell;
+} weir_doorbell_peer_t;
+
+typedef struct {
+    weir_device_window_t plain;
+    uint64_t doorbells; /* one for each rank; or 0 */
+} weir_doorbell_window_t;
+
 weir_status_t weir_comm_export(weir_comm_t *comm, weir_stream_t *stream, int layout,
                                weir_device_comm_t *device);
 weir_status_t weir_plan_export(weir_plan_t *plan, int layout, weir_device_plan_t *device);
@@ -273,6 +321,10 @@ weir_status_t weir_collectives_export(weir_comm_t *comm, weir_stream_t *stream, 
                                       weir_plan_t **plan, weir_device_collectives_t *device);
 weir_status_t weir_window_export(weir_window_t *window, weir_stream_t *stream, int layout,
                                  weir_device_window_t *device);
+weir_status_t weir_plan_export_doorbell(weir_plan_t *plan, int layout, int post_version,
+                                        weir_doorbell_plan_t *device);
+weir_status_t weir_window_export_doorbell(weir_window_t *window, weir_stream_t *stream, int layout,
+                                          int post_version, weir_doorbell_window_t *device);
 
 #ifdef __cplusplus
 }

@@ -33,7 +33,7 @@ weir_status_t weir_plan_launch_varying(const weir_plan_call_t *call, weir_queue_
     weir_plan_varying_many_t parameters;
     parameters.head = (weir_plan_varying_launch_t){*(const weir_plan_launch_t *)kernel.parameters,
                                                    call->plan->gpu_notes, call->binding.count};
-    kernel.function = &functions[MOVER];
+    kernel.function = call->plan->has_doorbell ? weir_plan_doorbell_mover : &functions[MOVER];
     kernel.parameters = &parameters;
     kernel.parameter_bytes = sizeof parameters.head;
     add_shifts(&kernel, parameters.shifts, &call->binding);

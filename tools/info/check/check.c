@@ -2,6 +2,7 @@
 
 #include "complain.h"
 #include "deadline.h"
+#include "doorbell.h"
 #include "network.h"
 #include "networks.h"
 #include "rank.h"
@@ -77,6 +78,8 @@ static void set_up(check_t *check, const check_options_t *options, const machine
     job_find_links(&check->job);
     begin_long_step("trying GPUDirect RDMA", "To avoid it, try WEIR_GPUDIRECT=0.");
     network_print(&check->job);
+    begin_long_step("connecting the doorbells", "To avoid it, try WEIR_DOORBELL=0.");
+    doorbell_print(&check->job);
     begin_long_step("allocating buffers", NULL);
     check->trials = trials_list(&check->job);
     check->memory = memory_open(check->trials.largest, check->job.cuda);

@@ -1,6 +1,7 @@
 #include "networks.h"
 
 #include "deadline.h"
+#include "doorbell.h"
 #include "network.h"
 #include "table.h"
 
@@ -10,6 +11,7 @@
 
 typedef struct {
     const char *net, *gpudirect;
+    bool has_doorbell;
 } way_t;
 
 typedef struct {
@@ -19,7 +21,10 @@ typedef struct {
     double microseconds, gb_per_s; /* of the worst pair */
 } result_t;
 
-static const way_t ways[] = {{"mpi", "0"}, {"ucx", "0"}, {"ucx", "1"}};
+static const way_t ways[] = {{"mpi", "0", false}, {"ucx", "0", false}, {"ucx", "1", false}};
+
+/* The figures are those of messages, which it does not carry. So it takes no part in the race. */
+static const way_t by_doorbell = {"ucx", "0", true};
 
 /* The reason of the lowest rank that has one, on all ranks. */
 static const char *share_reason(const job_t *job, const char *own)
@@ -42,10 +47,14 @@ static const char *open_way(job_t *job, way_t way, const char *settings)
     if (job->comm)
         step_require(weir_comm_destroy(job->comm));
     step_require(weir_info_switch_network(way.net, way.gpudirect));
+    step_require(weir_info_switch_doorbell(way.has_doorbell ? "1" : "0"));
+    setenv("WEIR_DOORBELL", way.has_doorbell ? "1" : "0", true);
     setenv("WEIR_NET", way.net, true);
     setenv("WEIR_GPUDIRECT", way.gpudirect, true);
     if (weir_comm_create(MPI_COMM_WORLD, NULL, &job->comm) != WEIR_OK)
         return share_reason(job, weir_last_error());
+    if (way.has_doorbell)
+        return share_reason(job, doorbell_try(job));
     const bool lacks_gpudirect = *way.gpudirect == '1' && !network_has_gpudirect(job);
     return share_reason(job, lacks_gpudirect ? network_part(job, WEIR_NETWORK_REASON) : NULL);
 }
@@ -53,10 +62,13 @@ static const char *open_way(job_t *job, way_t way, const char *settings)
 static result_t try_way(check_t *check, way_t way, double seconds)
 {
     job_t *job = &check->job;
-    result_t result = {.settings =
-                           text_format("WEIR_NET=%s WEIR_GPUDIRECT=%s", way.net, way.gpudirect)};
-    result.absence = *way.gpudirect == '1' && !job->stream ? job->gpu_absence
-                                                           : open_way(job, way, result.settings);
+    result_t result = {
+        .settings = way.has_doorbell
+                        ? text_format("WEIR_NET=%s WEIR_DOORBELL=1", way.net)
+                        : text_format("WEIR_NET=%s WEIR_GPUDIRECT=%s", way.net, way.gpudirect)};
+    const bool needs_gpu = *way.gpudirect == '1' || way.has_doorbell;
+    result.absence =
+        needs_gpu && !job->stream ? job->gpu_absence : open_way(job, way, result.settings);
     if (result.absence)
         return result;
     visit_t visit = {0};
@@ -79,6 +91,13 @@ static bool is_faster(const result_t *one, const result_t *other)
     return !other || one->microseconds / one->gb_per_s < other->microseconds / other->gb_per_s;
 }
 
+static const char *verdict(const result_t *result)
+{
+    return result->absence    ? text_format("not tried: %s", result->absence)
+           : result->is_wrong ? "FAILED"
+                              : "right";
+}
+
 static void print_results(const result_t *results, bool has_gpus)
 {
     words_t cells = words_split(
@@ -90,9 +109,7 @@ static void print_results(const result_t *results, bool has_gpus)
         words_add(&cells, result->settings);
         words_add(&cells, has_passed ? text_format("%.2f", result->microseconds) : "-");
         words_add(&cells, has_passed ? text_format("%.3f", result->gb_per_s) : "-");
-        words_add(&cells, result->absence    ? text_format("not tried: %s", result->absence)
-                          : result->is_wrong ? "FAILED"
-                                             : "right");
+        words_add(&cells, verdict(result));
         if (has_passed && is_faster(result, fastest))
             fastest = result;
     }
@@ -100,7 +117,6 @@ static void print_results(const result_t *results, bool has_gpus)
     table_print(&cells, columns, "  ");
     if (fastest)
         printf("  The fastest that passed: %s\n", fastest->settings);
-    fflush(stdout);
 }
 
 bool networks_compare(check_t *check, double seconds)
@@ -111,7 +127,11 @@ bool networks_compare(check_t *check, double seconds)
         results[i] = try_way(check, ways[i], seconds);
         is_right &= !results[i].is_wrong;
     }
-    if (check->job.rank == 0)
+    const result_t rung = try_way(check, by_doorbell, seconds);
+    if (check->job.rank == 0) {
         print_results(results, check->job.stream);
-    return is_right;
+        printf("\nPuts that the GPU posts\n  %s  %s\n", rung.settings, verdict(&rung));
+        fflush(stdout);
+    }
+    return is_right && !rung.is_wrong;
 }

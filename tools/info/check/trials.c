@@ -157,6 +157,7 @@ const char *trial_remedy(const trial_t *trial, int link)
     suggest(&settings, may_use_link, "WEIR_IPC=0");
     suggest(&settings, is_far && uses_gpu && is_set("WEIR_CUDA_AWARE_MPI=1"),
             "WEIR_CUDA_AWARE_MPI=0");
+    suggest(&settings, is_far && uses_gpu && is_set("WEIR_DOORBELL=1"), "WEIR_DOORBELL=0");
     suggest(&settings, is_far && uses_gpu && is_set("WEIR_GPUDIRECT=1"), "WEIR_GPUDIRECT=0");
     suggest(&settings, is_far && is_set("WEIR_NET=ucx"), "WEIR_NET=mpi");
     suggest(&settings, !is_far, "WEIR_RANKS_PER_NODE=1");
