@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     weir_gpu_t *gpu;
     unsigned resets;  /* the GPU's: each takes its state of the queue */
-    uint64_t earlier; /* tickets, from before those */
+    uint64_t earlier; /* puts, from before those */
     weir_host_area_t area;
     uint64_t posted, landed;
     uint64_t dropped;                  /* the puts before this count as landed, after a failure */
@@ -210,13 +210,13 @@ void weir_landing_hurry(const weir_gpu_t *gpu)
     landings[gpu->index].is_hurried = true;
 }
 
-bool weir_landing_has_passed(const weir_gpu_t *gpu, uint64_t ticket)
+bool weir_landing_has_passed(const weir_gpu_t *gpu, uint64_t serial)
 {
-    if (!ticket)
+    if (!serial)
         return true;
     landing_t *self = &landings[gpu->index];
     count_landed(self);
-    const bool has_passed = self->earlier + weir_max(self->landed, self->dropped) >= ticket;
+    const bool has_passed = self->earlier + weir_max(self->landed, self->dropped) >= serial;
     self->is_hurried |= !has_passed;
     return has_passed;
 }

@@ -17,16 +17,16 @@
 /* Without the lock. Makes the queue at the first call. It lives as long as the process. */
 weir_status_t weir_landing_open(weir_gpu_t *gpu, weir_landing_ref_t *ref);
 
-/* Copies the data. The put's offsets are from `base`, an address for the GPU. Returns a ticket, or
- * 0 if the put must wait for room. Those who wait get it in turn, so that a flood starves nobody.
- * `waiter` is then listed: try again at each poll, or remove it. */
+/* Copies the data. The put's offsets are from `base`, an address for the GPU. Returns its serial
+ * number, or 0 if the put must wait for room. Those who wait get it in turn, so that a flood
+ * starves nobody. `waiter` is then listed: try again at each poll, or remove it. */
 uint64_t weir_landing_post(weir_gpu_t *gpu, weir_link_t *waiter, uint64_t base,
                            const weir_put_cmd_t *put, const void *data);
 
 /* Launches a kernel for the puts so far, without the usual delay. */
 void weir_landing_hurry(const weir_gpu_t *gpu);
 
-/* Whether the puts up to a ticket have landed. If not, it hurries them. Ticket 0 needs no GPU. */
-bool weir_landing_has_passed(const weir_gpu_t *gpu, uint64_t ticket);
+/* Whether the puts up to that number have landed. If not, it hurries them. 0 needs no GPU. */
+bool weir_landing_has_passed(const weir_gpu_t *gpu, uint64_t serial);
 
 #endif

@@ -127,7 +127,7 @@ static bool is_sending(weir_comm_child_t *child)
 {
     weir_window_t *window = window_of(child);
     return !weir_window_has_passed_cmds(window) ||
-           !weir_landing_has_passed(window->owner_gpu, window->ticket);
+           !weir_landing_has_passed(window->owner_gpu, window->serial);
 }
 
 /* Another thread's wait on the window may have ended, and stopped the watchdog's timer. */
@@ -194,7 +194,7 @@ bool weir_window_is_idle(void *arg)
     poll_window(&window->cb);
     report_refusal(window);
     return weir_list_is_empty(&window->busy_origins) && !has_open_message(window) &&
-           weir_landing_has_passed(window->owner_gpu, window->ticket);
+           weir_landing_has_passed(window->owner_gpu, window->serial);
 }
 
 void weir_window_stop_serving(weir_window_t *window)

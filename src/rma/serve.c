@@ -27,7 +27,7 @@ struct weir_origin {
     int rank;
     weir_link_t eager, rendezvous;
     uint64_t turns;               /* that are over, or need only to land */
-    uint64_t ticket, turn_ticket; /* of its latest put to land, and the latest with a turn */
+    uint64_t serial, turn_serial; /* of its latest put to land, and the latest with a turn */
     uint64_t credit_owed;
 };
 
@@ -47,16 +47,16 @@ static bool store(weir_window_t *window, weir_origin_t *origin, const weir_put_c
             weir_word_update(window->base + put->signal_offset, put->signal_op, put->value);
         return true;
     }
-    const uint64_t ticket =
+    const uint64_t serial =
         weir_landing_post(window->owner_gpu, &origin->waiter, window->memory.address, put, data);
-    if (!ticket)
+    if (!serial)
         return false;
     /* The wait may be in a user's kernel, which lands nothing. */
     if (!window->landing.queue || weir_link_is_listed(&window->alert.link))
         weir_landing_hurry(window->owner_gpu);
-    window->ticket = origin->ticket = ticket;
+    window->serial = origin->serial = serial;
     if (put->turn)
-        origin->turn_ticket = ticket;
+        origin->turn_serial = serial;
     return true;
 }
 
@@ -80,7 +80,7 @@ static bool try_eager(weir_window_t *window, weir_origin_t *origin, const weir_w
     if (!is_due(origin, am))
         return false;
     if (am->type == WEIR_WINDOW_FLUSH) {
-        if (!weir_landing_has_passed(window->owner_gpu, origin->ticket))
+        if (!weir_landing_has_passed(window->owner_gpu, origin->serial))
             return false;
         weir_window_send(window, origin->rank,
                          &(weir_window_am_t){.type = WEIR_WINDOW_FLUSHED, .value = am->value},
@@ -128,7 +128,7 @@ static bool begin_access(weir_window_t *window, weir_origin_t *origin, remote_op
                                        .turn = am->turn,
                                        .signal_op = weir_signal_op(am->kind, am->bytes)},
                      "");
-    if (!weir_landing_has_passed(window->owner_gpu, origin->turn_ticket) ||
+    if (!weir_landing_has_passed(window->owner_gpu, origin->turn_serial) ||
         (window->owner_gpu && !weir_op_slots_free(true)))
         return false;
     set_needs_kernel(window, op, am->bytes > 0);

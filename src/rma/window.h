@@ -138,7 +138,7 @@ struct weir_window {
     weir_window_page_t *polled_page;
     weir_alert_t alert;
     weir_link_t busy_origins;
-    uint64_t ticket;                        /* of the latest put to land in its memory */
+    uint64_t serial;                        /* of the latest put to land in its memory */
     uint64_t cmds_due;                      /* that streams will push, without an alert */
     const weir_window_peer_t *awaited_peer; /* for the watchdog */
     bool has_used_fifo, is_fifo_stuck, expects_ams, wants_busy_poll;
