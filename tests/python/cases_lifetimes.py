@@ -33,8 +33,10 @@ class Lifetimes(Case):
 
     def test_a_stream_keeps_an_array(self):
         alive, got = [], np.zeros(3, int)
+        sent = watched([1, 2, 3], alive)  # PyTorch waits for the stream when it makes one
         self.comm.recv(arrays.make([0]), RANK, 1, stream=self.stream)
-        self.comm.send(watched([1, 2, 3], alive), RANK, 2, stream=self.stream)
+        self.comm.send(sent, RANK, 2, stream=self.stream)
+        del sent
         self.assertEqual(count(alive), 1)
         self.comm.send(np.array([0]), RANK, 1)
         self.comm.recv(got, RANK, 2)
@@ -42,11 +44,11 @@ class Lifetimes(Case):
         self.assertEqual((count(alive), got.tolist()), (0, [1, 2, 3]))
 
     def test_a_stream_keeps_what_a_plan_was_bound_to(self):
-        alive, got = [], arrays.make([0])
+        alive, got, other = [], arrays.make([0]), arrays.make([8])
         plan = self.comm.plan([weir.Send(watched([7], alive), RANK), weir.Recv(got, RANK)])
         self.comm.recv(arrays.make([0]), RANK, stream=self.stream)
         plan.run(stream=self.stream)
-        plan.bind(arrays.make([8]), got)
+        plan.bind(other, got)
         self.assertEqual(count(alive), 1)
         self.comm.send(np.array([0]), RANK)
         self.comm.synchronize()
