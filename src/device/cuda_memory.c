@@ -13,14 +13,15 @@ void weir_cuda_classify(const void *pointer, weir_memory_t *memory)
         CU_POINTER_ATTRIBUTE_DEVICE_POINTER, CU_POINTER_ATTRIBUTE_CONTEXT,
         CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
         CU_POINTER_ATTRIBUTE_BUFFER_ID,      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,     CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,
     };
     unsigned type = 0;
     unsigned managed = 0;
     unsigned exportable = 0;
+    CUmemoryPool pool = NULL;
     weir_memory_t found = {0};
     void *values[] = {&type,       &managed,  &found.address, &found.context, &found.ordinal,
-                      &exportable, &found.id, &found.base,    &found.size};
+                      &exportable, &found.id, &found.base,    &found.size,    &pool};
     /* Each attribute costs time, so after pageable memory only the type is queried first. The query
      * fails until the program initialises CUDA, and until then all memory is pageable. */
     static _Thread_local bool was_pageable;
@@ -37,6 +38,7 @@ void weir_cuda_classify(const void *pointer, weir_memory_t *memory)
     found.kind = managed                      ? WEIR_MEMORY_MANAGED
                  : type == CU_MEMORYTYPE_HOST ? WEIR_MEMORY_PINNED
                                               : WEIR_MEMORY_DEVICE;
+    found.is_pooled = pool && found.kind == WEIR_MEMORY_DEVICE;
     found.exportable = exportable && found.kind == WEIR_MEMORY_DEVICE;
     if (found.kind != WEIR_MEMORY_PINNED) /* the attribute needs a context that reaches it */
         found.address = (uintptr_t)pointer;

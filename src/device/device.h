@@ -30,8 +30,9 @@ typedef struct {
     void *context;    /* NULL for memory that belongs to a GPU but to none of its contexts */
     int ordinal;
     bool is_unknown; /* the driver would not say, as in a host function */
-    bool exportable; /* has an IPC handle; the next three describe its allocation */
-    uint64_t id, base, size;
+    bool exportable; /* has an IPC handle */
+    bool is_pooled;
+    uint64_t id, base, size; /* of its allocation, or in VMM memory of one range */
 } weir_memory_t;
 
 typedef struct {

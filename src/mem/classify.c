@@ -39,7 +39,7 @@ weir_status_t weir_buffer_classify(const char *function, const char *name, const
     if (memory->kind == WEIR_MEMORY_PAGEABLE)
         return WEIR_OK;
     const uint64_t capacity = bytes_to_end(memory, buffer);
-    if (memory->exportable && bytes > capacity)
+    if ((memory->exportable || memory->is_pooled) && bytes > capacity)
         return refuse_overrun(function, name, bytes, capacity);
     /* A kernel cannot use a buffer that is registered only in part. */
     if (memory->kind == WEIR_MEMORY_PINNED && (bytes > capacity || !memory->address))
@@ -68,13 +68,13 @@ static bool ends_in_like_memory(const weir_memory_t *memory, const char *buffer,
     const bool is_long = bytes >= WEIR_MIB;
     if (memory->kind == WEIR_MEMORY_PAGEABLE)
         return !is_long || is_reserved(buffer + bytes - 1);
-    if (memory->kind != WEIR_MEMORY_DEVICE || memory->exportable ||
+    if (memory->kind != WEIR_MEMORY_DEVICE || memory->exportable || memory->is_pooled ||
         (!is_long && bytes <= bytes_to_end(memory, buffer)))
         return true;
     weir_memory_t last = {.kind = WEIR_MEMORY_PAGEABLE};
     weir_accelerator()->classify(buffer + bytes - 1, &last);
     return last.kind != WEIR_MEMORY_PAGEABLE && last.kind != WEIR_MEMORY_MANAGED &&
-           !last.exportable;
+           !last.exportable && !last.is_pooled;
 }
 
 weir_status_t weir_buffer_check(const char *function, const char *name, const void *buffer,

@@ -62,8 +62,9 @@ TEST(errors, a_message_may_not_overrun_its_allocation, 1, NEEDS_GPU)
     static const kind_t kinds[] = {DEVICE, MANAGED, POOL, VMM};
     for (size_t i = 0; i < COUNT_OF(kinds) && (int)kinds[i] < rig->kinds; i++) {
         const buffer_t buffer = buffer_create(kinds[i], 4 * MIB);
-        /* Another allocation of these two kinds may lie just behind, and would hide the end. */
-        const size_t bytes = kinds[i] == POOL || kinds[i] == VMM ? 16 * GIB : 4 * MIB;
+        /* Another range of VMM memory may lie just behind, and would hide the end. */
+        const size_t bytes = kinds[i] == VMM ? 16 * GIB : 3 * MIB + 1;
+        buffer_create(kinds[i], 4 * MIB);
         CHECK_FAILS(weir_send(buffer.at + MIB, bytes, RIGHT, 0, world, WEIR_NOW), WEIR_ERR_ARGUMENT,
                     "end of its allocation");
     }

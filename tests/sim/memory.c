@@ -148,7 +148,10 @@ void sim_open_bar(void)
 weir_status_t sim_allocate(int ordinal, size_t bytes, weir_memory_kind_t kind, bool exportable,
                            uint64_t *address)
 {
-    block_t model = {.memory = {.kind = kind, .ordinal = ordinal, .exportable = exportable}};
+    block_t model = {.memory = {.kind = kind,
+                                .ordinal = ordinal,
+                                .exportable = exportable,
+                                .is_pooled = kind == WEIR_MEMORY_DEVICE && !exportable}};
     WEIR_TRY(weir_region_create(bytes, &model.key));
     weir_status_t status = place(&model, address);
     if (status != WEIR_OK)

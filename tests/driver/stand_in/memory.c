@@ -172,6 +172,8 @@ static void read_attribute(const block_t *block, CUdeviceptr address, CUpointer_
         *(void **)value = block->at;
     else if (name == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
         *(size_t *)value = block->bytes;
+    else if (name == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE)
+        *(const void **)value = block->origin == BY_POOL ? block->context : NULL;
     else
         refuse(__func__, "a known attribute");
 }
