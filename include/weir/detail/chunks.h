@@ -57,14 +57,13 @@ WEIR_RARE_CODE void weir_plan_report_index(const weir_plan_list_t *list, uint64_
 WEIR_SHARED_CODE int64_t weir_plan_list_offset(const weir_plan_chunk_t *chunk, uint32_t unit,
                                                uint64_t entry)
 {
-    const weir_plan_list_t *list = &chunk->list;
-    if (WEIR_CHUNKS_VARY && list->element_bytes && entry >= list->elements) {
-        weir_plan_report_index(list, entry);
+    const uint64_t element_bytes = WEIR_CHUNKS_VARY ? chunk->list.element_bytes : 0;
+    if (element_bytes && entry >= chunk->list.elements) {
+        weir_plan_report_index(&chunk->list, entry);
         entry = 0;
     }
-    return (
-        int64_t)((WEIR_CHUNKS_VARY && list->element_bytes ? entry * list->element_bytes : entry) +
-                 (uint64_t)((chunk->start[0] + unit) % chunk->counts[0]) * chunk->unit_bytes);
+    const uint64_t in_run = (chunk->start[0] + unit) % chunk->counts[0];
+    return (int64_t)((element_bytes ? entry * element_bytes : entry) + in_run * chunk->unit_bytes);
 }
 
 WEIR_RARE_CODE int64_t weir_plan_array_offset(const weir_plan_chunk_t *chunk, uint32_t unit)
