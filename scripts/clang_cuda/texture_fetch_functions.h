@@ -6,6 +6,7 @@
 #define __noinline__
 
 template <typename T> __device__ T __ldcg(const T *from);
+template <typename T> __device__ T __ldca(const T *from);
 template <typename T> __device__ T __ldcs(const T *from);
 template <typename T> __device__ T __ldcv(const T *from);
 template <typename T> __device__ void __stcg(T *to, T value);

@@ -131,7 +131,7 @@ static void simulate_wide_collective(const void *parameters, unsigned block, uns
 
 static void simulate_replied_collective(const void *parameters, unsigned block, unsigned blocks)
 {
-    weir_reply_block_t shared;
+    weir_reply_block_t shared = {0};
     (void)block;
     (void)blocks;
     weir_execute_replied_collective(&shared, parameters);
