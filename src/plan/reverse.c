@@ -86,7 +86,7 @@ weir_status_t weir_plan_mirror(const weir_plan_source_t *source, weir_plan_t *pl
             WEIR_TRY(check_target(shape, launch->unit_bytes));
         bytes += weir_shape_slot_bytes(shape);
     }
-    if (bytes / launch->unit_bytes > INT32_MAX)
+    if (bytes > (uint64_t)INT32_MAX * launch->unit_bytes)
         return weir_fail(WEIR_ERR_LIMIT, "%s: a rank can send and receive at most 2^31 values",
                          function);
     weir_shapes_sort(plan->shapes, plan->shape_count);
