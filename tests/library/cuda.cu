@@ -14,7 +14,7 @@ static void exchange_on(cudaStream_t cuda, uint64_t seed)
     rig->increment(stream, out);
     shift_right(out, in, 0, world, stream);
     CHECK_OK(weir_stream_destroy(stream.weir));
-    rig->drain(stream);
+    CHECK_CUDA(cudaStreamSynchronize(cuda));
     CHECK_INCREMENTED(in, seed + LEFT, 1);
 }
 
