@@ -43,7 +43,8 @@ static weir_status_t read_signature(const arguments_t *given, weir_signature_t *
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: root is %d, but communicator %s has ranks 0 to %d",
                          name_of(given), given->root, given->comm->name, given->comm->size - 1);
     WEIR_TRY(weir_check_arithmetic(name_of(given), given->type, given->op));
-    if (given->count > PTRDIFF_MAX / element / (size_t)given->comm->size)
+    ptrdiff_t total = 0;
+    if (__builtin_mul_overflow(given->count, element * (size_t)given->comm->size, &total))
         return weir_fail(WEIR_ERR_ARGUMENT, "%s: %s is %zu, more than any memory holds",
                          name_of(given), weir_is_reduction(kind_of(given)) ? "count" : "bytes",
                          given->count);

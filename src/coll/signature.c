@@ -55,7 +55,7 @@ static void describe(const weir_signature_t *signature, char *text)
                  signature->bytes / sizeof(weir_accumulator_t));
     else if (weir_is_reduction(kind))
         snprintf(sizes, sizeof sizes, ", count %" PRIu64 ", WEIR_%s, WEIR_%s",
-                 signature->bytes / weir_type_bytes(type), weir_type_name(type),
+                 signature->bytes / weir_max(weir_type_bytes(type), 1), weir_type_name(type),
                  weir_op_name(signature->op));
     else if (weir_is_uneven(kind))
         snprintf(sizes, sizeof sizes, ", blocks of up to %" PRIu64 " bytes with checksum %04x",

@@ -34,7 +34,7 @@ weir_status_t sim_export(weir_device_t *owner, uint64_t base, weir_ipc_handle_t 
 weir_status_t sim_open(weir_device_t *user, const weir_ipc_handle_t *handle, uint64_t *address);
 
 /* The file that holds an exportable allocation. */
-weir_region_key_t sim_file_of(uint64_t base);
+weir_region_key_t sim_file_of(uint64_t address);
 
 /* Where a simulated kernel finds the byte at `address`. */
 void *sim_translate(uint64_t address);
