@@ -11,7 +11,8 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel, bo
     atomic_store_explicit(&queue->next, kernel->next, memory_order_relaxed);
     CUlaunchAttribute attributes[2];
     unsigned count = 0;
-    if (device->starts_kernels_early && may_start_early)
+    if (device->starts_kernels_early && may_start_early &&
+        atomic_load_explicit(&queue->may_start_early, memory_order_relaxed))
         attributes[count++] =
             (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                 .value.programmaticStreamSerializationAllowed = 1};
@@ -95,8 +96,11 @@ static weir_status_t create_priority_stream(CUstream *stream)
 
 weir_status_t weir_cuda_create_queue(weir_device_t *device, weir_queue_t *queue)
 {
-    *queue = (weir_queue_t){
-        .ops = &queue_ops, .device = device, .is_own = true, .resets = device->resets};
+    *queue = (weir_queue_t){.ops = &queue_ops,
+                            .device = device,
+                            .is_own = true,
+                            .resets = device->resets,
+                            .may_start_early = true};
     RETURN_FROM_CONTEXT(device, create_priority_stream((CUstream *)&queue->handle));
 }
 

@@ -123,6 +123,7 @@ struct weir_queue {
     /* For gpu/occupancy.h. */
     bool is_programs;   /* the program's queue, not Weir's */
     atomic_uint permit; /* from 1 */
+    atomic_bool may_start_early;
     atomic_bool has_unseen_waits;
     uint64_t counted_capture;
     _Atomic uint64_t body_verdict; /* the id of a capture, above what captures_body found */

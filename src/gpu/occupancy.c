@@ -5,8 +5,8 @@
 
 #include <pthread.h>
 
-/* Of a GPU's 128 kernels: those that may wait in all processes but one, and in any one. */
-enum { MOST_WAITING = 120, MOST_A_PROCESS = 96, LEAST_A_PROCESS = 4 };
+/* Of a GPU's places: those that may wait in all processes but one, and in any one. */
+enum { PLACES = 128, MOST_WAITING = 120, MOST_A_PROCESS = 96, LEAST_A_PROCESS = 4 };
 
 typedef struct {
     _Atomic(const void *) stream;
@@ -32,18 +32,22 @@ static pthread_mutex_t permit_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 /* How a process spends its places. */
 typedef struct {
-    unsigned waits;  /* of streams with a permit, and of graphs */
-    unsigned early;  /* how many of those may have the next kernel started behind them */
-    unsigned chains; /* for all other streams */
+    unsigned waits;   /* of streams with a permit, and of graphs */
+    unsigned early;   /* how many of those may start kernels early */
+    unsigned doubles; /* how many of those may do so behind a wait, which takes a second place */
+    unsigned chains;  /* for all other streams */
 } budget_t;
 
 static budget_t budget_of(const weir_gpu_t *gpu)
 {
-    const unsigned places = (unsigned)weir_clamp(MOST_WAITING / (weir_max(gpu->rivals, 2) - 1),
-                                                 LEAST_A_PROCESS, MOST_A_PROCESS);
-    const unsigned early = (unsigned)weir_max(places / 6, 1);
+    const unsigned others = gpu->rivals - 1;
+    const unsigned places =
+        (unsigned)weir_clamp(MOST_WAITING / weir_max(others, 1), LEAST_A_PROCESS, MOST_A_PROCESS);
+    /* One place stays free, and one is for Weir's own queue. */
+    const unsigned early = PLACES - 2 - (unsigned)weir_min((uint64_t)others * places, PLACES - 3);
+    const unsigned doubles = (unsigned)weir_max(places / 6, 1);
     const unsigned chains = (unsigned)weir_max(places * WEIR_MOST_CHAINS / MOST_A_PROCESS, 1);
-    return (budget_t){places - early - chains, early, chains};
+    return (budget_t){places - doubles - chains, early, doubles, chains};
 }
 
 static unsigned count_graphs(const occupancy_t *occupancy)
@@ -138,9 +142,13 @@ weir_status_t weir_occupancy_launch_seen(weir_gpu_t *gpu, weir_queue_t *queue,
     const budget_t budget = budget_of(gpu);
     const unsigned graphs = count_graphs(occupancy);
     const unsigned limit = budget.waits - (unsigned)weir_min(graphs, budget.waits - 1);
-    if (has_permit(occupancy, queue, limit) || take_permit(occupancy, queue, limit))
+    const bool is_free =
+        has_permit(occupancy, queue, limit) || take_permit(occupancy, queue, limit);
+    atomic_store_explicit(&queue->may_start_early,
+                          is_free && queue->permit + graphs <= budget.early, memory_order_relaxed);
+    if (is_free)
         return launch_freely(queue, *kernel,
-                             queue->permit <= budget.early && graphs <= budget.early);
+                             queue->permit <= budget.doubles && graphs <= budget.doubles);
     uint64_t capture = 0;
     WEIR_TRY(queue->ops->get_capture(queue, &capture));
     return capture ? launch_freely(queue, *kernel, false)

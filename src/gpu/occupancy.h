@@ -5,6 +5,10 @@
  * wait for could never start. So only so many streams get a permit to launch freely. The other
  * streams' kernels are serialised in a few chains, in call order, as CUDA itself might do. Weir
  * does not see a graph's launches, so it limits their captures instead.
+ *
+ * A kernel that has ended keeps its place while the next one, launched to start early, has none.
+ * Such kernels could take the last places too. So a stream launches that way only with a permit,
+ * and a process has fewer such streams than the others' waits leave places.
  */
 #ifndef WEIR_GPU_OCCUPANCY_H
 #define WEIR_GPU_OCCUPANCY_H

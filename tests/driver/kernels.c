@@ -2,19 +2,22 @@
 #include "driver/fixture.h"
 #include "ext/ext.h"
 #include "gpu/module.h"
+#include "gpu/op.h"
 
 #include <stdio.h>
 #include <weir/detail/layout.h>
 
-static void launch_on(weir_device_t *device)
+static void launch_on(weir_device_t *device, bool may_start_early)
 {
     const int parameter = 0;
-    const weir_kernel_t kernel = {
-        weir_modules->functions, 1, 32, &parameter, sizeof parameter, WEIR_NEXT_ANY};
+    const weir_kernel_t kernel = {weir_copy_kernel, 1, 32, &parameter, sizeof parameter,
+                                  WEIR_NEXT_ANY};
     weir_queue_t queue;
     CUcontext other = stand_in_set_device(PASCAL);
     CHECK_OK(device->ops->load(device, weir_modules));
     CHECK_OK(device->ops->create_queue(device, &queue));
+    CHECK(queue.may_start_early);
+    queue.may_start_early = may_start_early;
     CHECK_OK(queue.ops->launch_serialized(&queue, &kernel, 0));
     CHECK(!stand_in.launched.may_start_early);
     CHECK_OK(queue.ops->launch(&queue, &kernel));
@@ -24,9 +27,11 @@ static void launch_on(weir_device_t *device)
 
 TEST(kernels, kernels_start_early_from_hopper_on, 1, 0)
 {
-    launch_on(device_at(HOPPER_A));
+    launch_on(device_at(HOPPER_A), true);
     CHECK(stand_in.launched.may_start_early);
-    launch_on(device_at(AMPERE));
+    launch_on(device_at(HOPPER_A), false);
+    CHECK(!stand_in.launched.may_start_early);
+    launch_on(device_at(AMPERE), true);
     CHECK(!stand_in.launched.may_start_early);
 }
 
@@ -51,7 +56,7 @@ static void check_domain(int ordinal, CUlaunchMemSyncDomain domain)
     CHECK_OK(weir_window_destroy(window));
     CHECK_OK(weir_plan_destroy(plan));
     CHECK_OK(weir_stream_destroy(stream));
-    launch_on(device_at(ordinal));
+    launch_on(device_at(ordinal), true);
     CHECK_EQUAL(stand_in.launched.domain, domain);
 }
 
@@ -108,7 +113,7 @@ TEST(cuda_12, the_first_driver_of_cuda_12_serves, 1, NEEDS_FIRST_USE)
     weir_memory_t memory;
     stand_in.version = 12000;
     create_world();
-    launch_on(device_at(HOPPER_A));
+    launch_on(device_at(HOPPER_A), true);
     CHECK_OK(weir_ext_locate("f", allocate_on(HOPPER_A, BY_MAP, KIB), KIB, &memory));
     CHECK_EQUAL(memory.kind, WEIR_MEMORY_DEVICE);
 }

@@ -12,8 +12,9 @@ static stream_t streams[MOST_STREAMS];
 static void check_simulated_occupancy(void)
 {
     const unsigned kernels = sim_take_waiting_kernels();
-    test_context("%u kernels may wait", kernels);
-    CHECK(kernels > 0 && kernels * (ranks - 1) < SIM_MOST_KERNELS);
+    const unsigned early = sim_take_early_streams();
+    test_context("%u kernels may wait, and %u streams start kernels early", kernels, early);
+    CHECK(kernels > 0 && kernels * (ranks - 1) + early < SIM_MOST_KERNELS);
 }
 
 /* Rank 0 calls only when all the others' kernels have had time to start. The first round is without
@@ -27,6 +28,7 @@ static void run_with_a_laggard(int count, void (*enqueue)(int index, uint64_t ro
         if (rank == 0 && round == 2)
             usleep(LAG_MICROSECONDS);
         sim_take_waiting_kernels();
+        sim_take_early_streams();
         for (int i = 0; i < count; i++)
             enqueue(i, round);
         if (rig == &sim_rig && round == 2)

@@ -65,6 +65,8 @@ static struct {
     const void *queue;
     unsigned kernels;
 } waiting[MOST_WAITING_QUEUES];
+static const void *early_streams[MOST_WAITING_QUEUES];
+static unsigned early_stream_count;
 static pthread_mutex_t waiting_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static gpu_t *gpu_of(const weir_device_t *device)
@@ -333,6 +335,28 @@ unsigned sim_take_waiting_kernels(void)
     return count;
 }
 
+static void count_early(const weir_queue_t *queue)
+{
+    if (!queue->may_start_early)
+        return;
+    unsigned i = 0;
+    pthread_mutex_lock(&waiting_mutex);
+    while (i < early_stream_count && early_streams[i] != queue)
+        i++;
+    if (i == early_stream_count && i < MOST_WAITING_QUEUES)
+        early_streams[early_stream_count++] = queue;
+    pthread_mutex_unlock(&waiting_mutex);
+}
+
+unsigned sim_take_early_streams(void)
+{
+    pthread_mutex_lock(&waiting_mutex);
+    const unsigned count = early_stream_count;
+    early_stream_count = 0;
+    pthread_mutex_unlock(&waiting_mutex);
+    return count;
+}
+
 static weir_status_t enqueue_kernel(const weir_queue_t *queue, const weir_kernel_t *kernel)
 {
     return enqueue(queue, &(work_t){.kernel = kernel->function->index, .blocks = kernel->blocks},
@@ -344,6 +368,7 @@ static weir_status_t launch(weir_queue_t *queue, const weir_kernel_t *kernel)
     if (!use_queue(queue)->kernels[kernel->function->index])
         sim_fault("%s is launched, but not loaded", kernel->function->name);
     count_waiting(gpu_of(queue->device), queue->handle, kernel);
+    count_early(queue);
     return enqueue_kernel(queue, kernel);
 }
 

@@ -33,6 +33,9 @@ const sim_kernel_t *sim_find_strict_kernel(const char *name);
  * Returns the kernels that the launches since the last call could keep there during a wait. */
 unsigned sim_take_waiting_kernels(void);
 
+/* Returns how many streams have launched a kernel to start early since the last call. */
+unsigned sim_take_early_streams(void);
+
 /* While a kernel of the program's is said to run, loading kernels fails. */
 void sim_set_busy(bool has_running_kernel);
 
