@@ -43,28 +43,24 @@ static weir_status_t choose_mover(const char *function, weir_plan_t *plan)
     return device->ops->create_queue(device, &plan->queue);
 }
 
-static weir_status_t form_conns(weir_plan_t *plan, const weir_shape_t *shapes, size_t count)
+static weir_status_t form_conns(weir_plan_t *plan, weir_shape_t *shapes, size_t count)
 {
     plan->conns = calloc(count + 1, sizeof *plan->conns);
     if (!plan->conns)
         return weir_fail_memory("a plan");
     weir_plan_conn_t *conn = NULL;
-    for (const weir_shape_t *shape = shapes; shape < shapes + count; shape++) {
+    for (weir_shape_t *shape = shapes; shape < shapes + count; shape++) {
         if (!conn || conn->sends != shape->sends || conn->peer != shape->peer) {
             conn = &plan->conns[plan->conn_count++];
             *conn = (weir_plan_conn_t){.sends = shape->sends,
                                        .peer = shape->peer,
                                        .shapes = shape,
-                                       .memory_kind = shape->memory.kind,
-                                       .first_chunk = plan->sends + plan->receives};
+                                       .memory_kind = shape->memory.kind};
         }
-        const unsigned chunks = weir_shape_count_chunks(shape);
         conn->has_counts |= weir_shape_is_counted(shape);
         conn->shape_count++;
         conn->payload += shape->bytes;
         conn->bytes += weir_shape_slot_bytes(shape);
-        conn->chunks += chunks;
-        *(shape->sends ? &plan->sends : &plan->receives) += chunks;
         plan->payloads[!shape->sends] += shape->bytes;
     }
     return WEIR_OK;
@@ -246,7 +242,6 @@ static weir_status_t prepare(const weir_plan_source_t *source, weir_plan_t *plan
     if (plan->is_reverse)
         WEIR_TRY(weir_plan_open_combining(plan, *moved));
     WEIR_TRY(form_conns(plan, *moved, plan->shape_count));
-    find_opposites(plan);
     return weir_plan_list_neighbours(plan);
 }
 
@@ -255,8 +250,11 @@ static weir_status_t connect_all(const char *function, weir_plan_t *plan, weir_e
 {
     attach(plan);
     WEIR_TRY(weir_plan_meet(plan));
-    WEIR_TRY(weir_plan_match(function, plan, error));
     choose_wait(plan);
+    weir_plan_choose_chunks(plan);
+    WEIR_TRY(weir_plan_match(function, plan, error));
+    weir_plan_count_chunks(plan);
+    find_opposites(plan);
     WEIR_TRY(weir_plan_open_doorbells(plan, error));
     WEIR_TRY(weir_plan_place(plan, error));
     WEIR_TRY(weir_comm_agree(plan->child.comm, weir_error_raise(error)));

@@ -1,4 +1,5 @@
-/* Checks that sends match receives. Each sender gives its peer a label for each message. */
+/* Checks that sends match receives. Each sender gives its peer a label for each message, from
+ * which the receiver also learns the size of its chunks. */
 #include "p2p/exchange.h"
 #include "plan/plan.h"
 
@@ -8,13 +9,13 @@
 typedef struct {
     int32_t tag;
     uint32_t counted_bytes; /* of an element, if the message has a count */
-    uint64_t bytes;
+    uint64_t bytes, least_chunk;
 } label_t;
 
 static label_t label_of(const weir_shape_t *shape)
 {
     return (label_t){shape->tag, weir_shape_is_counted(shape) ? (uint32_t)shape->element_bytes : 0,
-                     shape->bytes};
+                     shape->bytes, shape->least_chunk};
 }
 
 static weir_status_t fail_unreceived(const char *function, int from, int to, label_t send)
@@ -30,7 +31,7 @@ static weir_status_t compare(const char *function, int rank, const weir_plan_con
 {
     const size_t sends = conn->peers_shape_count;
     for (size_t i = 0; i < sends || i < conn->shape_count; i++) {
-        const weir_shape_t *shape = i < conn->shape_count ? &conn->shapes[i] : NULL;
+        weir_shape_t *shape = i < conn->shape_count ? &conn->shapes[i] : NULL;
         if (!shape || (i < sends && labels[i].tag < shape->tag))
             return fail_unreceived(function, conn->peer, rank, labels[i]);
         if (i >= sends || labels[i].tag > shape->tag)
@@ -49,6 +50,7 @@ static weir_status_t compare(const char *function, int rank, const weir_plan_con
                 "%s: the send of rank %d and the receive of rank %d with tag %d must "
                 "both have a device_count and the same element_bytes, or neither have one",
                 function, conn->peer, rank, shape->tag);
+        shape->least_chunk = (uint32_t)labels[i].least_chunk;
     }
     return WEIR_OK;
 }

@@ -13,9 +13,6 @@
 
 enum { ALIGNMENT = 128, LL_GROWTH = 2 };
 
-/* LL words save two fences and a read, but double the bytes. */
-#define MOST_BYTES_AS_LL (256 * WEIR_KIB)
-
 /* Each step begins with a flag that its sender knows of no error. Otherwise the rest is void. */
 typedef struct {
     struct {
@@ -54,7 +51,7 @@ static uint64_t reserve(uint64_t *used, uint64_t bytes)
 
 static bool suits_ll(const weir_plan_conn_t *conn)
 {
-    bool suits = conn->payload <= MOST_BYTES_AS_LL && !conn->has_counts;
+    bool suits = conn->payload <= WEIR_PLAN_MOST_BYTES_AS_LL && !conn->has_counts;
     for (size_t i = 0; i < conn->shape_count; i++)
         suits &= weir_shape_unit(&conn->shapes[i]) >= sizeof(uint32_t);
     return suits;

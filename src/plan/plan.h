@@ -37,6 +37,9 @@ typedef struct {
 /* Each put has a cost, so chunks are merged into ranges of about this size. */
 enum { WEIR_PLAN_RANGE_BYTES = 256 << 10 };
 
+/* Of a connection. LL words save two fences and a read, but double the bytes. */
+enum { WEIR_PLAN_MOST_BYTES_AS_LL = 256 << 10 };
+
 /* Adjacent chunks that cross the network in one put. */
 typedef struct {
     unsigned first_chunk, chunks;
@@ -53,7 +56,7 @@ typedef struct weir_plan_conn {
     int peer;
     const struct weir_plan_conn *opposite; /* a sender's: what it receives from that peer, if any */
     const char *slots;                     /* in host memory, between nodes */
-    const weir_shape_t *shapes;            /* during creation */
+    weir_shape_t *shapes;                  /* during creation */
     size_t shape_count;
     size_t peers_shape_count; /* 0 if the peer has no such connection */
     uint64_t bytes;           /* of a slot */
@@ -334,7 +337,9 @@ weir_status_t weir_plan_list_neighbours(weir_plan_t *plan);
 /* The steps of making a plan. A rank takes each even after an error, since its neighbours wait for
  * it, and keeps the first in *error for the agreement. They fail only by an abort. */
 weir_status_t weir_plan_meet(weir_plan_t *plan);
+void weir_plan_choose_chunks(const weir_plan_t *plan);
 weir_status_t weir_plan_match(const char *function, const weir_plan_t *plan, weir_error_t *error);
+void weir_plan_count_chunks(weir_plan_t *plan);
 weir_status_t weir_plan_place(weir_plan_t *plan, weir_error_t *error);
 
 /* After the agreement. */

@@ -271,7 +271,8 @@ uint64_t weir_shape_chunk_bytes(const weir_shape_t *shape, uint64_t first)
     const uint64_t share = weir_shape_is_counted(shape)
                                ? first / CHUNKS_A_DOUBLING + 1
                                : weir_divide_up(shape->bytes + 1, MOST_CHUNKS_A_MESSAGE);
-    return weir_min(weir_round_up(share, SMALLEST_CHUNK), shape->bytes - first);
+    return weir_min(weir_round_up(weir_max(share, shape->least_chunk), SMALLEST_CHUNK),
+                    shape->bytes - first);
 }
 
 unsigned weir_shape_count_chunks(const weir_shape_t *shape)

@@ -28,6 +28,7 @@ typedef struct {
     size_t *indices; /* its own copy */
     weir_integers_t device_list, device_count;
     weir_memory_t memory; /* with the address of `buffer` */
+    uint32_t least_chunk; /* see plan/chunking.c */
 
     size_t argument; /* of weir_plan_bind that moves it, */
     uint64_t origin; /* and the pointer that this stands for */

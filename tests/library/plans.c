@@ -1,4 +1,6 @@
 /* Plans: shapes, flow control, graphs and errors. */
+#include "plan/plan.h"
+
 #include "harness/pattern.h"
 #include "harness/rig.h"
 
@@ -23,6 +25,31 @@ TEST(plans, any_size_moves_in_any_mode, 1, 0)
         }
         CHECK_OK(weir_plan_destroy(plan));
     }
+}
+
+/* Only rank 0 sends so much that it chooses larger chunks. */
+TEST(plans, a_receiver_takes_its_senders_size_of_chunk, 2, NEEDS_GPU)
+{
+    enum { FACES = 6, FACE_BYTES = 512 * KIB + 8 };
+    const size_t sends = rank == 0 ? FACES : 1;
+    const size_t receives = LEFT == 0 ? FACES : 1;
+    buffer_t in[FACES];
+    weir_transfer_t transfers[2 * FACES];
+    for (size_t i = 0; i < sends; i++)
+        transfers[i] = transfer_of(WEIR_SEND, buffer_filled(DEVICE, FACE_BYTES, 10 * rank + (int)i),
+                                   RIGHT, (int)i);
+    for (size_t i = 0; i < receives; i++) {
+        in[i] = buffer_create(DEVICE, FACE_BYTES);
+        transfers[sends + i] = transfer_of(WEIR_RECV, in[i], LEFT, (int)i);
+    }
+    weir_plan_t *plan = NULL;
+    CHECK_OK(weir_plan_create(sends + receives, transfers, world, &plan));
+    if (rank == 0 && weir_peer_is_local(weir_comm_peer(world, RIGHT)))
+        CHECK(plan->sends < FACES * (FACE_BYTES / (16 * KIB)));
+    CHECK_OK(weir_plan_run(plan, WEIR_NOW));
+    for (size_t i = 0; i < receives; i++)
+        CHECK_PATTERN(in[i], 10 * LEFT + (int)i);
+    CHECK_OK(weir_plan_destroy(plan));
 }
 
 /* Words of 4 and of 8 bytes travel as LL words up to 256 KiB, and each end cuts its own. */
