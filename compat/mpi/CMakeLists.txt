@@ -11,7 +11,7 @@ add_library(weir_mpi_objects OBJECT ${counted_calls}
   collective/roles.c collective/short_sum.c collective/sliced.c
   data/datatype.c data/flatten.c data/host.c data/layout.c data/side.c data/view.c
   calls/epochs.c calls/partitioned.c rma/access.c rma/accumulate.c rma/control.c rma/epochs.c
-  rma/gpu_window.c rma/regions.c rma/spare.c rma/transfer.c rma/window.c
+  rma/gpu_window.c rma/posts.c rma/regions.c rma/spare.c rma/transfer.c rma/window.c
   link/file_progress.c
   abandoned.c buffered.c comm.c error.c exchange.c layer.c matched.c message.c progress.c request.c
   rounds.c staged.c)

@@ -7,6 +7,7 @@
 #include "progress.h"
 #include "request.h"
 #include "rma/gpu_window.h"
+#include "rma/posts.h"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -104,6 +105,7 @@ static int end_world(MPI_Comm self, int key, void *value, void *extra)
     if (layer.uses_weir)
         requests_wind_up();
     gpu_windows_stop();
+    posts_stop();
     comms_stop_world();
     progress_stop();
     pthread_mutex_lock(&life_mutex);
@@ -138,6 +140,7 @@ static void begin_world(void)
     }
     pthread_mutex_unlock(&life_mutex);
     comms_start_world();
+    posts_start();
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_world, &key, NULL);
     PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     PMPI_Comm_free_keyval(&key);

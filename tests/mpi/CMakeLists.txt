@@ -83,6 +83,8 @@ if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
 endif()
 layer_test(one-sided-sim 3 host ENV TEST_SIM=7 SUITES ${one_sided})
 layer_test(one-sided-gpu 3 gpu ENV TEST_GPU=1 ${windows} SUITES ${one_sided})
+layer_test(early-posts 3 "host;any-mpi" ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=1 ${windows}
+  SUITES early_posts)
 # The MPI leaks the window that this job leaves.
 layer_test(left-window 2 host ENV WEIR_MPI=always ASAN_OPTIONS=detect_leaks=0 SUITES left_window)
 # Over TCP, Open MPI 4 has only the component pt2pt. That opens epochs late, takes no threads, and

@@ -11,6 +11,86 @@ enum { LATE_MICROSECONDS = 30000, ROUNDS = 12, COUNTS = 6 };
 
 /* Synchronisation ------------------------------------------------------------------------------ */
 
+enum { BY_CREATE, BY_ATTACH, BY_ALLOCATE, BY_ALLOCATE_SHARED, MAKERS };
+
+static MPI_Win make_host_window(int maker, int **word)
+{
+    static _Alignas(64) int own;
+    MPI_Win win = MPI_WIN_NULL;
+    *word = &own;
+    if (maker == BY_CREATE) {
+        CHECK_MPI(MPI_Win_create(&own, sizeof own, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win));
+    } else if (maker == BY_ATTACH) {
+        CHECK_MPI(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win));
+        CHECK_MPI(MPI_Win_attach(win, &own, sizeof own));
+    } else {
+        CHECK_MPI((maker == BY_ALLOCATE ? MPI_Win_allocate : MPI_Win_allocate_shared)(
+            64, 1, MPI_INFO_NULL, MPI_COMM_WORLD, word, &win));
+    }
+    return win;
+}
+
+static void put_in_an_epoch(int target, MPI_Aint at, MPI_Win win)
+{
+    MPI_Group group = group_of(target);
+    CHECK_MPI(MPI_Win_start(group, 0, win));
+    CHECK_MPI(MPI_Put(&target, 1, MPI_INT, target, at, 1, MPI_INT, win));
+    CHECK_MPI(MPI_Win_complete(win));
+    MPI_Group_free(&group);
+}
+
+/* An open receive keeps Weir's thread polling while all the posts reach the first rank. */
+TEST(early_posts, posts_for_later_epochs_may_arrive_before_the_first_start, 3, 0)
+{
+    MPI_Group first = group_of(0);
+    for (int maker = 0; maker < MAKERS; maker++) {
+        int *word = NULL;
+        MPI_Aint bases[MOST_RANKS];
+        MPI_Request receive = MPI_REQUEST_NULL;
+        MPI_Win win = make_host_window(maker, &word);
+        *word = -1;
+        CHECK_MPI(MPI_Allgather(&word, 1, MPI_AINT, bases, 1, MPI_AINT, MPI_COMM_WORLD));
+        CHECK_MPI(MPI_Irecv(NULL, 0, MPI_BYTE, LEFT, 0, MPI_COMM_WORLD, &receive));
+        if (rank == 0) {
+            usleep(LATE_MICROSECONDS);
+            for (int target = 1; target < ranks; target++)
+                put_in_an_epoch(target, maker == BY_ATTACH ? bases[target] : 0, win);
+        } else {
+            CHECK_MPI(MPI_Win_post(first, 0, win));
+            CHECK_MPI(MPI_Win_wait(win));
+            CHECK_EQUAL(*word, rank);
+        }
+        CHECK_MPI(MPI_Send(NULL, 0, MPI_BYTE, RIGHT, 0, MPI_COMM_WORLD));
+        CHECK_MPI(MPI_Wait(&receive, MPI_STATUS_IGNORE));
+        CHECK_MPI(MPI_Win_free(&win));
+    }
+    MPI_Group_free(&first);
+}
+
+/* The second rank is late to post one window, and has long posted another. */
+TEST(early_posts, a_start_waits_for_the_post_of_its_own_window, 2, 0)
+{
+    MPI_Group first = group_of(0);
+    int *words[2];
+    MPI_Win wins[2];
+    for (int i = 0; i < 2; i++)
+        wins[i] = make_host_window(BY_ALLOCATE, &words[i]);
+    for (int i = 0; rank == 0 && i < 2; i++)
+        put_in_an_epoch(1, 0, wins[i]);
+    for (int i = 1; rank == 1 && i >= 0; i--) {
+        usleep(LATE_MICROSECONDS);
+        *words[i] = -1;
+        CHECK_MPI(MPI_Win_post(first, 0, wins[i]));
+    }
+    for (int i = 0; rank == 1 && i < 2; i++) {
+        CHECK_MPI(MPI_Win_wait(wins[i]));
+        CHECK_EQUAL(*words[i], 1);
+    }
+    for (int i = 0; i < 2; i++)
+        CHECK_MPI(MPI_Win_free(&wins[i]));
+    MPI_Group_free(&first);
+}
+
 static void open_late(ints_t *ints, bool is_fence, MPI_Group left, MPI_Group right)
 {
     if (rank == 0)

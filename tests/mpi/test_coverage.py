@@ -14,7 +14,7 @@ SAFE = {
         MPI_(Get_a|A)ddress MPI_Register_datarep MPIX_\w+_create(_errhandler)?_x
         MPIX_Async_(start|spawn)""",
     "the MPI gives the memory": r"""
-        MPI_(Alloc|Free)_mem MPI_Win_(allocate|allocate_shared)""",
+        MPI_(Alloc|Free)_mem""",
     "the buffer holds settings, not data": r"""
         MPI_T_\w+ MPI_Abi_[gs]et_fortran_booleans MPIX_Info_set_hex""",
     "the layer's handles are real ones of the MPI's, so they convert": r"""

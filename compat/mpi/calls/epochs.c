@@ -2,6 +2,7 @@
  * and staged results are stored after it. */
 #include "progress.h"
 #include "rma/gpu_window.h"
+#include "rma/posts.h"
 
 typedef struct {
     const char *name;
@@ -63,14 +64,14 @@ int MPI_Win_fence(int assertion, MPI_Win win)
 int MPI_Win_post(MPI_Group group, int assertion, MPI_Win win)
 {
     gpu_window_t *gpu = gpu_window_of(win);
-    TRY(PMPI_Win_post(group, assertion, win));
+    TRY(posts_send(group, assertion, win));
     return gpu ? window_raise(__func__, win, epoch_post(gpu, group)) : MPI_SUCCESS;
 }
 
 int MPI_Win_start(MPI_Group group, int assertion, MPI_Win win)
 {
     gpu_window_t *gpu = gpu_window_of(win);
-    TRY(PMPI_Win_start(group, assertion, win));
+    TRY(posts_await(group, assertion, win));
     return gpu ? window_raise(__func__, win, epoch_start(gpu, group, assertion)) : MPI_SUCCESS;
 }
 

@@ -1,6 +1,7 @@
 /* Making and freeing windows, attaching memory, and asking where a window is. */
 #include "calls/counts.h"
 #include "rma/gpu_window.h"
+#include "rma/posts.h"
 
 #define WITHOUT_WEIR " unless MPI_Init has started Weir on all ranks of the window, in one job"
 
@@ -28,16 +29,31 @@ int CALL(Win_create)(void *base, MPI_Aint size, displacement_t unit, MPI_Info in
     int has_gpu_memory = is_on_gpu;
     if (own && comm_is_all_layered(own))
         TRY(PMPI_Allreduce(MPI_IN_PLACE, &has_gpu_memory, 1, MPI_INT, MPI_LOR, comm));
-    if (!has_gpu_memory)
-        return REAL(Win_create)(base, size, unit, info, comm, win);
-    if (!can_have_gpu_memory(own))
+    if (has_gpu_memory && !can_have_gpu_memory(own))
         return error_raise(__func__, comm, error_of_refusal(__func__, WITHOUT_WEIR));
     TRY(REAL(Win_create)(is_on_gpu ? gpu_window_decoy : base, is_on_gpu ? DECOY_BYTES : size, unit,
                          info, comm, win));
-    const int error = gpu_window_create(*win, comm, &view, unit);
+    posts_adopt(*win, own);
+    const int error = has_gpu_memory ? gpu_window_create(*win, comm, &view, unit) : MPI_SUCCESS;
     if (error != MPI_SUCCESS)
         free_window(win);
     return error_raise(__func__, comm, error);
+}
+
+int CALL(Win_allocate)(MPI_Aint size, displacement_t unit, MPI_Info info, MPI_Comm comm, void *base,
+                       MPI_Win *win)
+{
+    TRY(REAL(Win_allocate)(size, unit, info, comm, base, win));
+    posts_adopt(*win, comm_of(comm));
+    return MPI_SUCCESS;
+}
+
+int CALL(Win_allocate_shared)(MPI_Aint size, displacement_t unit, MPI_Info info, MPI_Comm comm,
+                              void *base, MPI_Win *win)
+{
+    TRY(REAL(Win_allocate_shared)(size, unit, info, comm, base, win));
+    posts_adopt(*win, comm_of(comm));
+    return MPI_SUCCESS;
 }
 
 /* MPI 4.1 allows this on any window, and an empty range for memory that the CPU cannot reach. */
@@ -58,6 +74,7 @@ int MPI_Win_create_dynamic(MPI_Info info, MPI_Comm comm, MPI_Win *win)
 {
     TRY(PMPI_Win_create_dynamic(info, comm, win));
     const comm_t *own = comm_of(comm);
+    posts_adopt(*win, own);
     if (can_have_gpu_memory(own) && gpu_window_create_dynamic(*win, own) != MPI_SUCCESS)
         weir_log(WEIR_LOG_INFO, "a dynamic window takes no GPU memory: %s", weir_last_error());
     return MPI_SUCCESS;

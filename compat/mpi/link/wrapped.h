@@ -59,7 +59,7 @@ WRAPPED(MPI_Win_fence) WRAPPED(MPI_Win_flush) WRAPPED(MPI_Win_flush_all)
 WRAPPED(MPI_Win_flush_local) WRAPPED(MPI_Win_flush_local_all) WRAPPED(MPI_Win_free)
 WRAPPED(MPI_Win_get_attr) WRAPPED(MPI_Win_lock) WRAPPED(MPI_Win_lock_all) WRAPPED(MPI_Win_post)
 WRAPPED(MPI_Win_start) WRAPPED(MPI_Win_sync) WRAPPED(MPI_Win_unlock) WRAPPED(MPI_Win_unlock_all)
-COUNTED(MPI_Win_shared_query)
+COUNTED(MPI_Win_allocate) COUNTED(MPI_Win_allocate_shared) COUNTED(MPI_Win_shared_query)
 
 WRAPPED(MPI_Barrier) WRAPPED(MPI_Ibarrier) PERSISTENT(WRAPPED, Barrier)
 COLLECTIVE(Allgather, Iallgather) COLLECTIVE(Allgatherv, Iallgatherv)
@@ -103,11 +103,7 @@ GUARDED(MPI_Comm_spawn) GUARDED(MPI_Comm_spawn_multiple)
 GUARDED(MPI_File_close) GUARDED(MPI_File_preallocate) GUARDED(MPI_File_seek_shared)
 GUARDED(MPI_File_set_atomicity) GUARDED(MPI_File_set_info) GUARDED(MPI_File_set_size)
 GUARDED(MPI_File_set_view) GUARDED(MPI_File_sync)
-GUARDED(MPI_Win_allocate) GUARDED(MPI_Win_allocate_shared) GUARDED(MPI_Win_set_info)
-GUARDED(MPI_Win_test) GUARDED(MPI_Win_wait)
-#if MPI_VERSION >= 4
-GUARDED(MPI_Win_allocate_c) GUARDED(MPI_Win_allocate_shared_c)
-#endif
+GUARDED(MPI_Win_set_info) GUARDED(MPI_Win_test) GUARDED(MPI_Win_wait)
 #endif
 /* clang-format on */
 

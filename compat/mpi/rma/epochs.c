@@ -17,28 +17,11 @@ int epoch_fence(gpu_window_t *gpu, int assertion)
     return error_class_of(weir_ext_meet_before(gpu->comm, "MPI_Win_fence"));
 }
 
-static int translate(const gpu_window_t *gpu, MPI_Group group, int **ranks, int *count)
-{
-    int size = 0;
-    PMPI_Group_size(group, &size);
-    *ranks = calloc(2 * (size_t)size + 1, sizeof **ranks);
-    if (!*ranks)
-        return fail_memory("an epoch");
-    for (int i = 0; i < size; i++)
-        (*ranks)[size + i] = i;
-    PMPI_Group_translate_ranks(group, size, *ranks + size, gpu->group, *ranks);
-    for (int i = 0; i < size; i++)
-        if ((*ranks)[i] == MPI_UNDEFINED)
-            return fail(MPI_ERR_GROUP, "rank %d of the group is not in the window", i);
-    *count = size;
-    return MPI_SUCCESS;
-}
-
 int epoch_post(gpu_window_t *gpu, MPI_Group group)
 {
     int *ranks = NULL;
     int count = 0;
-    const int error = translate(gpu, group, &ranks, &count);
+    const int error = window_translate(gpu->group, group, &ranks, &count);
     for (int i = 0; i < count; i++)
         __atomic_fetch_add(&gpu->control->ranks[ranks[i]].posts, 1, __ATOMIC_SEQ_CST);
     free(ranks);
@@ -49,7 +32,7 @@ int epoch_start(gpu_window_t *gpu, MPI_Group group, int assertion)
 {
     int *ranks = NULL;
     int count = 0;
-    const int error = translate(gpu, group, &ranks, &count);
+    const int error = window_translate(gpu->group, group, &ranks, &count);
     free(gpu->started);
     gpu->started = ranks;
     gpu->started_count = count;

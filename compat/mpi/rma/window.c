@@ -71,6 +71,23 @@ int window_free(window_t *window, MPI_Win *mpi)
     return MPI_SUCCESS;
 }
 
+int window_translate(MPI_Group all, MPI_Group group, int **ranks, int *count)
+{
+    int size = 0;
+    PMPI_Group_size(group, &size);
+    *ranks = calloc(2 * (size_t)size + 1, sizeof **ranks);
+    if (!*ranks)
+        return fail_memory("an epoch");
+    for (int i = 0; i < size; i++)
+        (*ranks)[size + i] = i;
+    PMPI_Group_translate_ranks(group, size, *ranks + size, all, *ranks);
+    for (int i = 0; i < size; i++)
+        if ((*ranks)[i] == MPI_UNDEFINED)
+            return fail(MPI_ERR_GROUP, "rank %d of the group is not in the window", i);
+    *count = size;
+    return MPI_SUCCESS;
+}
+
 void staged_access_destroy(staged_access_t *access)
 {
     if (!access)

@@ -48,6 +48,9 @@ int window_find_or_add(MPI_Win mpi, window_t **window);
 /* Has the MPI free its window. If that succeeds, the record is gone too. */
 int window_free(window_t *window, MPI_Win *mpi);
 
+/* The ranks of `group` in `all`, the group of a window. Free the array, even after a failure. */
+int window_translate(MPI_Group all, MPI_Group group, int **ranks, int *count);
+
 static inline int window_raise(const char *call, MPI_Win mpi, int error)
 {
     return error == MPI_SUCCESS ? error : error_raise_on_window(call, mpi, error);
