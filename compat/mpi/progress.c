@@ -1,5 +1,6 @@
 #include "progress.h"
 
+#include "comm.h"
 #include "link/object.h"
 
 #include <dlfcn.h>
@@ -158,13 +159,14 @@ bool progress_has_threads_in_mpi(void)
     return threads_call_mpi;
 }
 
-/* An operation may depend on the thread that runs it. */
+/* An operation may depend on the thread that runs it. A session's reduction may last until MPI_Init
+ * has started Weir's threads. */
 bool progress_must_confine(MPI_Op op)
 {
-    return threads_call_mpi && !op_is_predefined(op);
+    return (threads_call_mpi || !comm_world) && !op_is_predefined(op);
 }
 
-/* Each test polls Weir, so the ban need not yield. */
+/* Each test polls Weir, so its thread need not. */
 int progress_wait_under_ban(MPI_Request *request, MPI_Status *status)
 {
     int is_done = 0;

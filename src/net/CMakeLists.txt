@@ -1,4 +1,5 @@
-target_sources(weir_objects PRIVATE mpi.c mpi_control.c mpi_target.c mpi_transfer.c net.c)
+target_sources(weir_objects PRIVATE
+  mpi.c mpi_control.c mpi_requests.c mpi_target.c mpi_transfer.c net.c)
 if(WEIR_HAVE_UCX)
   target_sources(weir_objects PRIVATE ucx.c ucx_library.c ucx_message.c ucx_origin.c ucx_rdma.c
     ucx_region.c ucx_target.c ucx_transfer.c ucx_worker.c)

@@ -12,6 +12,7 @@
 #include "base/sizes.h"
 #include "base/thread.h"
 #include "bootstrap/bootstrap.h"
+#include "net/mpi_requests.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,18 +85,6 @@ struct weir_mpi_control {
     endpoint_t endpoints[];
 };
 
-/* MPICH's MPI_Test runs a round of progress even for a request that is complete, and over TCP that
- * takes system calls. */
-static int test_request(MPI_Request *request, int *done, MPI_Status *status)
-{
-#ifdef OPEN_MPI
-    return PMPI_Test(request, done, status);
-#else
-    const int result = PMPI_Request_get_status(*request, done, MPI_STATUS_IGNORE);
-    return *done ? PMPI_Wait(request, status) : result;
-#endif
-}
-
 /* Sending -------------------------------------------------------------------------------------- */
 
 static send_buf_t *send_buf_at(weir_link_t *link)
@@ -154,7 +143,7 @@ static weir_status_t test_send(const weir_mpi_control_t *self, int rank, send_bu
     for (size_t i = 0; i < WEIR_COUNT_OF(buf->requests) && *done; i++)
         if (buf->requests[i] != MPI_REQUEST_NULL)
             WEIR_TRY(
-                check_send(self, rank, test_request(&buf->requests[i], done, MPI_STATUS_IGNORE)));
+                check_send(self, rank, weir_mpi_test(&buf->requests[i], done, MPI_STATUS_IGNORE)));
     return WEIR_OK;
 }
 
@@ -398,7 +387,7 @@ static void forget_finished(weir_mpi_control_t *self)
 static weir_status_t look_for_held(weir_mpi_control_t *self, uint64_t now, bool *moved)
 {
     int is_waiting = 0;
-    if (now - self->probed_at < WEIR_HELD_PROBE_PERIOD)
+    if (now - self->probed_at < WEIR_HELD_PROBE_PERIOD || !weir_mpi_may_advance())
         return WEIR_OK;
     WEIR_TRY(weir_check_mpi("MPI_Iprobe", PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, self->mpi,
                                                       &is_waiting, MPI_STATUS_IGNORE)));
@@ -419,11 +408,12 @@ static weir_status_t test_receives(weir_mpi_control_t *self, bool *moved)
     int result = MPI_SUCCESS;
     self->finished[0] = 0;
     if (!self->held)
-        result = test_request(self->requests, &count, self->statuses);
+        result = weir_mpi_test(self->requests, &count, self->statuses);
     if (!count && result == MPI_SUCCESS &&
         (self->held || now - self->tested_at >= WEIR_HELD_TEST_PERIOD)) {
         self->tested_at = now;
-        result = PMPI_Testsome(self->count, self->requests, &count, self->finished, self->statuses);
+        result =
+            weir_mpi_test_some(self->count, self->requests, &count, self->finished, self->statuses);
     }
     if (count <= 0)
         return result == MPI_SUCCESS ? look_for_held(self, now, moved)

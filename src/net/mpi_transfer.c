@@ -3,6 +3,7 @@
 #include "base/sizes.h"
 #include "bootstrap/bootstrap.h"
 #include "net/mpi_net.h"
+#include "net/mpi_requests.h"
 
 #include <stdlib.h>
 
@@ -62,7 +63,7 @@ bool weir_mpi_transfer_cancel(mpi_net_t *self, transfer_t *transfer, bool gives_
     int done = 0;
     if (transfer->receives && (gives_up || transfer->signal))
         PMPI_Cancel(request);
-    PMPI_Test(request, &done, MPI_STATUS_IGNORE);
+    weir_mpi_test(request, &done, MPI_STATUS_IGNORE);
     if (!done && gives_up)
         PMPI_Request_free(request);
     if (done || gives_up)
@@ -105,7 +106,7 @@ static bool divert_to_sink(mpi_net_t *self, transfer_t *receive)
     int done = 0;
     int is_cancelled = 0;
     PMPI_Cancel(&self->requests[receive->index]);
-    PMPI_Test(&self->requests[receive->index], &done, &status);
+    weir_mpi_test(&self->requests[receive->index], &done, &status);
     if (!done)
         return false;
     PMPI_Test_cancelled(&status, &is_cancelled);
@@ -142,8 +143,8 @@ static void finish_transfers(mpi_net_t *self, int count)
 weir_status_t weir_mpi_transfer_test_all(mpi_net_t *self, bool *moved)
 {
     int count = 0;
-    const int result =
-        PMPI_Testsome((int)self->count, self->requests, &count, self->finished, self->statuses);
+    const int result = weir_mpi_test_some((int)self->count, self->requests, &count, self->finished,
+                                          self->statuses);
     if (count <= 0)
         return weir_check_mpi("MPI_Testsome", result);
     for (int i = 0; result != MPI_ERR_IN_STATUS && i < count; i++)

@@ -9,6 +9,7 @@ enum { WIRE_VERSION = 8 };
 
 const weir_transport_t *weir_transport;
 bool weir_net_has_one_caller;
+atomic_bool weir_net_has_ban;
 
 static _Thread_local bool is_in_call;
 

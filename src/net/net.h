@@ -44,6 +44,9 @@ weir_status_t weir_net_open(MPI_Comm mpi, weir_net_t **net);
  * MPI transport needs no MPI_THREAD_MULTIPLE. */
 extern bool weir_net_has_one_caller;
 
+/* Set while Weir's threads must not have the MPI make progress. */
+extern atomic_bool weir_net_has_ban;
+
 /* Whether this thread is inside a function of some network, and so holds its lock. */
 bool weir_net_is_in_call(void);
 

@@ -7,6 +7,7 @@ static _Thread_local bool is_in_mpi_hook;
 void weir_progress_count_bans(int change)
 {
     weir_progress.mpi.bans += change;
+    weir_net_has_ban = weir_progress.mpi.bans && !weir_progress.mpi.has_programs_comm;
     if (change > 0 && !weir_net_is_in_call())
         weir_progress_await_net_poll();
 }
@@ -16,6 +17,7 @@ weir_status_t weir_progress_note_programs_comm(void)
     if (weir_progress_is_left_to_callers())
         WEIR_TRY(weir_thread_level_check());
     weir_progress.mpi.has_programs_comm = true;
+    weir_net_has_ban = false;
     return WEIR_OK;
 }
 

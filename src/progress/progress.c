@@ -29,8 +29,7 @@ bool weir_progress_is_busy(void)
 
 bool weir_progress_is_left_to_callers(void)
 {
-    return weir_progress.mpi.bans && weir_progress.mpi.is_transport &&
-           !weir_progress.mpi.has_programs_comm;
+    return weir_net_has_ban && weir_progress.mpi.is_transport;
 }
 
 bool weir_progress_has_backlog(void)

@@ -104,8 +104,9 @@ void weir_progress_note_programs_thread(void);
 
 /* The MPI transport's polls also run what the program has left with the MPI, such as its own
  * reductions. While there is a ban, Weir's threads only push the node's backlogs, and leave all
- * other progress and the watchdog to callers. No ban holds once the program has made a communicator
- * itself, since its streams need those threads. Counting may drop the lock. */
+ * other progress and the watchdog to callers. Beside a long call of the program's they also poll,
+ * but without the MPI's progress. No ban holds once the program has made a communicator itself,
+ * since its streams need those threads. Counting may drop the lock. */
 void weir_progress_count_bans(int change);
 weir_status_t weir_progress_note_programs_comm(void);
 bool weir_progress_is_left_to_callers(void);

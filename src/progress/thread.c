@@ -10,8 +10,8 @@ typedef struct {
     uint64_t mpi_call_seen_at;
 } pace_t;
 
-/* A ban yields once the program has sat in one call of the MPI's for long, since the ranks that it
- * waits for may be waiting for Weir. */
+/* Once the program has sat in one call of the MPI's for long, the thread polls even under a ban, as
+ * the ranks that it waits for may be waiting for Weir. Only that call advances the MPI then. */
 static bool must_keep_out(pace_t *pace)
 {
     if (!weir_progress_is_left_to_callers())

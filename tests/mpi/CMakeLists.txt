@@ -83,7 +83,8 @@ if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
 endif()
 layer_test(one-sided-sim 3 host ENV TEST_SIM=7 SUITES ${one_sided})
 layer_test(one-sided-gpu 3 gpu ENV TEST_GPU=1 ${windows} SUITES ${one_sided})
-layer_test(early-posts 3 "host;any-mpi" ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=1 ${windows}
+layer_test(early-posts 3 "host;any-mpi"
+  ENV WEIR_MPI=always WEIR_RANKS_PER_NODE=1 TEST_ONE_MPI_THREAD=1 OMPI_MCA_osc=^ucx
   SUITES early_posts)
 # The MPI leaks the window that this job leaves.
 layer_test(left-window 2 host ENV WEIR_MPI=always ASAN_OPTIONS=detect_leaks=0 SUITES left_window)
@@ -106,6 +107,8 @@ if(MPI_C_VERSION_MAJOR GREATER_EQUAL 4)
     weir_add_test(NAME mpi-sessions-${order}-sim RANKS 2 LABELS host ENV TEST_SIM=1 TIMEOUT 60
       COMMAND $<TARGET_FILE:mpi-sessions> ${order})
   endforeach()
+  weir_add_test(NAME mpi-sessions-split-sim RANKS 2 LABELS host TIMEOUT 60
+    ENV TEST_SIM=1 WEIR_RANKS_PER_NODE=1 COMMAND $<TARGET_FILE:mpi-sessions> before-world)
   weir_add_test(NAME mpi-sessions-gpu RANKS 2 LABELS gpu ENV TEST_GPU=1
     COMMAND $<TARGET_FILE:mpi-sessions> alone)
 endif()

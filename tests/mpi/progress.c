@@ -221,6 +221,43 @@ TEST(progress, the_operation_stays_on_its_thread_on_staged_communicators, 2, 0)
     reduce_on_staged_communicators(ranks - 1);
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): the MPI's type */
+static void take_long(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)in;
+    (void)inout;
+    (void)count;
+    (void)type;
+    weir_sleep(100 * WEIR_MILLISECOND);
+}
+
+/* The layer does not see this communicator being made, so it leaves the reduction to the MPI, as
+ * with another job. The late operand arrives during a call in which the MPI makes no progress. */
+TEST(progress, the_operation_stays_on_its_thread_in_a_reduction_that_the_mpi_keeps, 2, 0)
+{
+    static const int one = 1;
+    int sum = 0;
+    MPI_Op op = own_sum();
+    MPI_Op slow = MPI_OP_NULL;
+    MPI_Comm unknown = MPI_COMM_NULL;
+    MPI_Request requests[2];
+    CHECK_MPI(MPI_Op_create(take_long, true, &slow));
+    CHECK_MPI(PMPI_Comm_split(MPI_COMM_WORLD, 0, 0, &unknown));
+    CHECK_MPI(MPI_Irecv(NULL, 0, MPI_BYTE, LEFT, 1, MPI_COMM_WORLD, &requests[0]));
+    let_last_rank_lag();
+    CHECK_MPI(MPI_Iallreduce(&one, &sum, 1, MPI_INT, op, unknown, &requests[1]));
+    CHECK_MPI(MPI_Reduce_local(&one, &(int){0}, 1, MPI_INT, slow));
+    receive_while(in_barrier, PAGEABLE);
+    receive_while(in_barrier, DEVICE);
+    CHECK_MPI(MPI_Send(NULL, 0, MPI_BYTE, RIGHT, 1, MPI_COMM_WORLD));
+    CHECK_MPI(MPI_Waitall(2, requests, (MPI_Status[2]){0}));
+    CHECK_EQUAL(sum, ranks);
+    CHECK_EQUAL(runs_elsewhere, 0);
+    MPI_Comm_free(&unknown);
+    MPI_Op_free(&slow);
+    MPI_Op_free(&op);
+}
+
 /* Weir's thread may never keep out of the MPI then. */
 TEST(own_comm, the_operation_stays_on_its_thread_beside_a_weir_communicator, 2, 0)
 {

@@ -2,6 +2,7 @@
  *
  * Passes GPU memory in MPI 4's sessions, which begin before or after MPI_Init, or without it. The
  * harness's main would call that, so this one takes its place. */
+#include "base/thread.h"
 #include "values.h"
 
 #include <stdlib.h>
@@ -19,7 +20,11 @@ static library_t open_library(const char *name)
 {
     library_t library;
     MPI_Group group = MPI_GROUP_NULL;
-    CHECK_MPI(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &library.session));
+    MPI_Info info = MPI_INFO_NULL;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "thread_level", "MPI_THREAD_MULTIPLE");
+    CHECK_MPI(MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &library.session));
+    MPI_Info_free(&info);
     CHECK_MPI(MPI_Group_from_session_pset(library.session, "mpi://WORLD", &group));
     CHECK_MPI(MPI_Comm_create_from_group(group, name, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL,
                                          &library.comm));
@@ -63,6 +68,39 @@ static void use_world(void)
     CHECK(delivered_by_weir() > before);
 }
 
+static _Thread_local bool is_programs_thread;
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the MPI's type */
+static void add(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    CHECK(is_programs_thread && *count == 1);
+    *(int *)inout += *(const int *)in;
+}
+
+/* The first rank begins a reduction before MPI_Init, and the others well after it. An open receive
+ * keeps Weir's thread polling meanwhile. */
+static void reduce_across_init(MPI_Comm comm)
+{
+    int sum = 1;
+    MPI_Op op = MPI_OP_NULL;
+    MPI_Request requests[2];
+    is_programs_thread = true;
+    CHECK_MPI(MPI_Op_create(add, true, &op));
+    if (rank == 0)
+        CHECK_MPI(MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, op, comm, &requests[0]));
+    CHECK_MPI(MPI_Init(NULL, NULL));
+    CHECK_MPI(MPI_Irecv(NULL, 0, MPI_BYTE, LEFT, 0, MPI_COMM_WORLD, &requests[1]));
+    weir_sleep((rank == 0 ? 100 : 30) * WEIR_MILLISECOND);
+    if (rank != 0)
+        CHECK_MPI(MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, op, comm, &requests[0]));
+    CHECK_MPI(MPI_Wait(&requests[0], MPI_STATUS_IGNORE));
+    CHECK_MPI(MPI_Send(NULL, 0, MPI_BYTE, RIGHT, 0, MPI_COMM_WORLD));
+    CHECK_MPI(MPI_Wait(&requests[1], MPI_STATUS_IGNORE));
+    CHECK_EQUAL(sum, ranks);
+    MPI_Op_free(&op);
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's name */
 int __wrap_main(int argc, char **argv);
 
@@ -79,7 +117,7 @@ int __wrap_main(int argc, char **argv)
     const library_t first = open_library("first");
     use(first.comm);
     if (has_world && !is_world_first)
-        CHECK_MPI(MPI_Init(NULL, NULL));
+        reduce_across_init(first.comm);
     const library_t second = open_library("second");
     close_library(first);
     use(second.comm);
