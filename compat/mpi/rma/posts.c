@@ -71,14 +71,17 @@ void posts_adopt(MPI_Win win, const comm_t *comm)
 {
     if (world == MPI_COMM_NULL || !comm || !comm_is_all_layered(comm))
         return;
-    posts_t *posts = take();
-    if (!posts || !(posts->addresses = malloc((size_t)comm->size * sizeof(address_t)))) {
+    address_t *addresses = malloc((size_t)comm->size * sizeof *addresses);
+    posts_t *posts = addresses ? take() : NULL;
+    if (!posts) {
+        free(addresses);
         weir_log(WEIR_LOG_WARN, "out of memory for a window"); /* its peers would wait for posts */
         PMPI_Abort(comm->mpi, MPI_ERR_NO_MEM);
         return;
     }
+    posts->addresses = addresses;
     const address_t own = {comm_world->rank, posts->tag};
-    PMPI_Allgather(&own, 2, MPI_INT, posts->addresses, 2, MPI_INT, comm->mpi);
+    PMPI_Allgather(&own, 2, MPI_INT, addresses, 2, MPI_INT, comm->mpi);
     PMPI_Comm_group(comm->mpi, &posts->group);
     PMPI_Win_set_attr(win, key, posts);
 }
