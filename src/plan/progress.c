@@ -108,8 +108,8 @@ static bool has_work(const weir_plan_t *plan)
 static bool is_paired(const weir_plan_conn_t *sender)
 {
     enum { MOST_RANGES = 4 };
-    return sender->chan && sender->opposite && sender->range_count <= MOST_RANGES &&
-           sender->opposite->range_count <= MOST_RANGES;
+    return sender->chan && sender->opposite && sender->opposite->chan &&
+           sender->range_count <= MOST_RANGES && sender->opposite->range_count <= MOST_RANGES;
 }
 
 /* A receiver goes idle with credit given for its free slots, unless those take many puts, or it

@@ -276,6 +276,29 @@ TEST(device_counts, a_graph_reads_the_count_of_each_replay, 1, NEEDS_GPU)
     CHECK_OK(weir_plan_destroy(plan));
 }
 
+/* With the doorbell, the two directions then take different ways. */
+TEST(device_counts, only_one_direction_between_two_ranks_may_have_a_count, 2, NEEDS_GPU)
+{
+    const counted_t shift = counted_shift(DEVICE, 100);
+    const buffer_t out = buffer_filled(DEVICE, KIB, 50 + rank);
+    const buffer_t in = buffer_create(DEVICE, KIB);
+    const int last = ranks - 1;
+    weir_transfer_t transfers[] = {
+        shift.transfers[rank != 0],
+        transfer_of(rank ? WEIR_SEND : WEIR_RECV, rank ? out : in, 0, 0)};
+    transfers[0].peer = transfers[1].peer = rank == 0 ? last : 0;
+    weir_plan_t *plan = NULL;
+    buffer_write(shift.integers, (int32_t[]){7, -1, 0, 0});
+    CHECK_OK(weir_plan_create(rank == 0 || rank == last ? 2 : 0, transfers, world, &plan));
+    for (int round = 0; round < 5; round++)
+        CHECK_OK(weir_plan_run(plan, WEIR_NOW));
+    if (rank == 0)
+        CHECK_PATTERN(in, 50 + last);
+    if (rank == last)
+        CHECK_PATTERN(slice(shift.in, 0, 7 * sizeof(uint64_t)), 0);
+    CHECK_OK(weir_plan_destroy(plan));
+}
+
 /* Every rank has the same fault, so each finds it or hears of it. */
 static void check_fault(const counted_t *shift, const int32_t *integers, const char *words)
 {

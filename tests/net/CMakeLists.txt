@@ -44,6 +44,8 @@ if(WEIR_HAVE_CUDA)
 endif()
 library_test(doorbell-library RANKS 3 SUITES ${objects} ON sim LABELS variant
   ENV WEIR_RANKS_PER_NODE=2 WEIR_DOORBELL=1 WEIR_GPU_WAIT=kernel TEST_NET=6)
+library_test(doorbell-varying RANKS 2 SUITES plan_model binding reversal device_counts ON sim
+  ENV ${split} WEIR_DOORBELL=1 WEIR_GPU_WAIT=kernel TEST_NET=7 TEST_PLAN_MODELS=6)
 if(WEIR_DOORBELL)
   library_test(doorbell-library RANKS 2 SUITES ${objects} ENV ${split} WEIR_DOORBELL=1 WEIR_NET=ucx
     ON gpu)
