@@ -1,7 +1,7 @@
 /*
  * Plans and windows from inside a kernel, which posts their puts to other nodes itself. The calls
- * are those of <weir/device.cuh>, on other handles. It needs UCX's headers; docs/kernels.md has the
- * rules.
+ * are those of <weir/device.cuh>, on other handles. It needs UCX's headers. docs/kernels.md and
+ * docs/doorbell.md have the rules.
  */
 #ifndef WEIR_DOORBELL_CUH
 #define WEIR_DOORBELL_CUH

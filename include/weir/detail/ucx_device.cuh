@@ -46,7 +46,7 @@ WEIR_SHARED_CODE void weir_post_part(const weir_doorbell_t *doorbell, weir_post_
 {
     const uint32_t share = (put.bytes / parts + sizeof(uint4)) & -(uint32_t)sizeof(uint4);
     const uint32_t first = part * share;
-    if (first < put.bytes)
+    if (part < parts && first < put.bytes)
         ucp_device_put<level>((ucp_device_local_mem_list_h)doorbell->sources, put.source,
                               put.from + first, weir_post_targets(doorbell), doorbell->target,
                               put.to + first, min(put.bytes - first, share), 0,
