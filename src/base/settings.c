@@ -83,7 +83,7 @@ static const setting_t settings[] = {
      "seconds without progress after which a wait aborts its communicator; 0 is never"},
     {"WEIR_RANKS_PER_NODE", "0", NUMBER, &weir_settings.ranks_per_node,
      "treat each run of this many world ranks as a node of its own; 0 keeps the real nodes"},
-    {"WEIR_NET", "mpi", parse_choice, "mpi|ucx", &weir_settings.net,
+    {"WEIR_NET", "mpi", parse_choice, WEIR_TRANSPORTS, &weir_settings.net,
      "the transport between nodes; all ranks must agree"},
     {"WEIR_THREAD_MULTIPLE", "0", parse_choice, "0|1", &weir_settings.thread_multiple,
      "have a plain MPI_Init give MPI_THREAD_MULTIPLE, if the program links libweir"},

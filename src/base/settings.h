@@ -9,7 +9,7 @@
 
 enum { WEIR_GPU_WAIT_AUTO, WEIR_GPU_WAIT_KERNEL, WEIR_GPU_WAIT_STREAM };
 enum { WEIR_MPI_AUTO, WEIR_MPI_ALWAYS, WEIR_MPI_NEVER };
-enum { WEIR_NET_MPI, WEIR_NET_UCX };
+enum { WEIR_NET_MPI }; /* the first of those that net/ lists */
 enum { WEIR_PROFILE_OFF, WEIR_PROFILE_SUMMARY, WEIR_PROFILE_ALL };
 
 typedef struct {

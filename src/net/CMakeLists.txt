@@ -12,3 +12,6 @@ if(WEIR_HAVE_UCX)
 else()
   target_sources(weir_objects PRIVATE ucx_absent.c)
 endif()
+
+# The words of WEIR_NET, in the order of the table in net.c.
+target_compile_definitions(weir_objects PRIVATE [[WEIR_TRANSPORTS="mpi|ucx"]])

@@ -5,7 +5,10 @@
 #include "net/transport.h"
 
 /* Ranks of different builds would misread each other. Raise it with any change to a message. */
-enum { WIRE_VERSION = 8 };
+enum { WIRE_VERSION = 9 };
+
+/* In the order of WEIR_TRANSPORTS, in CMakeLists.txt. */
+static const weir_transport_t *const transports[] = {&weir_transport_mpi, &weir_transport_ucx};
 
 const weir_transport_t *weir_transport;
 bool weir_net_has_one_caller;
@@ -55,17 +58,17 @@ bool weir_net_is_in_call(void)
 
 static weir_status_t check_agreement(MPI_Comm mpi)
 {
-    const uint32_t uses_ucx = 1U << 31;
-    const uint32_t own = WIRE_VERSION | (weir_settings.net == WEIR_NET_UCX ? uses_ucx : 0);
+    enum { VERSION_BITS = 24 };
+    const uint32_t own = WIRE_VERSION | (uint32_t)weir_settings.net << VERSION_BITS;
     uint32_t seen[2] = {own, ~own};
     WEIR_TRY(weir_bootstrap_bitwise_or(mpi, seen, sizeof seen));
-    if (seen[0] & seen[1] & ~uses_ucx)
+    if (seen[0] & seen[1] & ((1U << VERSION_BITS) - 1))
         return weir_fail(WEIR_ERR_UNSUPPORTED,
                          "the ranks have loaded different versions of Weir; this one has %s",
                          weir_version());
     if (seen[0] & seen[1])
         return weir_fail(WEIR_ERR_SETTING,
-                         "some ranks have WEIR_NET=mpi and others WEIR_NET=ucx. Give all the same, "
+                         "the ranks have different values of WEIR_NET. Give all the same, "
                          "as weir-run does, or with mpiexec's option for variables");
     return WEIR_OK;
 }
@@ -73,9 +76,7 @@ static weir_status_t check_agreement(MPI_Comm mpi)
 weir_status_t weir_net_open(MPI_Comm mpi, weir_net_t **net)
 {
     weir_net_t *opened = NULL;
-    const weir_transport_t *transport = weir_transport                      ? weir_transport
-                                        : weir_settings.net == WEIR_NET_UCX ? &weir_transport_ucx
-                                                                            : &weir_transport_mpi;
+    const weir_transport_t *transport = weir_transport ?: transports[weir_settings.net];
     WEIR_TRY(check_agreement(mpi));
     const weir_status_t status = weir_bootstrap_agree(mpi, transport->open(mpi, &opened));
     if (status == WEIR_OK && opened) {

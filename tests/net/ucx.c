@@ -81,9 +81,10 @@ static void check_all_ranks_fail(weir_status_t status, const char *words)
 
 TEST(ucx, ranks_fail_together_and_say_why, 2, 0)
 {
-    weir_settings.net = rank == 1 ? WEIR_NET_MPI : WEIR_NET_UCX;
-    check_all_ranks_fail(WEIR_ERR_SETTING, "some ranks have WEIR_NET=mpi and others WEIR_NET=ucx");
-    weir_settings.net = WEIR_NET_UCX;
+    const uint64_t ucx = weir_settings.net;
+    weir_settings.net = rank == 1 ? WEIR_NET_MPI : ucx;
+    check_all_ranks_fail(WEIR_ERR_SETTING, "different values of WEIR_NET");
+    weir_settings.net = ucx;
 
     setenv("UCX_NET_DEVICES", rank == 1 ? "absent0:1" : "lo", true);
     check_all_ranks_fail(WEIR_ERR_UNSUPPORTED, "UCX_NET_DEVICES=absent0:1: ");

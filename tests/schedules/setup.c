@@ -30,7 +30,7 @@ setup_t model_communicator(const machine_t *machine, int ranks, bool is_first)
 /* To each neighbour a hello, a label and a decision, and then one agreement. */
 setup_t model_plan(const machine_t *machine, int ranks, int neighbours)
 {
-    enum { STEPS = 3, LABEL_BYTES = 16 };
+    enum { STEPS = 3, LABEL_BYTES = 24 };
     const struct {
         bool is_valid;
         weir_placement_t placement;
