@@ -13,6 +13,9 @@ library_test(ucx-gpudirect RANKS 2 SUITES ucx_gpu gpu_ends gpudirect
 set(death ${PROJECT_SOURCE_DIR}/tests/faults/death.sh)
 weir_add_test(NAME ucx-dead-peer LABELS host ENV ${ucx} WEIR_GPUDIRECT=1 TEST_BAR=1 TEST_SIM=1
   COMMAND ${death} 2 ${program} dead_peer)
+# On verbs, UCX 1.13 may abort if an endpoint closes as it connects. 1.14 removed that assertion.
+set_property(TEST ucx-dead-peer APPEND PROPERTY SKIP_REGULAR_EXPRESSION
+  "ucp_request.c.*Assertion.*UCP_WIREUP_MSG_EP_REMOVED")
 weir_add_test(NAME ucx-dead-node LABELS host ENV ${ucx}
   COMMAND ${death} 3 $<TARGET_FILE:fault-tests> lost_node)
 

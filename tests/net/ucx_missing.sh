@@ -6,6 +6,7 @@ program=$1
 broken=$(mktemp -d)
 trap 'rm -rf "$broken"' EXIT
 touch "$broken/libucp.so.0"
+export OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader # so that the MPI itself needs no UCX
 
 # expect STATUS WORDS TRANSPORT FOLDER
 expect() {
